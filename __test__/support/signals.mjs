@@ -1,0 +1,57 @@
+import { setTimeout as pause } from 'node:timers/promises';
+
+export function deferred() {
+  const handle = {};
+  handle.promise = new Promise((resolve, reject) => Object.assign(handle, { resolve, reject }));
+  return handle;
+}
+
+/** Resolves with the first argument of each of the next `count` events that pass `accept`. */
+export function collect(emitter, name, count, accept = () => true) {
+  const values = [];
+  return new Promise((resolve) => {
+    emitter.on(name, function listener(value) {
+      if (!accept(value) || values.push(value) < count) return;
+      emitter.off(name, listener);
+      resolve(values);
+    });
+  });
+}
+
+/** Resolves with the first argument of the next event that passes `accept`. */
+export async function once(emitter, name, accept) {
+  const [value] = await collect(emitter, name, 1, accept);
+  return value;
+}
+
+/** Resolves with the signal's reason, also if it has aborted already. */
+export function aborted(signal) {
+  if (signal.aborted) return Promise.resolve(signal.reason);
+  return new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason)));
+}
+
+/** A promise that never settles. */
+export const never = () => new Promise(() => {});
+
+/** An unbounded mailbox: `take()` resolves with the values given to `put()`, in order. */
+export function channel() {
+  const slots = [];
+  const slot = (index) => (slots[index] ??= deferred());
+  let written = 0;
+  let read = 0;
+  return {
+    put: (value) => slot(written++).resolve(value),
+    take: () => slot(read++).promise,
+  };
+}
+
+/** Polls for a change that no event announces, and resolves with the first truthy answer. */
+export async function until(probe, timeout = 30_000) {
+  const deadline = performance.now() + timeout;
+  while (performance.now() < deadline) {
+    const answer = await probe();
+    if (answer) return answer;
+    await pause(10);
+  }
+  throw new Error(`Still false after ${timeout} ms: ${probe}`);
+}
