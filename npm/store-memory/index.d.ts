@@ -1,0 +1,1 @@
+export { MemoryStore } from '@conveyor/core';

@@ -1,0 +1,1 @@
+exports.MemoryStore = require('@conveyor/core').MemoryStore;

@@ -1,0 +1,1 @@
+exports.PgStore = require('@conveyor/core').PgStore;

@@ -1,0 +1,1 @@
+exports.SqliteStore = require('@conveyor/core').SqliteStore;
