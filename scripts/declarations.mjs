@@ -1,0 +1,43 @@
+// Rolls the declarations in dist/ up into index.d.ts. With --check, fails instead if that file would change.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { Extractor, ExtractorConfig } from '@microsoft/api-extractor';
+import { fail, root } from './commands.mjs';
+
+const HEADER = `// Generated from js/ by "npm run build:js". Do not edit.
+/// <reference lib="esnext.disposable" />
+
+`;
+
+function rollUp() {
+  const rollup = join(root, 'dist/rollup.d.ts');
+  const config = ExtractorConfig.prepare({
+    configObject: {
+      projectFolder: root,
+      mainEntryPointFilePath: join(root, 'dist/index.d.ts'),
+      compiler: { tsconfigFilePath: join(root, 'tsconfig.json') },
+      dtsRollup: { enabled: true, untrimmedFilePath: rollup },
+      newlineKind: 'lf',
+      messages: { compilerMessageReporting: { default: { logLevel: 'error' } } },
+    },
+    packageJsonFullPath: join(root, 'package.json'),
+  });
+  const { succeeded } = Extractor.invoke(config, {
+    messageCallback(message) {
+      message.handled = message.logLevel === 'info';
+    },
+  });
+  if (!succeeded) fail('the declarations could not be rolled up');
+  return HEADER + readFileSync(rollup, 'utf8');
+}
+
+const { values } = parseArgs({ options: { check: { type: 'boolean' } } });
+const published = join(root, 'index.d.ts');
+const declarations = rollUp();
+
+if (!values.check) {
+  writeFileSync(published, declarations);
+} else if (readFileSync(published, 'utf8') !== declarations) {
+  fail('index.d.ts does not match js/. Run "npm run build:js" and commit it');
+}

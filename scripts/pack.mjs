@@ -1,0 +1,78 @@
+// Packs the main package, the store packages and this machine's platform package into tarballs.
+// Usage: node scripts/pack.mjs [--all-platforms] [folder]
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { currentPlatform } from '../dist/loader.js';
+import { capture, fail, root } from './commands.mjs';
+
+const { values, positionals } = parseArgs({
+  options: { 'all-platforms': { type: 'boolean' } },
+  allowPositionals: true,
+});
+const destination = resolve(positionals[0] ?? join(root, 'tarballs'));
+
+// Packages are assembled in a copy, so that what is published can differ from the checkout's manifests.
+const staging = mkdtempSync(join(tmpdir(), 'conveyor-pack-'));
+process.on('exit', () => rmSync(staging, { recursive: true }));
+
+function readPackage(folder) {
+  return { folder, manifest: JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) };
+}
+
+/** Provenance is accepted only from the repository that the manifest names. */
+function repository() {
+  const { GITHUB_SERVER_URL: server, GITHUB_REPOSITORY: name } = process.env;
+  return name ? { type: 'git', url: `git+${server}/${name}.git` } : undefined;
+}
+
+/** Copies a package's files from `folder` to a folder of its own, and returns that. */
+function stage({ folder, manifest }) {
+  const staged = join(staging, manifest.name);
+  for (const file of manifest.files.filter((entry) => !entry.startsWith('!'))) {
+    if (!existsSync(join(folder, file))) fail(`${manifest.name} lacks ${file}. Run "npm run build" first`);
+    cpSync(join(folder, file), join(staged, file), { recursive: true });
+  }
+  cpSync(join(root, 'LICENSE'), join(staged, 'LICENSE'));
+  const published = { ...manifest, repository: repository() };
+  writeFileSync(join(staged, 'package.json'), `${JSON.stringify(published, null, 2)}\n`);
+  return staged;
+}
+
+/**
+ * The checkout builds and carries its own binary, as an install from git needs. The published package
+ * has neither scripts nor a binary, and only it names the platform packages: `npm ci` would refuse a
+ * lock file without them, and they cannot be locked before they are published.
+ */
+function mainPackage(platforms) {
+  const { scripts, devDependencies, ...manifest } = readPackage(root).manifest;
+  manifest.files = manifest.files.filter((entry) => !entry.endsWith('.node'));
+  manifest.optionalDependencies = Object.fromEntries(
+    platforms.map((platform) => [platform.manifest.name, platform.manifest.version]),
+  );
+  return { folder: root, manifest };
+}
+
+const packages = readdirSync(join(root, 'npm')).map((name) => readPackage(join(root, 'npm', name)));
+const platforms = packages.filter(({ manifest }) => manifest.os);
+const stores = packages.filter(({ manifest }) => !manifest.os);
+const binaries = platforms
+  .filter(({ manifest }) => values['all-platforms'] || manifest.name.endsWith(currentPlatform()))
+  .map(({ manifest }) => ({ folder: root, manifest }));
+if (binaries.length === 0) fail(`npm/ has no package for ${currentPlatform()}`);
+
+// They are listed in the order in which to publish them: each after what it depends on.
+const staged = [...binaries, mainPackage(platforms), ...stores].map(stage);
+mkdirSync(destination, { recursive: true });
+const report = capture('npm', ['pack', '--json', '--pack-destination', destination, ...staged]);
+for (const { filename } of Object.values(JSON.parse(report))) console.log(join(destination, filename));

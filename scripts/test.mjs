@@ -1,0 +1,31 @@
+// Runs the *.test.mjs files (with --slow, the *.slow.mjs files) of __test__, or the given files and folders.
+// It finds them itself because the test runner of Node 20 takes no patterns.
+import { readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { fail, root, run } from './commands.mjs';
+
+const { values, positionals } = parseArgs({ options: { slow: { type: 'boolean' } }, allowPositionals: true });
+
+// Before Node 24 the timeout covers a whole file, so it can only be a net for hangs.
+const { suffix, minutes } = values.slow
+  ? { suffix: '.slow.mjs', minutes: 40 }
+  : { suffix: '.test.mjs', minutes: 5 };
+
+function testsIn(path) {
+  if (path.endsWith('.mjs')) return [path];
+  return readdirSync(resolve(root, path), { recursive: true })
+    .filter((file) => file.endsWith(suffix))
+    .map((file) => join(path, file));
+}
+
+const files = (positionals.length > 0 ? positionals : ['__test__']).flatMap(testsIn);
+if (files.length === 0) fail(`found no *${suffix} file`);
+
+run(process.execPath, [
+  '--test',
+  '--test-reporter=spec',
+  '--test-concurrency=2',
+  `--test-timeout=${minutes * 60_000}`,
+  ...files,
+]);
