@@ -1,0 +1,104 @@
+import { spawn } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { Mailbox } from './mailbox.mjs';
+
+/**
+ * A Node process, and the `[type, value]` messages that it has sent.
+ * `prefix` is a command that ends by executing its arguments, as `nice` does.
+ */
+export class Child extends Mailbox {
+  /** What it has written to stdout and stderr. */
+  output = '';
+  #process;
+
+  constructor(program, { args = [], execArgv = [], env, prefix = [] } = {}) {
+    super();
+    const [command, ...rest] = [...prefix, process.execPath, ...execArgv, fileURLToPath(program), ...args];
+    this.#process = spawn(command, rest, {
+      env: { ...process.env, ...env },
+      stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+      serialization: 'advanced',
+    });
+    this.#process.on('message', ([type, value]) => this.put(type, value));
+    for (const stream of [this.#process.stdout, this.#process.stderr]) {
+      stream.setEncoding('utf8').on('data', (text) => {
+        this.output += text;
+      });
+    }
+    /** Resolves with the exit code, or the name of the signal that ended it. */
+    this.exited = new Promise((resolve) => {
+      this.#process.on('close', (code, signal) => {
+        this.close(new Error(`The process ended with ${signal ?? code}.\n${this.output}`));
+        resolve(signal ?? code);
+      });
+    });
+  }
+
+  /** A message to a dead process is dropped: whoever waits for its answer is told why. */
+  tell(type, value) {
+    this.#process.send([type, value], () => {});
+  }
+
+  signal(name) {
+    this.#process.kill(name);
+  }
+
+  kill() {
+    this.signal('SIGKILL');
+    return this.exited;
+  }
+}
+
+/**
+ * A process that runs functions sent to it. They travel as source text, so they see their arguments but
+ * none of the test's variables. The first argument is the `context` of remote.mjs.
+ */
+class Remote extends Child {
+  #calls = 0;
+
+  /** Resolves with what `fn(context, ...args)` gives there; a rejection keeps its name, code and message. */
+  async run(fn, ...args) {
+    const reply = `reply ${++this.#calls}`;
+    this.tell('run', { reply, source: String(fn), args });
+    const { value, error } = await this.next(reply);
+    if (error) throw Object.assign(new Error(), error);
+    return value;
+  }
+
+  /**
+   * Starts `context.worker`, which calls `handler(job, signal, context)`. Its events arrive as messages of
+   * the same name, with a job as its `JobData`.
+   */
+  work(handler, options, queueName) {
+    return this.run(({ work }, ...args) => work(...args), String(handler), options, queueName);
+  }
+
+  /** Observes a job. Each callback arrives as an `update` message; the last one also as `outcome`. */
+  observe(id, queueName) {
+    return this.run(({ observe }, ...args) => observe(...args), id, queueName);
+  }
+
+  /** Stops holding the process open, and resolves as `exited` does once it has nothing left to do. */
+  letGo() {
+    this.tell('run', { source: '() => void process.channel.unref()', args: [] });
+    return this.exited;
+  }
+}
+
+/** Starts a process that is killed when test `t` ends. `options` are those of `Child`. */
+export function startProcess(t, options) {
+  const remote = new Remote(new URL('./remote.mjs', import.meta.url), options);
+  t.after(() => remote.kill());
+  return remote;
+}
+
+/** As `startProcess`, with `context.store` open at `url` and `context.queue` the queue `jobs`. */
+export async function startNode(t, url, storeOptions, processOptions) {
+  const node = startProcess(t, processOptions);
+  await node.run(({ open }, ...args) => open(...args), url, storeOptions);
+  return node;
+}
+
+export function startNodes(t, count, url, storeOptions) {
+  return Promise.all(Array.from({ length: count }, () => startNode(t, url, storeOptions)));
+}
