@@ -2,4 +2,5 @@
 import { run, spawn } from './commands.mjs';
 
 const installed = spawn('npm', ['ls', '--include=dev'], { stdio: 'ignore' }).status === 0;
-if (!installed) run('npm', ['ci', '--include=dev', '--ignore-scripts']);
+// npm 10 runs the prepare script of a linked package regardless, so let the user see that build.
+if (!installed) run('npm', ['ci', '--include=dev', '--ignore-scripts', '--foreground-scripts']);
