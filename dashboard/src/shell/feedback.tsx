@@ -1,0 +1,82 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { Icon } from '../ui/icon';
+
+const TOAST_MS = 5000;
+
+export interface Question {
+  title: string;
+  detail: ComponentChildren;
+  /** The label of the button that goes ahead. */
+  accept: string;
+}
+
+export interface Feedback {
+  confirm(question: Question): Promise<boolean>;
+  notify(outcome: 'done' | 'failed', text: string): void;
+}
+
+type OpenQuestion = Question & { answer(accepted: boolean): void };
+
+/** The one dialog and the one toast. They live above the pages, which change under them as jobs move. */
+export function useFeedback(): [Feedback, VNode] {
+  const [question, setQuestion] = useState<OpenQuestion | null>(null);
+  const [toast, setToast] = useState<{ outcome: 'done' | 'failed'; text: string } | null>(null);
+
+  useEffect(() => {
+    if (toast?.outcome !== 'done') return; // A failure stays until it is dismissed.
+    const timer = setTimeout(() => setToast(null), TOAST_MS);
+    return () => clearTimeout(timer);
+  }, [toast]);
+
+  const feedback = useMemo<Feedback>(
+    () => ({
+      confirm: (asked) =>
+        new Promise<boolean>((answer) => setQuestion({ ...asked, answer })).finally(() => setQuestion(null)),
+      notify: (outcome, text) => setToast({ outcome, text }),
+    }),
+    [],
+  );
+
+  const view = (
+    <>
+      {question && <Dialog {...question} />}
+      <div class="toasts" role="status">
+        {toast && (
+          <div class="toast" data-tone={toast.outcome === 'done' ? 'green' : 'red'}>
+            <Icon name={toast.outcome === 'done' ? 'check' : 'alert'} />
+            <span>{toast.text}</span>
+            <button type="button" class="button quiet" aria-label="Dismiss" onClick={() => setToast(null)}>
+              <Icon name="close" />
+            </button>
+          </div>
+        )}
+      </div>
+    </>
+  );
+  return [feedback, view];
+}
+
+function Dialog({ title, detail, accept, answer }: OpenQuestion) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  return (
+    <dialog
+      ref={dialog}
+      class="card dialog"
+      aria-labelledby="question"
+      onClose={(event) => answer(event.currentTarget.returnValue === 'accept')}
+    >
+      <h2 id="question">{title}</h2>
+      <p>{detail}</p>
+      <div class="actions">
+        <button type="button" class="button" onClick={() => dialog.current?.close()}>
+          Go back
+        </button>
+        <button type="button" class="button primary danger" onClick={() => dialog.current?.close('accept')}>
+          {accept}
+        </button>
+      </div>
+    </dialog>
+  );
+}
