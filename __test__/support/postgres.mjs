@@ -83,10 +83,21 @@ export async function startPostgres({ settings, hba } = {}) {
   const log = join(dir, 'server.log');
   const run = (tool, ...args) => exec(join(binaries, tool), args, { ...user, cwd: dir });
 
-  await run('initdb', data, '--no-sync', '--auth=trust', '--username=postgres', '--encoding=UTF8', '--locale=C');
+  await run(
+    'initdb',
+    data,
+    '--no-sync',
+    '--auth=trust',
+    '--username=postgres',
+    '--encoding=UTF8',
+    '--locale=C',
+  );
   const port = await freePort();
   const lines = Object.entries({ ...CHEAP_SETTINGS, port, unix_socket_directories: dir, ...settings });
-  await appendFile(join(data, 'postgresql.conf'), lines.map(([name, value]) => `${name} = '${value}'\n`).join(''));
+  await appendFile(
+    join(data, 'postgresql.conf'),
+    lines.map(([name, value]) => `${name} = '${value}'\n`).join(''),
+  );
   // newDatabase() comes in over the socket, whatever the test's own rules are.
   if (hba) await writeFile(join(data, 'pg_hba.conf'), `local all postgres trust\n${hba}\n`);
 
