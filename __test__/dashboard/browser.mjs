@@ -1,0 +1,98 @@
+import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { after, before, describe } from 'node:test';
+import { MemoryStore, Queue, serveAdmin, Worker } from '@conveyor/core';
+import { chromium } from 'playwright-core';
+import { startProxy } from './proxy.mjs';
+
+export const TOKEN = 'correct-horse-battery';
+
+const executablePath = (process.env.PATH ?? '')
+  .split(delimiter)
+  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+  .find(existsSync);
+
+const skip = !executablePath && "the dashboard's tests need chromium on PATH (apt-get install chromium)";
+if (skip && process.env.CI === 'true') throw new Error(skip);
+
+export const launch = () => chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+
+let browser;
+
+/** A suite whose tests may call `visit` and `openDashboard`. */
+export function inChromium(title, tests) {
+  describe(title, { skip }, () => {
+    before(async () => {
+      browser = await launch();
+    });
+    after(() => browser?.close());
+    tests();
+  });
+}
+
+/**
+ * A fresh page. Test `t` fails if the page throws, breaks its Content-Security-Policy,
+ * asks for anything outside `base` or puts the token in a URL.
+ */
+export async function visit(t, base, options) {
+  const context = await browser.newContext(options);
+  const page = await context.newPage();
+  const offences = [];
+  context.on('weberror', (event) => offences.push(event.error().stack));
+  context.on('console', (message) => {
+    if (/Content.Security.Policy/i.test(message.text())) offences.push(message.text());
+  });
+  context.on('request', (request) => {
+    const url = request.url();
+    if (!url.startsWith(base) || url.includes(TOKEN)) offences.push(`Requested ${url}`);
+  });
+  page.on('framenavigated', () => page.url().includes(TOKEN) && offences.push(`Went to ${page.url()}`));
+  t.after(() => context.close());
+  return { page, check: () => assert.deepEqual(offences, []) };
+}
+
+/** A store with one queue, its Admin API, and a page that has yet to `go` there. */
+export async function openDashboard(t, { events = true, admin = {}, prefix, browser: options } = {}) {
+  const store = new MemoryStore({ events: { enabled: events } });
+  const server = await serveAdmin(store, {
+    listen: '127.0.0.1:0',
+    allowUnauthenticated: !admin.authTokens,
+    ...admin,
+  });
+  const proxy = prefix && (await startProxy(server.url, prefix));
+  const base = new URL(proxy?.url ?? server.url).href;
+  const { page, check } = await visit(t, base, options);
+  t.after(async () => {
+    await proxy?.close();
+    await server.close();
+    await store.disconnect({ timeout: 0 });
+    check();
+  });
+  return {
+    store,
+    page,
+    proxy,
+    base,
+    queue: new Queue('work', { store }),
+    work: (handler, options) => new Worker('work', handler, { store, ...options }),
+    go: (route = '') => page.goto(`${base}#/${route}`),
+  };
+}
+
+export const button = (scope, name) => scope.getByRole('button', { name, exact: true });
+export const link = (scope, name) => scope.getByRole('link', { name, exact: true });
+export const panel = (page, name) => page.getByRole('region', { name, exact: true });
+export const sees = (scope, text) => scope.getByText(text, { exact: true }).first().waitFor();
+export const seesBadge = (page, text) => sees(page.locator('.page-title'), text);
+
+/** Presses a button that asks first, and says yes. */
+export async function pressAndConfirm(page, name) {
+  await button(page, name).click();
+  await button(page.getByRole('dialog'), name).click();
+}
+
+export async function signIn(page, token = TOKEN) {
+  await page.getByLabel('Token').fill(token);
+  await button(page, 'Sign in').click();
+}
