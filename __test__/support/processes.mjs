@@ -53,8 +53,12 @@ export class Child extends Mailbox {
  * A process that runs functions sent to it. They travel as source text, so they see their arguments but
  * none of the test's variables. The first argument is the `context` of remote.mjs.
  */
-class Remote extends Child {
+export class Remote extends Child {
   #calls = 0;
+
+  constructor(options) {
+    super(new URL('./remote.mjs', import.meta.url), options);
+  }
 
   /** Resolves with what `fn(context, ...args)` gives there; a rejection keeps its name, code and message. */
   async run(fn, ...args) {
@@ -63,6 +67,16 @@ class Remote extends Child {
     const { value, error } = await this.next(reply);
     if (error) throw Object.assign(new Error(), error);
     return value;
+  }
+
+  /** As `run`, for the function that the module at `url` exports as `name`. It gets no context. */
+  call(url, name, ...args) {
+    return this.run(
+      async ({ load }, url, name, args) => (await load(url))[name](...args),
+      String(url),
+      name,
+      args,
+    );
   }
 
   /**
@@ -87,7 +101,7 @@ class Remote extends Child {
 
 /** Starts a process that is killed when test `t` ends. `options` are those of `Child`. */
 export function startProcess(t, options) {
-  const remote = new Remote(new URL('./remote.mjs', import.meta.url), options);
+  const remote = new Remote(options);
   t.after(() => remote.kill());
   return remote;
 }

@@ -5,9 +5,10 @@ import { report, told } from './parent.mjs';
 import * as signals from './signals.mjs';
 
 const compile = (source) => runInThisContext(`(${source})`);
+const load = (url) => import(url);
 
 /** A function may also keep things here for a later one. */
-const context = { ...conveyor, ...signals, report, told, open, work, observe };
+const context = { ...conveyor, ...signals, report, told, load, open, work, observe };
 
 async function open(url, options) {
   context.store = await conveyor.openStore(url, options);

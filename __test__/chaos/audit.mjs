@@ -1,0 +1,163 @@
+// Holds what the processes recorded against what the store says in the end.
+import { peakOverlap, peakPerWindow } from '../support/overlap.mjs';
+import { QUEUES } from './plan.mjs';
+
+const isFinished = ({ state }) => state === 'completed' || state === 'failed';
+const endingOf = (job) => job.failedCode ?? job.state;
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+function index(evidence) {
+  const records = groupBy(evidence.records, ({ type, id }) => `${type} ${id}`);
+  const jobs = new Map(evidence.stored.map((job) => [job.id, job]));
+  const recorded = (type, { id }) => records.get(`${type} ${id}`) ?? [];
+  /** When the handler ran under the job's last lease, which it held throughout if its result counted. */
+  const lastRun = (job) => {
+    const at = (type) => recorded(type, job).find(({ lease }) => lease === job.attemptLogs.length)?.at;
+    return { from: at('started'), to: at('ended') };
+  };
+  const childrenOf = (job) => job.childrenIds.map((id) => jobs.get(id)).filter(Boolean);
+  return { ...evidence, jobs, recorded, lastRun, childrenOf, cancellable: new Set(evidence.cancellable) };
+}
+
+/** The `failedCode`, or 'completed', that a job must end with unless it is cancelled. */
+function plannedEnding(job, children) {
+  const failsWithChild = job.opts.failParentOnChildFailure === 'fail';
+  if (failsWithChild && children.some(({ state }) => state === 'failed')) return 'child_failed';
+  return job.data.failures < (job.opts.attempts ?? 1) ? 'completed' : 'error';
+}
+
+function outcomeOf(job) {
+  if (job.failedCode === 'cancelled') return { outcome: 'cancelled' };
+  return { outcome: job.state, value: job.state === 'completed' ? job.returnvalue : job.failedReason };
+}
+
+const CHECKS = {
+  *'no acknowledged job is lost'({ acknowledged, stored, jobs }) {
+    for (const id of acknowledged) if (!jobs.has(id)) yield `${id} is gone`;
+    for (const job of stored) if (!isFinished(job)) yield `${job.id} is still ${job.state}`;
+    if (stored.length > jobs.size) yield `${stored.length - jobs.size} jobs are stored twice`;
+  },
+
+  *'no job has two valid leases'({ stored, recorded }) {
+    for (const job of stored) {
+      const runs = recorded('started', job);
+      if (groupBy(runs, ({ lease }) => lease).size < runs.length) yield `${job.id} ran twice under one lease`;
+      for (const { lease, lockUntil } of runs) {
+        const attempt = job.attemptLogs[lease - 1];
+        if (!attempt) yield `${job.id} ran under lease ${lease}, which the store never granted`;
+        else if (attempt.status === 'stalled' && attempt.endedAt < lockUntil)
+          yield `${job.id} lost lease ${lease} early`;
+      }
+      if (job.attemptLogs.slice(0, -1).some(({ status }) => status === null || status === 'completed')) {
+        yield `${job.id} was leased again while it was held, or after it had completed`;
+      }
+      if (job.state === 'completed' && job.returnvalue !== job.attemptLogs.length) {
+        yield `${job.id} took the result of lease ${job.returnvalue}, not ${job.attemptLogs.length}`;
+      }
+    }
+  },
+
+  *'each job has one outcome, the planned one'({ stored, recorded, lastRun, childrenOf, cancellable }) {
+    for (const job of stored.filter(isFinished)) {
+      const [ending, planned] = [endingOf(job), plannedEnding(job, childrenOf(job))];
+      const announced = recorded('completed', job).length;
+      if (announced > (ending === 'completed' ? 1 : 0))
+        yield `${job.id} was announced completed ${announced} times`;
+      if (cancellable.has(job.id) && ending === 'cancelled') continue;
+      if (ending !== planned) yield `${job.id} ended as ${ending}, not ${planned}`;
+      if (ending === 'child_failed') continue;
+      if (!lastRun(job).to) yield `${job.id} ended as ${ending} without running`;
+      if (job.attemptsMade !== job.data.failures) yield `${job.id} spent ${job.attemptsMade} attempts`;
+    }
+  },
+
+  *'all observers agree with the store'({ observed, observers, jobs, recorded }) {
+    for (const job of observed.map((id) => jobs.get(id)).filter(Boolean)) {
+      const told = recorded('outcome', job);
+      const subscriptions = groupBy(told, ({ subscription }) => subscription).size;
+      if (subscriptions < observers) yield `an observer of ${job.id} was never told`;
+      if (subscriptions < told.length) yield `an observer of ${job.id} was told twice`;
+      const truth = outcomeOf(job);
+      for (const { outcome, value } of told) {
+        if (outcome !== truth.outcome || value !== truth.value)
+          yield `an observer of ${job.id} was told ${outcome} ${value}`;
+      }
+    }
+  },
+
+  *'no cancelled job runs again'({ stored, recorded }) {
+    for (const job of stored) {
+      // Each record is the job as it was read straight after cancel() had resolved.
+      for (const seen of recorded('cancelled', job)) {
+        if (!seen.marked && !isFinished(seen)) yield `${job.id} went on after cancel()`;
+        if (seen.marked && endingOf(job) !== 'cancelled')
+          yield `${job.id} ended as ${endingOf(job)} once cancelled`;
+        if (job.attemptLogs.length > seen.leases) yield `${job.id} was leased after cancel()`;
+      }
+    }
+  },
+
+  *'no limit is exceeded'({ stored, lastRun }) {
+    const { limited, rated } = QUEUES;
+    const byQueue = groupBy(stored, ({ queueName }) => queueName);
+    const completed = byQueue.get('limited').filter(({ state }) => state === 'completed');
+    const starts = byQueue
+      .get('rated')
+      .flatMap(({ attemptLogs }) => attemptLogs.map(({ startedAt }) => startedAt));
+    const peaks = [
+      ['maxGlobalConcurrency', peakOverlap(completed.map(lastRun)), limited.maxGlobalConcurrency],
+      ['the limiter', peakPerWindow(starts, rated.limiter.duration), rated.limiter.max],
+      ...[...groupBy(completed, ({ groupId }) => groupId)].map(([id, jobs]) => [
+        id,
+        peakOverlap(jobs.map(lastRun)),
+        limited.group.concurrency,
+      ]),
+    ];
+    for (const [limit, peak, allowed] of peaks)
+      if (peak > allowed) yield `${limit} allows ${allowed} but saw ${peak}`;
+  },
+
+  *'no parent is stranded, or runs early'({ stored, recorded, lastRun, childrenOf }) {
+    for (const parent of stored.filter(({ childrenIds }) => childrenIds.length > 0)) {
+      if (parent.state === 'waiting-children') yield `${parent.id} still waits for its children`;
+      const firstStart = Math.min(...recorded('started', parent).map(({ at }) => at));
+      for (const child of childrenOf(parent).filter(({ state }) => state === 'completed')) {
+        if (lastRun(child).to > firstStart) yield `${parent.id} ran before ${child.id} had ended`;
+      }
+    }
+  },
+
+  *'nothing crashes, hangs or fails in an unexpected way'({ surprises, finished }) {
+    yield* surprises;
+    if (!finished) yield 'an add, a cancel or an observer never finished';
+  },
+};
+
+/** Maps each guarantee to its violations. */
+export function audit(evidence) {
+  const indexed = index(evidence);
+  return Object.fromEntries(
+    Object.entries(CHECKS).map(([guarantee, check]) => [guarantee, [...check(indexed)]]),
+  );
+}
+
+/** How often each fault struck and what it led to: a run that disturbed nothing proves nothing. */
+export function summarise({ struck, stored, records }) {
+  const tally = (names) =>
+    Object.fromEntries([...groupBy(names, String)].map(([name, { length }]) => [name, length]));
+  return {
+    faults: tally(struck),
+    jobs: tally(stored.map(endingOf)),
+    leases: tally(stored.flatMap(({ attemptLogs }) => attemptLogs.map(({ status }) => status))),
+    records: tally(records.map(({ type }) => type)),
+  };
+}

@@ -1,0 +1,43 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { eachDurableStore } from '../support/stores.mjs';
+import { audit } from './audit.mjs';
+import { runChaos } from './chaos.mjs';
+
+const JOBS = 1600;
+
+const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
+const recordOf = ({ records }, type) => records.find((record) => record.type === type);
+
+/** For each guarantee, a way to falsify true evidence that its check must notice. */
+const FORGERIES = {
+  'no acknowledged job is lost': ({ stored }) => stored.pop(),
+  'no job has two valid leases': (evidence) => evidence.records.push(recordOf(evidence, 'started')),
+  'each job has one outcome, the planned one': (evidence) =>
+    evidence.records.push(recordOf(evidence, 'completed')),
+  'all observers agree with the store': (evidence) =>
+    Object.assign(recordOf(evidence, 'outcome'), { value: 'other' }),
+  'no cancelled job runs again': (evidence) => recordOf(evidence, 'cancelled').leases--,
+  'no limit is exceeded': ({ records }) => {
+    for (const record of records) if (record.type === 'started') record.at = 0;
+  },
+  'no parent is stranded, or runs early': (evidence) =>
+    Object.assign(completed(evidence, 'parent'), { state: 'waiting-children' }),
+  'nothing crashes, hangs or fails in an unexpected way': ({ surprises }) => surprises.push('a crash'),
+};
+
+eachDurableStore('chaos', ({ kind }) => {
+  test('every guarantee holds under every kind of fault', async (t) => {
+    const evidence = await runChaos({ store: kind, jobs: JOBS, seed: 1 });
+    assert.equal(evidence.acknowledged.length, JOBS);
+
+    for (const [guarantee, violations] of Object.entries(audit(evidence))) {
+      await t.test(guarantee, () => {
+        assert.deepEqual(violations, []);
+        const forged = structuredClone(evidence);
+        FORGERIES[guarantee](forged);
+        assert.notDeepEqual(audit(forged)[guarantee], [], 'the audit missed forged evidence');
+      });
+    }
+  });
+});

@@ -1,0 +1,32 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { LEASE_MS } from './plan.mjs';
+
+/** The faults that can strike this database and crew, by name. */
+export function faultsFor({ server, proxy }, crew, random) {
+  const { producers, workers, observers } = crew;
+  const everyone = Object.values(crew).flat();
+  // A freeze is not awaited, so that it overlaps with the faults that follow.
+  const freeze = (members, ms) => void random.pick(members).freeze(ms);
+
+  const common = {
+    'kill a worker': () => random.pick(workers).kill(),
+    'kill a producer': () => random.pick(producers).kill(),
+    'kill an observer': () => random.pick(observers).kill(),
+    'freeze a worker past its lease': () => freeze(workers, LEASE_MS * 1.5 + random.below(LEASE_MS)),
+    'freeze any process': () => freeze(everyone, random.below(LEASE_MS)),
+  };
+  // SQLite lives in its clients, so its crash is the death of them all.
+  if (!server)
+    return { ...common, 'crash the database': () => Promise.all(everyone.map((one) => one.kill())) };
+
+  return {
+    ...common,
+    'crash the database': () => server.crash().then(server.start),
+    'cut every connection': () => proxy.cut(),
+    'lose traffic, then cut': async () => {
+      proxy.silence();
+      await pause(random.below(LEASE_MS / 2));
+      proxy.cut();
+    },
+  };
+}

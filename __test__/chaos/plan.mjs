@@ -1,0 +1,76 @@
+// The workload. Ids are fixed in advance, so that a batch can be sent again after any fault.
+import { seeded } from './random.mjs';
+
+export const BATCH_SIZE = 100;
+export const LEASE_MS = 1000;
+
+/** Worker options by queue. */
+export const QUEUES = {
+  plain: { concurrency: 100 },
+  limited: { concurrency: 4, maxGlobalConcurrency: 5, group: { concurrency: 2 } },
+  rated: { concurrency: 10, limiter: { max: 20, duration: 100 } },
+};
+
+/** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
+const KINDS = {
+  quick: { share: 66, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
+  slow: { share: 4, observed: true, make: (random) => ({ ms: random.below(400) }) },
+  flaky: {
+    share: 5,
+    make: () => ({ failures: 1, opts: { attempts: 3, backoff: { type: 'fixed', delay: 20 } } }),
+  },
+  doomed: { share: 2, observed: true, make: () => ({ failures: 2, opts: { attempts: 2 } }) },
+  unwanted: {
+    share: 5,
+    observed: true,
+    make: (random) => ({ ms: random.below(200), failures: 1, opts: { attempts: 3 } }),
+  },
+  limited: {
+    share: 5,
+    observed: true,
+    make: (random) => ({ queueName: 'limited', ms: 3, opts: { group: { id: `group ${random.below(4)}` } } }),
+  },
+  rated: { share: 2, observed: true, make: () => ({ queueName: 'rated' }) },
+};
+
+const jobOf = (id, name, { queueName = 'plain', ms = 0, failures = 0, opts, children }) => ({
+  name,
+  queueName,
+  data: { ms, failures },
+  opts: { ...opts, jobId: id },
+  ...(children && { children }),
+});
+
+/** A full binary tree; one of depth 3 makes up the last 7 jobs of a batch. */
+function flowOf(id, depth, random) {
+  if (depth === 1) {
+    const leaf = { queueName: random.pick(['plain', 'rated']), ms: random.below(50) };
+    return jobOf(id, 'leaf', { ...leaf, failures: random.percent(10) ? 1 : 0 });
+  }
+  const children = ['l', 'r'].map((side) => flowOf(id + side, depth - 1, random));
+  return jobOf(id, 'parent', {
+    children,
+    opts: { failParentOnChildFailure: random.pick(['fail', 'ignore']) },
+  });
+}
+
+export const flatten = (job) => [job, ...(job.children ?? []).flatMap(flatten)];
+
+export const addressOf = ({ queueName, opts }) => ({ queueName, id: opts.jobId });
+
+export function planBatch(seed, number) {
+  const random = seeded(seed, number);
+  const jobs = Object.entries(KINDS).flatMap(([name, { share, make }]) =>
+    Array.from({ length: share }, (_, index) => jobOf(`${number}-${name}-${index}`, name, make(random))),
+  );
+  const flow = flowOf(`${number}-flow-`, 3, random);
+  const unwanted = [...jobs.filter(({ name }) => name === 'unwanted'), ...(random.percent(20) ? [flow] : [])];
+  return {
+    jobs,
+    flow,
+    inBulk: random.percent(70),
+    observed: [flow, ...jobs.filter(({ name }) => KINDS[name].observed || random.percent(5))].map(addressOf),
+    cancels: unwanted.map((job) => ({ job, afterMs: random.below(300) })),
+  };
+}

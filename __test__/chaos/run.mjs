@@ -1,0 +1,26 @@
+// node __test__/chaos/run.mjs [--store sqlite|postgres] [--jobs 200000] [--seed N]
+// The seed fixes the jobs and the order of the faults. Where each fault lands is up to the machine.
+import { randomInt } from 'node:crypto';
+import { readOptions } from '../support/options.mjs';
+import { postgresSkip } from '../support/postgres.mjs';
+import { audit, summarise } from './audit.mjs';
+import { runChaos } from './chaos.mjs';
+
+const SHOWN_PER_GUARANTEE = 10;
+
+const options = readOptions(['sqlite', 'postgres'], { jobs: 200_000, seed: randomInt(1, 1e9) });
+if (options.store === 'postgres' && postgresSkip) throw new Error(postgresSkip);
+const log = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);
+
+log(`--store ${options.store} --jobs ${options.jobs} --seed ${options.seed}`);
+const evidence = await runChaos({ ...options, log });
+log(`${evidence.acknowledged.length} jobs acknowledged; auditing`);
+console.log(summarise(evidence));
+
+for (const [guarantee, violations] of Object.entries(audit(evidence))) {
+  console.log(
+    violations.length === 0 ? `ok      ${guarantee}` : `FAILED  ${guarantee} (${violations.length})`,
+  );
+  for (const violation of violations.slice(0, SHOWN_PER_GUARANTEE)) console.log(`          ${violation}`);
+  if (violations.length > 0) process.exitCode = 1;
+}

@@ -1,0 +1,26 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+
+async function createCertificate(folder, name, ...options) {
+  const files = { cert: join(folder, `${name}.crt`), key: join(folder, `${name}.key`) };
+  const fixed = 'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1'.split(' ');
+  const named = ['-subj', `/CN=${name}`, '-out', files.cert, '-keyout', files.key];
+  await promisify(execFile)('openssl', [...fixed, ...named, ...options]);
+  return files;
+}
+
+/** Writes a certificate authority into `folder`, and resolves with the paths of its `cert` and `key`. */
+export const createAuthority = (folder, name) => createCertificate(folder, name);
+
+/** As `createAuthority`, for a server that is called `localhost` and by no other name or address. */
+export function createServerCertificate(folder, authority) {
+  const extensions = ['subjectAltName=DNS:localhost', 'basicConstraints=critical,CA:FALSE'];
+  const signer = ['-CA', authority.cert, '-CAkey', authority.key];
+  return createCertificate(
+    folder,
+    'localhost',
+    ...signer,
+    ...extensions.flatMap((text) => ['-addext', text]),
+  );
+}

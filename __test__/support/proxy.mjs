@@ -1,0 +1,55 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+
+/** A TCP proxy in front of the loopback server at `target`. Its `url` is `target` with another port. */
+export async function startProxy(target) {
+  const url = new URL(target);
+  const targetPort = Number(url.port);
+  const sockets = new Set();
+  let mode = 'open';
+  let accepted = 0;
+
+  function track(socket) {
+    sockets.add(socket);
+    // A reset is followed by 'close', which is all that matters here.
+    return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
+  }
+
+  function forward(from, to) {
+    from.on('data', (chunk) => mode === 'open' && to.write(chunk)).on('close', () => to.end());
+  }
+
+  const server = createServer({ noDelay: true }, (client) => {
+    accepted++;
+    track(client);
+    if (mode === 'down') return client.destroy();
+    const upstream = track(connect({ port: targetPort, host: '127.0.0.1', noDelay: true }));
+    forward(client, upstream);
+    forward(upstream, client);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  url.port = server.address().port;
+
+  function cut(next = 'open') {
+    mode = next;
+    for (const socket of sockets) socket.destroy();
+  }
+
+  return {
+    url: url.href,
+    /** How many connections have been attempted. */
+    accepted: () => accepted,
+    /** Breaks every connection, and lets new ones through. */
+    cut: () => cut(),
+    /** Breaks every connection, and every new one until `cut()`. */
+    down: () => cut('down'),
+    /** Keeps connections open but swallows their bytes until `cut()`, as a dead network does. */
+    silence() {
+      mode = 'silent';
+    },
+    close() {
+      server.close();
+      cut('down');
+    },
+  };
+}
