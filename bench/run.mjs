@@ -1,0 +1,92 @@
+// `npm run bench`: Conveyor beside the fastest Node queues, then alone in harder conditions.
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
+import { median } from './measures.mjs';
+import { parseOptions, USAGE } from './options.mjs';
+import { describeRun, scenarioReport, standingsReport, workloadsReport } from './report.mjs';
+import { startRig } from './rig.mjs';
+import { scenarios } from './scenarios/index.mjs';
+import { missesTarget, standings } from './standings.mjs';
+import { workloads } from './workloads.mjs';
+
+/** One failed run spoils the figure: the median of the others would hide it. */
+const settle = (values) => (values.every((value) => typeof value === 'number') ? median(values) : null);
+
+/** Runs the contenders in turns, so that a drift of the machine falls on all alike. */
+async function inTurns(runs, contenders, measure) {
+  const samples = contenders.map(() => []);
+  for (let run = 0; run < runs; run++) {
+    for (const [index, contender] of contenders.entries())
+      samples[index].push(await measure(contender, index));
+  }
+  return samples;
+}
+
+async function runWorkload(rig, workload, { systems, runs = 3 }) {
+  const samples = await inTurns(runs, systems, (system) => rig.measure(system, { workload }));
+  const results = Object.fromEntries(systems.map((system, index) => [system, settle(samples[index])]));
+  return { unit: workloads[workload].unit, runs, results };
+}
+
+async function runScenario(rig, scenario, options) {
+  const { about, trials, compare, stores = ['memory', 'sqlite', 'postgres'] } = scenarios[scenario];
+  const runs = options.runs ?? scenarios[scenario].runs ?? 1;
+  const results = {};
+  for (const store of stores.filter((each) => options.systems.includes(`${each}/conveyor`))) {
+    const samples = await inTurns(runs, trials, (_, trial) =>
+      rig.measure(`${store}/conveyor`, { scenario, trial }),
+    );
+    const figures = {};
+    for (const outcomes of samples.filter((list) => !list.includes(null))) {
+      for (const label of Object.keys(outcomes[0]))
+        figures[label] = settle(outcomes.map((each) => each[label]));
+    }
+    results[store] = samples.flat().includes(null) ? figures : { ...figures, ...compare?.(figures) };
+  }
+  return { about, runs, results };
+}
+
+async function main(options) {
+  const { scale, json } = options;
+  const run = { node: process.versions.node, cores: availableParallelism(), cpu: cpus()[0].model, scale };
+  const all = { run, workloads: {}, scenarios: {} };
+  // Saved after each step, so that an interrupted run keeps what it has.
+  const save = () => json && writeFileSync(json, `${JSON.stringify(all, null, 2)}\n`);
+  save();
+  const rig = await startRig(options.systems, scale);
+  try {
+    console.log(`${describeRun(run)}.`);
+    for (const name of options.workloads) {
+      console.error(`Measuring ${name}`);
+      all.workloads[name] = await runWorkload(rig, name, options);
+      save();
+    }
+    const ratios = standings(all.workloads);
+    if (options.workloads.length > 0) console.log(workloadsReport(all.workloads, options.systems));
+    if (ratios.length > 0) console.log(standingsReport(ratios));
+
+    for (const name of options.scenarios) {
+      const outcome = await runScenario(rig, name, options);
+      if (Object.keys(outcome.results).length === 0) continue;
+      all.scenarios[name] = outcome;
+      console.log(scenarioReport(name, outcome));
+      save();
+    }
+    if (rig.failures.length > 0) console.error(`Failed: ${rig.failures.join(', ')}`);
+    if (rig.failures.length > 0 || (scale === 1 && ratios.some(missesTarget))) process.exitCode = 1;
+  } finally {
+    await rig.stop();
+  }
+}
+
+try {
+  const [major, minor] = process.versions.node.split('.').map(Number);
+  const options = parseOptions();
+  if (options.help) console.log(USAGE);
+  else if (major < 22 || (major === 22 && minor < 19))
+    throw new Error('The benchmark needs Node 22.19 or later, as its peers do');
+  else await main(options);
+} catch (error) {
+  console.error(`error: ${error.message}`);
+  process.exitCode = 1;
+}

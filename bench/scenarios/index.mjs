@@ -1,0 +1,25 @@
+// What only Conveyor is measured on. A scenario has:
+//   about    one sentence, for the report
+//   trials   functions of a place, each run in a fresh process on a fresh database, that give `{ label: figure }`
+//   compare  optionally, further figures worked out from those of the trials
+//   stores   where it applies (default: all three)
+//   runs     how many runs to take the median of (default: 1)
+import * as footprint from './footprint.mjs';
+import * as latency from './latency.mjs';
+import * as processes from './processes.mjs';
+import * as throughput from './throughput.mjs';
+
+export const scenarios = {
+  kept: throughput.kept,
+  'large-payloads': throughput.largePayloads,
+  'four-workers': processes.fourWorkers,
+  events: throughput.events,
+  backlog: throughput.backlog,
+  percentiles: latency.percentiles,
+  cancel: processes.cancel,
+  'event-loop': latency.eventLoop,
+  'quiet-group': latency.quietGroup,
+  claim: latency.claim,
+  memory: footprint.memory,
+  steady: footprint.steady,
+};

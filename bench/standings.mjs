@@ -1,0 +1,21 @@
+import { targets } from './targets.mjs';
+
+/**
+ * Conveyor against the best peer on the same kind of store, for each workload that has both.
+ * `ratio` is how many times better Conveyor is, so a loss is below 1.
+ */
+export function standings(workloads) {
+  return Object.keys(targets).flatMap((store) =>
+    Object.entries(workloads).flatMap(([workload, { unit, results }]) => {
+      const own = results[`${store}/conveyor`];
+      const ratioTo = (value) => (unit === 'ms' ? value / own : own / value);
+      const [best] = Object.entries(results)
+        .filter(([system, value]) => system.startsWith(`${store}/`) && !system.endsWith('/conveyor') && value)
+        .map(([system, value]) => ({ peer: system.split('/')[1], theirs: value, ratio: ratioTo(value) }))
+        .sort((a, b) => a.ratio - b.ratio);
+      return own && best ? [{ store, workload, unit, own, ...best, target: targets[store][workload] }] : [];
+    }),
+  );
+}
+
+export const missesTarget = ({ ratio, target }) => ratio < target;
