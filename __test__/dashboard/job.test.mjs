@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFile } from 'node:fs/promises';
 import { test } from 'node:test';
 import { FlowProducer } from '@conveyor/core';
-import { aborted, deferred, once } from '../support/signals.mjs';
+import { aborted, collect, deferred, once } from '../support/signals.mjs';
 import {
   button,
   inChromium,
@@ -17,6 +17,14 @@ import {
 } from './browser.mjs';
 
 const MARKUP = '<img src="/probe" onerror="alert(1)"><b>bold</b>';
+
+const flowJob = (name, queueName, children) => ({
+  name,
+  queueName,
+  data: {},
+  opts: { jobId: name },
+  children,
+});
 
 inChromium('dashboard: a job', () => {
   test('signs in, watches progress move, and cancels the running handler', async (t) => {
@@ -134,15 +142,8 @@ inChromium('dashboard: a job', () => {
 
   test('shows the flow around a job, from its root and on the right page of its siblings', async (t) => {
     const { page, store, go } = await openDashboard(t);
-    const node = (name, queueName, children) => ({
-      name,
-      queueName,
-      data: {},
-      opts: { jobId: name },
-      children,
-    });
-    const leaves = Array.from({ length: 45 }, (_, index) => node(`leaf-${index}`, 'parts'));
-    await new FlowProducer({ store }).add(node('root', 'work', [node('middle', 'work', leaves)]));
+    const leaves = Array.from({ length: 45 }, (_, index) => flowJob(`leaf-${index}`, 'parts'));
+    await new FlowProducer({ store }).add(flowJob('root', 'work', [flowJob('middle', 'work', leaves)]));
 
     await go('queues/parts/jobs/leaf-30');
     const flow = panel(page, 'Flow');
@@ -151,6 +152,18 @@ inChromium('dashboard: a job', () => {
     await link(flow, 'leaf-44').waitFor();
     await link(flow, 'root').click();
     await seesBadge(page, 'On children');
+  });
+
+  test('unfolds the finished branches of a flow', async (t) => {
+    const { page, store, work, go } = await openDashboard(t);
+    const worker = work(() => {});
+    const tree = flowJob('root', 'work', [flowJob('middle', 'work', [flowJob('leaf', 'work')])]);
+    await Promise.all([collect(worker, 'completed', 3), new FlowProducer({ store }).add(tree)]);
+
+    await go('queues/work/jobs/root');
+    await link(page, 'leaf').waitFor();
+    await button(page, 'Children of middle').click();
+    await link(page, 'leaf').waitFor({ state: 'detached' });
   });
 
   test('shows the start of a large payload, and downloads all of it', async (t) => {

@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import { type Api, ApiError } from '../../api/client';
 import type { Job, JobRef } from '../../api/types';
 import { formatCount } from '../../lib/format';
@@ -20,6 +20,8 @@ const ANCESTORS_INTERVAL_MS = 2000;
 const CHILDREN_INTERVAL_MS = 1000;
 
 const same = (a: JobRef, b?: JobRef): boolean => a.id === b?.id && a.queueName === b.queueName;
+
+const pageOf = (position: number): number => Math.floor(Math.max(0, position) / PAGE_SIZE) * PAGE_SIZE;
 
 function parentOf({ parentQueueName, parentId }: Job): JobRef | null {
   return parentQueueName && parentId ? { queueName: parentQueueName, id: parentId } : null;
@@ -64,9 +66,27 @@ interface BranchProps {
   startOpen?: boolean;
 }
 
+/** Listed jobs come without their `childrenIds`, so whether a finished one has children is asked, once. */
+function useIsParent(job: Job, [whole]: Job[]): boolean {
+  const { api } = useSession();
+  const [isParent, setIsParent] = useState(
+    whole ? whole.childrenIds.length > 0 : job.pendingChildrenCount > 0,
+  );
+  useEffect(() => {
+    if (whole || isParent) return;
+    const stop = new AbortController();
+    api.children(job, { limit: 1, offset: 0 }, stop.signal).then(
+      ({ total }) => setIsParent(total > 0),
+      () => {}, // It stays a leaf here; its own page has the truth.
+    );
+    return () => stop.abort();
+  }, [api]);
+  return isParent;
+}
+
 function Branch({ job, path, startOpen = false }: BranchProps) {
   const [open, setOpen] = useState(startOpen || path.length > 0);
-  const isParent = job.childrenIds.length > 0;
+  const isParent = useIsParent(job, path);
   return (
     <li>
       <div class="node" aria-current={path.length === 1}>
@@ -97,17 +117,18 @@ function Branch({ job, path, startOpen = false }: BranchProps) {
 
 function Children({ job, path }: BranchProps) {
   const { api } = useSession();
-  const below = path.slice(1);
-  const [offset, setOffset] = useState(() => {
-    const position = Math.max(0, job.childrenIds.indexOf(below[0]?.id ?? ''));
-    return position - (position % PAGE_SIZE);
-  });
+  const [{ childrenIds } = job, ...below] = path;
+  const [offset, setOffset] = useState(() => pageOf(childrenIds.indexOf(below[0]?.id ?? '')));
   const poll = usePoll(
     String(offset),
     (signal) => api.children(job, { limit: PAGE_SIZE, offset }, signal),
     CHILDREN_INTERVAL_MS,
   );
-  const total = poll.value?.total ?? job.childrenIds.length;
+  const total = poll.value?.total ?? childrenIds.length;
+  // Removed children leave the list, which may then end before this page.
+  useEffect(() => {
+    if (poll.value && offset >= total) setOffset(pageOf(total - 1));
+  }, [poll.value]);
   const end = Math.min(offset + PAGE_SIZE, total);
   const turn = (label: string, to: number) => {
     const exists = to >= 0 && to < total;
