@@ -1,1 +1,21 @@
+//! The core of Conveyor, a job queue for Node.js. `docs/architecture.md` is the map.
+//!
+//! Imports point one way: `node`, `cli`, `admin` → `worker` → `engine` → `events` → `store` → `job`.
 
+pub mod admin;
+pub mod cli;
+pub mod clock;
+pub mod config;
+pub mod engine;
+mod error;
+pub mod events;
+pub mod input;
+pub mod job;
+#[cfg(feature = "node")]
+pub mod node;
+pub mod store;
+mod task;
+mod trust;
+pub mod worker;
+
+pub use error::{Error, Result};

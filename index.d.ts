@@ -1,0 +1,831 @@
+// Generated from js/ by "npm run build:js". Do not edit.
+/// <reference lib="esnext.disposable" />
+
+/**
+ * A job queue for Node.js with a Rust core.
+ *
+ * @packageDocumentation
+ */
+
+/** Why a handler's signal aborted. */
+export declare type AbortCode = 'cancelled' | 'timeout' | 'shutdown' | 'lock_lost';
+
+/** A handler's `signal.reason`. */
+export declare interface AbortReason extends Error {
+    code: AbortCode;
+}
+
+export declare interface AddOptions extends JobOptions, TransactionOptions {
+}
+
+export declare interface AdminOptions {
+    /** `HOST:PORT`, where port 0 picks a free one. Default: `'127.0.0.1:8080'`. */
+    listen?: string;
+    /** Bearer tokens. Without one, the server starts only with `allowUnauthenticated`. */
+    authTokens?: string[];
+    allowUnauthenticated?: boolean;
+    /** Refuses every request that would change something. */
+    readOnly?: boolean;
+}
+
+/** A running Admin API. It keeps Node alive until it, or its store, is closed. */
+export declare interface AdminServer extends AsyncDisposable {
+    /** Where the API and the dashboard are. */
+    readonly url: string;
+    close(): Promise<void>;
+}
+
+/** One run of a handler. */
+export declare interface AttemptLog {
+    attempt: number;
+    startedAt: Date;
+    endedAt: Date | null;
+    /** `null` while it runs. Only `failed` spends an attempt. */
+    status: 'completed' | 'failed' | 'cancelled' | 'stalled' | 'released' | 'postponed' | null;
+    error: string | null;
+    stacktrace: string | null;
+    logs: string[];
+}
+
+/** How long a job waits between attempts. */
+export declare type BackoffOptions = 
+/** `exponential` doubles the delay each time, with ±25% jitter, up to 24 hours. */
+    {
+    type: 'fixed' | 'exponential';
+    delay: Duration;
+}
+/** Called at add time for up to the first 1,000 failures, so that any process can retry the job. */
+| {
+    type: 'custom';
+    delay?: Duration;
+    customStrategy: (attemptsMade: number) => Duration;
+}
+/** How a custom strategy is stored. The last delay goes for all later failures. */
+| {
+    type: 'custom';
+    delay?: Duration;
+    delays: Duration[];
+};
+
+/** Runs several jobs, and returns one result for each. `signal` aborts once none of them is wanted any more. */
+export declare type BatchHandler<T = unknown, R = unknown> = (jobs: Job<T, R>[], signal: AbortSignal) => BatchResult<R>[] | PromiseLike<BatchResult<R>[]>;
+
+export declare type BatchResult<R = unknown> = {
+    status: 'completed';
+    value?: R;
+} | {
+    status: 'failed';
+    error: unknown;
+};
+
+export declare interface BatchWorkerOptions extends WorkerOptions {
+    /** A batch takes one slot, and a partial one starts at once. */
+    batch: {
+        size: number;
+    };
+}
+
+export declare interface BulkJob<T = unknown> {
+    name: string;
+    data: T;
+    opts?: AddOptions;
+}
+
+/** A node's settings. */
+export declare interface Config {
+    store: {
+        url: string | null;
+    };
+    events: EventOptions;
+    api: AdminOptions;
+}
+
+/** The base of all of Conveyor's errors. A bad argument is a plain `TypeError` or `RangeError` instead. */
+export declare class ConveyorError extends Error {
+    readonly code: ErrorCode;
+    constructor(message: string, code: ErrorCode, options?: {
+        cause?: unknown;
+    });
+    name: string;
+}
+
+export declare interface DeduplicationOptions {
+    key?: string;
+    /** Uses a hash of the name and data as the key. The order of the data's keys does not matter. */
+    hash?: boolean;
+    /** A job that is older than this no longer stands in for the new one. */
+    ttl?: Duration;
+}
+
+/** Milliseconds, or text such as `'250ms'`, `'5s'`, `'10 minutes'` or `'1 week'`. At most 100 years. */
+export declare type Duration = number | string;
+
+/**
+ * Typed events. A listener that throws goes to `error`, and an `error` that nobody listens to is
+ * logged; neither ends the process.
+ */
+export declare class Emitter<Events extends {
+    error: Error;
+}> {
+    #private;
+    /** This same emitter, for code that is written as `worker.events.on(…)`. */
+    get events(): Emitter<Events>;
+    on<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
+    once<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
+    off<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
+    /** The same as `off`. With it, `once` and `on` from `node:events` work. */
+    removeListener<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
+}
+
+/** What a {@link ConveyorError} is about. These never change. */
+export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'closed' | 'store_error' | 'internal';
+
+/** An empty list lets everything through. */
+export declare interface EventFilter {
+    queues?: string[];
+    eventTypes?: EventTypeName[];
+}
+
+export declare interface EventOptions {
+    /** Default: `false`. */
+    enabled?: boolean;
+    /** How many events a consumer may fall behind before it loses some. Default: 1024. */
+    bufferSize?: number;
+    webhook?: WebhookOptions | null;
+}
+
+export declare type EventType = 'enqueued' | 'scheduled' | 'leased' | 'completed' | 'retried' | 'archived' | 'canceled' | 'released';
+
+/** A filter takes `archived`, `ARCHIVED` and `TASK_EVENT_TYPE_ARCHIVED` alike, and `cancelled` for `canceled`. */
+export declare type EventTypeName = EventType | 'cancelled' | Uppercase<EventType | 'cancelled'> | `TASK_EVENT_TYPE_${Uppercase<EventType | 'cancelled'>}`;
+
+/** A subscription to lifecycle events. It keeps Node alive until it ends. */
+export declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, AsyncDisposable {
+    #private;
+    /** How many events were lost because they were not read in time. */
+    get dropped(): number;
+    next(): Promise<IteratorResult<LifecycleEvent, undefined>>;
+    return(): Promise<IteratorResult<LifecycleEvent, undefined>>;
+    /** Ends the watch. Breaking out of its loop does the same. */
+    close(): void;
+    [Symbol.asyncIterator](): this;
+    [Symbol.asyncDispose](): Promise<void>;
+}
+
+export declare type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
+
+/** A job to add, with the jobs that must end before it starts. */
+export declare interface FlowJob<T = unknown> {
+    name: string;
+    queueName: string;
+    data: T;
+    opts?: AddOptions;
+    children?: readonly FlowJob[];
+}
+
+/** Adds trees of jobs, across queues. A parent runs once its children have ended. */
+export declare class FlowProducer implements AsyncDisposable {
+    #private;
+    constructor(options: FlowProducerOptions);
+    /** Commits the whole tree or none of it. If the root's id or key is taken, it resolves with that job's tree. */
+    add<T = unknown, R = unknown>(flow: FlowJob<T>, options?: TransactionOptions): Promise<FlowResult<T, R>>;
+    /** Later calls reject. The store stays open. */
+    close(): Promise<void>;
+    [Symbol.asyncDispose](): Promise<void>;
+}
+
+export declare interface FlowProducerOptions {
+    store: Store;
+    /** Default: the store's. */
+    logger?: Logger;
+}
+
+/** A flow as it was added. */
+export declare interface FlowResult<T = unknown, R = unknown> {
+    job: Job<T, R>;
+    children?: FlowResult[];
+}
+
+/** The job's group already has `maxSize` jobs waiting. */
+export declare class GroupFullError extends ConveyorError {
+    name: string;
+    constructor(message: string);
+}
+
+/** Runs a job. Once `signal` has aborted, what it returns or throws is ignored. */
+export declare type Handler<T = unknown, R = unknown> = (job: Job<T, R>, signal: AbortSignal) => R | PromiseLike<R>;
+
+/** The job is not in a state that allows the call. */
+export declare class InvalidJobStateError extends ConveyorError {
+    name: string;
+    readonly currentState: JobState;
+    readonly expectedStates: JobState[];
+    constructor(message: string, currentState: JobState, expectedStates: JobState[]);
+}
+
+/** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
+export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
+    #private;
+    /** Whether `add` returned a job that existed already. */
+    readonly deduplicated: boolean;
+    /** Reports progress from 0 to 100. It is safe not to await it: a lost lease or an outage does not reject it. */
+    updateProgress(progress: number, message?: string): Promise<void>;
+    /** Adds a line to `logs`. Like `updateProgress`, it is safe not to await it. */
+    log(text: string): Promise<void>;
+    clearLogs(): Promise<void>;
+    observe(): JobObservable<T, R>;
+    /** The same as {@link JobObservable.cancel}. */
+    cancel(): Promise<void>;
+    /** Resolves with the result. It rejects with `JobFailedError`, `JobCancelledError` or, after `ttl`, `WaitTimeoutError`. */
+    waitUntilFinished(ttl?: Duration): Promise<R>;
+    /** Ends a delayed job's delay. */
+    promote(): Promise<void>;
+    /** Has a delayed job wait this long from now. */
+    changeDelay(delay: Duration): Promise<void>;
+    /** For a waiting or delayed job. */
+    changePriority(priority: number): Promise<void>;
+    /** For an unfinished job. */
+    updateData(data: T): Promise<void>;
+    /** Sends an active job back to wait, spending no attempt. What the handler then returns or throws is ignored. */
+    postpone(duration: Duration): Promise<void>;
+    /** Like `postpone`, until a moment in milliseconds since the epoch. */
+    moveToDelayed(timestamp: number | Date): Promise<void>;
+    /** If the attempt under way fails, there is no other. */
+    discard(): Promise<void>;
+    /** Fails an unfinished job for good. */
+    moveToFailed(error: Error | string): Promise<void>;
+    /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. */
+    retry(): Promise<void>;
+    /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
+    remove(): Promise<void>;
+    /** Reads from the store. */
+    isActive(): Promise<boolean>;
+    /** Reads from the store. */
+    isCompleted(): Promise<boolean>;
+    /** Reads from the store. */
+    isFailed(): Promise<boolean>;
+    getParent<P = unknown, Q = unknown>(): Promise<Job<P, Q> | null>;
+    /** The direct children that have not been removed. */
+    getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]>;
+    /** The results of the completed children by id, removed ones included. */
+    getChildrenValues<V = unknown>(): Promise<Record<string, V>>;
+}
+
+/** The job was cancelled, or removed before it finished. */
+export declare class JobCancelledError extends ConveyorError {
+    name: string;
+    constructor(message?: string);
+}
+
+export declare type JobCounts = Record<JobState, number>;
+
+/** A plain snapshot of a job. What is unset is `null`. */
+export declare interface JobData<T = unknown, R = unknown> {
+    id: string;
+    name: string;
+    queueName: string;
+    data: T;
+    /** As given, over the queue's defaults. */
+    opts: JobOptions;
+    state: JobState;
+    /** Failed attempts so far. */
+    attemptsMade: number;
+    progress: number;
+    progressMessage: string | null;
+    returnvalue: R | null;
+    failedReason: string | null;
+    failedCode: FailedCode | null;
+    scheduleKey: string | null;
+    /** One per failed attempt. */
+    stacktrace: string[];
+    logs: string[];
+    attemptLogs: AttemptLog[];
+    deduplicationKey: string | null;
+    groupId: string | null;
+    discarded: boolean;
+    parentId: string | null;
+    parentQueueName: string | null;
+    childrenIds: string[];
+    pendingChildrenCount: number;
+    /** The id of the worker that is running it. */
+    lockedBy: string | null;
+    createdAt: Date;
+    processedAt: Date | null;
+    completedAt: Date | null;
+    failedAt: Date | null;
+    cancelledAt: Date | null;
+    delayUntil: Date | null;
+    lockUntil: Date | null;
+    /** The tick of a schedule that it stands for. */
+    scheduledFor: Date | null;
+}
+
+/** The job failed for good. The message is its `failedReason`. */
+export declare class JobFailedError extends ConveyorError {
+    name: string;
+    constructor(message: string);
+}
+
+/** A job's fields, as of when it was read or last changed through this object. */
+export declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
+    #private;
+    readonly id: string;
+    readonly name: string;
+    readonly queueName: string;
+    get data(): T;
+    get state(): JobState;
+    /** Failed attempts so far. */
+    get attemptsMade(): number;
+    get progress(): number;
+    get progressMessage(): string | null;
+    get returnvalue(): R | null;
+    get failedReason(): string | null;
+    get failedCode(): FailedCode | null;
+    get scheduleKey(): string | null;
+    /** One per failed attempt. */
+    get stacktrace(): string[];
+    get logs(): string[];
+    get attemptLogs(): AttemptLog[];
+    get deduplicationKey(): string | null;
+    get groupId(): string | null;
+    get discarded(): boolean;
+    get parentId(): string | null;
+    get parentQueueName(): string | null;
+    get childrenIds(): string[];
+    get pendingChildrenCount(): number;
+    get lockedBy(): string | null;
+    get createdAt(): Date;
+    get processedAt(): Date | null;
+    get completedAt(): Date | null;
+    get failedAt(): Date | null;
+    get cancelledAt(): Date | null;
+    get delayUntil(): Date | null;
+    get lockUntil(): Date | null;
+    get scheduledFor(): Date | null;
+    /** As given, over the queue's defaults. */
+    get opts(): JobOptions;
+    toJSON(): JobData<T, R>;
+}
+
+/** There is no such job. */
+export declare class JobNotFoundError extends ConveyorError {
+    name: string;
+    constructor(message: string);
+}
+
+/** Follows one job, from any process. Get one from `queue.observe(id)` or `job.observe()`. */
+export declare class JobObservable<T = unknown, R = unknown> implements AsyncIterable<JobUpdate<T, R>>, Disposable {
+    #private;
+    /** Returns a function that unsubscribes. If the job has already ended, the observer is told at once. */
+    subscribe(observer: JobObserver<T, R>): () => void;
+    /**
+     * A job that is not running fails at once. A running one has its signal aborted, and fails when its
+     * handler stops. A finished or unknown one is left alone.
+     */
+    cancel(): Promise<void>;
+    /** Drops all observers. It happens by itself when the job ends, and subscribing works again afterwards. */
+    dispose(): void;
+    [Symbol.dispose](): void;
+    /** Yields updates up to the job's outcome. It throws `JobNotFoundError` if there is no such job. */
+    [Symbol.asyncIterator](): AsyncIterator<JobUpdate<T, R>, void, undefined>;
+}
+
+/** Exactly one of `onCompleted`, `onFailed` and `onCancelled` is called, and it is the last call. */
+export declare interface JobObserver<T = unknown, R = unknown> {
+    /** Once per attempt. */
+    onActive?: (job: JobData<T, R>) => void;
+    onProgress?: (job: JobData<T, R>, progress: number) => void;
+    /** An active job has gone back to wait. */
+    onWaiting?: (job: JobData<T, R>) => void;
+    onCompleted?: (job: JobData<T, R>, result: R) => void;
+    /** The final failure only. */
+    onFailed?: (job: JobData<T, R>, error: string) => void;
+    /** Also when the job is removed before it finishes. */
+    onCancelled?: (job: JobData<T, R>) => void;
+    /** There is no such job. The observer stays subscribed, in case it is added. */
+    onNotFound?: () => void;
+}
+
+export declare interface JobOptions {
+    /** Default: 1. */
+    attempts?: number;
+    /** Default: none, so a failed attempt goes straight back to `waiting`. */
+    backoff?: BackoffOptions;
+    delay?: Duration;
+    /** Lower runs first. Default: 0. */
+    priority?: number;
+    /** Goes to the front of its priority, rather than the back. */
+    lifo?: boolean;
+    /** Aborts the signal and fails the attempt. */
+    timeout?: Duration;
+    /** If it has not started by then, the job fails without running. */
+    expiresIn?: Duration;
+    /** If a job has this id, `add` returns that job unchanged. */
+    jobId?: string;
+    /** If an unfinished, uncancelled job has the same key, `add` returns that job. */
+    deduplication?: DeduplicationOptions;
+    /** `true`, or the age at which the job is removed. A number is milliseconds, not a count. Default: keep. */
+    removeOnComplete?: boolean | Duration;
+    /** Like `removeOnComplete`. */
+    removeOnFail?: boolean | Duration;
+    /** Makes a schedule. */
+    repeat?: RepeatOptions;
+    /** `add` rejects with `GroupFullError` when `maxSize` jobs of the group are waiting. */
+    group?: {
+        id: string;
+        maxSize?: number;
+    };
+    /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
+    failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
+}
+
+export declare type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | 'completed' | 'failed';
+
+/** What iterating over a {@link JobObservable} yields. */
+export declare type JobUpdate<T = unknown, R = unknown> = {
+    job: JobData<T, R>;
+    progress?: number;
+    result?: R;
+    error?: string;
+} & ({
+    type: 'active' | 'waiting' | 'cancelled';
+} | {
+    type: 'progress';
+    progress: number;
+} | {
+    type: 'completed';
+    result: R;
+} | {
+    type: 'failed';
+    error: string;
+});
+
+/** One transition of one job. It is the same JSON in the Admin API's stream and in the webhook. */
+export declare interface LifecycleEvent {
+    id: string;
+    queue: string;
+    /** The job's name. */
+    type: string;
+    /** After the transition. */
+    state: JobState;
+    event_type: EventType;
+    /** ISO 8601. */
+    occurred_at: string;
+    /** The retries granted so far. */
+    attempt: number;
+    /** Set on `retried` and `archived`, and cut at 1 KiB. */
+    last_error: string;
+    /** Set on `retried`, `archived` and `canceled`. */
+    reason: FailedCode | '';
+}
+
+/** No window of `duration` sees more than `max` starts. */
+export declare interface LimiterOptions {
+    max: number;
+    duration: Duration;
+}
+
+/** Reads the YAML file at `path`, or else the one that `CONVEYOR_CONFIG` names, and then the environment. */
+export declare function loadConfig(path?: string): Config;
+
+/** Where Conveyor reports what it cannot throw. By default `warn` and `error` go to the console. */
+export declare interface Logger {
+    debug?(message: string, ...details: unknown[]): void;
+    info?(message: string, ...details: unknown[]): void;
+    warn?(message: string, ...details: unknown[]): void;
+    error?(message: string, ...details: unknown[]): void;
+}
+
+/** Jobs in this process's memory. They are lost when it ends. */
+export declare class MemoryStore extends Store {
+    constructor(options?: StoreOptions);
+}
+
+/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
+export declare function openStore(from: string | Partial<Config>, options?: OpenStoreOptions): Promise<Store>;
+
+/** The options of whichever store the URL names. */
+export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+
+export declare interface PauseOptions {
+    /** Only the jobs of this name, rather than the whole queue. */
+    jobName?: string;
+}
+
+export declare interface PgConnectionOptions {
+    /** A name, an address, or the folder of a Unix socket. */
+    host?: string;
+    port?: number;
+    database?: string;
+    user?: string;
+    /** The same as `user`. */
+    username?: string;
+    password?: string;
+    ssl?: boolean | PgSslOptions;
+}
+
+/** Certificates and keys are PEM. */
+export declare interface PgSslOptions {
+    ca?: string | Uint8Array | (string | Uint8Array)[];
+    cert?: string | Uint8Array;
+    key?: string | Uint8Array;
+    /** With `false` the connection is encrypted, but the server is not checked. */
+    rejectUnauthorized?: boolean;
+}
+
+/** Jobs in PostgreSQL 13 or later, for any number of hosts. */
+export declare class PgStore extends Store {
+    constructor(options: PgStoreOptions);
+}
+
+export declare interface PgStoreOptions extends StoreOptions {
+    /** A `postgres://` URL, or its parts. */
+    connection: string | PgConnectionOptions;
+    /** Default: `'conveyor'`. */
+    schema?: string;
+    /** The most connections, beside the one that listens. Default: 10. */
+    poolSize?: number;
+    /** `false` polls instead of using `LISTEN`. Behind a pooler, give a direct URL. Default: `true`. */
+    listen?: boolean | string;
+}
+
+/** Adds jobs and manages them. `T` is their data and `R` their result. */
+export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> implements AsyncDisposable {
+    #private;
+    readonly name: string;
+    /** A name is 1 to 255 characters, none of them a control character. */
+    constructor(name: string, options: QueueOptions);
+    /** Resolves once the job is committed. */
+    add(name: string, data: T, opts?: AddOptions): Promise<Job<T, R>>;
+    /** Adds all of the jobs or none, and resolves with them in the order given. */
+    addBulk(jobs: readonly BulkJob<T>[], options?: TransactionOptions): Promise<Job<T, R>[]>;
+    /** Adds a job with no delay, whatever the queue's default. */
+    now(name: string, data: T, opts?: AddOptions): Promise<Job<T, R>>;
+    /** Adds a job for later. `when` is a duration, text such as `'in 10 minutes'`, or a `Date`. */
+    schedule(when: Duration | Date, name: string, data: T, opts?: AddOptions): Promise<Job<T, R>>;
+    /** Registers a schedule that runs now and then at this interval. It resolves with the next run. */
+    every(interval: Duration, name: string, data: T, opts?: JobOptions): Promise<Job<T, R>>;
+    /** Registers a schedule that runs at each tick of a cron pattern. It resolves with the next run. */
+    cron(pattern: string, name: string, data: T, opts?: JobOptions): Promise<Job<T, R>>;
+    getSchedules(): Promise<Schedule<T>[]>;
+    /** Removes a schedule and its pending run. It resolves with whether there was one. */
+    removeSchedule(key: string): Promise<boolean>;
+    observe(id: string): JobObservable<T, R>;
+    getJob(id: string): Promise<Job<T, R> | null>;
+    /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
+    getJobs(state: JobState, start?: number, end?: number): Promise<Job<T, R>[]>;
+    count(state: JobState): Promise<number>;
+    getJobCounts(): Promise<JobCounts>;
+    /** Stops all workers, in every process, from starting jobs. Running jobs go on. */
+    pause(options?: PauseOptions): Promise<void>;
+    resume(options?: PauseOptions): Promise<void>;
+    isPaused(options?: PauseOptions): Promise<boolean>;
+    /** Removes the waiting and delayed jobs. */
+    drain(): Promise<void>;
+    /** Removes the jobs of a state that finished, or else were added, this long ago. It resolves with their number. */
+    clean(state: JobState, olderThan: Duration): Promise<number>;
+    /** Runs the failed, or the completed, jobs again, but not the cancelled ones. It resolves with their number. */
+    retryJobs(options?: {
+        state?: 'failed' | 'completed';
+    }): Promise<number>;
+    /** Ends the delay of all delayed jobs. It resolves with their number. */
+    promoteJobs(): Promise<number>;
+    /** Removes all of the queue's jobs, schedules and pauses. Unless forced, it refuses while jobs are active. */
+    obliterate(options?: {
+        force?: boolean;
+    }): Promise<void>;
+    /** Waits for this object's calls that are in flight. Later calls reject. The store stays open. */
+    close(): Promise<void>;
+    [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** What this queue object has done itself. For all processes' jobs, see `store.watchEvents`. */
+export declare interface QueueEvents<T = unknown, R = unknown> {
+    waiting: JobData<T, R>;
+    delayed: JobData<T, R>;
+    paused: {
+        jobName: string | null;
+    };
+    resumed: {
+        jobName: string | null;
+    };
+    drained: undefined;
+    error: Error;
+}
+
+export declare interface QueueOptions {
+    store: Store;
+    /** The options of every job that does not set its own. */
+    defaultJobOptions?: JobOptions;
+    /** Default: the store's. */
+    logger?: Logger;
+}
+
+export declare interface RepeatOptions {
+    /** 5 fields, 6 with seconds first, or 7 with the year last. */
+    cron?: string;
+    every?: Duration;
+    /** An IANA time zone. Default: UTC. */
+    tz?: string;
+    /** The number of runs after the first. */
+    limit?: number;
+    startDate?: Date;
+    endDate?: Date;
+    /** What identifies the schedule in its queue. Default: the job's name. */
+    key?: string;
+}
+
+export declare interface Schedule<T = unknown> {
+    key: string;
+    name: string;
+    queueName: string;
+    data: T;
+    opts: JobOptions;
+    cron: string | null;
+    /** Milliseconds. */
+    every: number | null;
+    tz: string;
+    limit: number | null;
+    startDate: Date | null;
+    endDate: Date | null;
+    /** Runs so far. */
+    runs: number;
+    /** `null` once `limit` or `endDate` is reached. */
+    nextRunAt: Date | null;
+}
+
+/** Serves the Admin API and the dashboard. They answer even while the event loop is blocked. */
+export declare function serveAdmin(store: Store, options?: AdminOptions): Promise<AdminServer>;
+
+/** Jobs in one file, which any processes on the host may share. */
+export declare class SqliteStore extends Store {
+    constructor(options: SqliteStoreOptions);
+}
+
+export declare interface SqliteStoreOptions extends StoreOptions {
+    filename: string;
+    /** `'full'`, the default, survives a power cut. `'normal'` survives the crash of a process. */
+    synchronous?: 'full' | 'normal';
+}
+
+/** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
+export declare abstract class Store implements AsyncDisposable {
+    #private;
+    /** Connects and migrates. It may be called twice, and again after `disconnect`. */
+    connect(): Promise<void>;
+    /** Closes the store's workers, giving their jobs `timeout` to finish, and then the store. */
+    disconnect(options?: {
+        timeout?: Duration;
+    }): Promise<void>;
+    getJob<T = unknown, R = unknown>(queue: string, id: string): Promise<JobData<T, R> | null>;
+    /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
+    listJobs<T = unknown, R = unknown>(queue: string, state: JobState, start?: number, end?: number): Promise<JobData<T, R>[]>;
+    countJobs(queue: string, state: JobState): Promise<number>;
+    /** The queues that have a job, a schedule or a pause, or have had a worker. */
+    listQueues(): Promise<string[]>;
+    /** The lifecycle events of all nodes, from this call on. It throws `UnavailableError` while events are off. */
+    watchEvents(options?: WatchOptions): EventWatch;
+    /** This process's metrics, in Prometheus' text format. */
+    metrics(): string;
+    [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** The options that all stores take. */
+export declare interface StoreOptions {
+    /** Lifecycle events and their webhook. Off by default. */
+    events?: EventOptions;
+    logger?: Logger;
+    /** With `false`, connecting only checks the schema; `conveyor migrate` creates it. Default: `true`. */
+    autoMigrate?: boolean;
+    /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
+    maxPayloadBytes?: number;
+}
+
+/** A PostgreSQL transaction of the caller's: a `pg` client, or a function that runs SQL and returns its rows. */
+export declare type Transaction = {
+    query(sql: string, params: string[]): Promise<{
+        rows: unknown[];
+    }>;
+} | ((sql: string, params: string[]) => PromiseLike<readonly unknown[] | {
+    rows: unknown[];
+}>);
+
+export declare interface TransactionOptions {
+    /** `PgStore` only. The jobs exist once this transaction commits, and not otherwise. */
+    tx?: Transaction;
+}
+
+/** The store cannot be reached just now, or events are off. A write that fails so may have been committed. */
+export declare class UnavailableError extends ConveyorError {
+    name: string;
+    constructor(message: string);
+}
+
+/** Throw it from a handler to fail the job at once, whatever attempts it has left. */
+export declare class UnrecoverableError extends ConveyorError {
+    name: string;
+    constructor(message?: string, options?: {
+        cause?: unknown;
+    });
+}
+
+/** `waitUntilFinished` gave up. The job itself goes on. */
+export declare class WaitTimeoutError extends ConveyorError {
+    name: string;
+    constructor(message: string);
+}
+
+export declare interface WatchOptions extends EventFilter {
+    /** Ends the watch. */
+    signal?: AbortSignal;
+}
+
+export declare interface WebhookOptions extends EventFilter {
+    /** Empty turns the webhook off. */
+    url?: string | null;
+    /** For each attempt. Default: 10 s. */
+    timeout?: Duration;
+    /** Default: 3. */
+    maxRetries?: number;
+    /** Sent as `Authorization: Bearer`. */
+    secret?: string | null;
+}
+
+/** Runs the jobs of one queue, in the async context in which it was made. It starts by itself. */
+export declare class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>> implements AsyncDisposable {
+    #private;
+    readonly id: string;
+    readonly queueName: string;
+    constructor(queueName: string, handler: Handler<T, R>, options: WorkerOptions & {
+        batch?: undefined;
+    });
+    constructor(queueName: string, handler: BatchHandler<T, R>, options: BatchWorkerOptions);
+    /** For `autoStart: false`. It does nothing if the worker is running. */
+    start(): void;
+    /** Stops this worker from starting jobs. Running ones go on. */
+    pause(): void;
+    resume(): void;
+    /**
+     * Waits for running jobs and for their results to be recorded. After `timeout` (default 20 s) it aborts
+     * them, gives them `cancelTimeout` to stop, and hands them back with no attempt spent.
+     */
+    close(timeout?: Duration): Promise<void>;
+    [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** They fire after the change is committed. */
+export declare interface WorkerEvents<T = unknown, R = unknown> {
+    active: Job<T, R>;
+    progress: {
+        job: Job<T, R>;
+        progress: number;
+    };
+    completed: {
+        job: Job<T, R>;
+        result: R;
+    };
+    /** The final failure only. */
+    failed: {
+        job: Job<T, R>;
+        error: Error;
+    };
+    cancelled: Job<T, R>;
+    /** The id of a job whose lease this worker found to have run out. */
+    stalled: string;
+    /** It has finished its jobs and found no more. */
+    drained: undefined;
+    error: Error;
+}
+
+export declare interface WorkerOptions {
+    store: Store;
+    /** Default: the store's. */
+    logger?: Logger;
+    /** How many handlers run at once. Default: 1. */
+    concurrency?: number;
+    /** With `false`, call `start()`. Default: `true`. */
+    autoStart?: boolean;
+    /** How long a lease lasts. It is renewed off the event loop, so a busy loop keeps its jobs. Default: 30 s. */
+    lockDuration?: Duration;
+    /** How often to look for leases that have run out. Default: 30 s. */
+    stalledInterval?: Duration;
+    /** Renewal stops when the event loop has been stuck this long. Default: 5 minutes. */
+    maxBlockedTime?: Duration;
+    /** How often a job may lose its lease and still run again. Default: 1. */
+    maxStalledCount?: number;
+    /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on. Default: 5 s. */
+    cancelTimeout?: Duration;
+    /** The most active jobs, over all workers of the queue. */
+    maxGlobalConcurrency?: number;
+    /** Counted over all workers of the queue that have a limiter. */
+    limiter?: LimiterOptions;
+    /** Makes groups take turns. The limits are per group, over all workers. */
+    group?: {
+        concurrency?: number;
+        limiter?: LimiterOptions;
+    };
+    /** Newest first. */
+    lifo?: boolean;
+}
+
+export { }

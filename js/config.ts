@@ -1,0 +1,48 @@
+import type { AdminOptions } from './admin.js';
+import { checkObject, checkText } from './encode.js';
+import type { EventOptions } from './events.js';
+import { addon, environment, natively } from './native.js';
+import {
+  MemoryStore,
+  PgStore,
+  type PgStoreOptions,
+  SqliteStore,
+  type SqliteStoreOptions,
+  type Store,
+} from './stores.js';
+
+/** A node's settings. */
+export interface Config {
+  store: { url: string | null };
+  events: EventOptions;
+  api: AdminOptions;
+}
+
+/** The options of whichever store the URL names. */
+export type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+
+/** Reads the YAML file at `path`, or else the one that `CONVEYOR_CONFIG` names, and then the environment. */
+export function loadConfig(path?: string): Config {
+  if (path !== undefined) checkText('config path', path);
+  return JSON.parse(natively(() => addon.loadConfig(path, environment())));
+}
+
+/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
+export async function openStore(
+  from: string | Partial<Config>,
+  options: OpenStoreOptions = {},
+): Promise<Store> {
+  const config =
+    typeof from === 'string'
+      ? { store: { url: from } }
+      : checkObject('store URL or config', from, ['store', 'events', 'api']);
+  const url = config.store?.url;
+  if (url === undefined || url === null) throw new TypeError('Invalid config: it has no store.url');
+  const { kind, ...place } = JSON.parse(natively(() => addon.parseStoreUrl(checkText('store URL', url))));
+  const StoreClass = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore }[
+    kind as 'memory' | 'sqlite' | 'postgres'
+  ];
+  const store = new StoreClass({ events: config.events, ...checkObject('store options', options), ...place });
+  await store.connect();
+  return store;
+}

@@ -1,0 +1,173 @@
+// A store's inner side: its native half, whether that is connected, and what is open on it.
+import { encodeOptions, wrongType } from './encode.js';
+import { closedError } from './errors.js';
+import { guarded, log } from './log.js';
+import { addon, type NativeStore, natively, unwrap } from './native.js';
+import { pump } from './pump.js';
+import type { Logger } from './types.js';
+import { type AddedRow, SEQ } from './wire.js';
+
+/** Something that a disconnect closes. */
+export type Closer = (timeout?: number) => unknown;
+
+const connections = new WeakMap<object, Connection>();
+const collected = new FinalizationRegistry<number>((handle) => pump.receivers.delete(handle));
+
+export function connectionOf(store: unknown): Connection {
+  const connection = connections.get(store as object);
+  if (connection === undefined) throw wrongType('store', 'a MemoryStore, SqliteStore or PgStore', store);
+  return connection;
+}
+
+/** Made outside the class, so that it keeps the logger alive and not the store. */
+function listenForLogs(logger: Logger): number {
+  const handle = pump.newHandle();
+  pump.receivers.set(handle, { notice: (level, text) => log(logger, level as keyof Logger, text as string) });
+  return handle;
+}
+
+export class Connection {
+  /** Closed first, while the store still answers. */
+  readonly workers = new Set<Closer>();
+  readonly servers = new Set<Closer>();
+  /** Closed last, so that they hear what the workers' closing did. */
+  readonly observers = new Set<Closer>();
+  readonly logger: Logger;
+  readonly #create: (earlier?: NativeStore) => NativeStore;
+  #native: NativeStore;
+  #state: 'idle' | 'open' | 'closed' = 'idle';
+  #connecting?: Promise<void>;
+  #disconnecting?: Promise<void>;
+
+  constructor(store: object, kind: string, options: object, logger: Logger) {
+    const [text, handle] = [encodeOptions(options), listenForLogs(logger)];
+    collected.register(this, handle);
+    this.logger = logger;
+    this.#create = (earlier) => natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier));
+    this.#native = this.#create();
+    connections.set(store, this);
+  }
+
+  get native(): NativeStore {
+    if (this.#state === 'closed') throw closedError('store');
+    return this.#native;
+  }
+
+  /** For what may still be asked of a closed store. */
+  get nativeEvenIfClosed(): NativeStore {
+    return this.#native;
+  }
+
+  async connect(): Promise<void> {
+    if (this.#disconnecting !== undefined) await this.#disconnecting;
+    if (this.#state === 'closed') {
+      this.#native = this.#create(this.#native);
+      this.#state = 'idle';
+    }
+    await this.#open();
+  }
+
+  disconnect(timeout?: number): Promise<void> {
+    this.#disconnecting ??= this.#close(timeout).finally(() => {
+      this.#disconnecting = undefined;
+    });
+    return this.#disconnecting;
+  }
+
+  async whenOpenOrClosed(): Promise<void> {
+    if (this.#state === 'idle') await this.#open();
+  }
+
+  /** Connects first if need be, and keeps its place behind adds that wait for the event loop's turn. */
+  async call<T>(name: string, args: object, payload?: string, onReply?: (value: T) => void): Promise<T> {
+    const text = encodeOptions(args);
+    if (this.#state !== 'open') await this.#open();
+    return this.#sendInTurn(name, text, payload, onReply);
+  }
+
+  /** For what needs no connection, or must not be overtaken by a handler's result. */
+  async callNow<T>(name: string, args: object, payload?: string): Promise<T> {
+    return this.#send(name, encodeOptions(args), payload);
+  }
+
+  addAll(payload: string): Promise<AddedRow[]> {
+    return this.call<AddedRow[]>('add', {}, payload, (rows) => rows.forEach(noteAdded));
+  }
+
+  #sendInTurn<T>(name: string, args: string, payload?: string, onReply?: (value: T) => void): Promise<T> {
+    if (!pump.isParked) return this.#send(name, args, payload, onReply);
+    return new Promise((resolve) => pump.park(() => resolve(this.#sendInTurn(name, args, payload, onReply))));
+  }
+
+  /** `onReply` runs before the next message is looked at, as no promise callback would. */
+  #send<T>(name: string, args: string, payload?: string, onReply?: (value: T) => void): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const ticket = pump.newHandle();
+      this.#native.call(ticket, name, args, payload);
+      pump.expect(ticket, { reject, resolve: (value) => resolve(tap(value as T, onReply)) });
+    });
+  }
+
+  /** The hot path. A store that answers at once costs no promise here. */
+  add(queue: string, name: string, data: string, opts: string): AddedRow | Promise<AddedRow> {
+    if (this.#state !== 'open') return this.#open().then(() => this.add(queue, name, data, opts));
+    return this.#addWhenOpen(queue, name, data, opts);
+  }
+
+  #addWhenOpen(queue: string, name: string, data: string, opts: string): AddedRow | Promise<AddedRow> {
+    const ticket = pump.newHandle();
+    const answer = this.#tryAdd(ticket, queue, name, data, opts);
+    if (typeof answer === 'object') return answer;
+    return new Promise((resolve, reject) => {
+      const proceed = (state: AddedRow | boolean) => {
+        if (state === false) pump.park(retry);
+        else if (state === true)
+          pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, noteAdded)) });
+        else resolve(state);
+      };
+      const retry = () => guarded(() => proceed(this.#tryAdd(ticket, queue, name, data, opts)), reject);
+      proceed(answer);
+    });
+  }
+
+  /** `true` if the answer will be posted, and `false` if the event loop must have a turn first. */
+  #tryAdd(ticket: number, queue: string, name: string, data: string, opts: string): AddedRow | boolean {
+    try {
+      const answer = !pump.isParked && this.#native.add(ticket, queue, name, data, opts);
+      return typeof answer === 'string' ? tap<AddedRow>(JSON.parse(answer), noteAdded) : answer;
+    } catch (thrown) {
+      throw unwrap(thrown);
+    }
+  }
+
+  #open(): Promise<void> {
+    if (this.#state === 'closed') return Promise.reject(closedError('store'));
+    this.#connecting ??= this.#send<void>('connect', '{}', undefined, () => {
+      if (this.#state === 'idle') this.#state = 'open';
+    }).finally(() => {
+      this.#connecting = undefined;
+    });
+    return this.#connecting;
+  }
+
+  async #close(timeout?: number): Promise<void> {
+    if (this.#state === 'closed') return;
+    // A handler may start another worker while its own is closing.
+    do await Promise.all([...this.workers, ...this.servers].map((close) => close(timeout)));
+    while (this.workers.size > 0);
+    await this.#connecting?.catch(() => {});
+    this.#state = 'closed';
+    await this.#sendInTurn('disconnect', '{}');
+    for (const close of this.observers) close();
+  }
+}
+
+function noteAdded(added: AddedRow): void {
+  if (added.length === 3) pump.noteAdded(added[0]);
+  else pump.noteAdded(added[1][SEQ]);
+}
+
+function tap<T>(value: T, visit?: (value: T) => void): T {
+  visit?.(value);
+  return value;
+}

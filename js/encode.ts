@@ -1,0 +1,124 @@
+// JavaScript values to JSON text. Rust checks what they mean; this catches what JSON would quietly change.
+import { inspect } from 'node:util';
+import { UnrecoverableError } from './errors.js';
+import { addon, natively } from './native.js';
+import type { AddOptions, Duration, JobOptions } from './types.js';
+
+const MOST_CUSTOM_DELAYS = 1000;
+/** Rust cuts these shorter still. This only keeps a huge one from crossing. */
+const MOST_MESSAGE_CHARS = 1 << 20;
+
+function kindOf(value: unknown): string {
+  if (value === null || value === undefined) return String(value);
+  return Array.isArray(value) ? 'an array' : `${typeof value === 'object' ? 'an' : 'a'} ${typeof value}`;
+}
+
+export function wrongType(what: string, expected: string, value: unknown): TypeError {
+  return new TypeError(`Invalid ${what}: expected ${expected}, got ${kindOf(value)}`);
+}
+
+/** For a name or an id, where replacing a lone surrogate would make it someone else's. */
+export function checkText(what: string, value: unknown): string {
+  if (typeof value !== 'string') throw wrongType(what, 'a string', value);
+  if (!value.isWellFormed()) throw new RangeError(`Invalid ${what}: it must not contain a lone surrogate`);
+  return value;
+}
+
+/** For a message or a log line. */
+export function prose(what: string, value: unknown): string {
+  if (typeof value !== 'string') throw wrongType(what, 'a string', value);
+  return value.slice(0, MOST_MESSAGE_CHARS).toWellFormed();
+}
+
+export function checkObject<T extends object>(what: string, value: T, known?: string[]): T {
+  if (typeof value !== 'object' || value === null || Array.isArray(value))
+    throw wrongType(what, 'an object', value);
+  if (known) {
+    for (const key in value) if (!known.includes(key)) natively(() => addon.refuseOption(key, known));
+  }
+  return value;
+}
+
+export function encodePayload(what: 'data' | 'result', value: unknown): string {
+  if (value === undefined) return 'null';
+  if (what === 'data' && (typeof value === 'function' || typeof value === 'symbol')) {
+    throw wrongType(what, 'a value that JSON can hold', value);
+  }
+  try {
+    return JSON.stringify(value) ?? 'null';
+  } catch (cause) {
+    throw new TypeError(`Invalid ${what}: it cannot be stored as JSON: ${describe(cause).message}`, {
+      cause,
+    });
+  }
+}
+
+function strictly(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  switch (typeof value) {
+    case 'number':
+      if (!Number.isFinite(value))
+        throw new RangeError(`Invalid ${key}: expected a finite number, got ${value}`);
+      return value;
+    case 'string':
+      return checkText(key, value);
+    case 'bigint':
+    case 'function':
+    case 'symbol':
+      throw new TypeError(`Invalid ${key}: it cannot be ${kindOf(value)}`);
+    default:
+      if (value === null && this[key] instanceof Date)
+        throw new RangeError(`Invalid ${key}: it is an invalid Date`);
+      return value;
+  }
+}
+
+export function encodeOptions(options: object): string {
+  return JSON.stringify(options, strictly);
+}
+
+export function toMilliseconds(what: string, duration: Duration): number {
+  return natively(() => addon.parseDuration(encodeOptions({ [what]: duration })));
+}
+
+/** Leaves out `tx`, and turns a custom backoff into the list of its answers. */
+export function encodeJobOptions(defaults: JobOptions, given: AddOptions = {}): string {
+  const merged: AddOptions = { ...defaults };
+  for (const [key, value] of Object.entries(checkObject('job options', given))) {
+    if (value !== undefined && key !== 'tx')
+      Object.defineProperty(merged, key, { value, enumerable: true, writable: true });
+  }
+  const { backoff, attempts } = merged;
+  if (typeof backoff === 'object' && backoff !== null && 'customStrategy' in backoff) {
+    const { customStrategy, ...rest } = backoff;
+    if (typeof customStrategy !== 'function')
+      throw wrongType('backoff.customStrategy', 'a function', customStrategy);
+    const length = typeof attempts === 'number' ? Math.min(attempts - 1, MOST_CUSTOM_DELAYS) : 0;
+    const delays = Array.from({ length }, (_, failures) => {
+      const delay = customStrategy(failures + 1);
+      return toMilliseconds(`backoff.customStrategy(${failures + 1})`, delay ?? null);
+    });
+    merged.backoff = { ...rest, delays };
+  }
+  return encodeOptions(merged);
+}
+
+export interface Thrown {
+  message: string;
+  stack?: string;
+  unrecoverable?: boolean;
+}
+
+/** Takes anything at all, even an object whose getters throw. */
+export function describe(thrown: unknown): Thrown {
+  try {
+    const { message, stack, name } = Object(thrown) as Partial<Error>;
+    const text = typeof message === 'string' ? message || String(name ?? 'Error') : thrown;
+    return {
+      message: prose('message', typeof text === 'string' ? text : inspect(text)),
+      stack: typeof stack === 'string' ? prose('stack', stack) : undefined,
+      unrecoverable: thrown instanceof UnrecoverableError || name === 'UnrecoverableError',
+    };
+  } catch {
+    return { message: 'A value was thrown that cannot be read' };
+  }
+}

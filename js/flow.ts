@@ -1,0 +1,91 @@
+import { Batch, sameTransaction } from './batch.js';
+import { connectionOf } from './connection.js';
+import { checkObject, encodeJobOptions, wrongType } from './encode.js';
+import { closedError } from './errors.js';
+import type { Home, Job } from './job.js';
+import { chooseLogger } from './log.js';
+import type { Store } from './stores.js';
+import type { AddOptions, Logger, TransactionOptions } from './types.js';
+
+/** A job to add, with the jobs that must end before it starts. */
+export interface FlowJob<T = unknown> {
+  name: string;
+  queueName: string;
+  data: T;
+  opts?: AddOptions;
+  children?: readonly FlowJob[];
+}
+
+/** A flow as it was added. */
+export interface FlowResult<T = unknown, R = unknown> {
+  job: Job<T, R>;
+  children?: FlowResult[];
+}
+
+export interface FlowProducerOptions {
+  store: Store;
+  /** Default: the store's. */
+  logger?: Logger;
+}
+
+const FLOW_KEYS = ['name', 'queueName', 'data', 'opts', 'children'];
+
+/** Adds trees of jobs, across queues. A parent runs once its children have ended. */
+export class FlowProducer implements AsyncDisposable {
+  readonly #home: Home;
+  #isClosed = false;
+
+  constructor(options: FlowProducerOptions) {
+    const connection = connectionOf(checkObject('flow producer options', options, ['store', 'logger']).store);
+    this.#home = { connection, logger: chooseLogger(options.logger, connection.logger) };
+  }
+
+  /** Commits the whole tree or none of it. If the root's id or key is taken, it resolves with that job's tree. */
+  async add<T = unknown, R = unknown>(
+    flow: FlowJob<T>,
+    options: TransactionOptions = {},
+  ): Promise<FlowResult<T, R>> {
+    if (this.#isClosed) throw closedError('flow producer');
+    let { tx } = checkObject('flow options', options, ['tx']);
+    const batch = new Batch();
+    const parents: (number | null)[] = [null];
+    const nodes: FlowJob[] = [flow];
+    // The list grows as it is walked, so depth needs no stack, and the batch's limit ends a cycle.
+    for (const [nth, node] of nodes.entries()) {
+      const { name, queueName, data, opts, children = [] } = checkObject('flow job', node, FLOW_KEYS);
+      if (!Array.isArray(children)) throw wrongType('children', 'an array', children);
+      batch.push(queueName, name, data, opts === undefined ? '{}' : encodeJobOptions({}, opts));
+      batch.checkRoomFor(nodes.length + children.length);
+      tx = sameTransaction(tx, opts?.tx);
+      for (const child of children) {
+        nodes.push(child);
+        parents.push(nth);
+      }
+    }
+    batch.parents = parents;
+    const jobs = await batch.add(this.#home, tx);
+    // The caller's transaction may hold the existing tree where other connections cannot see it.
+    if (jobs[0].deduplicated) return (tx ? { job: jobs[0] } : await readTree(jobs[0])) as FlowResult<T, R>;
+    const results = jobs.map((job): FlowResult => ({ job }));
+    for (const [nth, parent] of parents.entries()) {
+      if (parent === null) continue;
+      results[parent].children ??= [];
+      results[parent].children.push(results[nth]);
+    }
+    return results[0] as FlowResult<T, R>;
+  }
+
+  /** Later calls reject. The store stays open. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+async function readTree(job: Job): Promise<FlowResult> {
+  if (job.childrenIds.length === 0) return { job };
+  return { job, children: await Promise.all((await job.getDependencies()).map(readTree)) };
+}

@@ -1,0 +1,50 @@
+/**
+ * A job queue for Node.js with a Rust core.
+ *
+ * @packageDocumentation
+ */
+
+export { type AdminOptions, type AdminServer, serveAdmin } from './admin.js';
+export { type Config, loadConfig, type OpenStoreOptions, openStore } from './config.js';
+export type { Emitter } from './emitter.js';
+export {
+  ConveyorError,
+  type ErrorCode,
+  GroupFullError,
+  InvalidJobStateError,
+  JobCancelledError,
+  JobFailedError,
+  JobNotFoundError,
+  UnavailableError,
+  UnrecoverableError,
+  WaitTimeoutError,
+} from './errors.js';
+export type {
+  EventFilter,
+  EventOptions,
+  EventType,
+  EventTypeName,
+  EventWatch,
+  LifecycleEvent,
+  WatchOptions,
+  WebhookOptions,
+} from './events.js';
+export { type FlowJob, FlowProducer, type FlowProducerOptions, type FlowResult } from './flow.js';
+export { Job } from './job.js';
+export type { JobFields } from './job-fields.js';
+export { JobObservable, type JobObserver, type JobUpdate } from './observable.js';
+export { type BulkJob, type PauseOptions, Queue, type QueueEvents, type QueueOptions } from './queue.js';
+export {
+  MemoryStore,
+  type PgConnectionOptions,
+  type PgSslOptions,
+  PgStore,
+  type PgStoreOptions,
+  SqliteStore,
+  type SqliteStoreOptions,
+  type Store,
+  type StoreOptions,
+} from './stores.js';
+export type * from './types.js';
+export { Worker } from './worker.js';
+export type * from './worker-types.js';

@@ -1,0 +1,159 @@
+import type { AttemptLog, FailedCode, JobData, JobOptions, JobState } from './types.js';
+import { DATA, ID, NAME, OPTS, QUEUE, type Row, STATE, toJobData } from './wire.js';
+
+/** @internal The JSON that a job was added with, which Rust does not send back. */
+export interface Given {
+  data: string;
+  opts: string;
+}
+
+/** A job's fields, as of when it was read or last changed through this object. */
+export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
+  readonly id: string;
+  readonly name: string;
+  readonly queueName: string;
+  #row: Row;
+  #given: Given | undefined;
+  // Most handlers read only the data, so the Dates and lists are made on demand.
+  #made: JobData<T, R> | undefined;
+
+  /** @internal */
+  constructor(row: Row, given?: Given) {
+    this.id = row[ID];
+    this.name = row[NAME];
+    this.queueName = row[QUEUE];
+    this.#row = row;
+    this.#given = given;
+  }
+
+  get data(): T {
+    return this.#whole[DATA] as T;
+  }
+  get state(): JobState {
+    return this.#row[STATE];
+  }
+  /** Failed attempts so far. */
+  get attemptsMade(): number {
+    return this.#snapshot.attemptsMade;
+  }
+  get progress(): number {
+    return this.#snapshot.progress;
+  }
+  get progressMessage(): string | null {
+    return this.#snapshot.progressMessage;
+  }
+  get returnvalue(): R | null {
+    return this.#snapshot.returnvalue;
+  }
+  get failedReason(): string | null {
+    return this.#snapshot.failedReason;
+  }
+  get failedCode(): FailedCode | null {
+    return this.#snapshot.failedCode;
+  }
+  get scheduleKey(): string | null {
+    return this.#snapshot.scheduleKey;
+  }
+  /** One per failed attempt. */
+  get stacktrace(): string[] {
+    return this.#snapshot.stacktrace;
+  }
+  get logs(): string[] {
+    return this.#snapshot.logs;
+  }
+  get attemptLogs(): AttemptLog[] {
+    return this.#snapshot.attemptLogs;
+  }
+  get deduplicationKey(): string | null {
+    return this.#snapshot.deduplicationKey;
+  }
+  get groupId(): string | null {
+    return this.#snapshot.groupId;
+  }
+  get discarded(): boolean {
+    return this.#snapshot.discarded;
+  }
+  get parentId(): string | null {
+    return this.#snapshot.parentId;
+  }
+  get parentQueueName(): string | null {
+    return this.#snapshot.parentQueueName;
+  }
+  get childrenIds(): string[] {
+    return this.#snapshot.childrenIds;
+  }
+  get pendingChildrenCount(): number {
+    return this.#snapshot.pendingChildrenCount;
+  }
+  get lockedBy(): string | null {
+    return this.#snapshot.lockedBy;
+  }
+  get createdAt(): Date {
+    return this.#snapshot.createdAt;
+  }
+  get processedAt(): Date | null {
+    return this.#snapshot.processedAt;
+  }
+  get completedAt(): Date | null {
+    return this.#snapshot.completedAt;
+  }
+  get failedAt(): Date | null {
+    return this.#snapshot.failedAt;
+  }
+  get cancelledAt(): Date | null {
+    return this.#snapshot.cancelledAt;
+  }
+  get delayUntil(): Date | null {
+    return this.#snapshot.delayUntil;
+  }
+  get lockUntil(): Date | null {
+    return this.#snapshot.lockUntil;
+  }
+  get scheduledFor(): Date | null {
+    return this.#snapshot.scheduledFor;
+  }
+  /** As given, over the queue's defaults. */
+  get opts(): JobOptions {
+    return this.#snapshot.opts;
+  }
+
+  toJSON(): JobData<T, R> {
+    return { ...this.#snapshot, logs: [...this.#snapshot.logs] };
+  }
+
+  /** @internal */
+  [Symbol.for('nodejs.util.inspect.custom')](): JobData<T, R> {
+    return this.toJSON();
+  }
+
+  /** @internal */
+  protected get row(): Row {
+    return this.#row;
+  }
+
+  /** @internal */
+  protected replace(row: Row): void {
+    this.#row = row;
+    this.#given = undefined;
+    this.#made = undefined;
+  }
+
+  /** @internal */
+  protected amend(change: (job: JobData<T, R>) => void): void {
+    change(this.#snapshot);
+  }
+
+  get #whole(): Row {
+    if (this.#given !== undefined) {
+      this.#row[OPTS] ??= JSON.parse(this.#given.opts);
+      this.#row[DATA] = JSON.parse(this.#given.data);
+      this.#given = undefined;
+    }
+    return this.#row;
+  }
+
+  get #snapshot(): JobData<T, R> {
+    this.#made ??= toJobData(this.#whole);
+    return this.#made;
+  }
+}

@@ -1,0 +1,215 @@
+import type { Connection } from './connection.js';
+import { describe, encodePayload, prose, toMilliseconds, wrongType } from './encode.js';
+import { ignoring } from './errors.js';
+import { type JobRef, waitForResult } from './follow.js';
+import { type Given, JobFields } from './job-fields.js';
+import { JobObservable } from './observable.js';
+import type { Duration, JobData, JobState, Logger } from './types.js';
+import { type AddedRow, type Row, SEQ, STATE, TOKEN } from './wire.js';
+
+/** @internal Where a job object came from. */
+export interface Home {
+  connection: Connection;
+  logger: Logger;
+}
+
+/** @internal The handler call that a job object was made for. */
+export interface Run {
+  worker: number;
+  /** The handler ended without being aborted, so its job object may now be used like any other. */
+  isOver: boolean;
+}
+
+/** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
+export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
+  /** Whether `add` returned a job that existed already. */
+  readonly deduplicated: boolean;
+  readonly #home: Home;
+  readonly #run: Run | undefined;
+  /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
+  #lastEdit: Promise<unknown> | undefined;
+
+  /** @internal */
+  constructor(home: Home, row: Row, run?: Run, given?: Given, deduplicated = false) {
+    super(row, given);
+    this.deduplicated = deduplicated;
+    this.#home = home;
+    this.#run = run;
+  }
+
+  /** @internal */
+  static added<T, R>(home: Home, added: AddedRow, queue: string, name: string, given: Given): Job<T, R> {
+    if (added.length === 2)
+      return new Job(home, added[1], undefined, added[0] ? given : undefined, !added[0]);
+    const row: Row = [
+      added[0],
+      0,
+      added[1],
+      name,
+      queue,
+      'waiting',
+      added[2],
+      null,
+      null,
+      null,
+      null,
+      null,
+      null,
+    ];
+    return new Job(home, row, undefined, given);
+  }
+
+  /** Reports progress from 0 to 100. It is safe not to await it: a lost lease or an outage does not reject it. */
+  async updateProgress(progress: number, message?: string): Promise<void> {
+    if (typeof progress !== 'number') throw wrongType('progress', 'a number', progress);
+    if (!Number.isFinite(progress))
+      throw new RangeError(`Invalid progress: it must be between 0 and 100, got ${progress}`);
+    const progressMessage = message === undefined ? null : prose('progress message', message);
+    await this.#note({ progress: [progress, progressMessage] }, (job) =>
+      Object.assign(job, { progress, progressMessage }),
+    );
+  }
+
+  /** Adds a line to `logs`. Like `updateProgress`, it is safe not to await it. */
+  async log(text: string): Promise<void> {
+    const line = prose('log line', text);
+    await this.#note({ log: line }, (job) => job.logs.push(line));
+  }
+
+  async clearLogs(): Promise<void> {
+    await this.#note('clearLogs', (job) => job.logs.splice(0));
+  }
+
+  observe(): JobObservable<T, R> {
+    return new JobObservable(this.#home.connection, this.#ref, this.#home.logger);
+  }
+
+  /** The same as {@link JobObservable.cancel}. */
+  async cancel(): Promise<void> {
+    await this.#edit('cancel').catch(ignoring('job_not_found'));
+  }
+
+  /** Resolves with the result. It rejects with `JobFailedError`, `JobCancelledError` or, after `ttl`, `WaitTimeoutError`. */
+  async waitUntilFinished(ttl?: Duration): Promise<R> {
+    return await waitForResult(
+      this.#home.connection,
+      this.#ref,
+      ttl === undefined ? ttl : toMilliseconds('ttl', ttl),
+    );
+  }
+
+  /** Ends a delayed job's delay. */
+  promote(): Promise<void> {
+    return this.#edit('promote');
+  }
+
+  /** Has a delayed job wait this long from now. */
+  changeDelay(delay: Duration): Promise<void> {
+    return this.#edit({ delay: delay ?? null });
+  }
+
+  /** For a waiting or delayed job. */
+  changePriority(priority: number): Promise<void> {
+    return this.#edit({ priority: priority ?? null });
+  }
+
+  /** For an unfinished job. */
+  async updateData(data: T): Promise<void> {
+    await this.#edit('updateData', encodePayload('data', data));
+  }
+
+  /** Sends an active job back to wait, spending no attempt. What the handler then returns or throws is ignored. */
+  postpone(duration: Duration): Promise<void> {
+    return this.#edit({ duration: duration ?? null });
+  }
+
+  /** Like `postpone`, until a moment in milliseconds since the epoch. */
+  moveToDelayed(timestamp: number | Date): Promise<void> {
+    return this.#edit({ timestamp: timestamp ?? null });
+  }
+
+  /** If the attempt under way fails, there is no other. */
+  discard(): Promise<void> {
+    return this.#edit('discard');
+  }
+
+  /** Fails an unfinished job for good. */
+  moveToFailed(error: Error | string): Promise<void> {
+    return this.#edit({ moveToFailed: describe(error) });
+  }
+
+  /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. */
+  retry(): Promise<void> {
+    return this.#edit('retry');
+  }
+
+  /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
+  async remove(): Promise<void> {
+    await this.#edit('remove').catch(ignoring('job_not_found'));
+  }
+
+  /** Reads from the store. */
+  isActive(): Promise<boolean> {
+    return this.#isIn('active');
+  }
+
+  /** Reads from the store. */
+  isCompleted(): Promise<boolean> {
+    return this.#isIn('completed');
+  }
+
+  /** Reads from the store. */
+  isFailed(): Promise<boolean> {
+    return this.#isIn('failed');
+  }
+
+  async getParent<P = unknown, Q = unknown>(): Promise<Job<P, Q> | null> {
+    const row = await this.#read<Row | null>('getParent');
+    return row && new Job(this.#home, row);
+  }
+
+  /** The direct children that have not been removed. */
+  async getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]> {
+    return (await this.#read<Row[]>('getChildren')).map((row) => new Job(this.#home, row));
+  }
+
+  /** The results of the completed children by id, removed ones included. */
+  async getChildrenValues<V = unknown>(): Promise<Record<string, V>> {
+    return Object.fromEntries(await this.#read<[string, V][]>('getChildrenValues'));
+  }
+
+  get #ref(): JobRef {
+    return [this.queueName, this.id, this.row[SEQ]];
+  }
+
+  #read<V>(name: string): Promise<V> {
+    return this.#home.connection.call(name, { job: this.#ref });
+  }
+
+  async #isIn(state: JobState): Promise<boolean> {
+    return (await this.#read<Row | null>('getJob'))?.[STATE] === state;
+  }
+
+  async #note(edit: string | object, change: (job: JobData<T, R>) => unknown): Promise<void> {
+    const excuse = this.#run
+      ? ignoring('lock_lost', 'unavailable', 'closed', 'store_error')
+      : ignoring('unavailable');
+    await this.#send(edit, this.#run).catch(excuse);
+    this.amend(change);
+  }
+
+  async #edit(edit: string | object, payload?: string): Promise<void> {
+    const row = await this.#send(edit, this.#run?.isOver ? undefined : this.#run, payload);
+    if (row !== null) this.replace(row);
+  }
+
+  #send(edit: string | object, run: Run | undefined, payload?: string): Promise<Row | null> {
+    const args = { job: this.#ref, edit, lease: run && [run.worker, this.row[TOKEN]] };
+    const { connection } = this.#home;
+    if (run) return connection.callNow('edit', args, payload);
+    const call = () => connection.call<Row | null>('edit', args, payload);
+    const sent = this.#lastEdit?.then(call, call) ?? call();
+    this.#lastEdit = sent;
+    return sent;
+  }
+}

@@ -1,0 +1,71 @@
+// The addon's surface. Structured values cross as JSON text.
+import { toError } from './errors.js';
+import { loadAddon } from './loader.js';
+
+type Env = Record<string, string>;
+
+export interface Bridge {
+  pull(finished?: string): string | null;
+  ring(): void;
+  keepAlive(isHeld: boolean): void;
+  startWorker(worker: number): void;
+  pauseWorker(worker: number, paused: boolean): void;
+  beginRun(worker: number, run: number): void;
+  setInterest(worker: number, events: string[]): void;
+  droppedEvents(watch: number): number | null;
+  closeWatch(watch: number): void;
+  runCli(ticket: number, argv: string[], env: Env): void;
+}
+
+export interface NativeStore {
+  add(ticket: number, queue: string, name: string, data: string, opts: string): string | boolean;
+  call(ticket: number, name: string, args: string, payload?: string): void;
+  createWorker(
+    handle: number,
+    queue: string,
+    options: string,
+  ): { id: string; autoStart: boolean; isBatch: boolean };
+  observe(handle: number, queue: string, id: string, seq: number | null): void;
+  unobserve(handle: number): void;
+  watchEvents(handle: number, filter: string): void;
+  metrics(): string;
+}
+
+interface Addon {
+  Bridge: new (onRing: () => void) => Bridge;
+  Store: new (
+    bridge: Bridge,
+    handle: number,
+    kind: string,
+    options: string,
+    earlier?: NativeStore,
+  ) => NativeStore;
+  checkQueue(name: string, options: string): void;
+  refuseOption(given: string, known: string[]): never;
+  parseDuration(named: string): number;
+  parseStoreUrl(url: string): string;
+  loadConfig(path: string | undefined, env: Env): string;
+}
+
+export const addon = loadAddon() as Addon;
+
+/** The addon can only throw plain errors, so it puts the real one in the message. */
+export function unwrap(thrown: unknown): unknown {
+  const message = (thrown as Error | undefined)?.message;
+  return typeof message === 'string' && message.startsWith('{"kind"') ? toError(JSON.parse(message)) : thrown;
+}
+
+export function natively<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (thrown) {
+    throw unwrap(thrown);
+  }
+}
+
+/** A worker thread has its own `process.env`, which Rust cannot see. */
+export function environment(): Env {
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => name.startsWith('CONVEYOR_')),
+  ) as Env;
+}

@@ -1,0 +1,135 @@
+// This thread's end of the boundary. It pulls messages from Rust in batches and hands them out in order.
+// It uses no timer, so fake timers cannot stall it.
+import { type Refusal, toError } from './errors.js';
+import { addon } from './native.js';
+import { type Row, SEQ } from './wire.js';
+
+const RESOLVE = 0;
+const REJECT = 1;
+const RUN = 2;
+const NOTICE = 3;
+
+type Message =
+  | [kind: typeof RESOLVE, ticket: number, value: unknown]
+  | [kind: typeof REJECT, ticket: number, error: Refusal]
+  | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: Row[]]
+  | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
+
+export interface Receiver {
+  notice(name: string, value: unknown): void;
+  run?(run: number, rows: Row[], isTimed: boolean): void;
+}
+
+interface Call {
+  resolve(value: unknown): void;
+  reject(error: Error): void;
+}
+
+/** Results go to Rust early once they are this long, to stay far from the longest possible string. */
+const MOST_UNSENT_CHARS = 16 << 20;
+const settled = Promise.resolve();
+
+class Pump {
+  readonly bridge = new addon.Bridge(() => this.#onRing());
+  readonly receivers = new Map<number, Receiver>();
+  readonly #calls = new Map<number, Call>();
+  #lastHandle = 0;
+  #holds = 0;
+  #inbox: Message[] = [];
+  #delivered = 0;
+  #finished = '';
+  #parked: (() => void)[] = [];
+  /** Jobs from this row number on were added since the last ring, and whoever awaits them goes first. */
+  #freshFrom = Number.POSITIVE_INFINITY;
+
+  newHandle(): number {
+    return ++this.#lastHandle;
+  }
+
+  /** Keeps Node alive until the matching `release`. */
+  hold(): void {
+    if (this.#holds++ === 0) this.bridge.keepAlive(true);
+  }
+
+  release(): void {
+    if (--this.#holds === 0) this.bridge.keepAlive(false);
+  }
+
+  /** Has `call` told of the answer that Rust will post for `ticket`. */
+  expect(ticket: number, call: Call): void {
+    this.#calls.set(ticket, call);
+    this.hold();
+  }
+
+  noteAdded(seq: number): void {
+    if (seq < this.#freshFrom) this.#freshFrom = seq;
+  }
+
+  /** Whether calls are waiting for the event loop's turn. A new one must wait behind them. */
+  get isParked(): boolean {
+    return this.#parked.length > 0;
+  }
+
+  park(resume: () => void): void {
+    if (this.#parked.push(resume) === 1) this.hold();
+  }
+
+  /** Reports a run. Runs that end together go to Rust together. */
+  finish(worker: number, run: number, outcomes: string): void {
+    if (this.#finished === '') settled.then(this.#exchange);
+    this.#finished += `${this.#finished === '' ? '[' : ','}[${worker},${run},[${outcomes}]]`;
+    if (this.#finished.length > MOST_UNSENT_CHARS) this.#exchange();
+  }
+
+  #onRing(): void {
+    this.#freshFrom = Number.POSITIVE_INFINITY;
+    this.#exchange();
+    if (this.#parked.length > 0) {
+      for (const resume of this.#parked.splice(0)) resume();
+      this.release();
+    }
+  }
+
+  readonly #exchange = (): void => {
+    const finished = this.#finished;
+    this.#finished = '';
+    const text = this.bridge.pull(finished === '' ? undefined : `${finished}]`);
+    if (text !== null) {
+      const messages: Message[] = JSON.parse(text);
+      this.#inbox =
+        this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
+      this.#delivered = 0;
+    }
+    while (this.#delivered < this.#inbox.length) {
+      const message = this.#inbox[this.#delivered];
+      if (message[0] === RUN && message[4].some(this.#isFresh)) {
+        // All promise callbacks have run by the time that a ring is answered.
+        this.bridge.ring();
+        return;
+      }
+      this.#delivered++;
+      this.#deliver(message);
+    }
+    this.#inbox.length = 0;
+    this.#delivered = 0;
+  };
+
+  readonly #isFresh = (row: Row): boolean => row[SEQ] >= this.#freshFrom;
+
+  #deliver(message: Message): void {
+    const handle = message[1];
+    if (message[0] === RUN) {
+      this.receivers.get(handle)?.run?.(message[2], message[4], message[3] === 1);
+    } else if (message[0] === NOTICE) {
+      this.receivers.get(handle)?.notice(message[2], message[3]);
+    } else {
+      const call = this.#calls.get(handle);
+      this.#calls.delete(handle);
+      this.release();
+      if (message[0] === RESOLVE) call?.resolve(message[2]);
+      else call?.reject(toError(message[2]));
+    }
+  }
+}
+
+export const pump = new Pump();

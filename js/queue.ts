@@ -1,0 +1,262 @@
+import { types } from 'node:util';
+import { Batch, sameTransaction } from './batch.js';
+import { connectionOf } from './connection.js';
+import { Emitter } from './emitter.js';
+import { checkObject, checkText, encodeJobOptions, encodePayload, wrongType } from './encode.js';
+import { closedError } from './errors.js';
+import { type Home, Job } from './job.js';
+import { chooseLogger } from './log.js';
+import { addon, natively } from './native.js';
+import { JobObservable } from './observable.js';
+import type { Store } from './stores.js';
+import type {
+  AddOptions,
+  Duration,
+  JobCounts,
+  JobData,
+  JobOptions,
+  JobState,
+  Logger,
+  Schedule,
+  TransactionOptions,
+} from './types.js';
+import { type Row, reviveOptions } from './wire.js';
+
+export interface QueueOptions {
+  store: Store;
+  /** The options of every job that does not set its own. */
+  defaultJobOptions?: JobOptions;
+  /** Default: the store's. */
+  logger?: Logger;
+}
+
+export interface BulkJob<T = unknown> {
+  name: string;
+  data: T;
+  opts?: AddOptions;
+}
+
+export interface PauseOptions {
+  /** Only the jobs of this name, rather than the whole queue. */
+  jobName?: string;
+}
+
+/** What this queue object has done itself. For all processes' jobs, see `store.watchEvents`. */
+export interface QueueEvents<T = unknown, R = unknown> {
+  waiting: JobData<T, R>;
+  delayed: JobData<T, R>;
+  paused: { jobName: string | null };
+  resumed: { jobName: string | null };
+  drained: undefined;
+  error: Error;
+}
+
+const BULK_KEYS = ['name', 'data', 'opts'];
+
+/** Adds jobs and manages them. `T` is their data and `R` their result. */
+export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> implements AsyncDisposable {
+  readonly name: string;
+  readonly #home: Home;
+  readonly #defaults: JobOptions;
+  readonly #encodedDefaults: string;
+  readonly #inFlight = new Set<Promise<unknown>>();
+  #isClosed = false;
+
+  /** A name is 1 to 255 characters, none of them a control character. */
+  constructor(name: string, options: QueueOptions) {
+    checkText('queue name', name);
+    checkObject('queue options', options, ['store', 'defaultJobOptions', 'logger']);
+    const connection = connectionOf(options.store);
+    const logger = chooseLogger(options.logger, connection.logger);
+    super(logger);
+    this.name = name;
+    this.#home = { connection, logger };
+    this.#defaults = { ...checkObject('defaultJobOptions', options.defaultJobOptions ?? {}) };
+    this.#encodedDefaults = encodeJobOptions(this.#defaults);
+    natively(() => addon.checkQueue(name, this.#encodedDefaults));
+  }
+
+  /** Resolves once the job is committed. */
+  async add(name: string, data: T, opts?: AddOptions): Promise<Job<T, R>> {
+    this.#checkOpen();
+    if (opts?.tx !== undefined) return (await this.addBulk([{ name, data, opts }]))[0];
+    const given = { data: encodePayload('data', data), opts: this.#encode(opts) };
+    const added = this.#home.connection.add(this.name, checkText('job name', name), given.data, given.opts);
+    return this.#announce(
+      Job.added(this.#home, Array.isArray(added) ? added : await this.#track(added), this.name, name, given),
+    );
+  }
+
+  /** Adds all of the jobs or none, and resolves with them in the order given. */
+  async addBulk(jobs: readonly BulkJob<T>[], options: TransactionOptions = {}): Promise<Job<T, R>[]> {
+    this.#checkOpen();
+    if (!Array.isArray(jobs)) throw wrongType('jobs', 'an array', jobs);
+    let { tx } = checkObject('addBulk options', options, ['tx']);
+    const batch = new Batch();
+    for (const job of jobs) {
+      const { name, data, opts } = checkObject('job', job, BULK_KEYS);
+      batch.push(this.name, name, data, this.#encode(opts));
+      tx = sameTransaction(tx, opts?.tx);
+    }
+    if (jobs.length === 0) return [];
+    const added = await this.#track(batch.add<T, R>(this.#home, tx));
+    // In a caller's transaction the jobs do not exist yet, and may never.
+    return tx === undefined ? added.map((job) => this.#announce(job)) : added;
+  }
+
+  /** Adds a job with no delay, whatever the queue's default. */
+  async now(name: string, data: T, opts: AddOptions = {}): Promise<Job<T, R>> {
+    const hasDelay =
+      checkObject('job options', opts).delay !== undefined || this.#defaults.delay !== undefined;
+    return this.add(name, data, hasDelay ? { ...opts, delay: 0 } : opts);
+  }
+
+  /** Adds a job for later. `when` is a duration, text such as `'in 10 minutes'`, or a `Date`. */
+  async schedule(when: Duration | Date, name: string, data: T, opts: AddOptions = {}): Promise<Job<T, R>> {
+    const given = typeof when === 'string' ? when.replace(/^\s*in\s+/i, '') : when;
+    if (given === undefined || given === null) throw wrongType('time', 'a duration or a Date', given);
+    const delay = types.isDate(given) ? Math.max(0, given.getTime() - Date.now()) : given;
+    return this.add(name, data, { ...checkObject('job options', opts), delay });
+  }
+
+  /** Registers a schedule that runs now and then at this interval. It resolves with the next run. */
+  async every(interval: Duration, name: string, data: T, opts: JobOptions = {}): Promise<Job<T, R>> {
+    return this.add(name, data, {
+      ...checkObject('job options', opts),
+      repeat: { ...opts.repeat, every: interval },
+    });
+  }
+
+  /** Registers a schedule that runs at each tick of a cron pattern. It resolves with the next run. */
+  async cron(pattern: string, name: string, data: T, opts: JobOptions = {}): Promise<Job<T, R>> {
+    return this.add(name, data, {
+      ...checkObject('job options', opts),
+      repeat: { ...opts.repeat, cron: pattern },
+    });
+  }
+
+  async getSchedules(): Promise<Schedule<T>[]> {
+    return (await this.#call<Schedule<T>[]>('getSchedules')).map((schedule) => ({
+      ...schedule,
+      opts: reviveOptions(schedule.opts),
+      startDate: schedule.startDate && new Date(schedule.startDate),
+      endDate: schedule.endDate && new Date(schedule.endDate),
+      nextRunAt: schedule.nextRunAt && new Date(schedule.nextRunAt),
+    }));
+  }
+
+  /** Removes a schedule and its pending run. It resolves with whether there was one. */
+  async removeSchedule(key: string): Promise<boolean> {
+    return this.#call('removeSchedule', { key: checkText('schedule key', key) });
+  }
+
+  observe(id: string): JobObservable<T, R> {
+    this.#checkOpen();
+    return new JobObservable(
+      this.#home.connection,
+      [this.name, checkText('job id', id), null],
+      this.#home.logger,
+    );
+  }
+
+  async getJob(id: string): Promise<Job<T, R> | null> {
+    this.#checkOpen();
+    const row = await this.#home.connection.call<Row | null>('getJob', {
+      job: [this.name, checkText('job id', id), null],
+    });
+    return row && new Job(this.#home, row);
+  }
+
+  /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
+  async getJobs(state: JobState, start = 0, end = 100): Promise<Job<T, R>[]> {
+    return (await this.#call<Row[]>('listJobs', { state, start, end })).map(
+      (row) => new Job(this.#home, row),
+    );
+  }
+
+  count(state: JobState): Promise<number> {
+    return this.#call('count', { state });
+  }
+
+  async getJobCounts(): Promise<JobCounts> {
+    return (await this.#call<{ counts: JobCounts }>('queueInfo')).counts;
+  }
+
+  /** Stops all workers, in every process, from starting jobs. Running jobs go on. */
+  async pause(options: PauseOptions = {}): Promise<void> {
+    await this.#call('pause', checkObject('pause options', options, ['jobName']));
+    this.emit('paused', { jobName: options.jobName ?? null });
+  }
+
+  async resume(options: PauseOptions = {}): Promise<void> {
+    await this.#call('resume', checkObject('resume options', options, ['jobName']));
+    this.emit('resumed', { jobName: options.jobName ?? null });
+  }
+
+  async isPaused(options: PauseOptions = {}): Promise<boolean> {
+    return this.#call('isPaused', checkObject('isPaused options', options, ['jobName']));
+  }
+
+  /** Removes the waiting and delayed jobs. */
+  async drain(): Promise<void> {
+    await this.#call('drain');
+    this.emit('drained', undefined);
+  }
+
+  /** Removes the jobs of a state that finished, or else were added, this long ago. It resolves with their number. */
+  clean(state: JobState, olderThan: Duration): Promise<number> {
+    return this.#call('clean', { state, olderThan });
+  }
+
+  /** Runs the failed, or the completed, jobs again, but not the cancelled ones. It resolves with their number. */
+  async retryJobs(options: { state?: 'failed' | 'completed' } = {}): Promise<number> {
+    return this.#call('retryJobs', checkObject('retryJobs options', options, ['state']));
+  }
+
+  /** Ends the delay of all delayed jobs. It resolves with their number. */
+  promoteJobs(): Promise<number> {
+    return this.#call('promoteJobs');
+  }
+
+  /** Removes all of the queue's jobs, schedules and pauses. Unless forced, it refuses while jobs are active. */
+  async obliterate(options: { force?: boolean } = {}): Promise<void> {
+    await this.#call('obliterate', checkObject('obliterate options', options, ['force']));
+  }
+
+  /** Waits for this object's calls that are in flight. Later calls reject. The store stays open. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.allSettled(this.#inFlight);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #checkOpen(): void {
+    if (this.#isClosed) throw closedError(`queue ${JSON.stringify(this.name)}`);
+  }
+
+  #encode(opts: AddOptions | undefined): string {
+    return opts === undefined ? this.#encodedDefaults : encodeJobOptions(this.#defaults, opts);
+  }
+
+  #announce(job: Job<T, R>): Job<T, R> {
+    const { state } = job;
+    if ((state === 'waiting' || state === 'delayed') && this.isHeard(state) && !job.deduplicated)
+      this.emit(state, job.toJSON());
+    return job;
+  }
+
+  async #call<V>(name: string, args?: object): Promise<V> {
+    this.#checkOpen();
+    return this.#track(this.#home.connection.call<V>(name, { ...args, queue: this.name }));
+  }
+
+  #track<V>(call: Promise<V>): Promise<V> {
+    const forget = () => this.#inFlight.delete(call);
+    this.#inFlight.add(call);
+    call.then(forget, forget);
+    return call;
+  }
+}

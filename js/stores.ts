@@ -1,0 +1,158 @@
+import { Connection } from './connection.js';
+import { checkObject, checkText, toMilliseconds, wrongType } from './encode.js';
+import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
+import { chooseLogger, consoleLogger } from './log.js';
+import type { Duration, JobData, JobState, Logger } from './types.js';
+import { type Row, toJobData } from './wire.js';
+
+/** The options that all stores take. */
+export interface StoreOptions {
+  /** Lifecycle events and their webhook. Off by default. */
+  events?: EventOptions;
+  logger?: Logger;
+  /** With `false`, connecting only checks the schema; `conveyor migrate` creates it. Default: `true`. */
+  autoMigrate?: boolean;
+  /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
+  maxPayloadBytes?: number;
+}
+
+export interface SqliteStoreOptions extends StoreOptions {
+  filename: string;
+  /** `'full'`, the default, survives a power cut. `'normal'` survives the crash of a process. */
+  synchronous?: 'full' | 'normal';
+}
+
+/** Certificates and keys are PEM. */
+export interface PgSslOptions {
+  ca?: string | Uint8Array | (string | Uint8Array)[];
+  cert?: string | Uint8Array;
+  key?: string | Uint8Array;
+  /** With `false` the connection is encrypted, but the server is not checked. */
+  rejectUnauthorized?: boolean;
+}
+
+export interface PgConnectionOptions {
+  /** A name, an address, or the folder of a Unix socket. */
+  host?: string;
+  port?: number;
+  database?: string;
+  user?: string;
+  /** The same as `user`. */
+  username?: string;
+  password?: string;
+  ssl?: boolean | PgSslOptions;
+}
+
+export interface PgStoreOptions extends StoreOptions {
+  /** A `postgres://` URL, or its parts. */
+  connection: string | PgConnectionOptions;
+  /** Default: `'conveyor'`. */
+  schema?: string;
+  /** The most connections, beside the one that listens. Default: 10. */
+  poolSize?: number;
+  /** `false` polls instead of using `LISTEN`. Behind a pooler, give a direct URL. Default: `true`. */
+  listen?: boolean | string;
+}
+
+/** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
+export abstract class Store implements AsyncDisposable {
+  readonly #connection: Connection;
+
+  /** @internal */
+  protected constructor(kind: string, options: StoreOptions) {
+    const { logger, ...rest } = checkObject('store options', options);
+    this.#connection = new Connection(this, kind, rest, chooseLogger(logger, consoleLogger));
+  }
+
+  /** Connects and migrates. It may be called twice, and again after `disconnect`. */
+  connect(): Promise<void> {
+    return this.#connection.connect();
+  }
+
+  /** Closes the store's workers, giving their jobs `timeout` to finish, and then the store. */
+  async disconnect(options: { timeout?: Duration } = {}): Promise<void> {
+    const { timeout } = checkObject('disconnect options', options, ['timeout']);
+    await this.#connection.disconnect(timeout === undefined ? undefined : toMilliseconds('timeout', timeout));
+  }
+
+  async getJob<T = unknown, R = unknown>(queue: string, id: string): Promise<JobData<T, R> | null> {
+    const job = [checkText('queue name', queue), checkText('job id', id), null];
+    const row = await this.#connection.call<Row | null>('getJob', { job });
+    return row && toJobData(row);
+  }
+
+  /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
+  async listJobs<T = unknown, R = unknown>(
+    queue: string,
+    state: JobState,
+    start = 0,
+    end = 100,
+  ): Promise<JobData<T, R>[]> {
+    return (await this.#connection.call<Row[]>('listJobs', { queue, state, start, end })).map(
+      toJobData<T, R>,
+    );
+  }
+
+  countJobs(queue: string, state: JobState): Promise<number> {
+    return this.#connection.call('count', { queue, state });
+  }
+
+  /** The queues that have a job, a schedule or a pause, or have had a worker. */
+  listQueues(): Promise<string[]> {
+    return this.#connection.call('listQueues', {});
+  }
+
+  /** The lifecycle events of all nodes, from this call on. It throws `UnavailableError` while events are off. */
+  watchEvents(options: WatchOptions = {}): EventWatch {
+    return new EventWatch(this.#connection, options);
+  }
+
+  /** This process's metrics, in Prometheus' text format. */
+  metrics(): string {
+    return this.#connection.nativeEvenIfClosed.metrics();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.disconnect();
+  }
+}
+
+/** Jobs in this process's memory. They are lost when it ends. */
+export class MemoryStore extends Store {
+  constructor(options: StoreOptions = {}) {
+    super('memory', options);
+  }
+}
+
+/** Jobs in one file, which any processes on the host may share. */
+export class SqliteStore extends Store {
+  constructor(options: SqliteStoreOptions) {
+    super('sqlite', options);
+  }
+}
+
+/** Jobs in PostgreSQL 13 or later, for any number of hosts. */
+export class PgStore extends Store {
+  constructor(options: PgStoreOptions) {
+    super('postgres', withTextCertificates(checkObject('store options', options)));
+  }
+}
+
+function withTextCertificates(options: PgStoreOptions): PgStoreOptions {
+  const { connection } = options;
+  if (typeof connection === 'string') return options;
+  if (typeof connection !== 'object' || connection === null)
+    throw wrongType('connection', 'a URL or an object', connection);
+  if (typeof connection.ssl !== 'object' || connection.ssl === null) return options;
+  const text = (pem: PgSslOptions['ca']) =>
+    pem &&
+    [pem]
+      .flat()
+      .map((part) => Buffer.from(part).toString())
+      .join('\n');
+  const { ca, cert, key } = connection.ssl;
+  return {
+    ...options,
+    connection: { ...connection, ssl: { ...connection.ssl, ca: text(ca), cert: text(cert), key: text(key) } },
+  };
+}

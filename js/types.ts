@@ -1,0 +1,163 @@
+// Jobs and their options, as plain types.
+
+/** Milliseconds, or text such as `'250ms'`, `'5s'`, `'10 minutes'` or `'1 week'`. At most 100 years. */
+export type Duration = number | string;
+
+export type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | 'completed' | 'failed';
+
+export type JobCounts = Record<JobState, number>;
+
+export type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
+
+/** Where Conveyor reports what it cannot throw. By default `warn` and `error` go to the console. */
+export interface Logger {
+  debug?(message: string, ...details: unknown[]): void;
+  info?(message: string, ...details: unknown[]): void;
+  warn?(message: string, ...details: unknown[]): void;
+  error?(message: string, ...details: unknown[]): void;
+}
+
+/** How long a job waits between attempts. */
+export type BackoffOptions =
+  /** `exponential` doubles the delay each time, with ±25% jitter, up to 24 hours. */
+  | { type: 'fixed' | 'exponential'; delay: Duration }
+  /** Called at add time for up to the first 1,000 failures, so that any process can retry the job. */
+  | { type: 'custom'; delay?: Duration; customStrategy: (attemptsMade: number) => Duration }
+  /** How a custom strategy is stored. The last delay goes for all later failures. */
+  | { type: 'custom'; delay?: Duration; delays: Duration[] };
+
+export interface DeduplicationOptions {
+  key?: string;
+  /** Uses a hash of the name and data as the key. The order of the data's keys does not matter. */
+  hash?: boolean;
+  /** A job that is older than this no longer stands in for the new one. */
+  ttl?: Duration;
+}
+
+export interface RepeatOptions {
+  /** 5 fields, 6 with seconds first, or 7 with the year last. */
+  cron?: string;
+  every?: Duration;
+  /** An IANA time zone. Default: UTC. */
+  tz?: string;
+  /** The number of runs after the first. */
+  limit?: number;
+  startDate?: Date;
+  endDate?: Date;
+  /** What identifies the schedule in its queue. Default: the job's name. */
+  key?: string;
+}
+
+/** A PostgreSQL transaction of the caller's: a `pg` client, or a function that runs SQL and returns its rows. */
+export type Transaction =
+  | { query(sql: string, params: string[]): Promise<{ rows: unknown[] }> }
+  | ((sql: string, params: string[]) => PromiseLike<readonly unknown[] | { rows: unknown[] }>);
+
+export interface JobOptions {
+  /** Default: 1. */
+  attempts?: number;
+  /** Default: none, so a failed attempt goes straight back to `waiting`. */
+  backoff?: BackoffOptions;
+  delay?: Duration;
+  /** Lower runs first. Default: 0. */
+  priority?: number;
+  /** Goes to the front of its priority, rather than the back. */
+  lifo?: boolean;
+  /** Aborts the signal and fails the attempt. */
+  timeout?: Duration;
+  /** If it has not started by then, the job fails without running. */
+  expiresIn?: Duration;
+  /** If a job has this id, `add` returns that job unchanged. */
+  jobId?: string;
+  /** If an unfinished, uncancelled job has the same key, `add` returns that job. */
+  deduplication?: DeduplicationOptions;
+  /** `true`, or the age at which the job is removed. A number is milliseconds, not a count. Default: keep. */
+  removeOnComplete?: boolean | Duration;
+  /** Like `removeOnComplete`. */
+  removeOnFail?: boolean | Duration;
+  /** Makes a schedule. */
+  repeat?: RepeatOptions;
+  /** `add` rejects with `GroupFullError` when `maxSize` jobs of the group are waiting. */
+  group?: { id: string; maxSize?: number };
+  /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
+  failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
+}
+
+export interface TransactionOptions {
+  /** `PgStore` only. The jobs exist once this transaction commits, and not otherwise. */
+  tx?: Transaction;
+}
+
+export interface AddOptions extends JobOptions, TransactionOptions {}
+
+/** One run of a handler. */
+export interface AttemptLog {
+  attempt: number;
+  startedAt: Date;
+  endedAt: Date | null;
+  /** `null` while it runs. Only `failed` spends an attempt. */
+  status: 'completed' | 'failed' | 'cancelled' | 'stalled' | 'released' | 'postponed' | null;
+  error: string | null;
+  stacktrace: string | null;
+  logs: string[];
+}
+
+/** A plain snapshot of a job. What is unset is `null`. */
+export interface JobData<T = unknown, R = unknown> {
+  id: string;
+  name: string;
+  queueName: string;
+  data: T;
+  /** As given, over the queue's defaults. */
+  opts: JobOptions;
+  state: JobState;
+  /** Failed attempts so far. */
+  attemptsMade: number;
+  progress: number;
+  progressMessage: string | null;
+  returnvalue: R | null;
+  failedReason: string | null;
+  failedCode: FailedCode | null;
+  scheduleKey: string | null;
+  /** One per failed attempt. */
+  stacktrace: string[];
+  logs: string[];
+  attemptLogs: AttemptLog[];
+  deduplicationKey: string | null;
+  groupId: string | null;
+  discarded: boolean;
+  parentId: string | null;
+  parentQueueName: string | null;
+  childrenIds: string[];
+  pendingChildrenCount: number;
+  /** The id of the worker that is running it. */
+  lockedBy: string | null;
+  createdAt: Date;
+  processedAt: Date | null;
+  completedAt: Date | null;
+  failedAt: Date | null;
+  cancelledAt: Date | null;
+  delayUntil: Date | null;
+  lockUntil: Date | null;
+  /** The tick of a schedule that it stands for. */
+  scheduledFor: Date | null;
+}
+
+export interface Schedule<T = unknown> {
+  key: string;
+  name: string;
+  queueName: string;
+  data: T;
+  opts: JobOptions;
+  cron: string | null;
+  /** Milliseconds. */
+  every: number | null;
+  tz: string;
+  limit: number | null;
+  startDate: Date | null;
+  endDate: Date | null;
+  /** Runs so far. */
+  runs: number;
+  /** `null` once `limit` or `endDate` is reached. */
+  nextRunAt: Date | null;
+}

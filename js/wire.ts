@@ -1,0 +1,115 @@
+// Jobs as Rust sends them. `src/node/wire.rs` is the other side.
+import type { AttemptLog, JobData, JobOptions, JobState } from './types.js';
+
+export type Row = [
+  seq: number,
+  token: number,
+  id: string,
+  name: string,
+  queueName: string,
+  state: JobState,
+  createdAt: number,
+  startedAt: number | null,
+  finishedAt: number | null,
+  lockUntil: number | null,
+  lockedBy: string | null,
+  /** Null while all of it is at its default. */
+  story: Story | null,
+  result: unknown,
+  opts?: JobOptions,
+  /** Left out when this side has it already. */
+  data?: unknown,
+];
+
+export const SEQ = 0;
+export const TOKEN = 1;
+export const ID = 2;
+export const NAME = 3;
+export const QUEUE = 4;
+export const STATE = 5;
+export const STORY = 11;
+export const RESULT = 12;
+export const OPTS = 13;
+export const DATA = 14;
+
+/** A plain new job, of which this side knows the rest, or any other. */
+export type AddedRow = [seq: number, id: string, createdAt: number] | [isNew: boolean, row: Row];
+
+type Time = string | number | null;
+type WithTimes<T> = { [K in keyof T]: Date extends T[K] ? Time : T[K] };
+type InRow =
+  'id' | 'name' | 'queueName' | 'data' | 'opts' | 'state' | 'returnvalue' | 'lockedBy' | 'attemptLogs';
+type InRowTimes = 'createdAt' | 'processedAt' | 'completedAt' | 'lockUntil';
+
+export type Story = WithTimes<Omit<JobData, InRow | InRowTimes>> & { attemptLogs: WithTimes<AttemptLog>[] };
+
+export function toDate(time: Time): Date | null {
+  return time === null ? null : new Date(time);
+}
+
+export function storyOf(row: Row): Story {
+  const [, , , , , state, , startedAt, endedAt] = row;
+  const status = state === 'completed' ? state : null;
+  row[STORY] ??= {
+    attemptsMade: 0,
+    progress: 0,
+    progressMessage: null,
+    failedReason: null,
+    failedCode: null,
+    scheduleKey: null,
+    stacktrace: [],
+    logs: [],
+    attemptLogs:
+      startedAt === null
+        ? []
+        : [{ attempt: 1, startedAt, endedAt, status, error: null, stacktrace: null, logs: [] }],
+    deduplicationKey: null,
+    groupId: null,
+    discarded: false,
+    parentId: null,
+    parentQueueName: null,
+    childrenIds: [],
+    pendingChildrenCount: 0,
+    failedAt: null,
+    cancelledAt: null,
+    delayUntil: null,
+    scheduledFor: null,
+  };
+  return row[STORY];
+}
+
+export function reviveOptions(opts: JobOptions): JobOptions {
+  if (opts.repeat?.startDate) opts.repeat.startDate = new Date(opts.repeat.startDate);
+  if (opts.repeat?.endDate) opts.repeat.endDate = new Date(opts.repeat.endDate);
+  return opts;
+}
+
+export function toJobData<T, R>(row: Row): JobData<T, R> {
+  const [, , id, name, queueName, state, createdAt, startedAt, finishedAt, lockUntil, lockedBy] = row;
+  const story = storyOf(row);
+  return {
+    id,
+    name,
+    queueName,
+    data: row[DATA] as T,
+    opts: reviveOptions(row[OPTS] ?? {}),
+    state,
+    returnvalue: row[RESULT] as R | null,
+    ...story,
+    logs: [...story.logs],
+    attemptLogs: story.attemptLogs.map((attempt) => ({
+      ...attempt,
+      startedAt: new Date(attempt.startedAt ?? createdAt),
+      endedAt: toDate(attempt.endedAt),
+    })),
+    lockedBy,
+    createdAt: new Date(createdAt),
+    processedAt: toDate(startedAt),
+    completedAt: toDate(state === 'completed' ? finishedAt : null),
+    failedAt: toDate(story.failedAt),
+    cancelledAt: toDate(story.cancelledAt),
+    delayUntil: toDate(story.delayUntil),
+    lockUntil: toDate(lockUntil),
+    scheduledFor: toDate(story.scheduledFor),
+  };
+}

@@ -1,0 +1,106 @@
+//! Who may ask for what. Everything is refused unless it is let through here.
+
+use std::collections::HashSet;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::uri::Authority;
+use axum::http::{HeaderName, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+
+use super::Assets;
+use super::problem::Problem;
+use crate::config::ApiOptions;
+use crate::{Error, Result};
+
+pub struct Guard {
+    /// Hashed, so that comparing them does not even reveal a length.
+    tokens: Vec<[u8; 32]>,
+    read_only: bool,
+    is_on_loopback: bool,
+    public_paths: HashSet<String>,
+}
+
+pub fn check_options(options: &ApiOptions) -> Result<()> {
+    let tokens = &options.auth_tokens.0;
+    if tokens.iter().any(|token| token.0.is_empty() || !token.0.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(Error::Range("Invalid api.auth_tokens: a token must be printable ASCII, with no spaces".into()));
+    }
+    if tokens.is_empty() && !options.allow_unauthenticated {
+        let fix = "set api.auth_tokens (authTokens), or api.allow_unauthenticated (allowUnauthenticated) to do without";
+        return Err(Error::Range(format!("The Admin API will not start without a token: {fix}")));
+    }
+    Ok(())
+}
+
+/// Takes `HOST` or `HOST:PORT`.
+pub fn names_loopback(authority: &str) -> bool {
+    authority.parse::<Authority>().is_ok_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    })
+}
+
+impl Guard {
+    pub fn new(options: &ApiOptions, address: SocketAddr, assets: &Assets) -> Self {
+        let public = ["", "healthz", "openapi.json"].into_iter().chain(assets.keys().map(String::as_str));
+        Self {
+            tokens: options.auth_tokens.0.iter().map(|token| Sha256::digest(&token.0).into()).collect(),
+            read_only: options.read_only,
+            is_on_loopback: address.ip().is_loopback(),
+            public_paths: public.map(|name| format!("/{name}")).collect(),
+        }
+    }
+
+    fn refusal(&self, request: &Request) -> Option<Response> {
+        let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+        let forbid = |code, message: &str| Some(Problem::new(StatusCode::FORBIDDEN, code, message).into_response());
+        if self.tokens.is_empty() {
+            // With no token to ask for, these keep a web page from driving the server through a browser.
+            let host = header(HOST).unwrap_or_default();
+            if header(ORIGIN).is_some_and(|origin| {
+                !origin.split_once("://").is_some_and(|(_, from)| from.eq_ignore_ascii_case(host))
+            }) {
+                return forbid(
+                    "forbidden",
+                    "Requests from another Origin are refused; set api.auth_tokens to allow them",
+                );
+            }
+            if self.is_on_loopback && !names_loopback(host) {
+                return forbid("forbidden", "Requests for another Host are refused; set api.auth_tokens to allow them");
+            }
+        } else if !self.public_paths.contains(request.uri().path()) && !self.knows(header(AUTHORIZATION)) {
+            let message = "The token is missing or wrong; send one of api.auth_tokens as Authorization: Bearer TOKEN";
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", message);
+            return Some(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
+        }
+        if self.read_only && !request.method().is_safe() {
+            return forbid("read_only", "This server is read-only, since api.read_only is set");
+        }
+        None
+    }
+
+    fn knows(&self, authorization: Option<&str>) -> bool {
+        let bearer = authorization
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        bearer.is_some_and(|(_, token)| {
+            let given: [u8; 32] = Sha256::digest(token.trim()).into();
+            self.tokens.iter().fold(Choice::from(0), |known, token| known | token.ct_eq(&given)).into()
+        })
+    }
+}
+
+pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    if let Some(refusal) = guard.refusal(&request) {
+        return refusal;
+    }
+    // Its own task, so that a client which hangs up cannot stop a call between its commit and its events.
+    let answer = tokio::spawn(next.run(request)).await;
+    answer.unwrap_or_else(|error| Problem::from(Error::Internal(error.to_string())).into_response())
+}

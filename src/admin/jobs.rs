@@ -1,0 +1,196 @@
+//! Routes about jobs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum_extra::extract::Query;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::ApiState;
+use super::problem::{Answer, Problem};
+use super::queues::InQueue;
+use crate::Error;
+use crate::events::Target;
+use crate::job::view::JobData;
+use crate::job::{self, Edit, Job, JobOptions, NewJob, Position, State};
+use crate::store::{Cursor, Depth, Page};
+
+const MOST_PER_PAGE: usize = 1_000;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct OneJob {
+    queue: String,
+    id: String,
+}
+
+impl From<OneJob> for Target {
+    fn from(OneJob { queue, id }: OneJob) -> Self {
+        Self { queue: queue.into(), id: id.into(), seq: None }
+    }
+}
+
+fn show(job: &Job) -> Response {
+    Json(JobData::of(job)).into_response()
+}
+
+fn page_size(limit: Option<usize>, default: usize) -> Answer<usize> {
+    let limit = Some(limit.unwrap_or(default)).filter(|limit| (1..=MOST_PER_PAGE).contains(limit));
+    Ok(limit
+        .ok_or_else(|| Error::Range(format!("Invalid limit: expected a whole number from 1 to {MOST_PER_PAGE}")))?)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Listing {
+    /// `waiting` by default.
+    #[param(value_type = Option<State>)]
+    state: Option<String>,
+    /// From 1 to 1,000; 50 by default.
+    limit: Option<usize>,
+    /// The `nextCursor` of the page before.
+    cursor: Option<String>,
+    /// `false` leaves out data, results, logs, attempts and child ids.
+    payloads: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct JobPage<'a> {
+    jobs: Vec<JobData<'a>>,
+    next_cursor: Option<String>,
+}
+
+/// ListTasks: finished jobs newest first, others oldest first.
+#[utoipa::path(get, path = "/v1/queues/{queue}/jobs", params(InQueue, Listing), responses((status = OK, body = JobPage)))]
+pub async fn list_jobs(api: ApiState, Path(at): Path<InQueue>, Query(listing): Query<Listing>) -> Answer<Response> {
+    let state = listing.state.map_or(Ok(State::Waiting), |state| state.parse())?;
+    let invalid = || Error::Range("Invalid cursor: pass the nextCursor of the page before".into());
+    let after = listing.cursor.map(|text| parse_cursor(&text).ok_or_else(invalid)).transpose()?;
+    let page = Page { after, ..Page::first(at.queue.into(), state, page_size(listing.limit, 50)?) };
+    let is_brief = listing.payloads == Some(false);
+    let (jobs, next) = api.engine.list(page, if is_brief { Depth::Outline } else { Depth::Whole }).await?;
+    let jobs = jobs.iter().map(|job| if is_brief { JobData::brief(job) } else { JobData::of(job) }).collect();
+    Ok(Json(JobPage { jobs, next_cursor: next.map(|at| format!("{}-{}", at.position.0, at.seq)) }).into_response())
+}
+
+fn parse_cursor(text: &str) -> Option<Cursor> {
+    let (position, seq) = text.split_once('-')?;
+    Some(Cursor { position: Position(position.parse().ok()?), seq: seq.parse().ok()? })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct AddJob {
+    name: String,
+    #[serde(default)]
+    #[schema(value_type = Value)]
+    data: job::Json,
+    /// The job options of `Queue.add`.
+    #[schema(value_type = Option<Object>)]
+    opts: Option<job::Json>,
+}
+
+/// Adds a job, or with `opts.repeat` a schedule.
+#[utoipa::path(
+    post,
+    path = "/v1/queues/{queue}/jobs",
+    params(InQueue),
+    request_body = AddJob,
+    responses(
+        (status = CREATED, body = JobData),
+        (status = OK, body = JobData, description = "A job with this id or key existed"),
+        (status = BAD_REQUEST, body = Problem),
+    )
+)]
+pub async fn add_job(api: ApiState, Path(at): Path<InQueue>, body: Bytes) -> Answer<Response> {
+    let malformed = |error| Error::Type(format!("Invalid JSON body: {error}; send {{\"name\": …, \"data\": …}}"));
+    let AddJob { name, data, opts } = serde_json::from_slice(&body).map_err(malformed)?;
+    let opts = JobOptions::parse(opts.as_ref().map_or("{}", job::Json::as_str))?;
+    let added = api.engine.add(vec![NewJob { queue: at.queue.into(), name: name.into(), data, opts }]).await?;
+    Ok((if added.rows[0].is_new { StatusCode::CREATED } else { StatusCode::OK }, show(&added.rows[0].job))
+        .into_response())
+}
+
+#[derive(utoipa::IntoResponses)]
+#[expect(dead_code, reason = "it only describes responses")]
+enum OneJobResponses<'a> {
+    /// The job as it now is.
+    #[response(status = OK)]
+    Job(Box<JobData<'a>>),
+    /// There is no such job.
+    #[response(status = NOT_FOUND)]
+    NotFound(Problem),
+}
+
+/// GetTask.
+#[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}", params(OneJob), responses(OneJobResponses))]
+pub async fn get_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    let target = Target::from(job);
+    Ok(show(&*api.engine.job(&target).await?.ok_or_else(|| target.not_found())?))
+}
+
+async fn edit(api: ApiState, job: OneJob, edit: Edit) -> Answer<Response> {
+    Ok(show(&*api.engine.edit(job.into(), edit).await?))
+}
+
+/// Cancels a job and its unfinished descendants. An active job ends once its handler has stopped.
+#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/cancel", params(OneJob), responses(OneJobResponses))]
+pub async fn cancel_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, Edit::Cancel).await
+}
+
+/// Runs a finished job again.
+#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/retry", params(OneJob), responses(OneJobResponses))]
+pub async fn retry_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, Edit::Retry).await
+}
+
+/// Ends a delayed job's delay.
+#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/promote", params(OneJob), responses(OneJobResponses))]
+pub async fn promote_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, Edit::Promote).await
+}
+
+/// Removes a job.
+#[utoipa::path(
+    delete,
+    path = "/v1/queues/{queue}/jobs/{id}",
+    params(OneJob),
+    responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem))
+)]
+pub async fn remove_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<StatusCode> {
+    api.engine.edit(job.into(), Edit::Remove).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Slice {
+    /// From 1 to 1,000; 100 by default.
+    limit: Option<usize>,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Children<'a> {
+    jobs: Vec<JobData<'a>>,
+    total: usize,
+}
+
+/// A flow parent's direct children, without their payloads.
+#[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/children", params(OneJob, Slice), responses((status = OK, body = Children)))]
+pub async fn list_children(api: ApiState, Path(job): Path<OneJob>, Query(slice): Query<Slice>) -> Answer<Response> {
+    let limit = page_size(slice.limit, 100)?;
+    let mut all: Vec<Arc<Job>> = api.engine.children(&job.into(), Depth::Outline).await?;
+    all.retain(|child| child.is_visible());
+    let jobs = all.iter().skip(slice.offset.unwrap_or(0)).take(limit).map(|child| JobData::brief(child)).collect();
+    Ok(Json(Children { jobs, total: all.len() }).into_response())
+}

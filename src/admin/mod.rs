@@ -1,0 +1,126 @@
+//! The Admin API. It runs on the runtime's threads, so it answers while the event loop is blocked.
+
+mod dashboard;
+mod guard;
+mod jobs;
+mod problem;
+mod queues;
+mod service;
+mod streams;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use dashboard::Assets;
+pub use guard::{check_options, names_loopback};
+
+use self::guard::Guard;
+use crate::config::ApiOptions;
+use crate::engine::Engine;
+use crate::{Error, Result};
+
+const MOST_WATCHERS: usize = 128;
+/// What a request may hold beside a job's data.
+const BODY_SLACK: usize = 128 << 10;
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+struct Api {
+    engine: Arc<Engine>,
+    read_only: bool,
+    watchers: Arc<Semaphore>,
+    closing: CancellationToken,
+}
+
+type ApiState = axum::extract::State<Api>;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(info(title = "Conveyor Admin API"), components(schemas(problem::Problem)))]
+struct Description;
+
+/// The routes with no guard in front, for a caller that has the store's own credentials.
+pub fn router(engine: Arc<Engine>) -> Router {
+    api_router(engine, false, CancellationToken::new()).layer(middleware::map_response(problem::as_json))
+}
+
+fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(<Description as utoipa::OpenApi>::openapi())
+        .routes(routes!(service::health))
+        .routes(routes!(service::info))
+        .routes(routes!(service::metrics))
+        .routes(routes!(streams::watch_events))
+        .routes(routes!(streams::watch_job))
+        .routes(routes!(queues::list_queues))
+        .routes(routes!(queues::get_queue))
+        .routes(routes!(queues::pause_queue))
+        .routes(routes!(queues::resume_queue))
+        .routes(routes!(queues::retry_failed))
+        .routes(routes!(queues::list_schedules))
+        .routes(routes!(queues::remove_schedule))
+        .routes(routes!(jobs::list_jobs, jobs::add_job))
+        .routes(routes!(jobs::get_job, jobs::remove_job))
+        .routes(routes!(jobs::list_children))
+        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(jobs::retry_job))
+        .routes(routes!(jobs::promote_job))
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
+    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+    document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
+    let most_bytes = engine.options.max_payload_bytes + BODY_SLACK;
+    router
+        .route("/openapi.json", get(async move || Json(document)))
+        .layer(DefaultBodyLimit::max(most_bytes))
+        .with_state(Api { engine, read_only, watchers: Arc::new(Semaphore::new(MOST_WATCHERS)), closing })
+}
+
+/// Dropping it stops the server.
+pub struct Server {
+    pub address: SocketAddr,
+    closing: DropGuard,
+    task: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Server {
+    pub async fn start(engine: Arc<Engine>, options: ApiOptions, assets: Assets) -> Result<Self> {
+        check_options(&options)?;
+        let refuse = |error: std::io::Error| {
+            let fix = "choose another HOST:PORT with api.listen or --listen";
+            Error::Unavailable(format!("Cannot listen on {:?}: {error}; {fix}", options.listen))
+        };
+        let listener = TcpListener::bind(&options.listen).await.map_err(refuse)?;
+        let address = listener.local_addr().map_err(refuse)?;
+        let (closing, runtime) = (CancellationToken::new(), engine.host.runtime.clone());
+        let guard = Arc::new(Guard::new(&options, address, &assets));
+        let app = api_router(engine, options.read_only, closing.clone())
+            .merge(dashboard::router(assets))
+            .layer(middleware::from_fn_with_state(guard, guard::admit))
+            .layer(middleware::map_response(problem::as_json));
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let serving = axum::serve(listener, app).with_graceful_shutdown(closing.clone().cancelled_owned());
+        Ok(Self {
+            address,
+            closing: closing.drop_guard(),
+            task: AbortOnDropHandle::new(runtime.spawn(serving.into_future())),
+        })
+    }
+
+    /// Ends the event streams, and gives other requests a moment to finish.
+    pub async fn close(self) {
+        drop(self.closing);
+        let _ = tokio::time::timeout(CLOSE_GRACE, self.task).await;
+    }
+}

@@ -1,0 +1,66 @@
+//! Every error leaves as `{ code, message }`.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::Error;
+
+pub type Answer<T> = Result<T, Problem>;
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Problem {
+    #[serde(skip)]
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into() }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Type(_) | Error::Range(_) => StatusCode::BAD_REQUEST,
+            Error::JobNotFound { .. } => StatusCode::NOT_FOUND,
+            Error::InvalidState { .. } | Error::LockLost { .. } | Error::Conflict(_) => StatusCode::CONFLICT,
+            Error::GroupFull { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Error::Unavailable(_) | Error::Contended | Error::Closed => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Store(_) | Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.code(), error.to_string())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}
+
+/// Rewords the refusals that axum makes by itself, which are plain text or empty.
+pub async fn as_json(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error() || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
+    {
+        return response;
+    }
+    let body = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let (code, message) = match status {
+        StatusCode::NOT_FOUND => ("not_found", "There is no such route; see /openapi.json".into()),
+        StatusCode::METHOD_NOT_ALLOWED => {
+            ("method_not_allowed", "This route has no such method; see /openapi.json".into())
+        }
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            ("too_large", "The body is too large; the limit follows maxPayloadBytes".into())
+        }
+        _ => ("invalid_argument", String::from_utf8_lossy(&body)),
+    };
+    Problem::new(status, code, message).into_response()
+}

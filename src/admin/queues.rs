@@ -1,0 +1,99 @@
+//! Routes about queues and their schedules.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum_extra::extract::Query;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::ApiState;
+use super::problem::{Answer, Problem};
+use crate::engine::QueueInfo;
+use crate::job::State;
+use crate::job::schedule::ScheduleData;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct InQueue {
+    pub queue: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Queues {
+    queues: Vec<QueueInfo>,
+}
+
+/// All queues, with their counts.
+#[utoipa::path(get, path = "/v1/queues", responses((status = OK, body = Queues)))]
+pub async fn list_queues(api: ApiState) -> Answer<Json<Queues>> {
+    Ok(Json(Queues { queues: api.engine.queue_infos().await? }))
+}
+
+/// One queue. A queue that was never used is empty.
+#[utoipa::path(get, path = "/v1/queues/{queue}", params(InQueue), responses((status = OK, body = QueueInfo)))]
+pub async fn get_queue(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<QueueInfo>> {
+    Ok(Json(api.engine.queue_info(at.queue.into()).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Scope {
+    /// Only the jobs of this name, rather than the whole queue.
+    job_name: Option<String>,
+}
+
+/// Stops workers from claiming. Running jobs go on.
+#[utoipa::path(post, path = "/v1/queues/{queue}/pause", params(InQueue, Scope), responses((status = NO_CONTENT)))]
+pub async fn pause_queue(api: ApiState, Path(at): Path<InQueue>, Query(scope): Query<Scope>) -> Answer<StatusCode> {
+    api.engine.set_paused(at.queue.into(), scope.job_name.map(Into::into), true).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Undoes a pause.
+#[utoipa::path(post, path = "/v1/queues/{queue}/resume", params(InQueue, Scope), responses((status = NO_CONTENT)))]
+pub async fn resume_queue(api: ApiState, Path(at): Path<InQueue>, Query(scope): Query<Scope>) -> Answer<StatusCode> {
+    api.engine.set_paused(at.queue.into(), scope.job_name.map(Into::into), false).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Retried {
+    count: usize,
+}
+
+/// Retries all failed jobs but the cancelled ones.
+#[utoipa::path(post, path = "/v1/queues/{queue}/retry", params(InQueue), responses((status = OK, body = Retried)))]
+pub async fn retry_failed(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<Retried>> {
+    Ok(Json(Retried { count: api.engine.retry_jobs(at.queue.into(), State::Failed).await? }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Schedules {
+    schedules: Vec<ScheduleData>,
+}
+
+/// The queue's schedules.
+#[utoipa::path(get, path = "/v1/queues/{queue}/schedules", params(InQueue), responses((status = OK, body = Schedules)))]
+pub async fn list_schedules(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<Schedules>> {
+    Ok(Json(Schedules { schedules: api.engine.schedules(at.queue.into()).await? }))
+}
+
+/// Removes a schedule and its pending run.
+#[utoipa::path(
+    delete,
+    path = "/v1/queues/{queue}/schedules/{key}",
+    params(InQueue, ("key" = String, Path)),
+    responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem))
+)]
+pub async fn remove_schedule(api: ApiState, Path((queue, key)): Path<(String, String)>) -> Answer<StatusCode> {
+    match api.engine.remove_schedule(queue.as_str().into(), key.as_str().into()).await? {
+        true => Ok(StatusCode::NO_CONTENT),
+        false => Err(Problem::new(
+            StatusCode::NOT_FOUND,
+            "not_found",
+            format!("Schedule {key:?} not found in queue {queue:?}"),
+        )),
+    }
+}

@@ -1,0 +1,133 @@
+//! The routes that answer with server-sent events.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::sse::{Event as Frame, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use axum_extra::extract::Query;
+use futures::{Stream, StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use utoipa::{IntoParams, ToSchema};
+
+use super::jobs::OneJob;
+use super::problem::{Answer, Problem};
+use super::{Api, ApiState, MOST_WATCHERS};
+use crate::engine::Engine;
+use crate::events::{Event, Filter, ObserverId, Target, Update};
+use crate::input::{List, Name, check_name};
+use crate::job::view::JobData;
+use crate::job::{EventType, Job, Json};
+
+/// A client that is further behind one job than this loses its oldest updates, never the outcome.
+const MOST_UPDATES_BEHIND: usize = 64;
+
+impl Api {
+    fn admit_watcher(&self) -> Answer<OwnedSemaphorePermit> {
+        self.watchers.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("This server already has its limit of {MOST_WATCHERS} watchers");
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_watchers", message)
+        })
+    }
+
+    /// `held` lives for as long as the client is connected.
+    fn respond(&self, held: impl Send + 'static, frames: impl Stream<Item = Frame> + Send + 'static) -> Response {
+        let frames = stream::iter([Frame::default().comment("subscribed")]).chain(frames).map(move |frame| {
+            let _ = &held;
+            Ok::<_, Infallible>(frame)
+        });
+        let frames =
+            Sse::new(frames.take_until(self.closing.clone().cancelled_owned())).keep_alive(KeepAlive::default());
+        // Keeps nginx from holding events back.
+        ([("x-accel-buffering", "no")], frames).into_response()
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filters {
+    /// Repeats. None means all.
+    #[serde(default)]
+    queue: Vec<String>,
+    /// Repeats. None means all.
+    #[serde(default, rename = "type")]
+    #[param(value_type = Option<Vec<EventType>>)]
+    event_type: Vec<String>,
+}
+
+/// WatchEvents: every transition from now on. A `dropped` event carries the number lost so far.
+#[utoipa::path(
+    get,
+    path = "/v1/events",
+    params(Filters),
+    responses(
+        (status = OK, body = Event, content_type = "text/event-stream"),
+        (status = SERVICE_UNAVAILABLE, body = Problem, description = "Events are off"),
+    )
+)]
+pub async fn watch_events(api: ApiState, Query(filters): Query<Filters>) -> Answer<Response> {
+    let queues =
+        filters.queue.iter().map(|queue| check_name("queue name", queue).map(|()| Name(queue.as_str().into())));
+    let event_types = filters.event_type.iter().map(|name| name.parse::<EventType>());
+    let filter = Filter {
+        queues: List(queues.collect::<Result<_, _>>()?),
+        event_types: List(event_types.collect::<Result<_, _>>()?),
+    };
+    let (watch, permit) = (api.engine.watch_events(filter)?, api.admit_watcher()?);
+    let batches = stream::unfold((watch, 0), |(watch, told)| async move {
+        let (events, dropped) = (watch.next().await?, watch.dropped());
+        let notice =
+            (dropped > told).then(|| Frame::default().event("dropped").data(format!("{{\"dropped\":{dropped}}}")));
+        let frames = events.into_iter().map(|event| Frame::default().data(Json::string_of(&event)));
+        Some((stream::iter(frames.chain(notice)), (watch, dropped)))
+    });
+    Ok(api.respond(permit, batches.flatten()))
+}
+
+#[derive(Serialize, ToSchema)]
+struct JobUpdate<'a> {
+    #[serde(rename = "type")]
+    #[schema(value_type = String)]
+    update: Update,
+    job: JobData<'a>,
+}
+
+struct Observing(Arc<Engine>, ObserverId);
+
+impl Drop for Observing {
+    fn drop(&mut self) {
+        self.0.unobserve(&self.1);
+    }
+}
+
+/// One job's updates, up to its outcome. It works with events off.
+#[utoipa::path(
+    get,
+    path = "/v1/queues/{queue}/jobs/{id}/watch",
+    params(OneJob),
+    responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NOT_FOUND, body = Problem))
+)]
+pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    let (target, permit) = (Target::from(job), api.admit_watcher()?);
+    let seq = api.engine.latest(&target).await?.ok_or_else(|| target.not_found())?.seq;
+    let (sender, updates) = broadcast::channel(MOST_UPDATES_BEHIND);
+    let sink = Box::new(move |update, job: Option<&Arc<Job>>| drop(sender.send((update, job.cloned()))));
+    let observing = Observing(api.engine.clone(), api.engine.observe(Target { seq: Some(seq), ..target }, sink));
+    let frames = stream::unfold(updates, |mut updates| async move {
+        loop {
+            match updates.recv().await {
+                Ok((update, job)) => {
+                    let text = Json::string_of(&JobUpdate { update, job: JobData::of(&*job?) });
+                    return Some((Frame::default().data(text), updates));
+                }
+                Err(broadcast::error::RecvError::Lagged(_)) => {}
+                Err(broadcast::error::RecvError::Closed) => return None,
+            }
+        }
+    });
+    Ok(api.respond((permit, observing), frames))
+}

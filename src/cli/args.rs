@@ -1,0 +1,142 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::job::{EventType, State};
+
+/// Run a Conveyor node, or look at and steer the queues of one.
+#[derive(Parser)]
+#[command(name = "conveyor", bin_name = "conveyor", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where and how")]
+pub struct Shared {
+    /// The Admin API to talk to [env: CONVEYOR_ADDR] [default: http://127.0.0.1:8080]
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "config"])]
+    pub addr: Option<String>,
+    /// Its bearer token [env: CONVEYOR_TOKEN]
+    #[arg(long, global = true)]
+    pub token: Option<String>,
+    /// Open this store directly: memory:, sqlite:PATH or postgres://…
+    #[arg(long, global = true, value_name = "URL")]
+    pub store: Option<String>,
+    /// Open the store that this YAML file configures
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<String>,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print lifecycle events as they happen, until interrupted
+    #[command(after_help = "Examples:\n  conveyor events\n  conveyor events --queue payments --type archived\n  \
+                            conveyor events --type enqueued --type completed")]
+    Events {
+        /// Only this queue; repeatable
+        #[arg(long, value_name = "QUEUE")]
+        queue: Vec<String>,
+        /// Only this type; repeatable: enqueued, scheduled, leased, completed, retried, archived, canceled, released
+        #[arg(long = "type", value_name = "TYPE")]
+        event_type: Vec<EventType>,
+    },
+    /// Run a node with the Admin API and the dashboard
+    Serve(Serve),
+    /// List the queues with their counts
+    Queues,
+    /// Stop workers from claiming a queue's jobs
+    Pause(Scope),
+    /// Undo a pause
+    Resume(Scope),
+    /// Add, inspect and steer jobs
+    #[command(subcommand)]
+    Jobs(Jobs),
+    /// List and remove schedules
+    #[command(subcommand)]
+    Schedules(Schedules),
+    /// Create or upgrade a store's schema, for applications that set autoMigrate: false
+    Migrate {
+        /// The PostgreSQL schema [default: conveyor]
+        #[arg(long)]
+        schema: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// For development: events on, no token, loopback only, and the memory store unless another is given
+    #[arg(long)]
+    pub dev: bool,
+    /// Where to listen [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub listen: Option<String>,
+    /// A module whose default export is called with the store, to start workers
+    #[arg(long, value_name = "FILE")]
+    pub workers: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Scope {
+    pub queue: String,
+    /// Only the jobs of this name
+    #[arg(long, value_name = "NAME")]
+    pub job_name: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Jobs {
+    /// Add a job and print its id
+    Add {
+        queue: String,
+        name: String,
+        /// The job's data, as JSON
+        #[arg(default_value = "null", allow_negative_numbers = true)]
+        data: String,
+        /// Job options, as JSON, such as '{"attempts": 3}'
+        #[arg(long, value_name = "JSON", default_value = "{}")]
+        opts: String,
+    },
+    /// List the jobs in one state
+    List {
+        queue: String,
+        /// waiting, waiting-children, delayed, active, completed or failed
+        #[arg(long, default_value = "waiting")]
+        state: State,
+        /// How many at most
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Show a job
+    Get(OneJob),
+    /// Cancel a job, whether it waits or runs
+    Cancel(OneJob),
+    /// Run a finished job again
+    Retry(OneJob),
+    /// End a delayed job's delay
+    Promote(OneJob),
+    /// Remove a job
+    Remove(OneJob),
+    /// Follow a job to its end; exits with 0 if it completed, 1 if it failed, 3 if it was cancelled
+    Watch(OneJob),
+}
+
+#[derive(Args)]
+pub struct OneJob {
+    pub queue: String,
+    pub id: String,
+}
+
+#[derive(Subcommand)]
+pub enum Schedules {
+    /// List a queue's schedules with their next runs
+    List { queue: String },
+    /// Remove a schedule and its pending run
+    Remove { queue: String, key: String },
+}

@@ -1,0 +1,184 @@
+//! The client commands that ask once and print the answer.
+
+use std::collections::{BTreeMap, HashMap};
+
+use axum::http::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::args::{Command, Jobs, OneJob, Schedules, Scope};
+use super::client::{Client, escape};
+use super::output::Output;
+use super::{Stop, follow};
+use crate::job::State;
+
+/// An object whose values stay JSON text, since a job's data may be more than a parsed value can hold.
+#[derive(Deserialize)]
+pub struct Fields(BTreeMap<String, Box<RawValue>>);
+
+impl Fields {
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(name)?.get()).ok()
+    }
+
+    /// A string without its quotes, nothing for null, and anything else as JSON.
+    pub fn text(&self, name: &str) -> String {
+        let json =
+            || self.0.get(name).map(|value| value.get()).filter(|json| *json != "null").unwrap_or_default().into();
+        self.get(name).unwrap_or_else(json)
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Stop> {
+    serde_json::from_str(text)
+        .map_err(|error| Stop::Failed(format!("The answer is not Conveyor's ({error}); check --addr")))
+}
+
+fn queue_path(queue: &str) -> String {
+    format!("/v1/queues/{}", escape(queue))
+}
+
+fn job_path(job: &OneJob) -> String {
+    format!("{}/jobs/{}", queue_path(&job.queue), escape(&job.id))
+}
+
+/// Returns the exit status.
+pub async fn run(command: Command, client: &Client, out: &Output) -> Result<i32, Stop> {
+    let session = Session { client, out };
+    match command {
+        Command::Events { queue, event_type } => return follow::events(client, out, &queue, &event_type).await,
+        Command::Jobs(Jobs::Watch(job)) => return follow::job(client, out, &format!("{}/watch", job_path(&job))).await,
+        Command::Queues => session.queues().await,
+        Command::Pause(scope) => session.set_paused(scope, true).await,
+        Command::Resume(scope) => session.set_paused(scope, false).await,
+        Command::Jobs(Jobs::Add { queue, name, data, opts }) => session.add(&queue, &name, &data, &opts).await,
+        Command::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
+        Command::Jobs(Jobs::Get(job)) => session.show(&job).await,
+        Command::Jobs(Jobs::Cancel(job)) => session.steer(&job, "cancel").await,
+        Command::Jobs(Jobs::Retry(job)) => session.steer(&job, "retry").await,
+        Command::Jobs(Jobs::Promote(job)) => session.steer(&job, "promote").await,
+        Command::Jobs(Jobs::Remove(job)) => session.remove(&job_path(&job), &job.id).await,
+        Command::Schedules(Schedules::List { queue }) => session.schedules(&queue).await,
+        Command::Schedules(Schedules::Remove { queue, key }) => {
+            session.remove(&format!("{}/schedules/{}", queue_path(&queue), escape(&key)), &key).await
+        }
+        Command::Serve(_) | Command::Migrate { .. } => Err(Stop::Failed("not a client command".into())),
+    }
+    .map(|()| 0)
+}
+
+struct Session<'a> {
+    client: &'a Client,
+    out: &'a Output,
+}
+
+impl Session<'_> {
+    async fn ask(&self, method: Method, path: &str) -> Result<String, Stop> {
+        self.client.fetch(method, path, String::new()).await
+    }
+
+    async fn items(&self, path: &str, name: &str) -> Result<(Vec<Box<RawValue>>, Fields), Stop> {
+        let page: Fields = parse(&self.ask(Method::GET, path).await?)?;
+        Ok((parse(&page.text(name))?, page))
+    }
+
+    fn print(&self, items: &[Box<RawValue>], titles: &[&str], row: impl Fn(Fields) -> Vec<String>) -> Result<(), Stop> {
+        if self.out.is_json {
+            return items.iter().try_for_each(|item| self.out.json(item.get()));
+        }
+        self.out.table(titles, items.iter().map(|item| parse(item.get()).map(&row)).collect::<Result<_, _>>()?)
+    }
+
+    fn print_job(&self, job: &str, describe: impl FnOnce(Fields) -> String) -> Result<(), Stop> {
+        if self.out.is_json { self.out.json(job) } else { self.out.report(&(), &describe(parse(job)?)) }
+    }
+
+    async fn queues(&self) -> Result<(), Stop> {
+        let titles = ["QUEUE", "WAITING", "WAITING-CHILDREN", "DELAYED", "ACTIVE", "COMPLETED", "FAILED", "PAUSED"];
+        self.print(&self.items("/v1/queues", "queues").await?.0, &titles, |queue| {
+            let counts: HashMap<State, u64> = queue.get("counts").unwrap_or_default();
+            let names: Vec<String> = queue.get("pausedNames").unwrap_or_default();
+            let paused = if queue.get("paused") == Some(true) { "paused".into() } else { names.join(", ") };
+            let counts = State::ALL.map(|state| counts.get(&state).unwrap_or(&0).to_string());
+            [queue.text("name")].into_iter().chain(counts).chain([paused]).collect()
+        })
+    }
+
+    async fn set_paused(&self, Scope { queue, job_name }: Scope, paused: bool) -> Result<(), Stop> {
+        let (verb, done) = if paused { ("pause", "Paused") } else { ("resume", "Resumed") };
+        let query = job_name.as_ref().map(|name| format!("?jobName={}", escape(name))).unwrap_or_default();
+        self.ask(Method::POST, &format!("{}/{verb}{query}", queue_path(&queue))).await?;
+        let what = job_name.as_ref().map_or_else(|| queue.clone(), |name| format!("{name} in {queue}"));
+        self.out.report(&json!({ "queue": queue, "jobName": job_name, "paused": paused }), &format!("{done} {what}"))
+    }
+
+    async fn add(&self, queue: &str, name: &str, data: &str, opts: &str) -> Result<(), Stop> {
+        for (what, text) in [("data", data), ("--opts", opts)] {
+            serde_json::from_str::<&RawValue>(text).map_err(|error| {
+                Stop::Failed(format!("Invalid JSON in {what}: {error}; quote it like '{{\"key\": 1}}'"))
+            })?;
+        }
+        let body = format!(r#"{{"name":{},"data":{data},"opts":{opts}}}"#, json!(name));
+        self.print_job(&self.client.fetch(Method::POST, &format!("{}/jobs", queue_path(queue)), body).await?, |job| {
+            job.text("id")
+        })
+    }
+
+    async fn list(&self, queue: &str, state: State, limit: usize) -> Result<(), Stop> {
+        let (mut jobs, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(after) = cursor.filter(|_| jobs.len() < limit) {
+            let query =
+                format!("state={state}&limit={}&payloads={}", (limit - jobs.len()).min(1_000), self.out.is_json);
+            let (items, page) =
+                self.items(&format!("{}/jobs?{query}&cursor={after}", queue_path(queue)), "jobs").await?;
+            jobs.extend(items);
+            cursor = page.get("nextCursor");
+        }
+        let fields = ["id", "name", "state", "attemptsMade", "progress", "createdAt", "failedReason"];
+        let titles = ["ID", "NAME", "STATE", "ATTEMPTS", "PROGRESS", "CREATED", "ERROR"];
+        self.print(&jobs, &titles, |job| fields.map(|name| crate::input::cut(&job.text(name), 255).into()).into())
+    }
+
+    async fn show(&self, job: &OneJob) -> Result<(), Stop> {
+        let job = self.ask(Method::GET, &job_path(job)).await?;
+        if self.out.is_json {
+            return self.out.json(&job);
+        }
+        let job: Fields = parse(&job)?;
+        let first = ["id", "name", "queueName", "state", "data", "returnvalue"];
+        let names = first.into_iter().chain(job.0.keys().map(String::as_str).filter(|name| !first.contains(name)));
+        let rows = names
+            .map(|name| vec![name.into(), job.text(name)])
+            .filter(|row| !["", "[]", "{}"].contains(&row[1].as_str()));
+        self.out.table(&["FIELD", "VALUE"], rows.collect())
+    }
+
+    async fn steer(&self, job: &OneJob, verb: &str) -> Result<(), Stop> {
+        self.print_job(&self.ask(Method::POST, &format!("{}/{verb}", job_path(job))).await?, |job| {
+            let state = match (job.text("state").as_str(), job.text("cancelledAt").is_empty()) {
+                (state, true) => state.into(),
+                ("active", false) => "being cancelled".into(),
+                (_, false) => String::from("cancelled"),
+            };
+            format!("{} is {state}", job.text("id"))
+        })
+    }
+
+    async fn remove(&self, path: &str, name: &str) -> Result<(), Stop> {
+        self.ask(Method::DELETE, path).await?;
+        self.out.report(&json!({ "removed": name }), &format!("Removed {name}"))
+    }
+
+    async fn schedules(&self, queue: &str) -> Result<(), Stop> {
+        let (schedules, _) = self.items(&format!("{}/schedules", queue_path(queue)), "schedules").await?;
+        self.print(&schedules, &["KEY", "NAME", "WHEN", "RUNS", "NEXT RUN"], |schedule| {
+            let when = match schedule.get("every") {
+                Some(ms) => format!("every {}", humantime::format_duration(crate::clock::duration(ms))),
+                None => format!("{} ({})", schedule.text("cron"), schedule.text("tz")),
+            };
+            vec![schedule.text("key"), schedule.text("name"), when, schedule.text("runs"), schedule.text("nextRunAt")]
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! The `conveyor` command. Every client command is a call to the Admin API, over HTTP or in process.
+
+mod args;
+mod client;
+mod commands;
+mod follow;
+mod output;
+
+use clap::Parser;
+use serde::Serialize;
+
+pub use self::output::note;
+
+use self::args::{Cli, Command, Serve, Shared};
+use self::client::Client;
+use self::output::Output;
+use crate::config::{Config, StoreUrl, Variables};
+use crate::engine::{Engine, EngineOptions, Host};
+use crate::input::Secret;
+use crate::store::postgres::Connection;
+use crate::store::{PgOptions, PgStore};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Exit(i32),
+    /// Left to JavaScript, since the workers' module and their store must live there.
+    Serve {
+        config: Box<Config>,
+        workers: Option<String>,
+        json: bool,
+    },
+}
+
+enum Stop {
+    Failed(String),
+    /// The server is not there, or cannot reach its store. That may pass.
+    Unreachable(String),
+    PipeClosed,
+}
+
+impl From<crate::Error> for Stop {
+    fn from(error: crate::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> Outcome {
+    let Cli { command, shared } =
+        match Cli::try_parse_from(["conveyor".into()].into_iter().chain(argv)) {
+            Ok(cli) => cli,
+            Err(error) if error.kind() == clap::error::ErrorKind::ValueValidation => {
+                let cause = std::error::Error::source(&error).filter(|cause| cause.is::<crate::Error>());
+                let rendered = error.to_string();
+                note(&cause.map_or_else(
+                    || rendered.lines().next().unwrap_or_default().into(),
+                    |cause| format!("error: {cause}"),
+                ));
+                return Outcome::Exit(error.exit_code());
+            }
+            Err(error) => {
+                let _ = error.print();
+                return Outcome::Exit(error.exit_code());
+            }
+        };
+    let outcome = match command {
+        Command::Serve(serve) => serve_config(serve, &shared, &env),
+        Command::Migrate { schema } => migrate(schema, &shared, &env, host).await,
+        command => run_client(command, &shared, &env, host).await.map(Outcome::Exit),
+    };
+    outcome.unwrap_or_else(|stop| match stop {
+        Stop::PipeClosed => Outcome::Exit(0),
+        Stop::Failed(message) | Stop::Unreachable(message) => {
+            note(&format!("error: {message}"));
+            Outcome::Exit(1)
+        }
+    })
+}
+
+fn load(shared: &Shared, env: &Variables, amend: impl FnOnce(&mut Config)) -> crate::Result<Config> {
+    Config::load(shared.config.as_deref(), env, |config| {
+        config.store.url = shared.store.clone().map(Secret).or(config.store.url.take());
+        amend(config);
+    })
+}
+
+fn serve_config(Serve { dev, listen, workers }: Serve, shared: &Shared, env: &Variables) -> Result<Outcome, Stop> {
+    let config = load(shared, env, |config| {
+        config.api.listen = listen.unwrap_or(config.api.listen.clone());
+        if dev {
+            (config.events.enabled, config.api.allow_unauthenticated) = (true, true);
+            config.store.url.get_or_insert(Secret("memory:".into()));
+        }
+    })?;
+    if dev && !crate::admin::names_loopback(&config.api.listen) {
+        let fix = "listen on 127.0.0.1:PORT, or drop --dev and set api.auth_tokens";
+        return Err(Stop::Failed(format!("--dev is for loopback only, and {:?} is not; {fix}", config.api.listen)));
+    }
+    config.store_url()?;
+    crate::admin::check_options(&config.api)?;
+    Ok(Outcome::Serve { config: Box::new(config), workers, json: shared.json })
+}
+
+async fn migrate(schema: Option<String>, shared: &Shared, env: &Variables, host: Host) -> Result<Outcome, Stop> {
+    let store = match (load(shared, env, |_| {})?.store_url()?, schema) {
+        (url, None) => url.into_store(host.clock.clone())?,
+        (StoreUrl::Postgres { connection }, Some(schema)) => std::sync::Arc::new(PgStore::new(
+            PgOptions { schema, ..PgOptions::new(Connection::Url(connection)) },
+            host.clock.clone(),
+        )?),
+        (_, Some(_)) => return Err(Stop::Failed("--schema is for PostgreSQL only".into())),
+    };
+    let engine = Engine::new(store, EngineOptions::default(), host)?;
+    engine.connect().await?;
+    engine.close().await;
+    Output::new(shared.json).report(&serde_json::json!({ "migrated": true }), "The schema is up to date")?;
+    Ok(Outcome::Exit(0))
+}
+
+async fn run_client(command: Command, shared: &Shared, env: &Variables, host: Host) -> Result<i32, Stop> {
+    let out = Output::new(shared.json);
+    if shared.store.is_none() && shared.config.is_none() {
+        let setting = |flag: &Option<String>, name: &str| {
+            flag.clone().or_else(|| env.get(name).cloned()).filter(|value| !value.is_empty())
+        };
+        let address = setting(&shared.addr, "CONVEYOR_ADDR").unwrap_or_else(|| "http://127.0.0.1:8080".into());
+        return commands::run(command, &Client::remote(&address, setting(&shared.token, "CONVEYOR_TOKEN"))?, &out)
+            .await;
+    }
+    // With events on, what this command changes reaches the other nodes' watchers.
+    let config = load(shared, env, |config| config.events.enabled = true)?;
+    let store = config.store_url()?.into_store(host.clock.clone())?;
+    let engine = Engine::new(store, EngineOptions { events: config.events, ..EngineOptions::default() }, host)?;
+    engine.connect().await?;
+    let status = commands::run(command, &Client::local(engine.clone()), &out).await;
+    engine.close().await;
+    status
+}

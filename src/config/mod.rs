@@ -1,0 +1,92 @@
+//! A node's settings: defaults, then a YAML file, then the environment, then flags.
+
+mod store_url;
+
+use std::collections::HashMap;
+
+use ::config::{Environment, File, FileFormat};
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub use store_url::StoreUrl;
+
+use crate::events::EventOptions;
+use crate::input::{self, List, Secret};
+use crate::{Error, Result};
+
+pub type Variables = HashMap<String, String>;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with store, events and api")]
+pub struct Config {
+    #[serde(deserialize_with = "empty_as_default")]
+    pub store: StoreConfig,
+    #[serde(deserialize_with = "empty_as_default")]
+    pub events: EventOptions,
+    #[serde(deserialize_with = "empty_as_default")]
+    pub api: ApiOptions,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with a url")]
+pub struct StoreConfig {
+    pub url: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map of API settings")]
+pub struct ApiOptions {
+    pub listen: String,
+    #[serde(alias = "auth_tokens")]
+    pub auth_tokens: List<Secret>,
+    #[serde(alias = "allow_unauthenticated")]
+    pub allow_unauthenticated: bool,
+    #[serde(alias = "read_only")]
+    pub read_only: bool,
+}
+
+impl Default for ApiOptions {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:8080".into(),
+            auth_tokens: List::default(),
+            allow_unauthenticated: false,
+            read_only: false,
+        }
+    }
+}
+
+/// A section whose keys are all commented out is null to YAML.
+fn empty_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(source: D) -> Result<T, D::Error> {
+    Option::deserialize(source).map(Option::unwrap_or_default)
+}
+
+impl Config {
+    /// Without a `path` it reads the file that `CONVEYOR_CONFIG` names, if any. `amend` applies the flags.
+    pub fn load(path: Option<&str>, env: &Variables, amend: impl FnOnce(&mut Self)) -> Result<Self> {
+        let path = path.or(env.get("CONVEYOR_CONFIG").map(String::as_str).filter(|path| !path.is_empty()));
+        let mut layers = ::config::Config::builder();
+        if let Some(path) = path {
+            let text = std::fs::read_to_string(path).map_err(|error| {
+                Error::Range(format!("Cannot read the config file {path:?}, which must be UTF-8 text: {error}"))
+            })?;
+            layers = layers.add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml));
+        }
+        // Only a nested name is a setting: CONVEYOR_ADDR and CONVEYOR_TOKEN are the CLI's.
+        let settings =
+            env.iter().filter(|(name, _)| name.contains("__")).map(|(name, value)| (name.clone(), value.clone()));
+        let environment = Environment::with_prefix("CONVEYOR").prefix_separator("_").separator("__").ignore_empty(true);
+        let merged = layers.add_source(environment.source(Some(settings.collect()))).build();
+        let merged =
+            merged.map_err(|error| Error::Range(format!("Invalid YAML in {:?}: {error}", path.unwrap_or_default())))?;
+        let mut config: Self = input::decode(merged)?;
+        amend(&mut config);
+        config.events.check()?;
+        config.store.url.as_ref().map(|url| StoreUrl::parse(&url.0)).transpose()?;
+        Ok(config)
+    }
+
+    pub fn store_url(&self) -> Result<StoreUrl> {
+        let missing = || Error::Range("No store is configured; set store.url, or pass --store URL".into());
+        StoreUrl::parse(&self.store.url.as_ref().ok_or_else(missing)?.0)
+    }
+}

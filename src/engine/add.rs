@@ -1,0 +1,160 @@
+//! Adding jobs and flows, on the store's own connections or on a caller's.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::admission::{check_group_sizes, has_ttl, lock_group_sizes, max_size};
+use super::in_flight::Ticket;
+use super::{Author, Engine, FlowLocks};
+use crate::events::{Origin, Signal};
+use crate::job::flow::{self, FlowNode};
+use crate::job::{Job, Json, NewJob, Removal, State, check_call_size};
+use crate::store::{Inserted, OnDuplicate};
+use crate::{Error, Result};
+
+/// Jobs in the order given. This node's workers leave them alone until it is dropped, so that
+/// whoever added them hears first.
+pub struct Added {
+    pub rows: Vec<Inserted>,
+    ticket: Option<Arc<Ticket>>,
+}
+
+impl Added {
+    pub(super) fn holding(rows: Vec<Inserted>, ticket: Arc<Ticket>) -> Self {
+        Self { rows, ticket: Some(ticket) }
+    }
+
+    pub(super) fn split(self, sizes: Vec<usize>) -> impl Iterator<Item = Self> {
+        let mut rows = self.rows.into_iter();
+        sizes
+            .into_iter()
+            .map(move |size| Self { rows: rows.by_ref().take(size).collect(), ticket: self.ticket.clone() })
+    }
+}
+
+/// Rows that are checked and ready to insert.
+pub struct Prepared {
+    pub jobs: Vec<Job>,
+    pub on_duplicate: OnDuplicate,
+}
+
+impl Engine {
+    /// Adds all of the jobs or none.
+    pub async fn add(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        if jobs.iter().any(|job| job.opts.repeat.is_some()) {
+            self.check_new(jobs.iter())?;
+            return Box::pin(self.add_with_schedules(jobs)).await;
+        }
+        self.insert(self.prepare(jobs)?).await
+    }
+
+    /// The first row is not new when the whole flow was there already.
+    pub async fn add_flow(&self, nodes: Vec<FlowNode>) -> Result<Added> {
+        let added = self.insert(self.prepare_flow(nodes)?).await?;
+        check_flow_is_whole(&added.rows).map(|()| added)
+    }
+
+    pub fn prepare(&self, jobs: Vec<NewJob>) -> Result<Prepared> {
+        self.check_new(jobs.iter())?;
+        refuse_schedules(jobs.iter())?;
+        let at = self.at();
+        Ok(Prepared {
+            jobs: jobs.into_iter().map(|job| job.into_job(at)).collect(),
+            on_duplicate: OnDuplicate::InsertTheRest,
+        })
+    }
+
+    pub fn prepare_flow(&self, nodes: Vec<FlowNode>) -> Result<Prepared> {
+        self.check_new(nodes.iter().map(|node| &node.job))?;
+        refuse_schedules(nodes.iter().map(|node| &node.job))?;
+        Ok(Prepared { jobs: flow::build(nodes, self.at())?, on_duplicate: OnDuplicate::InsertNothing })
+    }
+
+    fn check_new<'a>(&self, jobs: impl ExactSizeIterator<Item = &'a NewJob>) -> Result<()> {
+        let (count, mut bytes) = (jobs.len(), 0);
+        for job in jobs {
+            job.check(self.options.max_payload_bytes)?;
+            bytes += job.data.as_str().len();
+            if let (Some(Removal::AfterBareNumber(age)), _) | (_, Some(Removal::AfterBareNumber(age))) =
+                (job.opts.remove_on_complete, job.opts.remove_on_fail)
+                && !self.has_warned_of_count.swap(true, Relaxed)
+            {
+                self.warn(format!(
+                    "A number in removeOnComplete or removeOnFail is an age in milliseconds, not a count of jobs \
+                     as in BullMQ. Write '{age}ms' to say so."
+                ));
+            }
+        }
+        check_call_size(count, bytes)
+    }
+
+    async fn insert(&self, Prepared { jobs, on_duplicate }: Prepared) -> Result<Added> {
+        if jobs.iter().any(has_ttl) {
+            Box::pin(self.release_lapsed_keys(&jobs)).await?;
+        }
+        if jobs.iter().any(|job| max_size(job).is_some()) {
+            Box::pin(self.insert_within_group_sizes(jobs, on_duplicate)).await
+        } else if on_duplicate == OnDuplicate::InsertNothing {
+            Box::pin(self.insert_alone(jobs, on_duplicate)).await
+        } else {
+            self.insert_merged(jobs).await
+        }
+    }
+
+    /// What comes before an insert in a caller's transaction. It takes no lock that could outlast this call.
+    pub async fn clear_the_way(&self, prepared: &Prepared) -> Result<()> {
+        self.release_lapsed_keys(&prepared.jobs).await?;
+        if prepared.jobs.iter().any(|job| max_size(job).is_some()) {
+            let jobs = prepared.jobs.clone();
+            self.read(move |rows| Box::pin(async move { check_group_sizes(rows, &jobs).await })).await?;
+        }
+        Ok(())
+    }
+
+    /// The signals that a caller's transaction should send when it commits these rows.
+    pub fn deferred_signals(&self, rows: &[Inserted], on_duplicate: OnDuplicate) -> Result<Vec<String>> {
+        if on_duplicate == OnDuplicate::InsertNothing {
+            check_flow_is_whole(rows)?;
+        }
+        let added = Inserted::transitions(rows, on_duplicate);
+        let queues: HashSet<_> =
+            added.iter().map(|change| (&change.job.queue, change.job.state == State::Waiting)).collect();
+        let hints = queues
+            .into_iter()
+            .map(|(queue, is_waiting)| if is_waiting { Signal::Wake } else { Signal::Due }(queue.clone()));
+        let events = self.events_of(&added, self.store.now()).into_iter().map(Signal::Event);
+        Ok(Origin { node: self.id, deferred: true }.pack(events.chain(hints).map(|signal| Json::string_of(&signal))).0)
+    }
+
+    async fn insert_within_group_sizes(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
+        let committed = self.commit(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                lock_group_sizes(draft.rows, &jobs).await?;
+                (draft.plan.inserts, draft.plan.on_duplicate) = (jobs, on_duplicate);
+                Ok(())
+            })
+        });
+        let committed = committed.await?;
+        self.announce(&committed.transitions, Author::Other);
+        Ok(Added::holding(committed.inserted, Arc::new(committed.ticket)))
+    }
+}
+
+fn refuse_schedules<'a>(mut jobs: impl Iterator<Item = &'a NewJob>) -> Result<()> {
+    match jobs.any(|job| job.opts.repeat.is_some()) {
+        true => Err(Error::Type("Invalid repeat: a schedule cannot be part of a flow, or be added with tx".into())),
+        false => Ok(()),
+    }
+}
+
+/// A parent would wait for ever on a child that was really someone else's job.
+fn check_flow_is_whole(rows: &[Inserted]) -> Result<()> {
+    match rows.iter().find(|row| !row.is_new) {
+        Some(Inserted { job, .. }) if rows[0].is_new => Err(Error::Conflict(format!(
+            "Invalid flow: job {:?} in queue {:?} already exists with the id or deduplication key of one of its children",
+            job.id, job.queue
+        ))),
+        _ => Ok(()),
+    }
+}

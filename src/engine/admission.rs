@@ -1,0 +1,103 @@
+//! What an add must settle beyond the store's uniqueness: a key's `ttl`, and a group's `maxSize`.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Engine, FlowLocks};
+use crate::job::{Edit, Job, State, Text, key_has_lapsed};
+use crate::store::{Depth, Rows, Select};
+use crate::{Error, Result};
+
+impl Engine {
+    /// Takes their keys from jobs that are older than the `ttl` of an incoming one.
+    pub(super) async fn release_lapsed_keys(&self, jobs: &[Job]) -> Result<()> {
+        let incoming: HashMap<_, _> =
+            jobs.iter().filter(|job| has_ttl(job)).map(|job| ((&job.queue, job.held_key()), job)).collect();
+        let selects: Vec<_> = by_queue(incoming.values().copied(), Job::held_key)
+            .map(|(queue, keys)| Select::Keys { queue, keys })
+            .collect();
+        if selects.is_empty() {
+            return Ok(());
+        }
+        let (holders, now) = (self.select(selects, Depth::Outline).await?, self.store.now());
+        let has_lapsed = |holder: &&Arc<Job>| {
+            incoming.get(&(&holder.queue, holder.held_key())).is_some_and(|job| key_has_lapsed(holder, job, now))
+        };
+        let mut seqs: Vec<_> = holders.iter().filter(has_lapsed).map(|holder| holder.seq).collect();
+        if seqs.is_empty() {
+            return Ok(());
+        }
+        seqs.sort_unstable();
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let holders = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
+                holders
+                    .iter()
+                    .filter(|job| job.is_visible())
+                    .try_for_each(|job| draft.apply(job, &Edit::ReleaseKey).map(drop))
+            })
+        })
+        .await
+    }
+}
+
+pub(super) fn has_ttl(job: &Job) -> bool {
+    job.opts.deduplication.as_ref().is_some_and(|dedup| dedup.ttl.is_some())
+}
+
+pub(super) fn max_size(job: &Job) -> Option<u32> {
+    Some(job.opts.group.as_ref()?.max_size?.0)
+}
+
+/// Some text of each job, without repeats, by queue.
+fn by_queue<'a>(
+    jobs: impl Iterator<Item = &'a Job>,
+    text: fn(&Job) -> Option<&Text>,
+) -> impl Iterator<Item = (Text, Vec<Text>)> + Send + 'static {
+    let mut queues: BTreeMap<Text, BTreeSet<Text>> = BTreeMap::new();
+    for (job, text) in jobs.filter_map(|job| Some((job, text(job)?))) {
+        queues.entry(job.queue.clone()).or_default().insert(text.clone());
+    }
+    queues.into_iter().map(|(queue, texts)| (queue, Vec::from_iter(texts)))
+}
+
+/// Keeps other adds with a `maxSize` out of these queues until the commit, and checks the sizes.
+pub(super) async fn lock_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+    let queues = by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group);
+    rows.lock(queues.map(|(queue, _)| format!("group sizes {queue}")).collect()).await?;
+    check_group_sizes(rows, jobs).await
+}
+
+pub(super) async fn check_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+    let mut sizes = HashMap::new();
+    for (queue, groups) in by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group) {
+        let counts = rows.count_in_groups(&queue, State::Waiting, &groups).await?;
+        sizes.extend(groups.into_iter().map(|group| (queue.clone(), group)).zip(counts));
+    }
+    // A duplicate adds nothing, so a full group does not refuse it.
+    let keyed = || jobs.iter().filter(|job| job.group().is_some() && job.may_be_duplicate());
+    let mut selects: Vec<_> =
+        by_queue(keyed(), |job| Some(&job.id)).map(|(queue, ids)| Select::Ids { queue, ids }).collect();
+    selects.extend(by_queue(keyed(), Job::held_key).map(|(queue, keys)| Select::Keys { queue, keys }));
+    let marks = |job: &Job| {
+        [("id", Some(job.id.clone())), ("key", job.held_key().cloned())]
+            .map(|(what, text)| Some((job.queue.clone(), what, text?)))
+    };
+    let mut taken = HashSet::new();
+    for select in selects {
+        taken.extend(rows.jobs(select, Depth::Outline).await?.iter().flat_map(|job| marks(job)).flatten());
+    }
+    for job in jobs {
+        let Some(group) = job.group() else { continue };
+        let Some(size) = sizes.get_mut(&(job.queue.clone(), group.clone())) else { continue };
+        if marks(job).iter().flatten().any(|mark| taken.contains(mark)) {
+            continue;
+        }
+        taken.extend(marks(job).into_iter().flatten());
+        if let Some(max) = max_size(job).filter(|max| *size >= u64::from(*max)) {
+            return Err(Error::GroupFull { group: group.to_string(), max });
+        }
+        *size += u64::from(job.state == State::Waiting);
+    }
+    Ok(())
+}

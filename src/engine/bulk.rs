@@ -1,0 +1,110 @@
+//! Operations on all the jobs of a state. They go a page at a time, so no transaction grows with the queue.
+
+use super::{Engine, FlowLocks};
+use crate::clock::Ms;
+use crate::input::check_name;
+use crate::job::{Edit, Job, State, Text};
+use crate::store::{Depth, Page, Record, RecordKind, Records, Select};
+use crate::{Error, Result};
+
+const PAGE: usize = 1_000;
+
+impl Engine {
+    pub async fn drain(&self, queue: Text) -> Result<usize> {
+        let delayed = self.edit_all(&queue, State::Delayed, Edit::Remove, |_| true).await?;
+        Ok(delayed + self.edit_all(&queue, State::Waiting, Edit::Remove, |_| true).await?)
+    }
+
+    /// A finished job's age counts from its end, any other's from its creation.
+    pub async fn clean(&self, queue: Text, state: State, older_than: Ms) -> Result<usize> {
+        let limit = self.store.now() - older_than;
+        self.edit_all(&queue, state, Edit::Remove, move |job| {
+            older_than == 0 || job.finished_at.unwrap_or(job.created_at) <= limit
+        })
+        .await
+    }
+
+    pub async fn retry_jobs(&self, queue: Text, state: State) -> Result<usize> {
+        if !state.is_finished() {
+            return Err(Error::Range(format!(
+                "Invalid state: only failed or completed jobs can be retried, not {state} ones"
+            )));
+        }
+        self.edit_all(&queue, state, Edit::Retry, |job| !job.is_cancelled()).await
+    }
+
+    pub async fn promote_jobs(&self, queue: Text) -> Result<usize> {
+        self.edit_all(&queue, State::Delayed, Edit::Promote, |_| true).await
+    }
+
+    pub async fn obliterate(&self, queue: Text, force: bool) -> Result<()> {
+        use State::*;
+        if let (false, active @ 1..) = (force, self.count(queue.clone(), Active).await?) {
+            return Err(Error::Conflict(format!(
+                "Cannot obliterate queue {queue:?} while it has active jobs ({active}); wait for them, or pass force: true"
+            )));
+        }
+        self.remove_schedules(queue.clone(), Records::All).await?;
+        // In the order in which jobs move, so that none slips behind; then again for those that were retried meanwhile.
+        for state in [WaitingChildren, Delayed, Waiting, Active, Delayed, Waiting, Completed, Failed] {
+            if force || state != Active {
+                self.edit_all(&queue, state, Edit::Remove, |_| true).await?;
+            }
+        }
+        for name in self.pauses(queue.clone()).await? {
+            self.set_paused(queue.clone(), Some(name).filter(|name| !name.is_empty()), false).await?;
+        }
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("claims", &queue).await?;
+                for kind in [RecordKind::Queue, RecordKind::Window] {
+                    let records = draft.rows.records(&queue, kind, Records::All).await?;
+                    draft.plan.records.extend(records.into_iter().map(|record| Record { value: None, ..record }));
+                }
+                Ok(())
+            })
+        })
+        .await
+    }
+
+    /// Stops at the job that was newest when it began, so it ends however fast jobs arrive.
+    async fn edit_all<F>(&self, queue: &Text, state: State, edit: Edit, is_wanted: F) -> Result<usize>
+    where
+        F: Fn(&Job) -> bool + Clone + Send + Sync + 'static,
+    {
+        check_name("queue name", queue)?;
+        let mut page = Page { newest_first: false, ..Page::first(queue.clone(), state, PAGE) };
+        let newest = Page { newest_first: true, limit: 1, ..page.clone() };
+        let Some(last) = self.read(move |rows| rows.page(newest)).await?.pop() else { return Ok(0) };
+        let mut total = 0;
+        loop {
+            let (next, edit, is_wanted) = (page.clone(), edit.clone(), is_wanted.clone());
+            let edited = self.change(FlowLocks::NONE, move |draft| {
+                Box::pin(async move {
+                    let found = draft.rows.page(next).await?;
+                    let mut seqs: Vec<_> = found.iter().filter(|at| **at <= last).map(|at| at.seq).collect();
+                    seqs.sort_unstable();
+                    let mut jobs = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
+                    jobs.sort_by_key(|job| job.position);
+                    let mut count = 0;
+                    for job in jobs {
+                        let job = draft.current(&job);
+                        if job.state == state && job.is_visible() && is_wanted(&job) {
+                            draft.perform(&job, &edit).await?;
+                            count += 1;
+                        }
+                    }
+                    Ok((count, found.last().copied().filter(|end| *end < last)))
+                })
+            });
+            let count;
+            (count, page.after) = edited.await?;
+            total += count;
+            if page.after.is_none() {
+                return Ok(total);
+            }
+            // The memory store never waits, and would otherwise keep the caller's thread to the end.
+            let _ = self.host.runtime.spawn(async {}).await;
+        }
+    }
+}

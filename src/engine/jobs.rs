@@ -1,0 +1,118 @@
+//! Reading and changing single jobs, and the sweeps that workers run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Author, Engine, FlowLocks};
+use crate::clock::Ms;
+use crate::events::Target;
+use crate::input::check_name;
+use crate::job::{Edit, Job, Seq, Text, Transition, check_payload};
+use crate::store::{Cursor, Depth, Page, Select};
+use crate::{Error, Result};
+
+const SWEEP_PAGE: usize = 1_000;
+
+impl Target {
+    /// `None` for an id that no job can have, and that a store might choke on.
+    fn select(&self) -> Result<Option<Select>> {
+        check_name("queue name", &self.queue)?;
+        let by_id = || Select::Ids { queue: self.queue.clone(), ids: vec![self.id.clone()] };
+        Ok(check_name("id", &self.id).ok().map(|()| self.seq.map_or_else(by_id, |seq| Select::Seqs(vec![seq]))))
+    }
+
+    pub fn not_found(&self) -> Error {
+        Error::not_found(&self.queue, &self.id)
+    }
+}
+
+impl Engine {
+    pub async fn job(&self, target: &Target) -> Result<Option<Arc<Job>>> {
+        let found = self.select(Vec::from_iter(target.select()?), Depth::Whole).await?;
+        Ok(found.into_iter().find(|job| job.is_visible()))
+    }
+
+    /// The job with this id, or else the last one that was removed, while its outcome lasts.
+    pub async fn latest(&self, target: &Target) -> Result<Option<Arc<Job>>> {
+        let latest =
+            target.select()?.map(|_| Select::Latest { queue: target.queue.clone(), ids: vec![target.id.clone()] });
+        Ok(self.select(Vec::from_iter(latest), Depth::Whole).await?.pop())
+    }
+
+    /// Also returns where the next page starts, if this one is full.
+    pub async fn list(&self, page: Page, depth: Depth) -> Result<(Vec<Arc<Job>>, Option<Cursor>)> {
+        check_name("queue name", &page.queue)?;
+        self.read(move |rows| {
+            Box::pin(async move {
+                let (state, limit) = (page.state, page.limit);
+                let found = rows.page(page).await?;
+                let mut jobs = rows.jobs(Select::Seqs(found.iter().map(|at| at.seq).collect()), depth).await?;
+                jobs.retain(|job| job.state == state && job.is_visible());
+                Ok((jobs, found.last().copied().filter(|_| found.len() == limit)))
+            })
+        })
+        .await
+    }
+
+    /// In the order in which they were given, removed ones included.
+    pub async fn children(&self, parent: &Target, depth: Depth) -> Result<Vec<Arc<Job>>> {
+        let parent = self.job(parent).await?.ok_or_else(|| parent.not_found())?;
+        let mut children = self.select(vec![Select::Children(Vec::from_iter(parent.flow_key()))], depth).await?;
+        children.sort_by_key(|child| child.seq);
+        Ok(children)
+    }
+
+    pub async fn parent(&self, child: &Target) -> Result<Option<Arc<Job>>> {
+        let child = self.job(child).await?.ok_or_else(|| child.not_found())?;
+        let Some(link) = child.parent() else { return Ok(None) };
+        let parent = self.job(&Target { queue: link.queue.clone(), id: link.id.clone(), seq: None }).await?;
+        Ok(parent.filter(|parent| parent.flow_key() == Some(link.key)))
+    }
+
+    /// Refuses an edit that no job would take, before it costs a transaction.
+    pub fn check_edit(&self, edit: &Edit) -> Result<()> {
+        if let Edit::UpdateData(data) = edit {
+            check_payload("data", data, self.options.max_payload_bytes)?;
+        }
+        edit.check()
+    }
+
+    pub async fn edit(&self, target: Target, edit: Edit) -> Result<Arc<Job>> {
+        self.check_edit(&edit)?;
+        let select = target.select()?.ok_or_else(|| target.not_found())?;
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let job = draft.load(select, Depth::Whole).await?.pop().ok_or_else(|| target.not_found())?;
+                draft.perform(&job, &edit).await
+            })
+        })
+        .await
+    }
+
+    pub async fn next_due(&self, queue: Text) -> Result<Option<Ms>> {
+        self.read(move |rows| Box::pin(async move { rows.next_due(&queue).await })).await
+    }
+
+    /// Starts, expires or removes some of the jobs whose time has come.
+    pub async fn sweep_due(&self, queue: Text) -> Result<Vec<Transition>> {
+        self.sweep(Select::Due { queue, limit: SWEEP_PAGE }, Edit::Due, HashMap::new()).await
+    }
+
+    /// Takes back some of the leases that have run out, except the `held` ones, which are known to be alive.
+    pub async fn sweep_stalled(&self, queue: Text, allowed: u32, held: HashMap<Seq, i64>) -> Result<Vec<Transition>> {
+        self.sweep(Select::Stalled { queue, limit: SWEEP_PAGE + held.len() }, Edit::Stall { allowed }, held).await
+    }
+
+    async fn sweep(&self, select: Select, edit: Edit, spared: HashMap<Seq, i64>) -> Result<Vec<Transition>> {
+        let committed = self.commit(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let jobs = draft.load(select, Depth::Outline).await?;
+                let mut swept = jobs.iter().filter(|job| spared.get(&job.seq) != Some(&job.token));
+                swept.try_for_each(|job| draft.apply(job, &edit).map(drop))
+            })
+        });
+        let committed = committed.await?;
+        self.announce(&committed.transitions, Author::Other);
+        Ok(committed.transitions)
+    }
+}

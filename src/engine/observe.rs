@@ -1,0 +1,125 @@
+//! The reads behind observers. The row is the truth: signals only say when to read it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Engine, FlowLocks};
+use crate::Result;
+use crate::events::{ObserverId, Sink, Target};
+use crate::job::{Edit, Job, Text};
+use crate::store::{Depth, Select};
+
+const READ_PAGE: usize = 500;
+
+/// Marking costs a write, and makes the worker's next write go round twice. With a worker in this
+/// process a short job may well end here, in plain sight, so the mark waits this long first.
+const MARK_DELAY: Duration = Duration::from_millis(10);
+
+impl Engine {
+    pub fn observe(&self, target: Target, sink: Sink) -> ObserverId {
+        let id = self.observers.add(target, sink);
+        self.catch_up_observers();
+        id
+    }
+
+    pub fn unobserve(&self, id: &ObserverId) {
+        self.observers.remove(id);
+    }
+
+    pub(super) fn catch_up_observers(&self) {
+        self.ask_for_marks();
+        if !self.observers.start_reading() {
+            return;
+        }
+        let engine = self.shared();
+        self.run_in_place(Box::pin(async move {
+            while let Some(targets) = engine.observers.next_to_read(READ_PAGE) {
+                // After a failure the next poll finds these observers behind, and tries again.
+                if let Ok(jobs) = engine.read_targets(&targets, Depth::Whole).await {
+                    engine.show(&targets, &jobs).await;
+                }
+            }
+            engine.ask_for_marks();
+        }));
+    }
+
+    /// Finds what lost signals did not tell.
+    pub(super) async fn poll_observed(&self) {
+        let versions = Vec::from_iter(self.observers.versions());
+        for page in versions.chunks(READ_PAGE * 4) {
+            let pinned = page.iter().filter(|(_, seen)| seen.is_some()).map(|(target, _)| target.clone()).collect();
+            let jobs = self.read_targets(&pinned, Depth::Outline).await.unwrap_or_default();
+            let settled = jobs.iter().filter(|job| job.details().watched);
+            let current: HashMap<_, _> = settled.map(|job| (Some(job.seq), job.version)).collect();
+            for (target, seen) in page {
+                if seen.is_none() || current.get(&target.seq) != seen.as_ref() {
+                    self.observers.suspect(&target.id);
+                }
+            }
+        }
+        self.catch_up_observers();
+    }
+
+    fn ask_for_marks(&self) {
+        if self.is_shared() && self.observers.has_unmarked() {
+            self.marks_wanted.notify_one();
+        }
+    }
+
+    /// Marks observed rows, so that other nodes signal their changes.
+    pub(super) async fn keep_marking(&self) {
+        loop {
+            self.marks_wanted.notified().await;
+            if !self.listeners.read().is_empty() {
+                tokio::time::sleep(MARK_DELAY).await;
+            }
+            while let Some(targets) =
+                Some(self.observers.take_unmarked(READ_PAGE)).filter(|targets| !targets.is_empty())
+            {
+                let targets: BTreeSet<_> = targets.into_iter().filter(|target| target.seq.is_some()).collect();
+                if let Ok(jobs) = self.mark(&targets).await {
+                    self.show(&targets, &jobs).await;
+                }
+            }
+        }
+    }
+
+    async fn mark(&self, targets: &BTreeSet<Target>) -> Result<Vec<Arc<Job>>> {
+        let seqs = Vec::from_iter(targets.iter().filter_map(|target| target.seq).collect::<BTreeSet<_>>());
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let jobs = draft.load(Select::Seqs(seqs), Depth::Whole).await?;
+                Ok(jobs.into_iter().map(|job| draft.apply(&job, &Edit::Watch).unwrap_or(job)).collect())
+            })
+        })
+        .await
+    }
+
+    async fn read_targets(&self, targets: &BTreeSet<Target>, depth: Depth) -> Result<Vec<Arc<Job>>> {
+        if targets.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut selects = vec![Select::Seqs(targets.iter().filter_map(|target| target.seq).collect())];
+        let mut by_queue: BTreeMap<Text, Vec<Text>> = BTreeMap::new();
+        for Target { queue, id, .. } in targets.iter().filter(|target| target.seq.is_none()) {
+            by_queue.entry(queue.clone()).or_default().push(id.clone());
+        }
+        selects.extend(by_queue.into_iter().map(|(queue, ids)| Select::Latest { queue, ids }));
+        self.connect().await?;
+        self.select(selects, depth).await
+    }
+
+    async fn show(&self, targets: &BTreeSet<Target>, jobs: &[Arc<Job>]) {
+        self.in_flight.wait_for(jobs).await;
+        let mut found = HashMap::new();
+        for job in jobs {
+            found.insert((&job.queue, &job.id, Some(job.seq)), job);
+            // Reads by id come last, so this ends as the newest job with the id.
+            found.insert((&job.queue, &job.id, None), job);
+        }
+        for target in targets {
+            self.observers.show_read(target, found.get(&(&target.queue, &target.id, target.seq)).copied());
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Registering schedules and ticking them. Both hold the queue's schedule lock, which is what makes
+//! any number of processes produce one schedule and one job per tick.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::admission::lock_group_sizes;
+use super::{Added, Author, Draft, Engine, FlowLocks};
+use crate::Result;
+use crate::events::Signal;
+use crate::input::check_name;
+use crate::job::schedule::{Schedule, ScheduleData, Step};
+use crate::job::{Edit, Job, NewJob, Text};
+use crate::store::{Depth, Inserted, Record, RecordKind, Records, Rows, Select};
+
+const TICK_PAGE: usize = 200;
+
+/// Where the job that answers for one entry of an add comes from.
+#[derive(Clone)]
+enum Answer {
+    /// The plan's insert at this index.
+    New(usize),
+    Existing(Arc<Job>),
+}
+
+impl Engine {
+    /// Adds jobs of which some, or all, have `repeat`.
+    pub(super) async fn add_with_schedules(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        let plain: Vec<_> =
+            jobs.iter().filter(|job| job.opts.repeat.is_none()).map(|job| job.clone().into_job(self.at())).collect();
+        self.release_lapsed_keys(&plain).await?;
+        let queues: BTreeSet<_> = jobs.iter().map(|job| job.queue.clone()).collect();
+        let locked = queues.clone();
+        let committed = self.commit(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                for queue in &locked {
+                    draft.lock("schedules", queue).await?;
+                }
+                let (mut answers, mut plain, mut registered) = (Vec::new(), plain.into_iter(), BTreeSet::new());
+                for job in jobs {
+                    if job.opts.repeat.is_none() {
+                        answers.extend(plain.next().map(|job| insert(draft, job)));
+                        continue;
+                    }
+                    let schedule = Schedule::define(job)?;
+                    let identity = (schedule.queue().clone(), schedule.key.clone());
+                    if !registered.insert(identity) {
+                        let fault = format!(
+                            "one call registers the schedule {:?} twice; give each its own repeat.key",
+                            schedule.key
+                        );
+                        return Err(crate::Error::Range(format!("Invalid repeat: {fault}")));
+                    }
+                    answers.push(register(draft, schedule).await?);
+                }
+                lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
+                Ok(answers)
+            })
+        });
+        let committed = committed.await?;
+        self.announce(&committed.transitions, Author::Other);
+        let now = self.store.now();
+        queues.iter().for_each(|queue| self.tell_due(queue, now, now));
+        let rows = committed.output.into_iter().map(|answer| match answer {
+            Answer::New(nth) => committed.inserted[nth].clone(),
+            Answer::Existing(job) => Inserted { job, is_new: false },
+        });
+        Ok(Added::holding(rows.collect(), Arc::new(committed.ticket)))
+    }
+
+    pub async fn schedules(&self, queue: Text) -> Result<Vec<ScheduleData>> {
+        check_name("queue name", &queue)?;
+        let schedules = self.read(move |rows| Box::pin(async move { load(rows, &queue, Records::All).await })).await?;
+        Ok(schedules.iter().map(Schedule::view).collect())
+    }
+
+    /// Returns whether there was one.
+    pub async fn remove_schedule(&self, queue: Text, key: Text) -> Result<bool> {
+        check_name("queue name", &queue)?;
+        check_name("schedule key", &key)?;
+        Ok(self.remove_schedules(queue, Records::Keys(vec![key])).await? > 0)
+    }
+
+    /// Removes schedules with their pending runs, and returns how many there were.
+    pub(super) async fn remove_schedules(&self, queue: Text, which: Records) -> Result<usize> {
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("schedules", &queue).await?;
+                let schedules = load(draft.rows, &queue, which).await?;
+                let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
+                for schedule in &schedules {
+                    remove_pending(draft, schedule, &runs)?;
+                    draft.plan.records.push(Record { value: None, ..record_of(schedule) });
+                }
+                Ok(schedules.len())
+            })
+        })
+        .await
+    }
+
+    /// Ticks some of the schedules that are due, and returns how many.
+    pub async fn tick_schedules(&self, queue: Text) -> Result<usize> {
+        // A claim may pass over a waiting run while this has it locked.
+        let wake = Signal::Wake(queue.clone());
+        let ticked = self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("schedules", &queue).await?;
+                let mut schedules = load(draft.rows, &queue, Records::Due { limit: TICK_PAGE }).await?;
+                let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
+                for schedule in &mut schedules {
+                    tick(draft, schedule, &runs)?;
+                }
+                Ok(schedules.len())
+            })
+        });
+        ticked.await.inspect(|ticked| {
+            if *ticked > 0 {
+                self.tell(wake);
+            }
+        })
+    }
+}
+
+/// Schedules' newest and previous runs, by id.
+type Runs = HashMap<Text, Arc<Job>>;
+
+async fn register(draft: &mut Draft<'_>, mut schedule: Schedule) -> Result<Answer> {
+    let queue = schedule.queue().clone();
+    let mut stored = load(draft.rows, &queue, Records::Keys(vec![schedule.key.clone()])).await?;
+    let runs = load_runs(draft, &queue, &stored, Depth::Whole).await?;
+    if let Some(mut stored) = stored.pop() {
+        if !schedule.replaces(&stored)? {
+            let newest = stored.newest_id().and_then(|id| runs.get(id)).filter(|job| job.is_visible());
+            return Ok(match newest {
+                Some(job) if !job.state.is_finished() || stored.next_tick().is_none() => Answer::Existing(job.clone()),
+                // The pending run is gone, so the next run is that of the tick after.
+                _ => tick(draft, &mut stored, &runs)?.unwrap_or_else(|| Answer::Existing(stored.spent_run(draft.at()))),
+            });
+        }
+        remove_pending(draft, &stored, &runs)?;
+    }
+    let running = runs.values().filter(|job| !draft.current(job).state.is_finished()).map(|job| job.id.clone()).max();
+    let first = schedule.begin(running, draft.at())?;
+    draft.plan.records.push(record_of(&schedule));
+    Ok(insert(draft, first))
+}
+
+fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &Runs) -> Result<Option<Answer>> {
+    let [pending, previous] = [schedule.newest_id(), schedule.previous_id()].map(|id| runs.get(id?));
+    let Step { edit_pending, add } = schedule.tick(pending.map(Arc::as_ref), previous.map(Arc::as_ref), draft.at());
+    if let Some((job, edit)) = pending.zip(edit_pending) {
+        draft.apply(job, &edit)?;
+    }
+    draft.plan.records.push(record_of(schedule));
+    Ok(add.map(|job| insert(draft, job)))
+}
+
+/// A run that has started is left to finish.
+fn remove_pending(draft: &mut Draft, schedule: &Schedule, runs: &Runs) -> Result<()> {
+    match schedule.newest_id().and_then(|id| runs.get(id)) {
+        Some(job) if job.started_at.is_none() && !job.state.is_finished() => draft.apply(job, &Edit::Remove).map(drop),
+        _ => Ok(()),
+    }
+}
+
+fn insert(draft: &mut Draft, job: Job) -> Answer {
+    draft.plan.inserts.push(job);
+    Answer::New(draft.plan.inserts.len() - 1)
+}
+
+async fn load(rows: &mut dyn Rows, queue: &Text, which: Records) -> Result<Vec<Schedule>> {
+    let records = rows.records(queue, RecordKind::Schedule, which).await?;
+    records
+        .iter()
+        .filter_map(|record| record.value.as_ref())
+        .map(|value| Schedule::decode(queue, value.as_str()))
+        .collect()
+}
+
+async fn load_runs(draft: &mut Draft<'_>, queue: &Text, schedules: &[Schedule], depth: Depth) -> Result<Runs> {
+    let ids = schedules
+        .iter()
+        .flat_map(|schedule| [schedule.previous_id(), schedule.newest_id()])
+        .flatten()
+        .cloned()
+        .collect();
+    let jobs = draft.load(Select::Latest { queue: queue.clone(), ids }, depth).await?;
+    Ok(jobs.into_iter().map(|job| (job.id.clone(), job)).collect())
+}
+
+fn record_of(schedule: &Schedule) -> Record {
+    let (queue, key) = (schedule.queue().clone(), schedule.key.clone());
+    Record { queue, kind: RecordKind::Schedule, key, value: Some(schedule.encode()), due_at: schedule.next_tick() }
+}

@@ -1,0 +1,136 @@
+//! Runs rules and queries on the store, and brings back what they found.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::in_flight::Ticket;
+use super::{Author, Draft, Engine, FlowLocks};
+use crate::clock::{doubling, duration};
+use crate::job::{Job, Transition};
+use crate::store::{Depth, Inserted, OnDuplicate, Plan, Rows, Rule, Select};
+use crate::{Error, Result};
+
+const MOST_CONTENDED_TRIES: u32 = 30;
+
+/// What a transaction did. Its rows count as in flight until this is dropped.
+pub struct Committed<T> {
+    pub output: T,
+    pub transitions: Vec<Transition>,
+    pub inserted: Vec<Inserted>,
+    pub ticket: Ticket,
+    on_duplicate: OnDuplicate,
+}
+
+impl Engine {
+    /// Runs `rule` in a transaction, and announces what it did.
+    pub async fn change<T, R>(&self, locks: FlowLocks, rule: R) -> Result<T>
+    where
+        T: Send + 'static,
+        R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<T>> + Clone + Send + 'static,
+    {
+        let committed = self.commit(locks, rule).await?;
+        self.announce(&committed.transitions, Author::Other);
+        Ok(committed.output)
+    }
+
+    /// Runs `rule` in a transaction, as often as it takes. `locks` are those that it is known to need.
+    pub async fn commit<T, R>(&self, mut locks: FlowLocks, rule: R) -> Result<Committed<T>>
+    where
+        T: Send + 'static,
+        R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<T>> + Clone + Send + 'static,
+    {
+        self.ensure_connected()?;
+        let mut failures = 0;
+        loop {
+            let report = Arc::new(Mutex::new((locks, None)));
+            let stored = self.store.transact(self.as_store_rule(locks, rule.clone(), report.clone())).await;
+            let (needed, committed) = std::mem::take(&mut *report.lock());
+            match (stored, committed) {
+                (Ok(inserted), Some(mut committed)) => {
+                    committed.transitions.extend(Inserted::transitions(&inserted, committed.on_duplicate));
+                    return Ok(Committed { inserted, ..committed });
+                }
+                (Ok(_), None) => return Err(Error::Internal("a store committed a rule that it did not run".into())),
+                (Err(Error::Contended), _) if needed != locks => locks = needed,
+                (Err(Error::Contended), unfinished) if failures < MOST_CONTENDED_TRIES => {
+                    drop(unfinished);
+                    failures += 1;
+                    tokio::time::sleep(duration(self.mint.jitter(doubling(4, 500, failures)))).await;
+                }
+                (Err(error), _) => return Err(error),
+            }
+        }
+    }
+
+    fn as_store_rule<T, R>(
+        &self,
+        locks: FlowLocks,
+        rule: R,
+        report: Arc<Mutex<(FlowLocks, Option<Committed<T>>)>>,
+    ) -> Rule
+    where
+        T: Send + 'static,
+        R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<T>> + Send + 'static,
+    {
+        let engine = self.shared();
+        Box::new(move |rows| {
+            Box::pin(async move {
+                let mut draft = Draft::begin(rows, &engine.mint, locks).await?;
+                let mut output = rule(&mut draft).await;
+                if output.is_ok() {
+                    output = draft.settle().await.and(output);
+                }
+                report.lock().0 = draft.locks;
+                let (output, (plan, transitions)) = (output?, draft.finish());
+                let positions = transitions
+                    .iter()
+                    .map(|change| change.job.position)
+                    .chain(plan.inserts.iter().map(|job| job.position));
+                let ticket = engine.in_flight.ticket(positions);
+                report.lock().1 = Some(Committed {
+                    output,
+                    transitions,
+                    inserted: Vec::new(),
+                    ticket,
+                    on_duplicate: plan.on_duplicate,
+                });
+                Ok(plan)
+            })
+        })
+    }
+
+    /// Runs `query` on the store, with no locks.
+    pub async fn read<T, Q>(&self, query: Q) -> Result<T>
+    where
+        T: Send + 'static,
+        Q: for<'a> FnOnce(&'a mut dyn Rows) -> BoxFuture<'a, Result<T>> + Send + 'static,
+    {
+        self.ensure_connected()?;
+        let answer = Arc::new(Mutex::new(None));
+        let slot = answer.clone();
+        let rule: Rule = Box::new(move |rows| {
+            Box::pin(async move {
+                let found = query(rows).await?;
+                *slot.lock() = Some(found);
+                Ok(Plan::default())
+            })
+        });
+        self.store.read(rule).await?;
+        answer.lock().take().ok_or_else(|| Error::Internal("a store answered a query that it did not run".into()))
+    }
+
+    pub async fn select(&self, selects: Vec<Select>, depth: Depth) -> Result<Vec<Arc<Job>>> {
+        self.read(move |rows| {
+            Box::pin(async move {
+                let mut jobs = Vec::new();
+                for select in selects {
+                    jobs.extend(rows.jobs(select, depth).await?);
+                }
+                Ok(jobs)
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,76 @@
+//! The one error type. Its codes are public: JavaScript and the Admin API both expose them.
+
+use crate::job::State;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// An argument of the wrong kind or shape.
+    #[error("{0}")]
+    Type(String),
+    /// An argument of the right kind with a value that is not allowed.
+    #[error("{0}")]
+    Range(String),
+    #[error("Job {id:?} not found in queue {queue:?}")]
+    JobNotFound { queue: String, id: String },
+    #[error("Job {id:?} is {current}, but must be {}", list(expected))]
+    InvalidState { id: String, current: State, expected: &'static [State] },
+    #[error("The lease on job {id:?} is gone, so its handler can no longer change it")]
+    LockLost { id: String },
+    #[error("Group {group:?} is full: it allows at most {max} waiting jobs")]
+    GroupFull { group: String, max: u32 },
+    #[error("{0}")]
+    Conflict(String),
+    /// Trying again later may work. A write that fails this way may still have been committed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store backed out of a wait for another transaction. Nothing was written.
+    #[error("The store is busy with another transaction")]
+    Contended,
+    /// The store refused, and will go on refusing until someone fixes the cause.
+    #[error("{0}")]
+    Store(String),
+    #[error("The store is closed")]
+    Closed,
+    #[error("Internal error, please report it: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Type(_) | Self::Range(_) => "invalid_argument",
+            Self::JobNotFound { .. } => "job_not_found",
+            Self::InvalidState { .. } => "invalid_job_state",
+            Self::LockLost { .. } => "lock_lost",
+            Self::GroupFull { .. } => "group_full",
+            Self::Conflict(_) => "conflict",
+            Self::Unavailable(_) | Self::Contended => "unavailable",
+            Self::Store(_) => "store_error",
+            Self::Closed => "closed",
+            Self::Internal(_) => "internal",
+        }
+    }
+
+    pub fn not_found(queue: &str, id: &str) -> Self {
+        Self::JobNotFound { queue: queue.into(), id: id.into() }
+    }
+
+    pub(crate) fn from_panic(payload: Box<dyn std::any::Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::Internal(text.unwrap_or("panic").into())
+    }
+}
+
+fn list(states: &[State]) -> String {
+    states.iter().map(State::to_string).collect::<Vec<_>>().join(" or ")
+}
+
+/// An error with all its causes on one line. Network libraries keep the useful part at the bottom.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    let mut parts: Vec<_> = chain.map(ToString::to_string).collect();
+    parts.dedup();
+    parts.join(": ")
+}

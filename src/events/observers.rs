@@ -1,0 +1,264 @@
+//! Per-job observation. An observer is shown versions of its job, from this node's transitions and
+//! from reads alike, and what it is told follows from the difference. So versions may come twice,
+//! late or not at all, and it still hears one outcome, last.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::job::{Job, Seq, State, Text, Transition};
+
+const MOST_ATTEMPTS_RETOLD: i64 = 1_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Update {
+    Active,
+    Progress,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+    NotFound,
+}
+
+impl Update {
+    pub fn outcome_of(job: &Job) -> Option<Self> {
+        match job.state {
+            State::Completed => Some(Self::Completed),
+            State::Failed if job.is_cancelled() => Some(Self::Cancelled),
+            State::Failed => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+
+/// Called under a lock, to keep updates in order, so it must only pass them on.
+pub type Sink = Box<dyn FnMut(Update, Option<&Arc<Job>>) + Send>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub queue: Text,
+    pub id: Text,
+    /// Pins one job among those that have had the id.
+    pub seq: Option<Seq>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ObserverId(Text, u64);
+
+#[derive(Default)]
+pub struct Observers(Mutex<Registry>);
+
+#[derive(Default)]
+struct Registry {
+    last_number: u64,
+    by_id: HashMap<Text, BTreeMap<u64, Observer>>,
+    /// Ids that must be read from the store.
+    stale: BTreeSet<Text>,
+    is_reading: bool,
+    /// Ids that have no job, which any add in another process may change.
+    missing: BTreeSet<Text>,
+    /// Ids whose rows do not say yet that they are watched.
+    unmarked: BTreeSet<Text>,
+}
+
+struct Observer {
+    target: Target,
+    seen: Option<Arc<Job>>,
+    is_missing: bool,
+    sink: Sink,
+}
+
+impl Observers {
+    pub fn add(&self, target: Target, sink: Sink) -> ObserverId {
+        let mut registry = self.0.lock();
+        registry.last_number += 1;
+        let id = ObserverId(target.id.clone(), registry.last_number);
+        registry.stale.insert(id.0.clone());
+        registry
+            .by_id
+            .entry(id.0.clone())
+            .or_default()
+            .insert(id.1, Observer { target, seen: None, is_missing: false, sink });
+        id
+    }
+
+    pub fn remove(&self, ObserverId(id, number): &ObserverId) {
+        let mut registry = self.0.lock();
+        let removed = registry.by_id.get_mut(id).and_then(|observers| observers.remove(number));
+        registry.tidy(id);
+        drop((registry, removed));
+    }
+
+    pub fn clear(&self) {
+        let all = std::mem::take(&mut *self.0.lock());
+        drop(all);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().by_id.is_empty()
+    }
+
+    /// Shows this node's own transitions. Returns whether that left anything to read or to mark.
+    pub fn show_transitions<'a>(&self, transitions: impl Iterator<Item = &'a Transition>) -> bool {
+        let mut registry = self.0.lock();
+        if registry.by_id.is_empty() {
+            return false;
+        }
+        for Transition { before, job, .. } in transitions {
+            if job.is_outline {
+                registry.suspect(&job.id);
+                continue;
+            }
+            registry.each(&job.id, |observer| {
+                // An observer whose first read is still under way starts from the version before.
+                let start = before.as_ref().filter(|before| observer.seen.is_none() && !before.state.is_finished());
+                start.into_iter().chain([job]).any(|job| observer.show(job))
+            });
+        }
+        !registry.stale.is_empty() || !registry.unmarked.is_empty()
+    }
+
+    /// Shows what a read found for `target`.
+    pub fn show_read(&self, target: &Target, found: Option<&Arc<Job>>) {
+        let mut registry = self.0.lock();
+        let mut was_pinned = false;
+        registry.each(&target.id, |observer| match found {
+            _ if observer.target != *target => false,
+            Some(job) => observer.show(job),
+            None => {
+                was_pinned |= observer.target.seq.take().is_some();
+                observer.seen = None;
+                if !std::mem::replace(&mut observer.is_missing, true) {
+                    (observer.sink)(Update::NotFound, None);
+                }
+                false
+            }
+        });
+        if was_pinned {
+            registry.suspect(&target.id);
+        }
+    }
+
+    pub fn suspect(&self, id: &Text) {
+        self.0.lock().suspect(id);
+    }
+
+    pub fn suspect_missing(&self) {
+        let Registry { stale, missing, .. } = &mut *self.0.lock();
+        stale.extend(missing.iter().cloned());
+    }
+
+    /// Every target, with the version that its most behind observer has seen.
+    pub fn versions(&self) -> BTreeMap<Target, Option<i64>> {
+        let mut versions = BTreeMap::new();
+        for observer in self.0.lock().by_id.values().flat_map(BTreeMap::values) {
+            let seen = observer.seen.as_ref().map(|job| job.version);
+            versions
+                .entry(observer.target.clone())
+                .and_modify(|least: &mut Option<i64>| *least = seen.min(*least))
+                .or_insert(seen);
+        }
+        versions
+    }
+
+    /// Makes the caller the one reader, if there is anything to read and nobody is at it.
+    pub fn start_reading(&self) -> bool {
+        let mut registry = self.0.lock();
+        !registry.stale.is_empty() && !std::mem::replace(&mut registry.is_reading, true)
+    }
+
+    /// The next targets to read. `None` ends the caller's turn as the reader.
+    pub fn next_to_read(&self, limit: usize) -> Option<BTreeSet<Target>> {
+        let mut registry = self.0.lock();
+        let ids: Vec<_> = std::iter::from_fn(|| registry.stale.pop_first()).take(limit).collect();
+        registry.is_reading = !ids.is_empty();
+        registry.is_reading.then(|| registry.targets(&ids))
+    }
+
+    pub fn has_unmarked(&self) -> bool {
+        !self.0.lock().unmarked.is_empty()
+    }
+
+    pub fn take_unmarked(&self, limit: usize) -> BTreeSet<Target> {
+        let mut registry = self.0.lock();
+        let ids: Vec<_> = std::iter::from_fn(|| registry.unmarked.pop_first()).take(limit).collect();
+        registry.targets(&ids)
+    }
+}
+
+impl Registry {
+    fn suspect(&mut self, id: &Text) {
+        if self.by_id.contains_key(id) {
+            self.stale.insert(id.clone());
+        }
+    }
+
+    fn targets(&self, ids: &[Text]) -> BTreeSet<Target> {
+        let observers = ids.iter().filter_map(|id| self.by_id.get(id)).flat_map(BTreeMap::values);
+        observers.map(|observer| observer.target.clone()).collect()
+    }
+
+    /// Visits the observers of an id, and removes those for which `visit` says that the job has ended.
+    fn each(&mut self, id: &Text, mut visit: impl FnMut(&mut Observer) -> bool) {
+        let Some(observers) = self.by_id.get_mut(id) else { return };
+        observers.retain(|_, observer| !visit(observer));
+        let is_unmarked =
+            observers.values().any(|observer| observer.seen.as_ref().is_some_and(|job| !job.details().watched));
+        let is_missing = observers.values().any(|observer| observer.is_missing);
+        for (ids, is_in) in [(&mut self.unmarked, is_unmarked), (&mut self.missing, is_missing)] {
+            if is_in {
+                ids.insert(id.clone())
+            } else {
+                ids.remove(id)
+            };
+        }
+        self.tidy(id);
+    }
+
+    fn tidy(&mut self, id: &Text) {
+        if self.by_id.get(id).is_some_and(BTreeMap::is_empty) {
+            self.by_id.remove(id);
+            self.missing.remove(id);
+            self.unmarked.remove(id);
+        }
+    }
+}
+
+impl Observer {
+    /// Returns whether the job has ended.
+    fn show(&mut self, job: &Arc<Job>) -> bool {
+        let is_other = job.queue != self.target.queue || self.target.seq.is_some_and(|seq| seq != job.seq);
+        if is_other || self.seen.as_ref().is_some_and(|seen| seen.version >= job.version) {
+            return false;
+        }
+        (self.target.seq, self.is_missing) = (Some(job.seq), false);
+        let seen = self.seen.replace(job.clone());
+        let mut tell = |update, job: &Arc<Job>| (self.sink)(update, Some(job));
+        let is_active = job.state == State::Active;
+
+        // Attempts that came and went between two reads are told from the job's history.
+        let mut is_running = seen.as_ref().is_some_and(|seen| seen.state == State::Active);
+        let first_unseen = seen.as_ref().map_or(job.token + i64::from(!is_active), |seen| seen.token + 1);
+        for token in first_unseen.max(job.token - MOST_ATTEMPTS_RETOLD)..=job.token {
+            let attempt = if is_active && token == job.token { job.clone() } else { Arc::new(job.during(token)) };
+            if std::mem::replace(&mut is_running, true) {
+                tell(Update::Waiting, &Arc::new(Job { state: State::Waiting, ..Job::clone(&attempt) }));
+            }
+            tell(Update::Active, &attempt);
+        }
+
+        let is_new =
+            job.progress().is_some() && seen.as_ref().map_or(is_active, |seen| seen.progress() != job.progress());
+        if is_new {
+            tell(Update::Progress, job);
+        }
+        let outcome = Update::outcome_of(job);
+        outcome.or((is_running && !is_active).then_some(Update::Waiting)).inspect(|update| tell(*update, job));
+        outcome.is_some()
+    }
+}

@@ -1,0 +1,217 @@
+//! Option values that check themselves as they are read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde::{Serialize, Serializer};
+
+use crate::clock::Ms;
+
+const HUNDRED_YEARS: Ms = 36_525 * 24 * 3_600_000;
+
+/// A length of time: milliseconds, or text such as `250ms` or `10 minutes`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Span(pub Ms);
+
+impl Span {
+    pub fn from_ms(ms: f64) -> Result<Self, String> {
+        if (0.0..=HUNDRED_YEARS as f64).contains(&ms) {
+            Ok(Self(ms.ceil() as Ms))
+        } else {
+            Err(format!("a duration must be from 0 to 100 years, got {ms} ms"))
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if let Ok(ms) = text.trim().parse() {
+            return Self::from_ms(ms);
+        }
+        let spelled = text.to_lowercase().replace("milliseconds", "ms").replace("millisecond", "ms");
+        match humantime::parse_duration(&spelled) {
+            Ok(duration) => Self::from_ms(duration.as_nanos() as f64 / 1e6),
+            Err(_) => Err(format!(
+                "{:?} is not a duration; use milliseconds, or text such as \"250ms\", \"5s\" or \"10 minutes\"",
+                super::cut(text, 80)
+            )),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        match source.deserialize_any(Scalars("a duration"))? {
+            Scalar::Number(ms) => Self::from_ms(ms),
+            Scalar::Text(text) => Self::parse(&text),
+        }
+        .map_err(de::Error::custom)
+    }
+}
+
+/// A [`Span`] that is not zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Period(pub Ms);
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        match Span::deserialize(source)? {
+            Span(0) => Err(de::Error::custom("the duration must be more than 0")),
+            Span(ms) => Ok(Self(ms)),
+        }
+    }
+}
+
+/// A moment: an ISO 8601 date, or milliseconds since the epoch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Instant(pub Ms);
+
+impl Instant {
+    pub fn iso(self) -> String {
+        let moment = chrono::DateTime::from_timestamp_millis(self.0).unwrap_or_default();
+        moment.to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+    }
+}
+
+impl Serialize for Instant {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&self.iso())
+    }
+}
+
+impl<'de> Deserialize<'de> for Instant {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        const YEAR_10000: f64 = 253_402_300_800_000.0;
+        let ms = match source.deserialize_any(Scalars("a date"))? {
+            Scalar::Number(ms) => Some(ms),
+            Scalar::Text(text) => {
+                chrono::DateTime::parse_from_rfc3339(&text).ok().map(|at| at.timestamp_millis() as f64)
+            }
+        };
+        ms.filter(|ms| (0.0..YEAR_10000).contains(ms)).map(|ms| Self(ms as Ms)).ok_or_else(|| {
+            de::Error::custom("expected a date from the years 1970 to 9999, such as 2030-01-31T09:00:00Z")
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Whole<const MIN: u32, const MAX: u32>(pub u32);
+
+pub type Positive = Whole<1, { i32::MAX as u32 }>;
+pub type Priority = Whole<0, { i32::MAX as u32 }>;
+
+impl<'de, const MIN: u32, const MAX: u32> Deserialize<'de> for Whole<MIN, MAX> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        // Asking for a float, rather than anything, lets the environment's text be read as a number.
+        let number = match source.deserialize_f64(Scalars("a number"))? {
+            Scalar::Number(number) => number,
+            Scalar::Text(text) => return Err(de::Error::invalid_type(de::Unexpected::Str(&text), &"a number")),
+        };
+        if number.fract() == 0.0 && (f64::from(MIN)..=f64::from(MAX)).contains(&number) {
+            Ok(Self(number as u32))
+        } else {
+            Err(de::Error::custom(format!("expected a whole number from {MIN} to {MAX}, got {number}")))
+        }
+    }
+}
+
+/// Text that passes [`check_name`](super::check_name).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Name(pub Arc<str>);
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(source)?;
+        super::name_fault(&name).map_or(Ok(Self(name.into())), |fault| Err(de::Error::custom(fault)))
+    }
+}
+
+/// A list, which an environment variable gives as text with commas.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        items.map(|item| T::deserialize(de::value::StrDeserializer::new(item))).collect::<Result<_, E>>().map(Self)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self)
+    }
+}
+
+enum Scalar {
+    Number(f64),
+    Text(String),
+}
+
+/// Takes a number or text. It holds what to say was expected when given anything else.
+struct Scalars(&'static str);
+
+impl Visitor<'_> for Scalars {
+    type Value = Scalar;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.0)
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Scalar, E> {
+        Ok(Scalar::Number(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Scalar, E> {
+        Ok(Scalar::Number(number as f64))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Scalar, E> {
+        Ok(Scalar::Number(number as f64))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Scalar, E> {
+        Ok(Scalar::Text(text.into()))
+    }
+}
+
+/// Text that may hold a password or a token, and so appears in no message.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("(hidden)")
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        // YAML reads `0123` as 123, so taking a number would quietly change the secret.
+        match source.deserialize_any(Scalars("text")) {
+            Ok(Scalar::Text(text)) => Ok(Self(text)),
+            _ => {
+                Err(de::Error::invalid_type(de::Unexpected::Other("another kind of value"), &"text; put it in quotes"))
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! From what a user asks for to a row that is ready to insert.
+
+use std::sync::Arc;
+
+use super::{Job, JobOptions, Json, Moment, Presence, State, Text, dedup};
+use crate::input::check_name;
+use crate::{Error, Result};
+
+pub const MAX_JOBS_PER_CALL: usize = 1_000_000;
+pub const MAX_BYTES_PER_CALL: usize = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub queue: Text,
+    pub name: Text,
+    pub data: Json,
+    pub opts: Arc<JobOptions>,
+}
+
+impl NewJob {
+    pub fn check(&self, max_payload_bytes: usize) -> Result<()> {
+        check_name("queue name", &self.queue)?;
+        check_name("job name", &self.name)?;
+        check_payload("data", &self.data, max_payload_bytes)
+    }
+
+    pub fn into_job(self, at: Moment) -> Job {
+        let position = at.next_position();
+        let dedup_key = dedup::key_of(&self);
+        let mut job = Job {
+            seq: 0,
+            version: 0,
+            id: self.opts.job_id.as_ref().map_or_else(|| at.id_for(position), |id| id.0.clone()),
+            queue: self.queue,
+            name: self.name,
+            data: self.data,
+            opts: self.opts,
+            state: State::Waiting,
+            presence: Presence::Visible,
+            position,
+            token: 0,
+            locked_by: None,
+            lock_until: None,
+            created_at: at.now,
+            started_at: None,
+            finished_at: None,
+            result: None,
+            children: None,
+            details: None,
+            is_outline: false,
+        };
+        if let Some(delay) = job.opts.delay.filter(|delay| delay.0 > 0) {
+            job.state = State::Delayed;
+            job.details_mut().delay_until = Some(at.now + delay.0);
+        }
+        if let Some(expires_in) = job.opts.expires_in {
+            job.details_mut().expires_at = Some(at.now + expires_in.0);
+        }
+        if dedup_key.is_some() {
+            job.details_mut().dedup_key = dedup_key;
+        }
+        job
+    }
+}
+
+pub fn check_payload(what: &str, payload: &Json, max_bytes: usize) -> Result<()> {
+    match payload.as_str().len() {
+        bytes if bytes > max_bytes => Err(Error::Range(format!(
+            "Invalid {what}: it is too large, {bytes} bytes where maxPayloadBytes is {max_bytes}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_call_size(jobs: usize, bytes: usize) -> Result<()> {
+    if jobs > MAX_JOBS_PER_CALL || bytes > MAX_BYTES_PER_CALL {
+        let limit = format!("{MAX_JOBS_PER_CALL} jobs and {} MiB of data", MAX_BYTES_PER_CALL >> 20);
+        return Err(Error::Range(format!("Too many jobs: one call takes at most {limit}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,235 @@
+//! Everything that can happen to one job: in which states it may, and which move it makes.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::details::MAX_LOG_BYTES;
+use super::moves::shortened;
+use super::{
+    AttemptStatus, Change, EventType, Failure, FailureCode, Job, Json, Moment, Presence, Progress, State, Text,
+    Transition,
+};
+use crate::clock::Ms;
+use crate::input::{Priority, cut};
+use crate::{Error, Result};
+
+const UNFINISHED: &[State] = &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active];
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    // Asked for by users.
+    Progress {
+        percent: f64,
+        message: Option<Text>,
+    },
+    Log(Text),
+    ClearLogs,
+    UpdateData(Json),
+    ChangePriority(Priority),
+    ChangeDelay(Ms),
+    Promote,
+    Postpone(Ms),
+    PostponeUntil(Ms),
+    Discard,
+    MoveToFailed(Thrown),
+    Cancel,
+    Retry,
+    Remove,
+
+    // Decided by the worker that holds the lease.
+    Complete(Json),
+    Fail(Thrown),
+    TimeOut,
+    Release,
+    /// Undoes a claim whose handler was never called.
+    HandBack,
+
+    // Decided by upkeep, or by what happened to another job.
+    Claim {
+        worker: Text,
+        duration: Ms,
+    },
+    Stall {
+        allowed: u32,
+    },
+    Due,
+    /// Moves a schedule's pending run to a later tick.
+    Reschedule(Ms),
+    /// Starts a schedule's pending run.
+    Tick,
+    ChildEnded(Option<Failure>),
+    ChildRevived,
+    /// A removed job's parent is gone too.
+    Orphan,
+    ReleaseKey,
+    /// A retried job takes its deduplication key back, having found it free.
+    ReclaimKey,
+    Watch,
+}
+
+/// What a handler threw.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Thrown {
+    pub message: String,
+    pub stack: Option<String>,
+    /// Another attempt would be of no use.
+    pub unrecoverable: bool,
+}
+
+impl Edit {
+    /// `None` when the edit has nothing to do to this job.
+    pub fn apply(&self, before: &Arc<Job>, at: Moment) -> Result<Option<Transition>> {
+        self.check()?;
+        if !before.is_visible() && !matches!(self, Self::Orphan) {
+            return Err(Error::not_found(&before.queue, &before.id));
+        }
+        let expected = self.allowed_in();
+        if !expected.contains(&before.state) {
+            return Err(Error::InvalidState { id: before.id.to_string(), current: before.state, expected });
+        }
+        let mut job = Job::clone(before);
+        let change = self.change(&mut job, at)?;
+        job.version = before.version + 1;
+        Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change }))
+    }
+
+    /// Refuses arguments that no job would take.
+    pub fn check(&self) -> Result<()> {
+        match *self {
+            Self::Progress { percent, .. } if !(0.0..=100.0).contains(&percent) => {
+                Err(Error::Range(format!("Invalid progress: it must be between 0 and 100, got {percent}")))
+            }
+            Self::ChangeDelay(..=0) => Err(Error::Range("Invalid delay: it must be more than 0".into())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Progress and log lines: never worth failing a handler for.
+    pub fn is_note(&self) -> bool {
+        matches!(self, Self::Progress { .. } | Self::Log(_) | Self::ClearLogs)
+    }
+
+    pub fn payload_bytes(&self) -> usize {
+        match self {
+            Self::Complete(payload) | Self::UpdateData(payload) => payload.as_str().len(),
+            _ => 0,
+        }
+    }
+
+    fn allowed_in(&self) -> &'static [State] {
+        use Edit::*;
+        match self {
+            Promote | ChangeDelay(_) | Reschedule(_) | Tick => &[State::Delayed],
+            ChangePriority(_) => &[State::Waiting, State::Delayed],
+            Claim { .. } => &[State::Waiting],
+            UpdateData(_) | MoveToFailed(_) => UNFINISHED,
+            Retry => &[State::Failed, State::Completed],
+            Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
+            Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. } => &[State::Active],
+            Progress { .. } | Log(_) | ClearLogs | Cancel | Remove => &State::ALL,
+            Due | ChildEnded(_) | ChildRevived | Orphan | ReleaseKey | ReclaimKey | Watch => &State::ALL,
+        }
+    }
+
+    fn ends_the_run(&self) -> bool {
+        use Edit::*;
+        matches!(self, Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. })
+            || matches!(self, Postpone(_) | PostponeUntil(_) | MoveToFailed(_))
+    }
+
+    fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
+        // Once a cancel is stored, it decides the outcome, however the run ends.
+        if job.state == State::Active && job.is_cancelled() && self.ends_the_run() {
+            job.cancel(at);
+            return Ok(Some(Change::Lifecycle(EventType::Archived)));
+        }
+        let event_type = match self {
+            Self::Cancel if job.state.is_finished() || job.is_cancelled() => return Ok(None),
+            Self::Cancel if job.state == State::Active => {
+                job.details_mut().cancelled_at = Some(at.now);
+                return Ok(Some(Change::CancelRequested));
+            }
+            Self::Cancel => {
+                job.cancel(at);
+                EventType::Canceled
+            }
+            Self::Remove => return Ok(Some(job.remove(at))),
+            Self::Claim { worker, duration } => {
+                job.lease(worker, at.now, *duration);
+                EventType::Leased
+            }
+            Self::Complete(result) => job.complete(result, at),
+            Self::Fail(thrown) => job.fail_attempt(FailureCode::Error, thrown, at),
+            Self::TimeOut => {
+                let message = format!("Job timed out after {}ms", job.opts.timeout.map_or(0, |timeout| timeout.0));
+                job.fail_attempt(FailureCode::Timeout, &Thrown { message, ..Thrown::default() }, at)
+            }
+            Self::MoveToFailed(thrown) => {
+                job.end_run(AttemptStatus::Failed, Some(thrown), at);
+                job.fail(FailureCode::Error, &thrown.message, at);
+                EventType::Archived
+            }
+            Self::Release => {
+                job.end_run(AttemptStatus::Released, None, at);
+                job.enter(State::Waiting, at);
+                EventType::Released
+            }
+            Self::HandBack => {
+                job.started_at = job.details().history.back().map(|attempt| attempt.started_at);
+                (job.state, job.locked_by, job.lock_until) = (State::Waiting, None, None);
+                EventType::Released
+            }
+            Self::Stall { allowed } => job.stall(*allowed, at),
+            Self::PostponeUntil(until) if *until < at.now => {
+                return Err(Error::Range("Invalid timestamp: it must not be in the past".into()));
+            }
+            Self::PostponeUntil(until) => job.postpone(*until, at),
+            Self::Postpone(delay) => job.postpone(at.now + delay, at),
+            Self::Promote => job.enqueue(at),
+            Self::Tick if job.has_expired(at) => job.expire(at),
+            Self::Tick => job.enqueue(at),
+            Self::Reschedule(tick) => {
+                job.await_tick(*tick);
+                EventType::Scheduled
+            }
+            Self::Retry => return Ok(Some(job.retry(at))),
+            Self::Due => return Ok(job.fall_due(at)),
+            Self::ChildEnded(failure) => return Ok(Some(job.child_ended(failure.as_ref(), at))),
+            _ => return self.amend(job, at),
+        };
+        Ok(Some(Change::Lifecycle(event_type)))
+    }
+
+    /// The edits that leave a job in the state that it is in.
+    fn amend(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
+        let (token, version) = (job.token, job.version);
+        match self {
+            Self::Progress { percent, message } => {
+                let message = message.as_deref().map(shortened);
+                job.details_mut().progress = Some(Progress { percent: *percent, message, token, version });
+                return Ok(Some(Change::Progress));
+            }
+            Self::Log(line) => {
+                let token = if job.state == State::Active { token } else { 0 };
+                job.details_mut().log(token, cut(line, MAX_LOG_BYTES).into());
+            }
+            Self::ClearLogs => job.details_mut().logs.clear(),
+            Self::UpdateData(data) => job.data = data.clone(),
+            Self::ChangePriority(priority) => job.opts = job.opts.with_priority(*priority)?,
+            Self::ChangeDelay(delay) => {
+                job.stop_awaiting_tick();
+                job.details_mut().delay_until = Some(at.now + delay);
+            }
+            Self::Discard => job.details_mut().discarded = true,
+            Self::ChildRevived => job.count_pending_children(1),
+            Self::Orphan if job.presence == Presence::Kept => job.lapse(at),
+            Self::ReleaseKey if job.held_key().is_some() => job.details_mut().key_released = true,
+            Self::ReclaimKey => job.details_mut().key_released = false,
+            Self::Watch if !job.state.is_finished() && !job.details().watched => job.details_mut().watched = true,
+            _ => return Ok(None),
+        }
+        Ok(Some(Change::Quiet))
+    }
+}

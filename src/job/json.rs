@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde_json::value::RawValue;
+
+/// JSON text that is carried and never taken apart, so NULs and lone surrogates survive as escapes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Json(Arc<str>);
+
+impl Json {
+    /// `text` must be valid JSON: the output of `JSON.stringify`, or what a store was given.
+    pub fn trusted(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    pub fn null() -> Self {
+        Self::trusted("null")
+    }
+
+    pub fn of(value: &impl Serialize) -> Self {
+        Self::trusted(&Self::string_of(value))
+    }
+
+    pub fn string_of(value: &impl Serialize) -> String {
+        serde_json::to_string(value).expect("the crate's own types are all valid JSON")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn text(&self) -> &Arc<str> {
+        &self.0
+    }
+}
+
+impl Default for Json {
+    fn default() -> Self {
+        Self::null()
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(ser::Error::custom)?.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(source).map(|raw| Self::trusted(raw.get()))
+    }
+}

@@ -1,0 +1,112 @@
+//! How many jobs may start now, and whose turn it is.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use crate::clock::Ms;
+use crate::input::{Period, Positive};
+
+/// A window keeps about this many entries however high its limit is.
+const MOST_ENTRIES: Ms = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a max and a duration")]
+pub struct Limiter {
+    pub max: Positive,
+    pub duration: Period,
+}
+
+/// The recent starts that a [`Limiter`] counts. Stored, so that all workers count the same ones.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Window {
+    /// The longest duration that a worker has applied to it, which is how far back it remembers.
+    horizon: Ms,
+    starts: VecDeque<(Ms, u32)>,
+}
+
+/// How many more may start, and, if time will change that, when.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Room {
+    pub starts: usize,
+    pub grows_at: Option<Ms>,
+}
+
+impl Window {
+    pub fn room(&self, limiter: Limiter, now: Ms) -> Room {
+        // A start counts for one millisecond more than the duration, since times are rounded down.
+        let lapses_at = |&(at, _): &(Ms, u32)| at + limiter.duration.0 + 1;
+        let mut counted = self.starts.iter().filter(|start| lapses_at(start) > now).peekable();
+        let grows_at = counted.peek().map(|start| lapses_at(start));
+        let used: usize = counted.map(|&(_, count)| count as usize).sum();
+        Room { starts: (limiter.max.0 as usize).saturating_sub(used), grows_at }
+    }
+
+    pub fn record(&mut self, limiter: Limiter, count: usize, now: Ms) {
+        self.horizon = self.horizon.max(limiter.duration.0);
+        self.starts.retain(|&(at, _)| at + self.horizon >= now);
+        // Near starts are merged under the later time. That can only make a limit more careful.
+        let grain = (self.horizon / MOST_ENTRIES).max(1);
+        let is_crowded = self.starts.len() as Ms >= MOST_ENTRIES;
+        match self.starts.back_mut() {
+            Some((at, sum)) if *at >= now || (is_crowded && *at / grain == now / grain) => {
+                (*at, *sum) = (now.max(*at), *sum + count as u32);
+            }
+            _ => self.starts.push_back((now, count as u32)),
+        }
+    }
+
+    /// When it remembers nothing, and need not be kept.
+    pub fn lapses_at(&self) -> Ms {
+        self.starts.back().map_or(0, |&(at, _)| at + self.horizon + 1)
+    }
+}
+
+/// Puts runnable jobs in the order in which they are claimed.
+pub fn sort_for_claim(jobs: &mut [Arc<Job>], newest_first: bool) {
+    jobs.sort_by_key(|job| {
+        let sign = if newest_first || job.opts.is_lifo() { -1 } else { 1 };
+        (job.opts.priority(), sign * job.position.0, job.seq)
+    });
+}
+
+/// Takes one from each line in turn, then a second from each, until it has `wanted`.
+pub fn deal<T: Clone>(lines: &[Vec<T>], wanted: usize) -> Vec<T> {
+    let mut places: Vec<_> =
+        lines.iter().enumerate().flat_map(|(turn, line)| (0..line.len()).map(move |nth| (nth, turn))).collect();
+    places.sort_unstable();
+    places.into_iter().take(wanted).map(|(nth, turn)| lines[turn][nth].clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::Whole;
+
+    #[test]
+    fn no_window_sees_more_than_max_and_the_record_stays_small() {
+        for (seed, max, duration) in [(1, 1, 10), (2, 7, 100), (3, 3_000, 20_000)] {
+            let limiter = Limiter { max: Whole(max), duration: Period(duration) };
+            let (mut random, mut window) = (fastrand::Rng::with_seed(seed), Window::default());
+            let (mut now, mut starts) = (0, Vec::new());
+            while now < duration * 3 {
+                now += random.i64(0..6);
+                let count = window.room(limiter, now).starts.min(random.usize(1..3));
+                if count > 0 {
+                    window.record(limiter, count, now);
+                    starts.extend(std::iter::repeat_n(now, count));
+                }
+                assert!(window.starts.len() as Ms <= 2 * MOST_ENTRIES + 2);
+            }
+            assert!(starts.windows(max as usize + 1).all(|run| run[max as usize] - run[0] > duration));
+            assert!(starts.len() >= max as usize * 2, "the limit is also reached");
+        }
+    }
+
+    #[test]
+    fn dealing_gives_each_line_a_turn_before_any_gets_a_second() {
+        assert_eq!(deal(&[vec![1, 2, 3], vec![], vec![10], vec![20, 21]], 5), [1, 10, 20, 2, 21]);
+    }
+}

@@ -1,0 +1,77 @@
+//! Where a node gets its positions, ids and random numbers. Seeded, so that a test can replay them.
+
+use parking_lot::Mutex;
+
+use super::Text;
+use crate::clock::Ms;
+
+/// A millisecond in the high bits and a counter in the low ones. It orders jobs without the store's
+/// help: exactly within a process, and to the millisecond between processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(pub i64);
+
+const COUNTER_BITS: u32 = 20;
+
+impl Position {
+    pub fn first_of(ms: Ms) -> Self {
+        Self(ms << COUNTER_BITS)
+    }
+
+    pub fn ms(self) -> Ms {
+        self.0 >> COUNTER_BITS
+    }
+
+    pub fn later_by(self, ms: Ms) -> Self {
+        Self(self.0 + Self::first_of(ms).0)
+    }
+}
+
+pub struct Mint(Mutex<(Position, fastrand::Rng)>);
+
+impl Mint {
+    pub fn seeded(seed: u64) -> Self {
+        Self(Mutex::new((Position(0), fastrand::Rng::with_seed(seed))))
+    }
+
+    pub fn random(&self) -> u64 {
+        self.0.lock().1.u64(..)
+    }
+
+    /// `ms`, moved up or down by at most a quarter.
+    pub fn jitter(&self, ms: Ms) -> Ms {
+        ms + self.0.lock().1.i64(-ms / 4..=ms / 4)
+    }
+
+    pub fn at(&self, now: Ms) -> Moment<'_> {
+        Moment { now, mint: self }
+    }
+}
+
+/// All that a rule may know of the outside world.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub now: Ms,
+    pub mint: &'a Mint,
+}
+
+impl Moment<'_> {
+    pub fn next_position(self) -> Position {
+        let (last, random) = &mut *self.mint.0.lock();
+        let first = Position::first_of(self.now);
+        // A random start makes it rare for two processes to hand out the same position.
+        last.0 = if first > *last { first.0 + random.i64(0..1 << (COUNTER_BITS - 1)) } else { last.0 + 1 };
+        *last
+    }
+
+    /// A version 7 UUID that sorts as `position` does, so that an index on ids only ever grows at its end.
+    pub fn id_for(self, position: Position) -> Text {
+        let (ms, counter) = (position.ms() as u128, (position.0 & ((1 << COUNTER_BITS) - 1)) as u128);
+        let random = u128::from(self.mint.random() >> 10);
+        let bits = ms << 80 | (counter >> 8) << 64 | (counter & 0xff) << 54 | random;
+        let id = uuid::Builder::from_u128(bits)
+            .with_version(uuid::Version::SortRand)
+            .with_variant(uuid::Variant::RFC4122)
+            .into_uuid();
+        Text::from(&*id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+    }
+}

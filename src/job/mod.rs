@@ -1,0 +1,224 @@
+//! The job and its rules. Everything here is a pure function of its arguments and the time.
+
+mod backoff;
+mod create;
+mod dedup;
+mod details;
+mod edit;
+pub mod flow;
+mod json;
+pub mod limits;
+mod mint;
+mod moves;
+mod options;
+pub mod schedule;
+mod transition;
+pub mod view;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use create::{MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
+pub use dedup::key_has_lapsed;
+pub use details::{Attempt, AttemptStatus, Details, Failure, FailureCode, Progress, Tick};
+pub use edit::{Edit, Thrown};
+pub use json::Json;
+pub use mint::{Mint, Moment, Position};
+pub use options::{ChildPolicy, JobOptions, Removal, Repeat};
+pub use transition::{Change, EventType, Transition};
+
+use crate::clock::Ms;
+
+pub type Text = Arc<str>;
+
+/// `text`, sharing the allocation of `last` when they are equal.
+pub fn reuse(last: &mut Text, text: &str) -> Text {
+    if **last != *text {
+        *last = text.into();
+    }
+    last.clone()
+}
+
+/// A store's own handle on a row. Unlike an id, it is never used again.
+pub type Seq = i64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Waiting,
+    WaitingChildren,
+    Delayed,
+    Active,
+    Completed,
+    Failed,
+}
+
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Waiting, Self::WaitingChildren, Self::Delayed, Self::Active, Self::Completed, Self::Failed];
+
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::WaitingChildren => "waiting-children",
+            Self::Delayed => "delayed",
+            Self::Active => "active",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.pad(self.as_str())
+    }
+}
+
+impl std::str::FromStr for State {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> crate::Result<Self> {
+        Self::ALL.into_iter().find(|state| state.as_str() == text).ok_or_else(|| {
+            let known = Self::ALL.map(Self::as_str).join(", ");
+            crate::Error::Range(format!("Invalid state {:?}: expected one of {known}", crate::input::cut(text, 80)))
+        })
+    }
+}
+
+/// A removed job stays as a hidden row for a while, so that its outcome can still be told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    Visible,
+    /// Removed, and kept for as long as its parent may ask for its result.
+    Kept,
+    /// Removed, and purged once the time of its `position` has come.
+    Lapsing,
+}
+
+/// One version of a job. Rules make a new one rather than change it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub seq: Seq,
+    /// Raised by every change but a lease's renewal. A write names the version that it replaces.
+    pub version: i64,
+    pub queue: Text,
+    pub id: Text,
+    pub name: Text,
+    pub data: Json,
+    pub opts: Arc<JobOptions>,
+    pub state: State,
+    pub presence: Presence,
+    /// Its place among the jobs of its state.
+    pub position: Position,
+    /// The number of claims so far, which makes it the fencing token of the latest lease.
+    pub token: i64,
+    pub locked_by: Option<Text>,
+    pub lock_until: Option<Ms>,
+    pub created_at: Ms,
+    pub started_at: Option<Ms>,
+    pub finished_at: Option<Ms>,
+    /// Set exactly when the job is completed.
+    pub result: Option<Json>,
+    /// A flow parent's child ids, as a JSON array.
+    pub children: Option<Json>,
+    /// `None` for a plain job to which nothing unusual has happened.
+    pub details: Option<Arc<Details>>,
+    /// Read without `data` and `children`, which can be large. Fit for rules, not for users.
+    pub is_outline: bool,
+}
+
+impl Job {
+    pub fn details(&self) -> &Details {
+        self.details.as_deref().unwrap_or(&details::NONE)
+    }
+
+    fn details_mut(&mut self) -> &mut Details {
+        Arc::make_mut(self.details.get_or_insert_default())
+    }
+
+    pub fn is_visible(&self) -> bool {
+        self.presence == Presence::Visible
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.details().cancelled_at.is_some()
+    }
+
+    pub fn is_leased_under(&self, token: i64) -> bool {
+        self.state == State::Active && self.token == token
+    }
+
+    pub fn group(&self) -> Option<&Text> {
+        self.opts.group.as_ref().map(|group| &group.id.0)
+    }
+
+    /// The deduplication key, while this job keeps others from using it.
+    pub fn held_key(&self) -> Option<&Text> {
+        let details = self.details();
+        let holds = !self.state.is_finished() && !self.is_cancelled() && !details.key_released;
+        details.dedup_key.as_ref().filter(|_| holds)
+    }
+
+    /// Whether a store might already have a job with this one's id or key.
+    pub fn may_be_duplicate(&self) -> bool {
+        self.opts.job_id.is_some() || self.opts.deduplication.is_some()
+    }
+
+    /// Progress belongs to the claim under which it was reported, so each attempt starts from 0.
+    pub fn progress(&self) -> Option<&Progress> {
+        self.details().progress.as_ref().filter(|progress| progress.token == self.token)
+    }
+
+    /// When [`Edit::Due`] next has something to do.
+    pub fn due_at(&self) -> Option<Ms> {
+        let details = self.details();
+        match self.state {
+            _ if !self.is_visible() => None,
+            State::Active => None,
+            State::Waiting | State::WaitingChildren => self.expires_at(),
+            // A schedule's pending run is started by the schedule, which may skip the tick.
+            State::Delayed if self.awaits_tick() => None,
+            State::Delayed => details.delay_until.into_iter().chain(self.expires_at()).min(),
+            State::Completed | State::Failed => Some(self.finished_at? + self.removal().age()?),
+        }
+    }
+
+    /// What a claim does to a row. The SQL stores do the same in the statement that picks the rows.
+    pub fn lease(&mut self, worker: &Text, now: Ms, duration: Ms) {
+        self.version += 1;
+        self.token += 1;
+        self.state = State::Active;
+        self.locked_by = Some(worker.clone());
+        self.lock_until = Some(now + duration);
+        self.started_at = Some(now);
+    }
+
+    /// The job as it was while running under an earlier `token`, as far as its history tells.
+    pub fn during(&self, token: i64) -> Job {
+        let mut job = Job { state: State::Active, token, finished_at: None, result: None, ..self.clone() };
+        if let Some(attempt) = self.details().history.iter().rfind(|attempt| attempt.token == token) {
+            job.started_at = Some(attempt.started_at);
+            let details = job.details_mut();
+            details.attempts_made = attempt.number - 1;
+            details.history.retain(|attempt| attempt.token < token);
+            (details.failure, details.cancelled_at) = (None, None);
+        }
+        job
+    }
+
+    fn expires_at(&self) -> Option<Ms> {
+        self.details().expires_at.filter(|_| self.started_at.is_none())
+    }
+
+    fn removal(&self) -> Removal {
+        let chosen =
+            if self.state == State::Completed { self.opts.remove_on_complete } else { self.opts.remove_on_fail };
+        chosen.unwrap_or(Removal::Never)
+    }
+}

@@ -1,0 +1,204 @@
+//! How a job gets from one state to the next.
+
+use super::details::MAX_MESSAGE_BYTES;
+use super::{
+    Attempt, AttemptStatus, Change, ChildPolicy, EventType, Failure, FailureCode, Job, Json, Moment, Presence, State,
+    Text, Thrown,
+};
+use crate::clock::Ms;
+use crate::input::cut;
+
+/// How long a removed job still gives its outcome.
+const OUTCOME_LIFETIME: Ms = 30_000;
+/// Longer when it has an observer, who may be cut off from the store when the job ends.
+const WATCHED_OUTCOME_LIFETIME: Ms = 120_000;
+
+pub(super) fn shortened(message: &str) -> Text {
+    cut(message, MAX_MESSAGE_BYTES).into()
+}
+
+impl Job {
+    pub(super) fn enter(&mut self, state: State, at: Moment) {
+        self.state = state;
+        self.position = at.next_position();
+        (self.locked_by, self.lock_until) = (None, None);
+        if self.details().delay_until.is_some() {
+            self.details_mut().delay_until = None;
+        }
+        self.stop_awaiting_tick();
+    }
+
+    pub(super) fn enqueue(&mut self, at: Moment) -> EventType {
+        self.enter(State::Waiting, at);
+        EventType::Enqueued
+    }
+
+    fn delay(&mut self, until: Ms, at: Moment) {
+        self.enter(State::Delayed, at);
+        self.details_mut().delay_until = Some(until);
+    }
+
+    pub(super) fn postpone(&mut self, until: Ms, at: Moment) -> EventType {
+        self.end_run(AttemptStatus::Postponed, None, at);
+        self.delay(until, at);
+        EventType::Scheduled
+    }
+
+    fn finish(&mut self, state: State, at: Moment) {
+        self.enter(state, at);
+        self.finished_at = Some(at.now);
+        if self.removal().age() == Some(0) {
+            self.hide(at);
+        }
+    }
+
+    pub(super) fn complete(&mut self, result: &Json, at: Moment) -> EventType {
+        self.result = Some(result.clone());
+        if self.details().failure.is_some() {
+            self.details_mut().failure = None;
+        }
+        self.finish(State::Completed, at);
+        EventType::Completed
+    }
+
+    pub(super) fn fail(&mut self, code: FailureCode, reason: &str, at: Moment) {
+        self.details_mut().failure = Some(Failure { code, reason: shortened(reason) });
+        self.finish(State::Failed, at);
+    }
+
+    pub(super) fn cancel(&mut self, at: Moment) {
+        self.end_run(AttemptStatus::Cancelled, None, at);
+        self.details_mut().cancelled_at.get_or_insert(at.now);
+        self.fail(FailureCode::Cancelled, "Job cancelled", at);
+    }
+
+    pub(super) fn fail_attempt(&mut self, code: FailureCode, thrown: &Thrown, at: Moment) -> EventType {
+        self.end_run(AttemptStatus::Failed, Some(thrown), at);
+        let failures = self.details().attempts_made - self.details().attempts_forgiven;
+        let allowed = self.opts.attempts.map_or(1, |attempts| attempts.0);
+        if failures >= allowed || thrown.unrecoverable || self.details().discarded {
+            self.fail(code, &thrown.message, at);
+            return EventType::Archived;
+        }
+        let details = self.details_mut();
+        details.retries += 1;
+        details.failure = Some(Failure { code, reason: shortened(&thrown.message) });
+        match self.opts.backoff.as_ref().map_or(0, |backoff| backoff.after(failures, at.mint)) {
+            0 => self.enter(State::Waiting, at),
+            wait => self.delay(at.now + wait, at),
+        }
+        EventType::Retried
+    }
+
+    pub(super) fn stall(&mut self, allowed: u32, at: Moment) -> EventType {
+        self.end_run(AttemptStatus::Stalled, None, at);
+        self.details_mut().stalls += 1;
+        if self.details().stalls > allowed {
+            self.fail(FailureCode::Stalled, "Job stalled too often", at);
+            return EventType::Archived;
+        }
+        self.enter(State::Waiting, at);
+        EventType::Released
+    }
+
+    /// Writes the run under way, if there is one, into the history.
+    pub(super) fn end_run(&mut self, status: AttemptStatus, thrown: Option<&Thrown>, at: Moment) {
+        if self.state == State::Active {
+            self.record_run(status, thrown, at.now);
+            self.details_mut().attempts_made += u32::from(status == AttemptStatus::Failed);
+        }
+    }
+
+    fn record_run(&mut self, status: AttemptStatus, thrown: Option<&Thrown>, ended_at: Ms) {
+        let attempt = Attempt {
+            token: self.token,
+            number: self.details().attempts_made + 1,
+            started_at: self.started_at.unwrap_or(ended_at),
+            ended_at,
+            status,
+            error: thrown.map(|thrown| shortened(&thrown.message)),
+            stack: thrown.map(|thrown| shortened(thrown.stack.as_deref().unwrap_or(&thrown.message))),
+        };
+        self.details_mut().record(attempt);
+    }
+
+    pub(super) fn retry(&mut self, at: Moment) -> Change {
+        let finished_at = self.finished_at.take().unwrap_or(at.now);
+        if self.result.take().is_some() {
+            self.record_run(AttemptStatus::Completed, None, finished_at);
+        }
+        let details = self.details_mut();
+        details.attempts_forgiven = details.attempts_made;
+        (details.stalls, details.discarded) = (0, false);
+        (details.failure, details.cancelled_at, details.expires_at, details.progress) = (None, None, None, None);
+        // Another job may have taken the key since this one finished.
+        details.key_released = details.dedup_key.is_some();
+        if self.pending_children() > 0 {
+            self.enter(State::WaitingChildren, at);
+            return Change::Quiet;
+        }
+        Change::Lifecycle(self.enqueue(at))
+    }
+
+    pub(super) fn has_expired(&self, at: Moment) -> bool {
+        self.expires_at().is_some_and(|expires_at| expires_at <= at.now)
+    }
+
+    pub(super) fn expire(&mut self, at: Moment) -> EventType {
+        self.fail(FailureCode::Expired, "Job expired", at);
+        EventType::Archived
+    }
+
+    pub(super) fn fall_due(&mut self, at: Moment) -> Option<Change> {
+        self.due_at().filter(|due_at| *due_at <= at.now)?;
+        Some(match self.state {
+            State::Completed | State::Failed => self.remove(at),
+            _ if self.has_expired(at) => Change::Lifecycle(self.expire(at)),
+            _ => Change::Lifecycle(self.enqueue(at)),
+        })
+    }
+
+    pub(super) fn child_ended(&mut self, failure: Option<&Failure>, at: Moment) -> Change {
+        self.count_pending_children(-1);
+        let policy = self.opts.fail_parent_on_child_failure.unwrap_or_default();
+        match (failure, policy) {
+            _ if self.state != State::WaitingChildren => Change::Quiet,
+            (Some(failure), ChildPolicy::Fail) => {
+                self.fail(FailureCode::ChildFailed, &format!("Child failed: {}", failure.reason), at);
+                Change::Lifecycle(EventType::Canceled)
+            }
+            (Some(_), ChildPolicy::Remove) => self.remove(at),
+            _ if self.pending_children() > 0 => Change::Quiet,
+            _ => Change::Lifecycle(match self.details().delay_until {
+                Some(until) if until > at.now => {
+                    self.delay(until, at);
+                    EventType::Scheduled
+                }
+                _ => self.enqueue(at),
+            }),
+        }
+    }
+
+    pub(super) fn remove(&mut self, at: Moment) -> Change {
+        if !self.state.is_finished() {
+            self.cancel(at);
+        }
+        if self.is_visible() {
+            self.hide(at);
+        }
+        Change::Removed
+    }
+
+    fn hide(&mut self, at: Moment) {
+        match self.parent() {
+            Some(_) => self.presence = Presence::Kept,
+            None => self.lapse(at),
+        }
+    }
+
+    pub(super) fn lapse(&mut self, at: Moment) {
+        let lifetime = if self.details().watched { WATCHED_OUTCOME_LIFETIME } else { OUTCOME_LIFETIME };
+        self.presence = Presence::Lapsing;
+        self.position = at.next_position().later_by(lifetime);
+    }
+}

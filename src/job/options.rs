@@ -1,0 +1,137 @@
+//! A job's options: checked once, and stored as the text that they came in.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::Json;
+use super::backoff::Backoff;
+use crate::clock::Ms;
+use crate::input::{self, Instant, Name, Period, Positive, Priority, Span};
+use crate::{Error, Result};
+
+const MAX_OPTIONS_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct JobOptions {
+    #[serde(skip)]
+    pub text: Json,
+    pub attempts: Option<Positive>,
+    pub backoff: Option<Backoff>,
+    pub delay: Option<Span>,
+    pub priority: Option<Priority>,
+    pub lifo: Option<bool>,
+    pub timeout: Option<Period>,
+    pub expires_in: Option<Period>,
+    pub job_id: Option<Name>,
+    pub deduplication: Option<Deduplication>,
+    pub remove_on_complete: Option<Removal>,
+    pub remove_on_fail: Option<Removal>,
+    pub repeat: Option<Box<Repeat>>,
+    pub group: Option<Group>,
+    pub fail_parent_on_child_failure: Option<ChildPolicy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a key or hash")]
+pub struct Deduplication {
+    pub key: Option<Name>,
+    pub hash: Option<bool>,
+    pub ttl: Option<Period>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with an id")]
+pub struct Group {
+    pub id: Name,
+    pub max_size: Option<Positive>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with cron or every")]
+pub struct Repeat {
+    pub cron: Option<String>,
+    pub every: Option<Period>,
+    pub tz: Option<String>,
+    pub limit: Option<Positive>,
+    pub start_date: Option<Instant>,
+    pub end_date: Option<Instant>,
+    pub key: Option<Name>,
+}
+
+/// What a child's failure does to the parent that has this option.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChildPolicy {
+    #[default]
+    Fail,
+    Ignore,
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Removal {
+    Never,
+    After(Ms),
+    /// An age given as a bare number, which BullMQ would read as a count of jobs.
+    AfterBareNumber(Ms),
+}
+
+impl Removal {
+    pub fn age(self) -> Option<Ms> {
+        match self {
+            Self::Never => None,
+            Self::After(age) | Self::AfterBareNumber(age) => Some(age),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Removal {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let given = serde_json::Value::deserialize(source)?;
+        if let Some(remove) = given.as_bool() {
+            return Ok(if remove { Self::After(0) } else { Self::Never });
+        }
+        let Span(age) = Span::deserialize(&given).map_err(de::Error::custom)?;
+        Ok(if given.is_number() { Self::AfterBareNumber(age) } else { Self::After(age) })
+    }
+}
+
+impl JobOptions {
+    pub fn parse(text: &str) -> Result<Arc<Self>> {
+        if text.len() > MAX_OPTIONS_BYTES {
+            return Err(Error::Range(format!("Invalid options: they take more than {MAX_OPTIONS_BYTES} bytes")));
+        }
+        let options = Self { text: Json::trusted(text), ..input::from_json(text)? };
+        if let Some(dedup) = &options.deduplication
+            && dedup.key.is_some() == (dedup.hash == Some(true))
+        {
+            return Err(Error::Type("Deduplication requires either a key or hash: true, and not both".into()));
+        }
+        options.backoff.as_ref().map(Backoff::check).transpose()?;
+        Ok(Arc::new(options))
+    }
+
+    /// Like [`parse`](Self::parse), but shares `last` when the text is the same, as it mostly is.
+    pub fn parse_after(last: &mut Option<Arc<Self>>, text: &str) -> Result<Arc<Self>> {
+        match last {
+            Some(options) if options.text.as_str() == text => Ok(options.clone()),
+            _ => Ok(last.insert(Self::parse(text)?).clone()),
+        }
+    }
+
+    pub fn priority(&self) -> u32 {
+        self.priority.map_or(0, |priority| priority.0)
+    }
+
+    pub fn is_lifo(&self) -> bool {
+        self.lifo == Some(true)
+    }
+
+    pub(super) fn with_priority(&self, priority: Priority) -> Result<Arc<Self>> {
+        let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
+        given.insert("priority".into(), priority.0.into());
+        Self::parse(Json::of(&given).as_str())
+    }
+}

@@ -1,0 +1,278 @@
+//! A schedule is a stored record that owns one pending run, and replaces it at each tick.
+
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use croner::parser::{CronParser, FixedTimeRule};
+use serde::{Deserialize, Serialize};
+
+use super::{Edit, Job, JobOptions, Json, Moment, NewJob, Repeat, State, Text, Tick, dedup};
+use crate::clock::Ms;
+use crate::input::{self, Instant, cut};
+use crate::{Error, Result};
+
+/// The stored form. These names are a format.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    name: Text,
+    data: Json,
+    opts: Json,
+    progress: Course,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Course {
+    /// The tick that the pending run stands for. `None` once the schedule is used up.
+    next: Option<Ms>,
+    /// The id of the newest run, which is the pending one while there is a next tick.
+    newest: Option<Text>,
+    /// The id of the last run that was let go, which must end before another is.
+    previous: Option<Text>,
+    runs: u32,
+}
+
+pub struct Schedule {
+    pub key: Text,
+    template: NewJob,
+    repeat: Repeat,
+    rhythm: Rhythm,
+    course: Course,
+}
+
+enum Rhythm {
+    Every(Ms),
+    Cron(Box<croner::Cron>, Tz),
+}
+
+/// What a tick does to jobs.
+#[derive(Default)]
+pub struct Step {
+    pub edit_pending: Option<Edit>,
+    pub add: Option<Job>,
+}
+
+impl Schedule {
+    /// Checks the `repeat` option of `template`. The schedule has no run until it [`begin`](Self::begin)s.
+    pub fn define(template: NewJob) -> Result<Self> {
+        let opts = &template.opts;
+        let repeat =
+            opts.repeat.as_deref().cloned().ok_or_else(|| Error::Type("Invalid repeat: it is missing".into()))?;
+        if opts.job_id.is_some() || opts.deduplication.is_some() {
+            let fault = "it cannot be combined with jobId or deduplication; repeat.key is what identifies a schedule";
+            return Err(Error::Type(format!("Invalid repeat: {fault}")));
+        }
+        if let (Some(start), Some(end)) = (repeat.start_date, repeat.end_date)
+            && end.0 <= start.0
+        {
+            return Err(Error::Range(format!("endDate ({}) must be after startDate ({})", end.iso(), start.iso())));
+        }
+        let key = repeat.key.as_ref().map_or(&template.name, |key| &key.0).clone();
+        Ok(Self { key, rhythm: Rhythm::of(&repeat)?, repeat, template, course: Course::default() })
+    }
+
+    pub fn decode(queue: &Text, text: &str) -> Result<Self> {
+        let Stored { name, data, opts, progress } = serde_json::from_str(text)
+            .map_err(|error| Error::Store(format!("A stored schedule is damaged: {error}")))?;
+        let template = NewJob { queue: queue.clone(), name, data, opts: JobOptions::parse(opts.as_str())? };
+        Ok(Self { course: progress, ..Self::define(template)? })
+    }
+
+    pub fn encode(&self) -> Json {
+        let NewJob { name, data, opts, .. } = self.template.clone();
+        Json::of(&Stored { name, data, opts: opts.text.clone(), progress: self.course.clone() })
+    }
+
+    pub fn queue(&self) -> &Text {
+        &self.template.queue
+    }
+
+    pub fn next_tick(&self) -> Option<Ms> {
+        self.course.next
+    }
+
+    pub fn newest_id(&self) -> Option<&Text> {
+        self.course.newest.as_ref()
+    }
+
+    pub fn previous_id(&self) -> Option<&Text> {
+        self.course.previous.as_ref()
+    }
+
+    /// Whether registering `self` replaces `stored`, which has the same key.
+    pub fn replaces(&self, stored: &Self) -> Result<bool> {
+        let (new, old) = (&self.template, &stored.template);
+        let same_data = dedup::fingerprint("", new.data.as_str()) == dedup::fingerprint("", old.data.as_str());
+        if !same_data && self.repeat.key.is_none() {
+            return Err(Error::Conflict(format!(
+                "A schedule named {:?} already exists with different data; give each its own repeat.key, or set \
+                 repeat.key to that name to replace it",
+                self.key
+            )));
+        }
+        let meaning = |job: &NewJob| JobOptions { text: Json::null(), ..JobOptions::clone(&job.opts) };
+        Ok(!same_data || new.name != old.name || meaning(new) != meaning(old))
+    }
+
+    /// Makes the first run. `running` is a run of the definition that this one replaces, if one is unfinished.
+    pub fn begin(&mut self, running: Option<Text>, at: Moment) -> Result<Job> {
+        let earliest = at.now + self.template.opts.delay.map_or(0, |delay| delay.0);
+        let start = self.repeat.start_date.map_or(earliest, |start| start.0);
+        let first = match &self.rhythm {
+            Rhythm::Every(_) => Some(start.max(earliest)),
+            cron => cron.after(0, (start - 1).max(earliest)),
+        };
+        self.course.next = first.filter(|first| self.allows(*first));
+        let Some(first) = self.course.next else {
+            let fault =
+                if first.is_some() { "its endDate comes before its first run" } else { "its pattern never fires" };
+            return Err(Error::Range(format!("Invalid repeat: {fault}")));
+        };
+        let mut job = self.new_run(first, at);
+        if first <= at.now && running.is_none() {
+            job.enqueue(at);
+        }
+        self.course.previous = running;
+        Ok(job)
+    }
+
+    /// Deals with the tick that has come, and moves on to the first one that is still ahead.
+    pub fn tick(&mut self, pending: Option<&Job>, previous: Option<&Job>, at: Moment) -> Step {
+        let Some(tick) = self.course.next else { return Step::default() };
+        let next = self.rhythm.after(tick, tick.max(at.now));
+        let is_waiting = pending.is_some_and(Job::awaits_tick);
+        if is_waiting && previous.is_some_and(|job| !job.state.is_finished()) {
+            self.course.next = next.filter(|next| self.allows(*next));
+            return Step { edit_pending: Some(self.course.next.map_or(Edit::Remove, Edit::Reschedule)), add: None };
+        }
+        // A pending run that was cancelled or removed skips its tick. One that was promoted stands for it.
+        let previous_is_running = previous.is_some_and(|job| !job.state.is_finished());
+        if pending.is_some_and(|job| !job.is_cancelled()) || (pending.is_none() && self.course.runs == 0) {
+            self.course.runs += 1;
+        }
+        if !previous_is_running {
+            self.course.previous = self.course.newest.clone();
+        }
+        self.course.next = next.filter(|next| self.allows(*next));
+        Step {
+            edit_pending: is_waiting.then_some(Edit::Tick),
+            add: self.course.next.map(|next| self.new_run(next, at)),
+        }
+    }
+
+    /// Stands in for the newest run when that has been removed and the schedule makes no more.
+    pub fn spent_run(&self, at: Moment) -> Arc<Job> {
+        let job = self.template.clone().into_job(at);
+        let id = self.course.newest.clone().unwrap_or(job.id.clone());
+        Arc::new(Job { id, state: State::Completed, result: Some(Json::null()), ..job })
+    }
+
+    fn allows(&self, tick: Ms) -> bool {
+        self.repeat.end_date.is_none_or(|end| tick <= end.0)
+            && self.repeat.limit.is_none_or(|limit| self.course.runs <= limit.0)
+    }
+
+    fn new_run(&mut self, tick: Ms, at: Moment) -> Job {
+        let mut job = Job { state: State::Delayed, ..self.template.clone().into_job(at) };
+        job.details_mut().tick = Some(Tick { schedule: self.key.clone(), at: tick, pending: true });
+        job.await_tick(tick);
+        self.course.newest = Some(job.id.clone());
+        job
+    }
+
+    pub fn view(&self) -> ScheduleData {
+        ScheduleData {
+            key: self.key.to_string(),
+            name: self.template.name.to_string(),
+            queue_name: self.template.queue.to_string(),
+            data: self.template.data.clone(),
+            opts: self.template.opts.text.clone(),
+            cron: self.repeat.cron.clone(),
+            every: self.repeat.every.map(|every| every.0),
+            tz: self.repeat.tz.clone().unwrap_or_else(|| "UTC".into()),
+            limit: self.repeat.limit.map(|limit| limit.0),
+            start_date: self.repeat.start_date,
+            end_date: self.repeat.end_date,
+            runs: self.course.runs,
+            next_run_at: self.course.next.map(Instant),
+        }
+    }
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduleData {
+    pub key: String,
+    name: String,
+    queue_name: String,
+    #[schema(value_type = Value)]
+    data: Json,
+    #[schema(value_type = Object)]
+    opts: Json,
+    cron: Option<String>,
+    /// Milliseconds.
+    every: Option<i64>,
+    tz: String,
+    limit: Option<u32>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    start_date: Option<Instant>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    end_date: Option<Instant>,
+    pub runs: u32,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub next_run_at: Option<Instant>,
+}
+
+impl Rhythm {
+    fn of(repeat: &Repeat) -> Result<Self> {
+        let zone = repeat.tz.as_deref().map_or(Ok(Tz::UTC), |name| {
+            Tz::from_str_insensitive(name).map_err(|_| {
+                Error::Range(format!("Invalid timezone {:?}: use an IANA name such as \"Europe/Paris\"", cut(name, 80)))
+            })
+        })?;
+        match (&repeat.cron, repeat.every) {
+            (None, Some(input::Period(every))) => Ok(Self::Every(every)),
+            (Some(pattern), None) => {
+                // With this rule `30 1,13 * * *` names times of day too, so a clock change never doubles it.
+                let parser =
+                    CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build();
+                let refuse = |error| Error::Range(format!("Invalid cron pattern {:?}: {error}", cut(pattern, 80)));
+                Ok(Self::Cron(Box::new(parser.parse(pattern).map_err(refuse)?), zone))
+            }
+            _ => Err(Error::Type("Invalid repeat: it needs either cron or every, and not both".into())),
+        }
+    }
+
+    /// The first tick later than `moment`. An interval counts from `tick`, so that lateness does not add up.
+    fn after(&self, tick: Ms, moment: Ms) -> Option<Ms> {
+        match self {
+            Self::Every(every) => Some(tick + ((moment - tick) / every + 1) * every),
+            Self::Cron(cron, zone) => {
+                let from = chrono::DateTime::from_timestamp(moment.div_euclid(1000), 0)?.with_timezone(zone);
+                cron.find_next_occurrence(&from, false).ok().map(|next| next.timestamp_millis())
+            }
+        }
+    }
+}
+
+impl Job {
+    pub fn awaits_tick(&self) -> bool {
+        self.details().tick.as_ref().is_some_and(|tick| tick.pending)
+    }
+
+    pub(super) fn await_tick(&mut self, at: Ms) {
+        let expires_at = self.opts.expires_in.map(|expires_in| at + expires_in.0);
+        let details = self.details_mut();
+        (details.delay_until, details.expires_at) = (Some(at), expires_at);
+        if let Some(tick) = &mut details.tick {
+            tick.at = at;
+        }
+    }
+
+    pub(super) fn stop_awaiting_tick(&mut self) {
+        if self.awaits_tick()
+            && let Some(tick) = &mut self.details_mut().tick
+        {
+            tick.pending = false;
+        }
+    }
+}

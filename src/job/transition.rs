@@ -1,0 +1,102 @@
+//! What comes out of every rule. Events, observers, metrics and wake-ups all derive from it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{Job, State};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Transition {
+    /// `None` where the earlier version was never in hand: an insert, or a claim made by the store.
+    pub before: Option<Arc<Job>>,
+    pub job: Arc<Job>,
+    pub change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    Lifecycle(EventType),
+    Progress,
+    /// An active job was cancelled, and its handler has yet to stop.
+    CancelRequested,
+    Removed,
+    /// Anything that nobody outside needs to hear of.
+    Quiet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EventType {
+    Enqueued,
+    Scheduled,
+    Leased,
+    Completed,
+    Retried,
+    Archived,
+    Canceled,
+    Released,
+}
+
+impl Transition {
+    pub fn added(job: Arc<Job>) -> Self {
+        let change = match job.state {
+            State::Waiting => Change::Lifecycle(EventType::Enqueued),
+            State::Delayed => Change::Lifecycle(EventType::Scheduled),
+            _ => Change::Quiet,
+        };
+        Self { before: None, job, change }
+    }
+
+    pub fn leased(job: Arc<Job>) -> Self {
+        Self { before: None, job, change: Change::Lifecycle(EventType::Leased) }
+    }
+
+    pub fn event_type(&self) -> Option<EventType> {
+        match self.change {
+            Change::Lifecycle(event_type) => Some(event_type),
+            _ => None,
+        }
+    }
+
+    pub fn was(&self, test: impl FnOnce(&Job) -> bool) -> bool {
+        self.before.as_deref().is_some_and(test)
+    }
+}
+
+impl EventType {
+    pub const ALL: [Self; 8] = [
+        Self::Enqueued,
+        Self::Scheduled,
+        Self::Leased,
+        Self::Completed,
+        Self::Retried,
+        Self::Archived,
+        Self::Canceled,
+        Self::Released,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        ["enqueued", "scheduled", "leased", "completed", "retried", "archived", "canceled", "released"][self as usize]
+    }
+}
+
+impl std::str::FromStr for EventType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_lowercase().replace("cancelled", "canceled");
+        let name = lower.strip_prefix("task_event_type_").unwrap_or(&lower);
+        Self::ALL.into_iter().find(|known| known.as_str() == name).ok_or_else(|| {
+            let (given, known) = (crate::input::cut(text, 80), Self::ALL.map(Self::as_str).join(", "));
+            Error::Range(format!("Unknown event type {given:?}: use one of {known}"))
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for EventType {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        String::deserialize(source)?.parse().map_err(de::Error::custom)
+    }
+}

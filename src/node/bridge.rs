@@ -1,0 +1,191 @@
+//! One JavaScript thread's end of the boundary: its mailbox, and all that it has open.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::join_all;
+use hashbrown::HashMap;
+use napi::bindgen_prelude::Function;
+use napi::{Env, JsValue};
+use napi_derive::napi;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::mailbox::Mailbox;
+use super::runner::Interest;
+use super::wire::{self, Handle, Kind, Out, Thrown, put};
+use super::{RUNTIME, host};
+use crate::admin::Server;
+use crate::engine::{Engine, Prepared};
+use crate::events::{ObserverId, Watch};
+use crate::job::{self, Json};
+use crate::worker::{RunId, Worker};
+use crate::{Error, Result};
+
+/// How long a thread that is ending waits to hand its jobs back and send its last signals.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// Writes the value with which a call resolves. It is dropped only once that is posted, and with it
+/// whatever keeps workers from the jobs that the call added.
+pub type Reply = Box<dyn FnMut(&mut Out) + Send>;
+
+pub struct Shared {
+    pub mailbox: Arc<Mailbox>,
+    pub open: Mutex<Open>,
+}
+
+#[derive(Default)]
+pub struct Open {
+    pub engines: Vec<Weak<Engine>>,
+    pub workers: HashMap<Handle, (Arc<Worker>, Interest)>,
+    pub observers: HashMap<Handle, ObserverId>,
+    pub watches: HashMap<Handle, Arc<Watch>>,
+    pub servers: HashMap<Handle, Server>,
+    /// Rows that a caller's own transaction is inserting.
+    pub inserts: HashMap<Handle, Prepared>,
+}
+
+impl Shared {
+    pub fn worker(&self, handle: Handle) -> Option<Arc<Worker>> {
+        self.open.lock().workers.get(&handle).map(|(worker, _)| worker.clone())
+    }
+
+    /// Runs `call`, and posts what becomes of it.
+    pub fn answer(&self, ticket: Handle, call: impl Future<Output = Result<Reply>> + Send + 'static) {
+        let mailbox = self.mailbox.clone();
+        let answering = async move {
+            match AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
+                Ok(mut reply) => mailbox.post(|out| wire::message(out, Kind::Resolve, ticket, &mut reply)),
+                Err(error) => {
+                    mailbox.post(|out| wire::message(out, Kind::Reject, ticket, |out| put(out, &Thrown::of(&error))))
+                }
+            }
+        };
+        crate::task::run_in_place(RUNTIME.handle(), Box::pin(answering));
+    }
+
+    fn shut(&self) {
+        self.mailbox.shut();
+        let open = std::mem::take(&mut *self.open.lock());
+        let engines: Vec<_> = open.engines.iter().filter_map(Weak::upgrade).collect();
+        RUNTIME.block_on(async {
+            let _ =
+                tokio::time::timeout(EXIT_GRACE, join_all(open.workers.values().map(|(worker, _)| worker.abandon())))
+                    .await;
+            open.workers.values().for_each(|(worker, _)| worker.halt());
+            let closing = engines.into_iter().map(|engine| RUNTIME.spawn(async move { engine.close().await }));
+            let _ = tokio::time::timeout(EXIT_GRACE, join_all(closing)).await;
+        });
+    }
+}
+
+/// `[worker, run, outcomes]`.
+#[derive(Deserialize)]
+struct Finished(Handle, RunId, Vec<Outcome>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Ok(Json),
+    Error(job::Thrown),
+}
+
+#[napi]
+pub struct Bridge(Arc<Shared>);
+
+#[napi]
+impl Bridge {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(env: &Env, on_ring: Function<(), ()>) -> napi::Result<Self> {
+        let shared = Arc::new(Shared { mailbox: Mailbox::new(env, on_ring.raw())?, open: Mutex::default() });
+        // Hooks run last added first, so this one comes before those that free the doorbells.
+        env.add_env_cleanup_hook(shared.clone(), |shared| shared.shut())?;
+        Ok(Self(shared))
+    }
+
+    /// Takes the outcomes of handlers, and returns the messages that are ready, if any.
+    #[napi(catch_unwind)]
+    pub fn pull(&self, finished: Option<String>) -> napi::Result<Option<String>> {
+        let finished: Vec<Finished> = finished
+            .map_or(Ok(Vec::new()), |text| serde_json::from_str(&text))
+            .map_err(|error| Error::Internal(error.to_string()))?;
+        let messages = self.0.mailbox.pull(|| {
+            let mut finished = finished.into_iter().peekable();
+            while let Some(&Finished(handle, ..)) = finished.peek() {
+                let runs = std::iter::from_fn(|| finished.next_if(|next| next.0 == handle)).map(
+                    |Finished(_, run, outcomes)| {
+                        let convert = |outcome| match outcome {
+                            Outcome::Ok(result) => Ok(result),
+                            Outcome::Error(thrown) => Err(thrown),
+                        };
+                        (run, outcomes.into_iter().map(convert).collect())
+                    },
+                );
+                match self.0.worker(handle) {
+                    Some(worker) => worker.finish(runs),
+                    None => runs.for_each(drop),
+                }
+            }
+        });
+        Ok(messages.map(wire::into_string))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn ring(&self) {
+        self.0.mailbox.ring();
+    }
+
+    #[napi(catch_unwind)]
+    pub fn keep_alive(&self, env: &Env, is_held: bool) -> napi::Result<()> {
+        self.0.mailbox.keep_alive(env, is_held)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn start_worker(&self, worker: Handle) {
+        self.0.worker(worker).inspect(|worker| worker.start());
+    }
+
+    #[napi(catch_unwind)]
+    pub fn pause_worker(&self, worker: Handle, paused: bool) {
+        self.0.worker(worker).inspect(|worker| worker.set_paused(paused));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn begin_run(&self, worker: Handle, run: i64) {
+        self.0.worker(worker).inspect(|worker| worker.begin(run as RunId));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn set_interest(&self, worker: Handle, events: Vec<String>) {
+        self.0.open.lock().workers.get(&worker).inspect(|(_, interest)| interest.set(&events));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn dropped_events(&self, watch: Handle) -> Option<i64> {
+        self.0.open.lock().watches.get(&watch).map(|watch| watch.dropped() as i64)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close_watch(&self, watch: Handle) {
+        let watch = self.0.open.lock().watches.remove(&watch);
+        watch.inspect(|watch| watch.close());
+    }
+
+    #[napi(catch_unwind)]
+    pub fn run_cli(&self, ticket: Handle, argv: Vec<String>, env: crate::config::Variables) {
+        let host = host(Arc::new(|_, message| crate::cli::note(&message)));
+        // A thread of its own, since it blocks whenever its output is read slowly.
+        let running = RUNTIME.spawn_blocking(|| RUNTIME.handle().block_on(crate::cli::run(argv, env, host)));
+        self.0.answer(ticket, async {
+            running.await.map(super::calls::reply).map_err(|error| Error::Internal(error.to_string()))
+        });
+    }
+}
+
+impl Bridge {
+    pub fn shared(&self) -> Arc<Shared> {
+        self.0.clone()
+    }
+}

@@ -1,0 +1,383 @@
+//! The calls that JavaScript makes on a store, each forwarded to the engine.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::task::TaskTracker;
+
+use super::bridge::{Reply, Shared};
+use super::store_options::Backend;
+use super::wire::{self, Handle, Out, put};
+use crate::admin::Server;
+use crate::config::ApiOptions;
+use crate::engine::{Engine, Prepared};
+use crate::events::Target;
+use crate::input::{self, Instant, Priority, Span, Whole};
+use crate::job::flow::FlowNode;
+use crate::job::{Edit, Job, JobOptions, Json, NewJob, Seq, State, Text, Thrown};
+use crate::store::postgres::{CallerStatement, Names, read_inserted};
+use crate::store::{Depth, Inserted, Lease, Page};
+use crate::worker::DEFAULT_CLOSE_TIMEOUT;
+use crate::{Error, Result};
+
+const CALLS_GRACE: std::time::Duration = std::time::Duration::from_secs(5);
+
+type Index = Whole<0, { u32::MAX }>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+enum Call {
+    Connect {},
+    Disconnect {},
+    /// The payload is a [`Batch`].
+    Add {},
+    PrepareInsert {
+        handle: Handle,
+    },
+    /// The payload is the statement's result, or is missing if it failed.
+    FinishInsert {
+        handle: Handle,
+    },
+    GetJob {
+        job: JobRef,
+    },
+    GetParent {
+        job: JobRef,
+    },
+    GetChildren {
+        job: JobRef,
+    },
+    GetChildrenValues {
+        job: JobRef,
+    },
+    Edit {
+        job: JobRef,
+        edit: EditRequest,
+        lease: Option<(Handle, i64)>,
+    },
+    ListJobs {
+        queue: Text,
+        state: Text,
+        start: Index,
+        end: Index,
+    },
+    Count {
+        queue: Text,
+        state: Text,
+    },
+    QueueInfo {
+        queue: Text,
+    },
+    ListQueues {},
+    Pause {
+        queue: Text,
+        job_name: Option<Text>,
+    },
+    Resume {
+        queue: Text,
+        job_name: Option<Text>,
+    },
+    IsPaused {
+        queue: Text,
+        job_name: Option<Text>,
+    },
+    Drain {
+        queue: Text,
+    },
+    Clean {
+        queue: Text,
+        state: Text,
+        older_than: Span,
+    },
+    RetryJobs {
+        queue: Text,
+        state: Option<Text>,
+    },
+    PromoteJobs {
+        queue: Text,
+    },
+    Obliterate {
+        queue: Text,
+        force: Option<bool>,
+    },
+    GetSchedules {
+        queue: Text,
+    },
+    RemoveSchedule {
+        queue: Text,
+        key: Text,
+    },
+    CloseWorker {
+        handle: Handle,
+        timeout: Option<Span>,
+    },
+    NextEvents {
+        handle: Handle,
+    },
+    /// The payload is the dashboard's files.
+    ServeAdmin {
+        handle: Handle,
+        options: ApiOptions,
+    },
+    CloseAdmin {
+        handle: Handle,
+    },
+}
+
+/// Queue, id and row.
+#[derive(Deserialize)]
+struct JobRef(Text, Text, Option<Seq>);
+
+impl From<JobRef> for Target {
+    fn from(JobRef(queue, id, seq): JobRef) -> Self {
+        Self { queue, id, seq }
+    }
+}
+
+/// Named as a user would know the argument, since errors quote the name.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum EditRequest {
+    Progress(f64, Option<Text>),
+    Log(Text),
+    ClearLogs,
+    /// The payload is the data.
+    UpdateData,
+    Priority(Priority),
+    Delay(Span),
+    Promote,
+    Duration(Span),
+    Timestamp(Instant),
+    Discard,
+    MoveToFailed(Thrown),
+    Cancel,
+    Retry,
+    Remove,
+}
+
+impl EditRequest {
+    fn into_edit(self, payload: &str) -> Edit {
+        match self {
+            Self::Progress(percent, message) => Edit::Progress { percent, message },
+            Self::Log(line) => Edit::Log(line),
+            Self::ClearLogs => Edit::ClearLogs,
+            Self::UpdateData => Edit::UpdateData(Json::trusted(payload)),
+            Self::Priority(priority) => Edit::ChangePriority(priority),
+            Self::Delay(delay) => Edit::ChangeDelay(delay.0),
+            Self::Promote => Edit::Promote,
+            Self::Duration(delay) => Edit::Postpone(delay.0),
+            Self::Timestamp(until) => Edit::PostponeUntil(until.0),
+            Self::Discard => Edit::Discard,
+            Self::MoveToFailed(thrown) => Edit::MoveToFailed(thrown),
+            Self::Cancel => Edit::Cancel,
+            Self::Retry => Edit::Retry,
+            Self::Remove => Edit::Remove,
+        }
+    }
+}
+
+/// Jobs to add. Neighbours mostly share a queue, name and options, so those are listed apart.
+#[derive(Deserialize)]
+struct Batch {
+    kinds: Vec<(Text, Text, Json)>,
+    jobs: Vec<(usize, Json)>,
+    /// For a flow, each job's parent.
+    parents: Option<Vec<Option<usize>>>,
+}
+
+enum ToAdd {
+    Jobs(Vec<NewJob>),
+    Flow(Vec<FlowNode>),
+}
+
+fn read_batch(payload: &str) -> Result<ToAdd> {
+    let Batch { kinds, jobs, parents } =
+        serde_json::from_str(payload).map_err(|error| Error::Type(format!("Invalid jobs: {error}")))?;
+    let mut last = None;
+    let opts: Vec<_> =
+        kinds.iter().map(|kind| JobOptions::parse_after(&mut last, kind.2.as_str())).collect::<Result<_>>()?;
+    let jobs = jobs.into_iter().map(|(kind, data)| NewJob {
+        queue: kinds[kind].0.clone(),
+        name: kinds[kind].1.clone(),
+        data,
+        opts: opts[kind].clone(),
+    });
+    Ok(match parents {
+        Some(parents) => ToAdd::Flow(jobs.zip(parents).map(|(job, parent)| FlowNode { job, parent }).collect()),
+        None => ToAdd::Jobs(jobs.collect()),
+    })
+}
+
+fn read_call(name: &str, args: &str) -> Result<Call> {
+    // An error's path would begin with the call's own wrapping, which the user never wrote.
+    let unwrap = |message: String| {
+        ["edit.edit.", "serveAdmin.options.", &format!("{name}.")]
+            .iter()
+            .fold(message, |text, path| text.replace(path, ""))
+    };
+    input::from_json(&format!("{{\"{name}\":{args}}}")).map_err(|error| match error {
+        Error::Type(message) => Error::Type(unwrap(message)),
+        Error::Range(message) => Error::Range(unwrap(message)),
+        other => other,
+    })
+}
+
+pub fn reply(value: impl Serialize + Send + 'static) -> Reply {
+    reply_with(value, |out, value| put(out, value))
+}
+
+pub fn reply_with<T: Send + 'static>(value: T, write: fn(&mut Out, &T)) -> Reply {
+    Box::new(move |out| write(out, &value))
+}
+
+fn reply_job(job: Option<Arc<Job>>) -> Reply {
+    job.map_or_else(|| reply(()), |job| reply_with(job, |out, job| wire::row(out, job)))
+}
+
+fn reply_jobs(jobs: Vec<Arc<Job>>) -> Result<Reply> {
+    let size = |job: &Arc<Job>| job.data.as_str().len() + job.result.as_ref().map_or(0, |result| result.as_str().len());
+    if jobs.iter().map(size).sum::<usize>() > crate::job::MAX_BYTES_PER_CALL {
+        return Err(Error::Range("Invalid range: these jobs hold more than 256 MiB; ask for fewer".into()));
+    }
+    Ok(reply_with(jobs, |out, jobs| wire::list(out, jobs, |out, job| wire::row(out, job))))
+}
+
+#[derive(Clone)]
+pub struct Session {
+    pub engine: Arc<Engine>,
+    pub backend: Backend,
+    pub shared: Arc<Shared>,
+    /// The calls in flight, which a disconnect waits for.
+    pub calls: TaskTracker,
+}
+
+impl Session {
+    pub async fn call(self, name: String, args: String, payload: Option<String>) -> Result<Reply> {
+        let (engine, text) = (&self.engine, payload.as_deref().unwrap_or_default());
+        let call = read_call(&name, &args)?;
+        let _in_flight = (!matches!(call, Call::Disconnect {} | Call::NextEvents { .. })).then(|| self.calls.token());
+        Ok(match call {
+            Call::Connect {} => reply(engine.connect().await?),
+            Call::Disconnect {} => {
+                self.calls.close();
+                let _ = tokio::time::timeout(CALLS_GRACE, self.calls.wait()).await;
+                reply(engine.close().await)
+            }
+            Call::Add {} => {
+                let added = match read_batch(text)? {
+                    ToAdd::Jobs(jobs) => engine.add(jobs).await?,
+                    ToAdd::Flow(nodes) => engine.add_flow(nodes).await?,
+                };
+                reply_with(added, |out, added| wire::list(out, &added.rows, wire::added))
+            }
+            Call::PrepareInsert { handle } => self.prepare_insert(handle, read_batch(text)?).await?,
+            Call::FinishInsert { handle } => self.finish_insert(handle, payload.as_deref())?,
+            Call::GetJob { job } => reply_job(engine.job(&job.into()).await?),
+            Call::GetParent { job } => reply_job(engine.parent(&job.into()).await?),
+            Call::GetChildren { job } => reply_jobs(
+                engine.children(&job.into(), Depth::Whole).await?.into_iter().filter(|job| job.is_visible()).collect(),
+            )?,
+            Call::GetChildrenValues { job } => {
+                let children = engine.children(&job.into(), Depth::Outline).await?;
+                reply(
+                    children
+                        .iter()
+                        .filter_map(|child| Some((child.id.clone(), child.result.clone()?)))
+                        .collect::<Vec<_>>(),
+                )
+            }
+            Call::Edit { job, edit, lease } => self.edit(job.into(), edit.into_edit(text), lease).await?,
+            Call::ListJobs { queue, state, start, end } => {
+                let page = Page::first(queue, state.parse()?, end.0.saturating_sub(start.0) as usize);
+                reply_jobs(engine.list(Page { skip: start.0 as usize, ..page }, Depth::Whole).await?.0)?
+            }
+            Call::Count { queue, state } => reply(engine.count(queue, state.parse()?).await?),
+            Call::QueueInfo { queue } => reply(engine.queue_info(queue).await?),
+            Call::ListQueues {} => reply(engine.queue_names().await?),
+            Call::Pause { queue, job_name } => reply(engine.set_paused(queue, job_name, true).await?),
+            Call::Resume { queue, job_name } => reply(engine.set_paused(queue, job_name, false).await?),
+            Call::IsPaused { queue, job_name } => {
+                reply(engine.pauses(queue).await?.contains(&job_name.unwrap_or_default()))
+            }
+            Call::Drain { queue } => reply(engine.drain(queue).await?),
+            Call::Clean { queue, state, older_than } => reply(engine.clean(queue, state.parse()?, older_than.0).await?),
+            Call::RetryJobs { queue, state } => {
+                reply(engine.retry_jobs(queue, state.map_or(Ok(State::Failed), |state| state.parse())?).await?)
+            }
+            Call::PromoteJobs { queue } => reply(engine.promote_jobs(queue).await?),
+            Call::Obliterate { queue, force } => reply(engine.obliterate(queue, force == Some(true)).await?),
+            Call::GetSchedules { queue } => reply(engine.schedules(queue).await?),
+            Call::RemoveSchedule { queue, key } => reply(engine.remove_schedule(queue, key).await?),
+            Call::CloseWorker { handle, timeout } => {
+                if let Some(worker) = self.shared.worker(handle) {
+                    worker.close(timeout.map_or(DEFAULT_CLOSE_TIMEOUT, |timeout| timeout.0)).await;
+                }
+                reply(self.shared.open.lock().workers.remove(&handle).is_some())
+            }
+            Call::NextEvents { handle } => {
+                let Some(watch) = self.shared.open.lock().watches.get(&handle).cloned() else { return Ok(reply(())) };
+                reply(watch.next().await)
+            }
+            Call::ServeAdmin { handle, options } => {
+                let server = Server::start(engine.clone(), options, input::from_json(text)?).await?;
+                let url = format!("http://{}", server.address);
+                self.shared.open.lock().servers.insert(handle, server);
+                reply(url)
+            }
+            Call::CloseAdmin { handle } => {
+                let Some(server) = self.shared.open.lock().servers.remove(&handle) else { return Ok(reply(())) };
+                reply(server.close().await)
+            }
+        })
+    }
+
+    /// A handler's edit goes through its worker, which fences it with the lease's token.
+    async fn edit(&self, target: Target, edit: Edit, lease: Option<(Handle, i64)>) -> Result<Reply> {
+        let is_note = edit.is_note();
+        let job = match lease {
+            None => self.engine.edit(target, edit).await?,
+            Some((worker, token)) => {
+                self.engine.check_edit(&edit)?;
+                let worker = self.shared.worker(worker).ok_or_else(|| Error::LockLost { id: target.id.to_string() })?;
+                worker.edit(Lease { seq: target.seq.unwrap_or_default(), token }, &target.id, edit).await?
+            }
+        };
+        // Sending the whole job back for every log line would make a job's logs cost their square.
+        Ok(reply_job(Some(job).filter(|_| !is_note)))
+    }
+
+    fn postgres_names(&self) -> Result<&Names> {
+        match &self.backend {
+            Backend::Postgres(store) => Ok(store.names()),
+            _ => Err(Error::Type("Invalid tx: only PgStore can add jobs in a caller's PostgreSQL transaction".into())),
+        }
+    }
+
+    async fn prepare_insert(&self, handle: Handle, to_add: ToAdd) -> Result<Reply> {
+        let names = self.postgres_names()?;
+        let prepared = match to_add {
+            ToAdd::Jobs(jobs) => self.engine.prepare(jobs)?,
+            ToAdd::Flow(nodes) => self.engine.prepare_flow(nodes)?,
+        };
+        self.engine.clear_the_way(&prepared).await?;
+        let statement = CallerStatement::insert(names, &prepared.jobs, prepared.on_duplicate);
+        self.shared.open.lock().inserts.insert(handle, prepared);
+        Ok(reply(statement))
+    }
+
+    /// Replies with `[jobs, the statement that signals them]`.
+    fn finish_insert(&self, handle: Handle, result: Option<&str>) -> Result<Reply> {
+        let prepared = self.shared.open.lock().inserts.remove(&handle);
+        let Some((Prepared { jobs, on_duplicate }, result)) = prepared.zip(result) else { return Ok(reply(())) };
+        let rows = read_inserted(jobs, result)?;
+        let signal =
+            CallerStatement::signal(self.postgres_names()?, &self.engine.deferred_signals(&rows, on_duplicate)?);
+        Ok(reply_with((rows, signal), |out, (rows, signal): &(Vec<Inserted>, _)| {
+            out.push(b'[');
+            wire::list(out, rows, wire::added);
+            out.push(b',');
+            put(out, signal);
+            out.push(b']');
+        }))
+    }
+}

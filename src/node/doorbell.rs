@@ -1,0 +1,79 @@
+//! A thread-safe function that carries no data. It is used raw, for exact control over when it keeps
+//! Node alive and when it may still be called.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use napi::{Env, check_status, sys};
+
+pub struct Doorbell(sys::napi_threadsafe_function);
+
+// SAFETY: Node-API allows a thread-safe function to be called from any thread.
+unsafe impl Send for Doorbell {}
+
+impl Doorbell {
+    /// Its ring calls `function` with no arguments.
+    pub fn for_function(env: &Env, function: sys::napi_value) -> napi::Result<Self> {
+        Self::create(env, function, null_mut(), None, None)
+    }
+
+    /// Its ring calls `answer` on the JavaScript thread.
+    pub fn for_closure<F: Fn() + 'static>(env: &Env, answer: F) -> napi::Result<Self> {
+        unsafe extern "C" fn call<F: Fn()>(
+            env: sys::napi_env,
+            _: sys::napi_value,
+            answer: *mut c_void,
+            _: *mut c_void,
+        ) {
+            // Without an environment this is a leftover ring being discarded, perhaps after `free`.
+            if !env.is_null() {
+                // SAFETY: the context is the box made below.
+                unsafe { (*answer.cast::<F>())() }
+            }
+        }
+        unsafe extern "C" fn free<F>(_: sys::napi_env, answer: *mut c_void, _: *mut c_void) {
+            // SAFETY: the finalizer runs once, with the box made below.
+            drop(unsafe { Box::from_raw(answer.cast::<F>()) });
+        }
+        Self::create(env, null_mut(), Box::into_raw(Box::new(answer)).cast(), Some(call::<F>), Some(free::<F>))
+    }
+
+    fn create(
+        env: &Env,
+        function: sys::napi_value,
+        context: *mut c_void,
+        call: sys::napi_threadsafe_function_call_js,
+        free: sys::napi_finalize,
+    ) -> napi::Result<Self> {
+        let (name, mut raw) = (napi::JsValue::raw(&env.create_string("Conveyor")?), null_mut());
+        // SAFETY: the environment and the values belong to the call that is in progress.
+        check_status!(unsafe {
+            sys::napi_create_threadsafe_function(
+                env.raw(),
+                function,
+                null_mut(),
+                name,
+                0,
+                1,
+                context,
+                free,
+                context,
+                call,
+                &mut raw,
+            )
+        })?;
+        let bell = Self(raw);
+        bell.keep_alive(env, false).map(|()| bell)
+    }
+
+    pub fn ring(&self) {
+        // SAFETY: the mailbox drops its bells in a cleanup hook, which runs before Node frees them.
+        unsafe { sys::napi_call_threadsafe_function(self.0, null_mut(), sys::ThreadsafeFunctionCallMode::nonblocking) };
+    }
+
+    pub fn keep_alive(&self, env: &Env, is_held: bool) -> napi::Result<()> {
+        let set = if is_held { sys::napi_ref_threadsafe_function } else { sys::napi_unref_threadsafe_function };
+        // SAFETY: as in `ring`, and having an `Env` shows that this is the JavaScript thread.
+        check_status!(unsafe { set(env.raw(), self.0) })
+    }
+}

@@ -1,0 +1,78 @@
+//! The Node.js binding: it converts and forwards, and decides nothing.
+//!
+//! Calling into JavaScript once per job would cost more than the job. So Rust never does: it leaves
+//! messages in a [`mailbox`] and rings a [`doorbell`], and JavaScript pulls them in batches.
+
+mod bridge;
+mod calls;
+mod doorbell;
+mod mailbox;
+mod runner;
+mod store;
+mod store_options;
+mod wire;
+
+use std::sync::{Arc, LazyLock};
+
+use napi_derive::napi;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::clock::SystemClock;
+use crate::config::{Config, StoreUrl, Variables};
+use crate::engine::Host;
+use crate::events::Log;
+use crate::input::{self, Span};
+use crate::job::{JobOptions, Json};
+
+// A job is a dozen small allocations, made on one thread and freed on another.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Shared by all worker threads. Nothing else is.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("conveyor")
+        .enable_all()
+        .build()
+        .expect("threads can be started")
+});
+
+fn host(log: Log) -> Host {
+    let (clock, (high, low)) = (Arc::new(SystemClock::default()), uuid::Uuid::now_v7().as_u64_pair());
+    Host { runtime: RUNTIME.handle().clone(), clock, seed: high ^ low, log }
+}
+
+impl From<crate::Error> for napi::Error {
+    fn from(error: crate::Error) -> Self {
+        Self::from_reason(Json::string_of(&wire::Thrown::of(&error)))
+    }
+}
+
+#[napi(catch_unwind)]
+pub fn check_queue(name: String, options: String) -> napi::Result<()> {
+    input::check_name("queue name", &name)?;
+    Ok(JobOptions::parse(&options).map(drop)?)
+}
+
+/// Always throws. It is for the few options that JavaScript reads itself.
+#[napi(catch_unwind)]
+pub fn refuse_option(given: String, known: Vec<String>) -> napi::Result<()> {
+    Err(input::unknown_option("", &given, known.iter().map(String::as_str)).into())
+}
+
+/// `named` is an object with one duration, whose key is what an error calls it.
+#[napi(catch_unwind)]
+pub fn parse_duration(named: String) -> napi::Result<i64> {
+    Ok(input::from_json::<std::collections::HashMap<String, Span>>(&named)?.into_values().map(|span| span.0).sum())
+}
+
+#[napi(catch_unwind)]
+pub fn parse_store_url(url: String) -> napi::Result<String> {
+    Ok(Json::string_of(&StoreUrl::parse(&url)?))
+}
+
+#[napi(catch_unwind)]
+pub fn load_config(path: Option<String>, env: Variables) -> napi::Result<String> {
+    Ok(Json::string_of(&Config::load(path.as_deref(), &env, |_| {})?))
+}

@@ -1,0 +1,162 @@
+//! An engine as a JavaScript object.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use napi::Either;
+use napi_derive::napi;
+
+use super::bridge::{Bridge, Shared};
+use super::calls::{self, Session};
+use super::runner::{Interest, JsRunner};
+use super::store_options::Backend;
+use super::wire::{self, Handle, put};
+use super::{RUNTIME, host};
+use crate::engine::Engine;
+use crate::events::{Target, Update};
+use crate::input::{check_name, from_json};
+use crate::job::{Job, JobOptions, Json, NewJob, Text, reuse};
+use crate::worker::{Worker, WorkerOptions};
+
+#[napi]
+pub struct Store {
+    session: Session,
+    /// From the last add. The next one mostly repeats them.
+    last: (Text, Text, Option<Arc<JobOptions>>),
+}
+
+#[napi(object)]
+pub struct WorkerInfo {
+    pub id: String,
+    pub auto_start: bool,
+    pub is_batch: bool,
+}
+
+#[napi]
+impl Store {
+    /// `earlier` is this store before it was disconnected. One in memory keeps its jobs.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(
+        bridge: &Bridge,
+        handle: Handle,
+        kind: String,
+        options: String,
+        earlier: Option<&Store>,
+    ) -> napi::Result<Self> {
+        let shared: Arc<Shared> = bridge.shared();
+        let mailbox = shared.mailbox.clone();
+        let host = host(Arc::new(move |level, text| {
+            mailbox.post(|out| wire::notice(out, handle, &level, |out| put(out, &text)))
+        }));
+        let (fresh, options) = Backend::new(&kind, &options, host.clock.clone())?;
+        let kept = earlier
+            .map(|earlier| earlier.session.backend.clone())
+            .filter(|backend| matches!(backend, Backend::Memory(_)));
+        let backend = kept.unwrap_or(fresh);
+        let engine = Engine::new(backend.store(), options, host)?;
+        let engines = &mut shared.open.lock().engines;
+        engines.retain(|engine| engine.strong_count() > 0);
+        engines.push(Arc::downgrade(&engine));
+        Ok(Self {
+            session: Session { engine, backend, shared: bridge.shared(), calls: Default::default() },
+            last: Default::default(),
+        })
+    }
+
+    /// The hot path. It returns the new job if the store answers at once, `true` if the answer will
+    /// be posted, and `false`, having done nothing, if the event loop must have a turn first.
+    #[napi(catch_unwind)]
+    pub fn add(
+        &mut self,
+        ticket: Handle,
+        queue: String,
+        name: String,
+        data: String,
+        opts: String,
+    ) -> napi::Result<Either<String, bool>> {
+        let Session { engine, backend, shared, calls } = &self.session;
+        if matches!(backend, Backend::Memory(_)) && !shared.mailbox.may_run() {
+            return Ok(Either::B(false));
+        }
+        let (queue, name) = (reuse(&mut self.last.0, &queue), reuse(&mut self.last.1, &name));
+        let job =
+            NewJob { queue, name, data: Json::trusted(&data), opts: JobOptions::parse_after(&mut self.last.2, &opts)? };
+        let (engine, _runtime) = (engine.clone(), RUNTIME.enter());
+        let mut adding = Box::pin(async move { engine.add(vec![job]).await });
+        if let Poll::Ready(added) = adding.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            let mut out = Vec::with_capacity(80);
+            wire::added(&mut out, &added?.rows[0]);
+            return Ok(Either::A(wire::into_string(out)));
+        }
+        let in_flight = calls.token();
+        shared.answer(ticket, async {
+            Ok(calls::reply_with((adding.await?, in_flight), |out, (added, _)| wire::added(out, &added.rows[0])))
+        });
+        Ok(Either::B(true))
+    }
+
+    /// Every other call that answers later. `payload` is JSON that only passes through.
+    #[napi(catch_unwind)]
+    pub fn call(&self, ticket: Handle, name: String, args: String, payload: Option<String>) {
+        self.session.shared.answer(ticket, self.session.clone().call(name, args, payload));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn create_worker(&self, handle: Handle, queue: String, options: String) -> napi::Result<WorkerInfo> {
+        let (Session { engine, shared, .. }, options) = (&self.session, from_json::<WorkerOptions>(&options)?);
+        let (auto_start, is_batch, interest) = (options.auto_start, options.batch.is_some(), Interest::default());
+        let runner = JsRunner { mailbox: shared.mailbox.clone(), handle, interest: interest.clone() };
+        let worker = Worker::new(engine.clone(), queue.into(), options, Box::new(runner))?;
+        let id = worker.id.to_string();
+        shared.open.lock().workers.insert(handle, (worker, interest));
+        Ok(WorkerInfo { id, auto_start, is_batch })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn observe(&self, handle: Handle, queue: String, id: String, seq: Option<i64>) -> napi::Result<()> {
+        check_name("job id", &id)?;
+        let Session { engine, shared, .. } = &self.session;
+        let (mailbox, mut last_data) = (shared.mailbox.clone(), None);
+        let sink = move |update: Update, job: Option<&Arc<Job>>| {
+            let data = job.map(|job| job.data.clone());
+            let has_data = std::mem::replace(&mut last_data, data) != last_data;
+            let value = |out: &mut _| match job {
+                Some(job) => wire::row_with(out, job, has_data),
+                None => put(out, &()),
+            };
+            mailbox.post(|out| wire::notice(out, handle, &update, value));
+        };
+        let observer = engine.observe(Target { queue: queue.into(), id: id.into(), seq }, Box::new(sink));
+        shared.open.lock().observers.insert(handle, observer);
+        Ok(())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn unobserve(&self, handle: Handle) {
+        let observer = self.session.shared.open.lock().observers.remove(&handle);
+        observer.inspect(|observer| self.session.engine.unobserve(observer));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn watch_events(&self, handle: Handle, filter: String) -> napi::Result<()> {
+        let watch = self.session.engine.watch_events(from_json(&filter)?)?;
+        self.session.shared.open.lock().watches.insert(handle, watch);
+        Ok(())
+    }
+
+    /// The job counts in it are those of the last call, unless the store answers at once.
+    #[napi(catch_unwind)]
+    pub fn metrics(&self) -> String {
+        let engine = self.session.engine.clone();
+        self.session.engine.run_in_place(Box::pin(async move { drop(engine.queue_infos().await) }));
+        self.session.engine.metrics.render()
+    }
+}
+
+/// A store that was collected without being disconnected.
+impl Drop for Store {
+    fn drop(&mut self) {
+        let engine = self.session.engine.clone();
+        RUNTIME.spawn(async move { engine.close().await });
+    }
+}

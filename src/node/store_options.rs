@@ -1,0 +1,91 @@
+//! The options of the three store classes.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::clock::Clock;
+use crate::engine::{DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
+use crate::events::EventOptions;
+use crate::input::{Whole, from_json};
+use crate::job::MAX_BYTES_PER_CALL;
+use crate::store::postgres::{Connection, Listen};
+use crate::store::{MemoryStore, PgOptions, PgStore, SqliteOptions, SqliteStore, Store, Synchronous};
+use crate::{Error, Result};
+
+/// serde cannot both flatten shared fields and refuse unknown ones.
+macro_rules! store_options {
+    ($name:ident { $($field:ident: $kind:ty),* }) => {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        struct $name {
+            $($field: $kind,)*
+            events: Option<EventOptions>,
+            auto_migrate: Option<bool>,
+            max_payload_bytes: Option<Whole<1, { MAX_BYTES_PER_CALL as u32 }>>,
+            /// Kept by JavaScript. It is named here so that a misspelling of it is recognised.
+            #[expect(dead_code)]
+            logger: Option<serde::de::IgnoredAny>,
+        }
+
+        impl $name {
+            /// Also returns `autoMigrate`.
+            fn shared(&mut self) -> (EngineOptions, bool) {
+                let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
+                (EngineOptions { events: self.events.take().unwrap_or_default(), max_payload_bytes }, self.auto_migrate != Some(false))
+            }
+        }
+    };
+}
+
+store_options!(Memory {});
+store_options!(Sqlite { filename: String, synchronous: Option<Synchronous> });
+store_options!(Postgres { connection: Connection, schema: Option<String>, pool_size: Option<Whole<1, 1_000>>, listen: Option<Listen> });
+
+#[derive(Clone)]
+pub enum Backend {
+    Memory(Arc<MemoryStore>),
+    Sqlite(Arc<SqliteStore>),
+    Postgres(Arc<PgStore>),
+}
+
+impl Backend {
+    pub fn new(kind: &str, options: &str, clock: Arc<dyn Clock>) -> Result<(Self, EngineOptions)> {
+        match kind {
+            "memory" => Ok((Self::Memory(Arc::new(MemoryStore::new(clock))), from_json::<Memory>(options)?.shared().0)),
+            "sqlite" => {
+                let mut given: Sqlite = from_json(options)?;
+                if given.filename.is_empty() || given.filename.contains('\0') {
+                    return Err(Error::Range("Invalid filename: it must be a path".into()));
+                }
+                let (shared, auto_migrate) = given.shared();
+                let options = SqliteOptions {
+                    filename: given.filename,
+                    synchronous: given.synchronous.unwrap_or_default(),
+                    auto_migrate,
+                };
+                Ok((Self::Sqlite(Arc::new(SqliteStore::new(options, clock))), shared))
+            }
+            _ => {
+                let mut given: Postgres = from_json(options)?;
+                let ((shared, auto_migrate), defaults) = (given.shared(), PgOptions::new(given.connection));
+                let options = PgOptions {
+                    schema: given.schema.unwrap_or(defaults.schema),
+                    pool_size: given.pool_size.map_or(defaults.pool_size, |size| size.0 as usize),
+                    listen: given.listen.unwrap_or(defaults.listen),
+                    auto_migrate,
+                    ..defaults
+                };
+                Ok((Self::Postgres(Arc::new(PgStore::new(options, clock)?)), shared))
+            }
+        }
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Memory(store) => store.clone(),
+            Self::Sqlite(store) => store.clone(),
+            Self::Postgres(store) => store.clone(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What crosses to JavaScript: positional JSON, with payloads spliced in as they are. One
+//! `JSON.parse` of a batch is several times faster than building its values through Node-API.
+//! `js/wire.ts` is the other side.
+
+use serde::Serialize;
+
+use crate::Error;
+use crate::job::view::Story;
+use crate::job::{Job, State};
+use crate::store::Inserted;
+
+pub type Out = Vec<u8>;
+
+/// A number that JavaScript has chosen for a call, or for a worker, an observer or the like.
+pub type Handle = i64;
+
+/// A message is `[kind, handle, ...]`.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Resolve = 0,
+    Reject = 1,
+    Run = 2,
+    Notice = 3,
+}
+
+pub fn put(out: &mut Out, value: &(impl Serialize + ?Sized)) {
+    let start = out.len();
+    if serde_json::to_writer(&mut *out, value).is_err() {
+        // Only a payload that was damaged in the store can fail. It must not take the batch with it.
+        out.truncate(start);
+        out.extend(b"null");
+    }
+}
+
+pub fn message(out: &mut Out, kind: Kind, handle: Handle, rest: impl FnOnce(&mut Out)) {
+    out.extend([b'[', b'0' + kind as u8, b',']);
+    put(out, &handle);
+    out.push(b',');
+    rest(out);
+    out.push(b']');
+}
+
+/// `[Notice, handle, name, value]`.
+pub fn notice(out: &mut Out, handle: Handle, name: &(impl Serialize + ?Sized), value: impl FnOnce(&mut Out)) {
+    message(out, Kind::Notice, handle, |out| {
+        put(out, name);
+        out.push(b',');
+        value(out);
+    });
+}
+
+pub fn list<T>(out: &mut Out, items: impl IntoIterator<Item = T>, mut each: impl FnMut(&mut Out, T)) {
+    out.push(b'[');
+    for (nth, item) in items.into_iter().enumerate() {
+        if nth > 0 {
+            out.push(b',');
+        }
+        each(out, item);
+    }
+    out.push(b']');
+}
+
+pub fn row(out: &mut Out, job: &Job) {
+    row_with(out, job, true);
+}
+
+pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
+    let story = Story::is_needed(job).then(|| Story::of(job));
+    let times = (job.created_at, job.started_at, job.finished_at, job.lock_until);
+    put(
+        out,
+        &(
+            job.seq,
+            job.token,
+            &job.id,
+            &job.name,
+            &job.queue,
+            job.state,
+            times.0,
+            times.1,
+            times.2,
+            times.3,
+            &job.locked_by,
+            story,
+        ),
+    );
+    out.pop();
+    let result = job.result.as_ref().map_or("null", |result| result.as_str());
+    for json in [result, job.opts.text.as_str()].into_iter().chain(has_data.then(|| job.data.as_str())) {
+        out.push(b',');
+        out.extend(json.as_bytes());
+    }
+    out.push(b']');
+}
+
+/// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.
+pub fn added(out: &mut Out, Inserted { job, is_new }: &Inserted) {
+    if *is_new && job.state == State::Waiting && !Story::is_needed(job) {
+        return put(out, &(job.seq, &job.id, job.created_at));
+    }
+    out.extend(if *is_new { &b"[true,"[..] } else { b"[false," });
+    row_with(out, job, !is_new);
+    out.push(b']');
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Thrown {
+    /// An error's code, or `type` or `range` for a bad argument.
+    kind: &'static str,
+    message: String,
+    current_state: Option<State>,
+    expected_states: &'static [State],
+}
+
+impl Thrown {
+    pub fn of(error: &Error) -> Self {
+        let (kind, current_state, expected_states) = match error {
+            Error::Type(_) => ("type", None, &[][..]),
+            Error::Range(_) => ("range", None, &[][..]),
+            Error::InvalidState { current, expected, .. } => (error.code(), Some(*current), *expected),
+            _ => (error.code(), None, &[][..]),
+        };
+        Self { kind, message: error.to_string(), current_state, expected_states }
+    }
+}
+
+pub fn into_string(out: Out) -> String {
+    // SAFETY: every function here appends only ASCII and whole `str`s.
+    unsafe { String::from_utf8_unchecked(out) }
+}

@@ -1,0 +1,93 @@
+//! One queue's indexes, which mirror those of the SQL schemas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashbrown::HashMap;
+
+use crate::clock::Ms;
+use crate::job::{Job, Seq, Text};
+use crate::store::placement::{Lane, Placement};
+use crate::store::{Record, RecordKind};
+
+/// Tier, place and row.
+pub type Entry = (i64, i64, Seq);
+
+#[derive(Default)]
+pub struct QueueIndex {
+    /// The newest row of each id, which may be a removed one.
+    pub ids: HashMap<Text, Seq>,
+    pub keys: HashMap<Text, Seq>,
+    pub lanes: [BTreeSet<Entry>; Lane::Kept as usize],
+    /// See [`Placement::is_aside`]. Ordered by position.
+    pub aside: BTreeSet<Entry>,
+    pub due: BTreeSet<(Ms, Seq)>,
+    pub groups: BTreeMap<(Lane, Text), BTreeSet<Entry>>,
+    pub paused: BTreeSet<Text>,
+    pub records: BTreeMap<(RecordKind, Text), Record>,
+    pub records_due: BTreeSet<(RecordKind, Ms, Text)>,
+}
+
+impl QueueIndex {
+    pub fn lane(&self, lane: Lane) -> &BTreeSet<Entry> {
+        &self.lanes[lane as usize]
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.lanes.iter().any(|lane| !lane.is_empty()) || !self.records.is_empty() || !self.paused.is_empty()
+    }
+
+    /// Enters a visible job in the indexes, or takes it out.
+    pub fn update(&mut self, job: &Job, is_in: bool) {
+        let mut at = Placement::of(job);
+        if at.lane <= Lane::Grouped && self.paused.contains(&job.name) {
+            at.lane = Lane::Parked;
+        }
+        let entry = (at.tier, at.place, job.seq);
+        set(&mut self.lanes[at.lane as usize], entry, is_in);
+        if at.is_aside() {
+            set(&mut self.aside, (0, job.position.0, job.seq), is_in);
+        }
+        if let Some(due_at) = job.due_at() {
+            set(&mut self.due, (due_at, job.seq), is_in);
+        }
+        if let Some(group) = job.group().filter(|_| at.lane <= Lane::Active) {
+            let key = (at.lane, group.clone());
+            let members = self.groups.entry(key.clone()).or_default();
+            set(members, entry, is_in);
+            if members.is_empty() {
+                self.groups.remove(&key);
+            }
+        }
+        match job.held_key() {
+            Some(key) if is_in => drop(self.keys.insert(key.clone(), job.seq)),
+            Some(key) if self.keys.get(key) == Some(&job.seq) => drop(self.keys.remove(key)),
+            _ => {}
+        }
+    }
+
+    pub fn put_record(&mut self, record: Record) {
+        let (kind, key) = (record.kind, record.key.clone());
+        if let Some(Record { due_at: Some(due_at), .. }) = self.records.remove(&(kind, key.clone())) {
+            self.records_due.remove(&(kind, due_at, key.clone()));
+        }
+        if record.value.is_some() {
+            self.records_due.extend(record.due_at.map(|due_at| (kind, due_at, key.clone())));
+            self.records.insert((kind, key), record);
+        }
+    }
+
+    /// The records of a kind that have a `due_at`, earliest first.
+    pub fn timed_records(&self, kind: RecordKind) -> impl Iterator<Item = &Record> {
+        let entries =
+            self.records_due.range((kind, Ms::MIN, Text::default())..).take_while(move |entry| entry.0 == kind);
+        entries.filter_map(|(kind, _, key)| self.records.get(&(*kind, key.clone())))
+    }
+}
+
+fn set<T: Ord>(entries: &mut BTreeSet<T>, entry: T, is_in: bool) {
+    if is_in {
+        entries.insert(entry);
+    } else {
+        entries.remove(&entry);
+    }
+}

@@ -1,0 +1,98 @@
+//! Jobs in this process's memory. No call ever waits, so each finishes the first time it is polled.
+
+mod index;
+mod rows;
+mod tables;
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use self::rows::MemoryRows;
+use self::tables::Tables;
+use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write};
+use crate::clock::{Clock, Ms};
+use crate::job::{Job, Seq, Text};
+use crate::{Error, Result};
+
+pub struct MemoryStore {
+    tables: Mutex<Tables>,
+    clock: Arc<dyn Clock>,
+}
+
+impl MemoryStore {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { tables: Mutex::default(), clock }
+    }
+
+    fn plan(&self, tables: &Tables, rule: Rule) -> Result<Plan> {
+        let mut rows = MemoryRows { tables, now: self.now() };
+        rule(&mut rows)
+            .now_or_never()
+            .unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn name(&self) -> &'static str {
+        "memory"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Private
+    }
+
+    fn now(&self) -> Ms {
+        self.clock.wall()
+    }
+
+    async fn open(&self, _: Weak<dyn Inbox>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        Ok(self.tables.lock().insert(jobs, on_duplicate))
+    }
+
+    async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let mut tables = self.tables.lock();
+        let stale = tables.write(writes);
+        let claimed = claim.map_or(Some(Vec::new()), |claim| tables.claim(&claim, self.now()));
+        Ok(Exchanged { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() })
+    }
+
+    async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
+        let mut tables = self.tables.lock();
+        Ok(leases.into_iter().filter_map(|lease| Some((lease.seq, tables.renew(lease, until)?))).collect())
+    }
+
+    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+        let mut tables = self.tables.lock();
+        let plan = self.plan(&tables, rule)?;
+        tables.write(plan.writes);
+        plan.records.into_iter().for_each(|record| tables.put_record(record));
+        Ok(tables.insert(plan.inserts, plan.on_duplicate))
+    }
+
+    async fn read(&self, rule: Rule) -> Result<()> {
+        self.plan(&self.tables.lock(), rule).map(drop)
+    }
+
+    async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        self.tables.lock().set_paused(&queue, name, paused);
+        Ok(())
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize> {
+        Ok(self.tables.lock().purge(self.now(), limit))
+    }
+
+    async fn signal(&self, _: Vec<String>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn close(&self) {}
+}

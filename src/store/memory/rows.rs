@@ -1,0 +1,174 @@
+//! The memory store's answers to a rule's questions.
+
+use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+
+use super::index::{Entry, QueueIndex};
+use super::tables::Tables;
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::{Job, Position, Seq, State, Text};
+use crate::store::placement::Lane;
+use crate::store::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
+
+pub struct MemoryRows<'a> {
+    pub tables: &'a Tables,
+    pub now: Ms,
+}
+
+impl<'a> MemoryRows<'a> {
+    fn index(&self, queue: &str) -> &'a QueueIndex {
+        static EMPTY: LazyLock<QueueIndex> = LazyLock::new(QueueIndex::default);
+        self.tables.queues.get(queue).unwrap_or(&EMPTY)
+    }
+
+    fn fetch(&self, seqs: impl IntoIterator<Item = Seq>) -> impl Iterator<Item = Arc<Job>> {
+        seqs.into_iter().filter_map(|seq| self.tables.rows.get(&seq).cloned())
+    }
+
+    fn latest(&self, queue: &str, ids: Vec<Text>) -> impl Iterator<Item = Arc<Job>> {
+        let index = self.index(queue);
+        self.fetch(ids.into_iter().filter_map(|id| index.ids.get(&id).copied()))
+    }
+
+    fn active(&self, queue: &str) -> impl Iterator<Item = Arc<Job>> {
+        self.fetch(self.index(queue).lane(Lane::Active).iter().map(|entry| entry.2))
+    }
+
+    fn next(&self, queue: &str, line: Line, limit: usize, newest_first: bool) -> Vec<Arc<Job>> {
+        let index = self.index(queue);
+        let lines = match line {
+            Line::Ungrouped => vec![index.lane(Lane::Ready)],
+            Line::AllGrouped => vec![index.lane(Lane::Grouped)],
+            Line::Groups(groups) => {
+                groups.into_iter().filter_map(|id| index.groups.get(&(Lane::Grouped, id))).collect()
+            }
+        };
+        let heads = |line: &BTreeSet<Entry>| -> Vec<Seq> {
+            match line.first() {
+                Some(&(tier, ..)) if newest_first => {
+                    let lifo = line.range(..(tier, 0, 0)).take(limit);
+                    lifo.chain(line.range((tier, 0, 0)..(tier + 1, i64::MIN, 0)).rev().take(limit))
+                        .map(|at| at.2)
+                        .collect()
+                }
+                _ => line.iter().take(limit).map(|entry| entry.2).collect(),
+            }
+        };
+        self.fetch(lines.into_iter().flat_map(heads)).collect()
+    }
+}
+
+#[async_trait]
+impl Rows for MemoryRows<'_> {
+    fn now(&self) -> Ms {
+        self.now
+    }
+
+    async fn lock(&mut self, _: Vec<String>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn jobs(&mut self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {
+        Ok(match select {
+            Select::Seqs(seqs) => self.fetch(seqs).collect(),
+            Select::Ids { queue, ids } => self.latest(&queue, ids).filter(|job| job.is_visible()).collect(),
+            Select::Latest { queue, ids } => self.latest(&queue, ids).collect(),
+            Select::Keys { queue, keys } => {
+                self.fetch(keys.iter().filter_map(|key| self.index(&queue).keys.get(key).copied())).collect()
+            }
+            Select::Children(keys) => {
+                let children = keys.iter().flat_map(|&key| self.tables.children.range((key, 0)..=(key, Seq::MAX)));
+                self.fetch(children.map(|child| child.1)).collect()
+            }
+            Select::Due { queue, limit } => {
+                self.fetch(self.index(&queue).due.range(..=(self.now, Seq::MAX)).take(limit).map(|due| due.1)).collect()
+            }
+            Select::Stalled { queue, limit } => {
+                self.active(&queue).filter(|job| job.lock_until < Some(self.now)).take(limit).collect()
+            }
+            Select::HeldBy { queue, worker } => {
+                self.active(&queue).filter(|job| job.locked_by.as_ref() == Some(&worker)).collect()
+            }
+            Select::Next { queue, line, limit, newest_first } => self.next(&queue, line, limit, newest_first),
+        })
+    }
+
+    async fn page(&mut self, page: Page) -> Result<Vec<Cursor>> {
+        let (index, start) = (self.index(&page.queue), page.start());
+        let start = (0, start.position.0, start.seq);
+        let aside = (page.state == State::Waiting).then_some(&index.aside);
+        let mut found: Vec<&Entry> = Vec::new();
+        for entries in aside.into_iter().chain([index.lane(Lane::of(page.state)[0])]) {
+            let wanted = page.skip.saturating_add(page.limit);
+            if page.newest_first {
+                found.extend(entries.range((0, 0, 0)..start).rev().take(wanted));
+            } else {
+                found.extend(entries.range((Excluded(start), Excluded((1, i64::MIN, 0)))).take(wanted));
+            }
+        }
+        found.sort_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
+        let chosen = found.into_iter().skip(page.skip).take(page.limit);
+        Ok(chosen.map(|&(_, place, seq)| Cursor { position: Position(place), seq }).collect())
+    }
+
+    async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
+        let index = self.index(queue);
+        Ok(states
+            .iter()
+            .map(|state| Lane::of(*state).iter().map(|lane| index.lane(*lane).len() as u64).sum())
+            .collect())
+    }
+
+    async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
+        let count = |group: &Text| {
+            let lines = Lane::of(state).iter().filter_map(|lane| self.index(queue).groups.get(&(*lane, group.clone())));
+            lines.map(|line| line.len() as u64).sum()
+        };
+        Ok(groups.iter().map(count).collect())
+    }
+
+    async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>> {
+        let later = self.index(queue).groups.range((Excluded((Lane::Grouped, after.clone())), Unbounded));
+        Ok(later
+            .map(|(key, _)| key)
+            .take_while(|key| key.0 == Lane::Grouped)
+            .take(limit)
+            .map(|key| key.1.clone())
+            .collect())
+    }
+
+    async fn queues(&mut self) -> Result<Vec<Text>> {
+        let listed = self.tables.queues.iter().filter(|(_, index)| index.is_listed());
+        Ok(Vec::from_iter(listed.map(|(name, _)| name.clone()).collect::<BTreeSet<_>>()))
+    }
+
+    async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>> {
+        Ok(self.index(queue).paused.iter().cloned().collect())
+    }
+
+    async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>> {
+        let index = self.index(queue);
+        let schedule = index.timed_records(RecordKind::Schedule).next().and_then(|record| record.due_at);
+        Ok(index.due.first().map(|due| due.0).into_iter().chain(schedule).min())
+    }
+
+    async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
+        let index = self.index(queue);
+        Ok(match which {
+            Records::All => index.records.values().filter(|record| record.kind == kind).cloned().collect(),
+            Records::Keys(keys) => {
+                keys.into_iter().filter_map(|key| index.records.get(&(kind, key))).cloned().collect()
+            }
+            Records::Due { limit } => index
+                .timed_records(kind)
+                .take_while(|record| record.due_at <= Some(self.now))
+                .take(limit)
+                .cloned()
+                .collect(),
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! The memory store's rows, and the writes to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::index::QueueIndex;
+use crate::clock::Ms;
+use crate::job::{Job, Position, Presence, Seq, Text};
+use crate::store::placement::Lane;
+use crate::store::{Claim, Inserted, Lease, OnDuplicate, Record, RecordKind, Write};
+
+/// Past this many, the oldest outcomes lapse early, so a fast queue's memory stays bounded.
+const MOST_OUTCOMES: usize = 100_000;
+
+#[derive(Default)]
+pub struct Tables {
+    last_seq: Seq,
+    pub rows: BTreeMap<Seq, Arc<Job>>,
+    pub queues: HashMap<Text, QueueIndex>,
+    /// Parent's flow key and child.
+    pub children: BTreeSet<(i64, Seq)>,
+    lapsing: BTreeSet<(Position, Seq)>,
+}
+
+impl Tables {
+    pub fn insert(&mut self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Vec<Inserted> {
+        let refuse =
+            on_duplicate == OnDuplicate::InsertNothing && jobs.iter().any(|job| self.duplicate_of(job).is_some());
+        let insert_one = |mut job: Job| {
+            if let Some(existing) = self.duplicate_of(&job) {
+                return Inserted { job: existing.clone(), is_new: false };
+            }
+            if refuse {
+                return Inserted { job: Arc::new(job), is_new: true };
+            }
+            self.last_seq += 1;
+            job.seq = self.last_seq;
+            let index = self.queues.entry_ref(&job.queue).or_default();
+            index.ids.insert(job.id.clone(), job.seq);
+            index.update(&job, true);
+            self.children.extend(job.parent().map(|parent| (parent.key, job.seq)));
+            let job = Arc::new(job);
+            self.rows.insert(job.seq, job.clone());
+            Inserted { job, is_new: true }
+        };
+        jobs.into_iter().map(insert_one).collect()
+    }
+
+    fn duplicate_of(&self, job: &Job) -> Option<&Arc<Job>> {
+        let index = self.queues.get(&job.queue)?;
+        let same_id = index.ids.get(&job.id).and_then(|seq| self.rows.get(seq)).filter(|row| row.is_visible());
+        same_id.or_else(|| self.rows.get(index.keys.get(job.held_key()?)?))
+    }
+
+    /// Returns the rows that were no longer at their version.
+    pub fn write(&mut self, writes: Vec<Write>) -> Vec<Seq> {
+        let mut stale = Vec::new();
+        for Write { before, mut after } in writes {
+            let row = self.rows.get_mut(&before.seq).filter(|row| row.version == before.version);
+            let (Some(row), Some(index)) = (row, self.queues.get_mut(&before.queue)) else {
+                stale.push(before.seq);
+                continue;
+            };
+            if after.lock_until.is_some() && row.lock_until > after.lock_until {
+                Arc::make_mut(&mut after).lock_until = row.lock_until;
+            }
+            if row.is_visible() {
+                index.update(row, false);
+            }
+            match after.presence {
+                Presence::Visible => index.update(&after, true),
+                Presence::Lapsing => drop(self.lapsing.insert((after.position, after.seq))),
+                Presence::Kept => {}
+            }
+            *row = after;
+        }
+        while self.lapsing.len() > MOST_OUTCOMES {
+            self.purge_first();
+        }
+        stale
+    }
+
+    /// `None` when grouped jobs are waiting.
+    pub fn claim(&mut self, claim: &Claim, now: Ms) -> Option<Vec<Arc<Job>>> {
+        let Some(index) = self.queues.get_mut(&claim.queue).filter(|index| !index.paused.contains("")) else {
+            return Some(Vec::new());
+        };
+        if !index.lane(Lane::Grouped).is_empty() {
+            return None;
+        }
+        let mut claimed = Vec::new();
+        for (_, _, seq) in index.lane(Lane::Ready) {
+            if let Some(row) = self.rows.get_mut(seq).filter(|row| row.due_at().is_none_or(|due_at| due_at > now)) {
+                let mut job = Job::clone(row);
+                job.lease(&claim.worker, now, claim.duration);
+                let before = std::mem::replace(row, Arc::new(job));
+                claimed.push((before, row.clone()));
+            }
+            if claimed.len() == claim.limit {
+                break;
+            }
+        }
+        let reindex = |(before, after): (Arc<Job>, Arc<Job>)| {
+            index.update(&before, false);
+            index.update(&after, true);
+            after
+        };
+        Some(claimed.into_iter().map(reindex).collect())
+    }
+
+    pub fn renew(&mut self, lease: Lease, until: Ms) -> Option<i64> {
+        let row = self.rows.get_mut(&lease.seq).filter(|row| row.is_leased_under(lease.token))?;
+        Arc::make_mut(row).lock_until = Some(until);
+        Some(row.version)
+    }
+
+    pub fn put_record(&mut self, record: Record) {
+        self.queues.entry_ref(&record.queue).or_default().put_record(record);
+    }
+
+    pub fn set_paused(&mut self, queue: &Text, name: Text, paused: bool) {
+        let index = self.queues.entry_ref(queue).or_default();
+        let lanes: &[Lane] = match paused {
+            _ if name.is_empty() => &[],
+            true => &[Lane::Ready, Lane::Grouped],
+            false => &[Lane::Parked],
+        };
+        let waiting = lanes.iter().flat_map(|lane| index.lane(*lane)).filter_map(|(_, _, seq)| self.rows.get(seq));
+        let moving: Vec<_> = waiting.filter(|job| job.name == name).collect();
+        moving.iter().for_each(|job| index.update(job, false));
+        if paused {
+            index.paused.insert(name);
+        } else {
+            index.paused.remove(&name);
+        }
+        moving.iter().for_each(|job| index.update(job, true));
+    }
+
+    pub fn purge(&mut self, now: Ms, limit: usize) -> usize {
+        let lapsed = self.lapsing.range(..(Position::first_of(now), 0)).take(limit).count();
+        (0..lapsed).for_each(|_| self.purge_first());
+        self.queues.retain(|_, index| {
+            let windows = index.timed_records(RecordKind::Window).take_while(|window| window.due_at <= Some(now));
+            let deletions: Vec<_> = windows.map(|window| Record { value: None, ..window.clone() }).collect();
+            deletions.into_iter().for_each(|deletion| index.put_record(deletion));
+            index.is_listed() || !index.ids.is_empty() || !self.children.is_empty()
+        });
+        lapsed
+    }
+
+    fn purge_first(&mut self) {
+        let Some(job) = self.lapsing.pop_first().and_then(|(_, seq)| self.rows.remove(&seq)) else { return };
+        if let Some(index) = self.queues.get_mut(&job.queue)
+            && let hashbrown::hash_map::EntryRef::Occupied(entry) = index.ids.entry_ref(&job.id)
+            && *entry.get() == job.seq
+        {
+            entry.remove();
+        }
+        if let Some(parent) = job.parent() {
+            self.children.remove(&(parent.key, job.seq));
+        }
+    }
+}

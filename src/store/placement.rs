@@ -1,0 +1,84 @@
+//! Where a row sits in the one ordered index that every store keeps: `(queue, lane, tier, place)`.
+//!
+//! A claim reads the front of one lane, so no number of delayed, finished or paused jobs slows it.
+//! And a plain job has a single entry at a time, where an index per question would give it several.
+
+use crate::job::{Job, Presence, State};
+
+/// The numbers are stored, and the SQL schemas and functions spell them out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Ready = 0,
+    Grouped = 1,
+    /// Waiting under a paused name. Only a store puts a row here.
+    Parked = 2,
+    Active = 3,
+    WaitingChildren = 4,
+    Delayed = 5,
+    Completed = 6,
+    Failed = 7,
+    Kept = 8,
+    Lapsing = 9,
+}
+
+use Lane::*;
+
+impl Lane {
+    pub const ALL: [Self; 10] =
+        [Ready, Grouped, Parked, Active, WaitingChildren, Delayed, Completed, Failed, Kept, Lapsing];
+
+    /// The lanes that hold the visible jobs of a state. They are neighbours.
+    pub fn of(state: State) -> &'static [Self] {
+        match state {
+            State::Waiting => &[Ready, Grouped, Parked],
+            State::Active => &[Active],
+            State::WaitingChildren => &[WaitingChildren],
+            State::Delayed => &[Delayed],
+            State::Completed => &[Completed],
+            State::Failed => &[Failed],
+        }
+    }
+
+    pub fn meaning(self, has_result: bool) -> (State, Presence) {
+        let outcome = if has_result { State::Completed } else { State::Failed };
+        match self {
+            Ready | Grouped | Parked => (State::Waiting, Presence::Visible),
+            Active => (State::Active, Presence::Visible),
+            WaitingChildren => (State::WaitingChildren, Presence::Visible),
+            Delayed => (State::Delayed, Presence::Visible),
+            Completed | Failed => (outcome, Presence::Visible),
+            Kept => (outcome, Presence::Kept),
+            Lapsing => (outcome, Presence::Lapsing),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Placement {
+    pub lane: Lane,
+    /// The priority of a waiting job, 0 for any other.
+    pub tier: i64,
+    /// The job's position, negated for a waiting `lifo` job so that it sorts to the front.
+    pub place: i64,
+}
+
+impl Placement {
+    pub fn of(job: &Job) -> Self {
+        let lane = match (job.presence, job.state) {
+            (Presence::Kept, _) => Kept,
+            (Presence::Lapsing, _) => Lapsing,
+            (_, State::Waiting) if job.group().is_some() => Grouped,
+            (_, state) => Lane::of(state)[0],
+        };
+        if job.state != State::Waiting {
+            return Self { lane, tier: 0, place: job.position.0 };
+        }
+        let sign = if job.opts.is_lifo() { -1 } else { 1 };
+        Self { lane, tier: job.opts.priority().into(), place: sign * job.position.0 }
+    }
+
+    /// A waiting row whose claim order is not its listing order. It needs a second index entry.
+    pub fn is_aside(&self) -> bool {
+        self.lane <= Parked && (self.lane != Ready || self.tier != 0 || self.place < 0)
+    }
+}

@@ -1,0 +1,59 @@
+//! The one connection on which a node hears all signals.
+
+use std::future::poll_fn;
+use std::sync::Weak;
+use std::time::Duration;
+
+use tokio_postgres::{AsyncMessage, Client};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::pool::{Endpoint, Wire};
+use crate::Result;
+use crate::clock::{doubling, duration};
+use crate::store::Inbox;
+
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Listening {
+    /// Dropping it would close the connection.
+    _client: Client,
+    hearing: AbortOnDropHandle<()>,
+}
+
+/// Returns once it is listening. From then on it reconnects by itself.
+pub async fn start(mut endpoint: Endpoint, channel: String, inbox: Weak<dyn Inbox>) -> Result<AbortOnDropHandle<()>> {
+    endpoint.config.application_name("conveyor-listen");
+    let mut listening = listen(&endpoint, &channel, &inbox).await?;
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            let _ = (&mut listening.hearing).await;
+            let lost =
+                format!("Lost the LISTEN connection to PostgreSQL at {}; polling until it is back", endpoint.label);
+            inbox.upgrade().inspect(|inbox| inbox.warn(lost));
+            for failures in 1.. {
+                tokio::time::sleep(duration(doubling(50, 3_000, failures) + fastrand::i64(0..50))).await;
+                if let Ok(again) = listen(&endpoint, &channel, &inbox).await {
+                    listening = again;
+                    break;
+                }
+            }
+            inbox.upgrade().inspect(|inbox| inbox.resync());
+        }
+    })))
+}
+
+async fn listen(endpoint: &Endpoint, channel: &str, inbox: &Weak<dyn Inbox>) -> Result<Listening> {
+    let (client, wire) = endpoint.connect().await?;
+    let hearing = AbortOnDropHandle::new(tokio::spawn(hear(wire, inbox.clone())));
+    let listened = tokio::time::timeout(LISTEN_TIMEOUT, client.batch_execute(&format!("LISTEN {channel}"))).await;
+    listened.map_err(|_| crate::Error::Unavailable("PostgreSQL did not answer LISTEN".into()))??;
+    Ok(Listening { _client: client, hearing })
+}
+
+async fn hear(mut wire: Wire, inbox: Weak<dyn Inbox>) {
+    while let Some(Ok(message)) = poll_fn(|context| wire.poll_message(context)).await {
+        if let (AsyncMessage::Notification(notification), Some(inbox)) = (message, inbox.upgrade()) {
+            inbox.receive(notification.payload());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use tokio_postgres::Client;
+use tokio_postgres::types::Type;
+
+use super::Names;
+use crate::store::migrations_due;
+use crate::{Error, Result};
+
+const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql")];
+
+pub async fn run(client: &Client, names: &Names, may_migrate: bool) -> Result<()> {
+    check_server(client).await?;
+    // An up-to-date schema needs no lock, and no right to create anything.
+    if migrations_due(MIGRATIONS, version(client, names).await?, may_migrate)?.is_empty() {
+        return Ok(());
+    }
+    let migrated = migrate(client, names).await;
+    let ended = client.batch_execute(if migrated.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
+    migrated.and(ended.map_err(Error::from))
+}
+
+async fn check_server(client: &Client) -> Result<()> {
+    let sql = "SELECT current_setting('server_version_num')::int, current_setting('server_encoding')";
+    let row = client.query_typed_one(sql, &[]).await?;
+    match (row.try_get::<_, i32>(0)? / 10_000, row.try_get(1)?) {
+        (major @ ..13, _) => Err(Error::Store(format!("Conveyor needs PostgreSQL 13 or later, but this is {major}"))),
+        (_, "UTF8" | "SQL_ASCII") => Ok(()),
+        (_, encoding) => Err(Error::Store(format!("Conveyor needs a UTF8 database, but this one is {encoding}"))),
+    }
+}
+
+async fn version(client: &Client, names: &Names) -> Result<i64> {
+    // A query on the catalog, unlike to_regclass, sees what was committed while we waited for the lock.
+    let sql = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
+               WHERE n.nspname = (parse_ident($1))[1] AND c.relname = 'migrations'";
+    if client.query_typed(sql, &[(&names.schema, Type::TEXT)]).await?.is_empty() {
+        return Ok(0);
+    }
+    let sql = format!("SELECT coalesce(max(version), 0)::bigint FROM {}.migrations", names.schema);
+    Ok(client.query_typed_one(&sql, &[]).await?.try_get(0)?)
+}
+
+async fn migrate(client: &Client, names: &Names) -> Result<()> {
+    let (schema, lock) = (&names.schema, names.number_for("migrate"));
+    let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'";
+    client.batch_execute(&format!("{begin}; SELECT pg_advisory_xact_lock('{lock}'::bigint)")).await?;
+    let done = version(client, names).await?;
+    // CREATE SCHEMA IF NOT EXISTS would demand a right on the database even when the schema is there.
+    let sql = "SELECT FROM pg_namespace WHERE nspname = (parse_ident($1))[1]";
+    if client.query_typed(sql, &[(schema, Type::TEXT)]).await?.is_empty() {
+        client.batch_execute(&format!("CREATE SCHEMA {schema}")).await?;
+    }
+    client.batch_execute(&format!("SET LOCAL search_path = {schema}, pg_temp")).await?;
+    if done == 0 {
+        let columns = "version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()";
+        client.batch_execute(&format!("CREATE TABLE IF NOT EXISTS {schema}.migrations ({columns})")).await?;
+    }
+    for (version, sql) in (done + 1..).zip(migrations_due(MIGRATIONS, done, true)?) {
+        client.batch_execute(&format!("{sql}; INSERT INTO migrations (version) VALUES ({version})")).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! PostgreSQL 13 and later. It keeps no state in a session, so a pooler in transaction mode is fine.
+
+mod calls;
+mod clock;
+mod listen;
+mod migrate;
+mod pool;
+mod session;
+mod settings;
+mod tls;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio_postgres::types::Type;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::calls::{CallerStatement, read_inserted};
+pub use self::settings::{Connection, Listen, PgOptions};
+
+use self::calls::Gap;
+use self::clock::ServerClock;
+use self::pool::{Endpoint, Pool};
+use self::session::PgSession;
+use super::sql::SqlRows;
+use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
+use crate::Result;
+use crate::clock::{Clock, Ms};
+use crate::job::{Job, Position, Seq, Text};
+
+/// How long claims may skip the front of a lane before one looks for rows that were committed late.
+const GAP_LIFETIME: Ms = 200;
+
+pub struct PgStore {
+    pool: Pool,
+    clock: Arc<ServerClock>,
+    names: Names,
+    auto_migrate: bool,
+    listen_at: Option<Endpoint>,
+    listener: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// By queue, each with the uptime at which it is forgotten.
+    gaps: Mutex<HashMap<Text, (Gap, Ms)>>,
+}
+
+/// What tells this store from others in the same database.
+pub struct Names {
+    /// Quoted for SQL.
+    schema: String,
+    /// The channel of its signals.
+    tag: String,
+}
+
+impl Names {
+    fn of(schema: &str) -> Self {
+        let mut names = Self { schema: format!("\"{}\"", schema.replace('"', "\"\"")), tag: String::new() };
+        names.tag = format!("conveyor_{:016x}", names.number_for("signals"));
+        names
+    }
+
+    /// The same in every process and release, as the number of an advisory lock must be.
+    fn number_for(&self, name: &str) -> i64 {
+        let digest = Sha256::new().chain_update(&self.schema).chain_update(name).finalize();
+        digest.iter().take(8).fold(0, |bits, byte| bits << 8 | i64::from(*byte))
+    }
+}
+
+impl PgStore {
+    pub fn new(options: PgOptions, clock: Arc<dyn Clock>) -> Result<Self> {
+        let schema = options.schema_name()?;
+        let endpoint = options.connection.endpoint()?;
+        let listen_at = match &options.listen {
+            Listen::Off => None,
+            Listen::On => Some(endpoint.clone()),
+            Listen::At(url) => Some(Connection::Url(url.clone()).endpoint()?),
+        };
+        let clock = Arc::new(ServerClock::new(clock, options.trust_host_clock));
+        Ok(Self {
+            pool: Pool::new(endpoint, options.pool_size, clock.clone())?,
+            names: Names::of(schema),
+            auto_migrate: options.auto_migrate,
+            listener: Mutex::default(),
+            gaps: Mutex::default(),
+            clock,
+            listen_at,
+        })
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.names
+    }
+
+    fn gap(&self, queue: &str) -> Option<(Gap, Ms)> {
+        self.gaps.lock().remove(queue).filter(|(_, expires)| self.clock.host.uptime() < *expires)
+    }
+}
+
+#[async_trait]
+impl Store for PgStore {
+    fn name(&self) -> &'static str {
+        "postgres"
+    }
+
+    fn reach(&self) -> Reach {
+        if self.listen_at.is_some() { Reach::Signalled } else { Reach::Polled }
+    }
+
+    fn now(&self) -> Ms {
+        self.clock.now()
+    }
+
+    async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
+        self.pool.run_slowly(async |client| migrate::run(client, &self.names, self.auto_migrate).await).await?;
+        if let Some(endpoint) = &self.listen_at {
+            let listener = listen::start(endpoint.clone(), self.names.tag.clone(), inbox).await?;
+            *self.listener.lock() = Some(listener);
+        }
+        Ok(())
+    }
+
+    async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        let reply = self.pool.run(async |client| calls::insert(client, &self.names, &jobs, on_duplicate).await).await?;
+        read_inserted(jobs, &reply)
+    }
+
+    async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let known = claim.as_ref().and_then(|claim| self.gap(&claim.queue));
+        let exchanged = self
+            .pool
+            .run(async |client| {
+                let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
+                calls::exchange(client, &self.names, &writes, claim).await
+            })
+            .await?;
+        if let Some(claim) = claim.filter(|claim| claim.limit == exchanged.claimed.len())
+            && let Some(gap) = exchanged.claimed.last().and_then(|job| Gap::up_to(job))
+        {
+            let expires = known.map_or_else(|| self.clock.host.uptime() + GAP_LIFETIME, |(_, expires)| expires);
+            self.gaps.lock().insert(claim.queue, (gap, expires));
+        }
+        Ok(exchanged)
+    }
+
+    async fn renew(&self, mut leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
+        leases.sort_unstable_by_key(|lease| lease.seq);
+        let (seqs, tokens): (Vec<_>, Vec<_>) = leases.iter().map(|lease| (lease.seq, lease.token)).unzip();
+        let sql = format!("SELECT * FROM {}.renew($1, $2, $3)", self.names.schema);
+        self.pool
+            .run(async |client| {
+                let params =
+                    [(&seqs as _, Type::INT8_ARRAY), (&tokens as _, Type::INT8_ARRAY), (&until as _, Type::INT8)];
+                client
+                    .query_typed(&sql, &params)
+                    .await?
+                    .iter()
+                    .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+                    .collect()
+            })
+            .await
+    }
+
+    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+        let inserted = self.pool.run(async |client| {
+            let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
+            let plan = rule(&mut rows).await;
+            rows.0.finish(plan).await
+        });
+        let inserted = inserted.await;
+        // A rule can put a row back at the front of its lane.
+        self.gaps.lock().clear();
+        inserted
+    }
+
+    async fn read(&self, rule: Rule) -> Result<()> {
+        self.pool
+            .run(async |client| {
+                let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
+                let nothing = rule(&mut rows).await.map(|_| Default::default());
+                rows.0.finish(nothing).await.map(drop)
+            })
+            .await
+    }
+
+    async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        self.pool
+            .run_slowly(async |client| calls::set_paused(client, &self.names, &queue, &name, paused).await)
+            .await?;
+        self.gaps.lock().remove(&queue);
+        Ok(())
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize> {
+        let (sql, now) = (format!("SELECT {}.purge($1, $2, $3)", self.names.schema), self.now());
+        let (place, limit) = (Position::first_of(now).0, limit as i64);
+        self.pool
+            .run(async |client| {
+                let params = [(&now as _, Type::INT8), (&place as _, Type::INT8), (&limit as _, Type::INT8)];
+                Ok(client.query_typed_one(&sql, &params).await?.try_get::<_, i64>(0)? as usize)
+            })
+            .await
+    }
+
+    // NOTIFY takes a database-wide lock at commit, so it never shares a transaction with a job's write.
+    async fn signal(&self, messages: Vec<String>) -> Result<()> {
+        self.pool
+            .run(async |client| {
+                let params = [(&self.names.tag as _, Type::TEXT), (&messages as _, Type::TEXT_ARRAY)];
+                client.query_typed("SELECT pg_notify($1, unnest($2))", &params).await?;
+                Ok(())
+            })
+            .await
+    }
+
+    async fn close(&self) {
+        self.listener.lock().take();
+        self.pool.close();
+    }
+}

@@ -1,0 +1,155 @@
+//! Connections, and what their failures mean.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, Socket};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::clock::ServerClock;
+use super::tls::Tls;
+use crate::error::with_causes;
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// For migrations, and for parking all the jobs of a name.
+const SLOW_CALL_TIMEOUT: Duration = Duration::from_secs(1_800);
+
+pub type Wire = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub config: Config,
+    pub tls: Tls,
+    /// Host, port and database, for messages. Never the password.
+    pub label: String,
+}
+
+impl Endpoint {
+    pub async fn connect(&self) -> Result<(Client, Wire)> {
+        let explain =
+            |cause: &dyn std::fmt::Display| format!("Cannot connect to PostgreSQL at {}: {cause}", self.label);
+        let tls = self.tls.connector().map_err(|cause| Error::Store(explain(&cause)))?;
+        // The driver's own timeout covers the socket but not the handshake.
+        let patience = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        match timeout(patience, self.config.connect(tls)).await {
+            Ok(Ok(connected)) => Ok(connected),
+            Ok(Err(error)) if is_passing(&error) => Err(Error::Unavailable(explain(&describe(&error)))),
+            Ok(Err(error)) => Err(Error::Store(explain(&describe(&error)))),
+            Err(_) => Err(Error::Unavailable(explain(&format_args!("timed out after {patience:?}")))),
+        }
+    }
+}
+
+pub struct Link {
+    client: Client,
+    wire: tokio::task::AbortHandle,
+}
+
+impl managed::Manager for Endpoint {
+    type Type = Link;
+    type Error = Error;
+
+    async fn create(&self) -> Result<Link> {
+        let (client, wire) = self.connect().await?;
+        Ok(Link { client, wire: tokio::spawn(wire).abort_handle() })
+    }
+
+    async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<Error> {
+        if link.client.is_closed() { Err(RecycleError::message("closed")) } else { Ok(()) }
+    }
+}
+
+pub struct Pool {
+    links: managed::Pool<Endpoint>,
+    clock: Arc<ServerClock>,
+}
+
+/// Cuts a connection whose call did not end in an answer, since it may be in the middle of a transaction.
+struct InUse(Option<Object<Endpoint>>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        if let Some(link) = self.0.take() {
+            Object::take(link).wire.abort();
+        }
+    }
+}
+
+impl Pool {
+    pub fn new(endpoint: Endpoint, size: usize, clock: Arc<ServerClock>) -> Result<Self> {
+        // Reusing the last connection keeps one server process, and its caches, warm.
+        let links = managed::Pool::builder(endpoint).max_size(size).queue_mode(managed::QueueMode::Lifo).build();
+        Ok(Self { links: links.map_err(|error| Error::Internal(error.to_string()))?, clock })
+    }
+
+    pub async fn run<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        self.run_within(CALL_TIMEOUT, work).await
+    }
+
+    pub async fn run_slowly<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        self.run_within(SLOW_CALL_TIMEOUT, work).await
+    }
+
+    async fn run_within<T>(&self, patience: Duration, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let call = async {
+            let link = self.links.get().await.map_err(|error| match error {
+                PoolError::Backend(error) => error,
+                _ => Error::Closed,
+            })?;
+            let mut in_use = InUse(None);
+            let client = &in_use.0.insert(link).client;
+            self.clock.check(client).await?;
+            let outcome = work(client).await;
+            if !matches!(outcome, Err(Error::Unavailable(_))) {
+                in_use.0.take();
+            }
+            outcome
+        };
+        let late = |_| Err(Error::Unavailable(format!("PostgreSQL did not answer within {patience:?}")));
+        timeout(patience, call).await.unwrap_or_else(late)
+    }
+
+    pub fn close(&self) {
+        self.links.close();
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        const LOST_A_RACE: [SqlState; 4] = [
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::UNIQUE_VIOLATION,
+        ];
+        match error.code() {
+            Some(code) if LOST_A_RACE.contains(code) => Self::Contended,
+            _ if is_passing(&error) => Self::Unavailable(format!("PostgreSQL is unavailable: {}", describe(&error))),
+            _ => Self::Store(format!("PostgreSQL: {}", describe(&error))),
+        }
+    }
+}
+
+fn is_passing(error: &tokio_postgres::Error) -> bool {
+    // Connection, transaction state (a read-only standby), resources, operator intervention, system.
+    const CLASSES: [&str; 5] = ["08", "25", "53", "57", "58"];
+    match error.code() {
+        Some(code) => CLASSES.iter().any(|class| code.code().starts_with(class)),
+        None => {
+            let io = std::error::Error::source(error).and_then(|source| source.downcast_ref::<std::io::Error>());
+            // A refused certificate arrives as invalid data.
+            error.is_closed() || io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData)
+        }
+    }
+}
+
+fn describe(error: &tokio_postgres::Error) -> String {
+    // The server's detail can quote a row, and so a job's data.
+    error.as_db_error().map_or_else(|| with_causes(error), |db| db.message().into())
+}

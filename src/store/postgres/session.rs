@@ -1,0 +1,142 @@
+//! A rule's transaction. `BEGIN` and locks travel with the first query, and `COMMIT` with the writes.
+
+use std::fmt::Write;
+
+use async_trait::async_trait;
+use futures::future::{OptionFuture, join, join4};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use super::clock::ServerClock;
+use super::{Names, calls, read_inserted};
+use crate::Result;
+use crate::clock::Ms;
+use crate::store::sql::row::{Cells, damaged};
+use crate::store::sql::{Param, Query, RowReader, Session};
+use crate::store::{Inserted, Plan};
+
+/// The timeout frees the locks of a client that froze in mid-transaction. The rest holds the planner to the indexes.
+const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off; \
+                        SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off";
+
+pub struct PgSession<'a> {
+    client: &'a Client,
+    names: &'a Names,
+    clock: &'a ServerClock,
+    locks_rows: bool,
+    /// Statements whose results nobody needs, held back until something else is sent.
+    preamble: String,
+}
+
+impl<'a> PgSession<'a> {
+    pub fn new(client: &'a Client, names: &'a Names, clock: &'a ServerClock, locks_rows: bool) -> Self {
+        let preamble =
+            format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {}; {SETTINGS}", names.schema);
+        Self { client, names, clock, locks_rows, preamble }
+    }
+
+    async fn after_preamble<T>(&mut self, next: impl Future<Output = Result<T>>) -> Result<T> {
+        let preamble = std::mem::take(&mut self.preamble);
+        let sending = OptionFuture::from((!preamble.is_empty()).then(|| self.client.batch_execute(&preamble)));
+        let (sent, outcome) = join(sending, next).await;
+        sent.transpose()?;
+        outcome
+    }
+
+    pub async fn finish(mut self, plan: Result<Plan>) -> Result<Vec<Inserted>> {
+        let (client, names) = (self.client, self.names);
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(error) => {
+                // If this fails the connection is gone, and its transaction with it.
+                let _ = self.after_preamble(async { Ok(client.batch_execute("ROLLBACK").await?) }).await;
+                return Err(error);
+            }
+        };
+        let Plan { writes, inserts, on_duplicate, records } = plan;
+        let pipeline = async {
+            // Each sends its request when first polled. After a failure the server turns COMMIT into a rollback.
+            let (written, recorded, inserted, committed) = join4(
+                OptionFuture::from((!writes.is_empty()).then(|| calls::exchange(client, names, &writes, None))),
+                OptionFuture::from((!records.is_empty()).then(|| calls::put_records(client, &records))),
+                OptionFuture::from((!inserts.is_empty()).then(|| calls::insert(client, names, &inserts, on_duplicate))),
+                client.batch_execute("COMMIT"),
+            )
+            .await;
+            written.transpose()?;
+            recorded.transpose()?;
+            let reply = inserted.transpose()?;
+            committed?;
+            Ok(reply)
+        };
+        let reply = self.after_preamble(pipeline).await?;
+        reply.map_or(Ok(Vec::new()), |reply| read_inserted(inserts, &reply))
+    }
+}
+
+#[async_trait]
+impl Session for PgSession<'_> {
+    const NAMES_INDEXES: bool = false;
+
+    fn locks_rows(&self) -> bool {
+        self.locks_rows
+    }
+
+    fn now(&self) -> Ms {
+        self.clock.now()
+    }
+
+    async fn lock(&mut self, names: Vec<String>) -> Result<()> {
+        for name in names {
+            let _ = write!(self.preamble, "; SELECT pg_advisory_xact_lock('{}'::bigint)", self.names.number_for(&name));
+        }
+        Ok(())
+    }
+
+    async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()> {
+        let mut sql = query.sql.replace('?', "$");
+        let mut values: Vec<(Box<dyn ToSql + Send + Sync>, Type)> = Vec::new();
+        for param in query.params {
+            values.push(match param {
+                Param::Int(number) => (Box::new(number), Type::INT8),
+                Param::Text(text) => (Box::new(text.to_string()), Type::TEXT),
+            });
+        }
+        if let Some(keys) = query.keys {
+            let (mut numbers, mut texts) = (Vec::new(), Vec::new());
+            for key in keys {
+                match key {
+                    Param::Int(number) => numbers.push(number),
+                    Param::Text(text) => texts.push(text.to_string()),
+                }
+            }
+            values.push(if texts.is_empty() {
+                (Box::new(numbers), Type::INT8_ARRAY)
+            } else {
+                (Box::new(texts), Type::TEXT_ARRAY)
+            });
+            // OFFSET 0 keeps the planner from turning the probes into a join.
+            sql = format!(
+                "SELECT found.* FROM unnest(${}) WITH ORDINALITY each (item, nth), \
+                 LATERAL (SELECT * FROM ({}) one OFFSET 0) found ORDER BY each.nth",
+                values.len(),
+                sql.replace(":key", "each.item"),
+            );
+        }
+        let params: Vec<_> =
+            values.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
+        let client = self.client;
+        let rows = self.after_preamble(async { Ok(client.query_typed(&sql, &params).await?) }).await?;
+        rows.iter().try_for_each(|row| each(row))
+    }
+}
+
+impl Cells for Row {
+    fn int(&self, column: usize) -> Result<Option<i64>> {
+        self.try_get(column).map_err(damaged)
+    }
+
+    fn text(&self, column: usize) -> Result<Option<&str>> {
+        self.try_get(column).map_err(damaged)
+    }
+}

@@ -1,0 +1,129 @@
+//! libpq's three degrees of checking a server's certificate, on rustls.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::trust;
+
+type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+#[derive(Clone, Default)]
+pub struct Tls {
+    pub verify: Verify,
+    /// `None` for the system's.
+    pub roots: Option<Pem>,
+    pub certificate: Option<Pem>,
+    pub key: Option<Pem>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Verify {
+    #[default]
+    Nothing,
+    Issuer,
+    IssuerAndHost,
+}
+
+#[derive(Clone)]
+pub enum Pem {
+    /// Read at each connect, so that a rotated file is picked up.
+    File(String),
+    Text(String),
+}
+
+impl Pem {
+    fn read<T: PemObject>(&self, what: &str) -> Fallible<Vec<T>> {
+        let bytes = match self {
+            Self::File(path) => std::fs::read(path).map_err(|error| format!("cannot read {what} {path:?}: {error}"))?,
+            Self::Text(text) => text.clone().into_bytes(),
+        };
+        let items = T::pem_slice_iter(&bytes).collect::<Result<Vec<_>, _>>().ok().filter(|items| !items.is_empty());
+        Ok(items.ok_or_else(|| format!("{what} holds no certificate or key in PEM format"))?)
+    }
+}
+
+impl Tls {
+    pub fn connector(&self) -> Fallible<MakeRustlsConnect> {
+        let pinned: Vec<CertificateDer> = self.roots.as_ref().map_or(Ok(Vec::new()), |pem| pem.read("sslrootcert"))?;
+        let roots = if pinned.is_empty() && self.verify != Verify::Nothing {
+            trust::system_roots()
+        } else {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(pinned.iter().cloned());
+            Arc::new(roots)
+        };
+        let algorithms = trust::provider().signature_verification_algorithms;
+        let verifier = Arc::new(Verifier { verify: self.verify, pinned, roots, algorithms });
+        let builder = trust::client_config()?.dangerous().with_custom_certificate_verifier(verifier);
+        let mut config = match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) => builder
+                .with_client_auth_cert(certificate.read("sslcert")?, key.read::<PrivateKeyDer>("sslkey")?.remove(0))?,
+            (None, None) => builder.with_no_client_auth(),
+            _ => return Err("a client certificate needs both sslcert and sslkey".into()),
+        };
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        Ok(MakeRustlsConnect::new(config))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    verify: Verify,
+    pinned: Vec<CertificateDer<'static>>,
+    roots: Arc<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        chain: &[CertificateDer],
+        host: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.verify != Verify::Nothing {
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            // A self-signed certificate given as its own root is usual with PostgreSQL, but is no valid chain.
+            if !self.pinned.contains(certificate) {
+                verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
+            }
+            if self.verify == Verify::IssuerAndHost {
+                verify_server_name(&parsed, host)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

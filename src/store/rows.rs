@@ -1,0 +1,159 @@
+//! What a rule can ask of a store.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::{Job, Json, Position, Seq, State, Text};
+
+#[async_trait]
+pub trait Rows: Send {
+    fn now(&self) -> Ms;
+
+    /// Takes named locks, in the order given, until the transaction ends.
+    async fn lock(&mut self, names: Vec<String>) -> Result<()>;
+
+    async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
+
+    /// Where the jobs of a page are. It locks none of them.
+    async fn page(&mut self, page: Page) -> Result<Vec<Cursor>>;
+
+    async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>>;
+
+    /// Per group, its jobs in `state`, which is waiting or active.
+    async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>>;
+
+    /// The groups after `after`, by name, that have a job to claim.
+    async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>>;
+
+    /// The queues that have a visible job, a record or a pause, by name.
+    async fn queues(&mut self) -> Result<Vec<Text>>;
+
+    /// The paused job names. An empty one stands for the whole queue.
+    async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>>;
+
+    /// The earliest `due_at` among the queue's jobs and schedules.
+    async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>>;
+
+    /// Records are not locked: a rule that writes them takes a named lock first.
+    async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>>;
+}
+
+/// Selections by key wait for a row that is locked. The others pass over it.
+#[derive(Clone, Debug)]
+pub enum Select {
+    /// In the order given, removed jobs included.
+    Seqs(Vec<Seq>),
+    /// Per id, the visible job.
+    Ids {
+        queue: Text,
+        ids: Vec<Text>,
+    },
+    /// Per id, the visible job, or else the last one that was removed.
+    Latest {
+        queue: Text,
+        ids: Vec<Text>,
+    },
+    /// The holders of deduplication keys.
+    Keys {
+        queue: Text,
+        keys: Vec<Text>,
+    },
+    /// The children of these flow keys, removed ones included.
+    Children(Vec<i64>),
+    Due {
+        queue: Text,
+        limit: usize,
+    },
+    /// Active jobs whose lease has run out.
+    Stalled {
+        queue: Text,
+        limit: usize,
+    },
+    HeldBy {
+        queue: Text,
+        worker: Text,
+    },
+    /// The first `limit` claimable jobs of each line, and perhaps more, in any order. With
+    /// `newest_first` only a line's most urgent priority is looked at.
+    Next {
+        queue: Text,
+        line: Line,
+        limit: usize,
+        newest_first: bool,
+    },
+}
+
+/// Waiting jobs that are claimed in one order.
+#[derive(Clone, Debug)]
+pub enum Line {
+    Ungrouped,
+    AllGrouped,
+    /// One line per group.
+    Groups(Vec<Text>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Depth {
+    Whole,
+    /// The store may leave out `data` and `children`: see [`Job::is_outline`].
+    Outline,
+}
+
+/// Visible jobs of one state, in the order in which they entered it.
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub queue: Text,
+    pub state: State,
+    pub newest_first: bool,
+    pub after: Option<Cursor>,
+    pub skip: usize,
+    pub limit: usize,
+}
+
+impl Page {
+    /// The start of a state's listing: finished jobs newest first, the others oldest first.
+    pub fn first(queue: Text, state: State, limit: usize) -> Self {
+        Self { queue, state, newest_first: state.is_finished(), after: None, skip: 0, limit }
+    }
+
+    pub(super) fn start(&self) -> Cursor {
+        let edge = if self.newest_first { i64::MAX } else { 0 };
+        self.after.unwrap_or(Cursor { position: Position(edge), seq: edge })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor {
+    pub position: Position,
+    pub seq: Seq,
+}
+
+/// A queue's state that is not a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub queue: Text,
+    pub kind: RecordKind,
+    pub key: Text,
+    pub value: Option<Json>,
+    pub due_at: Option<Ms>,
+}
+
+/// The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RecordKind {
+    /// Says that the queue exists, even while it has no jobs. Its value is the group that was served last.
+    Queue = 0,
+    Schedule = 1,
+    /// A rate limit's recent starts, by group or under an empty key. Purged when due.
+    Window = 2,
+}
+
+#[derive(Clone, Debug)]
+pub enum Records {
+    All,
+    Keys(Vec<Text>),
+    Due { limit: usize },
+}

@@ -1,0 +1,93 @@
+//! Opening the file: checking whose it is, migrating it, and setting up its connections.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::SqliteOptions;
+use super::reader::Reader;
+use crate::store::migrations_due;
+use crate::{Error, Result};
+
+pub const IN_MEMORY: &str = ":memory:";
+
+const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Cnvy");
+
+/// The writer's connection, and a reader unless the database is in memory.
+pub fn open(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
+    prepare(options).map_err(|error| {
+        let message = format!("Cannot open the SQLite store {:?}: {error}", options.filename);
+        if matches!(error, Error::Unavailable(_)) { Error::Unavailable(message) } else { Error::Store(message) }
+    })
+}
+
+fn prepare(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
+    let path = Path::new(&options.filename);
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        return Err(Error::Store(format!("the folder {folder:?} does not exist")));
+    }
+    let mut db = connect(path)?;
+    if db.is_readonly("main")? {
+        return Err(Error::Store("the file is read-only".into()));
+    }
+    // Looking first means that a stranger's file is left exactly as it was.
+    let is_due = !migrations_due(MIGRATIONS, version(&db)?, options.auto_migrate)?.is_empty();
+    use_wal(&db)?;
+    if is_due {
+        let migration = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for sql in migrations_due(MIGRATIONS, version(&migration)?, true)? {
+            migration.execute_batch(sql)?;
+        }
+        migration.pragma_update(None, "application_id", APPLICATION_ID)?;
+        migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+        migration.commit()?;
+    }
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000;
+         PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864",
+    )?;
+    let reader = (options.filename != IN_MEMORY).then(|| Reader::new(connect(path)?)).transpose()?;
+    Ok((db, reader))
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut db = Connection::open_with_flags(path, flags)?;
+    db.busy_handler(Some(wait_for_lock))?;
+    db.set_prepared_statement_cache_capacity(96);
+    Ok(db)
+}
+
+/// Waits for about 15 s in all. SQLite's own handler backs off to 100 ms, and so loses every race
+/// against a busy neighbour.
+fn wait_for_lock(tries: i32) -> bool {
+    sleep(Duration::from_micros(if tries < 500 { 100 } else { 2_000 }));
+    tries < 8_000
+}
+
+fn version(db: &Connection) -> Result<i64> {
+    let sql = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema) \
+               FROM pragma_application_id, pragma_user_version";
+    let foreign = |what| Err(Error::Store(format!("the file is not a Conveyor database ({what})")));
+    match db.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))) {
+        Ok((APPLICATION_ID, version, _)) => Ok(version),
+        Ok((0, 0, false)) => Ok(0),
+        Ok(_) => foreign("it belongs to another application; give Conveyor a file of its own"),
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => foreign("it is not SQLite at all"),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// When several processes make this switch at once, SQLite refuses without calling the busy handler.
+fn use_wal(db: &Connection) -> Result<()> {
+    for tries in 0.. {
+        match db.pragma_update(None, "journal_mode", "WAL") {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_lock(tries) => {}
+            other => return Ok(other?),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! One file, shared by the processes of one host. A writer thread and a reader thread own its two
+//! connections, so no caller ever waits on a lock or the disk.
+
+mod file;
+mod reader;
+mod session;
+mod statements;
+mod writer;
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use futures::channel::oneshot;
+use parking_lot::RwLock;
+use rusqlite::Connection;
+use serde::Deserialize;
+
+use self::writer::{Durability, Task};
+use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
+use crate::clock::{Clock, Ms};
+use crate::job::{Job, Seq, Text};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct SqliteOptions {
+    pub filename: String,
+    pub synchronous: Synchronous,
+    pub auto_migrate: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Synchronous {
+    /// A commit survives the loss of power.
+    #[default]
+    Full,
+    /// A commit survives the crash of a process.
+    Normal,
+}
+
+pub struct SqliteStore {
+    options: SqliteOptions,
+    clock: Arc<dyn Clock>,
+    threads: RwLock<Option<Threads>>,
+}
+
+struct Threads {
+    writer: Thread,
+    /// A database in memory has no second connection.
+    reader: Option<Thread>,
+}
+
+/// It ends once `tasks` is dropped and its queue is empty.
+struct Thread {
+    tasks: std::sync::mpsc::Sender<Task>,
+    ended: oneshot::Receiver<()>,
+}
+
+impl Thread {
+    fn spawn(name: &str, work: impl FnOnce(std::sync::mpsc::Receiver<Task>) + Send + 'static) -> Result<Self> {
+        let ((tasks, queue), (end, ended)) = (std::sync::mpsc::channel(), oneshot::channel());
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            work(queue);
+            drop(end);
+        });
+        thread.map_err(|error| Error::Unavailable(format!("Cannot start a thread for SQLite: {error}")))?;
+        Ok(Self { tasks, ended })
+    }
+}
+
+impl SqliteStore {
+    pub fn new(options: SqliteOptions, clock: Arc<dyn Clock>) -> Self {
+        Self { options, clock, threads: RwLock::default() }
+    }
+
+    /// Runs `work` in a transaction, on the writer's thread unless `durability` is `None`.
+    async fn run<T: Send + 'static>(
+        &self,
+        durability: Option<Durability>,
+        work: impl FnOnce(&mut Connection, Ms) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let clock = self.clock.clone();
+        let (task, reply) = Task::new(durability.unwrap_or(Durability::Hint), move |db| work(db, clock.wall()));
+        let sent = self.threads.read().as_ref().is_some_and(|threads| {
+            let reader = threads.reader.as_ref().filter(|_| durability.is_none());
+            reader.unwrap_or(&threads.writer).tasks.send(task).is_ok()
+        });
+        if sent { reply.await.unwrap_or(Err(Error::Closed)) } else { Err(Error::Closed) }
+    }
+}
+
+const KEPT: Option<Durability> = Some(Durability::Kept);
+const HINT: Option<Durability> = Some(Durability::Hint);
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn name(&self) -> &'static str {
+        "sqlite"
+    }
+
+    fn reach(&self) -> Reach {
+        if self.options.filename == file::IN_MEMORY { Reach::Private } else { Reach::Signalled }
+    }
+
+    fn now(&self) -> Ms {
+        self.clock.wall()
+    }
+
+    async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
+        let (options, (opened, opening)) = (self.options.clone(), oneshot::channel());
+        let writer = Thread::spawn("conveyor-write", move |tasks| match file::open(&options) {
+            Ok((db, second)) => {
+                let _ = opened.send(Ok(second));
+                writer::serve(db, options.synchronous, tasks);
+            }
+            Err(error) => drop(opened.send(Err(error))),
+        })?;
+        let second = opening.await.unwrap_or(Err(Error::Closed))?;
+        let reader = second.map(|second| Thread::spawn("conveyor-read", move |tasks| second.serve(inbox, tasks)));
+        *self.threads.write() = Some(Threads { writer, reader: reader.transpose()? });
+        Ok(())
+    }
+
+    async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        self.run(KEPT, move |db, now| statements::insert(db, jobs, on_duplicate, now)).await
+    }
+
+    async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        self.run(KEPT, move |db, now| {
+            let stale = statements::write(db, &writes)?;
+            let claimed = claim.map_or(Ok(Some(Vec::new())), |claim| statements::claim(db, &claim, now))?;
+            Ok(Exchanged { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() })
+        })
+        .await
+    }
+
+    async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
+        self.run(HINT, move |db, _| statements::renew(db, &leases, until)).await
+    }
+
+    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+        self.run(KEPT, move |db, now| {
+            let plan = session::plan(db, now, rule)?;
+            statements::write(db, &plan.writes)?;
+            statements::put_records(db, &plan.records)?;
+            statements::insert(db, plan.inserts, plan.on_duplicate, now)
+        })
+        .await
+    }
+
+    async fn read(&self, rule: Rule) -> Result<()> {
+        self.run(None, move |db, now| session::plan(db, now, rule).map(drop)).await
+    }
+
+    async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        self.run(KEPT, move |db, _| statements::set_paused(db, &queue, &name, paused)).await
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize> {
+        self.run(HINT, move |db, now| statements::purge(db, now, limit)).await
+    }
+
+    async fn signal(&self, messages: Vec<String>) -> Result<()> {
+        self.run(HINT, move |db, _| statements::signal(db, &messages)).await
+    }
+
+    async fn close(&self) {
+        let Some(Threads { writer, reader }) = self.threads.write().take() else { return };
+        // The writer goes last, since the last connection to close folds the log into the file.
+        for Thread { tasks, ended } in reader.into_iter().chain([writer]) {
+            drop(tasks);
+            let _ = ended.await;
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::*;
+        match error.sqlite_error_code() {
+            Some(DatabaseBusy | DatabaseLocked) => {
+                Self::Unavailable("SQLite: the database is locked by another process, which may be frozen".into())
+            }
+            Some(SystemIoFailure) => Self::Unavailable(format!("SQLite: {error}; is the disk full?")),
+            Some(DiskFull | OutOfMemory) => Self::Unavailable(format!("SQLite: {error}")),
+            _ => Self::Store(format!("SQLite: {error}")),
+        }
+    }
+}

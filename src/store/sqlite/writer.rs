@@ -1,0 +1,112 @@
+//! Group commit: whatever queued up during one transaction shares the next.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use futures::channel::oneshot;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::Synchronous;
+use crate::{Error, Result};
+
+const MOST_TASKS_PER_COMMIT: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// As durable as the store's `synchronous` says.
+    Kept,
+    /// Nothing is lost if a power cut undoes it, so it need not wait for the disk.
+    Hint,
+}
+
+pub struct Task {
+    durability: Durability,
+    work: Option<Work>,
+    /// Told whether the work is committed.
+    reply: Box<dyn FnOnce(Result<()>) + Send>,
+}
+
+type Work = Box<dyn FnOnce(&mut Connection) -> Result<()> + Send>;
+
+impl Task {
+    pub fn new<T: Send + 'static>(
+        durability: Durability,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> (Self, oneshot::Receiver<Result<T>>) {
+        let (reply, receiver) = oneshot::channel();
+        let output = Arc::new(Mutex::new(None));
+        let slot = output.clone();
+        let task = Self {
+            durability,
+            work: Some(Box::new(move |db| work(db).map(|value| *slot.lock() = Some(value)))),
+            reply: Box::new(move |committed| {
+                let value = output.lock().take();
+                let _ = reply.send(committed.and_then(|()| value.ok_or(Error::Closed)));
+            }),
+        };
+        (task, receiver)
+    }
+
+    pub fn run(&mut self, db: &mut Connection) -> Result<()> {
+        let Some(work) = self.work.take() else { return Ok(()) };
+        catch_unwind(AssertUnwindSafe(|| work(db))).unwrap_or_else(|panic| Err(Error::from_panic(panic)))
+    }
+
+    pub fn finish(self, outcome: Result<()>) {
+        (self.reply)(outcome);
+    }
+}
+
+pub fn serve(mut db: Connection, synchronous: Synchronous, queue: Receiver<Task>) {
+    let mut is_syncing = true;
+    while let Ok(first) = queue.recv() {
+        let mut tasks: Vec<_> = [first].into_iter().chain(queue.try_iter().take(MOST_TASKS_PER_COMMIT - 1)).collect();
+        let must_sync =
+            synchronous == Synchronous::Full && tasks.iter().any(|task| task.durability == Durability::Kept);
+        let mut outcomes = Vec::with_capacity(tasks.len());
+        let committed =
+            set_syncing(&db, &mut is_syncing, must_sync).and_then(|()| commit(&mut db, &mut tasks, &mut outcomes));
+        if !db.is_autocommit() {
+            let _ = execute(&db, "ROLLBACK");
+        }
+        outcomes.resize(tasks.len(), Ok(()));
+        for (task, outcome) in tasks.into_iter().zip(outcomes) {
+            task.finish(outcome.and(committed.clone()));
+        }
+    }
+}
+
+fn set_syncing(db: &Connection, is_syncing: &mut bool, wanted: bool) -> Result<()> {
+    if *is_syncing != wanted {
+        db.pragma_update(None, "synchronous", if wanted { "FULL" } else { "NORMAL" })?;
+        *is_syncing = wanted;
+    }
+    Ok(())
+}
+
+fn commit(db: &mut Connection, tasks: &mut [Task], outcomes: &mut Vec<Result<()>>) -> Result<()> {
+    execute(db, "BEGIN IMMEDIATE")?;
+    for (nth, task) in tasks.iter_mut().enumerate() {
+        // A savepoint keeps one task's failure from the others. The first has nobody's work to protect.
+        let (start, keep, undo): (&[&str], &[&str], &[&str]) = match nth {
+            0 => (&[], &[], &["ROLLBACK", "BEGIN IMMEDIATE"]),
+            _ => (&["SAVEPOINT task"], &["RELEASE task"], &["ROLLBACK TO task", "RELEASE task"]),
+        };
+        start.iter().try_for_each(|sql| execute(db, sql))?;
+        let outcome = task.run(db);
+        if db.is_autocommit() {
+            // SQLite rolled everything back by itself, as it does when the disk is full.
+            return outcome;
+        }
+        if outcome.is_ok() { keep } else { undo }.iter().try_for_each(|sql| execute(db, sql))?;
+        outcomes.push(outcome);
+    }
+    execute(db, "COMMIT")
+}
+
+pub fn execute(db: &Connection, sql: &str) -> Result<()> {
+    db.prepare_cached(sql)?.raw_execute()?;
+    Ok(())
+}

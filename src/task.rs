@@ -1,0 +1,75 @@
+//! Short tasks that run on whichever thread makes them ready.
+//!
+//! Handing work to another thread costs tens of microseconds, many times what the memory store
+//! needs for a whole job. So calls and worker rounds start on the caller's thread and resume on the
+//! thread that wakes them: the memory store never changes threads, and SQLite's writer answers the
+//! event loop directly. In return such a task must not block, and nothing may wake one while
+//! holding a lock.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+thread_local! {
+    /// The task that this thread is running, then those that it woke. They take turns rather than
+    /// nest, so a long chain of wake-ups needs no stack.
+    static READY: RefCell<VecDeque<Arc<Task>>> = const { RefCell::new(VecDeque::new()) };
+}
+
+pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
+    Arc::new(Task { runtime: runtime.clone(), state: Mutex::new(State { future: Some(future), is_woken: false }) })
+        .wake();
+}
+
+struct Task {
+    runtime: Handle,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` while it is being polled, and once it has ended.
+    future: Option<BoxFuture<'static, ()>>,
+    is_woken: bool,
+}
+
+impl Wake for Task {
+    fn wake(self: Arc<Self>) {
+        let is_first = READY.with_borrow_mut(|ready| {
+            ready.push_back(self.clone());
+            ready.len() == 1
+        });
+        let mut next = is_first.then_some(self);
+        while let Some(task) = next {
+            task.run();
+            next = READY.with_borrow_mut(|ready| {
+                ready.pop_front();
+                ready.front().cloned()
+            });
+        }
+    }
+}
+
+impl Task {
+    fn run(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.is_woken = true;
+        let Some(mut future) = state.future.take() else { return };
+        let (_runtime, waker) = (self.runtime.enter(), Waker::from(self.clone()));
+        while std::mem::take(&mut state.is_woken) {
+            drop(state);
+            // A panic must end this task alone, not the unrelated one that happened to wake it.
+            let poll = catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(&mut Context::from_waker(&waker))));
+            if !matches!(poll, Ok(poll) if poll.is_pending()) {
+                return;
+            }
+            state = self.state.lock();
+        }
+        state.future = Some(future);
+    }
+}

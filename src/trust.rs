@@ -1,0 +1,45 @@
+//! Whose certificates are believed, by PostgreSQL connections and HTTP clients alike.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+
+use crate::{Error, Result};
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere with only a C compiler")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub fn client_config() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+}
+
+/// The system's roots and those in `NODE_EXTRA_CA_CERTS`. Like Node, it reads them once.
+pub fn system_roots() -> Arc<RootCertStore> {
+    static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+        let extra = std::env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| CertificateDer::pem_file_iter(path).ok());
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots.add_parsable_certificates(extra.into_iter().flatten().map_while(Result::ok));
+        Arc::new(roots)
+    });
+    ROOTS.clone()
+}
+
+/// A client that follows no redirect, which would carry its bearer token somewhere else.
+pub fn http_client() -> Result<reqwest::Client> {
+    let fail = |cause: &dyn std::error::Error| Error::Internal(crate::error::with_causes(cause));
+    let tls =
+        client_config().map_err(|error| fail(&error))?.with_root_certificates(system_roots()).with_no_client_auth();
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("conveyor/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(std::time::Duration::from_secs(10))
+        .build()
+        .map_err(|error| fail(&error))
+}

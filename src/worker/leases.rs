@@ -1,0 +1,190 @@
+//! The jobs that a worker holds, each with the edits that are still to be recorded.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::slots::Seat;
+use crate::Result;
+use crate::job::{Edit, Job, Seq, Transition};
+use crate::store::Lease;
+
+/// Progress and log lines past this many unrecorded edits are dropped, so an outage cannot exhaust memory.
+const MOST_UNRECORDED: usize = 50_000;
+/// A round takes leases until their results reach this size.
+const MOST_BYTES_PER_ROUND: usize = 64 << 20;
+
+/// Dropped unanswered when the lease is gone.
+pub type Reply = oneshot::Sender<Result<Arc<Job>>>;
+
+#[derive(Default)]
+pub struct Leases {
+    held: BTreeMap<Seq, Held>,
+    /// Those with something to record or to check.
+    dirty: Vec<Seq>,
+    /// Jobs that were changed by others while a claim was under way, and may turn out to be in it.
+    changed_early: HashSet<Seq>,
+    /// Replies wake their tasks when dropped, so they wait here until the lock is released.
+    unanswered: Vec<Reply>,
+}
+
+struct Held {
+    /// As last stored.
+    job: Arc<Job>,
+    seat: Option<Seat>,
+    backlog: Backlog,
+    is_dirty: bool,
+    /// The handler's signal has aborted, so it no longer decides how the job ends.
+    is_stopped: bool,
+}
+
+/// What is to be done about one lease.
+#[derive(Default)]
+pub struct Backlog {
+    pub edits: Vec<Edit>,
+    /// By index into `edits`.
+    pub replies: Vec<(usize, Reply)>,
+    /// The stored row may differ from ours, so it must be read before it is written.
+    pub is_in_doubt: bool,
+    /// A write whose reply was lost: what it did, if it was committed.
+    pub unconfirmed: Option<Attempted>,
+}
+
+#[derive(Clone)]
+pub struct Attempted {
+    pub transitions: Vec<Transition>,
+    /// How many of the edits it covered.
+    pub edits: usize,
+}
+
+impl Leases {
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    pub fn has(&self, job: &Job) -> bool {
+        self.held.get(&job.seq).is_some_and(|held| held.job.token == job.token)
+    }
+
+    pub fn tokens(&self) -> HashMap<Seq, i64> {
+        self.held.iter().map(|(seq, held)| (*seq, held.job.token)).collect()
+    }
+
+    pub fn all(&self) -> Vec<Lease> {
+        self.held.values().map(|held| Lease { seq: held.job.seq, token: held.job.token }).collect()
+    }
+
+    /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
+    pub fn add(&mut self, job: Arc<Job>, seat: Option<Seat>) -> Option<Seat> {
+        let (seq, earlier) = (job.seq, self.remove(job.seq));
+        self.held.insert(seq, Held { job, seat, backlog: Backlog::default(), is_dirty: false, is_stopped: false });
+        if self.changed_early.contains(&seq) {
+            self.doubt(Some(seq), false);
+        }
+        earlier
+    }
+
+    pub fn remove(&mut self, seq: Seq) -> Option<Seat> {
+        let held = self.held.remove(&seq)?;
+        self.unanswered.extend(held.backlog.replies.into_iter().map(|(_, reply)| reply));
+        held.seat
+    }
+
+    /// Takes a newer version of a job that is still held.
+    pub fn refresh(&mut self, job: Arc<Job>) -> Option<Seat> {
+        let held = self.held.get_mut(&job.seq)?;
+        held.job = job;
+        held.seat
+    }
+
+    pub fn refuse_verdicts(&mut self, lease: Lease) {
+        if let Some(held) = self.held.get_mut(&lease.seq).filter(|held| held.job.token == lease.token) {
+            held.is_stopped = true;
+        }
+    }
+
+    /// Does nothing if the lease is gone.
+    pub fn push(&mut self, lease: Lease, edit: Edit, reply: Option<Reply>) {
+        let takes = |held: &&mut Held| {
+            let is_overruled = held.is_stopped && matches!(edit, Edit::MoveToFailed(_));
+            let is_excess = edit.is_note() && held.backlog.edits.len() >= MOST_UNRECORDED;
+            held.job.token == lease.token && !is_overruled && !is_excess
+        };
+        let Some(held) = self.held.get_mut(&lease.seq).filter(takes) else { return self.unanswered.extend(reply) };
+        held.backlog.replies.extend(reply.map(|reply| (held.backlog.edits.len(), reply)));
+        held.backlog.edits.push(edit);
+        held.mark(&mut self.dirty);
+    }
+
+    /// Has one job, or all of them, read again.
+    pub fn doubt(&mut self, seq: Option<Seq>, is_claiming: bool) {
+        for (_, held) in self.held.range_mut(seq.unwrap_or(Seq::MIN)..=seq.unwrap_or(Seq::MAX)) {
+            held.backlog.is_in_doubt = true;
+            held.mark(&mut self.dirty);
+        }
+        self.changed_early.extend(seq.filter(|_| is_claiming));
+    }
+
+    /// Doubts the leases that a renewal found lost or changed.
+    pub fn compare(&mut self, renewed: &[Lease], versions: &HashMap<Seq, i64>) {
+        for lease in renewed {
+            let is_unchanged =
+                |held: &Held| versions.get(&lease.seq).is_some_and(|version| *version <= held.job.version);
+            if self.held.get(&lease.seq).is_some_and(|held| held.job.token == lease.token && !is_unchanged(held)) {
+                self.doubt(Some(lease.seq), false);
+            }
+        }
+    }
+
+    /// Starts a round.
+    pub fn take_dirty(&mut self) -> Vec<(Arc<Job>, Backlog)> {
+        self.changed_early.clear();
+        let (mut taken, mut bytes) = (Vec::with_capacity(self.dirty.len()), 0);
+        self.dirty.retain(|seq| {
+            let is_full = bytes >= MOST_BYTES_PER_ROUND;
+            if let Some(held) = self.held.get_mut(seq).filter(|held| held.is_dirty && !is_full) {
+                held.is_dirty = false;
+                bytes += held.backlog.edits.iter().map(Edit::payload_bytes).sum::<usize>();
+                taken.push((held.job.clone(), std::mem::take(&mut held.backlog)));
+            }
+            is_full
+        });
+        taken
+    }
+
+    /// Returns what a round could not record, ahead of whatever has come in since.
+    pub fn put_back(&mut self, job: &Job, mut backlog: Backlog) {
+        let Some(held) = self.held.get_mut(&job.seq).filter(|held| held.job.token == job.token) else {
+            return self.unanswered.extend(backlog.replies.into_iter().map(|(_, reply)| reply));
+        };
+        let newer = std::mem::take(&mut held.backlog);
+        backlog.replies.extend(newer.replies.into_iter().map(|(nth, reply)| (nth + backlog.edits.len(), reply)));
+        backlog.edits.extend(newer.edits);
+        held.backlog = Backlog { is_in_doubt: true, ..backlog };
+        held.mark(&mut self.dirty);
+    }
+
+    /// Lets handlers go on during an outage. Their progress and log lines are still recorded later.
+    pub fn excuse_notes(&mut self) {
+        for Held { backlog: Backlog { edits, replies, .. }, .. } in self.held.values_mut() {
+            self.unanswered.extend(replies.extract_if(.., |(nth, _)| edits[*nth].is_note()).map(|(_, reply)| reply));
+        }
+    }
+
+    pub fn take_unanswered(&mut self) -> Vec<Reply> {
+        std::mem::take(&mut self.unanswered)
+    }
+}
+
+impl Held {
+    fn mark(&mut self, dirty: &mut Vec<Seq>) {
+        if !std::mem::replace(&mut self.is_dirty, true) {
+            dirty.push(self.job.seq);
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! The worker: it claims jobs, keeps their leases, times them, and records how they end. Handlers
+//! themselves are run by a [`Runner`].
+
+mod claim;
+mod leases;
+mod options;
+mod record;
+mod round;
+mod slots;
+mod timers;
+mod upkeep;
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub use self::options::WorkerOptions;
+pub use self::slots::{AbortReason, RunId};
+
+use self::leases::Leases;
+use self::slots::Slots;
+use crate::clock::Ms;
+use crate::engine::{Engine, Listener};
+use crate::input::check_name;
+use crate::job::{Edit, Job, Json, Seq, Text, Thrown, Transition, check_payload};
+use crate::store::Lease;
+use crate::{Error, Result};
+
+pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
+
+/// How long `close` goes on waiting for a store that does not answer.
+const STORE_GRACE: Ms = 2_000;
+/// One outage is reported this often, however many calls it fails.
+const REPORT_EVERY: Ms = 30_000;
+
+pub trait Runner: Send + Sync {
+    /// Called under the worker's lock, so it must only pass the event on.
+    fn send(&self, event: WorkerEvent);
+
+    /// How long the runner has been unable to take events. Asking also makes it prove that it can.
+    fn blocked_for(&self) -> Ms;
+}
+
+#[derive(Debug)]
+pub enum WorkerEvent<'a> {
+    /// Call the handler, then [`Worker::finish`]. If any job has a timeout, call [`Worker::begin`] first.
+    Run {
+        run: RunId,
+        jobs: &'a [Arc<Job>],
+    },
+    Abort {
+        run: RunId,
+        reason: AbortReason,
+    },
+    /// This worker has committed a transition of one of its jobs, or ended one in a sweep.
+    Changed(&'a Transition),
+    /// A job whose handler threw has been dealt with, one way or another.
+    FailureSettled(Seq),
+    Stalled(&'a Text),
+    Drained,
+    Error(&'a Error),
+}
+
+pub type Outcome = Result<Json, Thrown>;
+
+pub struct Worker {
+    pub id: Text,
+    pub queue: Text,
+    pub options: WorkerOptions,
+    engine: Arc<Engine>,
+    runner: Box<dyn Runner>,
+    state: Mutex<State>,
+    /// The timers should look at their deadlines again.
+    rearm: Notify,
+    /// Something falls due before upkeep planned to look, which is at `upkeep_at`.
+    nudge: Notify,
+    upkeep_at: AtomicI64,
+    /// While closing, at every change that `close` may be waiting for.
+    progress: Notify,
+    closing: CancellationToken,
+    closed: CancellationToken,
+    quiet_until: AtomicI64,
+    me: Weak<Self>,
+}
+
+#[derive(Default)]
+struct State {
+    slots: Slots,
+    leases: Leases,
+    is_started: bool,
+    is_connected: bool,
+    is_paused: bool,
+    is_closing: bool,
+    in_round: bool,
+    /// Nothing has shown the queue to be empty since the last sign of a job.
+    may_have_work: bool,
+    /// The last claim was cut short by a limit, and should be tried again at this uptime.
+    held_back_until: Option<Ms>,
+    saw_groups: bool,
+    /// A claim's reply was lost, so the store may have leased jobs that this worker never saw.
+    lost_claim: bool,
+    owes_drained: bool,
+    /// The uptime until which the timers are asleep.
+    alarm: Ms,
+}
+
+impl Worker {
+    pub fn new(engine: Arc<Engine>, queue: Text, options: WorkerOptions, runner: Box<dyn Runner>) -> Result<Arc<Self>> {
+        check_name("queue name", &queue)?;
+        Ok(Arc::new_cyclic(|me| Self {
+            id: format!("worker-{:016x}", engine.mint.random()).into(),
+            state: Mutex::default(),
+            rearm: Notify::new(),
+            nudge: Notify::new(),
+            upkeep_at: Ms::MAX.into(),
+            progress: Notify::new(),
+            closing: CancellationToken::new(),
+            closed: CancellationToken::new(),
+            quiet_until: 0.into(),
+            me: me.clone(),
+            queue,
+            options,
+            engine,
+            runner,
+        }))
+    }
+
+    /// Does nothing when already started. It waits for the store for as long as that takes.
+    pub fn start(self: &Arc<Self>) {
+        if !std::mem::replace(&mut self.state.lock().is_started, true) {
+            self.engine.run_in_place(Box::pin(self.clone().connect_and_run()));
+        }
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        self.update(|state| (state.is_paused, state.may_have_work) = (paused, true));
+    }
+
+    /// Starts the timeouts of a run, so that time spent waiting for a busy runner does not count.
+    pub fn begin(&self, run: RunId) {
+        self.update(|state| state.slots.begin(run, self.uptime()));
+    }
+
+    /// Takes runs' outcomes, one per job.
+    pub fn finish(&self, runs: impl IntoIterator<Item = (RunId, Vec<Outcome>)>) {
+        self.update(|State { slots, leases, .. }| {
+            for (run, outcomes) in runs {
+                slots.finish(run, self.edits_for(slots.size_of(run), outcomes), leases);
+            }
+        });
+    }
+
+    fn edits_for(&self, jobs: usize, outcomes: Vec<Outcome>) -> Vec<Edit> {
+        let fail = |message, unrecoverable| Edit::Fail(Thrown { message, stack: None, unrecoverable });
+        if outcomes.len() != jobs {
+            return vec![
+                fail(format!("The batch handler returned {} results for {jobs} jobs", outcomes.len()), false);
+                jobs
+            ];
+        }
+        let edit = |outcome| match outcome {
+            Err(thrown) => Edit::Fail(thrown),
+            Ok(result) => match check_payload("result", &result, self.engine.options.max_payload_bytes) {
+                Ok(()) => Edit::Complete(result),
+                Err(error) => fail(error.to_string(), true),
+            },
+        };
+        outcomes.into_iter().map(edit).collect()
+    }
+
+    /// An edit by a handler. It is made in order with the handler's others, and only while the lease holds.
+    pub fn edit(&self, lease: Lease, id: &str, edit: Edit) -> impl Future<Output = Result<Arc<Job>>> + use<> {
+        let (reply, replied) = oneshot::channel();
+        match self.engine.check_edit(&edit) {
+            Ok(()) => self.update(|state| state.leases.push(lease, edit, Some(reply))),
+            Err(error) => drop(reply.send(Err(error))),
+        }
+        let lost = Error::LockLost { id: id.into() };
+        async { replied.await.unwrap_or(Err(lost)) }
+    }
+
+    /// Waits up to `timeout` for running jobs, then aborts them and hands them back.
+    pub async fn close(self: &Arc<Self>, timeout: Ms) {
+        self.update(|state| state.is_closing = true);
+        self.closing.cancel();
+        let is_done = |state: &State| state.slots.is_empty() && state.leases.is_empty() && !state.in_round;
+        if !self.wait_until(timeout, is_done).await {
+            let deadline = self.uptime() + self.options.cancel_timeout.0;
+            self.update(|state| state.slots.stop_all(deadline, &mut state.leases, &*self.runner));
+            self.wait_until(self.options.cancel_timeout.0, |state| state.slots.is_empty()).await;
+            self.update(|state| state.slots.give_up(&mut state.leases));
+            self.wait_until(STORE_GRACE, is_done).await;
+        }
+        self.halt();
+    }
+
+    /// For a runner that has died: its handlers will never answer, so their jobs are handed back now.
+    pub async fn abandon(self: &Arc<Self>) {
+        self.update(|state| {
+            state.is_closing = true;
+            state.slots.give_up(&mut state.leases);
+        });
+        self.close(0).await;
+    }
+
+    /// Stops without another word to the store, as a crash would.
+    pub fn halt(self: &Arc<Self>) {
+        self.closing.cancel();
+        self.closed.cancel();
+        self.engine.unlisten(&self.queue, &(self.clone() as Arc<dyn Listener>));
+        let mut state = self.state.lock();
+        state.is_closing = true;
+        let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
+        drop(state);
+        drop(unanswered);
+        self.progress.notify_waiters();
+    }
+
+    async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
+        let mut deadline = self.engine.host.clock.sleep(patience);
+        loop {
+            let progress = self.progress.notified();
+            if self.closed.is_cancelled() || is_met(&self.state.lock()) {
+                return true;
+            }
+            tokio::select! {
+                biased;
+                () = progress => {}
+                () = &mut deadline => return false,
+            }
+        }
+    }
+
+    /// Changes the state, then does whatever that calls for, with the lock released.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let output = change(&mut state);
+        let starts_round = !state.in_round && self.has_work(&state);
+        state.in_round |= starts_round;
+        let must_rearm = state.next_deadline() < state.alarm;
+        if must_rearm {
+            state.alarm = Ms::MIN;
+        }
+        let (is_closing, unanswered) = (state.is_closing, state.leases.take_unanswered());
+        drop(state);
+        drop(unanswered);
+        if must_rearm {
+            self.rearm.notify_one();
+        }
+        if let Some(worker) = self.me.upgrade().filter(|_| starts_round) {
+            self.engine.run_in_place(Box::pin(worker.run_rounds()));
+        }
+        if is_closing {
+            self.progress.notify_waiters();
+        }
+        output
+    }
+
+    fn report(&self, error: &Error) {
+        let now = self.uptime();
+        if !self.closed.is_cancelled() && now >= self.quiet_until.load(Relaxed) {
+            self.quiet_until.store(now + REPORT_EVERY, Relaxed);
+            self.runner.send(WorkerEvent::Error(error));
+        }
+    }
+
+    fn uptime(&self) -> Ms {
+        self.engine.host.clock.uptime()
+    }
+}
+
+impl State {
+    fn next_deadline(&self) -> Ms {
+        self.slots.next_deadline().min(self.held_back_until.unwrap_or(Ms::MAX))
+    }
+}
+
+impl Listener for Worker {
+    fn wake(&self) {
+        self.update(|state| state.may_have_work = true);
+    }
+
+    fn vacate(&self) {
+        if self.options.claims_by_rule() {
+            // A claim that is under way may have counted the job that has just left.
+            self.update(|state| state.may_have_work |= state.held_back_until.is_some() || state.in_round);
+        }
+    }
+
+    fn due(&self, at: Option<Ms>) {
+        if at < Some(self.upkeep_at.load(Relaxed)) {
+            self.nudge.notify_one();
+        }
+    }
+
+    fn interrupt(&self, seq: Option<Seq>) {
+        self.update(|state| state.leases.doubt(seq, state.in_round));
+    }
+
+    fn has_leases(&self) -> bool {
+        !self.state.lock().leases.is_empty()
+    }
+}

@@ -1,0 +1,66 @@
+use serde::Deserialize;
+
+use crate::input::{Period, Positive, Span, Whole};
+use crate::job::limits::Limiter;
+
+const MOST_AT_ONCE: u32 = 100_000;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct WorkerOptions {
+    pub concurrency: Whole<1, MOST_AT_ONCE>,
+    pub auto_start: bool,
+    pub lock_duration: Period,
+    pub stalled_interval: Period,
+    pub max_blocked_time: Period,
+    pub max_stalled_count: Whole<0, { i32::MAX as u32 }>,
+    pub cancel_timeout: Span,
+    pub max_global_concurrency: Option<Positive>,
+    pub limiter: Option<Limiter>,
+    pub group: Option<GroupLimits>,
+    pub batch: Option<Batch>,
+    pub lifo: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct GroupLimits {
+    pub concurrency: Option<Positive>,
+    pub limiter: Option<Limiter>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a size")]
+pub struct Batch {
+    pub size: Whole<1, MOST_AT_ONCE>,
+}
+
+impl Default for WorkerOptions {
+    fn default() -> Self {
+        Self {
+            concurrency: Whole(1),
+            auto_start: true,
+            lock_duration: Period(30_000),
+            stalled_interval: Period(30_000),
+            max_blocked_time: Period(300_000),
+            max_stalled_count: Whole(1),
+            cancel_timeout: Span(5_000),
+            max_global_concurrency: None,
+            limiter: None,
+            group: None,
+            batch: None,
+            lifo: false,
+        }
+    }
+}
+
+impl WorkerOptions {
+    pub(super) fn batch_size(&self) -> usize {
+        self.batch.map_or(1, |batch| batch.size.0 as usize)
+    }
+
+    /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
+    pub(super) fn claims_by_rule(&self) -> bool {
+        self.lifo || self.max_global_concurrency.is_some() || self.limiter.is_some() || self.group.is_some()
+    }
+}

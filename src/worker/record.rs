@@ -1,0 +1,114 @@
+//! Turns a lease's edits into a write, under the fence of its token.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Worker;
+use super::leases::{Attempted, Backlog};
+use crate::engine::{Committed, FlowLocks};
+use crate::job::{Edit, Job, Moment, Transition};
+use crate::store::{Depth, Select};
+use crate::{Error, Result};
+
+/// What a lease's edits made of its row.
+#[derive(Clone)]
+pub struct Folded {
+    /// `None` if it has been purged.
+    pub job: Option<Arc<Job>>,
+    pub transitions: Vec<Transition>,
+    /// The edits that were refused, by index.
+    pub refused: Vec<(usize, Error)>,
+    /// How many edits were dealt with. The others go in the next round.
+    pub edits: usize,
+    /// The transitions were committed earlier, by a write whose reply was lost.
+    pub is_recognised: bool,
+}
+
+pub fn fold(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> Folded {
+    let mut folded =
+        Folded { job: row, transitions: Vec::new(), refused: Vec::new(), edits: edits.len(), is_recognised: false };
+    for (nth, edit) in edits.iter().enumerate() {
+        let leased = folded.job.as_ref().filter(|job| job.is_leased_under(held.token));
+        match leased.ok_or_else(|| Error::LockLost { id: held.id.to_string() }).and_then(|job| edit.apply(job, at)) {
+            Ok(Some(transition)) => {
+                folded.job = Some(transition.job.clone());
+                folded.transitions.push(transition);
+            }
+            Ok(None) => {}
+            Err(error) => folded.refused.push((nth, error)),
+        }
+    }
+    folded
+}
+
+impl Folded {
+    pub fn attempted(&self) -> Option<Attempted> {
+        (!self.transitions.is_empty()).then(|| Attempted { transitions: self.transitions.clone(), edits: self.edits })
+    }
+
+    fn recognise(row: &Arc<Job>, attempted: &Attempted) -> Option<Self> {
+        // Renewals move `lock_until` without any write of ours.
+        let written = Job { lock_until: row.lock_until, ..Job::clone(&attempted.transitions.last()?.job) };
+        let Attempted { transitions, edits } = attempted.clone();
+        (written == **row).then(|| Self {
+            job: Some(row.clone()),
+            transitions,
+            refused: Vec::new(),
+            edits,
+            is_recognised: true,
+        })
+    }
+}
+
+/// Whether the edits can be written without reading the row first, guarded by its version alone.
+pub fn may_write_blind(job: &Job, backlog: &Backlog) -> bool {
+    !backlog.is_in_doubt && (job.flow().is_none() || backlog.edits.iter().all(Edit::is_note))
+}
+
+impl Worker {
+    /// Records edits in a transaction that reads each row first, and carries flows' changes to their
+    /// relatives. Whether or not it succeeds, it also returns what it tried to write, if it got that far.
+    pub(super) async fn record_with_care(&self, work: &[(Arc<Job>, Backlog)]) -> (Result<Committed<()>>, Vec<Folded>) {
+        let locks = work
+            .iter()
+            .filter(|(_, backlog)| !backlog.edits.is_empty())
+            .fold(FlowLocks::NONE, |locks, (job, _)| locks.with(job));
+        let asked: Arc<[_]> = work
+            .iter()
+            .map(|(job, backlog)| (job.clone(), backlog.edits.clone(), backlog.unconfirmed.clone()))
+            .collect();
+        let tried = Arc::new(Mutex::new(Vec::new()));
+        let report = tried.clone();
+        let committed = self.engine.commit(locks, move |draft| {
+            Box::pin(async move {
+                let mut seqs: Vec<_> = asked.iter().map(|(job, ..)| job.seq).collect();
+                seqs.sort_unstable();
+                let rows: HashMap<_, _> =
+                    draft.load(Select::Seqs(seqs), Depth::Whole).await?.into_iter().map(|row| (row.seq, row)).collect();
+                let mut all = Vec::with_capacity(asked.len());
+                for (held, edits, unconfirmed) in asked.iter() {
+                    let row = rows.get(&held.seq).map(|row| draft.current(row));
+                    let recognised = row
+                        .as_ref()
+                        .zip(unconfirmed.as_ref())
+                        .and_then(|(row, attempted)| Folded::recognise(row, attempted));
+                    let folded = recognised.unwrap_or_else(|| fold(row, held, edits, draft.at()));
+                    if !folded.is_recognised {
+                        folded.transitions.iter().for_each(|transition| draft.record(transition.clone()));
+                    }
+                    if edits.iter().any(|edit| matches!(edit, Edit::Cancel))
+                        && folded.job.as_ref().is_some_and(|job| job.is_cancelled())
+                    {
+                        draft.cancel_descendants(held).await?;
+                    }
+                    all.push(folded);
+                }
+                *report.lock() = all;
+                Ok(())
+            })
+        });
+        (committed.await, std::mem::take(&mut *tried.lock()))
+    }
+}

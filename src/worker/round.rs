@@ -1,0 +1,257 @@
+//! A round records whatever has happened since the last one and claims for the free slots, for
+//! plain jobs in a single call. One round runs at a time, so what arrives during it is the next batch.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::claim::Claimed;
+use super::leases::Backlog;
+use super::record::{Folded, fold, may_write_blind};
+use super::slots::Seat;
+use super::{AbortReason, State, Worker, WorkerEvent};
+use crate::Result;
+use crate::clock::doubling;
+use crate::engine::Author;
+use crate::job::{Edit, Job, Transition};
+use crate::store::{Claim, Depth, Lease, Select, Write};
+
+/// A claim takes no more than this, so that one round stays short whatever the concurrency.
+const MOST_PER_CLAIM: usize = 5_000;
+
+type Work = Vec<(Arc<Job>, Backlog)>;
+
+impl Worker {
+    pub(super) fn has_work(&self, state: &State) -> bool {
+        state.leases.is_dirty() || self.wanted(state) > 0
+    }
+
+    fn is_claiming(state: &State) -> bool {
+        state.is_connected && !state.is_paused && !state.is_closing
+    }
+
+    fn wanted(&self, state: &State) -> usize {
+        let (free, size) =
+            ((self.options.concurrency.0 as usize).saturating_sub(state.slots.len()), self.options.batch_size());
+        if Self::is_claiming(state) && state.may_have_work {
+            free.min((MOST_PER_CLAIM / size).max(1)) * size
+        } else {
+            0
+        }
+    }
+
+    pub(super) async fn run_rounds(self: Arc<Self>) {
+        let mut failures = 0;
+        while let Some((work, wanted)) = self.update(|state| self.next_round(state)) {
+            let Err(error) = self.round(work, wanted).await else {
+                failures = 0;
+                continue;
+            };
+            failures += 1;
+            self.report(&error);
+            self.update(|state| {
+                state.may_have_work = true;
+                state.leases.excuse_notes();
+            });
+            // Closing cuts a long wait short, and keeps the later ones short.
+            let (clock, longest) = (&self.engine.host.clock, if self.closing.is_cancelled() { 200 } else { 2_000 });
+            let wait = clock.sleep(self.engine.mint.jitter(doubling(20, longest, failures)));
+            if self.closing.is_cancelled() { &self.closed } else { &self.closing }.run_until_cancelled(wait).await;
+        }
+    }
+
+    fn next_round(&self, state: &mut State) -> Option<(Work, usize)> {
+        state.in_round = self.has_work(state);
+        if !state.in_round {
+            let is_empty = !state.may_have_work && state.held_back_until.is_none();
+            if is_empty && state.leases.is_empty() && std::mem::take(&mut state.owes_drained) {
+                self.runner.send(WorkerEvent::Drained);
+            }
+            return None;
+        }
+        let wanted = self.wanted(state);
+        // Cleared before the claim, so that a wake-up during it is not lost.
+        state.may_have_work &= wanted == 0;
+        Some((state.leases.take_dirty(), wanted))
+    }
+
+    async fn round(&self, mut blind: Work, wanted: usize) -> Result<()> {
+        let careful: Work = blind.extract_if(.., |(job, backlog)| !may_write_blind(job, backlog)).collect();
+        if !careful.is_empty()
+            && let Err(error) = Box::pin(self.write_with_care(careful)).await
+        {
+            self.update(|state| blind.into_iter().for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
+            return Err(error);
+        }
+        let (by_rule, lost_claim) = {
+            let state = self.state.lock();
+            (self.options.claims_by_rule() || state.saw_groups, state.lost_claim)
+        };
+        let claimed = self.write_and_claim(blind, if by_rule || lost_claim { 0 } else { wanted }).await;
+        let claimed = match claimed {
+            Ok(_) if wanted > 0 && lost_claim => return Box::pin(self.hand_back_unseen()).await,
+            Ok(_) if wanted > 0 && by_rule => Box::pin(self.claim_by_rule(wanted)).await,
+            other => other,
+        };
+        match claimed {
+            Ok(claimed) if wanted > 0 => self.start_jobs(claimed).await,
+            Ok(_) => {}
+            Err(error) => {
+                self.state.lock().lost_claim |= wanted > 0;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_and_claim(&self, work: Work, wanted: usize) -> Result<Claimed> {
+        if work.is_empty() && wanted == 0 {
+            return Ok(Claimed::default());
+        }
+        let at = self.engine.at();
+        let folded: Vec<_> =
+            work.iter().map(|(job, backlog)| fold(Some(job.clone()), job, &backlog.edits, at)).collect();
+        let write = |((job, _), folded): (&(Arc<Job>, _), &Folded)| {
+            Some(Write { before: job.clone(), after: folded.transitions.last()?.job.clone() })
+        };
+        let writes: Vec<_> = work.iter().zip(&folded).filter_map(write).collect();
+        let ticket =
+            (!writes.is_empty()).then(|| self.engine.in_flight.ticket(writes.iter().map(|write| write.after.position)));
+        let (queue, worker, duration) = (self.queue.clone(), self.id.clone(), self.options.lock_duration.0);
+        let claim = (wanted > 0).then_some(Claim { queue, worker, limit: wanted, duration });
+        let exchanged = match self.engine.store.exchange(writes, claim).await {
+            Ok(exchanged) => exchanged,
+            Err(error) => {
+                self.put_back_unconfirmed(work, &folded);
+                return Err(error);
+            }
+        };
+
+        let mut done: Vec<_> = work.into_iter().zip(folded).collect();
+        if !exchanged.stale.is_empty() {
+            let stale = HashSet::<_>::from_iter(exchanged.stale);
+            let refused = done.extract_if(.., |((job, _), _)| stale.contains(&job.seq));
+            self.update(|state| refused.for_each(|((job, backlog), _)| state.leases.put_back(&job, backlog)));
+        }
+        let transitions: Vec<_> = done.iter().flat_map(|(_, folded)| &folded.transitions).cloned().collect();
+        self.settle(done, &transitions);
+        drop(ticket);
+        let has_more = exchanged.has_groups || exchanged.claimed.len() == wanted;
+        Ok(Claimed { jobs: exchanged.claimed, has_more, saw_groups: exchanged.has_groups, held_back_for: None })
+    }
+
+    async fn write_with_care(&self, work: Work) -> Result<()> {
+        match self.record_with_care(&work).await {
+            (Ok(committed), folded) => {
+                let earlier =
+                    folded.iter().filter(|folded| folded.is_recognised).flat_map(|folded| &folded.transitions);
+                let transitions: Vec<_> = earlier.chain(&committed.transitions).cloned().collect();
+                self.settle(work.into_iter().zip(folded).collect(), &transitions);
+                Ok(())
+            }
+            (Err(error), tried) => {
+                self.put_back_unconfirmed(work, &tried);
+                Err(error)
+            }
+        }
+    }
+
+    fn put_back_unconfirmed(&self, work: Work, tried: &[Folded]) {
+        self.update(|state| {
+            for (nth, (job, mut backlog)) in work.into_iter().enumerate() {
+                backlog.unconfirmed = tried.get(nth).and_then(Folded::attempted).or(backlog.unconfirmed);
+                state.leases.put_back(&job, backlog);
+            }
+        });
+    }
+
+    /// Acts on what was committed: first the listeners and observers hear, then the handlers that asked.
+    fn settle(&self, done: Vec<((Arc<Job>, Backlog), Folded)>, transitions: &[Transition]) {
+        let mut answers = Vec::new();
+        self.update(|state| {
+            for ((held, mut backlog), folded) in done {
+                folded.transitions.iter().for_each(|transition| self.runner.send(WorkerEvent::Changed(transition)));
+                if backlog.edits[..folded.edits].iter().any(|edit| matches!(edit, Edit::Fail(_))) {
+                    self.runner.send(WorkerEvent::FailureSettled(held.seq));
+                }
+                for (nth, reply) in backlog.replies.extract_if(.., |(nth, _)| *nth < folded.edits) {
+                    let refusal = folded.refused.binary_search_by_key(&nth, |(nth, _)| *nth).ok();
+                    let job = || Ok(folded.job.clone().unwrap_or_else(|| held.clone()));
+                    answers.push((reply, refusal.map_or_else(job, |found| Err(folded.refused[found].1.clone()))));
+                }
+                if folded.edits < backlog.edits.len() {
+                    backlog.edits.drain(..folded.edits);
+                    backlog.replies.iter_mut().for_each(|(nth, _)| *nth -= folded.edits);
+                    state.leases.put_back(&held, Backlog { unconfirmed: None, ..backlog });
+                }
+                self.follow_row(state, &held, folded);
+            }
+        });
+        self.engine.announce(transitions, Author::Holder);
+        answers.into_iter().for_each(|(reply, answer)| drop(reply.send(answer)));
+    }
+
+    /// Keeps or ends the lease, as the row says, and stops a handler whose job was cancelled or taken.
+    fn follow_row(&self, state: &mut State, held: &Job, folded: Folded) {
+        let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
+        let (seat, is_lost) = match folded.job.filter(|job| job.is_leased_under(held.token)) {
+            Some(job) => (state.leases.refresh(job), false),
+            None => (state.leases.remove(held.seq), folded.transitions.is_empty()),
+        };
+        if let Some(seat) = seat.filter(|_| is_cancelled || is_lost) {
+            self.stop(state, seat, if is_cancelled { AbortReason::Cancelled } else { AbortReason::LockLost });
+        }
+    }
+
+    fn stop(&self, state: &mut State, seat: Seat, reason: AbortReason) {
+        let deadline = self.uptime() + self.options.cancel_timeout.0;
+        state.slots.stop(seat, reason, deadline, &mut state.leases, &*self.runner);
+    }
+
+    async fn start_jobs(&self, Claimed { jobs, has_more, saw_groups, held_back_for }: Claimed) {
+        self.engine.in_flight.wait_for(&jobs).await;
+        self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Vec<_>>(), Author::Holder);
+        self.update(|state| {
+            state.may_have_work |= has_more;
+            state.saw_groups = saw_groups;
+            state.held_back_until = held_back_for.map(|wait| self.uptime() + wait);
+            if !Self::is_claiming(state) {
+                return jobs.into_iter().for_each(|job| self.hand_back(state, job));
+            }
+            for batch in jobs.chunks(self.options.batch_size()) {
+                let run = state.slots.open(batch);
+                batch.iter().enumerate().for_each(|(nth, job)| self.hold(state, job.clone(), Some(Seat { run, nth })));
+                state.owes_drained = true;
+                self.runner.send(WorkerEvent::Run { run, jobs: batch });
+            }
+        });
+    }
+
+    fn hold(&self, state: &mut State, job: Arc<Job>, seat: Option<Seat>) {
+        if let Some(overtaken) = state.leases.add(job, seat) {
+            self.stop(state, overtaken, AbortReason::LockLost);
+        }
+    }
+
+    fn hand_back(&self, state: &mut State, job: Arc<Job>) {
+        if !self.closed.is_cancelled() {
+            let lease = Lease { seq: job.seq, token: job.token };
+            self.hold(state, job, None);
+            state.leases.push(lease, Edit::HandBack, None);
+        }
+    }
+
+    /// Spares the jobs of a claim whose reply was lost from waiting out their leases.
+    async fn hand_back_unseen(&self) -> Result<()> {
+        let ours = Select::HeldBy { queue: self.queue.clone(), worker: self.id.clone() };
+        let jobs = self.engine.select(vec![ours], Depth::Whole).await?;
+        self.update(|state| {
+            (state.lost_claim, state.may_have_work) = (false, true);
+            for job in jobs {
+                if !state.leases.has(&job) {
+                    self.hand_back(state, job);
+                }
+            }
+        });
+        Ok(())
+    }
+}

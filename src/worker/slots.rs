@@ -1,0 +1,161 @@
+//! The handler calls that are under way. Each takes one slot, and has one job or a batch of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::leases::Leases;
+use super::{Runner, WorkerEvent};
+use crate::clock::Ms;
+use crate::job::{Edit, Job};
+use crate::store::Lease;
+
+pub type RunId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AbortReason {
+    Cancelled,
+    Timeout,
+    Shutdown,
+    LockLost,
+}
+
+/// A job's place among the slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Seat {
+    pub run: RunId,
+    pub nth: usize,
+}
+
+#[derive(Default)]
+pub struct Slots {
+    runs: BTreeMap<RunId, Run>,
+    last_run: RunId,
+    /// No later than any member's deadline.
+    earliest: Option<Ms>,
+}
+
+struct Run {
+    members: Vec<Member>,
+    /// How many are still [`Stage::Running`]. The signal aborts when none is.
+    running: usize,
+}
+
+struct Member {
+    lease: Lease,
+    timeout: Option<Ms>,
+    stage: Stage,
+    deadline: Option<Ms>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Running,
+    /// Its outcome no longer matters, but the handler has until the deadline to stop.
+    Stopping,
+    /// The job has moved on without its handler.
+    Left,
+}
+
+impl Slots {
+    pub fn len(&self) -> usize {
+        self.runs.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn size_of(&self, run: RunId) -> usize {
+        self.runs.get(&run).map_or(0, |run| run.members.len())
+    }
+
+    pub fn next_deadline(&self) -> Ms {
+        self.earliest.unwrap_or(Ms::MAX)
+    }
+
+    pub fn open(&mut self, jobs: &[Arc<Job>]) -> RunId {
+        let member = |job: &Arc<Job>| Member {
+            lease: Lease { seq: job.seq, token: job.token },
+            timeout: job.opts.timeout.map(|timeout| timeout.0),
+            stage: Stage::Running,
+            deadline: None,
+        };
+        self.last_run += 1;
+        self.runs.insert(self.last_run, Run { members: jobs.iter().map(member).collect(), running: jobs.len() });
+        self.last_run
+    }
+
+    pub fn begin(&mut self, run: RunId, now: Ms) {
+        let members = self.runs.get_mut(&run).into_iter().flat_map(|run| &mut run.members);
+        for member in members.filter(|member| member.stage == Stage::Running) {
+            // One more, since `now` is rounded down and a timeout must never be early.
+            member.deadline = member.timeout.map(|timeout| now + timeout + 1);
+            self.earliest = self.earliest.into_iter().chain(member.deadline).min();
+        }
+    }
+
+    /// The handler has returned. `edits` has one per job, and is ignored for those that were stopped.
+    pub fn finish(&mut self, run: RunId, edits: Vec<Edit>, leases: &mut Leases) {
+        for (member, edit) in self.runs.remove(&run).into_iter().flat_map(|run| run.members).zip(edits) {
+            match member.stage {
+                Stage::Running => leases.push(member.lease, edit, None),
+                Stage::Stopping => leases.push(member.lease, Edit::Release, None),
+                Stage::Left => {}
+            }
+        }
+    }
+
+    /// From now on the job's outcome is ignored, and at `deadline` it moves on without its handler.
+    pub fn stop(&mut self, seat: Seat, reason: AbortReason, deadline: Ms, leases: &mut Leases, runner: &dyn Runner) {
+        let Some(run) = self.runs.get_mut(&seat.run) else { return };
+        let member = &mut run.members[seat.nth];
+        if member.stage == Stage::Running {
+            (member.stage, member.deadline) = (Stage::Stopping, Some(deadline));
+            leases.refuse_verdicts(member.lease);
+            self.earliest = Some(self.earliest.map_or(deadline, |earliest| earliest.min(deadline)));
+            run.running -= 1;
+            if run.running == 0 {
+                runner.send(WorkerEvent::Abort { run: seat.run, reason });
+            }
+        }
+    }
+
+    pub fn stop_all(&mut self, deadline: Ms, leases: &mut Leases, runner: &dyn Runner) {
+        let seats = self
+            .runs
+            .iter()
+            .flat_map(|(&run, Run { members, .. })| (0..members.len()).map(move |nth| Seat { run, nth }));
+        for seat in seats.collect::<Vec<_>>() {
+            self.stop(seat, AbortReason::Shutdown, deadline, leases, runner);
+        }
+    }
+
+    /// Hands every job back without waiting for its handler.
+    pub fn give_up(&mut self, leases: &mut Leases) {
+        let members = std::mem::take(&mut self.runs).into_values().flat_map(|run| run.members);
+        members
+            .filter(|member| member.stage != Stage::Left)
+            .for_each(|member| leases.push(member.lease, Edit::Release, None));
+    }
+
+    /// Acts on the deadlines that have passed. A run whose jobs have all left frees its slot.
+    pub fn expire(&mut self, now: Ms, leases: &mut Leases, runner: &dyn Runner) {
+        if self.next_deadline() > now {
+            return;
+        }
+        self.runs.retain(|&id, Run { members, running }| {
+            for member in members.iter_mut().filter(|member| member.deadline.is_some_and(|deadline| deadline <= now)) {
+                let has_timed_out = member.stage == Stage::Running;
+                (member.stage, member.deadline) = (Stage::Left, None);
+                leases.push(member.lease, if has_timed_out { Edit::TimeOut } else { Edit::Release }, None);
+                *running -= usize::from(has_timed_out);
+                if has_timed_out && *running == 0 {
+                    runner.send(WorkerEvent::Abort { run: id, reason: AbortReason::Timeout });
+                }
+            }
+            members.iter().any(|member| member.stage != Stage::Left)
+        });
+        self.earliest = self.runs.values().flat_map(|run| &run.members).filter_map(|member| member.deadline).min();
+    }
+}
