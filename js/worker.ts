@@ -133,11 +133,12 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.#controllers.set(id, controller);
     if (this.isHeard('active')) for (const job of jobs) this.emit('active', job);
     if (isTimed) pump.bridge.beginRun(this.#handle, id);
-    // Called through a local, so that it does not get this worker as its `this`.
-    const handler = this.#handler;
+    // A scope of its own: before Node 24, one handler's `enterWith` would otherwise reach all later ones.
+    const scope = new AsyncResource('ConveyorJob');
+    const work = (this.#isBatch ? jobs : jobs[0]) as never;
     let returned: Promise<unknown>;
     try {
-      returned = Promise.resolve(handler((this.#isBatch ? jobs : jobs[0]) as never, controller.signal));
+      returned = Promise.resolve(scope.runInAsyncScope(this.#handler, undefined, work, controller.signal));
     } catch (thrown) {
       returned = Promise.reject(thrown);
     }
