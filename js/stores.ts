@@ -88,13 +88,14 @@ export abstract class Store implements AsyncDisposable {
     start = 0,
     end = 100,
   ): Promise<JobData<T, R>[]> {
+    checkText('queue name', queue);
     return (await this.#connection.call<Row[]>('listJobs', { queue, state, start, end })).map(
       toJobData<T, R>,
     );
   }
 
-  countJobs(queue: string, state: JobState): Promise<number> {
-    return this.#connection.call('count', { queue, state });
+  async countJobs(queue: string, state: JobState): Promise<number> {
+    return await this.#connection.call('count', { queue: checkText('queue name', queue), state });
   }
 
   /** The queues that have a job, a schedule or a pause, or have had a worker. */
