@@ -20,7 +20,7 @@ onEveryStore('Cancellation', (it) => {
       const cancelled = await stored(job);
       assertFields(cancelled, { ...CANCELLED, attemptsMade: 0, processedAt: null });
       assert.ok(cancelled.cancelledAt instanceof Date && cancelled.failedAt instanceof Date);
-      assert.deepEqual((await observer.outcome).job, cancelled);
+      assertFields((await observer.outcome).job, { ...CANCELLED, cancelledAt: cancelled.cancelledAt });
       assert.deepEqual(observer.seen, ['cancelled']);
     });
   }

@@ -10,9 +10,7 @@ import {
   named,
   names,
   onEveryStore,
-  QUEUE,
   record,
-  recordingLogger,
   throwing,
 } from './harness.mjs';
 
@@ -106,11 +104,13 @@ onEveryStore('Job options: order and time', (it) => {
     assert.equal(await added.waitUntilFinished('100 weeks'), 'in time');
   });
 
-  it('a job not started within expiresIn fails and never runs', async ({ queue, runOrder }) => {
+  it('a job not started within expiresIn fails and never runs', async ({ queue, manual }) => {
     const stale = await queue.add('stale', {}, { expiresIn: 10, attempts: 3 });
     await queue.add('fresh', {}, { expiresIn: '1h' });
     await clockPasses(+stale.createdAt + 10);
-    assert.deepEqual(await runOrder(1), ['fresh']);
+    const fresh = await manual().next();
+    assert.equal(fresh.job.name, 'fresh');
+    fresh.resolve();
     assertFields(await ended(stale), {
       state: 'failed',
       failedReason: 'Job expired',
@@ -212,13 +212,13 @@ onEveryStore('Job options: identity and retention', (it) => {
     assert.equal(await stateOf(retried), 'waiting');
   });
 
-  it('a bare number as an age warns once', async ({ store }) => {
-    const log = recordingLogger();
-    const queue = new Queue(QUEUE, { store, logger: log.logger });
+  it('a bare number as an age warns once', async ({ queue, log }) => {
     await queue.add('a', {}, { removeOnComplete: '100ms' });
     assert.deepEqual(log.matching(/./), []);
     await queue.add('b', {}, { removeOnComplete: 100 });
     await queue.add('c', {}, { removeOnComplete: 200 });
+    await log.sees(/BullMQ/);
+    await queue.count('waiting');
     assert.equal(log.matching(/^warn.*BullMQ/).length, 1);
   });
 });

@@ -60,16 +60,11 @@ onEveryStore('Schedules: registering', (it) => {
 
   it('a skipped time of day runs right after the gap, and a repeated one once', async ({ queue }) => {
     const ticks = async (cron, startDate) => {
-      await queue.add(cron, {}, { repeat: { cron, tz: 'America/New_York', startDate: new Date(startDate) } });
-      const found = [];
-      while (found.length < 2) {
-        const pending = await until(async () =>
-          (await queue.getJobs('delayed')).find(({ name }) => name === cron),
-        );
-        found.push(pending.scheduledFor.toISOString());
-        await pending.remove();
-      }
-      return found;
+      const repeat = { cron, tz: 'America/New_York', startDate: new Date(startDate) };
+      const first = await queue.add(cron, {}, { repeat });
+      await first.remove();
+      const second = await queue.add(cron, {}, { repeat });
+      return [first, second].map((job) => job.scheduledFor.toISOString());
     };
     assert.deepEqual(await ticks('30 2 * * *', '2090-03-12T00:00Z'), [
       '2090-03-12T07:00:00.000Z',
@@ -233,24 +228,24 @@ onEveryStore('Schedules: running', (it) => {
     const { next, started } = manual({ concurrency: 5 });
     (await next()).reject(new Error('retried, so still unfinished'));
     const slow = await next();
-    await clockPasses(Date.now() + 60);
+    const threeTicksOn = Date.now() + 30;
+    await until(async () => (await queue.getSchedules())[0].nextRunAt > threeTicksOn);
     assert.deepEqual(
       started.map(({ id }) => id),
       [slow.job.id, slow.job.id],
     );
     slow.resolve();
-    const { completedAt } = await ended(slow.job);
-    assert.ok((await next()).job.scheduledFor >= completedAt);
+    assert.ok((await next()).job.scheduledFor > threeTicksOn);
   });
 
   it('ticks missed with no worker collapse into one run', async ({ queue, manual }) => {
     const first = await queue.every(10, 'tick', {});
-    await clockPasses(+first.scheduledFor + 80);
+    const restart = +first.scheduledFor + 80;
+    await clockPasses(restart);
     assert.equal(await unfinished(queue), 1);
     const { next } = manual();
-    const catchUp = await next();
-    catchUp.resolve();
-    assert.ok((await next()).job.scheduledFor >= catchUp.job.processedAt);
+    (await next()).resolve();
+    assert.ok((await next()).job.scheduledFor > restart);
   });
 
   const skips = {
@@ -259,12 +254,15 @@ onEveryStore('Schedules: running', (it) => {
     draining: (_, queue) => queue.drain(),
   };
   for (const [action, skip] of Object.entries(skips)) {
-    it(`${action} the pending run skips one tick`, async ({ queue, work }) => {
-      work(() => {});
-      await skip(await queue.add('tick', {}, { repeat: { every: '1h', startDate: START } }), queue);
-      const next = await until(async () => (await queue.getJobs('delayed'))[0]);
-      assert.equal(next.scheduledFor - START, HOUR);
+    it(`${action} the pending run skips one tick`, async ({ queue, manual }) => {
+      const register = () => queue.add('hourly', {}, { repeat: { every: '1h', startDate: START } });
+      await skip(await register(), queue);
+      assert.equal((await register()).scheduledFor - START, HOUR);
       assert.equal(await unfinished(queue), 1);
+
+      const skipped = await queue.every(20, 'frequent', {});
+      await skip(skipped, queue);
+      assert.ok((await manual().next()).job.scheduledFor > skipped.scheduledFor);
     });
   }
 
