@@ -135,10 +135,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     if (isTimed) pump.bridge.beginRun(this.#handle, id);
     // A scope of its own: before Node 24, one handler's `enterWith` would otherwise reach all later ones.
     const scope = new AsyncResource('ConveyorJob');
-    const work = (this.#isBatch ? jobs : jobs[0]) as never;
+    const [handler, work] = [this.#handler, (this.#isBatch ? jobs : jobs[0]) as never];
     let returned: Promise<unknown>;
     try {
-      returned = Promise.resolve(scope.runInAsyncScope(this.#handler, undefined, work, controller.signal));
+      returned = Promise.resolve(scope.runInAsyncScope(() => handler(work, controller.signal)));
     } catch (thrown) {
       returned = Promise.reject(thrown);
     }
