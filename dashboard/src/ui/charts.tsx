@@ -9,6 +9,8 @@ import { Panel } from './page';
 const MIN_SPAN_MS = 60_000;
 const SPARKLINE_POINTS = 60;
 
+const formatRate = (rate?: number): string => (rate === undefined ? '–' : formatCompact(rate));
+
 /** Throughput and failures of one queue, or of all. */
 export function RateCharts({ samples, queue }: { samples: Sample[]; queue?: string }) {
   const { times, completed, failed } = useMemo(
@@ -55,7 +57,7 @@ function RateChart(props: { title: string; tone: Tone; times: number[]; rates: n
   const time = pointed === null ? undefined : times[pointed];
   const reading = (
     <p class="reading">
-      <strong>{rate === undefined ? '–' : formatCompact(rate)}</strong> jobs/s
+      <strong>{formatRate(rate)}</strong> jobs/s
       {time !== undefined && ` at ${formatClock(time)}`}
     </p>
   );
@@ -123,7 +125,7 @@ export function Sparkline({ samples, queue }: { samples: Sample[]; queue: string
       <svg viewBox={`0 0 ${SPARKLINE_POINTS} 20`} preserveAspectRatio="none" aria-hidden="true">
         <polyline points={points.join(' ')} />
       </svg>
-      <span>{formatCompact(rates.at(-1) ?? 0)}/s</span>
+      <span>{formatRate(rates.at(-1))}/s</span>
     </span>
   );
 }

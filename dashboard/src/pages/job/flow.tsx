@@ -84,7 +84,9 @@ function useIsParent(job: Job, [whole]: Job[]): boolean {
   return isParent;
 }
 
-function Branch({ job, path, startOpen = false }: BranchProps) {
+function Branch({ job: listed, path, startOpen = false }: BranchProps) {
+  // The page's own job is polled faster than its family, and the two readings must not disagree.
+  const job = (path.length === 1 && path[0]) || listed;
   const [open, setOpen] = useState(startOpen || path.length > 0);
   const isParent = useIsParent(job, path);
   return (
