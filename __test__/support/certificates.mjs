@@ -13,9 +13,9 @@ async function createCertificate(folder, name, ...options) {
 /** Writes a certificate authority into `folder`, and resolves with the paths of its `cert` and `key`. */
 export const createAuthority = (folder, name) => createCertificate(folder, name);
 
-/** As `createAuthority`, for a server that is called `localhost` and by no other name or address. */
-export function createServerCertificate(folder, authority) {
-  const extensions = ['subjectAltName=DNS:localhost', 'basicConstraints=critical,CA:FALSE'];
+/** As `createAuthority`, for a server that goes by `altName` and no other name or address. */
+export function createServerCertificate(folder, authority, altName = 'DNS:localhost') {
+  const extensions = [`subjectAltName=${altName}`, 'basicConstraints=critical,CA:FALSE'];
   const signer = ['-CA', authority.cert, '-CAkey', authority.key];
   return createCertificate(
     folder,

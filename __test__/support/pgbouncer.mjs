@@ -11,7 +11,7 @@ const pgbouncer = optionalProgram('pgbouncer');
 export const pgbouncerSkip = postgresSkip || pgbouncer.skip;
 
 // Ends when its input closes: on stop(), or when the test process ends, even by SIGKILL.
-const SUPERVISOR = '"$1" "$2" & read _; kill -KILL $!';
+const SUPERVISOR = '"$1" "$2" & read _; kill -KILL $!; wait';
 
 /** Starts PgBouncer in transaction mode in front of `server`, a result of `startPostgres()`. */
 export async function startPgBouncer(server) {
