@@ -88,7 +88,7 @@ eachStore('queues over HTTP', ({ open, kind }) => {
       cron: '0 9 29 2 *',
       tz: 'Europe/Paris',
       key: 'leap/day',
-      startDate: '2020-01-01T00:00:00Z',
+      startDate: '2020-01-01T00:00:00.000Z',
     };
     assert.equal((await api.post(`${MAIL}/jobs`, { name: 'leap', data: 1, opts: { repeat } })).status, 201);
     const { schedules } = (await api.get(`${MAIL}/schedules`)).body;

@@ -110,10 +110,13 @@ describe('the OpenAPI document', () => {
     const { api, queue } = await serve(t);
     const { id } = await queue.add('job', null);
     const { paths, components } = (await api.get('/openapi.json')).body;
-    const { $ref } =
-      paths['/v1/queues/{queue}/jobs/{id}'].get.responses[200].content['application/json'].schema;
+    function fieldsOf({ $ref, allOf = [], properties = {} }) {
+      if ($ref) return fieldsOf(components.schemas[$ref.split('/').at(-1)]);
+      return [...Object.keys(properties), ...allOf.flatMap(fieldsOf)];
+    }
+    const { content } = paths['/v1/queues/{queue}/jobs/{id}'].get.responses[200];
     assert.deepEqual(
-      Object.keys(components.schemas[$ref.split('/').at(-1)].properties).sort(),
+      fieldsOf(content['application/json'].schema).sort(),
       Object.keys((await api.get(`/v1/queues/mail/jobs/${id}`)).body).sort(),
     );
   });

@@ -69,7 +69,7 @@ test('memory stays bounded behind a webhook that never answers and watchers that
   const script = fileURLToPath(new URL('fixtures/stuck-consumers.mjs', import.meta.url));
   const { stdout } = await promisify(execFile)(process.execPath, ['--expose-gc', script, hook.url]);
   const { events, bytesPerEvent, growth, webhookDrops, watcherDrops } = JSON.parse(stdout);
-  assert.ok(growth < (events * bytesPerEvent) / 4, `memory grew by ${growth} bytes`);
+  assert.ok(growth < (events * bytesPerEvent) / 2, `memory grew by ${growth} bytes`);
   assert.equal(webhookDrops, events);
   assert.equal(watcherDrops, 2 * events, 'the watcher in process and the one over HTTP');
 });

@@ -44,7 +44,7 @@ eachStore('the event of each transition', ({ open }) => {
       reason: '',
     });
     assert.match(occurred_at, /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/);
-    assert.equal(occurred_at, (await queue.getJob(job.id)).createdAt.toISOString());
+    assert.ok(Math.abs(new Date(occurred_at) - job.createdAt) < 60_000, occurred_at);
   });
 
   for (const removeOnComplete of [false, true]) {

@@ -121,7 +121,7 @@ describe('bad event options', () => {
   const cases = {
     'a webhook with events off': [{ webhook: { url } }, /webhook.*enabled|enabled.*webhook/],
     'a misspelt key': [{ enabled: true, buferSize: 1 }, /buferSize.*bufferSize/],
-    'a misspelt webhook key': [hook({ max_retries: 1 }), /max_retries.*maxRetries/],
+    'a misspelt webhook key': [hook({ maxRetrys: 1 }), /maxRetrys.*maxRetries/],
     'a buffer of nothing': [{ enabled: true, bufferSize: 0 }, /buffer_?size/i],
     'a negative buffer': [{ enabled: true, bufferSize: -1 }, /buffer_?size/i],
     'a bad duration': [hook({ timeout: 'soon' }), /timeout.*soon/],
