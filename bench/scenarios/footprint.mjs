@@ -1,5 +1,4 @@
 import { statSync } from 'node:fs';
-import pg from 'pg';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, scaled } from '../measures.mjs';
 
@@ -12,6 +11,8 @@ const databaseBytes = {
   memory: () => null,
   sqlite: ({ file }) => statSync(file).size + statSync(`${file}-wal`).size,
   async postgres({ url }) {
+    // Imported here, so that it adds nothing to the memory figures of the other stores.
+    const { default: pg } = await import('pg');
     const client = new pg.Client(url);
     await client.connect();
     const { rows } = await client.query('SELECT pg_database_size(current_database())::float8 AS bytes');
