@@ -22,9 +22,7 @@ export function currentPlatform(): string {
 }
 
 function isMissing(error: unknown): boolean {
-  const { code, message } = error as NodeJS.ErrnoException;
-  // Inside an esbuild bundle the error has no code.
-  return code === 'MODULE_NOT_FOUND' || message.startsWith('Module not found in bundle');
+  return (error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND';
 }
 
 function loadFailure(platform: string, problem: string, cause?: unknown): Error {
@@ -72,8 +70,10 @@ function loadPrebuilt(platform: string): unknown {
 /** Loads the binary built from source if there is one, else the one in this platform's package. */
 export function loadAddon(): unknown {
   const platform = currentPlatform();
+  // In a variable, or bundlers would search for the file and warn of its absence.
+  const builtFromSource = `../conveyor.${platform}.node`;
   try {
-    return require(`../conveyor.${platform}.node`);
+    return require(builtFromSource);
   } catch (error) {
     if (!isMissing(error)) throw unloadable(platform, error);
   }
