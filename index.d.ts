@@ -124,7 +124,7 @@ export declare type Duration = number | string;
  * Typed events. A listener that throws goes to `error`, and an `error` that nobody listens to is
  * logged; neither ends the process.
  */
-export declare class Emitter<Events extends {
+declare class Emitter<Events extends {
     error: Error;
 }> {
     #private;
@@ -160,7 +160,7 @@ export declare type EventType = 'enqueued' | 'scheduled' | 'leased' | 'completed
 export declare type EventTypeName = EventType | 'cancelled' | Uppercase<EventType | 'cancelled'> | `TASK_EVENT_TYPE_${Uppercase<EventType | 'cancelled'>}`;
 
 /** A subscription to lifecycle events. It keeps Node alive until it ends. */
-export declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, AsyncDisposable {
+declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, AsyncDisposable {
     #private;
     /** How many events were lost because they were not read in time. */
     get dropped(): number;
@@ -327,7 +327,7 @@ export declare class JobFailedError extends ConveyorError {
 }
 
 /** A job's fields, as of when it was read or last changed through this object. */
-export declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
+declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     #private;
     readonly id: string;
     readonly name: string;
@@ -669,7 +669,7 @@ export declare interface SqliteStoreOptions extends StoreOptions {
 }
 
 /** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
-export declare abstract class Store implements AsyncDisposable {
+declare abstract class Store implements AsyncDisposable {
     #private;
     /** Connects and migrates. It may be called twice, and again after `disconnect`. */
     connect(): Promise<void>;
@@ -829,3 +829,4 @@ export declare interface WorkerOptions {
 }
 
 export { }
+export type { Emitter, EventWatch, JobFields, Store };

@@ -29,12 +29,27 @@ function rollUp() {
     },
   });
   if (!succeeded) fail('the declarations could not be rolled up');
-  return HEADER + readFileSync(rollup, 'utf8');
+  return readFileSync(rollup, 'utf8');
+}
+
+/** The rollup exports every class as a value, even one that js/index.ts exports only as a type. */
+function restoreTypeOnlyExports(rollup) {
+  const entry = readFileSync(join(root, 'dist/index.js'), 'utf8');
+  const typeOnly = [];
+  const restored = rollup.replace(
+    /^export (declare (?:abstract )?class (\w+))/gm,
+    (exported, local, name) => {
+      if (entry.includes(`exports.${name} =`)) return exported;
+      typeOnly.push(name);
+      return local;
+    },
+  );
+  return `${restored}export type { ${typeOnly.join(', ')} };\n`;
 }
 
 const { values } = parseArgs({ options: { check: { type: 'boolean' } } });
 const published = join(root, 'index.d.ts');
-const declarations = rollUp();
+const declarations = HEADER + restoreTypeOnlyExports(rollUp());
 
 if (!values.check) {
   writeFileSync(published, declarations);
