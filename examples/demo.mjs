@@ -7,7 +7,7 @@ import { digest, formatBytes, listFiles, totalSize } from './demo/files.mjs';
 import { ProgressBars } from './demo/progress-bars.mjs';
 
 const CONCURRENCY = 4;
-const CANCEL_AT_PERCENT = 10;
+const CANCEL_AT_PERCENT = 5;
 
 function quit(problem) {
   console.error(`error: ${problem}`);
