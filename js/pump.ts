@@ -30,7 +30,8 @@ const MOST_UNSENT_CHARS = 16 << 20;
 const settled = Promise.resolve();
 
 class Pump {
-  readonly bridge = new addon.Bridge(() => this.#onRing());
+  // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
+  readonly bridge = new addon.Bridge(Object.assign(() => this.#onRing(), { hasRef: () => this.#holds > 0 }));
   readonly receivers = new Map<number, Receiver>();
   readonly #calls = new Map<number, Call>();
   #lastHandle = 0;
