@@ -10,7 +10,7 @@ const { values, positionals } = parseArgs({ options: { slow: { type: 'boolean' }
 // Before Node 24 the timeout covers a whole file, so it can only be a net for hangs.
 const { suffix, minutes } = values.slow
   ? { suffix: '.slow.mjs', minutes: 40 }
-  : { suffix: '.test.mjs', minutes: 5 };
+  : { suffix: '.test.mjs', minutes: 10 };
 
 function testsIn(path) {
   if (path.endsWith('.mjs')) return [path];

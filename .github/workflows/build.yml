@@ -10,9 +10,9 @@ permissions:
   contents: read
 
 env:
-  RUST_VERSION: '1.95'
+  RUST_VERSION: "1.95"
   # The oldest macOS that Node 20 runs on.
-  MACOSX_DEPLOYMENT_TARGET: '10.15'
+  MACOSX_DEPLOYMENT_TARGET: "10.15"
 
 jobs:
   binary:
@@ -23,7 +23,11 @@ jobs:
         include:
           # These images have glibc 2.28, the oldest that Node 20 runs on.
           - { platform: linux-x64-gnu, runner: ubuntu-24.04, container: quay.io/pypa/manylinux_2_28_x86_64 }
-          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, container: quay.io/pypa/manylinux_2_28_aarch64 }
+          - {
+              platform: linux-arm64-gnu,
+              runner: ubuntu-24.04-arm,
+              container: quay.io/pypa/manylinux_2_28_aarch64,
+            }
           - { platform: linux-x64-musl, runner: ubuntu-24.04, alpine: true }
           - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, alpine: true }
           - { platform: darwin-x64, runner: macos-15-intel }
