@@ -34,6 +34,17 @@ onEveryStore('Cancellation', (it) => {
     }
   });
 
+  it('a job in its backoff is cancelled, not retried', async ({ running }) => {
+    const { added, reject } = await running({ attempts: 3, backoff: { type: 'fixed', delay: HOUR } });
+    const observer = record(added.observe());
+    await observer.sees('active');
+    reject(new Error('boom'));
+    await observer.sees('waiting');
+    await added.cancel();
+    assertFields((await observer.outcome).job, { ...CANCELLED, attemptsMade: 1 });
+    assert.deepEqual(observer.seen, ['active', 'waiting', 'cancelled']);
+  });
+
   it('a cancelled job never runs', async ({ queue, runOrder }) => {
     await (await queue.add('cancelled', {})).cancel();
     await queue.add('next', {});

@@ -6,6 +6,8 @@ import { eachStore } from '../support/stores.mjs';
 
 export const QUEUE = 'jobs';
 export const HOUR = 3_600_000;
+/** Time is the store's, and its estimate of PostgreSQL's clock may differ a little from ours. */
+export const CLOCK_SLACK = 10;
 export const NO_JOBS = { waiting: 0, 'waiting-children': 0, delayed: 0, active: 0, completed: 0, failed: 0 };
 export const BOUNDED = { timeout: Number(process.env.TEST_TIMEOUT ?? 60_000) };
 
@@ -136,7 +138,7 @@ export function record(observable) {
 /** Resolves with the job's last snapshot, however it ends. */
 export const ended = async (job) => (await record(job.observe()).outcome).job;
 
-export const clockPasses = (time) => until(() => Date.now() > time);
+export const clockPasses = (time) => until(() => Date.now() - CLOCK_SLACK > time);
 
 export const names = (jobs) => jobs.map((job) => job.name);
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { ConveyorError, InvalidJobStateError, JobNotFoundError } from '@conveyor/core';
 import { aborted, until } from '../support/signals.mjs';
-import { assertBetween, assertFields, ended, HOUR, named, onEveryStore } from './harness.mjs';
+import { assertBetween, assertFields, CLOCK_SLACK, ended, HOUR, named, onEveryStore } from './harness.mjs';
 
 const UNFINISHED = ['waiting', 'waiting-children', 'delayed', 'active'];
 const FINISHED = ['completed', 'failed'];
@@ -93,7 +93,7 @@ onEveryStore('Job: changes', (it) => {
     const job = await queue.add('a', {}, { delay: '1d' });
     const before = Date.now();
     await job.changeDelay('2h');
-    assertBetween((await stored(job)).delayUntil - 2 * HOUR, before - 1, Date.now() + 1);
+    assertBetween((await stored(job)).delayUntil - 2 * HOUR, before - CLOCK_SLACK, Date.now() + CLOCK_SLACK);
     for (const delay of [0, -1]) await assert.rejects(job.changeDelay(delay), RangeError);
     await job.changeDelay(10);
     assert.equal(await job.waitUntilFinished(), 'ran');

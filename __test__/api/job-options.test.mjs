@@ -3,6 +3,7 @@ import { Queue } from '@conveyor/core';
 import { aborted, until } from '../support/signals.mjs';
 import {
   assertFields,
+  blockEventLoop,
   clockPasses,
   ended,
   HOUR,
@@ -87,6 +88,16 @@ onEveryStore('Job options: order and time', (it) => {
     await queue.add('next', {});
     assert.equal((await next()).job.name, 'next');
     assert.equal((await ended(added)).failedCode, 'timeout');
+  });
+
+  it('a handler that blocks past its timeout fails, and its neighbour does not', async ({ queue, work }) => {
+    const [blocker, neighbour] = await queue.addBulk([
+      ...named(['blocker'], { timeout: 10 }),
+      ...named(['neighbour'], { timeout: 300 }),
+    ]);
+    work((job) => job.name === 'blocker' && blockEventLoop(400), { concurrency: 2 });
+    assert.equal((await ended(blocker)).failedCode, 'timeout');
+    assert.equal((await ended(neighbour)).state, 'completed');
   });
 
   it('a timed-out attempt is retried with a fresh signal', async ({ running }) => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { inspect } from 'node:util';
 import { JobCancelledError, JobFailedError, WaitTimeoutError } from '@conveyor/core';
-import { assertBetween, assertFields, ended, onEveryStore, QUEUE, record } from './harness.mjs';
+import { assertBetween, assertFields, CLOCK_SLACK, ended, onEveryStore, QUEUE, record } from './harness.mjs';
 
 const FRESH = {
   queueName: QUEUE,
@@ -45,7 +45,7 @@ onEveryStore('Job: fields', (it) => {
       data: { to: 'a' },
       createdAt: new Date(job.createdAt),
     };
-    assertBetween(+job.createdAt, before - 1, Date.now() + 1);
+    assertBetween(+job.createdAt, before - CLOCK_SLACK, Date.now() + CLOCK_SLACK);
     assert.deepEqual(job.toJSON(), expected);
     assertFields(job, expected);
     assert.deepEqual(structuredClone(job.toJSON()), expected);

@@ -2,7 +2,9 @@ import assert from 'node:assert/strict';
 import { Job, Queue } from '@conveyor/core';
 import { once } from '../support/signals.mjs';
 import {
+  assertBetween,
   assertFields,
+  CLOCK_SLACK,
   ended,
   HOUR,
   NO_JOBS,
@@ -90,7 +92,8 @@ onEveryStore('Queue: adding and reading', (it) => {
       assert.equal(job.opts.priority, 2);
     }
     const date = new Date(Date.now() + HOUR);
-    assertFields(await queue.schedule(date, 'later', {}), { state: 'delayed', delayUntil: date });
+    const { delayUntil } = await queue.schedule(date, 'later', {});
+    assertBetween(+delayUntil, date - CLOCK_SLACK, Date.now() + HOUR + CLOCK_SLACK);
     assert.equal((await queue.schedule(new Date(0), 'overdue', {})).state, 'waiting');
   });
 

@@ -159,7 +159,7 @@ onEveryStore('Schedules: registering', (it) => {
       [{ cron: YEARLY, every: '1h' }, /cron.*every|every.*cron/],
       [{}, /cron.*every|every.*cron/],
       ...[0, -1, 'often', Number.NaN].map((every) => [{ every }, /^Invalid.*every/]),
-      ...[-1, 1.5, '3'].map((limit) => [{ every: '1h', limit }, /^Invalid.*limit/]),
+      ...[0, -1, 1.5, '3'].map((limit) => [{ every: '1h', limit }, /^Invalid.*limit/]),
       [{ every: '1h', key: '' }, /^Invalid.*key/],
       [{ every: '1h', startDate: new Date(Number.NaN) }, /^Invalid.*startDate/],
       [{ every: '1h', startDate: START, endDate: START }, /^endDate \(.+\) must be after startDate \(.+\)/],
