@@ -22,17 +22,24 @@ jobs:
       matrix:
         include:
           # These images have glibc 2.28, the oldest that Node 20 runs on.
-          - { platform: linux-x64-gnu, runner: ubuntu-24.04, container: quay.io/pypa/manylinux_2_28_x86_64 }
-          - {
-              platform: linux-arm64-gnu,
-              runner: ubuntu-24.04-arm,
-              container: quay.io/pypa/manylinux_2_28_aarch64,
-            }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, alpine: true }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, alpine: true }
-          - { platform: darwin-x64, runner: macos-15-intel }
-          - { platform: darwin-arm64, runner: macos-15 }
-          - { platform: win32-x64-msvc, runner: windows-2025 }
+          - platform: linux-x64-gnu
+            runner: ubuntu-24.04
+            container: quay.io/pypa/manylinux_2_28_x86_64
+          - platform: linux-arm64-gnu
+            runner: ubuntu-24.04-arm
+            container: quay.io/pypa/manylinux_2_28_aarch64
+          - platform: linux-x64-musl
+            runner: ubuntu-24.04
+            alpine: true
+          - platform: linux-arm64-musl
+            runner: ubuntu-24.04-arm
+            alpine: true
+          - platform: darwin-x64
+            runner: macos-15-intel
+          - platform: darwin-arm64
+            runner: macos-15
+          - platform: win32-x64-msvc
+            runner: windows-2025
     runs-on: ${{ matrix.runner }}
     container: ${{ matrix.container }}
     timeout-minutes: 45
