@@ -8,6 +8,9 @@ import { runChaos } from './chaos.mjs';
 
 const SHOWN_PER_GUARANTEE = 10;
 
+// Exit hooks end the children and delete the database.
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
+
 const options = readOptions(['sqlite', 'postgres'], { jobs: 200_000, seed: randomInt(1, 1e9) });
 if (options.store === 'postgres' && postgresSkip) throw new Error(postgresSkip);
 const log = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);

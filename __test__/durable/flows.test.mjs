@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { FlowProducer } from '@conveyor/core';
 import { startNodes } from '../support/processes.mjs';
 import { eachDurableStore } from '../support/stores.mjs';
-import { ENDLESS_LEASE, openQueue, runUntilAborted, SHORT_LEASE } from './helpers.mjs';
+import { ENDLESS_LEASE, openQueue, RESCUER, runUntilAborted, SHORT_LEASE } from './helpers.mjs';
 
 const childValues = async (job) => Object.values(await job.getChildrenValues());
 
@@ -82,7 +82,7 @@ eachDurableStore('flows between processes', ({ place }) => {
       'leaves',
     );
     await leaves.exited;
-    await parents.work(() => 'leaf', SHORT_LEASE, 'leaves');
+    await parents.work(() => 'leaf', RESCUER, 'leaves');
     assert.deepEqual(await root.waitUntilFinished(), [['leaf']]);
   });
 

@@ -7,8 +7,9 @@ import { startProxy } from '../support/proxy.mjs';
 import { sql } from '../support/sql.mjs';
 import { openAt } from '../support/stores.mjs';
 
-/** Worker options under which a dead worker's job is soon taken back. */
-export const SHORT_LEASE = { lockDuration: 500, stalledInterval: 100 };
+/** Options for a worker that is about to die, and for the one that takes its job back. */
+export const SHORT_LEASE = { lockDuration: 500 };
+export const RESCUER = { stalledInterval: 100 };
 
 /** Worker options under which neither a renewal nor a sweep can help a test along. */
 export const ENDLESS_LEASE = { lockDuration: '1h', stalledInterval: '1h' };

@@ -4,7 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { Queue } from '@conveyor/core';
 import { startNode, startNodes } from '../support/processes.mjs';
 import { eachDurableStore } from '../support/stores.mjs';
-import { openQueue, runUntilTold, SHORT_LEASE, statuses } from './helpers.mjs';
+import { openQueue, RESCUER, runUntilTold, SHORT_LEASE, statuses } from './helpers.mjs';
 
 const hang = (_job, _signal, { never }) => never();
 
@@ -33,7 +33,7 @@ eachDurableStore('leases between processes', ({ place }) => {
     const job = await queue.add('interrupted', null, { attempts: 1 });
     await first.next('active');
     await first.kill();
-    await second.work(() => 'second', SHORT_LEASE);
+    await second.work(() => 'second', RESCUER);
 
     assert.equal(await job.waitUntilFinished(), 'second');
     assert.equal(await second.next('stalled'), job.id);
@@ -45,10 +45,10 @@ eachDurableStore('leases between processes', ({ place }) => {
     const { url, queue, first, second } = await setUp(t);
     const job = await queue.add('poison', null, { attempts: 5 });
     for (const node of [first, second]) {
-      await node.work(() => process.kill(process.pid, 'SIGKILL'), SHORT_LEASE);
+      await node.work(() => process.kill(process.pid, 'SIGKILL'), { ...SHORT_LEASE, ...RESCUER });
       assert.equal(await node.exited, 'SIGKILL');
     }
-    await (await startNode(t, url)).work(() => 'ran', SHORT_LEASE);
+    await (await startNode(t, url)).work(() => 'ran', RESCUER);
 
     await assert.rejects(job.waitUntilFinished(), { message: 'Job stalled too often' });
     assert.equal((await queue.getJob(job.id)).failedCode, 'stalled');
@@ -61,7 +61,7 @@ eachDurableStore('leases between processes', ({ place }) => {
     await first.next('active');
     await job.cancel();
     await first.kill();
-    await second.work((job) => job.name, SHORT_LEASE);
+    await second.work((job) => job.name, RESCUER);
 
     await assert.rejects(job.waitUntilFinished(), { code: 'job_cancelled' });
     await queue.add('next', null);
@@ -94,7 +94,7 @@ eachDurableStore('leases between processes', ({ place }) => {
     const job = await queue.add('contested', 'original');
     await first.next('active');
     await freeze(first, store);
-    await second.work(runUntilTold, { stalledInterval: 100 });
+    await second.work(runUntilTold, RESCUER);
     await second.next('active');
 
     first.signal('SIGCONT');
@@ -117,7 +117,7 @@ eachDurableStore('leases between processes', ({ place }) => {
     }, SHORT_LEASE);
     const job = await queue.add('busy', null);
     await first.next('spinning');
-    await second.work(() => 'second', SHORT_LEASE);
+    await second.work(() => 'second', RESCUER);
 
     assert.equal(await job.waitUntilFinished(), 'first');
     assert.deepEqual(statuses(await queue.getJob(job.id)), ['completed']);
@@ -134,7 +134,7 @@ eachDurableStore('leases between processes', ({ place }) => {
       const jobs = await queue.addBulk([job, job]);
       await first.next('active');
       await first.kill();
-      await second.work(() => 'second', { ...SHORT_LEASE, ...options });
+      await second.work(() => 'second', { ...RESCUER, ...options });
 
       assert.deepEqual(await Promise.all(jobs.map((job) => job.waitUntilFinished())), ['second', 'second']);
       assert.equal(first.all('active').length, 1);

@@ -14,6 +14,9 @@ const LOAD = new URL('./load.mjs', import.meta.url);
 const SAMPLES = 60;
 const MIB = 2 ** 20;
 
+// Exit hooks end the children and delete the database.
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
+
 const { store, minutes, rate } = readOptions(['sqlite', 'postgres', 'memory'], { minutes: 10, rate: 1000 });
 
 /** What must level off, summed over the processes, and how much growth in each is mere noise. Sizes are MiB. */

@@ -2,6 +2,12 @@ import { spawn } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { Mailbox } from './mailbox.mjs';
 
+// A stopped child cannot notice that its parent has gone.
+const running = new Set();
+process.once('exit', () => {
+  for (const child of running) child.kill();
+});
+
 /**
  * A Node process, and the `[type, value]` messages that it has sent.
  * `prefix` is a command that ends by executing its arguments, as `nice` does.
@@ -19,6 +25,7 @@ export class Child extends Mailbox {
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
       serialization: 'advanced',
     });
+    running.add(this);
     this.#process.on('message', ([type, value]) => this.put(type, value));
     for (const stream of [this.#process.stdout, this.#process.stderr]) {
       stream.setEncoding('utf8').on('data', (text) => {
@@ -28,6 +35,7 @@ export class Child extends Mailbox {
     /** Resolves with the exit code, or the name of the signal that ended it. */
     this.exited = new Promise((resolve) => {
       this.#process.on('close', (code, signal) => {
+        running.delete(this);
         this.close(new Error(`The process ended with ${signal ?? code}.\n${this.output}`));
         resolve(signal ?? code);
       });
