@@ -51,8 +51,8 @@ function stage({ folder, manifest }) {
 
 /**
  * The checkout builds and carries its own binary, as an install from git needs. The published package
- * has neither scripts nor a binary, and only it names the platform packages: `npm ci` would refuse a
- * lock file without them, and they cannot be locked before they are published.
+ * has neither scripts nor a binary, and names just the platform packages packed with it: one that is
+ * not published cannot be locked, and `npm ci` refuses a lock file that lacks it.
  */
 function mainPackage(platforms) {
   const { scripts, devDependencies, ...manifest } = readPackage(root).manifest;
@@ -64,15 +64,15 @@ function mainPackage(platforms) {
 }
 
 const packages = readdirSync(join(root, 'npm')).map((name) => readPackage(join(root, 'npm', name)));
-const platforms = packages.filter(({ manifest }) => manifest.os);
 const stores = packages.filter(({ manifest }) => !manifest.os);
-const binaries = platforms
+const platforms = packages
+  .filter(({ manifest }) => manifest.os)
   .filter(({ manifest }) => values['all-platforms'] || manifest.name.endsWith(currentPlatform()))
   .map(({ manifest }) => ({ folder: root, manifest }));
-if (binaries.length === 0) fail(`npm/ has no package for ${currentPlatform()}`);
+if (platforms.length === 0) fail(`npm/ has no package for ${currentPlatform()}`);
 
 // They are listed in the order in which to publish them: each after what it depends on.
-const staged = [...binaries, mainPackage(platforms), ...stores].map(stage);
+const staged = [...platforms, mainPackage(platforms), ...stores].map(stage);
 mkdirSync(destination, { recursive: true });
 const report = capture('npm', ['pack', '--json', '--pack-destination', destination, ...staged]);
 for (const { filename } of Object.values(JSON.parse(report))) console.log(join(destination, filename));

@@ -44,19 +44,23 @@ test('gives import, require and the store packages the same classes, and declare
   assert.deepEqual(new Set(stdout.trim().split('\n')), new Set([...declared].map(([, name]) => name)));
 });
 
-test('has no script, dependency or binary in the main package, and names every platform package', async () => {
+test('has no script or binary in the main package, which depends only on the platform package', async () => {
   const { version, scripts, dependencies, optionalDependencies } = await readManifest(installed);
   assert.equal(scripts, undefined);
   assert.equal(dependencies, undefined);
+  assert.deepEqual(optionalDependencies, { [`@conveyor/core-${platform}`]: version });
   assert.ok(!(await readdir(installed)).some((file) => file.endsWith('.node')));
+});
 
+test('leaves the user a lock file that npm ci accepts', async () => {
+  await run(project, 'npm', ['ci', '--dry-run', '--offline', '--cache=.cache']);
+});
+
+test('has a package for each platform that the loader knows', async () => {
   const loader = await readFile(join(installed, 'dist/loader.js'), 'utf8');
-  const loadable = [...loader.matchAll(/require\('(@conveyor\/core-[\w-]+)'\)/g)].map(([, name]) => [
-    name,
-    version,
-  ]);
-  assert.equal(loadable.length, 7);
-  assert.deepEqual(optionalDependencies, Object.fromEntries(loadable));
+  const known = [...loader.matchAll(/require\('@conveyor\/core-([\w-]+)'\)/g)].map(([, name]) => name);
+  const packaged = (await readdir(join(root, 'npm'))).filter((name) => !name.startsWith('store-'));
+  assert.deepEqual(new Set(known), new Set(packaged));
 });
 
 test('gives the crate and every package one version', async () => {
