@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { Queue } from '@conveyor/core';
-import { assertFields, clockPasses, ended, NO_JOBS, named, onEveryStore } from './harness.mjs';
+import { assertFields, ended, NO_JOBS, named, onEveryStore } from './harness.mjs';
 
 const KEYED = { deduplication: { key: 'k' } };
 const HASHED = { deduplication: { hash: true } };
@@ -54,7 +54,7 @@ onEveryStore('Deduplication', (it) => {
     });
   }
 
-  it('ttl limits how old the existing job may be', async ({ queue }) => {
+  it('ttl limits how old the existing job may be', async ({ clockPasses, queue }) => {
     const withTtl = (ttl) => queue.add('a', {}, { deduplication: { key: 'k', ttl } });
     const old = await withTtl('1h');
     await clockPasses(+old.createdAt + 20);

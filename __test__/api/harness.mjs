@@ -6,8 +6,8 @@ import { eachStore } from '../support/stores.mjs';
 
 export const QUEUE = 'jobs';
 export const HOUR = 3_600_000;
-/** Time is the store's, and its estimate of PostgreSQL's clock may differ a little from ours. */
-export const CLOCK_SLACK = 10;
+/** For comparing a store's time with ours: wide enough for any load, and far below the hours at stake. */
+export const CLOCK_SLACK = 60_000;
 export const NO_JOBS = { waiting: 0, 'waiting-children': 0, delayed: 0, active: 0, completed: 0, failed: 0 };
 export const BOUNDED = { timeout: Number(process.env.TEST_TIMEOUT ?? 60_000) };
 
@@ -93,10 +93,28 @@ async function createFixture(t, open, storeOptions) {
     return added;
   }
 
+  /** Time is the store's, and a new job is the way to read it. */
+  const clock = new Queue('clock', { store });
+  const clockPasses = (time) => until(async () => (await clock.add('now', {})).createdAt > time);
+
   const stored = (job) => store.getJob(job.queueName, job.id);
   const stateOf = async (job) => (await stored(job))?.state ?? 'gone';
   const flows = new FlowProducer({ store });
-  return { t, store, queue, flows, log, work, manual, running, runOrder, jobIn, stored, stateOf };
+  return {
+    t,
+    store,
+    queue,
+    flows,
+    log,
+    work,
+    manual,
+    running,
+    runOrder,
+    jobIn,
+    stored,
+    stateOf,
+    clockPasses,
+  };
 }
 
 /** Defines a suite per store. Each `it(name, body, storeOptions?)` gets a fixture on a fresh database. */
@@ -137,8 +155,6 @@ export function record(observable) {
 
 /** Resolves with the job's last snapshot, however it ends. */
 export const ended = async (job) => (await record(job.observe()).outcome).job;
-
-export const clockPasses = (time) => until(() => Date.now() - CLOCK_SLACK > time);
 
 export const names = (jobs) => jobs.map((job) => job.name);
 

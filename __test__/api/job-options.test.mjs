@@ -4,7 +4,6 @@ import { aborted, until } from '../support/signals.mjs';
 import {
   assertFields,
   blockEventLoop,
-  clockPasses,
   ended,
   HOUR,
   NO_JOBS,
@@ -108,14 +107,18 @@ onEveryStore('Job options: order and time', (it) => {
     assertFields(await ended(added), { failedCode: 'timeout', attemptsMade: 2 });
   });
 
-  it('a timeout beyond the range of a JS timer does not fire early', async ({ running, stored }) => {
+  it('a timeout beyond the range of a JS timer does not fire early', async ({
+    clockPasses,
+    running,
+    stored,
+  }) => {
     const { added, resolve } = await running({ timeout: '100 weeks' });
     await clockPasses(+(await stored(added)).processedAt + 10);
     resolve('in time');
     assert.equal(await added.waitUntilFinished('100 weeks'), 'in time');
   });
 
-  it('a job not started within expiresIn fails and never runs', async ({ queue, manual }) => {
+  it('a job not started within expiresIn fails and never runs', async ({ clockPasses, queue, manual }) => {
     const stale = await queue.add('stale', {}, { expiresIn: 10, attempts: 3 });
     await queue.add('fresh', {}, { expiresIn: '1h' });
     await clockPasses(+stale.createdAt + 10);
@@ -140,7 +143,7 @@ onEveryStore('Job options: order and time', (it) => {
     for (const job of jobs) assert.equal((await ended(job)).failedCode, 'expired', job.name);
   });
 
-  it('expiresIn has no hold on a job that started in time', async ({ running }) => {
+  it('expiresIn has no hold on a job that started in time', async ({ clockPasses, running }) => {
     const { added, reject, next } = await running({ expiresIn: 1000, attempts: 2 });
     await clockPasses(+added.createdAt + 1000);
     reject(new Error('once more'));

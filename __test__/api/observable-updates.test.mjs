@@ -1,15 +1,6 @@
 import assert from 'node:assert/strict';
 import { JobNotFoundError } from '@conveyor/core';
-import {
-  assertFields,
-  clockPasses,
-  ended,
-  NO_JOBS,
-  numbered,
-  onEveryStore,
-  record,
-  throwing,
-} from './harness.mjs';
+import { assertFields, ended, NO_JOBS, numbered, onEveryStore, record, throwing } from './harness.mjs';
 
 async function updatesOf(observable) {
   const updates = [];
@@ -171,11 +162,15 @@ onEveryStore('JobObservable: updates', (it) => {
 });
 
 onEveryStore('JobObservable: jobs that are gone', (it) => {
-  it('a job removed on completion gives its result at once and later', async ({ queue, work }) => {
+  it('a job removed on completion gives its result at once and later', async ({
+    clockPasses,
+    queue,
+    work,
+  }) => {
     work(() => 'result');
     const job = await queue.add('instant', 'data', { removeOnComplete: true });
     assert.equal(await job.waitUntilFinished(), 'result');
-    await clockPasses(Date.now() + 100);
+    await clockPasses(+(await ended(job)).completedAt + 100);
     assert.equal(await job.waitUntilFinished(), 'result');
     assertFields(await ended(job), { state: 'completed', data: 'data', returnvalue: 'result' });
   });

@@ -1,18 +1,7 @@
 import assert from 'node:assert/strict';
 import { ConveyorError, JobCancelledError, Queue } from '@conveyor/core';
 import { aborted } from '../support/signals.mjs';
-import {
-  clockPasses,
-  ended,
-  HOUR,
-  NO_JOBS,
-  named,
-  names,
-  numbered,
-  onEveryStore,
-  QUEUE,
-  throwing,
-} from './harness.mjs';
+import { ended, HOUR, NO_JOBS, named, names, numbered, onEveryStore, QUEUE, throwing } from './harness.mjs';
 
 onEveryStore('Queue: pausing', (it) => {
   it('pause is stored, and holds jobs until resume', async ({ store, queue, work, stateOf }) => {
@@ -104,7 +93,7 @@ onEveryStore('Queue: bulk changes', (it) => {
     assert.equal(await stateOf(elsewhere), 'waiting');
   });
 
-  it('clean removes jobs of one state that are old enough', async ({ queue, jobIn, stored }) => {
+  it('clean removes jobs of one state that are old enough', async ({ clockPasses, queue, jobIn, stored }) => {
     await jobIn('completed', QUEUE);
     await clockPasses((await stored(await jobIn('failed', QUEUE))).failedAt);
     assert.equal(await queue.clean('completed', '1h'), 0);
@@ -183,7 +172,7 @@ onEveryStore('Queue: bulk changes', (it) => {
     obliterate: (queue) => queue.obliterate(),
   };
   for (const [name, remove] of Object.entries(removals)) {
-    it(`${name} settles whoever waits for the job`, async ({ queue }) => {
+    it(`${name} settles whoever waits for the job`, async ({ clockPasses, queue }) => {
       const job = await queue.add('a', {});
       const waiter = assert.rejects(job.waitUntilFinished(), JobCancelledError);
       await clockPasses(job.createdAt);

@@ -93,7 +93,7 @@ onEveryStore('Queue: adding and reading', (it) => {
     }
     const date = new Date(Date.now() + HOUR);
     const { delayUntil } = await queue.schedule(date, 'later', {});
-    assertBetween(+delayUntil, date - CLOCK_SLACK, Date.now() + HOUR + CLOCK_SLACK);
+    assertBetween(+delayUntil, date - CLOCK_SLACK, +date + CLOCK_SLACK);
     assert.equal((await queue.schedule(new Date(0), 'overdue', {})).state, 'waiting');
   });
 

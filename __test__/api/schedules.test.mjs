@@ -1,16 +1,7 @@
 import assert from 'node:assert/strict';
 import { Queue } from '@conveyor/core';
 import { aborted, until } from '../support/signals.mjs';
-import {
-  assertFields,
-  badArgument,
-  clockPasses,
-  ended,
-  HOUR,
-  NO_JOBS,
-  onEveryStore,
-  QUEUE,
-} from './harness.mjs';
+import { assertFields, badArgument, ended, HOUR, NO_JOBS, onEveryStore, QUEUE } from './harness.mjs';
 
 const YEARLY = '0 0 1 1 *';
 const START = new Date('2090-06-15T00:00:30Z');
@@ -228,7 +219,7 @@ onEveryStore('Schedules: running', (it) => {
     const { next, started } = manual({ concurrency: 5 });
     (await next()).reject(new Error('retried, so still unfinished'));
     const slow = await next();
-    const threeTicksOn = Date.now() + 30;
+    const threeTicksOn = +slow.job.processedAt + 30;
     await until(async () => (await queue.getSchedules())[0].nextRunAt > threeTicksOn);
     assert.deepEqual(
       started.map(({ id }) => id),
@@ -238,7 +229,7 @@ onEveryStore('Schedules: running', (it) => {
     assert.ok((await next()).job.scheduledFor > threeTicksOn);
   });
 
-  it('ticks missed with no worker collapse into one run', async ({ queue, manual }) => {
+  it('ticks missed with no worker collapse into one run', async ({ clockPasses, queue, manual }) => {
     const first = await queue.every(10, 'tick', {});
     const restart = +first.scheduledFor + 80;
     await clockPasses(restart);
@@ -290,6 +281,7 @@ onEveryStore('Schedules: running', (it) => {
     work(() => {});
     const first = await queue.every('1h', 'tick', {});
     await ended(first);
+    await until(() => queue.count('delayed'));
     await first.retry();
     await ended(first);
     assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, completed: 1, delayed: 1 });
