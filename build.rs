@@ -1,4 +1,5 @@
 fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "node")]
     napi_build::setup();
 }

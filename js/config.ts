@@ -13,7 +13,10 @@ import {
 
 /** A node's settings. */
 export interface Config {
-  store: { url: string | null };
+  store: { url: string | null } & Pick<
+    OpenStoreOptions,
+    'autoMigrate' | 'synchronous' | 'schema' | 'poolSize' | 'listen'
+  >;
   events: EventOptions;
   api: AdminOptions;
 }
@@ -36,13 +39,18 @@ export async function openStore(
     typeof from === 'string'
       ? { store: { url: from } }
       : checkObject('store URL or config', from, ['store', 'events', 'api']);
-  const url = config.store?.url;
+  const { url, ...configured } = config.store ?? {};
   if (url === undefined || url === null) throw new TypeError('Invalid config: it has no store.url');
   const { kind, ...place } = JSON.parse(natively(() => addon.parseStoreUrl(checkText('store URL', url))));
   const StoreClass = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore }[
     kind as 'memory' | 'sqlite' | 'postgres'
   ];
-  const store = new StoreClass({ events: config.events, ...checkObject('store options', options), ...place });
+  const store = new StoreClass({
+    events: config.events,
+    ...configured,
+    ...checkObject('store options', options),
+    ...place,
+  });
   await store.connect();
   return store;
 }

@@ -16,9 +16,12 @@ export interface Home {
 /** @internal The handler call that a job object was made for. */
 export interface Run {
   worker: number;
-  /** The handler ended without being aborted, so its job object may now be used like any other. */
+  /** The handler ended without being aborted, so its job object may now retry, cancel or remove the job. */
   isOver: boolean;
 }
+
+/** From a handler that has ended, these would land on a later attempt, so they stay tied to its lease. */
+const HANDLER_EDITS = ['updateData', 'duration', 'timestamp', 'discard', 'moveToFailed'];
 
 /** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
 export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
@@ -199,7 +202,8 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   async #edit(edit: string | object, payload?: string): Promise<void> {
-    const row = await this.#send(edit, this.#run?.isOver ? undefined : this.#run, payload);
+    const isHandlers = HANDLER_EDITS.includes(typeof edit === 'string' ? edit : Object.keys(edit)[0]);
+    const row = await this.#send(edit, this.#run?.isOver && !isHandlers ? undefined : this.#run, payload);
     if (row !== null) this.replace(row);
   }
 

@@ -100,6 +100,7 @@ class Pump {
       this.#inbox =
         this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
       this.#delivered = 0;
+      if (this.#inbox.length > 1) this.#dropAbortedRuns();
     }
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
@@ -114,6 +115,18 @@ class Pump {
     this.#inbox.length = 0;
     this.#delivered = 0;
   };
+
+  /** A run that was aborted while it waited here is reported as over, and its handler is never called. */
+  #dropAbortedRuns(): void {
+    const aborts = this.#inbox.filter((message) => message[0] === NOTICE && message[2] === 'abort');
+    if (aborts.length === 0) return;
+    const aborted = new Set(aborts.map((abort) => `${abort[1]} ${(abort[3] as [run: number])[0]}`));
+    this.#inbox = this.#inbox.filter((message) => {
+      const isAborted = message[0] === RUN && aborted.has(`${message[1]} ${message[2]}`);
+      if (isAborted) this.finish(message[1], message[2], '');
+      return !isAborted;
+    });
+  }
 
   readonly #isFresh = (row: Row): boolean => row[SEQ] >= this.#freshFrom;
 

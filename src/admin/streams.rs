@@ -122,6 +122,8 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Respons
             match updates.recv().await {
                 Ok((update, job)) => {
                     let text = Json::string_of(&JobUpdate { update, job: JobData::of(&*job?) });
+                    // Data that came in over HTTP may have line breaks, which in JSON can only be white space.
+                    let text = text.replace(['\n', '\r'], " ");
                     return Some((Frame::default().data(text), updates));
                 }
                 Err(broadcast::error::RecvError::Lagged(_)) => {}

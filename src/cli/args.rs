@@ -18,7 +18,7 @@ pub struct Cli {
 #[command(next_help_heading = "Where and how")]
 pub struct Shared {
     /// The Admin API to talk to [env: CONVEYOR_ADDR] [default: http://127.0.0.1:8080]
-    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "config"])]
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "config", "schema"])]
     pub addr: Option<String>,
     /// Its bearer token [env: CONVEYOR_TOKEN]
     #[arg(long, global = true)]
@@ -29,6 +29,9 @@ pub struct Shared {
     /// Open the store that this YAML file configures
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<String>,
+    /// The PostgreSQL schema of that store [default: conveyor]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub schema: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
@@ -62,11 +65,7 @@ pub enum Command {
     #[command(subcommand)]
     Schedules(Schedules),
     /// Create or upgrade a store's schema, for applications that set autoMigrate: false
-    Migrate {
-        /// The PostgreSQL schema [default: conveyor]
-        #[arg(long)]
-        schema: Option<String>,
-    },
+    Migrate,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, Request, StatusCode};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -60,6 +61,10 @@ impl Client {
         struct Problem {
             message: String,
         }
+        // A URL drops such a part, and the request would go to another route: `retry ..` would retry them all.
+        if matches!(self, Self::Remote { .. }) && path.split('/').any(|part| ["%2E", "%2E%2E"].contains(&part)) {
+            return Err(Stop::Failed("A queue or id named . or .. cannot be part of a URL; use --store".into()));
+        }
         let answer = tokio::time::timeout(PATIENCE, self.send(method, path, body)).await;
         let (status, chunks) =
             answer.unwrap_or_else(|_| Err("it did not answer".into())).map_err(|cause| self.unreachable(&cause))?;
@@ -88,6 +93,12 @@ impl Client {
                     request = request.bearer_auth(token);
                 }
                 let response = request.send().await.map_err(describe)?;
+                let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+                if response.status() == StatusCode::OK
+                    && !["application/json", "text/event-stream"].iter().any(|ours| kind.starts_with(ours))
+                {
+                    return Err("something else answered; is it a Conveyor server?".into());
+                }
                 Ok((response.status(), response.bytes_stream().map_err(describe).boxed()))
             }
             Self::Local { router, .. } => {

@@ -64,7 +64,7 @@ pub async fn run(command: Command, client: &Client, out: &Output) -> Result<i32,
         Command::Schedules(Schedules::Remove { queue, key }) => {
             session.remove(&format!("{}/schedules/{}", queue_path(&queue), escape(&key)), &key).await
         }
-        Command::Serve(_) | Command::Migrate { .. } => Err(Stop::Failed("not a client command".into())),
+        Command::Serve(_) | Command::Migrate => Err(Stop::Failed("not a client command".into())),
     }
     .map(|()| 0)
 }

@@ -14,11 +14,9 @@ pub use self::output::note;
 use self::args::{Cli, Command, Serve, Shared};
 use self::client::Client;
 use self::output::Output;
-use crate::config::{Config, StoreUrl, Variables};
+use crate::config::{Config, Variables};
 use crate::engine::{Engine, EngineOptions, Host};
 use crate::input::Secret;
-use crate::store::postgres::Connection;
-use crate::store::{PgOptions, PgStore};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -65,7 +63,7 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> Outcome {
         };
     let outcome = match command {
         Command::Serve(serve) => serve_config(serve, &shared, &env),
-        Command::Migrate { schema } => migrate(schema, &shared, &env, host).await,
+        Command::Migrate => migrate(&shared, &env, host).await,
         command => run_client(command, &shared, &env, host).await.map(Outcome::Exit),
     };
     outcome.unwrap_or_else(|stop| match stop {
@@ -80,6 +78,7 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> Outcome {
 fn load(shared: &Shared, env: &Variables, amend: impl FnOnce(&mut Config)) -> crate::Result<Config> {
     Config::load(shared.config.as_deref(), env, |config| {
         config.store.url = shared.store.clone().map(Secret).or(config.store.url.take());
+        config.store.schema = shared.schema.clone().or(config.store.schema.take());
         amend(config);
     })
 }
@@ -96,20 +95,14 @@ fn serve_config(Serve { dev, listen, workers }: Serve, shared: &Shared, env: &Va
         let fix = "listen on 127.0.0.1:PORT, or drop --dev and set api.auth_tokens";
         return Err(Stop::Failed(format!("--dev is for loopback only, and {:?} is not; {fix}", config.api.listen)));
     }
-    config.store_url()?;
+    config.store.parse_url()?;
     crate::admin::check_options(&config.api)?;
     Ok(Outcome::Serve { config: Box::new(config), workers, json: shared.json })
 }
 
-async fn migrate(schema: Option<String>, shared: &Shared, env: &Variables, host: Host) -> Result<Outcome, Stop> {
-    let store = match (load(shared, env, |_| {})?.store_url()?, schema) {
-        (url, None) => url.into_store(host.clock.clone())?,
-        (StoreUrl::Postgres { connection }, Some(schema)) => std::sync::Arc::new(PgStore::new(
-            PgOptions { schema, ..PgOptions::new(Connection::Url(connection)) },
-            host.clock.clone(),
-        )?),
-        (_, Some(_)) => return Err(Stop::Failed("--schema is for PostgreSQL only".into())),
-    };
+async fn migrate(shared: &Shared, env: &Variables, host: Host) -> Result<Outcome, Stop> {
+    let store =
+        load(shared, env, |config| config.store.auto_migrate = Some(true))?.store.into_store(host.clock.clone())?;
     let engine = Engine::new(store, EngineOptions::default(), host)?;
     engine.connect().await?;
     engine.close().await;
@@ -129,7 +122,7 @@ async fn run_client(command: Command, shared: &Shared, env: &Variables, host: Ho
     }
     // With events on, what this command changes reaches the other nodes' watchers.
     let config = load(shared, env, |config| config.events.enabled = true)?;
-    let store = config.store_url()?.into_store(host.clock.clone())?;
+    let store = config.store.into_store(host.clock.clone())?;
     let engine = Engine::new(store, EngineOptions { events: config.events, ..EngineOptions::default() }, host)?;
     engine.connect().await?;
     let status = commands::run(command, &Client::local(engine.clone()), &out).await;

@@ -1,13 +1,13 @@
 //! A node's settings: defaults, then a YAML file, then the environment, then flags.
 
-mod store_url;
+mod store;
 
 use std::collections::HashMap;
 
 use ::config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use store_url::StoreUrl;
+pub use store::{StoreConfig, StoreUrl};
 
 use crate::events::EventOptions;
 use crate::input::{self, List, Secret};
@@ -24,12 +24,6 @@ pub struct Config {
     pub events: EventOptions,
     #[serde(deserialize_with = "empty_as_default")]
     pub api: ApiOptions,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map with a url")]
-pub struct StoreConfig {
-    pub url: Option<Secret>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -60,6 +54,15 @@ fn empty_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(so
     Option::deserialize(source).map(Option::unwrap_or_default)
 }
 
+/// The settings have camel case names too, which the environment cannot spell.
+fn with_snake_case_hint(error: Error) -> Error {
+    let message = error.to_string();
+    let Some((fault, hint)) = message.rsplit_once("; did you mean") else { return error };
+    let spell =
+        |letter: char| if letter.is_uppercase() { format!("_{}", letter.to_lowercase()) } else { letter.into() };
+    Error::Type(format!("{fault}; did you mean{}", hint.chars().map(spell).collect::<String>()))
+}
+
 impl Config {
     /// Without a `path` it reads the file that `CONVEYOR_CONFIG` names, if any. `amend` applies the flags.
     pub fn load(path: Option<&str>, env: &Variables, amend: impl FnOnce(&mut Self)) -> Result<Self> {
@@ -72,21 +75,17 @@ impl Config {
             layers = layers.add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml));
         }
         // Only a nested name is a setting: CONVEYOR_ADDR and CONVEYOR_TOKEN are the CLI's.
-        let settings =
-            env.iter().filter(|(name, _)| name.contains("__")).map(|(name, value)| (name.clone(), value.clone()));
-        let environment = Environment::with_prefix("CONVEYOR").prefix_separator("_").separator("__").ignore_empty(true);
+        let settings = env.clone().into_iter().filter(|(name, _)| name.contains("__"));
+        // An empty variable is an unset one, except where empty means something.
+        let settings = settings.filter(|(name, value)| !value.is_empty() || name.ends_with("WEBHOOK__URL"));
+        let environment = Environment::with_prefix("CONVEYOR").prefix_separator("_").separator("__");
         let merged = layers.add_source(environment.source(Some(settings.collect()))).build();
         let merged =
             merged.map_err(|error| Error::Range(format!("Invalid YAML in {:?}: {error}", path.unwrap_or_default())))?;
-        let mut config: Self = input::decode(merged)?;
+        let mut config: Self = input::decode(merged).map_err(with_snake_case_hint)?;
         amend(&mut config);
         config.events.check()?;
         config.store.url.as_ref().map(|url| StoreUrl::parse(&url.0)).transpose()?;
         Ok(config)
-    }
-
-    pub fn store_url(&self) -> Result<StoreUrl> {
-        let missing = || Error::Range("No store is configured; set store.url, or pass --store URL".into());
-        StoreUrl::parse(&self.store.url.as_ref().ok_or_else(missing)?.0)
     }
 }

@@ -112,7 +112,8 @@ impl<'a> Draft<'a> {
         let mut keys = Vec::from_iter(job.flow_key());
         while !keys.is_empty() {
             self.need_lock_of([job])?;
-            let children = self.load(Select::Children(keys), Depth::Outline).await?;
+            let mut children = self.load(Select::Children(keys), Depth::Outline).await?;
+            children.sort_by_key(|child| child.seq);
             // A child that has ended may still have unfinished children of its own.
             keys = children.iter().filter_map(|child| child.flow_key()).collect();
             for child in children.iter().filter(|child| child.is_visible()) {

@@ -36,7 +36,7 @@ pub use self::transact::Committed;
 
 use self::batcher::Batcher;
 use self::in_flight::InFlight;
-use crate::clock::{Clock, Ms};
+use crate::clock::{Clock, Ms, doubling};
 use crate::events::{
     Consumer, EventOptions, Filter, Level, Log, Metrics, Observers, Outbox, Signal, Stream, Watch, Webhook,
 };
@@ -149,6 +149,18 @@ impl Engine {
             self.start_background();
         }
         Ok(())
+    }
+
+    /// Tries until it succeeds or the engine closes. Only the first failure is reported.
+    pub async fn connect_patiently(&self, report: impl Fn(&Error)) {
+        for failures in 1.. {
+            match self.connect().await {
+                Ok(()) | Err(Error::Closed) => return,
+                Err(error) if failures == 1 => report(&error),
+                Err(_) => {}
+            }
+            self.stopped.run_until_cancelled(self.host.clock.sleep(doubling(100, 5_000, failures))).await;
+        }
     }
 
     /// Gives the webhook and the outgoing signals a moment, then lets go of the store. Workers are closed first, by their owner.

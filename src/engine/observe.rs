@@ -34,6 +34,9 @@ impl Engine {
         }
         let engine = self.shared();
         self.run_in_place(Box::pin(async move {
+            engine
+                .connect_patiently(|error| engine.warn(format!("{error}; an observer is waiting for the store")))
+                .await;
             while let Some(targets) = engine.observers.next_to_read(READ_PAGE) {
                 // After a failure the next poll finds these observers behind, and tries again.
                 if let Ok(jobs) = engine.read_targets(&targets, Depth::Whole).await {
@@ -106,7 +109,6 @@ impl Engine {
             by_queue.entry(queue.clone()).or_default().push(id.clone());
         }
         selects.extend(by_queue.into_iter().map(|(queue, ids)| Select::Latest { queue, ids }));
-        self.connect().await?;
         self.select(selects, depth).await
     }
 

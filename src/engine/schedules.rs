@@ -134,7 +134,14 @@ async fn register(draft: &mut Draft<'_>, mut schedule: Schedule) -> Result<Answe
             return Ok(match newest {
                 Some(job) if !job.state.is_finished() || stored.next_tick().is_none() => Answer::Existing(job.clone()),
                 // The pending run is gone, so the next run is that of the tick after.
-                _ => tick(draft, &mut stored, &runs)?.unwrap_or_else(|| Answer::Existing(stored.spent_run(draft.at()))),
+                _ => match stored.restore_pending(draft.at()) {
+                    Some(job) => {
+                        draft.plan.records.push(record_of(&stored));
+                        insert(draft, job)
+                    }
+                    None => tick(draft, &mut stored, &runs)?
+                        .unwrap_or_else(|| Answer::Existing(stored.spent_run(draft.at()))),
+                },
             });
         }
         remove_pending(draft, &stored, &runs)?;

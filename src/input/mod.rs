@@ -50,7 +50,10 @@ fn explain(path: &str, cause: &str) -> Error {
         return unknown_option(path.strip_suffix(given).unwrap_or(""), given, known.split('`').skip(1).step_by(2));
     }
     if let Some(detail) = cause.strip_prefix("invalid type: ") {
-        return Error::Type(format!("Invalid {path}: got {detail}"));
+        // Text in the wrong place may be a URL with a password, so it is not quoted.
+        let (got, expected) = detail.rsplit_once(", expected ").unwrap_or((detail, "something else"));
+        let got = if got.starts_with("string") { "text" } else { &got.replace("unit value", "nothing") };
+        return Error::Type(format!("Invalid {path}: expected {expected}, got {got}"));
     }
     let message = format!("Invalid {path}: {cause}");
     if cause.starts_with("missing field") { Error::Type(message) } else { Error::Range(message) }

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 use super::flow::FlowLinks;
+use super::logs::Logs;
 use crate::clock::Ms;
 
 // Details are rewritten whole, so their size is capped. Past a cap the oldest entries go.
-const MAX_LOG_LINES: usize = 10_000;
-pub(super) const MAX_LOG_BYTES: usize = 1 << 20;
 const MAX_ATTEMPTS_KEPT: usize = 1_000;
 const MAX_HISTORY_BYTES: usize = 4 << 20;
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -52,9 +51,8 @@ pub struct Details {
     pub flow: Option<FlowLinks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
-    /// Each line with the token of the claim during which it was written, or 0.
-    #[serde(skip_serializing_if = "VecDeque::is_empty")]
-    pub logs: VecDeque<(i64, Text)>,
+    #[serde(skip_serializing_if = "Logs::is_empty")]
+    pub logs: Logs,
     /// Runs that have ended, except the one that completed the job: the row itself describes that.
     #[serde(skip_serializing_if = "VecDeque::is_empty")]
     pub history: VecDeque<Attempt>,
@@ -122,21 +120,14 @@ pub enum AttemptStatus {
 }
 
 impl Details {
-    pub(super) fn log(&mut self, token: i64, line: Text) {
-        self.logs.push_back((token, line));
-        keep_newest(&mut self.logs, MAX_LOG_LINES, MAX_LOG_BYTES, |(_, line)| line.len());
-    }
-
     pub(super) fn record(&mut self, attempt: Attempt) {
         self.history.push_back(attempt);
-        keep_newest(&mut self.history, MAX_ATTEMPTS_KEPT, MAX_HISTORY_BYTES, |attempt| {
-            attempt.error.iter().chain(&attempt.stack).map(|text| text.len()).sum()
-        });
+        let mut bytes = 0;
+        let fits = |attempt: &&Attempt| {
+            bytes += attempt.error.iter().chain(&attempt.stack).map(|text| text.len()).sum::<usize>();
+            bytes <= MAX_HISTORY_BYTES
+        };
+        let kept = self.history.iter().rev().take(MAX_ATTEMPTS_KEPT).take_while(fits).count();
+        self.history.drain(..self.history.len() - kept);
     }
-}
-
-fn keep_newest<T>(entries: &mut VecDeque<T>, most: usize, mut bytes_left: usize, size: impl Fn(&T) -> usize) {
-    let fits = |entry: &&T| bytes_left.checked_sub(size(entry)).map(|left| bytes_left = left).is_some();
-    let kept = entries.iter().rev().take(most).take_while(fits).count();
-    entries.drain(..entries.len() - kept);
 }

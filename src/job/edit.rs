@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::details::MAX_LOG_BYTES;
 use super::moves::shortened;
 use super::{
     AttemptStatus, Change, EventType, Failure, FailureCode, Job, Json, Moment, Presence, Progress, State, Text,
     Transition,
 };
 use crate::clock::Ms;
-use crate::input::{Priority, cut};
+use crate::input::Priority;
 use crate::{Error, Result};
 
 const UNFINISHED: &[State] = &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active];
@@ -213,9 +212,9 @@ impl Edit {
             }
             Self::Log(line) => {
                 let token = if job.state == State::Active { token } else { 0 };
-                job.details_mut().log(token, cut(line, MAX_LOG_BYTES).into());
+                job.details_mut().logs.push(token, line);
             }
-            Self::ClearLogs => job.details_mut().logs.clear(),
+            Self::ClearLogs => job.details_mut().logs = Default::default(),
             Self::UpdateData(data) => job.data = data.clone(),
             Self::ChangePriority(priority) => job.opts = job.opts.with_priority(*priority)?,
             Self::ChangeDelay(delay) => {

@@ -8,6 +8,7 @@ mod edit;
 pub mod flow;
 mod json;
 pub mod limits;
+mod logs;
 mod mint;
 mod moves;
 mod options;

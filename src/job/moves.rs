@@ -105,7 +105,10 @@ impl Job {
     pub(super) fn end_run(&mut self, status: AttemptStatus, thrown: Option<&Thrown>, at: Moment) {
         if self.state == State::Active {
             self.record_run(status, thrown, at.now);
-            self.details_mut().attempts_made += u32::from(status == AttemptStatus::Failed);
+            let details = self.details_mut();
+            details.attempts_made += u32::from(status == AttemptStatus::Failed);
+            // A discard is about the failure of this run, not of a later one.
+            details.discarded &= status == AttemptStatus::Failed;
         }
     }
 

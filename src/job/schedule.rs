@@ -159,6 +159,17 @@ impl Schedule {
         }
     }
 
+    /// Makes the pending run again if a tick has been skipped ahead of its time already. Otherwise a
+    /// program that drains and registers at each start would push the schedule further out every time.
+    pub fn restore_pending(&mut self, at: Moment) -> Option<Job> {
+        let tick = self.course.next?;
+        let is_far_ahead = match self.rhythm {
+            Rhythm::Every(every) => tick - every > at.now,
+            Rhythm::Cron(..) => self.rhythm.after(tick, at.now) < Some(tick),
+        };
+        is_far_ahead.then(|| self.new_run(tick, at))
+    }
+
     /// Stands in for the newest run when that has been removed and the schedule makes no more.
     pub fn spent_run(&self, at: Moment) -> Arc<Job> {
         let job = self.template.clone().into_job(at);

@@ -146,7 +146,7 @@ fn finished_as(job: &Job, state: State) -> Option<Instant> {
 fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
     let details = job.details();
     let mut lines: HashMap<i64, Vec<&str>> = HashMap::new();
-    for (token, line) in &details.logs {
+    for (token, line) in details.logs.iter() {
         lines.entry(*token).or_default().push(line);
     }
     let ended = details.history.iter().map(|attempt| AttemptLog {

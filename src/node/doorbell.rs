@@ -46,12 +46,13 @@ impl Doorbell {
         free: sys::napi_finalize,
     ) -> napi::Result<Self> {
         let (name, mut raw) = (napi::JsValue::raw(&env.create_string("Conveyor")?), null_mut());
+        // The function is also the async resource, so that tools which list open handles can ask it.
         // SAFETY: the environment and the values belong to the call that is in progress.
         check_status!(unsafe {
             sys::napi_create_threadsafe_function(
                 env.raw(),
                 function,
-                null_mut(),
+                function,
                 name,
                 0,
                 1,

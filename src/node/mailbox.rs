@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use napi::Env;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::doorbell::Doorbell;
 use crate::clock::Ms;
@@ -76,10 +76,9 @@ impl Mailbox {
 
     /// Runs `work`, then takes the next messages as a JSON array, unless it is the event loop's turn.
     pub fn pull(&self, work: impl FnOnce()) -> Option<Vec<u8>> {
-        self.0.lock().is_expected = true;
-        work();
         let mut inner = self.0.lock();
-        inner.unanswered_since = None;
+        (inner.is_expected, inner.unanswered_since) = (true, None);
+        MutexGuard::unlocked(&mut inner, work);
         if !inner.chunks.is_empty() && !inner.may_run() {
             return None;
         }
@@ -101,10 +100,14 @@ impl Mailbox {
         self.0.lock().ring_once();
     }
 
-    pub fn blocked_for(&self) -> Ms {
+    pub fn probe(&self) {
         let mut inner = self.0.lock();
+        inner.unanswered_since.get_or_insert_with(Instant::now);
         inner.ring_once();
-        inner.unanswered_since.get_or_insert_with(Instant::now).elapsed().as_millis() as Ms
+    }
+
+    pub fn blocked_for(&self) -> Ms {
+        self.0.lock().unanswered_since.map_or(0, |since| since.elapsed().as_millis() as Ms)
     }
 
     pub fn keep_alive(&self, env: &Env, is_held: bool) -> napi::Result<()> {

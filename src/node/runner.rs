@@ -69,6 +69,10 @@ impl Runner for JsRunner {
         }
     }
 
+    fn probe(&self) {
+        self.mailbox.probe();
+    }
+
     fn blocked_for(&self) -> Ms {
         self.mailbox.blocked_for()
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::clock::Clock;
+use crate::config::StoreConfig;
 use crate::engine::{DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
 use crate::events::EventOptions;
 use crate::input::{Whole, from_json};
 use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
-use crate::store::{MemoryStore, PgOptions, PgStore, SqliteOptions, SqliteStore, Store, Synchronous};
+use crate::store::{MemoryStore, PgStore, SqliteStore, Store, Synchronous};
 use crate::{Error, Result};
 
 /// serde cannot both flatten shared fields and refuse unknown ones.
@@ -29,10 +30,9 @@ macro_rules! store_options {
         }
 
         impl $name {
-            /// Also returns `autoMigrate`.
-            fn shared(&mut self) -> (EngineOptions, bool) {
+            fn shared(&mut self) -> (EngineOptions, StoreConfig) {
                 let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
-                (EngineOptions { events: self.events.take().unwrap_or_default(), max_payload_bytes }, self.auto_migrate != Some(false))
+                (EngineOptions { events: self.events.take().unwrap_or_default(), max_payload_bytes }, StoreConfig { auto_migrate: self.auto_migrate, ..StoreConfig::default() })
             }
         }
     };
@@ -58,24 +58,15 @@ impl Backend {
                 if given.filename.is_empty() || given.filename.contains('\0') {
                     return Err(Error::Range("Invalid filename: it must be a path".into()));
                 }
-                let (shared, auto_migrate) = given.shared();
-                let options = SqliteOptions {
-                    filename: given.filename,
-                    synchronous: given.synchronous.unwrap_or_default(),
-                    auto_migrate,
-                };
+                let (shared, config) = given.shared();
+                let options = StoreConfig { synchronous: given.synchronous, ..config }.for_sqlite(given.filename);
                 Ok((Self::Sqlite(Arc::new(SqliteStore::new(options, clock))), shared))
             }
             _ => {
                 let mut given: Postgres = from_json(options)?;
-                let ((shared, auto_migrate), defaults) = (given.shared(), PgOptions::new(given.connection));
-                let options = PgOptions {
-                    schema: given.schema.unwrap_or(defaults.schema),
-                    pool_size: given.pool_size.map_or(defaults.pool_size, |size| size.0 as usize),
-                    listen: given.listen.unwrap_or(defaults.listen),
-                    auto_migrate,
-                    ..defaults
-                };
+                let ((shared, config), Postgres { connection, schema, pool_size, listen, .. }) =
+                    (given.shared(), given);
+                let options = StoreConfig { schema, pool_size, listen, ..config }.for_postgres(connection);
                 Ok((Self::Postgres(Arc::new(PgStore::new(options, clock)?)), shared))
             }
         }

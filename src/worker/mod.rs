@@ -40,7 +40,10 @@ pub trait Runner: Send + Sync {
     /// Called under the worker's lock, so it must only pass the event on.
     fn send(&self, event: WorkerEvent);
 
-    /// How long the runner has been unable to take events. Asking also makes it prove that it can.
+    /// Asks the runner to show that it can take events.
+    fn probe(&self);
+
+    /// How long a probe has gone unanswered.
     fn blocked_for(&self) -> Ms;
 }
 

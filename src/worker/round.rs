@@ -10,13 +10,16 @@ use super::record::{Folded, fold, may_write_blind};
 use super::slots::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
 use crate::Result;
-use crate::clock::doubling;
+use crate::clock::{Ms, doubling};
 use crate::engine::Author;
 use crate::job::{Edit, Job, Transition};
 use crate::store::{Claim, Depth, Lease, Select, Write};
 
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
+
+const BLOCKED_PATIENCE: Ms = 500;
+const BLOCKED_RECHECK: Ms = 50;
 
 type Work = Vec<(Arc<Job>, Backlog)>;
 
@@ -60,6 +63,10 @@ impl Worker {
     }
 
     fn next_round(&self, state: &mut State) -> Option<(Work, usize)> {
+        // A runner that is not answering could not start a job, and would keep it from workers that can.
+        if state.may_have_work && self.runner.blocked_for() >= self.options.max_blocked_time.0.min(BLOCKED_PATIENCE) {
+            (state.may_have_work, state.held_back_until) = (false, Some(self.uptime() + BLOCKED_RECHECK));
+        }
         state.in_round = self.has_work(state);
         if !state.in_round {
             let is_empty = !state.may_have_work && state.held_back_until.is_none();

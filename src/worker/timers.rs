@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{State, Worker};
-use crate::clock::{Ms, doubling};
+use crate::clock::Ms;
 use crate::store::Reach;
 
 /// A renewal that takes longer than this, and than its interval, is given up for a fresh one.
@@ -12,13 +12,7 @@ const LEAST_RENEWAL_PATIENCE: Ms = 5_000;
 
 impl Worker {
     pub(super) async fn connect_and_run(self: Arc<Self>) {
-        let connecting = async {
-            for failures in 1.. {
-                let Err(error) = self.engine.connect().await else { break };
-                self.report(&error);
-                self.engine.host.clock.sleep(doubling(100, 5_000, failures)).await;
-            }
-        };
+        let connecting = self.engine.connect_patiently(|error| self.report(error));
         if self.closing.run_until_cancelled(connecting).await.is_none() {
             return;
         }
@@ -44,6 +38,7 @@ impl Worker {
                 if next_poll <= now {
                     next_poll = now + self.engine.mint.jitter(self.engine.poll_interval());
                     state.may_have_work = true;
+                    self.runner.probe();
                 }
                 state.alarm = state.next_deadline().min(next_poll);
                 state.alarm
@@ -67,6 +62,7 @@ impl Worker {
             if leases.is_empty() || self.is_runner_stuck() {
                 continue;
             }
+            self.runner.probe();
             let renewed = tokio::select! {
                 biased;
                 renewed = store.renew(leases.clone(), store.now() + lease) => renewed,

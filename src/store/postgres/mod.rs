@@ -74,7 +74,7 @@ impl PgStore {
         let listen_at = match &options.listen {
             Listen::Off => None,
             Listen::On => Some(endpoint.clone()),
-            Listen::At(url) => Some(Connection::Url(url.clone()).endpoint()?),
+            Listen::At(url) => Some(Connection::Url(url.0.clone()).endpoint()?),
         };
         let clock = Arc::new(ServerClock::new(clock, options.trust_host_clock));
         Ok(Self {

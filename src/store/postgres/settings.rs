@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
 use super::pool::Endpoint;
 use super::tls::{Pem, Tls, Verify};
 use crate::error::with_causes;
-use crate::input::{self, Whole};
+use crate::input::{self, Secret, Whole};
 use crate::{Error, Result};
 
 /// Hosted providers put these in their URLs for the sake of other clients.
@@ -52,19 +52,33 @@ impl PgOptions {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Listen {
     On,
     Off,
     /// A direct URL, for when `connection` leads to a pooler.
-    At(String),
+    At(Secret),
+}
+
+impl Serialize for Listen {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::At(url) => url.serialize(out),
+            on_or_off => out.serialize_bool(matches!(on_or_off, Self::On)),
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Listen {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(source)? {
             serde_json::Value::Bool(on) => Ok(if on { Self::On } else { Self::Off }),
-            serde_json::Value::String(url) => Ok(Self::At(url)),
+            // The environment has only text.
+            serde_json::Value::String(text) => Ok(match text.to_lowercase().as_str() {
+                "true" => Self::On,
+                "false" => Self::Off,
+                _ => Self::At(Secret(text)),
+            }),
             _ => Err(de::Error::invalid_type(de::Unexpected::Other("something else"), &"true, false or a URL")),
         }
     }
@@ -151,12 +165,13 @@ fn from_url(url: &str) -> Result<(Config, Tls)> {
         return Err(refuse("special characters in the user or password, such as @ and ?, must be percent-encoded"));
     }
     let (mut tls, mut mode, mut passed_on) = (Tls::default(), None, Vec::new());
+    let mut trusts_system = false;
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
         match key {
             "sslmode" | "ssl" => mode = Some(value.to_lowercase()),
-            "sslrootcert" if value == "system" => mode = mode.or(Some("verify-full".into())),
+            "sslrootcert" if value == "system" => trusts_system = true,
             "sslrootcert" => tls.roots = Some(Pem::File(value)),
             "sslcert" => tls.certificate = Some(Pem::File(value)),
             "sslkey" => tls.key = Some(Pem::File(value)),
@@ -171,6 +186,8 @@ fn from_url(url: &str) -> Result<(Config, Tls)> {
     let ssl_mode;
     (ssl_mode, tls.verify) = match mode.as_deref().unwrap_or("prefer") {
         "disable" | "false" | "0" => (SslMode::Disable, Verify::Nothing),
+        // Anyone can get a certificate from a public root, so only the host's name makes that a check.
+        "allow" | "prefer" | "require" | "verify-ca" if trusts_system => (SslMode::Require, Verify::IssuerAndHost),
         "allow" | "prefer" => (SslMode::Prefer, if_given_roots),
         "require" => (SslMode::Require, if_given_roots),
         "no-verify" => (SslMode::Require, Verify::Nothing),

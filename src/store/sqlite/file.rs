@@ -29,6 +29,9 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
     if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
         return Err(Error::Store(format!("the folder {folder:?} does not exist")));
     }
+    if path.is_dir() {
+        return Err(Error::Store("it is a folder; name a file in it".into()));
+    }
     let mut db = connect(path)?;
     if db.is_readonly("main")? {
         return Err(Error::Store("the file is read-only".into()));

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use parking_lot::RwLock;
 use rusqlite::Connection;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::writer::{Durability, Task};
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
@@ -28,7 +28,7 @@ pub struct SqliteOptions {
     pub auto_migrate: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Synchronous {
     /// A commit survives the loss of power.

@@ -1,0 +1,97 @@
+//! Which store to open, and how.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Clock;
+use crate::input::{Secret, Whole};
+use crate::store::postgres::{Connection, Listen};
+use crate::store::{MemoryStore, PgOptions, PgStore, SqliteOptions, SqliteStore, Store, Synchronous};
+use crate::{Error, Result};
+
+/// It serialises as the options of the JavaScript class for its kind.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum StoreUrl {
+    Memory,
+    Sqlite { filename: String },
+    Postgres { connection: String },
+}
+
+impl StoreUrl {
+    pub fn parse(url: &str) -> Result<Self> {
+        let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
+        match (scheme.to_lowercase().as_str(), rest.strip_prefix("//").unwrap_or(rest)) {
+            ("memory", "") => Ok(Self::Memory),
+            ("sqlite", filename) if !filename.is_empty() => Ok(Self::Sqlite { filename: filename.into() }),
+            (scheme @ ("postgres" | "postgresql"), _) => Ok(Self::Postgres { connection: format!("{scheme}:{rest}") }),
+            _ => Err(Error::Type(
+                "Invalid store URL: expected memory:, sqlite:PATH or postgres://USER@HOST/DATABASE".into(),
+            )),
+        }
+    }
+}
+
+/// The `store` section. Beside the URL, these are the options of the store classes.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map with a url")]
+pub struct StoreConfig {
+    pub url: Option<Secret>,
+    #[serde(alias = "auto_migrate", skip_serializing_if = "Option::is_none")]
+    pub auto_migrate: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synchronous: Option<Synchronous>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    #[serde(alias = "pool_size", skip_serializing_if = "Option::is_none")]
+    pub pool_size: Option<Whole<1, 1_000>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listen: Option<Listen>,
+}
+
+impl StoreConfig {
+    pub fn parse_url(&self) -> Result<StoreUrl> {
+        let fix = "set store.url, pass --store URL, or try `conveyor serve --dev`";
+        let url = StoreUrl::parse(
+            &self.url.as_ref().ok_or_else(|| Error::Range(format!("No store is configured; {fix}")))?.0,
+        )?;
+        let is_for_postgres = self.schema.is_some() || self.pool_size.is_some() || self.listen.is_some();
+        if is_for_postgres && !matches!(url, StoreUrl::Postgres { .. }) {
+            return Err(Error::Range("Invalid store: schema, pool_size and listen are for PostgreSQL only".into()));
+        }
+        if self.synchronous.is_some() && !matches!(url, StoreUrl::Sqlite { .. }) {
+            return Err(Error::Range("Invalid store: synchronous is for SQLite only".into()));
+        }
+        Ok(url)
+    }
+
+    pub fn into_store(self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>> {
+        Ok(match self.parse_url()? {
+            StoreUrl::Memory => Arc::new(MemoryStore::new(clock)),
+            StoreUrl::Sqlite { filename } => Arc::new(SqliteStore::new(self.for_sqlite(filename), clock)),
+            StoreUrl::Postgres { connection } => {
+                Arc::new(PgStore::new(self.for_postgres(Connection::Url(connection)), clock)?)
+            }
+        })
+    }
+
+    pub fn for_sqlite(self, filename: String) -> SqliteOptions {
+        SqliteOptions {
+            filename,
+            synchronous: self.synchronous.unwrap_or_default(),
+            auto_migrate: self.auto_migrate != Some(false),
+        }
+    }
+
+    pub fn for_postgres(self, connection: Connection) -> PgOptions {
+        let defaults = PgOptions::new(connection);
+        PgOptions {
+            schema: self.schema.unwrap_or(defaults.schema),
+            pool_size: self.pool_size.map_or(defaults.pool_size, |size| size.0 as usize),
+            listen: self.listen.unwrap_or(defaults.listen),
+            auto_migrate: self.auto_migrate != Some(false),
+            ..defaults
+        }
+    }
+}

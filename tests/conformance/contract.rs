@@ -1,0 +1,178 @@
+//! Rows, order and uniqueness.
+
+use std::sync::Arc;
+
+use conveyor::Error;
+use conveyor::clock::Clock;
+use conveyor::engine::FlowLocks;
+use conveyor::job::{Edit, Job, Json, NewJob, State};
+use conveyor::store::{Depth, Lease, Page, Select, Write};
+use serde_json::json;
+
+use crate::support::{LEASE, Node, Place, QUEUE, ids, new_job, target, with_id};
+
+fn write(node: &Node, job: &Arc<Job>, edit: Edit) -> Write {
+    Write { before: job.clone(), after: edit.apply(job, node.engine.at()).unwrap().unwrap().job }
+}
+
+pub async fn duplicates_yield_the_existing_row(_: &Place, node: Node) {
+    let keyed = json!({ "deduplication": { "key": "k" } });
+    let first = node.add("a", keyed.clone()).await;
+    let jobs =
+        vec![with_id("a", json!({})), with_id("b", keyed.clone()), with_id("c", json!({})), with_id("c", json!({}))];
+    let rows = node.engine.add(jobs).await.unwrap().rows;
+    assert_eq!(
+        rows.iter().map(|row| (&*row.job.id, row.is_new)).collect::<Vec<_>>(),
+        [("a", false), ("a", false), ("c", true), ("c", false)]
+    );
+    assert_eq!(rows[0].job, first);
+
+    node.edit("a", Edit::Cancel).await;
+    assert_eq!(&*node.add("b", keyed).await.id, "b", "a cancelled job lets go of its key");
+}
+
+pub async fn a_flow_with_a_taken_id_stores_nothing(_: &Place, node: Node) {
+    node.add("taken", json!({})).await;
+    let refused = node
+        .add_flow(vec![("root", json!({}), None), ("leaf", json!({}), Some(0)), ("taken", json!({}), Some(0))])
+        .await;
+    assert!(matches!(refused, Err(Error::Conflict(_))));
+    assert_eq!((node.get("root").await, node.get("leaf").await), (None, None));
+}
+
+pub async fn a_removed_job_frees_its_id_and_keeps_its_outcome(_: &Place, node: Node) {
+    let first = node.add("a", json!({ "removeOnComplete": true })).await;
+    node.claim(1).await;
+    node.complete("a").await;
+    assert_eq!(node.get("a").await, None);
+    assert_eq!(node.engine.latest(&target("a")).await.unwrap().unwrap().result, Some(Json::of(&"a")));
+
+    let second = node.add("a", json!({})).await;
+    assert_ne!(second.seq, first.seq);
+    assert_eq!(node.engine.latest(&target("a")).await.unwrap(), Some(second));
+    assert_eq!(
+        node.engine.select(vec![Select::Seqs(vec![first.seq])], Depth::Whole).await.unwrap()[0].state,
+        State::Completed
+    );
+}
+
+pub async fn claims_follow_priority_then_lifo_then_arrival(_: &Place, node: Node) {
+    for (id, opts) in [
+        ("low", json!({ "priority": 2 })),
+        ("a", json!({})),
+        ("b", json!({})),
+        ("c", json!({})),
+        ("later", json!({ "delay": 5 })),
+    ] {
+        node.add(id, opts).await;
+    }
+    assert_eq!(ids(&node.claim(1).await), ["a"]);
+    node.add("new", json!({ "lifo": true })).await;
+    node.add("newer", json!({ "lifo": true })).await;
+    assert_eq!(ids(&node.claim(3).await), ["newer", "new", "b"]);
+    node.add("lower", json!({ "priority": 2 })).await;
+    assert_eq!(ids(&node.claim(2).await), ["c", "low"]);
+    node.add("urgent", json!({ "priority": 1 })).await;
+    assert_eq!(ids(&node.claim(1).await), ["urgent"]);
+    assert_eq!(ids(&node.claim(9).await), ["lower"]);
+}
+
+pub async fn a_claim_in_the_store_equals_the_rule(_: &Place, node: Node) {
+    let added = node.add("a", json!({ "priority": 3, "lifo": true, "expiresIn": "1h" })).await;
+    let expected = write(&node, &added, Edit::Claim { worker: "worker".into(), duration: LEASE }).after;
+    assert_eq!(node.claim(1).await, std::slice::from_ref(&expected));
+    assert_eq!(node.get("a").await, Some(expected));
+    assert_eq!(node.engine.next_due(QUEUE.into()).await, Ok(None));
+}
+
+pub async fn a_stale_write_changes_nothing(_: &Place, node: Node) {
+    node.add("a", json!({})).await;
+    node.add("b", json!({})).await;
+    let claimed = node.claim(2).await;
+    let cancelled = node.edit("a", Edit::Cancel).await;
+    let writes = claimed.iter().map(|job| write(&node, job, Edit::Complete(Json::null()))).collect();
+    assert_eq!(node.engine.store.exchange(writes, None).await.unwrap().stale, [cancelled.seq]);
+    assert_eq!(node.get("a").await, Some(cancelled));
+    assert_eq!(node.state("b").await, Some(State::Completed));
+}
+
+pub async fn a_renewal_needs_the_token_and_survives_a_write(_: &Place, node: Node) {
+    node.add("a", json!({})).await;
+    let (job, until) = (node.claim(1).await.remove(0), node.clock.wall() + 2 * LEASE);
+    let renew = |token| node.engine.store.renew(vec![Lease { seq: job.seq, token }], until);
+    assert_eq!(renew(job.token + 1).await, Ok(vec![]));
+    assert_eq!(renew(job.token).await, Ok(vec![(job.seq, job.version)]));
+
+    node.engine.store.exchange(vec![write(&node, &job, Edit::Log("line".into()))], None).await.unwrap();
+    let stored = node.get("a").await.unwrap();
+    assert_eq!((stored.lock_until, stored.details().logs.iter().count()), (Some(until), 1));
+    node.complete("a").await;
+    assert_eq!(renew(job.token).await, Ok(vec![]));
+}
+
+pub async fn pages_cover_every_waiting_job_once(_: &Place, node: Node) {
+    let kinds = [json!({}), json!({ "priority": 5 }), json!({ "lifo": true }), json!({ "group": { "id": "g" } })];
+    let all: Vec<_> = (0..14).map(|nth| nth.to_string()).collect();
+    node.engine
+        .add(all.iter().zip(kinds.iter().cycle()).map(|(id, opts)| with_id(id, opts.clone())).collect())
+        .await
+        .unwrap();
+    let (mut page, mut seen) = (Page::first(QUEUE.into(), State::Waiting, 4), Vec::new());
+    loop {
+        let (jobs, next) = node.engine.list(page.clone(), Depth::Outline).await.unwrap();
+        seen.extend(jobs);
+        if next.is_none() {
+            break;
+        }
+        page.after = next;
+    }
+    assert_eq!(ids(&seen), all);
+    let last_but_one = Page { newest_first: true, skip: 1, ..Page::first(QUEUE.into(), State::Waiting, 3) };
+    assert_eq!(ids(&node.engine.list(last_but_one, Depth::Whole).await.unwrap().0), ["12", "11", "10"]);
+}
+
+pub async fn a_paused_name_is_parked_however_its_jobs_arrive(_: &Place, node: Node) {
+    node.add("before", json!({})).await;
+    node.add("delayed", json!({ "delay": 10 })).await;
+    node.engine.set_paused(QUEUE.into(), Some("job".into()), true).await.unwrap();
+    node.add("after", json!({})).await;
+    node.engine.add(vec![new_job(QUEUE, "other", json!({ "jobId": "free" }))]).await.unwrap();
+    node.pass(10).await;
+    assert_eq!(ids(&node.claim(9).await), ["free"]);
+    assert_eq!(node.engine.count(QUEUE.into(), State::Waiting).await, Ok(3));
+
+    node.engine.set_paused(QUEUE.into(), Some("job".into()), false).await.unwrap();
+    node.engine.set_paused(QUEUE.into(), None, true).await.unwrap();
+    assert_eq!(node.claim(9).await, []);
+    node.engine.set_paused(QUEUE.into(), None, false).await.unwrap();
+    assert_eq!(ids(&node.claim(9).await), ["before", "after", "delayed"]);
+}
+
+pub async fn a_rule_that_fails_writes_nothing(_: &Place, node: Node) {
+    let job = node.add("a", json!({})).await;
+    let seqs = vec![job.seq];
+    let outcome = node.engine.change(FlowLocks::NONE, move |draft| {
+        Box::pin(async move {
+            let job = draft.load(Select::Seqs(seqs), Depth::Whole).await?.remove(0);
+            draft.apply(&job, &Edit::Cancel)?;
+            draft.apply(&job, &Edit::Promote)
+        })
+    });
+    assert!(matches!(outcome.await, Err(Error::InvalidState { current: State::Failed, .. })));
+    assert_eq!(node.claim(1).await[0].version, job.version + 1);
+}
+
+pub async fn payloads_come_back_byte_for_byte(_: &Place, node: Node) {
+    let data = Json::trusted(r#"{"b":"\u0000\ud800'\"é😀","a":1e400}"#);
+    node.engine.add(vec![NewJob { data: data.clone(), ..with_id("'; --", json!({ "delay": 1 })) }]).await.unwrap();
+    // A sweep reads only the row's outline, and must not write that back as its data.
+    node.pass(1).await;
+    assert_eq!(node.claim(1).await[0].data, data);
+    node.edit("'; --", Edit::Log("a\0b".into())).await;
+    node.edit("'; --", Edit::Complete(data.clone())).await;
+    let job = node.get("'; --").await.unwrap();
+    assert_eq!(
+        (&job.data, job.result.as_ref(), &*job.details().logs.iter().next().unwrap().1),
+        (&data, Some(&data), "a\0b")
+    );
+}

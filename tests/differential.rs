@@ -1,0 +1,182 @@
+//! The same random operations, on every store, must give the same answers and leave the same jobs.
+
+mod support;
+
+use conveyor::input::Whole;
+use conveyor::job::view::JobData;
+use conveyor::job::{Edit, Job, Json, State, Thrown};
+use conveyor::store::{Claim, Depth, Line, Select};
+use fastrand::Rng;
+use serde_json::{Value, json};
+use support::{LEASE, Node, Place, QUEUE, new_job, target};
+
+const SEEDS: u64 = 4;
+const STEPS: usize = 250;
+
+fn pick<T>(random: &mut Rng, options: Vec<T>) -> T {
+    random.choice(options).unwrap()
+}
+
+fn some_id(random: &mut Rng) -> String {
+    format!("j{}", random.u8(..24))
+}
+
+fn some_options(random: &mut Rng) -> Value {
+    let mut opts = json!({});
+    let features = [
+        ("attempts", json!(3)),
+        ("backoff", json!({ "type": "fixed", "delay": 700 })),
+        ("delay", json!(random.u32(..3_000))),
+        ("priority", json!(random.u8(..3))),
+        ("lifo", json!(true)),
+        ("expiresIn", json!(random.u32(1..9_000))),
+        ("deduplication", json!({ "key": format!("k{}", random.u8(..3)), "ttl": 4_000 })),
+        ("removeOnComplete", pick(random, vec![json!(true), json!("2s")])),
+        ("removeOnFail", pick(random, vec![json!(true), json!("2s")])),
+        ("failParentOnChildFailure", pick(random, vec![json!("ignore"), json!("remove")])),
+    ];
+    for (name, value) in features.into_iter().filter(|_| random.u8(..5) == 0) {
+        opts[name] = value;
+    }
+    if random.u8(..30) == 0 {
+        opts["group"] = json!({ "id": format!("g{}", random.u8(..3)), "maxSize": 2 });
+    }
+    opts
+}
+
+fn some_edit(random: &mut Rng) -> Edit {
+    let (thrown, priority) = (Thrown { message: "no".into(), ..Thrown::default() }, Whole(random.u32(..3)));
+    let by_users = [
+        Edit::Cancel,
+        Edit::Retry,
+        Edit::Remove,
+        Edit::Promote,
+        Edit::ChangeDelay(900),
+        Edit::ChangePriority(priority),
+    ];
+    let by_workers = [Edit::Complete(Json::null()), Edit::Fail(thrown), Edit::Release, Edit::Postpone(500)];
+    let others = [
+        Edit::Log("line".into()),
+        Edit::UpdateData(Json::of(&random.u8(..))),
+        Edit::Claim { worker: "w".into(), duration: LEASE },
+    ];
+    pick(random, by_users.into_iter().chain(by_workers).chain(others).collect())
+}
+
+/// A schedule's runs get random ids, which are the one thing that may differ.
+fn describe(job: &Job) -> String {
+    let id = if job.details().tick.is_some() { "tick".into() } else { job.id.clone() };
+    Json::string_of(&JobData::of(&Job { id, ..job.clone() }))
+}
+
+async fn step(node: &Node, random: &mut Rng) -> String {
+    let (engine, queue) = (&node.engine, || QUEUE.into());
+    let name = pick(random, vec!["a", "b"]);
+    match random.u8(..100) {
+        0..22 => {
+            let jobs = (0..random.usize(1..4)).map(|_| {
+                let mut opts = some_options(random);
+                opts["jobId"] = some_id(random).into();
+                new_job(QUEUE, name, opts)
+            });
+            let added = engine.add(jobs.collect()).await;
+            format!(
+                "add {:?}",
+                added.map(|added| added.rows.iter().map(|row| (row.is_new, describe(&row.job))).collect::<Vec<_>>())
+            )
+        }
+        22..30 => {
+            let ids: Vec<_> = (0..random.usize(2..6))
+                .map(|nth| if nth == 1 { some_id(random) } else { format!("f{}", random.u32(..)) })
+                .collect();
+            let nodes = ids
+                .iter()
+                .enumerate()
+                .map(|(nth, id)| (id.as_str(), some_options(random), (nth > 0).then(|| random.usize(..nth))));
+            format!("flow {:?}", node.add_flow(nodes.collect()).await)
+        }
+        30..45 => {
+            let claim = Claim { queue: queue(), worker: "w".into(), limit: random.usize(1..5), duration: 5_000 };
+            let exchanged = engine.store.exchange(Vec::new(), Some(claim)).await.unwrap();
+            format!(
+                "claim {} {:?}",
+                exchanged.has_groups,
+                exchanged.claimed.iter().map(|job| describe(job)).collect::<Vec<_>>()
+            )
+        }
+        45..82 => {
+            let states = vec![
+                State::Active,
+                State::Active,
+                State::Waiting,
+                State::WaitingChildren,
+                State::Delayed,
+                State::Failed,
+            ];
+            let state = pick(random, states);
+            let jobs = node.list(state).await;
+            let id = random
+                .choice(&jobs)
+                .filter(|job| job.details().tick.is_none())
+                .map_or_else(|| "none".into(), |job| job.id.clone());
+            let edit =
+                if state == State::Active && random.bool() { Edit::Complete(Json::of(&1)) } else { some_edit(random) };
+            format!("edit {:?}", engine.edit(target(&id), edit).await.map(|job| describe(&job)))
+        }
+        82..90 => format!("pass {:?}", node.pass(random.i64(1..3_000)).await),
+        90..93 => format!("pause {:?}", engine.set_paused(queue(), Some(name.into()), random.u8(..3) == 0).await),
+        93 => format!("retry {:?}", engine.retry_jobs(queue(), State::Failed).await),
+        94 => format!("clean {:?}", engine.clean(queue(), pick(random, State::ALL.into()), 2_000).await),
+        95 => format!("promote {:?}", engine.promote_jobs(queue()).await),
+        96 => format!(
+            "every {:?}",
+            engine.add(vec![new_job(QUEUE, name, json!({ "repeat": { "every": "4s" } }))]).await.map(drop)
+        ),
+        _ => {
+            let groups = engine
+                .read(move |rows| Box::pin(async move { rows.groups(&QUEUE.into(), &"".into(), 2).await }))
+                .await
+                .unwrap();
+            let (limit, newest_first) = (random.usize(1..4), random.bool());
+            let lines = [Line::Ungrouped, Line::AllGrouped, Line::Groups(groups.clone())];
+            let heads = engine
+                .select(
+                    lines.map(|line| Select::Next { queue: queue(), line, limit, newest_first }).into(),
+                    Depth::Whole,
+                )
+                .await;
+            format!("heads {groups:?} {:?}", heads.unwrap().iter().map(|job| describe(job)).collect::<Vec<_>>())
+        }
+    }
+}
+
+async fn history(place: Place, seed: u64) -> Vec<String> {
+    let (node, mut random, mut history) = (place.node().await, Rng::with_seed(seed), Vec::new());
+    for nth in 0..STEPS {
+        history.push(step(&node, &mut random).await);
+        let counts = node.engine.queue_info(QUEUE.into()).await.unwrap().counts;
+        history.push(format!("{counts:?}, next due {:?}", node.engine.next_due(QUEUE.into()).await));
+        for state in State::ALL.into_iter().filter(|_| nth % 10 == 9) {
+            history.extend(node.list(state).await.iter().map(|job| describe(job)));
+        }
+    }
+    node.engine.close().await;
+    history
+}
+
+#[tokio::test]
+async fn the_stores_do_not_differ() {
+    let seeds = std::env::var("DIFF_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    let mut completed = 0;
+    for seed in 0..seeds {
+        let expected = history(support::memory().unwrap(), seed).await;
+        completed += expected.iter().filter(|line| line.contains(r#""state":"completed""#)).count();
+        for (name, place) in [("SQLite", support::sqlite()), ("PostgreSQL", support::postgres())] {
+            let Some(place) = place else { continue };
+            for (nth, (found, expected)) in history(place, seed).await.iter().zip(&expected).enumerate() {
+                assert_eq!(found, expected, "{name} differs from memory at line {nth} of seed {seed}");
+            }
+        }
+    }
+    assert!(completed > 0, "the operations never got a job as far as completing");
+}

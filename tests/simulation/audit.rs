@@ -1,0 +1,111 @@
+//! The promises. Some are checked after every commit, and the rest once all is quiet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use conveyor::clock::Ms;
+use conveyor::events::Update;
+use conveyor::job::{Job, Json, Seq, State};
+use conveyor::store::{Depth, MemoryStore, Select, Store};
+use futures::FutureExt;
+
+pub const LIMITED: &str = "limited";
+pub const MOST_ACTIVE: usize = 3;
+pub const MOST_ACTIVE_IN_GROUP: usize = 2;
+pub const MOST_STARTS: usize = 5;
+pub const WINDOW: Ms = 400;
+
+#[derive(Default)]
+pub struct Audit {
+    /// The last version of every row that there has ever been.
+    pub jobs: BTreeMap<Seq, Arc<Job>>,
+    pub acknowledged: BTreeSet<Seq>,
+    /// What each observer on a living node was told.
+    pub observers: BTreeMap<(usize, Seq), Vec<Update>>,
+    pub violations: Vec<String>,
+    limited_starts: Vec<Ms>,
+}
+
+impl Audit {
+    pub fn inspect(&mut self, database: &MemoryStore) {
+        let (sender, found) = std::sync::mpsc::channel();
+        let seqs = (1..self.jobs.len() as Seq + 50).collect();
+        let read = database.read(Box::new(move |rows| {
+            Box::pin(async move {
+                sender.send(rows.jobs(Select::Seqs(seqs), Depth::Whole).await?).unwrap();
+                Ok(Default::default())
+            })
+        }));
+        read.now_or_never().unwrap().unwrap();
+        let mut changes = Vec::new();
+        for job in found.recv().unwrap() {
+            let before = self.jobs.insert(job.seq, job.clone());
+            changes.extend(before.filter(|before| before.version != job.version).map(|before| (before, job)));
+        }
+        changes.iter().for_each(|(before, after)| self.check_change(before, after));
+        if !changes.is_empty() {
+            self.check_limits();
+        }
+    }
+
+    fn require(&mut self, holds: bool, job: &Job, promise: &str) {
+        if !holds {
+            self.violations.push(format!("{promise}: {job:?}"));
+        }
+    }
+
+    fn check_change(&mut self, before: &Job, after: &Job) {
+        let outcome = |job: &Job| (Update::outcome_of(job), job.result.clone(), job.finished_at);
+        self.require(!before.state.is_finished() || outcome(before) == outcome(after), after, "a job has one outcome");
+        if before.is_cancelled() {
+            let stays_cancelled = matches!(Update::outcome_of(after), None | Some(Update::Cancelled));
+            self.require(after.token == before.token && stays_cancelled, after, "a cancelled job never runs again");
+        }
+        // A handler signs its result and its progress with the token that it was started under.
+        let signature = Json::of(&after.token);
+        let is_signed = after.result.as_ref().is_none_or(|result| *result == signature)
+            && after.progress().is_none_or(|progress| progress.message.as_ref() == Some(signature.text()));
+        self.require(is_signed, after, "only the valid lease changes a job");
+        if after.token != before.token {
+            let was_free = before.state == State::Waiting
+                || after.details().history.back().is_some_and(|run| run.token == before.token);
+            self.require(was_free && after.token == before.token + 1, after, "a job never has two leases");
+            let has_child_to_wait_for = self.jobs.values().any(|child| {
+                child.parent().is_some_and(|parent| Some(parent.key) == after.flow_key()) && !child.state.is_finished()
+            });
+            self.require(!has_child_to_wait_for, after, "a parent runs after its children");
+            self.limited_starts.extend(after.started_at.filter(|_| &*after.queue == LIMITED));
+        }
+    }
+
+    fn check_limits(&mut self) {
+        let active: Vec<_> =
+            self.jobs.values().filter(|job| &*job.queue == LIMITED && job.state == State::Active).cloned().collect();
+        for job in &active {
+            let in_group = active.iter().filter(|other| job.group().is_some() && other.group() == job.group()).count();
+            let is_too_fast =
+                self.limited_starts.windows(MOST_STARTS + 1).any(|starts| starts[MOST_STARTS] - starts[0] <= WINDOW);
+            self.require(
+                active.len() <= MOST_ACTIVE && in_group <= MOST_ACTIVE_IN_GROUP && !is_too_fast,
+                job,
+                "no limit is exceeded",
+            );
+        }
+    }
+
+    /// What has yet to come true.
+    pub fn unsettled(&self) -> Vec<String> {
+        let lost =
+            self.acknowledged.iter().filter(|seq| !self.jobs.contains_key(seq)).map(|seq| format!("job {seq} is lost"));
+        let stranded =
+            self.jobs.values().filter(|job| !job.state.is_finished()).map(|job| format!("a job is stranded: {job:?}"));
+        let misinformed = self.observers.iter().filter_map(|((node, seq), updates)| {
+            let stored = Update::outcome_of(self.jobs.get(seq)?);
+            let is_outcome =
+                |update: &&Update| matches!(update, Update::Completed | Update::Failed | Update::Cancelled);
+            let agrees = updates.last().copied() == stored && updates.iter().filter(is_outcome).count() == 1;
+            (!agrees).then(|| format!("node {node} was told {updates:?} of job {seq}, which is {stored:?}"))
+        });
+        lost.chain(stranded).chain(misinformed).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! The real rules, engine and workers on three nodes and a virtual clock, with slow, failed and lost
+//! store calls, frozen and crashed nodes, and racing cancels. A seed decides everything.
+//!
+//! `SIM_SEED=n` replays one run, and `SIM_RUNS=n` makes more of them.
+
+mod audit;
+mod network;
+mod node;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use conveyor::clock::Clock;
+use conveyor::job::flow::FlowNode;
+use conveyor::job::{Edit, Job, JobOptions, Json, NewJob};
+use serde_json::json;
+
+use crate::audit::LIMITED;
+use crate::network::World;
+use crate::node::{BATCHED, LEASE, Node, PLAIN, target_of};
+
+const RUNS: u64 = 16;
+const STEPS: usize = 150;
+
+fn some_job(world: &World) -> NewJob {
+    let mut opts =
+        json!({ "attempts": 1 + world.below(3), "removeOnComplete": world.one_in(3), "priority": world.below(2) });
+    let features = [
+        ("backoff", json!({ "type": "exponential", "delay": 50 })),
+        ("delay", json!(world.below(500))),
+        ("timeout", json!(300)),
+        ("expiresIn", json!(800)),
+        ("group", json!({ "id": format!("g{}", world.below(2)) })),
+        ("failParentOnChildFailure", json!(["ignore", "remove"][world.below(2) as usize])),
+    ];
+    for (name, value) in features.into_iter().filter(|_| world.one_in(5)) {
+        opts[name] = value;
+    }
+    let queue = [PLAIN, PLAIN, BATCHED, LIMITED][world.below(4) as usize];
+    NewJob {
+        queue: queue.into(),
+        name: "job".into(),
+        data: Json::null(),
+        opts: JobOptions::parse(&opts.to_string()).unwrap(),
+    }
+}
+
+async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
+    let added = if world.one_in(4) {
+        let parent_of = |nth| (nth > 0).then(|| world.below(nth) as usize);
+        node.engine
+            .add_flow(
+                (0..2 + world.below(4)).map(|nth| FlowNode { job: some_job(&world), parent: parent_of(nth) }).collect(),
+            )
+            .await
+    } else {
+        node.engine.add(vec![some_job(&world)]).await
+    };
+    for row in added.map(|added| added.rows).unwrap_or_default() {
+        world.audit.lock().acknowledged.insert(row.job.seq);
+        observers.iter().filter(|_| world.one_in(2)).for_each(|node| node.observe(&row.job));
+    }
+}
+
+async fn run(seed: u64) -> Vec<Arc<Job>> {
+    let world = World::new(seed);
+    let mut nodes = futures::future::join_all((0..3).map(|number| Node::start(&world, number))).await;
+    for step in 0..STEPS {
+        world.clock.sleep(world.below(100)).await;
+        let chosen = world.below(3) as usize;
+        let node = nodes[chosen].clone();
+        let recent = world.audit.lock().jobs.values().nth_back(world.below(12) as usize).cloned();
+        match (world.below(100), recent) {
+            (0..3, _) => std::mem::replace(&mut nodes[chosen], Node::start(&world, 3 + step).await).crash(),
+            (3..6, _) => {
+                nodes[chosen] = Node::start(&world, 3 + step).await;
+                tokio::spawn(async move { node.shut_down().await });
+            }
+            (6..13, _) => node.freeze(world.below(3 * LEASE)),
+            (13..33, Some(job)) => {
+                let edit = if world.one_in(5) { Edit::Remove } else { Edit::Cancel };
+                tokio::spawn(async move { node.engine.edit(target_of(&job), edit).await });
+            }
+            _ => drop(tokio::spawn(add(world.clone(), node, nodes.clone()))),
+        }
+    }
+    world.is_faulty.store(false, Relaxed);
+    for _ in 0..30 {
+        world.clock.sleep(3 * LEASE).await;
+        if world.audit.lock().unsettled().is_empty() {
+            break;
+        }
+    }
+    let audit = world.audit.lock();
+    let broken = audit.violations.iter().cloned().chain(audit.unsettled()).next();
+    assert_eq!(broken, None, "a promise was broken; replay it with SIM_SEED={seed}");
+    audit.jobs.values().cloned().collect()
+}
+
+fn simulate(seed: u64) -> Vec<Arc<Job>> {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(run(seed))
+}
+
+#[test]
+fn no_promise_is_broken() {
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    if let Some(seed) = setting("SIM_SEED") {
+        return drop(simulate(seed));
+    }
+    let jobs: Vec<_> = (0..setting("SIM_RUNS").unwrap_or(RUNS)).flat_map(simulate).collect();
+    let story = format!("{:?}", jobs.iter().take(2_000).map(|job| job.details()).collect::<Vec<_>>());
+    for mishap in ["Stalled", "Released", "Postponed", "Timeout", "Expired", "ChildFailed", "status: Cancelled"] {
+        assert!(story.contains(mishap), "the runs never led to {mishap}, so they prove too little");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(simulate(1_000), simulate(1_000));
+}

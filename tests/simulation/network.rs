@@ -1,0 +1,159 @@
+//! One database, and each node's unreliable way to it.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use conveyor::clock::{Clock, Ms, SystemClock};
+use conveyor::job::{Job, Seq, Text};
+use conveyor::store::{Claim, Exchanged, Inbox, Inserted, Lease, MemoryStore, OnDuplicate, Reach, Rule, Store, Write};
+use conveyor::{Error, Result};
+use fastrand::Rng;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use crate::audit::Audit;
+
+/// Tokio's paused time, which jumps to the next timer whenever every task is waiting.
+#[derive(Default)]
+pub struct VirtualClock(SystemClock);
+
+impl Clock for VirtualClock {
+    fn wall(&self) -> Ms {
+        1_800_000_000_000 + self.uptime()
+    }
+
+    fn uptime(&self) -> Ms {
+        self.0.uptime()
+    }
+
+    fn sleep_until(&self, uptime: Ms) -> BoxFuture<'static, ()> {
+        self.0.sleep_until(uptime)
+    }
+}
+
+pub struct World {
+    pub clock: Arc<VirtualClock>,
+    pub database: MemoryStore,
+    pub audit: Mutex<Audit>,
+    pub is_faulty: AtomicBool,
+    random: Mutex<Rng>,
+    inboxes: Mutex<Vec<Weak<dyn Inbox>>>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Arc<Self> {
+        let clock = Arc::new(VirtualClock::default());
+        let (database, random) = (MemoryStore::new(clock.clone()), Mutex::new(Rng::with_seed(seed)));
+        Arc::new(Self {
+            clock,
+            database,
+            random,
+            audit: Mutex::default(),
+            is_faulty: true.into(),
+            inboxes: Mutex::default(),
+        })
+    }
+
+    pub fn below(&self, limit: Ms) -> Ms {
+        self.random.lock().i64(0..limit)
+    }
+
+    pub fn one_in(&self, odds: Ms) -> bool {
+        self.below(odds) == 0
+    }
+
+    fn fault(&self, odds: Ms) -> bool {
+        self.is_faulty.load(Relaxed) && self.one_in(odds)
+    }
+
+    async fn travel(&self) {
+        self.clock.sleep(self.below(if self.fault(40) { 400 } else { 4 })).await;
+    }
+}
+
+pub struct Link {
+    world: Arc<World>,
+    /// Until this uptime nothing passes, as when a process is stopped. For ever, after a crash.
+    pub cut_until: AtomicI64,
+}
+
+impl Link {
+    pub fn new(world: &Arc<World>) -> Arc<Self> {
+        Arc::new(Self { world: world.clone(), cut_until: 0.into() })
+    }
+
+    /// A request can be slow or lost, and so can its reply, after the call has taken effect.
+    async fn carry<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cross("request").await?;
+        let outcome = call.await;
+        self.world.audit.lock().inspect(&self.world.database);
+        self.cross("reply").await?;
+        outcome
+    }
+
+    async fn cross(&self, what: &str) -> Result<()> {
+        self.world.travel().await;
+        self.world.clock.sleep_until(self.cut_until.load(Relaxed)).await;
+        if self.world.fault(30) { Err(Error::Unavailable(format!("the {what} was lost"))) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl Store for Link {
+    fn name(&self) -> &'static str {
+        "simulated"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Signalled
+    }
+
+    fn now(&self) -> Ms {
+        self.world.clock.wall()
+    }
+
+    async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
+        self.world.inboxes.lock().push(inbox);
+        Ok(())
+    }
+
+    async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        self.carry(self.world.database.insert(jobs, on_duplicate)).await
+    }
+
+    async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        self.carry(self.world.database.exchange(writes, claim)).await
+    }
+
+    async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
+        self.carry(self.world.database.renew(leases, until)).await
+    }
+
+    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+        self.carry(self.world.database.transact(rule)).await
+    }
+
+    async fn read(&self, rule: Rule) -> Result<()> {
+        self.carry(self.world.database.read(rule)).await
+    }
+
+    async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        self.carry(self.world.database.set_paused(queue, name, paused)).await
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize> {
+        self.carry(self.world.database.purge(limit)).await
+    }
+
+    async fn signal(&self, messages: Vec<String>) -> Result<()> {
+        self.cross("signal").await?;
+        let inboxes: Vec<_> = self.world.inboxes.lock().iter().filter_map(Weak::upgrade).collect();
+        for inbox in inboxes.into_iter().filter(|_| !self.world.fault(5)) {
+            messages.iter().for_each(|message| inbox.receive(message));
+        }
+        Ok(())
+    }
+
+    async fn close(&self) {}
+}

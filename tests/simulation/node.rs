@@ -1,0 +1,159 @@
+//! A process: the real engine and workers, with handlers that do whatever the dice say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use conveyor::clock::{Clock, Ms};
+use conveyor::engine::{Engine, EngineOptions, Host};
+use conveyor::events::Target;
+use conveyor::job::{Edit, Job, Json, Thrown};
+use conveyor::store::Lease;
+use conveyor::worker::{RunId, Runner, Worker, WorkerEvent};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::audit::{LIMITED, MOST_ACTIVE, MOST_ACTIVE_IN_GROUP, MOST_STARTS, WINDOW};
+use crate::network::{Link, World};
+
+pub const PLAIN: &str = "plain";
+pub const BATCHED: &str = "batched";
+pub const LEASE: Ms = 600;
+const FOREVER: Ms = 1 << 32;
+
+pub struct Node {
+    number: usize,
+    pub engine: Arc<Engine>,
+    link: Arc<Link>,
+    workers: Vec<Arc<Worker>>,
+    world: Arc<World>,
+}
+
+enum Order {
+    Run(RunId, Vec<Arc<Job>>),
+    Abort(RunId),
+}
+
+struct Orders(mpsc::UnboundedSender<Order>);
+
+impl Runner for Orders {
+    fn send(&self, event: WorkerEvent) {
+        let _ = match event {
+            WorkerEvent::Run { run, jobs } => self.0.send(Order::Run(run, jobs.to_vec())),
+            WorkerEvent::Abort { run, .. } => self.0.send(Order::Abort(run)),
+            _ => Ok(()),
+        };
+    }
+
+    fn probe(&self) {}
+
+    fn blocked_for(&self) -> Ms {
+        0
+    }
+}
+
+impl Node {
+    pub async fn start(world: &Arc<World>, number: usize) -> Arc<Self> {
+        let (link, seed) = (Link::new(world), world.below(Ms::MAX) as u64);
+        let host = Host {
+            runtime: tokio::runtime::Handle::current(),
+            clock: world.clock.clone(),
+            seed,
+            log: Arc::new(|_, _| {}),
+        };
+        let engine = Engine::new(link.clone(), EngineOptions::default(), host).unwrap();
+        engine.connect().await.unwrap();
+        let limits = json!({
+            "maxGlobalConcurrency": MOST_ACTIVE,
+            "limiter": { "max": MOST_STARTS, "duration": WINDOW },
+            "group": { "concurrency": MOST_ACTIVE_IN_GROUP },
+        });
+        let kinds = [(PLAIN, json!({})), (BATCHED, json!({ "batch": { "size": 3 } })), (LIMITED, limits)];
+        let workers = kinds.map(|(queue, options)| start_worker(world, &engine, queue, options)).into();
+        Arc::new(Self { number, engine, link, workers, world: world.clone() })
+    }
+
+    pub fn observe(&self, job: &Job) {
+        let (world, key) = (self.world.clone(), (self.number, job.seq));
+        let is_dead = self.link.cut_until.load(Relaxed) == FOREVER;
+        if !is_dead && world.audit.lock().observers.insert(key, Vec::new()).is_none() {
+            let record = move |update, _: Option<&Arc<Job>>| {
+                world.audit.lock().observers.get_mut(&key).into_iter().for_each(|told| told.push(update))
+            };
+            self.engine.observe(target_of(job), Box::new(record));
+        }
+    }
+
+    pub fn freeze(&self, duration: Ms) {
+        self.link.cut_until.fetch_max(self.world.clock.uptime() + duration, Relaxed);
+    }
+
+    pub fn crash(&self) {
+        self.link.cut_until.store(FOREVER, Relaxed);
+        self.workers.iter().for_each(|worker| worker.halt());
+        self.world.audit.lock().observers.retain(|(node, _), _| *node != self.number);
+    }
+
+    pub async fn shut_down(&self) {
+        futures::future::join_all(self.workers.iter().map(|worker| worker.close(100))).await;
+        self.crash();
+    }
+}
+
+pub fn target_of(job: &Job) -> Target {
+    Target { queue: job.queue.clone(), id: job.id.clone(), seq: Some(job.seq) }
+}
+
+fn start_worker(world: &Arc<World>, engine: &Arc<Engine>, queue: &str, mut options: Value) -> Arc<Worker> {
+    let shared = json!({ "concurrency": 3, "lockDuration": LEASE, "stalledInterval": 200, "cancelTimeout": 150, "maxStalledCount": 2 });
+    options.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
+    let (sender, mut orders) = mpsc::unbounded_channel();
+    let worker =
+        Worker::new(engine.clone(), queue.into(), serde_json::from_value(options).unwrap(), Box::new(Orders(sender)))
+            .unwrap();
+    let (world, running) = (world.clone(), worker.clone());
+    tokio::spawn(async move {
+        let mut signals = BTreeMap::<RunId, CancellationToken>::new();
+        while let Some(order) = orders.recv().await {
+            match order {
+                Order::Run(run, jobs) => drop(tokio::spawn(handle(
+                    world.clone(),
+                    running.clone(),
+                    run,
+                    jobs,
+                    signals.entry(run).or_default().clone(),
+                ))),
+                Order::Abort(run) => signals[&run].cancel(),
+            }
+        }
+    });
+    worker.start();
+    worker
+}
+
+async fn handle(world: Arc<World>, worker: Arc<Worker>, run: RunId, jobs: Vec<Arc<Job>>, signal: CancellationToken) {
+    worker.begin(run);
+    let edit = |job: &Job, edit| worker.edit(Lease { seq: job.seq, token: job.token }, &job.id, edit);
+    let work = async {
+        for _ in 0..world.below(4) {
+            world.clock.sleep(world.below(if world.one_in(5) { 900 } else { 60 })).await;
+            let progress =
+                edit(&jobs[0], Edit::Progress { percent: 50.0, message: Some(jobs[0].token.to_string().into()) });
+            if world.one_in(2) {
+                let _ = progress.await;
+            }
+        }
+        if world.one_in(15) {
+            let _ = edit(&jobs[0], Edit::Postpone(world.below(200))).await;
+        }
+    };
+    // Some handlers never look at their signal.
+    if world.one_in(3) {
+        work.await
+    } else {
+        signal.run_until_cancelled(work).await.unwrap_or(())
+    }
+    let outcome = |job: &Arc<Job>| if world.one_in(4) { Err(Thrown::default()) } else { Ok(Json::of(&job.token)) };
+    worker.finish([(run, jobs.iter().map(outcome).collect())]);
+}
