@@ -3,7 +3,7 @@ import { describe, test } from 'node:test';
 import { PgStore, Queue, UnavailableError } from '@conveyor/core';
 import { postgresSkip } from '../support/postgres.mjs';
 import { startNode } from '../support/processes.mjs';
-import { until } from '../support/signals.mjs';
+import { deferred, until } from '../support/signals.mjs';
 import { sql } from '../support/sql.mjs';
 import {
   assertWorks,
@@ -153,6 +153,22 @@ describe('broken connections to PostgreSQL', { skip: postgresSkip, concurrency: 
     await assert.rejects(new Queue('jobs', { store }).add('early', null), UnavailableError);
     proxy.cut();
     await assertWorks(t, store);
+  });
+
+  test("an observer that is a store's first use outlasts a failed connect", async (t) => {
+    const { proxy, queue } = await setUp(t);
+    const job = await queue.add('unwanted', null);
+    await job.cancel();
+    const warned = deferred();
+    const store = new PgStore({ connection: proxy.url, logger: { warn: warned.resolve } });
+    t.after(() => store.disconnect());
+    proxy.down();
+
+    const told = deferred();
+    new Queue('jobs', { store }).observe(job.id).subscribe({ onCancelled: told.resolve });
+    await warned.promise;
+    proxy.cut();
+    assert.equal((await told.promise).id, job.id);
   });
 
   test('progress and logs do not reject during an outage', async (t) => {

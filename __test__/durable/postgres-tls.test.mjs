@@ -75,6 +75,7 @@ describe('PostgreSQL over TLS', { skip: postgresSkip }, () => {
     [{ sslmode: 'verify-full', root: 'right' }, /certificate.*name/],
     [{ sslmode: 'verify-full', host: 'localhost' }, /certificate/],
     [{ root: 'system', host: 'localhost' }, /certificate/],
+    [{ sslmode: 'require', root: 'system', host: 'localhost' }, /certificate/],
     [{ sslmode: 'verify-full', root: 'missing' }, /missing\.crt/],
     [{ sslmode: 'verify' }, /sslmode/],
   ]) {
