@@ -27,6 +27,8 @@ interface Call {
 
 /** Results go to Rust early once they are this long, to stay far from the longest possible string. */
 const MOST_UNSENT_CHARS = 16 << 20;
+/** After handlers have blocked for this long, the runs behind them may have been aborted meanwhile. */
+const STALE_AFTER_MS = 50;
 const settled = Promise.resolve();
 
 class Pump {
@@ -102,9 +104,10 @@ class Pump {
       this.#delivered = 0;
       if (this.#inbox.length > 1) this.#dropAbortedRuns();
     }
+    const staleAt = Date.now() + STALE_AFTER_MS;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
-      if (message[0] === RUN && message[4].some(this.#isFresh)) {
+      if (message[0] === RUN && (message[4].some(this.#isFresh) || Date.now() > staleAt)) {
         // All promise callbacks have run by the time that a ring is answered.
         this.bridge.ring();
         return;
