@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { aborted, once, until } from '../support/signals.mjs';
-import { assertFields, blockEventLoop, ended, onEveryStore, record } from './harness.mjs';
+import { assertFields, blockEventLoop, ended, numbered, onEveryStore, record } from './harness.mjs';
 
 const FRAGILE = { lockDuration: 200, maxBlockedTime: 100, stalledInterval: 50 };
 
@@ -87,6 +87,48 @@ onEveryStore('Leases', (it) => {
     second.resolve('fresh');
     await worker.close();
     assertFields(await stored(added), { state: 'completed', returnvalue: 'fresh', stacktrace: [] });
+  });
+
+  it('a straggler of a failed attempt cannot change the next one', async ({ running, stored }) => {
+    const { job, reject, next } = await running({ attempts: 2 });
+    reject(new Error('boom'));
+    await next();
+    const before = await stored(job);
+    const changes = [job.updateData('stale'), job.discard(), job.postpone('1h'), job.moveToFailed('stale')];
+    await Promise.all(changes.map((change) => assert.rejects(change, { code: 'lock_lost' })));
+    assert.deepEqual(await stored(job), before);
+  });
+
+  it('a wedged worker claims no more jobs', async ({ queue, work, stored }) => {
+    const jobs = await queue.addBulk(numbered(5));
+    const started = [];
+    const wedge = (job) => {
+      if (started.push(job.data) === 1) blockEventLoop(1500);
+    };
+    work(wedge, { ...FRAGILE, lockDuration: 500, maxBlockedTime: 200, cancelTimeout: 20 });
+    await Promise.all(jobs.map(ended));
+    for (const job of jobs.slice(1)) {
+      assert.deepEqual(
+        (await stored(job)).attemptLogs.map(({ status }) => status),
+        ['completed'],
+      );
+    }
+    assert.deepEqual(
+      started.filter((data) => data > 0),
+      [1, 2, 3, 4],
+    );
+  });
+
+  it('a run that was lost before its turn never reaches the handler', async ({ queue, work }) => {
+    const jobs = await queue.addBulk(numbered(2));
+    const started = [];
+    const wedge = (job) => {
+      if (started.push(job.data) === 1) blockEventLoop(1000);
+    };
+    const worker = work(wedge, { ...FRAGILE, concurrency: 2, maxStalledCount: 0 });
+    const [, neighbour] = await Promise.all(jobs.map(ended));
+    await worker.close();
+    assert.deepEqual([neighbour.failedCode, started], ['stalled', [0]]);
   });
 
   it('the holder of a removed job cannot touch a new job with its id', async ({ queue, running, stored }) => {

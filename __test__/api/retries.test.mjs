@@ -168,6 +168,16 @@ onEveryStore('Retries', (it) => {
     assert.equal((await ended(succeeds)).state, 'completed');
   });
 
+  it('a discard ends with its attempt', async ({ running }) => {
+    const { added, job, resolve, next } = await running({ attempts: 2 });
+    await job.discard();
+    await job.postpone(0);
+    resolve();
+    (await next()).reject(new Error('boom'));
+    (await next()).resolve('retried');
+    assert.equal(await added.waitUntilFinished(), 'retried');
+  });
+
   it('retry grants a fresh set of attempts', async ({ queue, work }) => {
     work(fail);
     const job = await queue.add('a', {}, { attempts: 2 });

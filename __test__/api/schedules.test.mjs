@@ -50,21 +50,16 @@ onEveryStore('Schedules: registering', (it) => {
   });
 
   it('a skipped time of day runs right after the gap, and a repeated one once', async ({ queue }) => {
-    const ticks = async (cron, startDate) => {
-      const repeat = { cron, tz: 'America/New_York', startDate: new Date(startDate) };
-      const first = await queue.add(cron, {}, { repeat });
-      await first.remove();
-      const second = await queue.add(cron, {}, { repeat });
-      return [first, second].map((job) => job.scheduledFor.toISOString());
-    };
-    assert.deepEqual(await ticks('30 2 * * *', '2090-03-12T00:00Z'), [
-      '2090-03-12T07:00:00.000Z',
-      '2090-03-13T06:30:00.000Z',
-    ]);
-    assert.deepEqual(await ticks('30 1 * * *', '2090-11-05T00:00Z'), [
-      '2090-11-05T05:30:00.000Z',
-      '2090-11-06T06:30:00.000Z',
-    ]);
+    const firstTicks = [
+      ['30 2 * * *', '2090-03-12T00:00Z', '2090-03-12T07:00Z'],
+      ['30 2 * * *', '2090-03-12T07:01Z', '2090-03-13T06:30Z'],
+      ['30 1 * * *', '2090-11-05T00:00Z', '2090-11-05T05:30Z'],
+      ['30 1 * * *', '2090-11-05T05:31Z', '2090-11-06T06:30Z'],
+    ];
+    for (const [cron, from, tick] of firstTicks) {
+      const repeat = { cron, tz: 'America/New_York', startDate: new Date(from) };
+      assert.deepEqual((await queue.add(from, {}, { repeat })).scheduledFor, new Date(tick));
+    }
   });
 
   it('getSchedules describes the stored records of its own queue', async ({ store, queue }) => {
@@ -245,12 +240,14 @@ onEveryStore('Schedules: running', (it) => {
     draining: (_, queue) => queue.drain(),
   };
   for (const [action, skip] of Object.entries(skips)) {
-    it(`${action} the pending run skips one tick`, async ({ queue, manual }) => {
+    it(`${action} the pending run at every boot does not push the schedule out`, async ({ queue }) => {
       const register = () => queue.add('hourly', {}, { repeat: { every: '1h', startDate: START } });
-      await skip(await register(), queue);
-      assert.equal((await register()).scheduledFor - START, HOUR);
+      for (let boot = 0; boot < 4; boot++) await skip(await register(), queue);
+      assert.ok((await register()).scheduledFor - START <= HOUR);
       assert.equal(await unfinished(queue), 1);
+    });
 
+    it(`${action} the pending run skips one tick`, async ({ queue, manual }) => {
       const skipped = await queue.every(20, 'frequent', {});
       await skip(skipped, queue);
       assert.ok((await manual().next()).job.scheduledFor > skipped.scheduledFor);
