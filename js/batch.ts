@@ -5,11 +5,12 @@ import { pump } from './pump.js';
 import type { Transaction } from './types.js';
 import type { AddedRow } from './wire.js';
 
-interface Entry {
+/** Jobs in a row that differ only in their data. */
+interface Run {
   queue: string;
   name: string;
-  data: string;
   opts: string;
+  length: number;
 }
 
 interface Statement {
@@ -24,22 +25,24 @@ const MOST_CHARS = 256 << 20;
 export class Batch {
   /** For a flow, the index of each job's parent. */
   parents: (number | null)[] | undefined;
-  readonly #entries: Entry[] = [];
-  readonly #kinds: string[] = [];
-  readonly #jobs: string[] = [];
+  readonly #runs: Run[] = [];
+  /** The first is filled in last. Each of the others is a job's data, in which JSON has no line break. */
+  readonly #lines = [''];
   #chars = 0;
 
   push(queue: string, name: string, value: unknown, opts: string): void {
-    const last = this.#entries.at(-1);
-    if (last === undefined || last.queue !== queue || last.name !== name || last.opts !== opts) {
-      const names = JSON.stringify([checkText('queue name', queue), checkText('job name', name)]);
-      this.#kinds.push(`${names.slice(0, -1)},${opts}]`);
-    }
+    const last = this.#runs[this.#runs.length - 1];
+    if (last?.queue === queue && last?.name === name && last?.opts === opts) last.length++;
+    else
+      this.#runs.push({
+        queue: checkText('queue name', queue),
+        name: checkText('job name', name),
+        opts,
+        length: 1,
+      });
     const data = encodePayload('data', value);
     this.#chars += data.length;
-    this.checkRoomFor(this.#entries.length + 1);
-    this.#entries.push({ queue, name, data, opts });
-    this.#jobs.push(`[${this.#kinds.length - 1},${data}]`);
+    this.checkRoomFor(this.#lines.push(data) - 1);
   }
 
   checkRoomFor(jobs: number): void {
@@ -49,9 +52,22 @@ export class Batch {
   }
 
   async add<T, R>(home: Home, tx?: Transaction): Promise<Job<T, R>[]> {
-    const payload = `{"kinds":[${this.#kinds}],"jobs":[${this.#jobs}],"parents":${JSON.stringify(this.parents ?? null)}}`;
+    const runs = this.#runs.map(
+      ({ queue, name, opts, length }) =>
+        `[${JSON.stringify(queue)},${JSON.stringify(name)},${opts},${length}]`,
+    );
+    this.#lines[0] = `{"runs":[${runs}],"parents":${JSON.stringify(this.parents ?? null)}}`;
+    const payload = this.#lines.join('\n');
     const rows = await (tx === undefined ? home.connection.addAll(payload) : addIn(tx, home, payload));
-    return this.#entries.map((entry, nth) => Job.added(home, rows[nth], entry.queue, entry.name, entry));
+    const jobs: Job<T, R>[] = [];
+    for (const { queue, name, opts, length } of this.#runs) {
+      for (let nth = 0; nth < length; nth++) {
+        jobs.push(
+          Job.added(home, rows[jobs.length], queue, name, { data: this.#lines[jobs.length + 1], opts }),
+        );
+      }
+    }
+    return jobs;
   }
 }
 

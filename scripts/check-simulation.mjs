@@ -10,7 +10,7 @@ const EXPECTED = 'only the valid lease changes a job';
 
 const copy = mkdtempSync(join(tmpdir(), 'conveyor-mutant-'));
 process.on('exit', () => rmSync(copy, { recursive: true, force: true }));
-for (const name of ['Cargo.toml', 'Cargo.lock', 'build.rs', 'src', 'tests']) {
+for (const name of ['.cargo', 'Cargo.toml', 'Cargo.lock', 'build.rs', 'src', 'tests']) {
   cpSync(join(root, name), join(copy, name), { recursive: true });
 }
 // Under another version its build products cannot be mistaken for the real ones, though it shares their dependencies.

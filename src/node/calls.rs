@@ -176,11 +176,11 @@ impl EditRequest {
     }
 }
 
-/// Jobs to add. Neighbours mostly share a queue, name and options, so those are listed apart.
+/// The first line of a payload of jobs. Each further line is a job's data, which so needs no parsing.
 #[derive(Deserialize)]
 struct Batch {
-    kinds: Vec<(Text, Text, Json)>,
-    jobs: Vec<(usize, Json)>,
+    /// Runs of jobs that share a queue, a name and options, each with its length.
+    runs: Vec<(Text, Text, Json, usize)>,
     /// For a flow, each job's parent.
     parents: Option<Vec<Option<usize>>>,
 }
@@ -191,20 +191,21 @@ enum ToAdd {
 }
 
 fn read_batch(payload: &str) -> Result<ToAdd> {
-    let Batch { kinds, jobs, parents } =
-        serde_json::from_str(payload).map_err(|error| Error::Type(format!("Invalid jobs: {error}")))?;
-    let mut last = None;
-    let opts: Vec<_> =
-        kinds.iter().map(|kind| JobOptions::parse_after(&mut last, kind.2.as_str())).collect::<Result<_>>()?;
-    let jobs = jobs.into_iter().map(|(kind, data)| NewJob {
-        queue: kinds[kind].0.clone(),
-        name: kinds[kind].1.clone(),
-        data,
-        opts: opts[kind].clone(),
-    });
+    let mut lines = payload.split('\n');
+    let Batch { runs, parents } = serde_json::from_str(lines.next().unwrap_or_default())
+        .map_err(|error| Error::Type(format!("Invalid jobs: {error}")))?;
+    let (mut jobs, mut last) = (Vec::with_capacity(runs.iter().map(|run| run.3).sum()), None);
+    for (queue, name, opts, length) in runs {
+        let opts = JobOptions::parse_after(&mut last, opts.as_str())?;
+        let job =
+            |data| NewJob { queue: queue.clone(), name: name.clone(), data: Json::trusted(data), opts: opts.clone() };
+        jobs.extend(lines.by_ref().take(length).map(job));
+    }
     Ok(match parents {
-        Some(parents) => ToAdd::Flow(jobs.zip(parents).map(|(job, parent)| FlowNode { job, parent }).collect()),
-        None => ToAdd::Jobs(jobs.collect()),
+        Some(parents) => {
+            ToAdd::Flow(jobs.into_iter().zip(parents).map(|(job, parent)| FlowNode { job, parent }).collect())
+        }
+        None => ToAdd::Jobs(jobs),
     })
 }
 

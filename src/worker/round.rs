@@ -18,6 +18,8 @@ use crate::store::{Claim, Depth, Lease, Select, Write};
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
 
+/// Below this, a call's own cost outweighs what splitting the slots would overlap.
+const LEAST_SHARE: usize = 32;
 const BLOCKED_PATIENCE: Ms = 500;
 const BLOCKED_RECHECK: Ms = 50;
 
@@ -33,13 +35,13 @@ impl Worker {
     }
 
     fn wanted(&self, state: &State) -> usize {
-        let (free, size) =
-            ((self.options.concurrency.0 as usize).saturating_sub(state.slots.len()), self.options.batch_size());
-        if Self::is_claiming(state) && state.may_have_work {
-            free.min((MOST_PER_CLAIM / size).max(1)) * size
-        } else {
-            0
+        if !Self::is_claiming(state) || !state.may_have_work {
+            return 0;
         }
+        let (slots, size) = (self.options.concurrency.0 as usize, self.options.batch_size());
+        // With many slots, one half's handlers run while the store works for the other half.
+        let share = slots.div_ceil(2).max(LEAST_SHARE).min(MOST_PER_CLAIM.div_ceil(size));
+        slots.saturating_sub(state.slots.len()).min(share) * size
     }
 
     pub(super) async fn run_rounds(self: Arc<Self>) {

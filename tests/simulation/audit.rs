@@ -67,8 +67,8 @@ impl Audit {
             && after.progress().is_none_or(|progress| progress.message.as_ref() == Some(signature.text()));
         self.require(is_signed, after, "only the valid lease changes a job");
         if after.token != before.token {
-            let was_free = before.state == State::Waiting
-                || after.details().history.back().is_some_and(|run| run.token == before.token);
+            // One call can give a job up and claim it again, which takes two versions.
+            let was_free = before.state == State::Waiting || after.version > before.version + 1;
             self.require(was_free && after.token == before.token + 1, after, "a job never has two leases");
             let has_child_to_wait_for = self.jobs.values().any(|child| {
                 child.parent().is_some_and(|parent| Some(parent.key) == after.flow_key()) && !child.state.is_finished()

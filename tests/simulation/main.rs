@@ -7,6 +7,7 @@ mod audit;
 mod network;
 mod node;
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +15,7 @@ use conveyor::clock::Clock;
 use conveyor::job::flow::FlowNode;
 use conveyor::job::{Edit, Job, JobOptions, Json, NewJob};
 use serde_json::json;
+use tokio::runtime::Builder;
 
 use crate::audit::LIMITED;
 use crate::network::World;
@@ -98,7 +100,9 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
 }
 
 fn simulate(seed: u64) -> Vec<Arc<Job>> {
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(run(seed))
+    // Never shut down: that would wake the tasks that run in place, only to have their timers panic.
+    let runtime = ManuallyDrop::new(Builder::new_current_thread().enable_time().start_paused(true).build().unwrap());
+    runtime.block_on(run(seed))
 }
 
 #[test]

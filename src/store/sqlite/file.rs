@@ -4,6 +4,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::SqliteOptions;
@@ -61,6 +62,8 @@ fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open_with_flags(path, flags)?;
     db.busy_handler(Some(wait_for_lock))?;
     db.set_prepared_statement_cache_capacity(96);
+    // Otherwise a statement whose plan might depend on a parameter is compiled again at every call.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(db)
 }
 

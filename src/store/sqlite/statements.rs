@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Statement, params, params_from_iter};
 
 use crate::Result;
 use crate::clock::Ms;
@@ -14,11 +14,18 @@ use crate::store::{Claim, Depth, Inserted, Lease, OnDuplicate, Record, RecordKin
 /// A reader that falls further behind than this resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
 
-pub fn insert(db: &Connection, jobs: Vec<Job>, on_duplicate: OnDuplicate, now: Ms) -> Result<Vec<Inserted>> {
-    static INSERT: LazyLock<String> = LazyLock::new(|| {
-        let (columns, values) = (row::NEW_COLUMNS.join(", "), "?, ".repeat(row::NEW_COLUMNS.len()));
-        format!("INSERT INTO jobs ({columns}, seq) VALUES ({values}?) ON CONFLICT DO NOTHING")
-    });
+/// One execution opens a cursor on every index, so rows that cannot be duplicates share it.
+const ROWS_AT_ONCE: usize = 40;
+
+fn insert_sql(verb: &str, rows: usize) -> String {
+    let values = vec![format!("({}?)", "?, ".repeat(row::NEW_COLUMNS.len())); rows].join(", ");
+    format!("{verb} INTO jobs ({}, seq) VALUES {values}", row::NEW_COLUMNS.join(", "))
+}
+
+pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, now: Ms) -> Result<Vec<Inserted>> {
+    static ONE: LazyLock<String> = LazyLock::new(|| insert_sql("INSERT", 1) + " ON CONFLICT DO NOTHING");
+    // OR FAIL spares SQLite a journal for the statement. The writer undoes a failed task anyway.
+    static MANY: LazyLock<String> = LazyLock::new(|| insert_sql("INSERT OR FAIL", ROWS_AT_ONCE));
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
@@ -28,15 +35,28 @@ pub fn insert(db: &Connection, jobs: Vec<Job>, on_duplicate: OnDuplicate, now: M
     // Following the clock keeps a purged row's number from coming back, without the extra page
     // that AUTOINCREMENT writes in every commit.
     let first = (last + 1).max(now * 1_000);
-    let mut statement = db.prepare_cached(&INSERT)?;
-    let mut inserted = Vec::with_capacity(jobs.len());
-    for (seq, mut job) in (first..).zip(jobs) {
-        job.seq = seq;
-        let mut cells = row::new_cells(&job);
-        if any_paused {
-            park_if_paused(db, &job, &mut cells[3])?;
+    jobs.iter_mut().zip(first..).for_each(|(job, seq)| job.seq = seq);
+    let together = if jobs.iter().any(Job::may_be_duplicate) { 0 } else { jobs.len() / ROWS_AT_ONCE * ROWS_AT_ONCE };
+    let execute = |statement: &mut Statement, jobs: &[Job]| -> Result<usize> {
+        let mut slots = 1..;
+        for job in jobs {
+            let mut cells = row::new_cells(job);
+            if any_paused {
+                park_if_paused(db, job, &mut cells[3])?;
+            }
+            for (cell, slot) in cells.iter().chain([&Cell::Int(Some(job.seq))]).zip(&mut slots) {
+                statement.raw_bind_parameter(slot, cell)?;
+            }
         }
-        let is_new = statement.execute(params_from_iter(cells.iter().chain([&Cell::Int(Some(seq))])))? == 1;
+        Ok(statement.raw_execute()?)
+    };
+    if together > 0 {
+        let mut many = db.prepare_cached(&MANY)?;
+        jobs[..together].chunks(ROWS_AT_ONCE).try_for_each(|chunk| execute(&mut many, chunk).map(drop))?;
+    }
+    let (mut one, mut inserted) = (db.prepare_cached(&ONE)?, Vec::with_capacity(jobs.len()));
+    for (nth, job) in jobs.into_iter().enumerate() {
+        let is_new = nth < together || execute(&mut one, std::slice::from_ref(&job))? == 1;
         inserted.push(Inserted { job: Arc::new(if is_new { job } else { duplicate_of(db, &job)? }), is_new });
     }
     if on_duplicate == OnDuplicate::InsertNothing && inserted.iter().any(|row| !row.is_new) {

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use super::Synchronous;
 use crate::{Error, Result};
 
 const MOST_TASKS_PER_COMMIT: usize = 64;
+const STAY_AWAKE: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
@@ -61,7 +63,7 @@ impl Task {
 
 pub fn serve(mut db: Connection, synchronous: Synchronous, queue: Receiver<Task>) {
     let mut is_syncing = true;
-    while let Ok(first) = queue.recv() {
+    while let Some(first) = next_task(&queue) {
         let mut tasks: Vec<_> = [first].into_iter().chain(queue.try_iter().take(MOST_TASKS_PER_COMMIT - 1)).collect();
         let must_sync =
             synchronous == Synchronous::Full && tasks.iter().any(|task| task.durability == Durability::Kept);
@@ -76,6 +78,18 @@ pub fn serve(mut db: Connection, synchronous: Synchronous, queue: Receiver<Task>
             task.finish(outcome.and(committed.clone()));
         }
     }
+}
+
+/// A caller that has just been answered often has its next write ready sooner than a thread can be woken.
+fn next_task(queue: &Receiver<Task>) -> Option<Task> {
+    let idle_since = Instant::now();
+    while idle_since.elapsed() < STAY_AWAKE {
+        match queue.try_recv() {
+            Ok(task) => return Some(task),
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    queue.recv().ok()
 }
 
 fn set_syncing(db: &Connection, is_syncing: &mut bool, wanted: bool) -> Result<()> {
