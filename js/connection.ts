@@ -1,5 +1,5 @@
 // A store's inner side: its native half, whether that is connected, and what is open on it.
-import { encodeOptions, wrongType } from './encode.js';
+import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
 import { guarded, log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
@@ -35,6 +35,8 @@ export class Connection {
   readonly logger: Logger;
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
+  /** What the native half takes the next add to be. */
+  #kind?: { queue: string; name: string; opts: string };
   #state: 'idle' | 'open' | 'closed' = 'idle';
   #connecting?: Promise<void>;
   #disconnecting?: Promise<void>;
@@ -62,6 +64,7 @@ export class Connection {
     if (this.#disconnecting !== undefined) await this.#disconnecting;
     if (this.#state === 'closed') {
       this.#native = this.#create(this.#native);
+      this.#kind = undefined;
       this.#state = 'idle';
     }
     await this.#open();
@@ -133,7 +136,13 @@ export class Connection {
   /** `true` if the answer will be posted, and `false` if the event loop must have a turn first. */
   #tryAdd(ticket: number, queue: string, name: string, data: string, opts: string): AddedRow | boolean {
     try {
-      const answer = !pump.isParked && this.#native.add(ticket, queue, name, data, opts);
+      if (pump.isParked) return false;
+      const kind = this.#kind;
+      if (kind === undefined || kind.name !== name || kind.queue !== queue || kind.opts !== opts) {
+        this.#native.setKind(queue, checkText('job name', name), opts);
+        this.#kind = { queue, name, opts };
+      }
+      const answer = this.#native.add(ticket, data);
       return typeof answer === 'string' ? tap<AddedRow>(JSON.parse(answer), noteAdded) : answer;
     } catch (thrown) {
       throw unwrap(thrown);

@@ -1,9 +1,9 @@
 import type { AttemptLog, FailedCode, JobData, JobOptions, JobState } from './types.js';
 import { DATA, ID, NAME, OPTS, QUEUE, type Row, STATE, toJobData } from './wire.js';
 
-/** @internal The JSON that a job was added with, which Rust does not send back. */
+/** @internal JSON that this side has already, and so is not in the row. */
 export interface Given {
-  data: string;
+  data?: string;
   opts: string;
 }
 
@@ -27,7 +27,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   }
 
   get data(): T {
-    return this.#whole[DATA] as T;
+    return (this.#given?.data === undefined ? this.#row : this.#whole)[DATA] as T;
   }
   get state(): JobState {
     return this.#row[STATE];
@@ -146,7 +146,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   get #whole(): Row {
     if (this.#given !== undefined) {
       this.#row[OPTS] ??= JSON.parse(this.#given.opts);
-      this.#row[DATA] = JSON.parse(this.#given.data);
+      if (this.#given.data !== undefined) this.#row[DATA] = JSON.parse(this.#given.data);
       this.#given = undefined;
     }
     return this.#row;

@@ -18,7 +18,8 @@ export interface Bridge {
 }
 
 export interface NativeStore {
-  add(ticket: number, queue: string, name: string, data: string, opts: string): string | boolean;
+  setKind(queue: string, name: string, opts: string): void;
+  add(ticket: number, data: string): string | boolean;
   call(ticket: number, name: string, args: string, payload?: string): void;
   createWorker(
     handle: number,

@@ -2,7 +2,7 @@
 // It uses no timer, so fake timers cannot stall it.
 import { type Refusal, toError } from './errors.js';
 import { addon } from './native.js';
-import { type Row, SEQ } from './wire.js';
+import { type Row, SEQ, type SlimRow } from './wire.js';
 
 const RESOLVE = 0;
 const REJECT = 1;
@@ -12,12 +12,12 @@ const NOTICE = 3;
 type Message =
   | [kind: typeof RESOLVE, ticket: number, value: unknown]
   | [kind: typeof REJECT, ticket: number, error: Refusal]
-  | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: Row[]]
+  | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: (Row | SlimRow)[]]
   | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
 
 export interface Receiver {
   notice(name: string, value: unknown): void;
-  run?(run: number, rows: Row[], isTimed: boolean): void;
+  run?(run: number, rows: (Row | SlimRow)[], isTimed: boolean): void;
 }
 
 interface Call {
@@ -97,6 +97,8 @@ class Pump {
     const finished = this.#finished;
     this.#finished = '';
     const text = this.bridge.pull(finished === '' ? undefined : `${finished}]`);
+    // It is the event loop's turn, and Rust rings when that is over.
+    if (text === '') return;
     if (text !== null) {
       const messages: Message[] = JSON.parse(text);
       this.#inbox =
@@ -131,7 +133,7 @@ class Pump {
     });
   }
 
-  readonly #isFresh = (row: Row): boolean => row[SEQ] >= this.#freshFrom;
+  readonly #isFresh = (row: Row | SlimRow): boolean => row[SEQ] >= this.#freshFrom;
 
   #deliver(message: Message): void {
     const handle = message[1];

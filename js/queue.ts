@@ -81,7 +81,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     this.#checkOpen();
     if (opts?.tx !== undefined) return (await this.addBulk([{ name, data, opts }]))[0];
     const given = { data: encodePayload('data', data), opts: this.#encode(opts) };
-    const added = this.#home.connection.add(this.name, checkText('job name', name), given.data, given.opts);
+    const added = this.#home.connection.add(this.name, name, given.data, given.opts);
     return this.#announce(
       Job.added(this.#home, Array.isArray(added) ? added : await this.#track(added), this.name, name, given),
     );

@@ -32,6 +32,17 @@ export const RESULT = 12;
 export const OPTS = 13;
 export const DATA = 14;
 
+/** A plain job that has just been claimed. Its worker knows the rest. */
+export type SlimRow = [
+  seq: number,
+  token: number,
+  id: string,
+  createdAt: number,
+  waited: number,
+  lease: number,
+  data: unknown,
+];
+
 /** A plain new job, of which this side knows the rest, or any other. */
 export type AddedRow = [seq: number, id: string, createdAt: number] | [isNew: boolean, row: Row];
 

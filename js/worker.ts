@@ -16,7 +16,7 @@ import { chooseLogger } from './log.js';
 import { natively } from './native.js';
 import { pump } from './pump.js';
 import type { Duration } from './types.js';
-import { type Row, SEQ } from './wire.js';
+import { type Row, SEQ, type SlimRow } from './wire.js';
 import type {
   AbortCode,
   BatchHandler,
@@ -34,6 +34,15 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
   lock_lost: 'Job lease was lost',
 };
 
+type AnyHandler = (work: never, signal: AbortSignal) => unknown;
+
+/** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
+const callInOwnScope: (handler: AnyHandler, work: never, signal: AbortSignal) => unknown =
+  Number.parseInt(process.versions.node, 10) >= 24
+    ? (handler, work, signal) => handler(work, signal)
+    : (handler, work, signal) =>
+        new AsyncResource('ConveyorJob').runInAsyncScope(() => handler(work, signal));
+
 /** Runs the jobs of one queue, in the async context in which it was made. It starts by itself. */
 export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>> implements AsyncDisposable {
   readonly id: string;
@@ -41,11 +50,13 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #handle = pump.newHandle();
   readonly #context = new AsyncResource('ConveyorWorker');
   readonly #home: Home;
-  readonly #handler: (work: never, signal: AbortSignal) => unknown;
+  readonly #handler: AnyHandler;
   readonly #isBatch: boolean;
   readonly #controllers = new Map<number, AbortController>();
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
+  /** The name and options of the slim rows that come next. */
+  #kind = { name: '', given: { opts: '{}' } };
   #isStarted = false;
   #closing: Promise<void> | undefined;
 
@@ -121,24 +132,21 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   readonly #closeWithStore = (timeout?: number): Promise<void> => this.close(timeout);
 
-  #run(id: number, rows: Row[], isTimed: boolean): void {
+  #run(id: number, rows: (Row | SlimRow)[], isTimed: boolean): void {
     const controller = new AbortController();
     const run: Run = { worker: this.#handle, isOver: false };
-    const jobs = rows.map((row) => new Job<T, R>(this.#home, row, run));
+    const work = this.#isBatch ? rows.map((row) => this.#toJob(row, run)) : this.#toJob(rows[0], run);
     const finish = (outcomes: string) => {
       run.isOver = this.#controllers.delete(id);
       pump.finish(this.#handle, id, outcomes);
     };
     const failAll = (thrown: unknown) => finish(rows.map((row) => this.#failure(id, row, thrown)).join());
     this.#controllers.set(id, controller);
-    if (this.isHeard('active')) for (const job of jobs) this.emit('active', job);
+    if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job);
     if (isTimed) pump.bridge.beginRun(this.#handle, id);
-    // A scope of its own: before Node 24, one handler's `enterWith` would otherwise reach all later ones.
-    const scope = new AsyncResource('ConveyorJob');
-    const [handler, work] = [this.#handler, (this.#isBatch ? jobs : jobs[0]) as never];
     let returned: Promise<unknown>;
     try {
-      returned = Promise.resolve(scope.runInAsyncScope(() => handler(work, controller.signal)));
+      returned = Promise.resolve(callInOwnScope(this.#handler, work as never, controller.signal));
     } catch (thrown) {
       returned = Promise.reject(thrown);
     }
@@ -146,7 +154,19 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     else returned.then((results) => this.#batchOutcomes(id, rows, results)).then(finish, failAll);
   }
 
-  #success(run: number, row: Row, result: unknown): string {
+  #toJob(row: Row | SlimRow, run: Run): Job<T, R> {
+    if (row.length !== 7) return new Job(this.#home, row, run);
+    const { name, given } = this.#kind;
+    const startedAt = row[3] + row[4];
+    // biome-ignore format: the order is that of Row
+    const whole: Row = [
+      row[0], row[1], row[2], name, this.queueName, 'active', row[3], startedAt, null, startedAt + row[5], this.id,
+      null, null, undefined, row[6],
+    ];
+    return new Job(this.#home, whole, run, given);
+  }
+
+  #success(run: number, row: Row | SlimRow, result: unknown): string {
     try {
       return `{"ok":${encodePayload('result', result)}}`;
     } catch (error) {
@@ -155,13 +175,13 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     }
   }
 
-  #failure(run: number, row: Row | undefined, thrown: unknown, isFinal = false): string {
+  #failure(run: number, row: Row | SlimRow | undefined, thrown: unknown, isFinal = false): string {
     if (row && this.isHeard('failed') && this.#controllers.has(run)) this.#thrown.set(row[SEQ], thrown);
     const error = describe(thrown);
     return JSON.stringify({ error: isFinal ? { ...error, unrecoverable: true } : error });
   }
 
-  #batchOutcomes(run: number, rows: Row[], results: unknown): string {
+  #batchOutcomes(run: number, rows: (Row | SlimRow)[], results: unknown): string {
     if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
     const outcome = (result: BatchResult | undefined, nth: number) => {
       if (result?.status === 'completed') return this.#success(run, rows[nth], result.value);
@@ -178,6 +198,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #notice(name: string, value: unknown): void {
     if (name === 'abort') this.#abort(...(value as [number, AbortCode]));
+    else if (name === 'kind')
+      this.#kind = { name: (value as string[])[0], given: { opts: (value as string[])[1] } };
     else if (name === 'settled') this.#thrown.delete(value as number);
     else if (name === 'stalled') this.emit(name, value as string);
     else if (name === 'drained') this.emit(name, undefined);

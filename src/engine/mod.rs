@@ -49,6 +49,9 @@ pub const DEFAULT_MAX_PAYLOAD_BYTES: usize = 16 << 20;
 const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
 const STORE_GRACE: Duration = Duration::from_secs(2);
 
+/// Replaced rather than changed, so that they can be called with no lock held.
+type Listeners = Arc<[Arc<dyn Listener>]>;
+
 /// What an engine takes from outside, so that a test can supply its own.
 #[derive(Clone)]
 pub struct Host {
@@ -83,7 +86,7 @@ pub struct Engine {
     observers: Observers,
     outbox: Outbox,
     adds: Batcher,
-    listeners: RwLock<HashMap<Text, Arc<[Arc<dyn Listener>]>>>,
+    listeners: RwLock<HashMap<Text, Listeners>>,
     webhook: Mutex<Option<AbortOnDropHandle<()>>>,
     marks_wanted: Notify,
     connecting: tokio::sync::Mutex<()>,

@@ -33,14 +33,6 @@ use crate::clock::Ms;
 
 pub type Text = Arc<str>;
 
-/// `text`, sharing the allocation of `last` when they are equal.
-pub fn reuse(last: &mut Text, text: &str) -> Text {
-    if **last != *text {
-        *last = text.into();
-    }
-    last.clone()
-}
-
 /// A store's own handle on a row. Unlike an id, it is never used again.
 pub type Seq = i64;
 

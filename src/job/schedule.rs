@@ -29,6 +29,8 @@ struct Course {
     /// The id of the last run that was let go, which must end before another is.
     previous: Option<Text>,
     runs: u32,
+    /// The last tick that was dealt with before its time.
+    skipped: Option<Ms>,
 }
 
 pub struct Schedule {
@@ -139,6 +141,7 @@ impl Schedule {
     pub fn tick(&mut self, pending: Option<&Job>, previous: Option<&Job>, at: Moment) -> Step {
         let Some(tick) = self.course.next else { return Step::default() };
         let next = self.rhythm.after(tick, tick.max(at.now));
+        self.course.skipped = Some(tick).filter(|tick| *tick > at.now);
         let is_waiting = pending.is_some_and(Job::awaits_tick);
         if is_waiting && previous.is_some_and(|job| !job.state.is_finished()) {
             self.course.next = next.filter(|next| self.allows(*next));
@@ -162,12 +165,8 @@ impl Schedule {
     /// Makes the pending run again if a tick has been skipped ahead of its time already. Otherwise a
     /// program that drains and registers at each start would push the schedule further out every time.
     pub fn restore_pending(&mut self, at: Moment) -> Option<Job> {
-        let tick = self.course.next?;
-        let is_far_ahead = match self.rhythm {
-            Rhythm::Every(every) => tick - every > at.now,
-            Rhythm::Cron(..) => self.rhythm.after(tick, at.now) < Some(tick),
-        };
-        is_far_ahead.then(|| self.new_run(tick, at))
+        let tick = self.course.next.filter(|_| self.course.skipped > Some(at.now))?;
+        Some(self.new_run(tick, at))
     }
 
     /// Stands in for the newest run when that has been removed and the schedule makes no more.

@@ -262,7 +262,8 @@ impl Session {
             Call::Disconnect {} => {
                 self.calls.close();
                 let _ = tokio::time::timeout(CALLS_GRACE, self.calls.wait()).await;
-                reply(engine.close().await)
+                engine.close().await;
+                reply(())
             }
             Call::Add {} => {
                 let added = match read_batch(text)? {
@@ -327,7 +328,8 @@ impl Session {
             }
             Call::CloseAdmin { handle } => {
                 let Some(server) = self.shared.open.lock().servers.remove(&handle) else { return Ok(reply(())) };
-                reply(server.close().await)
+                server.close().await;
+                reply(())
             }
         })
     }

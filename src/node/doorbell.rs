@@ -17,8 +17,8 @@ impl Doorbell {
         Self::create(env, function, null_mut(), None, None)
     }
 
-    /// Its ring calls `answer` on the JavaScript thread.
-    pub fn for_closure<F: Fn() + 'static>(env: &Env, answer: F) -> napi::Result<Self> {
+    /// Its ring calls `answer` on the JavaScript thread. `resource` is a function that only stands for it.
+    pub fn for_closure<F: Fn() + 'static>(env: &Env, resource: sys::napi_value, answer: F) -> napi::Result<Self> {
         unsafe extern "C" fn call<F: Fn()>(
             env: sys::napi_env,
             _: sys::napi_value,
@@ -35,7 +35,7 @@ impl Doorbell {
             // SAFETY: the finalizer runs once, with the box made below.
             drop(unsafe { Box::from_raw(answer.cast::<F>()) });
         }
-        Self::create(env, null_mut(), Box::into_raw(Box::new(answer)).cast(), Some(call::<F>), Some(free::<F>))
+        Self::create(env, resource, Box::into_raw(Box::new(answer)).cast(), Some(call::<F>), Some(free::<F>))
     }
 
     fn create(

@@ -48,8 +48,11 @@ impl Mailbox {
         let inner = Inner { chunks: VecDeque::new(), is_expected: false, unanswered_since: None, pace, bells: None };
         let mailbox = Arc::new(Self(Mutex::new(inner)));
         let weak: Weak<Self> = Arc::downgrade(&mailbox);
-        let turn = Doorbell::for_closure(env, move || drop(weak.upgrade().inspect(|mailbox| mailbox.turned())))?;
-        mailbox.0.lock().bells = Some(Bells { messages: Doorbell::for_function(env, on_ring)?, turn });
+        // Bells are answered in the order in which they were made, and this one is the more urgent.
+        let messages = Doorbell::for_function(env, on_ring)?;
+        let turn =
+            Doorbell::for_closure(env, on_ring, move || drop(weak.upgrade().inspect(|mailbox| mailbox.turned())))?;
+        mailbox.0.lock().bells = Some(Bells { messages, turn });
         Ok(mailbox)
     }
 
@@ -74,13 +77,14 @@ impl Mailbox {
         inner.ring_once();
     }
 
-    /// Runs `work`, then takes the next messages as a JSON array, unless it is the event loop's turn.
+    /// Runs `work`, then takes the next messages as a JSON array, if there are any. While it is the
+    /// event loop's turn, it returns an empty text instead.
     pub fn pull(&self, work: impl FnOnce()) -> Option<Vec<u8>> {
         let mut inner = self.0.lock();
         (inner.is_expected, inner.unanswered_since) = (true, None);
         MutexGuard::unlocked(&mut inner, work);
         if !inner.chunks.is_empty() && !inner.may_run() {
-            return None;
+            return Some(Vec::new());
         }
         inner.is_expected = false;
         let mut chunk = inner.chunks.pop_front()?;

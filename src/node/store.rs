@@ -15,14 +15,13 @@ use super::{RUNTIME, host};
 use crate::engine::Engine;
 use crate::events::{Target, Update};
 use crate::input::{check_name, from_json};
-use crate::job::{Job, JobOptions, Json, NewJob, Text, reuse};
+use crate::job::{Job, JobOptions, Json, NewJob, Text};
 use crate::worker::{Worker, WorkerOptions};
 
 #[napi]
 pub struct Store {
     session: Session,
-    /// From the last add. The next one mostly repeats them.
-    last: (Text, Text, Option<Arc<JobOptions>>),
+    kind: Option<(Text, Text, Arc<JobOptions>)>,
 }
 
 #[napi(object)]
@@ -59,28 +58,29 @@ impl Store {
         engines.push(Arc::downgrade(&engine));
         Ok(Self {
             session: Session { engine, backend, shared: bridge.shared(), calls: Default::default() },
-            last: Default::default(),
+            kind: None,
         })
+    }
+
+    /// Sets the queue, name and options of the adds that follow, since most repeat those of the last.
+    #[napi(catch_unwind)]
+    pub fn set_kind(&mut self, queue: String, name: String, opts: String) -> napi::Result<()> {
+        let opts = JobOptions::parse_after(&mut self.kind.as_ref().map(|kind| kind.2.clone()), &opts)?;
+        self.kind = Some((queue.into(), name.into(), opts));
+        Ok(())
     }
 
     /// The hot path. It returns the new job if the store answers at once, `true` if the answer will
     /// be posted, and `false`, having done nothing, if the event loop must have a turn first.
     #[napi(catch_unwind)]
-    pub fn add(
-        &mut self,
-        ticket: Handle,
-        queue: String,
-        name: String,
-        data: String,
-        opts: String,
-    ) -> napi::Result<Either<String, bool>> {
+    pub fn add(&self, ticket: Handle, data: String) -> napi::Result<Either<String, bool>> {
         let Session { engine, backend, shared, calls } = &self.session;
         if matches!(backend, Backend::Memory(_)) && !shared.mailbox.may_run() {
             return Ok(Either::B(false));
         }
-        let (queue, name) = (reuse(&mut self.last.0, &queue), reuse(&mut self.last.1, &name));
-        let job =
-            NewJob { queue, name, data: Json::trusted(&data), opts: JobOptions::parse_after(&mut self.last.2, &opts)? };
+        let (queue, name, opts) =
+            self.kind.clone().ok_or_else(|| crate::Error::Internal("add came before its kind".into()))?;
+        let job = NewJob { queue, name, data: Json::trusted(&data), opts };
         let (engine, _runtime) = (engine.clone(), RUNTIME.enter());
         let mut adding = Box::pin(async move { engine.add(vec![job]).await });
         if let Poll::Ready(added) = adding.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -105,7 +105,8 @@ impl Store {
     pub fn create_worker(&self, handle: Handle, queue: String, options: String) -> napi::Result<WorkerInfo> {
         let (Session { engine, shared, .. }, options) = (&self.session, from_json::<WorkerOptions>(&options)?);
         let (auto_start, is_batch, interest) = (options.auto_start, options.batch.is_some(), Interest::default());
-        let runner = JsRunner { mailbox: shared.mailbox.clone(), handle, interest: interest.clone() };
+        let runner =
+            JsRunner { mailbox: shared.mailbox.clone(), handle, interest: interest.clone(), kind: Default::default() };
         let worker = Worker::new(engine.clone(), queue.into(), options, Box::new(runner))?;
         let id = worker.id.to_string();
         shared.open.lock().workers.insert(handle, (worker, interest));

@@ -93,6 +93,17 @@ pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
     out.push(b']');
 }
 
+/// A plain job that has just been claimed. Its times are differences, since small numbers parse faster.
+pub fn slim_row(out: &mut Out, job: &Job) {
+    let started_at = job.started_at.unwrap_or_default();
+    let (waited, lease) = (started_at - job.created_at, job.lock_until.unwrap_or_default() - started_at);
+    put(out, &(job.seq, job.token, &job.id, job.created_at, waited, lease));
+    out.pop();
+    out.push(b',');
+    out.extend(job.data.as_str().as_bytes());
+    out.push(b']');
+}
+
 /// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.
 pub fn added(out: &mut Out, Inserted { job, is_new }: &Inserted) {
     if *is_new && job.state == State::Waiting && !Story::is_needed(job) {

@@ -31,6 +31,11 @@ pub trait Store: Send + Sync + 'static {
 
     fn reach(&self) -> Reach;
 
+    /// The number of rows below which a call's own cost outweighs theirs.
+    fn worthwhile_batch(&self) -> usize {
+        32
+    }
+
     /// The time that all users of this store agree on.
     fn now(&self) -> Ms;
 
@@ -40,7 +45,8 @@ pub trait Store: Send + Sync + 'static {
     /// Adds rows atomically. A row whose id or deduplication key is taken yields the row that has it.
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>>;
 
-    /// Makes each write whose row is still at its version, then claims. Both or neither are committed.
+    /// Makes each write whose row is still at its version, and claims. After an error,
+    /// either or both may have been committed.
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged>;
 
     /// Extends the leases that are still held, and returns their rows' versions.

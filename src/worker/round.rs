@@ -18,8 +18,6 @@ use crate::store::{Claim, Depth, Lease, Select, Write};
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
 
-/// Below this, a call's own cost outweighs what splitting the slots would overlap.
-const LEAST_SHARE: usize = 32;
 const BLOCKED_PATIENCE: Ms = 500;
 const BLOCKED_RECHECK: Ms = 50;
 
@@ -40,7 +38,7 @@ impl Worker {
         }
         let (slots, size) = (self.options.concurrency.0 as usize, self.options.batch_size());
         // With many slots, one half's handlers run while the store works for the other half.
-        let share = slots.div_ceil(2).max(LEAST_SHARE).min(MOST_PER_CLAIM.div_ceil(size));
+        let share = slots.div_ceil(2).max(self.engine.store.worthwhile_batch()).min(MOST_PER_CLAIM.div_ceil(size));
         slots.saturating_sub(state.slots.len()).min(share) * size
     }
 

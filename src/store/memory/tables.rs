@@ -49,7 +49,7 @@ impl Tables {
     }
 
     fn duplicate_of(&self, job: &Job) -> Option<&Arc<Job>> {
-        let index = self.queues.get(&job.queue)?;
+        let index = job.may_be_duplicate().then(|| self.queues.get(&job.queue))??;
         let same_id = index.ids.get(&job.id).and_then(|seq| self.rows.get(seq)).filter(|row| row.is_visible());
         same_id.or_else(|| self.rows.get(index.keys.get(job.held_key()?)?))
     }

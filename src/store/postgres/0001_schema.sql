@@ -2,7 +2,7 @@
 -- 8 removed and kept for a parent, 9 removed and lapsing. Times are milliseconds since the epoch.
 -- JSON is stored as text: jsonb refuses NULs and lone surrogates, and parsing it would be wasted work.
 CREATE TABLE jobs (
-  seq bigint PRIMARY KEY,
+  seq bigint PRIMARY KEY WITH (fillfactor = 45),
   version bigint NOT NULL,
   gone bigint NOT NULL, -- seq once removed, which frees the id
   lane bigint NOT NULL,
@@ -29,8 +29,9 @@ CREATE TABLE jobs (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 CREATE SEQUENCE jobs_seq OWNED BY jobs.seq;
 
+-- Each update adds an entry to the two unique indexes, and their fill factor leaves room for that.
 -- A plain job is in the first index and one of the next two. The rest hold only jobs that use a feature.
-CREATE UNIQUE INDEX jobs_by_id ON jobs (id, queue, gone);
+CREATE UNIQUE INDEX jobs_by_id ON jobs (id, queue, gone) WITH (fillfactor = 45);
 CREATE INDEX jobs_in_order ON jobs (queue, lane, tier, place, seq) WHERE tier IS NOT NULL;
 CREATE INDEX jobs_lapsing ON jobs (place) WHERE lane = 9;
 CREATE INDEX jobs_aside ON jobs (queue, abs(place), seq) WHERE lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0);

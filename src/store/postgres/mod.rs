@@ -13,6 +13,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures::future::join;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_postgres::types::Type;
@@ -33,6 +34,7 @@ use crate::job::{Job, Position, Seq, Text};
 
 /// How long claims may skip the front of a lane before one looks for rows that were committed late.
 const GAP_LIFETIME: Ms = 200;
+const WORTH_SPLITTING: usize = 32;
 
 pub struct PgStore {
     pool: Pool,
@@ -107,6 +109,10 @@ impl Store for PgStore {
         if self.listen_at.is_some() { Reach::Signalled } else { Reach::Polled }
     }
 
+    fn worthwhile_batch(&self) -> usize {
+        250
+    }
+
     fn now(&self) -> Ms {
         self.clock.now()
     }
@@ -127,13 +133,19 @@ impl Store for PgStore {
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         let known = claim.as_ref().and_then(|claim| self.gap(&claim.queue));
-        let exchanged = self
-            .pool
-            .run(async |client| {
+        let call = |writes, claim: Option<Claim>| {
+            self.pool.run(async move |client| {
                 let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
-                calls::exchange(client, &self.names, &writes, claim).await
+                calls::exchange(client, &self.names, writes, claim).await
             })
-            .await?;
+        };
+        // One statement has one core. Large halves are worth a second commit to run side by side.
+        let exchanged = if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+            let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
+            Exchanged { stale: written?.stale, ..claimed? }
+        } else {
+            call(&writes, claim.clone()).await?
+        };
         if let Some(claim) = claim.filter(|claim| claim.limit == exchanged.claimed.len())
             && let Some(gap) = exchanged.claimed.last().and_then(|job| Gap::up_to(job))
         {

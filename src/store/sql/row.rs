@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::job::{Details, Job, JobOptions, Json, Position, Text, reuse};
+use crate::job::{Details, Job, JobOptions, Json, Position, Text};
 use crate::store::placement::{Lane, Placement};
 use crate::store::{Depth, Write};
 use crate::{Error, Result};
@@ -169,4 +169,12 @@ impl Decoder {
             data,
         })
     }
+}
+
+/// `text`, sharing the allocation of `last` when they are equal.
+fn reuse(last: &mut Text, text: &str) -> Text {
+    if **last != *text {
+        *last = text.into();
+    }
+    last.clone()
 }

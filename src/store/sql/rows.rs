@@ -77,10 +77,12 @@ impl<S: Session> SqlRows<S> {
         let active = || format!("{} queue = ?1 AND lane = 3 AND tier = 0", from("in_order"));
         vec![match select {
             Select::Seqs(seqs) => Query::per_int(format!("SELECT {columns} FROM jobs WHERE seq = :key {wait}"), seqs),
-            Select::Ids { queue, ids } => {
-                query(format!("{} id = :key AND queue = ?1 AND gone = 0 {wait}", from("by_id")), &queue, &[])
-                    .per_text(&ids)
-            }
+            Select::Ids { queue, ids } => query(
+                format!("{} id = :key AND queue = ?1 AND gone = 0 AND lane < 8 {wait}", from("by_id")),
+                &queue,
+                &[],
+            )
+            .per_text(&ids),
             Select::Latest { queue, ids } => {
                 let same = format!("FROM {} WHERE id = :key AND queue = ?1", Self::jobs_by("by_id"));
                 let gone = format!("coalesce((SELECT gone {same} AND gone = 0), (SELECT max(gone) {same}))");

@@ -3,7 +3,7 @@
 CREATE TABLE jobs (
   seq INTEGER PRIMARY KEY,
   version INTEGER NOT NULL DEFAULT 0,
-  gone INTEGER NOT NULL DEFAULT 0, -- seq once removed, which frees the id
+  gone INTEGER NOT NULL DEFAULT 0, -- seq once it is removed and another job has taken its id
   lane INTEGER NOT NULL,
   tier INTEGER,
   place INTEGER NOT NULL,

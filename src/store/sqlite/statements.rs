@@ -56,6 +56,11 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     }
     let (mut one, mut inserted) = (db.prepare_cached(&ONE)?, Vec::with_capacity(jobs.len()));
     for (nth, job) in jobs.into_iter().enumerate() {
+        if job.opts.job_id.is_some() {
+            // A removed row gives up its id only now, which spares every other job an index update.
+            let sql = "UPDATE jobs INDEXED BY jobs_by_id SET gone = seq WHERE id = ?1 AND queue = ?2 AND gone = 0 AND lane >= 8";
+            db.prepare_cached(sql)?.execute([&job.id, &job.queue])?;
+        }
         let is_new = nth < together || execute(&mut one, std::slice::from_ref(&job))? == 1;
         inserted.push(Inserted { job: Arc::new(if is_new { job } else { duplicate_of(db, &job)? }), is_new });
     }
@@ -84,7 +89,7 @@ fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
 /// Returns the rows that were no longer at their version.
 pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
     let mut statement = db.prepare_cached(
-        "UPDATE jobs SET version = ?3, gone = iif(?5 IS NULL, ?1, 0), lane = ?4, tier = ?5, place = ?6, token = ?7,
+        "UPDATE jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7,
            locked_by = ?8, lock_until = max(?9, coalesce(lock_until, 0)), due_at = ?10, started_at = ?11,
            finished_at = ?12, dedup_key = ?13, details = ?14, result = ?15, opts = coalesce(?16, opts),
            data = coalesce(?17, data)
