@@ -1,7 +1,7 @@
 // A store's inner side: its native half, whether that is connected, and what is open on it.
 import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
-import { guarded, log } from './log.js';
+import { log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
 import type { Logger } from './types.js';
@@ -9,6 +9,12 @@ import { type AddedRow, SEQ } from './wire.js';
 
 /** Something that a disconnect closes. */
 export type Closer = (timeout?: number) => unknown;
+
+/** Where Rust leaves the numbers of an add that it answers at once. */
+const numbers = new Float64Array(3);
+const PLAIN_SEQ = 0;
+const CREATED_AT = 1;
+const MUST_GIVE_WAY = 2;
 
 const connections = new WeakMap<object, Connection>();
 const collected = new FinalizationRegistry<number>((handle) => pump.receivers.delete(handle));
@@ -35,6 +41,7 @@ export class Connection {
   readonly logger: Logger;
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
+  #add: ReturnType<NativeStore['adder']>;
   /** What the native half takes the next add to be. */
   #kind?: { queue: string; name: string; opts: string };
   #state: 'idle' | 'open' | 'closed' = 'idle';
@@ -47,6 +54,7 @@ export class Connection {
     this.logger = logger;
     this.#create = (earlier) => natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier));
     this.#native = this.#create();
+    this.#add = this.#native.adder(numbers);
     connections.set(store, this);
   }
 
@@ -64,6 +72,7 @@ export class Connection {
     if (this.#disconnecting !== undefined) await this.#disconnecting;
     if (this.#state === 'closed') {
       this.#native = this.#create(this.#native);
+      this.#add = this.#native.adder(numbers);
       this.#kind = undefined;
       this.#state = 'idle';
     }
@@ -81,11 +90,11 @@ export class Connection {
     if (this.#state === 'idle') await this.#open();
   }
 
-  /** Connects first if need be, and keeps its place behind adds that wait for the event loop's turn. */
+  /** Connects first if need be. */
   async call<T>(name: string, args: object, payload?: string, onReply?: (value: T) => void): Promise<T> {
     const text = encodeOptions(args);
     if (this.#state !== 'open') await this.#open();
-    return this.#sendInTurn(name, text, payload, onReply);
+    return this.#send(name, text, payload, onReply);
   }
 
   /** For what needs no connection, or must not be overtaken by a handler's result. */
@@ -97,11 +106,6 @@ export class Connection {
     return this.call<AddedRow[]>('add', {}, payload, (rows) => rows.forEach(noteAdded));
   }
 
-  #sendInTurn<T>(name: string, args: string, payload?: string, onReply?: (value: T) => void): Promise<T> {
-    if (!pump.isParked) return this.#send(name, args, payload, onReply);
-    return new Promise((resolve) => pump.park(() => resolve(this.#sendInTurn(name, args, payload, onReply))));
-  }
-
   /** `onReply` runs before the next message is looked at, as no promise callback would. */
   #send<T>(name: string, args: string, payload?: string, onReply?: (value: T) => void): Promise<T> {
     return new Promise((resolve, reject) => {
@@ -111,42 +115,33 @@ export class Connection {
     });
   }
 
-  /** The hot path. A store that answers at once costs no promise here. */
+  /** The hot path. A store that answers at once costs no promise here, but the caller must await `pump.turn`. */
   add(queue: string, name: string, data: string, opts: string): AddedRow | Promise<AddedRow> {
-    if (this.#state !== 'open') return this.#open().then(() => this.add(queue, name, data, opts));
-    return this.#addWhenOpen(queue, name, data, opts);
-  }
-
-  #addWhenOpen(queue: string, name: string, data: string, opts: string): AddedRow | Promise<AddedRow> {
+    if (this.#state !== 'open') return this.#addOnceOpen(queue, name, data, opts);
     const ticket = pump.newHandle();
-    const answer = this.#tryAdd(ticket, queue, name, data, opts);
-    if (typeof answer === 'object') return answer;
-    return new Promise((resolve, reject) => {
-      const proceed = (state: AddedRow | boolean) => {
-        if (state === false) pump.park(retry);
-        else if (state === true)
-          pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, noteAdded)) });
-        else resolve(state);
-      };
-      const retry = () => guarded(() => proceed(this.#tryAdd(ticket, queue, name, data, opts)), reject);
-      proceed(answer);
-    });
-  }
-
-  /** `true` if the answer will be posted, and `false` if the event loop must have a turn first. */
-  #tryAdd(ticket: number, queue: string, name: string, data: string, opts: string): AddedRow | boolean {
+    let answer: string | null;
     try {
-      if (pump.isParked) return false;
       const kind = this.#kind;
       if (kind === undefined || kind.name !== name || kind.queue !== queue || kind.opts !== opts) {
         this.#native.setKind(queue, checkText('job name', name), opts);
         this.#kind = { queue, name, opts };
       }
-      const answer = this.#native.add(ticket, data);
-      return typeof answer === 'string' ? tap<AddedRow>(JSON.parse(answer), noteAdded) : answer;
+      answer = this.#add(ticket, data);
     } catch (thrown) {
       throw unwrap(thrown);
     }
+    if (answer === null) return expectAdded(ticket);
+    if (numbers[MUST_GIVE_WAY] === 1) pump.giveWay();
+    const added: AddedRow =
+      numbers[PLAIN_SEQ] === 0 ? JSON.parse(answer) : [numbers[PLAIN_SEQ], answer, numbers[CREATED_AT]];
+    noteAdded(added);
+    return added;
+  }
+
+  #addOnceOpen(queue: string, name: string, data: string, opts: string): Promise<AddedRow> {
+    return this.#open()
+      .then(() => this.add(queue, name, data, opts))
+      .then(async (added) => (await pump.turn) ?? added);
   }
 
   #open(): Promise<void> {
@@ -166,9 +161,15 @@ export class Connection {
     while (this.workers.size > 0);
     await this.#connecting?.catch(() => {});
     this.#state = 'closed';
-    await this.#sendInTurn('disconnect', '{}');
+    await this.#send('disconnect', '{}');
     for (const close of this.observers) close();
   }
+}
+
+function expectAdded(ticket: number): Promise<AddedRow> {
+  return new Promise((resolve, reject) => {
+    pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, noteAdded)) });
+  });
 }
 
 function noteAdded(added: AddedRow): void {

@@ -29,10 +29,11 @@ export function follow(
   connection: Connection,
   job: JobRef,
   onUpdate: (...update: Update) => void,
+  isOutcomeOnly = false,
 ): () => void {
   const { native } = connection;
   const handle = pump.newHandle();
-  natively(() => native.observe(handle, ...job));
+  natively(() => native.observe(handle, job[0], job[1], job[2], isOutcomeOnly));
   let data: unknown;
   const stop = () => {
     if (!pump.receivers.delete(handle)) return;
@@ -45,7 +46,7 @@ export function follow(
     if (row !== null && row.length > DATA) data = row[DATA];
     else if (row !== null) row[DATA] = data;
     if (isLast(type as Update[0])) stop();
-    onUpdate(...([type, row] as Update));
+    (onUpdate as (type: string, row: Row | null) => void)(type, row);
   };
   const onClosed = () => notice('closed', null);
   pump.receivers.set(handle, { notice });
@@ -63,15 +64,15 @@ export function absence(type: 'notFound' | 'closed', [queue, id]: JobRef): Error
 export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: number): Promise<R> {
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;
-    const stop = follow(connection, job, (type, row) => {
+    const onOutcome: (...update: Update) => void = (type, row) => {
       if (row === null) reject(absence(type, job));
       else if (type === 'completed') resolve(row[RESULT] as R);
       else if (type === 'failed') reject(new JobFailedError(storyOf(row).failedReason ?? 'Job failed'));
-      else if (type === 'cancelled') reject(new JobCancelledError());
-      else return;
+      else reject(new JobCancelledError());
       if (timer !== undefined) clearTimeout(timer);
       stop();
-    });
+    };
+    const stop = follow(connection, job, onOutcome, true);
     const giveUpAfter = (ms: number) => {
       timer = setTimeout(
         () => {

@@ -5,7 +5,7 @@ import { loadAddon } from './loader.js';
 type Env = Record<string, string>;
 
 export interface Bridge {
-  pull(finished?: string): string | null;
+  puller(): (finished?: string) => string | null;
   ring(): void;
   keepAlive(isHeld: boolean): void;
   startWorker(worker: number): void;
@@ -19,14 +19,14 @@ export interface Bridge {
 
 export interface NativeStore {
   setKind(queue: string, name: string, opts: string): void;
-  add(ticket: number, data: string): string | boolean;
+  adder(numbers: Float64Array): (ticket: number, data: string) => string | null;
   call(ticket: number, name: string, args: string, payload?: string): void;
   createWorker(
     handle: number,
     queue: string,
     options: string,
   ): { id: string; autoStart: boolean; isBatch: boolean };
-  observe(handle: number, queue: string, id: string, seq: number | null): void;
+  observe(handle: number, queue: string, id: string, seq: number | null, isOutcomeOnly: boolean): void;
   unobserve(handle: number): void;
   watchEvents(handle: number, filter: string): void;
   metrics(): string;

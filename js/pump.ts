@@ -1,5 +1,5 @@
 // This thread's end of the boundary. It pulls messages from Rust in batches and hands them out in order.
-// It uses no timer, so fake timers cannot stall it.
+// It depends on no timer, so fake timers cannot stall it.
 import { type Refusal, toError } from './errors.js';
 import { addon } from './native.js';
 import { type Row, SEQ, type SlimRow } from './wire.js';
@@ -30,10 +30,12 @@ const MOST_UNSENT_CHARS = 16 << 20;
 /** After handlers have blocked for this long, the runs behind them may have been aborted meanwhile. */
 const STALE_AFTER_MS = 50;
 const settled = Promise.resolve();
+const { nextTick } = process;
 
 class Pump {
   // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
   readonly bridge = new addon.Bridge(Object.assign(() => this.#onRing(), { hasRef: () => this.#holds > 0 }));
+  readonly #pull = this.bridge.puller();
   readonly receivers = new Map<number, Receiver>();
   readonly #calls = new Map<number, Call>();
   #lastHandle = 0;
@@ -41,9 +43,17 @@ class Pump {
   #inbox: Message[] = [];
   #delivered = 0;
   #finished = '';
-  #parked: (() => void)[] = [];
-  /** Jobs from this row number on were added since the last ring, and whoever awaits them goes first. */
+  /** Set while adds that are done wait for the event loop to have its turn. */
+  turn: Promise<void> | undefined;
+  #endTurn: (() => void) | undefined;
+  /** Jobs from this row number on have only just been added, and whoever awaits them goes first. */
   #freshFrom = Number.POSITIVE_INFINITY;
+  /** The same for the adds that wait for `turn`. */
+  #waitingFrom = Number.POSITIVE_INFINITY;
+  #isSettling = false;
+  #isHurrying = false;
+  /** How many of this thread's workers are running. */
+  workers = 0;
 
   newHandle(): number {
     return ++this.#lastHandle;
@@ -66,15 +76,33 @@ class Pump {
 
   noteAdded(seq: number): void {
     if (seq < this.#freshFrom) this.#freshFrom = seq;
+    if (this.turn !== undefined && seq < this.#waitingFrom) this.#waitingFrom = seq;
+    if (this.workers === 0 || this.#isSettling) return;
+    this.#isSettling = true;
+    settled.then(this.#hurrySoon);
   }
 
-  /** Whether calls are waiting for the event loop's turn. A new one must wait behind them. */
-  get isParked(): boolean {
-    return this.#parked.length > 0;
-  }
+  /** A tick that a promise callback asks for comes after all promise callbacks, and sooner than a ring. */
+  readonly #hurrySoon = (): void => {
+    this.#isSettling = false;
+    if (!this.#isHurrying) nextTick(this.#hurry);
+    this.#isHurrying = true;
+  };
 
-  park(resume: () => void): void {
-    if (this.#parked.push(resume) === 1) this.hold();
+  readonly #hurry = (): void => {
+    this.#isHurrying = false;
+    if (this.#isSettling) return;
+    this.#freshFrom = this.#waitingFrom;
+    this.#exchange();
+  };
+
+  /** Sets `turn`. Rust has asked for it, and rings when the event loop has turned. */
+  giveWay(): void {
+    if (this.turn !== undefined) return;
+    this.turn = new Promise((resolve) => {
+      this.#endTurn = resolve;
+    });
+    this.hold();
   }
 
   /** Reports a run. Runs that end together go to Rust together. */
@@ -85,18 +113,20 @@ class Pump {
   }
 
   #onRing(): void {
-    this.#freshFrom = Number.POSITIVE_INFINITY;
-    this.#exchange();
-    if (this.#parked.length > 0) {
-      for (const resume of this.#parked.splice(0)) resume();
+    this.#freshFrom = this.#waitingFrom;
+    if (this.turn !== undefined) {
+      this.turn = undefined;
+      this.#waitingFrom = Number.POSITIVE_INFINITY;
+      this.#endTurn?.();
       this.release();
     }
+    this.#exchange();
   }
 
   readonly #exchange = (): void => {
     const finished = this.#finished;
     this.#finished = '';
-    const text = this.bridge.pull(finished === '' ? undefined : `${finished}]`);
+    const text = this.#pull(finished === '' ? undefined : `${finished}]`);
     // It is the event loop's turn, and Rust rings when that is over.
     if (text === '') return;
     if (text !== null) {
@@ -106,10 +136,10 @@ class Pump {
       this.#delivered = 0;
       if (this.#inbox.length > 1) this.#dropAbortedRuns();
     }
-    const staleAt = Date.now() + STALE_AFTER_MS;
+    const staleAt = this.#inbox.length > 1 ? Date.now() + STALE_AFTER_MS : undefined;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
-      if (message[0] === RUN && (message[4].some(this.#isFresh) || Date.now() > staleAt)) {
+      if (message[0] === RUN && (message[4].some(this.#isFresh) || (staleAt && Date.now() > staleAt))) {
         // All promise callbacks have run by the time that a ring is answered.
         this.bridge.ring();
         return;

@@ -8,6 +8,7 @@ import { type Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
 import { addon, natively } from './native.js';
 import { JobObservable } from './observable.js';
+import { pump } from './pump.js';
 import type { Store } from './stores.js';
 import type {
   AddOptions,
@@ -81,10 +82,10 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     this.#checkOpen();
     if (opts?.tx !== undefined) return (await this.addBulk([{ name, data, opts }]))[0];
     const given = { data: encodePayload('data', data), opts: this.#encode(opts) };
-    const added = this.#home.connection.add(this.name, name, given.data, given.opts);
-    return this.#announce(
-      Job.added(this.#home, Array.isArray(added) ? added : await this.#track(added), this.name, name, given),
-    );
+    let added = this.#home.connection.add(this.name, name, given.data, given.opts);
+    if (!Array.isArray(added)) added = await this.#track(added);
+    else if (pump.turn !== undefined) await pump.turn;
+    return this.#announce(Job.added(this.#home, added, this.name, name, given));
   }
 
   /** Adds all of the jobs or none, and resolves with them in the order given. */
@@ -226,7 +227,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   /** Waits for this object's calls that are in flight. Later calls reject. The store stays open. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    await Promise.allSettled(this.#inFlight);
+    await Promise.allSettled([...this.#inFlight, pump.turn]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

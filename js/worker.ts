@@ -89,6 +89,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     if (this.#isStarted) return;
     this.#isStarted = true;
     pump.hold();
+    pump.workers++;
     // Not at once, so that a pause or close on the next line comes before the first claim.
     Promise.resolve().then(() => this.#closing || pump.bridge.startWorker(this.#handle));
   }
@@ -116,7 +117,9 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.#closing ??= closed.then(() => {
       pump.receivers.delete(this.#handle);
       this.#home.connection.workers.delete(this.#closeWithStore);
-      if (this.#isStarted) pump.release();
+      if (!this.#isStarted) return;
+      pump.workers--;
+      pump.release();
     });
     await this.#closing;
   }

@@ -21,13 +21,15 @@ onEveryStore('Batches', (it) => {
   it('the handler gets up to size jobs, in order', async ({ queue, work }) => {
     const jobs = await queue.addBulk(numbered(7));
     const batches = [];
-    work(
+    const worker = work(
       (batch) => {
         batches.push(batch.map((job) => job.data));
         return echo(batch);
       },
       { batch: { size: 3 } },
     );
+    // An observer that came sooner would write to rows, and PostgreSQL's claims skip those.
+    await new Promise((resolve) => worker.once('drained', resolve));
     assert.deepEqual(await Promise.all(jobs.map((job) => job.waitUntilFinished())), [...jobs.keys()]);
     assert.deepEqual(batches, [[0, 1, 2], [3, 4, 5], [6]]);
   });

@@ -23,6 +23,9 @@ pub trait Listener: Send + Sync {
     fn interrupt(&self, seq: Option<Seq>);
 
     fn has_leases(&self) -> bool;
+
+    /// Whether it is at the store now, or about to be.
+    fn is_in_round(&self) -> bool;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,7 +107,11 @@ impl Engine {
             self.tell_due(queue, at, now);
         }
         if has_waiting {
-            self.tell(Signal::Wake(queue.clone()));
+            self.wake_workers(queue);
+            if self.is_shared() {
+                // A worker here that has gone for the job should not have to share the store with the signal.
+                self.outbox.hint(&Signal::Wake(queue.clone()), !self.has_worker_in_round(queue));
+            }
         } else if has_vacated {
             self.each_listener(queue, |listener| listener.vacate());
         }
@@ -126,11 +133,20 @@ impl Engine {
 
     fn alert_workers(&self, signal: &Signal) {
         match signal {
-            Signal::Wake(queue) => self.each_listener(queue, |listener| listener.wake()),
+            Signal::Wake(queue) => self.wake_workers(queue),
             Signal::Due(queue) => self.each_listener(queue, |listener| listener.due(None)),
             Signal::Interrupt(queue, seq) => self.each_listener(queue, |listener| listener.interrupt(Some(*seq))),
             _ => {}
         }
+    }
+
+    pub(super) fn wake_workers(&self, queue: &str) {
+        self.each_listener(queue, |listener| listener.wake());
+    }
+
+    pub(super) fn has_worker_in_round(&self, queue: &str) -> bool {
+        let listeners = self.listeners.read().get(queue).cloned();
+        listeners.is_some_and(|listeners| listeners.iter().any(|listener| listener.is_in_round()))
     }
 
     fn each_listener(&self, queue: &str, visit: impl Fn(&dyn Listener)) {

@@ -9,7 +9,7 @@ use super::Engine;
 use crate::clock::Ms;
 use crate::events::Parcel;
 
-/// The least time between two sends. The first goes at once, and what arrives meanwhile is merged.
+/// The least time between two sends. An urgent one goes at once, and what arrives meanwhile is merged.
 const SIGNAL_GAP: Duration = Duration::from_millis(2);
 const PURGE_EVERY: Ms = 2_000;
 const PURGE_PAGE: usize = 2_000;
@@ -61,7 +61,11 @@ impl Engine {
                 () = self.outbox.filled() => {}
                 Some(()) = totals_due => {}
             }
-            if self.send_signals(false).await {
+            let is_urgent = self.outbox.is_urgent();
+            if !is_urgent {
+                tokio::time::sleep(SIGNAL_GAP).await;
+            }
+            if self.send_signals(false).await && is_urgent {
                 tokio::time::sleep(SIGNAL_GAP).await;
             }
         }

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::join;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::{Added, Author, Engine};
 use crate::clock::{Ms, duration};
-use crate::job::{Job, Transition};
+use crate::job::{Job, State, Transition};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Result};
 
@@ -69,7 +71,14 @@ impl Engine {
     async fn insert_once(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
         self.ensure_connected()?;
         let ticket = self.in_flight.ticket(jobs.iter().map(|job| job.position));
-        let rows = self.store.insert(jobs, on_duplicate).await?;
+        // A claim that is queued behind the insert shares its commit.
+        let early = jobs.first().filter(|job| self.store.commits_in_order() && job.state == State::Waiting);
+        let early = early.map(|job| job.queue.clone());
+        let waking = async { early.inspect(|queue| self.wake_workers(queue)) };
+        let rows = join(self.store.insert(jobs, on_duplicate), waking).await.0?;
+        if let Some(row) = rows.iter().find(|row| row.is_new) {
+            self.just_added.store(row.job.seq, Relaxed);
+        }
         self.announce(&Inserted::transitions(&rows, on_duplicate), Author::Other);
         Ok(Added::holding(rows, Arc::new(ticket)))
     }

@@ -15,7 +15,7 @@ mod queues;
 mod schedules;
 mod transact;
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ use crate::clock::{Clock, Ms, doubling};
 use crate::events::{
     Consumer, EventOptions, Filter, Level, Log, Metrics, Observers, Outbox, Signal, Stream, Watch, Webhook,
 };
-use crate::job::{Mint, Moment, Text};
+use crate::job::{Mint, Moment, Seq, Text};
 use crate::store::{Inbox, Reach, Store};
 use crate::{Error, Result};
 
@@ -86,6 +86,8 @@ pub struct Engine {
     observers: Observers,
     outbox: Outbox,
     adds: Batcher,
+    /// The first row of the latest insert.
+    just_added: AtomicI64,
     listeners: RwLock<HashMap<Text, Listeners>>,
     webhook: Mutex<Option<AbortOnDropHandle<()>>>,
     marks_wanted: Notify,
@@ -117,6 +119,7 @@ impl Engine {
             in_flight: InFlight::default(),
             observers: Observers::default(),
             adds: Batcher::default(),
+            just_added: Seq::MAX.into(),
             listeners: RwLock::default(),
             webhook: Mutex::new(webhook),
             marks_wanted: Notify::new(),
@@ -230,7 +233,7 @@ impl Engine {
 
     fn hint(&self, signal: Signal) {
         if self.is_shared() {
-            self.outbox.hint(&signal);
+            self.outbox.hint(&signal, true);
         }
     }
 

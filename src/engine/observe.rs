@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Engine, FlowLocks};
@@ -18,7 +19,11 @@ const MARK_DELAY: Duration = Duration::from_millis(10);
 
 impl Engine {
     pub fn observe(&self, target: Target, sink: Sink) -> ObserverId {
-        let id = self.observers.add(target, sink);
+        // A worker here is about to start a job that was just added. The mark will do as a first read.
+        let is_in_sight = self.is_shared()
+            && target.seq >= Some(self.just_added.load(Relaxed))
+            && self.has_worker_in_round(&target.queue);
+        let id = self.observers.add(target, sink, is_in_sight);
         self.catch_up_observers();
         id
     }

@@ -74,11 +74,11 @@ struct Observer {
 }
 
 impl Observers {
-    pub fn add(&self, target: Target, sink: Sink) -> ObserverId {
+    pub fn add(&self, target: Target, sink: Sink, waits_for_mark: bool) -> ObserverId {
         let mut registry = self.0.lock();
         registry.last_number += 1;
         let id = ObserverId(target.id.clone(), registry.last_number);
-        registry.stale.insert(id.0.clone());
+        if waits_for_mark { &mut registry.unmarked } else { &mut registry.stale }.insert(id.0.clone());
         registry
             .by_id
             .entry(id.0.clone())

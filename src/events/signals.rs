@@ -85,6 +85,7 @@ pub struct Outbox {
 struct Waiting {
     /// As JSON.
     hints: BTreeSet<String>,
+    is_urgent: bool,
     totals: BTreeMap<Text, Totals>,
     totals_due: Ms,
     /// Each with the uptime of its arrival.
@@ -103,8 +104,9 @@ impl Outbox {
         Self { waiting: Mutex::default(), event_capacity, assumes_audience, dropped, filled: Notify::new() }
     }
 
-    pub fn hint(&self, signal: &Signal) {
+    pub fn hint(&self, signal: &Signal, is_urgent: bool) {
         let mut waiting = self.waiting.lock();
+        waiting.is_urgent |= is_urgent;
         if waiting.hints.len() < MOST_HINTS && waiting.hints.insert(Json::string_of(signal)) {
             drop(waiting);
             self.filled.notify_one();
@@ -150,6 +152,10 @@ impl Outbox {
         self.filled.notified().await;
     }
 
+    pub fn is_urgent(&self) -> bool {
+        self.waiting.lock().is_urgent
+    }
+
     /// The uptime at which the totals now held back should go.
     pub fn totals_due(&self) -> Option<Ms> {
         let waiting = self.waiting.lock();
@@ -160,6 +166,7 @@ impl Outbox {
     pub fn take(&self, node: u64, uptime: Ms, is_last: bool) -> Parcel {
         let mut waiting = self.waiting.lock();
         let hints = std::mem::take(&mut waiting.hints);
+        waiting.is_urgent = false;
         let (mut totals, mut events) = Default::default();
         if (is_last || uptime >= waiting.totals_due) && !waiting.totals.is_empty() {
             totals = std::mem::take(&mut waiting.totals);

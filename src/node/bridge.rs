@@ -66,6 +66,32 @@ impl Shared {
         crate::task::run_in_place(RUNTIME.handle(), Box::pin(answering));
     }
 
+    /// Takes the outcomes of handlers, and returns the messages that are ready, if any.
+    fn pull(&self, finished: Option<String>) -> Result<Option<String>> {
+        let finished: Vec<Finished> = finished
+            .map_or(Ok(Vec::new()), |text| serde_json::from_str(&text))
+            .map_err(|error| Error::Internal(error.to_string()))?;
+        let messages = self.mailbox.pull(|| {
+            let mut finished = finished.into_iter().peekable();
+            while let Some(&Finished(handle, ..)) = finished.peek() {
+                let runs = std::iter::from_fn(|| finished.next_if(|next| next.0 == handle)).map(
+                    |Finished(_, run, outcomes)| {
+                        let convert = |outcome| match outcome {
+                            Outcome::Ok(result) => Ok(result),
+                            Outcome::Error(thrown) => Err(thrown),
+                        };
+                        (run, outcomes.into_iter().map(convert).collect())
+                    },
+                );
+                match self.worker(handle) {
+                    Some(worker) => worker.finish(runs),
+                    None => runs.for_each(drop),
+                }
+            }
+        });
+        Ok(messages.map(wire::into_string))
+    }
+
     fn shut(&self) {
         self.mailbox.shut();
         let open = std::mem::take(&mut *self.open.lock());
@@ -105,31 +131,11 @@ impl Bridge {
         Ok(Self(shared))
     }
 
-    /// Takes the outcomes of handlers, and returns the messages that are ready, if any.
+    /// Makes [`Shared::pull`] a plain function, which is quicker to call than a method.
     #[napi(catch_unwind)]
-    pub fn pull(&self, finished: Option<String>) -> napi::Result<Option<String>> {
-        let finished: Vec<Finished> = finished
-            .map_or(Ok(Vec::new()), |text| serde_json::from_str(&text))
-            .map_err(|error| Error::Internal(error.to_string()))?;
-        let messages = self.0.mailbox.pull(|| {
-            let mut finished = finished.into_iter().peekable();
-            while let Some(&Finished(handle, ..)) = finished.peek() {
-                let runs = std::iter::from_fn(|| finished.next_if(|next| next.0 == handle)).map(
-                    |Finished(_, run, outcomes)| {
-                        let convert = |outcome| match outcome {
-                            Outcome::Ok(result) => Ok(result),
-                            Outcome::Error(thrown) => Err(thrown),
-                        };
-                        (run, outcomes.into_iter().map(convert).collect())
-                    },
-                );
-                match self.0.worker(handle) {
-                    Some(worker) => worker.finish(runs),
-                    None => runs.for_each(drop),
-                }
-            }
-        });
-        Ok(messages.map(wire::into_string))
+    pub fn puller<'env>(&self, env: &'env Env) -> napi::Result<Function<'env, (), Option<String>>> {
+        let shared = self.shared();
+        env.create_function_from_closure("pull", move |call| Ok(shared.pull(call.get(0)?)?))
     }
 
     #[napi(catch_unwind)]

@@ -1,9 +1,12 @@
 //! An engine as a JavaScript object.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use napi::Either;
+use napi::Env;
+use napi::bindgen_prelude::{Float64Array, Function};
 use napi_derive::napi;
 
 use super::bridge::{Bridge, Shared};
@@ -12,7 +15,7 @@ use super::runner::{Interest, JsRunner};
 use super::store_options::Backend;
 use super::wire::{self, Handle, put};
 use super::{RUNTIME, host};
-use crate::engine::Engine;
+use crate::engine::{Added, Engine};
 use crate::events::{Target, Update};
 use crate::input::{check_name, from_json};
 use crate::job::{Job, JobOptions, Json, NewJob, Text};
@@ -21,8 +24,11 @@ use crate::worker::{Worker, WorkerOptions};
 #[napi]
 pub struct Store {
     session: Session,
-    kind: Option<(Text, Text, Arc<JobOptions>)>,
+    kind: Rc<RefCell<Option<Kind>>>,
 }
+
+/// A job's queue, name and options.
+type Kind = (Text, Text, Arc<JobOptions>);
 
 #[napi(object)]
 pub struct WorkerInfo {
@@ -58,41 +64,38 @@ impl Store {
         engines.push(Arc::downgrade(&engine));
         Ok(Self {
             session: Session { engine, backend, shared: bridge.shared(), calls: Default::default() },
-            kind: None,
+            kind: Rc::default(),
         })
     }
 
     /// Sets the queue, name and options of the adds that follow, since most repeat those of the last.
     #[napi(catch_unwind)]
-    pub fn set_kind(&mut self, queue: String, name: String, opts: String) -> napi::Result<()> {
-        let opts = JobOptions::parse_after(&mut self.kind.as_ref().map(|kind| kind.2.clone()), &opts)?;
-        self.kind = Some((queue.into(), name.into(), opts));
+    pub fn set_kind(&self, queue: String, name: String, opts: String) -> napi::Result<()> {
+        let opts = JobOptions::parse_after(&mut self.kind.borrow().as_ref().map(|kind| kind.2.clone()), &opts)?;
+        self.kind.replace(Some((queue.into(), name.into(), opts)));
         Ok(())
     }
 
-    /// The hot path. It returns the new job if the store answers at once, `true` if the answer will
-    /// be posted, and `false`, having done nothing, if the event loop must have a turn first.
+    /// Makes the function behind `add`, since a method's receiver takes longer to check than a job to add.
+    /// That function takes a ticket and data, and returns nothing if the answer will be posted.
     #[napi(catch_unwind)]
-    pub fn add(&self, ticket: Handle, data: String) -> napi::Result<Either<String, bool>> {
-        let Session { engine, backend, shared, calls } = &self.session;
-        if matches!(backend, Backend::Memory(_)) && !shared.mailbox.may_run() {
-            return Ok(Either::B(false));
-        }
-        let (queue, name, opts) =
-            self.kind.clone().ok_or_else(|| crate::Error::Internal("add came before its kind".into()))?;
-        let job = NewJob { queue, name, data: Json::trusted(&data), opts };
-        let (engine, _runtime) = (engine.clone(), RUNTIME.enter());
-        let mut adding = Box::pin(async move { engine.add(vec![job]).await });
-        if let Poll::Ready(added) = adding.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            let mut out = Vec::with_capacity(80);
-            wire::added(&mut out, &added?.rows[0]);
-            return Ok(Either::A(wire::into_string(out)));
-        }
-        let in_flight = calls.token();
-        shared.answer(ticket, async {
-            Ok(calls::reply_with((adding.await?, in_flight), |out, (added, _)| wire::added(out, &added.rows[0])))
-        });
-        Ok(Either::B(true))
+    pub fn adder<'env>(
+        &self,
+        env: &'env Env,
+        numbers: Float64Array,
+    ) -> napi::Result<Function<'env, (), Option<String>>> {
+        let (session, kind, numbers) = (self.session.clone(), self.kind.clone(), RefCell::new(numbers));
+        env.create_function_from_closure("add", move |call| {
+            let (queue, name, opts) =
+                kind.borrow().clone().ok_or_else(|| crate::Error::Internal("add came before its kind".into()))?;
+            let job = NewJob { queue, name, data: Json::trusted(&call.get::<String>(1)?), opts };
+            let Some(added) = session.add_one(call.get(0)?, job)? else { return Ok(None) };
+            let (text, seq, created_at) = wire::added_at_once(&added.rows[0]);
+            let answer = [seq as f64, created_at as f64, f64::from(!session.shared.mailbox.may_run())];
+            // SAFETY: only this thread's JavaScript has the array, and that is waiting for this call.
+            unsafe { numbers.borrow_mut().as_mut().copy_from_slice(&answer) };
+            Ok(Some(text))
+        })
     }
 
     /// Every other call that answers later. `payload` is JSON that only passes through.
@@ -114,12 +117,22 @@ impl Store {
     }
 
     #[napi(catch_unwind)]
-    pub fn observe(&self, handle: Handle, queue: String, id: String, seq: Option<i64>) -> napi::Result<()> {
+    pub fn observe(
+        &self,
+        handle: Handle,
+        queue: String,
+        id: String,
+        seq: Option<i64>,
+        is_outcome_only: bool,
+    ) -> napi::Result<()> {
         check_name("job id", &id)?;
         let Session { engine, shared, .. } = &self.session;
         let (mailbox, mut last_data) = (shared.mailbox.clone(), None);
         let sink = move |update: Update, job: Option<&Arc<Job>>| {
-            let data = job.map(|job| job.data.clone());
+            if is_outcome_only && matches!(update, Update::Active | Update::Progress | Update::Waiting) {
+                return;
+            }
+            let data = job.filter(|_| !is_outcome_only).map(|job| job.data.clone());
             let has_data = std::mem::replace(&mut last_data, data) != last_data;
             let value = |out: &mut _| match job {
                 Some(job) => wire::row_with(out, job, has_data),
@@ -151,6 +164,22 @@ impl Store {
         let engine = self.session.engine.clone();
         self.session.engine.run_in_place(Box::pin(async move { drop(engine.queue_infos().await) }));
         self.session.engine.metrics.render()
+    }
+}
+
+impl Session {
+    /// Returns the job if the store answers at once, and otherwise posts the answer.
+    fn add_one(&self, ticket: Handle, job: NewJob) -> crate::Result<Option<Added>> {
+        let (engine, _runtime) = (self.engine.clone(), RUNTIME.enter());
+        let mut adding = Box::pin(async move { engine.add(vec![job]).await });
+        if let Poll::Ready(added) = adding.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return added.map(Some);
+        }
+        let in_flight = self.calls.token();
+        self.shared.answer(ticket, async {
+            Ok(calls::reply_with((adding.await?, in_flight), |out, (added, _)| wire::added(out, &added.rows[0])))
+        });
+        Ok(None)
     }
 }
 

@@ -5,8 +5,9 @@
 use serde::Serialize;
 
 use crate::Error;
+use crate::clock::Ms;
 use crate::job::view::Story;
-use crate::job::{Job, State};
+use crate::job::{Job, Seq, State};
 use crate::store::Inserted;
 
 pub type Out = Vec<u8>;
@@ -104,9 +105,23 @@ pub fn slim_row(out: &mut Out, job: &Job) {
     out.push(b']');
 }
 
+fn is_plain(Inserted { job, is_new }: &Inserted) -> bool {
+    *is_new && job.state == State::Waiting && !Story::is_needed(job)
+}
+
+/// The id, `seq` and `createdAt` of a plain new job, which so needs no parsing; else [`added`] and zeros.
+pub fn added_at_once(row: &Inserted) -> (String, Seq, Ms) {
+    if is_plain(row) {
+        return (String::from(&*row.job.id), row.job.seq, row.job.created_at);
+    }
+    let mut out = Out::new();
+    added(&mut out, row);
+    (into_string(out), 0, 0)
+}
+
 /// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.
-pub fn added(out: &mut Out, Inserted { job, is_new }: &Inserted) {
-    if *is_new && job.state == State::Waiting && !Story::is_needed(job) {
+pub fn added(out: &mut Out, row @ Inserted { job, is_new }: &Inserted) {
+    if is_plain(row) {
         return put(out, &(job.seq, &job.id, job.created_at));
     }
     out.extend(if *is_new { &b"[true,"[..] } else { b"[false," });

@@ -36,6 +36,11 @@ pub trait Store: Send + Sync + 'static {
         32
     }
 
+    /// Whether writes queue up, and those that wait together share a commit.
+    fn commits_in_order(&self) -> bool {
+        false
+    }
+
     /// The time that all users of this store agree on.
     fn now(&self) -> Ms;
 

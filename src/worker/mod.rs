@@ -253,7 +253,7 @@ impl Worker {
         if must_rearm {
             self.rearm.notify_one();
         }
-        if let Some(worker) = self.me.upgrade().filter(|_| starts_round) {
+        if starts_round && let Some(worker) = self.me.upgrade() {
             self.engine.run_in_place(Box::pin(worker.run_rounds()));
         }
         if is_closing {
@@ -305,5 +305,9 @@ impl Listener for Worker {
 
     fn has_leases(&self) -> bool {
         !self.state.lock().leases.is_empty()
+    }
+
+    fn is_in_round(&self) -> bool {
+        self.state.lock().in_round
     }
 }

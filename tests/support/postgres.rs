@@ -29,7 +29,7 @@ fn start() -> Option<(String, Child)> {
             "PostgreSQL tests skipped: no server is installed (apt install postgresql, or brew install postgresql)";
         assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must run every test. {notice}");
         // Written directly, since the test harness swallows what a passing test prints.
-        writeln!(std::io::stderr(), "{notice}").unwrap();
+        let _ = writeln!(std::io::stderr(), "{notice}");
         return None;
     };
     let mut keeper = Command::new("sh");

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
+use super::heap::Ids;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
 use crate::store::placement::{Lane, Placement};
@@ -14,8 +15,7 @@ pub type Entry = (i64, i64, Seq);
 
 #[derive(Default)]
 pub struct QueueIndex {
-    /// The newest row of each id, which may be a removed one.
-    pub ids: HashMap<Text, Seq>,
+    pub ids: Ids,
     pub keys: HashMap<Text, Seq>,
     pub lanes: [BTreeSet<Entry>; Lane::Kept as usize],
     /// See [`Placement::is_aside`]. Ordered by position.

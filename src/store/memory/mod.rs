@@ -1,5 +1,6 @@
 //! Jobs in this process's memory. No call ever waits, so each finishes the first time it is polled.
 
+mod heap;
 mod index;
 mod rows;
 mod tables;

@@ -31,7 +31,7 @@ impl<'a> MemoryRows<'a> {
 
     fn latest(&self, queue: &str, ids: Vec<Text>) -> impl Iterator<Item = Arc<Job>> {
         let index = self.index(queue);
-        self.fetch(ids.into_iter().filter_map(|id| index.ids.get(&id).copied()))
+        self.fetch(ids.into_iter().filter_map(|id| index.ids.get(&id, &self.tables.rows)))
     }
 
     fn active(&self, queue: &str) -> impl Iterator<Item = Arc<Job>> {

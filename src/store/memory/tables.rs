@@ -1,10 +1,11 @@
 //! The memory store's rows, and the writes to them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::heap::Heap;
 use super::index::QueueIndex;
 use crate::clock::Ms;
 use crate::job::{Job, Position, Presence, Seq, Text};
@@ -17,7 +18,7 @@ const MOST_OUTCOMES: usize = 100_000;
 #[derive(Default)]
 pub struct Tables {
     last_seq: Seq,
-    pub rows: BTreeMap<Seq, Arc<Job>>,
+    pub rows: Heap,
     pub queues: HashMap<Text, QueueIndex>,
     /// Parent's flow key and child.
     pub children: BTreeSet<(i64, Seq)>,
@@ -38,11 +39,11 @@ impl Tables {
             self.last_seq += 1;
             job.seq = self.last_seq;
             let index = self.queues.entry_ref(&job.queue).or_default();
-            index.ids.insert(job.id.clone(), job.seq);
+            index.ids.insert(&job, &self.rows);
             index.update(&job, true);
             self.children.extend(job.parent().map(|parent| (parent.key, job.seq)));
             let job = Arc::new(job);
-            self.rows.insert(job.seq, job.clone());
+            self.rows.insert(job.clone());
             Inserted { job, is_new: true }
         };
         jobs.into_iter().map(insert_one).collect()
@@ -50,7 +51,8 @@ impl Tables {
 
     fn duplicate_of(&self, job: &Job) -> Option<&Arc<Job>> {
         let index = job.may_be_duplicate().then(|| self.queues.get(&job.queue))??;
-        let same_id = index.ids.get(&job.id).and_then(|seq| self.rows.get(seq)).filter(|row| row.is_visible());
+        let same_id =
+            index.ids.get(&job.id, &self.rows).and_then(|seq| self.rows.get(&seq)).filter(|row| row.is_visible());
         same_id.or_else(|| self.rows.get(index.keys.get(job.held_key()?)?))
     }
 
@@ -152,11 +154,8 @@ impl Tables {
 
     fn purge_first(&mut self) {
         let Some(job) = self.lapsing.pop_first().and_then(|(_, seq)| self.rows.remove(&seq)) else { return };
-        if let Some(index) = self.queues.get_mut(&job.queue)
-            && let hashbrown::hash_map::EntryRef::Occupied(entry) = index.ids.entry_ref(&job.id)
-            && *entry.get() == job.seq
-        {
-            entry.remove();
+        if let Some(index) = self.queues.get_mut(&job.queue) {
+            index.ids.remove(&job);
         }
         if let Some(parent) = job.parent() {
             self.children.remove(&(parent.key, job.seq));

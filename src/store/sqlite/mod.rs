@@ -102,6 +102,10 @@ impl Store for SqliteStore {
         if self.options.filename == file::IN_MEMORY { Reach::Private } else { Reach::Signalled }
     }
 
+    fn commits_in_order(&self) -> bool {
+        true
+    }
+
     fn now(&self) -> Ms {
         self.clock.wall()
     }

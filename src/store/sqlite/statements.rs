@@ -89,7 +89,7 @@ fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
 /// Returns the rows that were no longer at their version.
 pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
     let mut statement = db.prepare_cached(
-        "UPDATE jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7,
+        "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7,
            locked_by = ?8, lock_until = max(?9, coalesce(lock_until, 0)), due_at = ?10, started_at = ?11,
            finished_at = ?12, dedup_key = ?13, details = ?14, result = ?15, opts = coalesce(?16, opts),
            data = coalesce(?17, data)
@@ -134,12 +134,12 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
     }
     drop(rows);
     let mut lease = db.prepare_cached(
-        "UPDATE jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, place = abs(place), due_at = NULL,
+        "UPDATE OR FAIL jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, place = abs(place), due_at = NULL,
            locked_by = ?2, lock_until = ?3, started_at = ?4
-         WHERE seq = ?1",
+         WHERE seq BETWEEN ?1 AND ?5",
     )?;
-    for job in &claimed {
-        lease.execute(params![job.seq, claim.worker, job.lock_until, now])?;
+    for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
+        lease.execute(params![run[0].seq, claim.worker, run[0].lock_until, now, run[run.len() - 1].seq])?;
     }
     Ok(Some(claimed))
 }
