@@ -29,6 +29,7 @@ interface Call {
 const MOST_UNSENT_CHARS = 16 << 20;
 /** After handlers have blocked for this long, the runs behind them may have been aborted meanwhile. */
 const STALE_AFTER_MS = 50;
+const NO_MESSAGES: readonly Message[] = [];
 const settled = Promise.resolve();
 const { nextTick } = process;
 
@@ -40,7 +41,7 @@ class Pump {
   readonly #calls = new Map<number, Call>();
   #lastHandle = 0;
   #holds = 0;
-  #inbox: Message[] = [];
+  #inbox = NO_MESSAGES;
   #delivered = 0;
   #finished = '';
   /** Set while adds that are done wait for the event loop to have its turn. */
@@ -147,7 +148,7 @@ class Pump {
       this.#delivered++;
       this.#deliver(message);
     }
-    this.#inbox.length = 0;
+    this.#inbox = NO_MESSAGES;
     this.#delivered = 0;
   };
 

@@ -60,8 +60,10 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   readonly #home: Home;
   readonly #defaults: JobOptions;
   readonly #encodedDefaults: string;
-  readonly #inFlight = new Set<Promise<unknown>>();
-  #isClosed = false;
+  #callsInFlight = 0;
+  #onLastCall: (() => void) | undefined;
+  /** Set by `close`, and resolved once no call is in flight. */
+  #closing: Promise<void> | undefined;
 
   /** A name is 1 to 255 characters, none of them a control character. */
   constructor(name: string, options: QueueOptions) {
@@ -226,8 +228,11 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   /** Waits for this object's calls that are in flight. Later calls reject. The store stays open. */
   async close(): Promise<void> {
-    this.#isClosed = true;
-    await Promise.allSettled([...this.#inFlight, pump.turn]);
+    this.#closing ??= new Promise((resolve) => {
+      if (this.#callsInFlight === 0) resolve();
+      else this.#onLastCall = resolve;
+    });
+    await Promise.all([this.#closing, pump.turn]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -235,7 +240,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   }
 
   #checkOpen(): void {
-    if (this.#isClosed) throw closedError(`queue ${JSON.stringify(this.name)}`);
+    if (this.#closing) throw closedError(`queue ${JSON.stringify(this.name)}`);
   }
 
   #encode(opts: AddOptions | undefined): string {
@@ -255,9 +260,12 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   }
 
   #track<V>(call: Promise<V>): Promise<V> {
-    const forget = () => this.#inFlight.delete(call);
-    this.#inFlight.add(call);
-    call.then(forget, forget);
+    this.#callsInFlight++;
+    call.then(this.#untrack, this.#untrack);
     return call;
   }
+
+  readonly #untrack = (): void => {
+    if (--this.#callsInFlight === 0) this.#onLastCall?.();
+  };
 }

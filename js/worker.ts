@@ -36,6 +36,11 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
 
 type AnyHandler = (work: never, signal: AbortSignal) => unknown;
 
+/** `controller` is there until the run ends or is aborted. */
+interface OwnRun extends Run {
+  controller: AbortController | undefined;
+}
+
 /** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
 const callInOwnScope: (handler: AnyHandler, work: never, signal: AbortSignal) => unknown =
   Number.parseInt(process.versions.node, 10) >= 24
@@ -52,7 +57,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #home: Home;
   readonly #handler: AnyHandler;
   readonly #isBatch: boolean;
-  readonly #controllers = new Map<number, AbortController>();
+  readonly #runs = new Map<number, OwnRun>();
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
   /** The name and options of the slim rows that come next. */
@@ -137,14 +142,14 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #run(id: number, rows: (Row | SlimRow)[], isTimed: boolean): void {
     const controller = new AbortController();
-    const run: Run = { worker: this.#handle, isOver: false };
+    const run: OwnRun = { worker: this.#handle, isOver: false, controller };
     const work = this.#isBatch ? rows.map((row) => this.#toJob(row, run)) : this.#toJob(rows[0], run);
     const finish = (outcomes: string) => {
-      run.isOver = this.#controllers.delete(id);
+      run.isOver = this.#release(id, run) !== undefined;
       pump.finish(this.#handle, id, outcomes);
     };
     const failAll = (thrown: unknown) => finish(rows.map((row) => this.#failure(id, row, thrown)).join());
-    this.#controllers.set(id, controller);
+    this.#runs.set(id, run);
     if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job);
     if (isTimed) pump.bridge.beginRun(this.#handle, id);
     let returned: Promise<unknown>;
@@ -179,7 +184,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   }
 
   #failure(run: number, row: Row | SlimRow | undefined, thrown: unknown, isFinal = false): string {
-    if (row && this.isHeard('failed') && this.#controllers.has(run)) this.#thrown.set(row[SEQ], thrown);
+    if (row && this.isHeard('failed') && this.#runs.has(run)) this.#thrown.set(row[SEQ], thrown);
     const error = describe(thrown);
     return JSON.stringify({ error: isFinal ? { ...error, unrecoverable: true } : error });
   }
@@ -222,9 +227,16 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     }
   }
 
-  #abort(run: number, code: AbortCode): void {
-    const controller = this.#controllers.get(run);
-    this.#controllers.delete(run);
-    controller?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
+  #abort(id: number, code: AbortCode): void {
+    const run = this.#runs.get(id);
+    if (run) this.#release(id, run)?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
+  }
+
+  #release(id: number, run: OwnRun): AbortController | undefined {
+    const { controller } = run;
+    // A Map's discarded tables keep their values until a full collection, and a signal is large.
+    run.controller = undefined;
+    this.#runs.delete(id);
+    return controller;
   }
 }

@@ -92,24 +92,17 @@ impl Tables {
         if !index.lane(Lane::Grouped).is_empty() {
             return None;
         }
-        let mut claimed = Vec::new();
-        for (_, _, seq) in index.lane(Lane::Ready) {
-            if let Some(row) = self.rows.get_mut(seq).filter(|row| row.due_at().is_none_or(|due_at| due_at > now)) {
-                let mut job = Job::clone(row);
-                job.lease(&claim.worker, now, claim.duration);
-                let before = std::mem::replace(row, Arc::new(job));
-                claimed.push((before, row.clone()));
-            }
-            if claimed.len() == claim.limit {
-                break;
-            }
-        }
-        let reindex = |(before, after): (Arc<Job>, Arc<Job>)| {
-            index.update(&before, false);
-            index.update(&after, true);
-            after
+        let is_fresh = |seq: &Seq| self.rows.get(seq).is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now));
+        let ready = index.lane(Lane::Ready).iter().map(|entry| entry.2);
+        let picked: Vec<_> = ready.filter(is_fresh).take(claim.limit).collect();
+        let lease = |seq| {
+            let row = self.rows.get_mut(&seq)?;
+            index.update(row, false);
+            Arc::make_mut(row).lease(&claim.worker, now, claim.duration);
+            index.update(row, true);
+            Some(row.clone())
         };
-        Some(claimed.into_iter().map(reindex).collect())
+        Some(picked.into_iter().filter_map(lease).collect())
     }
 
     pub fn renew(&mut self, lease: Lease, until: Ms) -> Option<i64> {
