@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Job, JobOptions, Json, Moment, Presence, State, Text, dedup};
+use super::{Job, JobOptions, Json, Moment, Position, Presence, Seq, State, Text, dedup};
+use crate::clock::Ms;
 use crate::input::check_name;
 use crate::{Error, Result};
 
@@ -27,28 +28,8 @@ impl NewJob {
     pub fn into_job(self, at: Moment) -> Job {
         let position = at.next_position();
         let dedup_key = dedup::key_of(&self);
-        let mut job = Job {
-            seq: 0,
-            version: 0,
-            id: self.opts.job_id.as_ref().map_or_else(|| at.id_for(position), |id| id.0.clone()),
-            queue: self.queue,
-            name: self.name,
-            data: self.data,
-            opts: self.opts,
-            state: State::Waiting,
-            presence: Presence::Visible,
-            position,
-            token: 0,
-            locked_by: None,
-            lock_until: None,
-            created_at: at.now,
-            started_at: None,
-            finished_at: None,
-            result: None,
-            children: None,
-            details: None,
-            is_outline: false,
-        };
+        let id = self.opts.job_id.as_ref().map_or_else(|| at.id_for(position), |id| id.0.clone());
+        let mut job = Fresh { new: self, id, position, created_at: at.now }.into_job(0);
         if let Some(delay) = job.opts.delay.filter(|delay| delay.0 > 0) {
             job.state = State::Delayed;
             job.details_mut().delay_until = Some(at.now + delay.0);
@@ -60,6 +41,53 @@ impl NewJob {
             job.details_mut().dedup_key = dedup_key;
         }
         job
+    }
+}
+
+/// All that there is to a plain job which has only been added, in a third of a [`Job`]'s space.
+#[derive(Clone)]
+pub struct Fresh {
+    new: NewJob,
+    pub id: Text,
+    position: Position,
+    created_at: Ms,
+}
+
+impl Fresh {
+    pub fn of(job: &Job) -> Option<Self> {
+        let is_fresh =
+            job.version == 0 && job.state == State::Waiting && job.details.is_none() && job.children.is_none();
+        is_fresh.then(|| {
+            let (queue, name) = (job.queue.clone(), job.name.clone());
+            let new = NewJob { queue, name, data: job.data.clone(), opts: job.opts.clone() };
+            Self { new, id: job.id.clone(), position: job.position, created_at: job.created_at }
+        })
+    }
+
+    pub fn into_job(self, seq: Seq) -> Job {
+        let Self { new: NewJob { queue, name, data, opts }, id, position, created_at } = self;
+        Job {
+            seq,
+            version: 0,
+            queue,
+            id,
+            name,
+            data,
+            opts,
+            state: State::Waiting,
+            presence: Presence::Visible,
+            position,
+            token: 0,
+            locked_by: None,
+            lock_until: None,
+            created_at,
+            started_at: None,
+            finished_at: None,
+            result: None,
+            children: None,
+            details: None,
+            is_outline: false,
+        }
     }
 }
 

@@ -1,11 +1,11 @@
-use std::sync::Arc;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
+use super::Text;
+
 /// JSON text that is carried and never taken apart, so NULs and lone surrogates survive as escapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Json(Arc<str>);
+pub struct Json(Text);
 
 impl Json {
     /// `text` must be valid JSON: the output of `JSON.stringify`, or what a store was given.
@@ -29,7 +29,7 @@ impl Json {
         &self.0
     }
 
-    pub fn text(&self) -> &Arc<str> {
+    pub fn text(&self) -> &Text {
         &self.0
     }
 }

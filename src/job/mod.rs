@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use create::{MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
+pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
 pub use dedup::key_has_lapsed;
 pub use details::{Attempt, AttemptStatus, Details, Failure, FailureCode, Progress, Tick};
 pub use edit::{Edit, Thrown};
@@ -31,7 +31,8 @@ pub use transition::{Change, EventType, Transition};
 
 use crate::clock::Ms;
 
-pub type Text = Arc<str>;
+/// Shared text behind one pointer, half the size of an `Arc<str>`. A job has seven of them.
+pub type Text = arcstr::ArcStr;
 
 /// A store's own handle on a row. Unlike an id, it is never used again.
 pub type Seq = i64;

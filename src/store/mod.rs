@@ -131,7 +131,7 @@ pub struct Write {
 impl Write {
     /// Compares by address, so that data which was not touched, or not even read, is not written.
     fn changes_data(&self) -> bool {
-        !Arc::ptr_eq(self.before.data.text(), self.after.data.text())
+        !Text::ptr_eq(self.before.data.text(), self.after.data.text())
     }
 }
 

@@ -6,11 +6,34 @@ use std::sync::Arc;
 use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
-use crate::job::{Job, Seq};
+use crate::job::{Fresh, Job, Seq};
 
-const PAGE: Seq = 32;
+const PAGE: Seq = 16;
 
-type Page = [Option<Arc<Job>>; PAGE as usize];
+type Page = [Option<Row>; PAGE as usize];
+
+/// A backlog is mostly fresh jobs, so they stay small until they are changed.
+#[derive(Clone)]
+enum Row {
+    Fresh(Fresh),
+    Whole(Arc<Job>),
+}
+
+impl Row {
+    fn into_job(self, seq: Seq) -> Arc<Job> {
+        match self {
+            Self::Fresh(fresh) => Arc::new(fresh.into_job(seq)),
+            Self::Whole(job) => job,
+        }
+    }
+
+    fn id(&self) -> &str {
+        match self {
+            Self::Fresh(fresh) => &fresh.id,
+            Self::Whole(job) => &job.id,
+        }
+    }
+}
 
 /// Rows come and go with their neighbours, so they are kept in pages.
 #[derive(Default)]
@@ -25,22 +48,30 @@ fn page(seq: Seq) -> Seq {
 }
 
 impl Heap {
-    pub fn get(&self, seq: &Seq) -> Option<&Arc<Job>> {
-        self.0.get(&page(*seq))?[slot(*seq)].as_ref()
+    fn row(&self, seq: Seq) -> Option<&Row> {
+        self.0.get(&page(seq))?[slot(seq)].as_ref()
+    }
+
+    pub fn get(&self, seq: &Seq) -> Option<Arc<Job>> {
+        self.row(*seq).map(|row| row.clone().into_job(*seq))
     }
 
     pub fn get_mut(&mut self, seq: &Seq) -> Option<&mut Arc<Job>> {
-        self.0.get_mut(&page(*seq))?[slot(*seq)].as_mut()
+        let row = &mut self.0.get_mut(&page(*seq))?[slot(*seq)];
+        if let Some(fresh) = row.take_if(|row| matches!(row, Row::Fresh(_))) {
+            *row = Some(Row::Whole(fresh.into_job(*seq)));
+        }
+        if let Some(Row::Whole(job)) = row { Some(job) } else { None }
     }
 
-    pub fn insert(&mut self, job: Arc<Job>) {
-        let seq = job.seq;
-        self.0.entry(page(seq)).or_default()[slot(seq)] = Some(job);
+    pub fn insert(&mut self, job: &Arc<Job>) {
+        let row = Fresh::of(job).map_or_else(|| Row::Whole(job.clone()), Row::Fresh);
+        self.0.entry(page(job.seq)).or_default()[slot(job.seq)] = Some(row);
     }
 
     pub fn remove(&mut self, seq: &Seq) -> Option<Arc<Job>> {
         let rows = self.0.get_mut(&page(*seq))?;
-        let job = rows[slot(*seq)].take();
+        let job = rows[slot(*seq)].take().map(|row| row.into_job(*seq));
         if rows.iter().all(Option::is_none) {
             self.0.remove(&page(*seq));
         }
@@ -82,5 +113,5 @@ impl Ids {
 }
 
 fn has_id(id: &str, hash: u64, rows: &Heap) -> impl Fn(&(u64, Seq)) -> bool {
-    move |entry| entry.0 == hash && rows.get(&entry.1).is_some_and(|row| *row.id == *id)
+    move |entry| entry.0 == hash && rows.row(entry.1).is_some_and(|row| row.id() == id)
 }

@@ -26,7 +26,7 @@ impl<'a> MemoryRows<'a> {
     }
 
     fn fetch(&self, seqs: impl IntoIterator<Item = Seq>) -> impl Iterator<Item = Arc<Job>> {
-        seqs.into_iter().filter_map(|seq| self.tables.rows.get(&seq).cloned())
+        seqs.into_iter().filter_map(|seq| self.tables.rows.get(&seq))
     }
 
     fn latest(&self, queue: &str, ids: Vec<Text>) -> impl Iterator<Item = Arc<Job>> {

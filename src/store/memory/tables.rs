@@ -31,7 +31,7 @@ impl Tables {
             on_duplicate == OnDuplicate::InsertNothing && jobs.iter().any(|job| self.duplicate_of(job).is_some());
         let insert_one = |mut job: Job| {
             if let Some(existing) = self.duplicate_of(&job) {
-                return Inserted { job: existing.clone(), is_new: false };
+                return Inserted { job: existing, is_new: false };
             }
             if refuse {
                 return Inserted { job: Arc::new(job), is_new: true };
@@ -43,13 +43,13 @@ impl Tables {
             index.update(&job, true);
             self.children.extend(job.parent().map(|parent| (parent.key, job.seq)));
             let job = Arc::new(job);
-            self.rows.insert(job.clone());
+            self.rows.insert(&job);
             Inserted { job, is_new: true }
         };
         jobs.into_iter().map(insert_one).collect()
     }
 
-    fn duplicate_of(&self, job: &Job) -> Option<&Arc<Job>> {
+    fn duplicate_of(&self, job: &Job) -> Option<Arc<Job>> {
         let index = job.may_be_duplicate().then(|| self.queues.get(&job.queue))??;
         let same_id =
             index.ids.get(&job.id, &self.rows).and_then(|seq| self.rows.get(&seq)).filter(|row| row.is_visible());
@@ -92,9 +92,10 @@ impl Tables {
         if !index.lane(Lane::Grouped).is_empty() {
             return None;
         }
-        let is_fresh = |seq: &Seq| self.rows.get(seq).is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now));
+        let is_live =
+            |seq: &Seq| self.rows.get_mut(seq).is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now));
         let ready = index.lane(Lane::Ready).iter().map(|entry| entry.2);
-        let picked: Vec<_> = ready.filter(is_fresh).take(claim.limit).collect();
+        let picked: Vec<_> = ready.filter(is_live).take(claim.limit).collect();
         let lease = |seq| {
             let row = self.rows.get_mut(&seq)?;
             index.update(row, false);

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Statement, params, params_from_ite
 
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Position, Seq};
+use crate::job::{Job, Position, Seq, Text};
 use crate::store::placement::Lane;
 use crate::store::sql::row::{self, Cell, Decoder, damaged};
 use crate::store::{Claim, Depth, Inserted, Lease, OnDuplicate, Record, RecordKind, Write};
@@ -59,7 +59,7 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
         if job.opts.job_id.is_some() {
             // A removed row gives up its id only now, which spares every other job an index update.
             let sql = "UPDATE jobs INDEXED BY jobs_by_id SET gone = seq WHERE id = ?1 AND queue = ?2 AND gone = 0 AND lane >= 8";
-            db.prepare_cached(sql)?.execute([&job.id, &job.queue])?;
+            db.prepare_cached(sql)?.execute([&*job.id, &*job.queue])?;
         }
         let is_new = nth < together || execute(&mut one, std::slice::from_ref(&job))? == 1;
         inserted.push(Inserted { job: Arc::new(if is_new { job } else { duplicate_of(db, &job)? }), is_new });
@@ -73,13 +73,15 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
 fn duplicate_of(db: &Connection, job: &Job) -> Result<Job> {
     let from = format!("SELECT {} FROM jobs WHERE queue = ?1 AND", row::columns(Depth::Whole));
     let mut statement = db.prepare_cached(&format!("{from} id = ?2 AND gone = 0 UNION ALL {from} dedup_key = ?3"))?;
-    let mut rows = statement.query(params![job.queue, job.id, job.held_key()])?;
+    let mut rows = statement.query(params![&*job.queue, &*job.id, job.held_key().map(Text::as_str)])?;
     Decoder::default().job(rows.next()?.ok_or_else(|| damaged("an index has an entry without a row"))?, Depth::Whole)
 }
 
 fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
     if matches!(lane, Cell::Int(Some(lane)) if *lane < Lane::Parked as i64)
-        && db.prepare_cached("SELECT 1 FROM pauses WHERE queue = ?1 AND name = ?2")?.exists([&job.queue, &job.name])?
+        && db
+            .prepare_cached("SELECT 1 FROM pauses WHERE queue = ?1 AND name = ?2")?
+            .exists([&*job.queue, &*job.name])?
     {
         *lane = Cell::Int(Some(Lane::Parked as i64));
     }
@@ -117,14 +119,14 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
     });
     let sql = "SELECT EXISTS (SELECT 1 FROM pauses WHERE queue = ?1 AND name = ''),
                  EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_in_order WHERE queue = ?1 AND lane = 1 AND tier >= 0)";
-    match db.prepare_cached(sql)?.query_row([&claim.queue], |row| Ok((row.get(0)?, row.get(1)?)))? {
+    match db.prepare_cached(sql)?.query_row([&*claim.queue], |row| Ok((row.get(0)?, row.get(1)?)))? {
         (true, _) => return Ok(Some(Vec::new())),
         (_, true) => return Ok(None),
         _ => {}
     }
     let (mut claimed, mut decoder) = (Vec::new(), Decoder::default());
     let mut next = db.prepare_cached(&NEXT)?;
-    let mut rows = next.query(params![claim.queue, now])?;
+    let mut rows = next.query(params![&*claim.queue, now])?;
     while claimed.len() < claim.limit
         && let Some(row) = rows.next()?
     {
@@ -139,7 +141,7 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
          WHERE seq BETWEEN ?1 AND ?5",
     )?;
     for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
-        lease.execute(params![run[0].seq, claim.worker, run[0].lock_until, now, run[run.len() - 1].seq])?;
+        lease.execute(params![run[0].seq, &*claim.worker, run[0].lock_until, now, run[run.len() - 1].seq])?;
     }
     Ok(Some(claimed))
 }
@@ -161,10 +163,10 @@ pub fn put_records(db: &Connection, records: &[Record]) -> Result<()> {
         match value {
             Some(value) => db
                 .prepare_cached("REPLACE INTO records (kind, queue, key, due_at, value) VALUES (?1, ?2, ?3, ?4, ?5)")?
-                .execute(params![*kind as i64, queue, key, due_at, value.as_str()])?,
+                .execute(params![*kind as i64, queue.as_str(), key.as_str(), due_at, value.as_str()])?,
             None => db
                 .prepare_cached("DELETE FROM records WHERE kind = ?1 AND queue = ?2 AND key = ?3")?
-                .execute(params![*kind as i64, queue, key])?,
+                .execute(params![*kind as i64, queue.as_str(), key.as_str()])?,
         };
     }
     Ok(())
