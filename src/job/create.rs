@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use super::{Job, JobOptions, Json, Moment, Position, Presence, Seq, State, Text, dedup};
 use crate::clock::Ms;
 use crate::input::check_name;
@@ -28,8 +30,8 @@ impl NewJob {
     pub fn into_job(self, at: Moment) -> Job {
         let position = at.next_position();
         let dedup_key = dedup::key_of(&self);
-        let id = self.opts.job_id.as_ref().map_or_else(|| at.id_for(position), |id| id.0.clone());
-        let mut job = Fresh { new: self, id, position, created_at: at.now }.into_job(0);
+        let id = self.opts.job_id.as_ref().map_or_else(|| id_text(at.id_for(position)), |id| id.0.clone());
+        let mut job = self.waiting(id, position, at.now);
         if let Some(delay) = job.opts.delay.filter(|delay| delay.0 > 0) {
             job.state = State::Delayed;
             job.details_mut().delay_until = Some(at.now + delay.0);
@@ -42,32 +44,11 @@ impl NewJob {
         }
         job
     }
-}
 
-/// All that there is to a plain job which has only been added, in a third of a [`Job`]'s space.
-#[derive(Clone)]
-pub struct Fresh {
-    new: NewJob,
-    pub id: Text,
-    position: Position,
-    created_at: Ms,
-}
-
-impl Fresh {
-    pub fn of(job: &Job) -> Option<Self> {
-        let is_fresh =
-            job.version == 0 && job.state == State::Waiting && job.details.is_none() && job.children.is_none();
-        is_fresh.then(|| {
-            let (queue, name) = (job.queue.clone(), job.name.clone());
-            let new = NewJob { queue, name, data: job.data.clone(), opts: job.opts.clone() };
-            Self { new, id: job.id.clone(), position: job.position, created_at: job.created_at }
-        })
-    }
-
-    pub fn into_job(self, seq: Seq) -> Job {
-        let Self { new: NewJob { queue, name, data, opts }, id, position, created_at } = self;
+    fn waiting(self, id: Text, position: Position, created_at: Ms) -> Job {
+        let Self { queue, name, data, opts } = self;
         Job {
-            seq,
+            seq: 0,
             version: 0,
             queue,
             id,
@@ -88,6 +69,39 @@ impl Fresh {
             details: None,
             is_outline: false,
         }
+    }
+}
+
+fn id_text(id: Uuid) -> Text {
+    Text::from(&*id.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+}
+
+/// All that there is to a plain job which has only been added, in a fraction of a [`Job`]'s space.
+#[derive(Clone)]
+pub struct Fresh {
+    new: NewJob,
+    id: Uuid,
+    position: Position,
+    created_at: Ms,
+}
+
+impl Fresh {
+    pub fn of(job: &Job) -> Option<Self> {
+        let is_plain = job.opts.job_id.is_none() && job.details.is_none() && job.children.is_none();
+        if !(is_plain && job.version == 0 && job.state == State::Waiting) {
+            return None;
+        }
+        let (queue, name) = (job.queue.clone(), job.name.clone());
+        let new = NewJob { queue, name, data: job.data.clone(), opts: job.opts.clone() };
+        Some(Self { new, id: Uuid::try_parse(&job.id).ok()?, position: job.position, created_at: job.created_at })
+    }
+
+    pub fn has_id(&self, id: &str) -> bool {
+        self.id.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == id
+    }
+
+    pub fn into_job(self, seq: Seq) -> Job {
+        Job { seq, ..self.new.waiting(id_text(self.id), self.position, self.created_at) }
     }
 }
 

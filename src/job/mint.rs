@@ -2,7 +2,6 @@
 
 use parking_lot::Mutex;
 
-use super::Text;
 use crate::clock::Ms;
 
 /// A millisecond in the high bits and a counter in the low ones. It orders jobs without the store's
@@ -64,14 +63,13 @@ impl Moment<'_> {
     }
 
     /// A version 7 UUID that sorts as `position` does, so that an index on ids only ever grows at its end.
-    pub fn id_for(self, position: Position) -> Text {
+    pub fn id_for(self, position: Position) -> uuid::Uuid {
         let (ms, counter) = (position.ms() as u128, (position.0 & ((1 << COUNTER_BITS) - 1)) as u128);
         let random = u128::from(self.mint.random() >> 10);
         let bits = ms << 80 | (counter >> 8) << 64 | (counter & 0xff) << 54 | random;
-        let id = uuid::Builder::from_u128(bits)
+        uuid::Builder::from_u128(bits)
             .with_version(uuid::Version::SortRand)
             .with_variant(uuid::Variant::RFC4122)
-            .into_uuid();
-        Text::from(&*id.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+            .into_uuid()
     }
 }

@@ -27,10 +27,10 @@ impl Row {
         }
     }
 
-    fn id(&self) -> &str {
+    fn has_id(&self, id: &str) -> bool {
         match self {
-            Self::Fresh(fresh) => &fresh.id,
-            Self::Whole(job) => &job.id,
+            Self::Fresh(fresh) => fresh.has_id(id),
+            Self::Whole(job) => job.id == id,
         }
     }
 }
@@ -113,5 +113,5 @@ impl Ids {
 }
 
 fn has_id(id: &str, hash: u64, rows: &Heap) -> impl Fn(&(u64, Seq)) -> bool {
-    move |entry| entry.0 == hash && rows.row(entry.1).is_some_and(|row| row.id() == id)
+    move |entry| entry.0 == hash && rows.row(entry.1).is_some_and(|row| row.has_id(id))
 }
