@@ -13,6 +13,8 @@ import { EVENT_TONES, Filters } from './filters';
 import { MAX_ROWS, type Row, Tail, type TailStatus } from './tail';
 
 const REDRAW_MS = 300;
+/** A flood replaces every row at each redraw, which costs the most and is too fast to read. */
+const FLOODED_REDRAW_MS = 1000;
 
 const jobOf = ({ queue, id }: Row) => ({ queueName: queue, id });
 
@@ -73,12 +75,14 @@ function LiveTail({ filter }: { filter: EventFilter }) {
   }, [api, tail]);
 
   useEffect(() => {
-    const timer = setInterval(() => {
+    let timer = setTimeout(redraw, REDRAW_MS);
+    function redraw() {
+      timer = setTimeout(redraw, tail.isFlooded ? FLOODED_REDRAW_MS : REDRAW_MS);
       if (document.hidden) return;
       setStatus(tail.status);
       if (!paused) setRows(tail.rows());
-    }, REDRAW_MS);
-    return () => clearInterval(timer);
+    }
+    return () => clearTimeout(timer);
   }, [tail, paused]);
 
   function clear() {

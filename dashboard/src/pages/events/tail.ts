@@ -34,6 +34,11 @@ export class Tail {
     }
   }
 
+  /** Whether the news since `rows()` would replace every row. */
+  get isFlooded(): boolean {
+    return this.unparsed.length >= MAX_ROWS;
+  }
+
   /** Newest first; the same array until there is news. */
   rows(): Row[] {
     if (this.unparsed.length === 0) return this.parsed;
