@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use arcstr::ArcStr;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde::{Serialize, Serializer};
 
 use crate::clock::Ms;
-use crate::job::Text;
 
 const HUNDRED_YEARS: Ms = 36_525 * 24 * 3_600_000;
 
@@ -116,7 +116,7 @@ impl<'de, const MIN: u32, const MAX: u32> Deserialize<'de> for Whole<MIN, MAX> {
 
 /// Text that passes [`check_name`](super::check_name).
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Name(pub Text);
+pub struct Name(pub ArcStr);
 
 impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
