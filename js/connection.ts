@@ -5,7 +5,7 @@ import { log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
 import type { Logger } from './types.js';
-import { type AddedRow, SEQ } from './wire.js';
+import { type AddedRow, type JobRef, SEQ } from './wire.js';
 
 /** Something that a disconnect closes. */
 export type Closer = (timeout?: number) => unknown;
@@ -42,6 +42,7 @@ export class Connection {
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
   #add: ReturnType<NativeStore['adder']>;
+  #observe: ReturnType<NativeStore['observer']>;
   /** What the native half takes the next add to be. */
   #kind?: { queue: string; name: string; opts: string };
   #state: 'idle' | 'open' | 'closed' = 'idle';
@@ -55,6 +56,7 @@ export class Connection {
     this.#create = (earlier) => natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier));
     this.#native = this.#create();
     this.#add = this.#native.adder(numbers);
+    this.#observe = this.#native.observer();
     connections.set(store, this);
   }
 
@@ -73,6 +75,7 @@ export class Connection {
     if (this.#state === 'closed') {
       this.#native = this.#create(this.#native);
       this.#add = this.#native.adder(numbers);
+      this.#observe = this.#native.observer();
       this.#kind = undefined;
       this.#state = 'idle';
     }
@@ -136,6 +139,16 @@ export class Connection {
       numbers[PLAIN_SEQ] === 0 ? JSON.parse(answer) : [numbers[PLAIN_SEQ], answer, numbers[CREATED_AT]];
     noteAdded(added);
     return added;
+  }
+
+  /** Returns the observer's number. */
+  observe(handle: number, job: JobRef, isOutcomeOnly: boolean): number {
+    if (this.#state === 'closed') throw closedError('store');
+    try {
+      return this.#observe(handle, job[0], job[1], job[2], isOutcomeOnly);
+    } catch (thrown) {
+      throw unwrap(thrown);
+    }
   }
 
   #addOnceOpen(queue: string, name: string, data: string, opts: string): Promise<AddedRow> {

@@ -1,5 +1,6 @@
 // One subscription to one job. Observers, iterators and waiters are all made of it.
 import type { Connection } from './connection.js';
+import { toMilliseconds } from './encode.js';
 import {
   closedError,
   JobCancelledError,
@@ -7,12 +8,9 @@ import {
   JobNotFoundError,
   WaitTimeoutError,
 } from './errors.js';
-import { natively } from './native.js';
 import { pump } from './pump.js';
-import { DATA, RESULT, type Row, storyOf } from './wire.js';
-
-/** Queue, id and, to pin one job among those that have had the id, its row. */
-export type JobRef = [queue: string, id: string, seq: number | null];
+import type { Duration } from './types.js';
+import { DATA, type JobRef, type Row } from './wire.js';
 
 export type Update =
   | [type: 'active' | 'progress' | 'waiting' | 'completed' | 'failed' | 'cancelled', row: Row]
@@ -24,35 +22,46 @@ export function isLast(type: Update[0]): boolean {
   return type === 'completed' || type === 'failed' || type === 'cancelled' || type === 'closed';
 }
 
-/** Returns a function that ends the subscription. It also ends by itself, just before its last update. */
-export function follow(
+/** Returns a function that ends the subscription. It also ends by itself, just before its last notice. */
+function subscribe(
   connection: Connection,
   job: JobRef,
-  onUpdate: (...update: Update) => void,
-  isOutcomeOnly = false,
+  isOutcomeOnly: boolean,
+  onNotice: (type: Update[0], value: unknown) => void,
 ): () => void {
-  const { native } = connection;
   const handle = pump.newHandle();
-  natively(() => native.observe(handle, job[0], job[1], job[2], isOutcomeOnly));
-  let data: unknown;
-  const stop = () => {
-    if (!pump.receivers.delete(handle)) return;
+  const observer = connection.observe(handle, job, isOutcomeOnly);
+  const forget = () => {
+    if (!pump.receivers.delete(handle)) return false;
     connection.observers.delete(onClosed);
-    native.unobserve(handle);
     pump.release();
+    return true;
   };
-  const notice = (type: string, value: unknown) => {
-    const row = value as Row | null;
-    if (row !== null && row.length > DATA) data = row[DATA];
-    else if (row !== null) row[DATA] = data;
-    if (isLast(type as Update[0])) stop();
-    (onUpdate as (type: string, row: Row | null) => void)(type, row);
+  const notice = (type: Update[0], value: unknown) => {
+    if (isLast(type)) forget();
+    onNotice(type, value);
   };
   const onClosed = () => notice('closed', null);
   pump.receivers.set(handle, { notice });
   connection.observers.add(onClosed);
   pump.hold();
-  return stop;
+  return () => {
+    if (forget()) connection.nativeEvenIfClosed.unobserve(job[1], observer);
+  };
+}
+
+export function follow(
+  connection: Connection,
+  job: JobRef,
+  onUpdate: (...update: Update) => void,
+): () => void {
+  let data: unknown;
+  return subscribe(connection, job, false, (type, value) => {
+    const row = value as Row | null;
+    if (row !== null && row.length > DATA) data = row[DATA];
+    else if (row !== null) row[DATA] = data;
+    (onUpdate as (type: string, row: Row | null) => void)(type, row);
+  });
 }
 
 /** Why a subscription has no job to report on. */
@@ -61,28 +70,31 @@ export function absence(type: 'notFound' | 'closed', [queue, id]: JobRef): Error
   return new JobNotFoundError(`Job ${JSON.stringify(id)} not found in queue ${JSON.stringify(queue)}`);
 }
 
-export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: number): Promise<R> {
+export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: Duration): Promise<R> {
   return new Promise((resolve, reject) => {
+    const patience = ttl === undefined ? ttl : toMilliseconds('ttl', ttl);
     let timer: NodeJS.Timeout | undefined;
-    const onOutcome: (...update: Update) => void = (type, row) => {
-      if (row === null) reject(absence(type, job));
-      else if (type === 'completed') resolve(row[RESULT] as R);
-      else if (type === 'failed') reject(new JobFailedError(storyOf(row).failedReason ?? 'Job failed'));
-      else reject(new JobCancelledError());
+    const stop = subscribe(connection, job, true, (type, value) => {
       if (timer !== undefined) clearTimeout(timer);
-      stop();
-    };
-    const stop = follow(connection, job, onOutcome, true);
+      if (type === 'completed') resolve(value as R);
+      else if (type === 'failed') reject(new JobFailedError((value as string | null) ?? 'Job failed'));
+      else if (type === 'cancelled') reject(new JobCancelledError());
+      else {
+        stop();
+        reject(absence(type === 'closed' ? type : 'notFound', job));
+      }
+    });
+    if (patience === undefined) return;
     const giveUpAfter = (ms: number) => {
       timer = setTimeout(
         () => {
           if (ms > LONGEST_TIMER) return giveUpAfter(ms - LONGEST_TIMER);
           stop();
-          reject(new WaitTimeoutError(`waitUntilFinished timed out after ${ttl}ms`));
+          reject(new WaitTimeoutError(`waitUntilFinished timed out after ${patience}ms`));
         },
         Math.min(ms, LONGEST_TIMER),
       );
     };
-    if (ttl !== undefined) giveUpAfter(ttl);
+    giveUpAfter(patience);
   });
 }

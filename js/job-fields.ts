@@ -9,9 +9,9 @@ export interface Given {
 
 /** A job's fields, as of when it was read or last changed through this object. */
 export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
-  readonly id: string;
-  readonly name: string;
-  readonly queueName: string;
+  declare readonly id: string;
+  declare readonly name: string;
+  declare readonly queueName: string;
   #row: Row;
   #given: Given | undefined;
   // Most handlers read only the data, so the Dates and lists are made on demand.

@@ -1,11 +1,11 @@
 import type { Connection } from './connection.js';
-import { describe, encodePayload, prose, toMilliseconds, wrongType } from './encode.js';
+import { describe, encodePayload, prose, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
-import { type JobRef, waitForResult } from './follow.js';
+import { waitForResult } from './follow.js';
 import { type Given, JobFields } from './job-fields.js';
 import { JobObservable } from './observable.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
-import { type AddedRow, type Row, SEQ, STATE, TOKEN } from './wire.js';
+import { type AddedRow, type JobRef, type Row, SEQ, STATE, TOKEN } from './wire.js';
 
 /** @internal Where a job object came from. */
 export interface Home {
@@ -26,7 +26,7 @@ const HANDLER_EDITS = ['updateData', 'duration', 'timestamp', 'discard', 'moveTo
 /** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
 export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Whether `add` returned a job that existed already. */
-  readonly deduplicated: boolean;
+  declare readonly deduplicated: boolean;
   readonly #home: Home;
   readonly #run: Run | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
@@ -93,12 +93,8 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   /** Resolves with the result. It rejects with `JobFailedError`, `JobCancelledError` or, after `ttl`, `WaitTimeoutError`. */
-  async waitUntilFinished(ttl?: Duration): Promise<R> {
-    return await waitForResult(
-      this.#home.connection,
-      this.#ref,
-      ttl === undefined ? ttl : toMilliseconds('ttl', ttl),
-    );
+  waitUntilFinished(ttl?: Duration): Promise<R> {
+    return waitForResult(this.#home.connection, this.#ref, ttl);
   }
 
   /** Ends a delayed job's delay. */

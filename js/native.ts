@@ -5,7 +5,7 @@ import { loadAddon } from './loader.js';
 type Env = Record<string, string>;
 
 export interface Bridge {
-  puller(): (finished?: string) => string | null;
+  puller(ended: Float64Array): (count: number, lines: string | undefined) => string | null;
   ring(): void;
   keepAlive(isHeld: boolean): void;
   startWorker(worker: number): void;
@@ -26,8 +26,14 @@ export interface NativeStore {
     queue: string,
     options: string,
   ): { id: string; autoStart: boolean; isBatch: boolean };
-  observe(handle: number, queue: string, id: string, seq: number | null, isOutcomeOnly: boolean): void;
-  unobserve(handle: number): void;
+  observer(): (
+    handle: number,
+    queue: string,
+    id: string,
+    seq: number | null,
+    isOutcomeOnly: boolean,
+  ) => number;
+  unobserve(id: string, observer: number): void;
   watchEvents(handle: number, filter: string): void;
   metrics(): string;
 }

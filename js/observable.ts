@@ -2,10 +2,10 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Connection } from './connection.js';
 import { checkObject, describe, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
-import { absence, follow, isLast, type JobRef, type Update } from './follow.js';
+import { absence, follow, isLast, type Update } from './follow.js';
 import { guarded, log } from './log.js';
 import type { JobData, Logger } from './types.js';
-import { toJobData } from './wire.js';
+import { type JobRef, toJobData } from './wire.js';
 
 /** Exactly one of `onCompleted`, `onFailed` and `onCancelled` is called, and it is the last call. */
 export interface JobObserver<T = unknown, R = unknown> {

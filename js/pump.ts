@@ -8,16 +8,32 @@ const RESOLVE = 0;
 const REJECT = 1;
 const RUN = 2;
 const NOTICE = 3;
+const SLIM_RUN = 4;
+
+/** A run of one plain job, whose values start at {@link SLIM_START}. */
+export type SlimRun = [kind: typeof SLIM_RUN, worker: number, run: number, isTimed: 0 | 1, ...SlimRow];
+export const SLIM_START = 4;
+
+/** How a run's outcome is told. `src/node/finished.rs` is the other side. */
+export const NOTHING = 0;
+export const RESULT = 1;
+export const LIST = 2;
+export type Form = typeof NOTHING | typeof RESULT | typeof LIST;
+
+type Answer =
+  | [kind: typeof RESOLVE, ticket: number, value: unknown]
+  | [kind: typeof REJECT, ticket: number, error: Refusal];
 
 type Message =
-  | [kind: typeof RESOLVE, ticket: number, value: unknown]
-  | [kind: typeof REJECT, ticket: number, error: Refusal]
+  | Answer
+  | SlimRun
   | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: (Row | SlimRow)[]]
   | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
 
 export interface Receiver {
   notice(name: string, value: unknown): void;
   run?(run: number, rows: (Row | SlimRow)[], isTimed: boolean): void;
+  runSlim?(message: SlimRun): void;
 }
 
 interface Call {
@@ -27,6 +43,7 @@ interface Call {
 
 /** Results go to Rust early once they are this long, to stay far from the longest possible string. */
 const MOST_UNSENT_CHARS = 16 << 20;
+const MOST_UNSENT_RUNS = 4096;
 /** After handlers have blocked for this long, the runs behind them may have been aborted meanwhile. */
 const STALE_AFTER_MS = 50;
 const NO_MESSAGES: readonly Message[] = [];
@@ -36,14 +53,17 @@ const { nextTick } = process;
 class Pump {
   // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
   readonly bridge = new addon.Bridge(Object.assign(() => this.#onRing(), { hasRef: () => this.#holds > 0 }));
-  readonly #pull = this.bridge.puller();
+  /** The worker, run and form of each run that has ended. */
+  readonly #ended = new Float64Array(3 * MOST_UNSENT_RUNS);
+  readonly #pull = this.bridge.puller(this.#ended);
   readonly receivers = new Map<number, Receiver>();
   readonly #calls = new Map<number, Call>();
   #lastHandle = 0;
   #holds = 0;
   #inbox = NO_MESSAGES;
   #delivered = 0;
-  #finished = '';
+  #endedCount = 0;
+  #endedLines: string | undefined;
   /** Set while adds that are done wait for the event loop to have its turn. */
   turn: Promise<void> | undefined;
   #endTurn: (() => void) | undefined;
@@ -107,10 +127,17 @@ class Pump {
   }
 
   /** Reports a run. Runs that end together go to Rust together. */
-  finish(worker: number, run: number, outcomes: string): void {
-    if (this.#finished === '') settled.then(this.#exchange);
-    this.#finished += `${this.#finished === '' ? '[' : ','}[${worker},${run},[${outcomes}]]`;
-    if (this.#finished.length > MOST_UNSENT_CHARS) this.#exchange();
+  finish(worker: number, run: number, form: Form, line?: string): void {
+    const at = 3 * this.#endedCount++;
+    this.#ended[at] = worker;
+    this.#ended[at + 1] = run;
+    this.#ended[at + 2] = form;
+    if (at === 0) settled.then(this.#exchange);
+    if (line !== undefined) {
+      this.#endedLines = this.#endedLines === undefined ? line : `${this.#endedLines}\n${line}`;
+      if (this.#endedLines.length > MOST_UNSENT_CHARS) this.#exchange();
+    }
+    if (this.#endedCount === MOST_UNSENT_RUNS) this.#exchange();
   }
 
   #onRing(): void {
@@ -125,9 +152,11 @@ class Pump {
   }
 
   readonly #exchange = (): void => {
-    const finished = this.#finished;
-    this.#finished = '';
-    const text = this.#pull(finished === '' ? undefined : `${finished}]`);
+    const count = this.#endedCount;
+    const lines = this.#endedLines;
+    this.#endedCount = 0;
+    this.#endedLines = undefined;
+    const text = this.#pull(count, lines);
     // It is the event loop's turn, and Rust rings when that is over.
     if (text === '') return;
     if (text !== null) {
@@ -140,13 +169,21 @@ class Pump {
     const staleAt = this.#inbox.length > 1 ? Date.now() + STALE_AFTER_MS : undefined;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
-      if (message[0] === RUN && (message[4].some(this.#isFresh) || (staleAt && Date.now() > staleAt))) {
-        // All promise callbacks have run by the time that a ring is answered.
-        this.bridge.ring();
-        return;
+      const kind = message[0];
+      if (kind === SLIM_RUN || kind === RUN) {
+        const isFresh =
+          kind === SLIM_RUN ? message[SLIM_START] >= this.#freshFrom : message[4].some(this.#isFresh);
+        if (isFresh || (staleAt !== undefined && Date.now() > staleAt)) {
+          // All promise callbacks have run by the time that a ring is answered.
+          this.bridge.ring();
+          return;
+        }
       }
       this.#delivered++;
-      this.#deliver(message);
+      if (kind === SLIM_RUN) this.receivers.get(message[1])?.runSlim?.(message);
+      else if (kind === NOTICE) this.receivers.get(message[1])?.notice(message[2], message[3]);
+      else if (kind === RUN) this.receivers.get(message[1])?.run?.(message[2], message[4], message[3] === 1);
+      else this.#answer(message);
     }
     this.#inbox = NO_MESSAGES;
     this.#delivered = 0;
@@ -157,28 +194,21 @@ class Pump {
     const aborts = this.#inbox.filter((message) => message[0] === NOTICE && message[2] === 'abort');
     if (aborts.length === 0) return;
     const aborted = new Set(aborts.map((abort) => `${abort[1]} ${(abort[3] as [run: number])[0]}`));
-    this.#inbox = this.#inbox.filter((message) => {
-      const isAborted = message[0] === RUN && aborted.has(`${message[1]} ${message[2]}`);
-      if (isAborted) this.finish(message[1], message[2], '');
-      return !isAborted;
-    });
+    const isAborted = ([kind, worker, run]: Message) =>
+      (kind === RUN || kind === SLIM_RUN) && aborted.has(`${worker} ${run}`);
+    const dropped = this.#inbox.filter(isAborted);
+    this.#inbox = this.#inbox.filter((message) => !isAborted(message));
+    for (const [, worker, run] of dropped) this.finish(worker, run as number, LIST, '[]');
   }
 
   readonly #isFresh = (row: Row | SlimRow): boolean => row[SEQ] >= this.#freshFrom;
 
-  #deliver(message: Message): void {
-    const handle = message[1];
-    if (message[0] === RUN) {
-      this.receivers.get(handle)?.run?.(message[2], message[4], message[3] === 1);
-    } else if (message[0] === NOTICE) {
-      this.receivers.get(handle)?.notice(message[2], message[3]);
-    } else {
-      const call = this.#calls.get(handle);
-      this.#calls.delete(handle);
-      this.release();
-      if (message[0] === RESOLVE) call?.resolve(message[2]);
-      else call?.reject(toError(message[2]));
-    }
+  #answer(answer: Answer): void {
+    const call = this.#calls.get(answer[1]);
+    this.#calls.delete(answer[1]);
+    this.release();
+    if (answer[0] === RESOLVE) call?.resolve(answer[2]);
+    else call?.reject(toError(answer[2]));
   }
 }
 

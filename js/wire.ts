@@ -32,19 +32,23 @@ export const RESULT = 12;
 export const OPTS = 13;
 export const DATA = 14;
 
-/** A plain job that has just been claimed. Its worker knows the rest. */
+/** A plain job that has just been claimed. Its {@link JobKind} tells the rest, and its times count from there. */
 export type SlimRow = [
   seq: number,
   token: number,
-  id: string,
   createdAt: number,
-  waited: number,
-  lease: number,
+  startedAt: number,
+  id: string,
   data: unknown,
 ];
 
+export type JobKind = [name: string, opts: string, lease: number, epoch: number];
+
 /** A plain new job, of which this side knows the rest, or any other. */
 export type AddedRow = [seq: number, id: string, createdAt: number] | [isNew: boolean, row: Row];
+
+/** Queue, id and, to pin one job among those that have had the id, its row. */
+export type JobRef = [queue: string, id: string, seq: number | null];
 
 type Time = string | number | null;
 type WithTimes<T> = { [K in keyof T]: Date extends T[K] ? Time : T[K] };

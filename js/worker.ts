@@ -14,9 +14,9 @@ import { closedError, JobFailedError, type Refusal, toError } from './errors.js'
 import { type Home, Job, type Run } from './job.js';
 import { chooseLogger } from './log.js';
 import { natively } from './native.js';
-import { pump } from './pump.js';
+import { type Form, LIST, NOTHING, pump, RESULT, SLIM_START, type SlimRun } from './pump.js';
 import type { Duration } from './types.js';
-import { type Row, SEQ, type SlimRow } from './wire.js';
+import { type JobKind, type Row, SEQ, type SlimRow } from './wire.js';
 import type {
   AbortCode,
   BatchHandler,
@@ -36,17 +36,17 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
 
 type AnyHandler = (work: never, signal: AbortSignal) => unknown;
 
-/** `controller` is there until the run ends or is aborted. */
 interface OwnRun extends Run {
+  id: number;
+  /** There until the run ends or is aborted. */
   controller: AbortController | undefined;
 }
 
 /** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
-const callInOwnScope: (handler: AnyHandler, work: never, signal: AbortSignal) => unknown =
+const inOwnScope = (handler: AnyHandler): AnyHandler =>
   Number.parseInt(process.versions.node, 10) >= 24
-    ? (handler, work, signal) => handler(work, signal)
-    : (handler, work, signal) =>
-        new AsyncResource('ConveyorJob').runInAsyncScope(() => handler(work, signal));
+    ? handler
+    : (work, signal) => new AsyncResource('ConveyorJob').runInAsyncScope(() => handler(work, signal));
 
 /** Runs the jobs of one queue, in the async context in which it was made. It starts by itself. */
 export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>> implements AsyncDisposable {
@@ -60,8 +60,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #runs = new Map<number, OwnRun>();
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
-  /** The name and options of the slim rows that come next. */
-  #kind = { name: '', given: { opts: '{}' } };
+  /** What the slim rows that come next have in common. */
+  #kind = { name: '', given: { opts: '{}' }, lease: 0, epoch: 0 };
   #isStarted = false;
   #closing: Promise<void> | undefined;
 
@@ -78,10 +78,11 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.id = made.id;
     this.queueName = queueName;
     this.#home = { connection, logger };
-    this.#handler = handler;
+    this.#handler = inOwnScope(handler);
     this.#isBatch = made.isBatch;
     pump.receivers.set(this.#handle, {
       run: (run, rows, isTimed) => this.#context.runInAsyncScope(this.#run, this, run, rows, isTimed),
+      runSlim: (message) => this.#context.runInAsyncScope(this.#runSlim, this, message),
       notice: (name, value) => this.#context.runInAsyncScope(this.#notice, this, name, value),
     });
     connection.workers.add(this.#closeWithStore);
@@ -140,79 +141,129 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   readonly #closeWithStore = (timeout?: number): Promise<void> => this.close(timeout);
 
-  #run(id: number, rows: (Row | SlimRow)[], isTimed: boolean): void {
-    const controller = new AbortController();
-    const run: OwnRun = { worker: this.#handle, isOver: false, controller };
-    const work = this.#isBatch ? rows.map((row) => this.#toJob(row, run)) : this.#toJob(rows[0], run);
-    const finish = (outcomes: string) => {
-      run.isOver = this.#release(id, run) !== undefined;
-      pump.finish(this.#handle, id, outcomes);
-    };
-    const failAll = (thrown: unknown) => finish(rows.map((row) => this.#failure(id, row, thrown)).join());
-    this.#runs.set(id, run);
-    if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job);
-    if (isTimed) pump.bridge.beginRun(this.#handle, id);
-    let returned: Promise<unknown>;
-    try {
-      returned = Promise.resolve(callInOwnScope(this.#handler, work as never, controller.signal));
-    } catch (thrown) {
-      returned = Promise.reject(thrown);
+  #runSlim(message: SlimRun): void {
+    if (this.#isBatch) {
+      this.#run(message[2], [message.slice(SLIM_START) as SlimRow], message[3] === 1);
+      return;
     }
-    if (!this.#isBatch) returned.then((result) => finish(this.#success(id, rows[0], result)), failAll);
-    else returned.then((results) => this.#batchOutcomes(id, rows, results)).then(finish, failAll);
+    const run = this.#open(message[2]);
+    this.#runOne(run, message[SLIM_START], this.#fromSlim(message, SLIM_START, run), message[3] === 1);
   }
 
-  #toJob(row: Row | SlimRow, run: Run): Job<T, R> {
-    if (row.length !== 7) return new Job(this.#home, row, run);
-    const { name, given } = this.#kind;
-    const startedAt = row[3] + row[4];
+  #run(id: number, rows: (Row | SlimRow)[], isTimed: boolean): void {
+    const run = this.#open(id);
+    const jobs = rows.map((row) =>
+      row.length === 6 ? this.#fromSlim(row, 0, run) : new Job<T, R>(this.#home, row, run),
+    );
+    if (!this.#isBatch) {
+      this.#runOne(run, rows[0][SEQ], jobs[0], isTimed);
+      return;
+    }
+    const seqs = rows.map((row) => row[SEQ]);
+    this.#call(run, jobs, isTimed)
+      .then((results) => this.#batchOutcomes(id, seqs, results))
+      .catch((thrown) => seqs.map((seq) => this.#failure(id, seq, thrown)))
+      .then((outcomes) => this.#finish(run, LIST, `[${outcomes}]`));
+  }
+
+  #runOne(run: OwnRun, seq: number, job: Job<T, R>, isTimed: boolean): void {
+    this.#call(run, job, isTimed).then(
+      (result) => (result === undefined ? this.#finish(run, NOTHING) : this.#finishWith(run, seq, result)),
+      (thrown) => this.#finish(run, LIST, `[${this.#failure(run.id, seq, thrown)}]`),
+    );
+  }
+
+  #open(id: number): OwnRun {
+    const run = { id, worker: this.#handle, isOver: false, controller: new AbortController() };
+    this.#runs.set(id, run);
+    return run;
+  }
+
+  #fromSlim(values: unknown[], at: number, run: Run): Job<T, R> {
+    const { name, given, lease, epoch } = this.#kind;
+    const startedAt = epoch + (values[at + 3] as number);
     // biome-ignore format: the order is that of Row
-    const whole: Row = [
-      row[0], row[1], row[2], name, this.queueName, 'active', row[3], startedAt, null, startedAt + row[5], this.id,
-      null, null, undefined, row[6],
+    const row = [
+      values[at], values[at + 1], values[at + 4], name, this.queueName, 'active', epoch + (values[at + 2] as number),
+      startedAt, null, startedAt + lease, this.id, null, null, null, values[at + 5],
     ];
-    return new Job(this.#home, whole, run, given);
+    return new Job(this.#home, row as Row, run, given);
   }
 
-  #success(run: number, row: Row | SlimRow, result: unknown): string {
+  #call(run: OwnRun, work: Job<T, R> | Job<T, R>[], isTimed: boolean): Promise<unknown> {
+    const handler = this.#handler;
+    const { signal } = run.controller as AbortController;
+    if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job);
+    if (isTimed) pump.bridge.beginRun(this.#handle, run.id);
+    try {
+      return Promise.resolve(handler(work as never, signal));
+    } catch (thrown) {
+      return Promise.reject(thrown);
+    }
+  }
+
+  #finish(run: OwnRun, form: Form, line?: string): void {
+    run.isOver = this.#release(run) !== undefined;
+    pump.finish(this.#handle, run.id, form, line);
+  }
+
+  #finishWith(run: OwnRun, seq: number, result: unknown): void {
+    let line: string;
+    try {
+      line = encodePayload('result', result);
+    } catch (error) {
+      this.#finish(run, LIST, `[${this.#unstorable(run.id, seq, error)}]`);
+      return;
+    }
+    this.#finish(run, RESULT, line);
+  }
+
+  #success(run: number, seq: number, result: unknown): string {
     try {
       return `{"ok":${encodePayload('result', result)}}`;
     } catch (error) {
-      // Another attempt would redo the work and return the same thing.
-      return this.#failure(run, row, error, true);
+      return this.#unstorable(run, seq, error);
     }
   }
 
-  #failure(run: number, row: Row | SlimRow | undefined, thrown: unknown, isFinal = false): string {
-    if (row && this.isHeard('failed') && this.#runs.has(run)) this.#thrown.set(row[SEQ], thrown);
+  /** Another attempt would redo the work and return the same thing. */
+  #unstorable(run: number, seq: number, error: unknown): string {
+    return this.#failure(run, seq, error, true);
+  }
+
+  #failure(run: number, seq: number | undefined, thrown: unknown, isFinal = false): string {
+    if (seq !== undefined && this.isHeard('failed') && this.#runs.has(run)) this.#thrown.set(seq, thrown);
     const error = describe(thrown);
     return JSON.stringify({ error: isFinal ? { ...error, unrecoverable: true } : error });
   }
 
-  #batchOutcomes(run: number, rows: (Row | SlimRow)[], results: unknown): string {
+  #batchOutcomes(run: number, seqs: number[], results: unknown): string[] {
     if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
     const outcome = (result: BatchResult | undefined, nth: number) => {
-      if (result?.status === 'completed') return this.#success(run, rows[nth], result.value);
+      if (result?.status === 'completed') return this.#success(run, seqs[nth], result.value);
       const malformed = () =>
         new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
       return this.#failure(
         run,
-        results.length === rows.length ? rows[nth] : undefined,
+        results.length === seqs.length ? seqs[nth] : undefined,
         result?.status === 'failed' ? result.error : malformed(),
       );
     };
-    return Array.from(results, outcome).join();
+    return Array.from(results, outcome);
   }
 
   #notice(name: string, value: unknown): void {
     if (name === 'abort') this.#abort(...(value as [number, AbortCode]));
-    else if (name === 'kind')
-      this.#kind = { name: (value as string[])[0], given: { opts: (value as string[])[1] } };
+    else if (name === 'kind') this.#setKind(...(value as JobKind));
     else if (name === 'settled') this.#thrown.delete(value as number);
     else if (name === 'stalled') this.emit(name, value as string);
     else if (name === 'drained') this.emit(name, undefined);
     else if (name === 'error') this.emit(name, toError(value as Refusal));
     else this.#jobChanged(name, value as Row);
+  }
+
+  #setKind(...[name, opts, lease, epoch]: JobKind): void {
+    this.#kind = { name, given: { opts }, lease, epoch };
   }
 
   #jobChanged(name: string, row: Row): void {
@@ -229,14 +280,14 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #abort(id: number, code: AbortCode): void {
     const run = this.#runs.get(id);
-    if (run) this.#release(id, run)?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
+    if (run) this.#release(run)?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
   }
 
-  #release(id: number, run: OwnRun): AbortController | undefined {
+  #release(run: OwnRun): AbortController | undefined {
     const { controller } = run;
     // A Map's discarded tables keep their values until a full collection, and a signal is large.
     run.controller = undefined;
-    this.#runs.delete(id);
+    this.#runs.delete(run.id);
     return controller;
   }
 }

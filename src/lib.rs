@@ -19,3 +19,6 @@ mod trust;
 pub mod worker;
 
 pub use error::{Error, Result};
+
+/// A list that mostly has one item, and then needs no allocation.
+pub type Few<T> = smallvec::SmallVec<[T; 1]>;

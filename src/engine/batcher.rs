@@ -12,7 +12,7 @@ use super::{Added, Author, Engine};
 use crate::clock::{Ms, duration};
 use crate::job::{Job, State, Transition};
 use crate::store::{Inserted, OnDuplicate};
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 const MOST_MERGED_JOBS: usize = 5_000;
 const MOST_MERGED_BYTES: usize = 16 << 20;
@@ -133,7 +133,7 @@ impl Drop for Turn<'_> {
 }
 
 impl Inserted {
-    pub(super) fn transitions(rows: &[Self], on_duplicate: OnDuplicate) -> Vec<Transition> {
+    pub(super) fn transitions(rows: &[Self], on_duplicate: OnDuplicate) -> Few<Transition> {
         let is_refused = on_duplicate == OnDuplicate::InsertNothing && rows.iter().any(|row| !row.is_new);
         rows.iter().filter(|row| row.is_new && !is_refused).map(|row| Transition::added(row.job.clone())).collect()
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use crate::Few;
 use crate::job::{Job, Position};
 
 #[derive(Default)]
@@ -17,7 +18,7 @@ pub struct InFlight(Arc<Mutex<Vec<Arc<Pending>>>>);
 
 struct Pending {
     /// Sorted. A position names a row from before its insert to after its claim.
-    positions: Vec<Position>,
+    positions: Few<Position>,
     announced: SetOnce<()>,
 }
 
@@ -28,7 +29,7 @@ pub struct Ticket {
 
 impl InFlight {
     pub fn ticket(&self, positions: impl Iterator<Item = Position>) -> Ticket {
-        let mut positions: Vec<_> = positions.collect();
+        let mut positions: Few<_> = positions.collect();
         positions.sort_unstable();
         let mine = Arc::new(Pending { positions, announced: SetOnce::new() });
         self.0.lock().push(mine.clone());
@@ -39,7 +40,7 @@ impl InFlight {
     pub async fn wait_for(&self, jobs: &[Arc<Job>]) {
         let covers =
             |write: &&Arc<Pending>| jobs.iter().any(|job| write.positions.binary_search(&job.position).is_ok());
-        let ahead: Vec<_> = self.0.lock().iter().filter(covers).cloned().collect();
+        let ahead: Few<_> = self.0.lock().iter().filter(covers).cloned().collect();
         for write in ahead {
             write.announced.wait().await;
         }
@@ -49,6 +50,9 @@ impl InFlight {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.all.lock().retain(|write| !Arc::ptr_eq(write, &self.mine));
-        let _ = self.mine.announced.set(());
+        // Now that it is off the list, only those who wait for it can have it too.
+        if Arc::strong_count(&self.mine) > 1 {
+            let _ = self.mine.announced.set(());
+        }
     }
 }

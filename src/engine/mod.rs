@@ -117,7 +117,7 @@ impl Engine {
             id: mint.random(),
             outbox: Outbox::new(buffer_size, store.reach() == Reach::Polled, metrics.dropped(Consumer::Outgoing)),
             in_flight: InFlight::default(),
-            observers: Observers::default(),
+            observers: Observers::new(store.reach() != Reach::Private),
             adds: Batcher::default(),
             just_added: Seq::MAX.into(),
             listeners: RwLock::default(),

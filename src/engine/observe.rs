@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Engine, FlowLocks};
 use crate::Result;
-use crate::events::{ObserverId, Sink, Target};
+use crate::events::{ObserverId, Sink, Start, Target, Update};
 use crate::job::{Edit, Job, Text};
 use crate::store::{Depth, Select};
 
@@ -19,11 +19,29 @@ const MARK_DELAY: Duration = Duration::from_millis(10);
 
 impl Engine {
     pub fn observe(&self, target: Target, sink: Sink) -> ObserverId {
+        self.add_observer(target, sink, Start::Read)
+    }
+
+    /// Tells only of the job's end, or of its absence.
+    pub fn observe_outcome(
+        &self,
+        target: Target,
+        mut tell: impl FnMut(Update, Option<&Arc<Job>>) + Send + 'static,
+    ) -> ObserverId {
+        let sink = move |update, job: Option<&Arc<Job>>| {
+            if !matches!(update, Update::Active | Update::Progress | Update::Waiting) {
+                tell(update, job);
+            }
+        };
+        self.add_observer(target, Box::new(sink), Start::ReadIfEnded)
+    }
+
+    fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
         // A worker here is about to start a job that was just added. The mark will do as a first read.
         let is_in_sight = self.is_shared()
             && target.seq >= Some(self.just_added.load(Relaxed))
             && self.has_worker_in_round(&target.queue);
-        let id = self.observers.add(target, sink, is_in_sight);
+        let id = self.observers.add(target, sink, if is_in_sight { Start::Mark } else { start });
         self.catch_up_observers();
         id
     }

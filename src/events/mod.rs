@@ -11,7 +11,7 @@ mod webhook;
 
 pub use event::{Event, Filter};
 pub use metrics::{Consumer, Metrics, Totals};
-pub use observers::{ObserverId, Observers, Sink, Target, Update};
+pub use observers::{ObserverId, Observers, Sink, Start, Target, Update};
 pub use options::{EventOptions, WebhookOptions};
 pub use signals::{Origin, Outbox, Parcel, Signal};
 pub use stream::{Stream, Watch};

@@ -47,14 +47,29 @@ pub struct Target {
     pub seq: Option<Seq>,
 }
 
+/// The job's id, and a number among its observers.
 #[derive(Clone, Debug)]
-pub struct ObserverId(Text, u64);
+pub struct ObserverId(pub Text, pub u64);
 
-#[derive(Default)]
+/// How a new observer learns where its job stands.
+#[derive(Clone, Copy)]
+pub enum Start {
+    Read,
+    /// From the write that marks the row as watched.
+    Mark,
+    /// It needs only the end, so a read is spared if the job is known not to have ended.
+    ReadIfEnded,
+}
+
 pub struct Observers(Mutex<Registry>);
 
 #[derive(Default)]
 struct Registry {
+    /// Other nodes change jobs too.
+    is_shared: bool,
+    /// The first row that this node has added, and the highest that it has ended.
+    first_added: Option<Seq>,
+    highest_ended: Seq,
     last_number: u64,
     by_id: HashMap<Text, BTreeMap<u64, Observer>>,
     /// Ids that must be read from the store.
@@ -74,11 +89,19 @@ struct Observer {
 }
 
 impl Observers {
-    pub fn add(&self, target: Target, sink: Sink, waits_for_mark: bool) -> ObserverId {
+    pub fn new(is_shared: bool) -> Self {
+        Self(Mutex::new(Registry { is_shared, ..Registry::default() }))
+    }
+
+    pub fn add(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
         let mut registry = self.0.lock();
         registry.last_number += 1;
         let id = ObserverId(target.id.clone(), registry.last_number);
-        if waits_for_mark { &mut registry.unmarked } else { &mut registry.stale }.insert(id.0.clone());
+        match start {
+            Start::ReadIfEnded if target.seq.is_some_and(|seq| registry.is_surely_unfinished(seq)) => {}
+            Start::Read | Start::ReadIfEnded => drop(registry.stale.insert(id.0.clone())),
+            Start::Mark => drop(registry.unmarked.insert(id.0.clone())),
+        }
         registry
             .by_id
             .entry(id.0.clone())
@@ -106,10 +129,11 @@ impl Observers {
     /// Shows this node's own transitions. Returns whether that left anything to read or to mark.
     pub fn show_transitions<'a>(&self, transitions: impl Iterator<Item = &'a Transition>) -> bool {
         let mut registry = self.0.lock();
-        if registry.by_id.is_empty() {
-            return false;
-        }
         for Transition { before, job, .. } in transitions {
+            registry.note(job);
+            if registry.by_id.is_empty() {
+                continue;
+            }
             if job.is_outline {
                 registry.suspect(&job.id);
                 continue;
@@ -192,6 +216,18 @@ impl Observers {
 }
 
 impl Registry {
+    fn note(&mut self, job: &Job) {
+        if job.state.is_finished() {
+            self.highest_ended = self.highest_ended.max(job.seq);
+        } else if job.version == 0 {
+            self.first_added.get_or_insert(job.seq);
+        }
+    }
+
+    fn is_surely_unfinished(&self, seq: Seq) -> bool {
+        !self.is_shared && seq > self.highest_ended && self.first_added.is_some_and(|first| seq >= first)
+    }
+
     fn suspect(&mut self, id: &Text) {
         if self.by_id.contains_key(id) {
             self.stale.insert(id.clone());
@@ -207,8 +243,8 @@ impl Registry {
     fn each(&mut self, id: &Text, mut visit: impl FnMut(&mut Observer) -> bool) {
         let Some(observers) = self.by_id.get_mut(id) else { return };
         observers.retain(|_, observer| !visit(observer));
-        let is_unmarked =
-            observers.values().any(|observer| observer.seen.as_ref().is_some_and(|job| !job.details().watched));
+        let is_unmarked = self.is_shared
+            && observers.values().any(|observer| observer.seen.as_ref().is_some_and(|job| !job.details().watched));
         let is_missing = observers.values().any(|observer| observer.is_missing);
         for (ids, is_in) in [(&mut self.unmarked, is_unmarked), (&mut self.missing, is_missing)] {
             if is_in {

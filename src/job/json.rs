@@ -14,7 +14,7 @@ impl Json {
     }
 
     pub fn null() -> Self {
-        Self::trusted("null")
+        Self(arcstr::literal!("null"))
     }
 
     pub fn of(value: &impl Serialize) -> Self {

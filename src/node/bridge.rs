@@ -7,22 +7,21 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::join_all;
 use hashbrown::HashMap;
-use napi::bindgen_prelude::Function;
+use napi::bindgen_prelude::{Float64Array, Function};
 use napi::{Env, JsValue};
 use napi_derive::napi;
 use parking_lot::Mutex;
-use serde::Deserialize;
 
+use super::finished::{self, Numbers};
 use super::mailbox::Mailbox;
 use super::runner::Interest;
 use super::wire::{self, Handle, Kind, Out, Thrown, put};
 use super::{RUNTIME, host};
 use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
-use crate::events::{ObserverId, Watch};
-use crate::job::{self, Json};
+use crate::events::Watch;
 use crate::worker::{RunId, Worker};
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 /// How long a thread that is ending waits to hand its jobs back and send its last signals.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -40,7 +39,6 @@ pub struct Shared {
 pub struct Open {
     pub engines: Vec<Weak<Engine>>,
     pub workers: HashMap<Handle, (Arc<Worker>, Interest)>,
-    pub observers: HashMap<Handle, ObserverId>,
     pub watches: HashMap<Handle, Arc<Watch>>,
     pub servers: HashMap<Handle, Server>,
     /// Rows that a caller's own transaction is inserting.
@@ -67,29 +65,19 @@ impl Shared {
     }
 
     /// Takes the outcomes of handlers, and returns the messages that are ready, if any.
-    fn pull(&self, finished: Option<String>) -> Result<Option<String>> {
-        let finished: Vec<Finished> = finished
-            .map_or(Ok(Vec::new()), |text| serde_json::from_str(&text))
-            .map_err(|error| Error::Internal(error.to_string()))?;
+    fn pull(&self, ended: &[Numbers], text: &str) -> Result<Option<String>> {
+        let (mut lines, mut outcome) = (text.split('\n'), Ok(()));
         let messages = self.mailbox.pull(|| {
-            let mut finished = finished.into_iter().peekable();
-            while let Some(&Finished(handle, ..)) = finished.peek() {
-                let runs = std::iter::from_fn(|| finished.next_if(|next| next.0 == handle)).map(
-                    |Finished(_, run, outcomes)| {
-                        let convert = |outcome| match outcome {
-                            Outcome::Ok(result) => Ok(result),
-                            Outcome::Error(thrown) => Err(thrown),
-                        };
-                        (run, outcomes.into_iter().map(convert).collect())
-                    },
-                );
-                match self.worker(handle) {
-                    Some(worker) => worker.finish(runs),
-                    None => runs.for_each(drop),
+            outcome = ended.chunk_by(|a, b| finished::worker_of(a) == finished::worker_of(b)).try_for_each(|runs| {
+                let worker = self.worker(finished::worker_of(&runs[0]));
+                let runs = runs.iter().map(|run| finished::read(run, &mut lines)).collect::<Result<Few<_>>>()?;
+                if let Some(worker) = worker {
+                    worker.finish(runs);
                 }
-            }
+                Ok(())
+            });
         });
-        Ok(messages.map(wire::into_string))
+        outcome.map(|()| messages.map(wire::into_string))
     }
 
     fn shut(&self) {
@@ -107,17 +95,6 @@ impl Shared {
     }
 }
 
-/// `[worker, run, outcomes]`.
-#[derive(Deserialize)]
-struct Finished(Handle, RunId, Vec<Outcome>);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Outcome {
-    Ok(Json),
-    Error(job::Thrown),
-}
-
 #[napi]
 pub struct Bridge(Arc<Shared>);
 
@@ -131,11 +108,19 @@ impl Bridge {
         Ok(Self(shared))
     }
 
-    /// Makes [`Shared::pull`] a plain function, which is quicker to call than a method.
+    /// Makes [`Shared::pull`] a plain function, which is quicker to call than a method. It takes how many
+    /// runs there are in `ended`, and their lines if they have any.
     #[napi(catch_unwind)]
-    pub fn puller<'env>(&self, env: &'env Env) -> napi::Result<Function<'env, (), Option<String>>> {
+    pub fn puller<'env>(
+        &self,
+        env: &'env Env,
+        ended: Float64Array,
+    ) -> napi::Result<Function<'env, (), Option<String>>> {
         let shared = self.shared();
-        env.create_function_from_closure("pull", move |call| Ok(shared.pull(call.get(0)?)?))
+        env.create_function_from_closure("pull", move |call| {
+            let (count, text) = (call.get::<u32>(0)? as usize, call.get::<Option<String>>(1)?);
+            Ok(shared.pull(&ended.as_chunks().0[..count], text.as_deref().unwrap_or_default())?)
+        })
     }
 
     #[napi(catch_unwind)]

@@ -6,6 +6,7 @@
 mod bridge;
 mod calls;
 mod doorbell;
+mod finished;
 mod mailbox;
 mod runner;
 mod store;

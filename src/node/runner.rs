@@ -9,11 +9,11 @@ use super::mailbox::Mailbox;
 use super::wire::{self, Handle, Kind, Out, Thrown, put};
 use crate::clock::Ms;
 use crate::job::view::Story;
-use crate::job::{Change, EventType, Job, Json, Text, Transition};
+use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
-/// The events that carry a whole job, and so are sent only when they have a listener. Each has one bit.
-const COSTLY: [&str; 4] = ["progress", "completed", "failed", "cancelled"];
+/// The events that can come with every job, and so are sent only when they have a listener. Each has one bit.
+const COSTLY: [&str; 5] = ["progress", "completed", "failed", "cancelled", "drained"];
 
 #[derive(Clone, Default)]
 pub struct Interest(Arc<AtomicU32>);
@@ -32,8 +32,32 @@ pub struct JsRunner {
     pub mailbox: Arc<Mailbox>,
     pub handle: Handle,
     pub interest: Interest,
-    /// The name and options that JavaScript was last told of.
-    pub kind: Mutex<Option<(Text, Json)>>,
+    /// What JavaScript was last told of.
+    pub kind: Mutex<Option<JobKind>>,
+}
+
+/// What plain jobs mostly share, and so is sent only when it changes.
+pub struct JobKind {
+    name: Text,
+    opts: Arc<JobOptions>,
+    lease: Ms,
+    /// The time from which their own times are counted.
+    epoch: Ms,
+}
+
+impl JobKind {
+    fn of(job: &Job) -> Self {
+        Self { name: job.name.clone(), opts: job.opts.clone(), lease: lease_of(job), epoch: job.created_at }
+    }
+
+    fn covers(&self, job: &Job) -> bool {
+        let has_options = Arc::ptr_eq(&job.opts, &self.opts) || job.opts.text == self.opts.text;
+        has_options && job.name == self.name && lease_of(job) == self.lease && !Story::is_needed(job)
+    }
+}
+
+fn lease_of(job: &Job) -> Ms {
+    job.lock_until.unwrap_or_default() - job.started_at.unwrap_or_default()
 }
 
 impl JsRunner {
@@ -41,23 +65,38 @@ impl JsRunner {
         self.mailbox.post(|out| wire::notice(out, self.handle, name, value));
     }
 
-    /// Plain jobs mostly share their name and options, so those are sent only when they change.
+    fn is_heard(&self, event: &str) -> bool {
+        self.interest.0.load(Relaxed) & bit(event) != 0
+    }
+
     fn run(&self, run: RunId, jobs: &[Arc<Job>]) {
-        let is_kind = |job: &Job, (name, opts): &(Text, Json)| job.name == *name && job.opts.text == *opts;
         let mut kind = self.kind.lock();
-        if let Some(job) =
-            jobs.first().filter(|job| !Story::is_needed(job) && !kind.as_ref().is_some_and(|kind| is_kind(job, kind)))
+        let epoch_for =
+            |kind: &Option<JobKind>, job| kind.as_ref().filter(|kind| kind.covers(job)).map(|kind| kind.epoch);
+        if let Some(job) = jobs.first().filter(|job| !Story::is_needed(job) && epoch_for(&kind, job).is_none()) {
+            let JobKind { name, opts, lease, epoch } = kind.insert(JobKind::of(job));
+            self.notify("kind", |out| put(out, &(name, opts.text.as_str(), lease, epoch)));
+        }
+        let start = |out: &mut Out| {
+            put(out, &run);
+            out.extend(if jobs.iter().any(|job| job.opts.timeout.is_some()) { b",1," } else { b",0," });
+        };
+        if let [job] = jobs
+            && let Some(epoch) = epoch_for(&kind, job)
         {
-            *kind = Some((job.name.clone(), job.opts.text.clone()));
-            self.notify("kind", |out| put(out, &(&job.name, job.opts.text.as_str())));
+            return self.mailbox.post(|out| {
+                wire::message(out, Kind::SlimRun, self.handle, |out| {
+                    start(out);
+                    wire::slim_values(out, job, epoch);
+                });
+            });
         }
         self.mailbox.post(|out| {
             wire::message(out, Kind::Run, self.handle, |out| {
-                put(out, &run);
-                out.extend(if jobs.iter().any(|job| job.opts.timeout.is_some()) { b",1," } else { b",0," });
-                wire::list(out, jobs, |out, job| match &*kind {
-                    Some(kind) if is_kind(job, kind) && !Story::is_needed(job) => wire::slim_row(out, job),
-                    _ => wire::row(out, job),
+                start(out);
+                wire::list(out, jobs, |out, job| match epoch_for(&kind, job) {
+                    Some(epoch) => wire::list(out, [job], |out, job| wire::slim_values(out, job, epoch)),
+                    None => wire::row(out, job),
                 });
             });
         });
@@ -71,7 +110,7 @@ impl JsRunner {
             Change::Lifecycle(EventType::Archived) => "failed",
             _ => return,
         };
-        if self.interest.0.load(Relaxed) & bit(name) != 0 {
+        if self.is_heard(name) {
             self.notify(name, |out| wire::row(out, job));
         }
     }
@@ -85,7 +124,8 @@ impl Runner for JsRunner {
             WorkerEvent::Changed(transition) => self.changed(transition),
             WorkerEvent::FailureSettled(seq) => self.notify("settled", |out| put(out, &seq)),
             WorkerEvent::Stalled(id) => self.notify("stalled", |out| put(out, id)),
-            WorkerEvent::Drained => self.notify("drained", |out| put(out, &())),
+            WorkerEvent::Drained if self.is_heard("drained") => self.notify("drained", |out| put(out, &())),
+            WorkerEvent::Drained => {}
             WorkerEvent::Error(error) => self.notify("error", |out| put(out, &Thrown::of(error))),
         }
     }

@@ -16,7 +16,7 @@ use super::store_options::Backend;
 use super::wire::{self, Handle, put};
 use super::{RUNTIME, host};
 use crate::engine::{Added, Engine};
-use crate::events::{Target, Update};
+use crate::events::{ObserverId, Target, Update};
 use crate::input::{check_name, from_json};
 use crate::job::{Job, JobOptions, Json, NewJob, Text};
 use crate::worker::{Worker, WorkerOptions};
@@ -116,39 +116,23 @@ impl Store {
         Ok(WorkerInfo { id, auto_start, is_batch })
     }
 
+    /// Makes the function that takes a handle, a job's queue, id and row, and whether only its outcome is
+    /// wanted. It returns a number for [`Store::unobserve`], which an observer that has heard the end does not need.
     #[napi(catch_unwind)]
-    pub fn observe(
-        &self,
-        handle: Handle,
-        queue: String,
-        id: String,
-        seq: Option<i64>,
-        is_outcome_only: bool,
-    ) -> napi::Result<()> {
-        check_name("job id", &id)?;
-        let Session { engine, shared, .. } = &self.session;
-        let (mailbox, mut last_data) = (shared.mailbox.clone(), None);
-        let sink = move |update: Update, job: Option<&Arc<Job>>| {
-            if is_outcome_only && matches!(update, Update::Active | Update::Progress | Update::Waiting) {
-                return;
-            }
-            let data = job.filter(|_| !is_outcome_only).map(|job| job.data.clone());
-            let has_data = std::mem::replace(&mut last_data, data) != last_data;
-            let value = |out: &mut _| match job {
-                Some(job) => wire::row_with(out, job, has_data),
-                None => put(out, &()),
-            };
-            mailbox.post(|out| wire::notice(out, handle, &update, value));
-        };
-        let observer = engine.observe(Target { queue: queue.into(), id: id.into(), seq }, Box::new(sink));
-        shared.open.lock().observers.insert(handle, observer);
-        Ok(())
+    pub fn observer<'env>(&self, env: &'env Env) -> napi::Result<Function<'env, (), i64>> {
+        let session = self.session.clone();
+        env.create_function_from_closure("observe", move |call| {
+            let (handle, queue, id, seq, is_outcome_only): (_, String, String, _, _) = call.args()?;
+            check_name("job id", &id)?;
+            let target = Target { queue: queue.into(), id: id.into(), seq };
+            let observe = if is_outcome_only { Session::observe_outcome } else { Session::observe };
+            Ok(observe(&session, handle, target).1 as i64)
+        })
     }
 
     #[napi(catch_unwind)]
-    pub fn unobserve(&self, handle: Handle) {
-        let observer = self.session.shared.open.lock().observers.remove(&handle);
-        observer.inspect(|observer| self.session.engine.unobserve(observer));
+    pub fn unobserve(&self, id: String, number: i64) {
+        self.session.engine.unobserve(&ObserverId(id.into(), number as u64));
     }
 
     #[napi(catch_unwind)]
@@ -168,6 +152,26 @@ impl Store {
 }
 
 impl Session {
+    fn observe(&self, handle: Handle, target: Target) -> ObserverId {
+        let (mailbox, mut last_data) = (self.shared.mailbox.clone(), None);
+        let sink = move |update: Update, job: Option<&Arc<Job>>| {
+            let has_data = std::mem::replace(&mut last_data, job.map(|job| job.data.clone())) != last_data;
+            let value = |out: &mut _| match job {
+                Some(job) => wire::row_with(out, job, has_data),
+                None => put(out, &()),
+            };
+            mailbox.post(|out| wire::notice(out, handle, &update, value));
+        };
+        self.engine.observe(target, Box::new(sink))
+    }
+
+    fn observe_outcome(&self, handle: Handle, target: Target) -> ObserverId {
+        let mailbox = self.shared.mailbox.clone();
+        self.engine.observe_outcome(target, move |update, job| {
+            mailbox.post(|out| wire::notice(out, handle, &update, |out| wire::outcome(out, job.map(Arc::as_ref))));
+        })
+    }
+
     /// Returns the job if the store answers at once, and otherwise posts the answer.
     fn add_one(&self, ticket: Handle, job: NewJob) -> crate::Result<Option<Added>> {
         let (engine, _runtime) = (self.engine.clone(), RUNTIME.enter());

@@ -22,6 +22,8 @@ pub enum Kind {
     Reject = 1,
     Run = 2,
     Notice = 3,
+    /// A run of one plain job, with no list around it.
+    SlimRun = 4,
 }
 
 pub fn put(out: &mut Out, value: &(impl Serialize + ?Sized)) {
@@ -94,15 +96,24 @@ pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
     out.push(b']');
 }
 
-/// A plain job that has just been claimed. Its times are differences, since small numbers parse faster.
-pub fn slim_row(out: &mut Out, job: &Job) {
+/// The values of a plain job that has just been claimed. Its times are differences, since small numbers parse faster.
+pub fn slim_values(out: &mut Out, job: &Job, epoch: Ms) {
     let started_at = job.started_at.unwrap_or_default();
-    let (waited, lease) = (started_at - job.created_at, job.lock_until.unwrap_or_default() - started_at);
-    put(out, &(job.seq, job.token, &job.id, job.created_at, waited, lease));
-    out.pop();
+    for number in [job.seq, job.token, job.created_at - epoch, started_at - epoch] {
+        put(out, &number);
+        out.push(b',');
+    }
+    put(out, &job.id);
     out.push(b',');
-    out.extend(job.data.as_str().as_bytes());
-    out.push(b']');
+    out.extend_from_slice(job.data.as_str().as_bytes());
+}
+
+/// A job's result, or else why it failed, or else null.
+pub fn outcome(out: &mut Out, job: Option<&Job>) {
+    match job.and_then(|job| job.result.as_ref()) {
+        Some(result) => out.extend_from_slice(result.as_str().as_bytes()),
+        None => put(out, &job.and_then(|job| job.details().failure.as_ref()).map(|failure| &failure.reason)),
+    }
 }
 
 fn is_plain(Inserted { job, is_new }: &Inserted) -> bool {

@@ -1,14 +1,15 @@
 //! The jobs that a worker holds, each with the edits that are still to be recorded.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::Replayable;
 use super::slots::Seat;
-use crate::Result;
 use crate::job::{Edit, Job, Seq, Transition};
 use crate::store::Lease;
+use crate::{Few, Result};
 
 /// Progress and log lines past this many unrecorded edits are dropped, so an outage cannot exhaust memory.
 const MOST_UNRECORDED: usize = 50_000;
@@ -20,7 +21,7 @@ pub type Reply = oneshot::Sender<Result<Arc<Job>>>;
 
 #[derive(Default)]
 pub struct Leases {
-    held: BTreeMap<Seq, Held>,
+    held: Replayable<Seq, Held>,
     /// Those with something to record or to check.
     dirty: Vec<Seq>,
     /// Jobs that were changed by others while a claim was under way, and may turn out to be in it.
@@ -42,7 +43,7 @@ struct Held {
 /// What is to be done about one lease.
 #[derive(Default)]
 pub struct Backlog {
-    pub edits: Vec<Edit>,
+    pub edits: Few<Edit>,
     /// By index into `edits`.
     pub replies: Vec<(usize, Reply)>,
     /// The stored row may differ from ours, so it must be read before it is written.
@@ -53,7 +54,7 @@ pub struct Backlog {
 
 #[derive(Clone)]
 pub struct Attempted {
-    pub transitions: Vec<Transition>,
+    pub transitions: Few<Transition>,
     /// How many of the edits it covered.
     pub edits: usize,
 }
@@ -81,8 +82,9 @@ impl Leases {
 
     /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
     pub fn add(&mut self, job: Arc<Job>, seat: Option<Seat>) -> Option<Seat> {
-        let (seq, earlier) = (job.seq, self.remove(job.seq));
-        self.held.insert(seq, Held { job, seat, backlog: Backlog::default(), is_dirty: false, is_stopped: false });
+        let seq = job.seq;
+        let held = Held { job, seat, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
+        let earlier = self.held.insert(seq, held).and_then(|earlier| self.end(earlier));
         if self.changed_early.contains(&seq) {
             self.doubt(Some(seq), false);
         }
@@ -90,7 +92,10 @@ impl Leases {
     }
 
     pub fn remove(&mut self, seq: Seq) -> Option<Seat> {
-        let held = self.held.remove(&seq)?;
+        self.held.remove(&seq).and_then(|held| self.end(held))
+    }
+
+    fn end(&mut self, held: Held) -> Option<Seat> {
         self.unanswered.extend(held.backlog.replies.into_iter().map(|(_, reply)| reply));
         held.seat
     }
@@ -123,9 +128,13 @@ impl Leases {
 
     /// Has one job, or all of them, read again.
     pub fn doubt(&mut self, seq: Option<Seq>, is_claiming: bool) {
-        for (_, held) in self.held.range_mut(seq.unwrap_or(Seq::MIN)..=seq.unwrap_or(Seq::MAX)) {
+        let doubt = |held: &mut Held| {
             held.backlog.is_in_doubt = true;
             held.mark(&mut self.dirty);
+        };
+        match seq {
+            Some(seq) => self.held.get_mut(&seq).into_iter().for_each(doubt),
+            None => self.held.values_mut().for_each(doubt),
         }
         self.changed_early.extend(seq.filter(|_| is_claiming));
     }

@@ -27,7 +27,7 @@ use crate::engine::{Engine, Listener};
 use crate::input::check_name;
 use crate::job::{Edit, Job, Json, Seq, Text, Thrown, Transition, check_payload};
 use crate::store::Lease;
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
 
@@ -35,6 +35,9 @@ pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
 const STORE_GRACE: Ms = 2_000;
 /// One outage is reported this often, however many calls it fails.
 const REPORT_EVERY: Ms = 30_000;
+
+/// A map whose order is the same in every process, so that a simulation replays. Its keys are not users'.
+type Replayable<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
 pub trait Runner: Send + Sync {
     /// Called under the worker's lock, so it must only pass the event on.
@@ -148,18 +151,18 @@ impl Worker {
     }
 
     /// Takes runs' outcomes, one per job.
-    pub fn finish(&self, runs: impl IntoIterator<Item = (RunId, Vec<Outcome>)>) {
+    pub fn finish(&self, runs: impl IntoIterator<Item = (RunId, Few<Outcome>)>) {
         self.update(|State { slots, leases, .. }| {
             for (run, outcomes) in runs {
-                slots.finish(run, self.edits_for(slots.size_of(run), outcomes), leases);
+                slots.finish(run, |jobs| self.edits_for(jobs, outcomes), leases);
             }
         });
     }
 
-    fn edits_for(&self, jobs: usize, outcomes: Vec<Outcome>) -> Vec<Edit> {
+    fn edits_for(&self, jobs: usize, outcomes: Few<Outcome>) -> Few<Edit> {
         let fail = |message, unrecoverable| Edit::Fail(Thrown { message, stack: None, unrecoverable });
         if outcomes.len() != jobs {
-            return vec![
+            return smallvec::smallvec![
                 fail(format!("The batch handler returned {} results for {jobs} jobs", outcomes.len()), false);
                 jobs
             ];

@@ -10,14 +10,14 @@ use super::leases::{Attempted, Backlog};
 use crate::engine::{Committed, FlowLocks};
 use crate::job::{Edit, Job, Moment, Transition};
 use crate::store::{Depth, Select};
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 /// What a lease's edits made of its row.
 #[derive(Clone)]
 pub struct Folded {
     /// `None` if it has been purged.
     pub job: Option<Arc<Job>>,
-    pub transitions: Vec<Transition>,
+    pub transitions: Few<Transition>,
     /// The edits that were refused, by index.
     pub refused: Vec<(usize, Error)>,
     /// How many edits were dealt with. The others go in the next round.
@@ -28,7 +28,7 @@ pub struct Folded {
 
 pub fn fold(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> Folded {
     let mut folded =
-        Folded { job: row, transitions: Vec::new(), refused: Vec::new(), edits: edits.len(), is_recognised: false };
+        Folded { job: row, transitions: Few::new(), refused: Vec::new(), edits: edits.len(), is_recognised: false };
     for (nth, edit) in edits.iter().enumerate() {
         let leased = folded.job.as_ref().filter(|job| job.is_leased_under(held.token));
         match leased.ok_or_else(|| Error::LockLost { id: held.id.to_string() }).and_then(|job| edit.apply(job, at)) {

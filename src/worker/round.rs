@@ -9,11 +9,11 @@ use super::leases::Backlog;
 use super::record::{Folded, fold, may_write_blind};
 use super::slots::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
-use crate::Result;
 use crate::clock::{Ms, doubling};
 use crate::engine::Author;
 use crate::job::{Edit, Job, Transition};
 use crate::store::{Claim, Depth, Lease, Select, Write};
+use crate::{Few, Result};
 
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
@@ -110,12 +110,12 @@ impl Worker {
         Ok(())
     }
 
-    async fn write_and_claim(&self, work: Work, wanted: usize) -> Result<Claimed> {
+    async fn write_and_claim(&self, mut work: Work, wanted: usize) -> Result<Claimed> {
         if work.is_empty() && wanted == 0 {
             return Ok(Claimed::default());
         }
         let at = self.engine.at();
-        let folded: Vec<_> =
+        let mut folded: Few<_> =
             work.iter().map(|(job, backlog)| fold(Some(job.clone()), job, &backlog.edits, at)).collect();
         let write = |((job, _), folded): (&(Arc<Job>, _), &Folded)| {
             Some(Write { before: job.clone(), after: folded.transitions.last()?.job.clone() })
@@ -133,14 +133,17 @@ impl Worker {
             }
         };
 
-        let mut done: Vec<_> = work.into_iter().zip(folded).collect();
         if !exchanged.stale.is_empty() {
             let stale = HashSet::<_>::from_iter(exchanged.stale);
-            let refused = done.extract_if(.., |((job, _), _)| stale.contains(&job.seq));
-            self.update(|state| refused.for_each(|((job, backlog), _)| state.leases.put_back(&job, backlog)));
+            let mut jobs = work.iter().map(|(job, _)| job);
+            folded.retain(|_| jobs.next().is_some_and(|job| !stale.contains(&job.seq)));
+            let refused = work.extract_if(.., |(job, _)| stale.contains(&job.seq));
+            self.update(|state| refused.for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
         }
-        let transitions: Vec<_> = done.iter().flat_map(|(_, folded)| &folded.transitions).cloned().collect();
-        self.settle(done, &transitions);
+        if !work.is_empty() {
+            let transitions: Few<_> = folded.iter().flat_map(|folded| &folded.transitions).cloned().collect();
+            self.settle(work.into_iter().zip(folded), &transitions);
+        }
         drop(ticket);
         let has_more = exchanged.has_groups || exchanged.claimed.len() == wanted;
         Ok(Claimed { jobs: exchanged.claimed, has_more, saw_groups: exchanged.has_groups, held_back_for: None })
@@ -152,7 +155,7 @@ impl Worker {
                 let earlier =
                     folded.iter().filter(|folded| folded.is_recognised).flat_map(|folded| &folded.transitions);
                 let transitions: Vec<_> = earlier.chain(&committed.transitions).cloned().collect();
-                self.settle(work.into_iter().zip(folded).collect(), &transitions);
+                self.settle(work.into_iter().zip(folded), &transitions);
                 Ok(())
             }
             (Err(error), tried) => {
@@ -172,7 +175,7 @@ impl Worker {
     }
 
     /// Acts on what was committed: first the listeners and observers hear, then the handlers that asked.
-    fn settle(&self, done: Vec<((Arc<Job>, Backlog), Folded)>, transitions: &[Transition]) {
+    fn settle(&self, done: impl Iterator<Item = ((Arc<Job>, Backlog), Folded)>, transitions: &[Transition]) {
         let mut answers = Vec::new();
         self.update(|state| {
             for ((held, mut backlog), folded) in done {
@@ -216,7 +219,7 @@ impl Worker {
 
     async fn start_jobs(&self, Claimed { jobs, has_more, saw_groups, held_back_for }: Claimed) {
         self.engine.in_flight.wait_for(&jobs).await;
-        self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Vec<_>>(), Author::Holder);
+        self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder);
         self.update(|state| {
             state.may_have_work |= has_more;
             state.saw_groups = saw_groups;

@@ -1,10 +1,10 @@
 //! The handler calls that are under way. Each takes one slot, and has one job or a batch of them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::leases::Leases;
-use super::{Runner, WorkerEvent};
+use super::{Replayable, Runner, WorkerEvent};
+use crate::Few;
 use crate::clock::Ms;
 use crate::job::{Edit, Job};
 use crate::store::Lease;
@@ -29,14 +29,14 @@ pub struct Seat {
 
 #[derive(Default)]
 pub struct Slots {
-    runs: BTreeMap<RunId, Run>,
+    runs: Replayable<RunId, Run>,
     last_run: RunId,
     /// No later than any member's deadline.
     earliest: Option<Ms>,
 }
 
 struct Run {
-    members: Vec<Member>,
+    members: Few<Member>,
     /// How many are still [`Stage::Running`]. The signal aborts when none is.
     running: usize,
 }
@@ -66,10 +66,6 @@ impl Slots {
         self.runs.is_empty()
     }
 
-    pub fn size_of(&self, run: RunId) -> usize {
-        self.runs.get(&run).map_or(0, |run| run.members.len())
-    }
-
     pub fn next_deadline(&self) -> Ms {
         self.earliest.unwrap_or(Ms::MAX)
     }
@@ -95,9 +91,10 @@ impl Slots {
         }
     }
 
-    /// The handler has returned. `edits` has one per job, and is ignored for those that were stopped.
-    pub fn finish(&mut self, run: RunId, edits: Vec<Edit>, leases: &mut Leases) {
-        for (member, edit) in self.runs.remove(&run).into_iter().flat_map(|run| run.members).zip(edits) {
+    /// The handler has returned. `edits` gives one for each of so many jobs. Those of stopped jobs are ignored.
+    pub fn finish(&mut self, run: RunId, edits: impl FnOnce(usize) -> Few<Edit>, leases: &mut Leases) {
+        let Some(Run { members, .. }) = self.runs.remove(&run) else { return };
+        for (member, edit) in members.iter().zip(edits(members.len())) {
             match member.stage {
                 Stage::Running => leases.push(member.lease, edit, None),
                 Stage::Stopping => leases.push(member.lease, Edit::Release, None),
@@ -122,19 +119,20 @@ impl Slots {
     }
 
     pub fn stop_all(&mut self, deadline: Ms, leases: &mut Leases, runner: &dyn Runner) {
-        let seats = self
-            .runs
-            .iter()
-            .flat_map(|(&run, Run { members, .. })| (0..members.len()).map(move |nth| Seat { run, nth }));
-        for seat in seats.collect::<Vec<_>>() {
+        let mut sizes = Vec::from_iter(self.runs.iter().map(|(id, run)| (*id, run.members.len())));
+        sizes.sort_unstable();
+        for seat in sizes.into_iter().flat_map(|(run, size)| (0..size).map(move |nth| Seat { run, nth })) {
             self.stop(seat, AbortReason::Shutdown, deadline, leases, runner);
         }
     }
 
     /// Hands every job back without waiting for its handler.
     pub fn give_up(&mut self, leases: &mut Leases) {
-        let members = std::mem::take(&mut self.runs).into_values().flat_map(|run| run.members);
-        members
+        let mut runs = Vec::from_iter(self.runs.drain());
+        // They go back in the order in which they were started.
+        runs.sort_unstable_by_key(|(id, _)| *id);
+        runs.into_iter()
+            .flat_map(|(_, run)| run.members)
             .filter(|member| member.stage != Stage::Left)
             .for_each(|member| leases.push(member.lease, Edit::Release, None));
     }

@@ -1,10 +1,8 @@
-//! The rows by number, and their numbers by id. Both are shaped to cost little per row.
+//! The rows by number, shaped to cost little each.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hashbrown::hash_table::Entry;
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use hashbrown::HashMap;
 
 use crate::job::{Fresh, Job, Seq};
 
@@ -52,6 +50,10 @@ impl Heap {
         self.0.get(&page(seq))?[slot(seq)].as_ref()
     }
 
+    pub fn has_id(&self, seq: Seq, id: &str) -> bool {
+        self.row(seq).is_some_and(|row| row.has_id(id))
+    }
+
     pub fn get(&self, seq: &Seq) -> Option<Arc<Job>> {
         self.row(*seq).map(|row| row.clone().into_job(*seq))
     }
@@ -77,41 +79,4 @@ impl Heap {
         }
         job
     }
-}
-
-/// The newest row of each id, which may be a removed one. It holds hashes, so it grows without reading any row.
-#[derive(Default)]
-pub struct Ids {
-    entries: HashTable<(u64, Seq)>,
-    hasher: DefaultHashBuilder,
-}
-
-impl Ids {
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
-    pub fn get(&self, id: &str, rows: &Heap) -> Option<Seq> {
-        let hash = self.hasher.hash_one(id);
-        self.entries.find(hash, has_id(id, hash, rows)).map(|entry| entry.1)
-    }
-
-    pub fn insert(&mut self, job: &Job, rows: &Heap) {
-        let hash = self.hasher.hash_one(&*job.id);
-        match self.entries.entry(hash, has_id(&job.id, hash, rows), |entry| entry.0) {
-            Entry::Occupied(mut older) => older.get_mut().1 = job.seq,
-            Entry::Vacant(free) => drop(free.insert((hash, job.seq))),
-        }
-    }
-
-    /// Does nothing if a newer row has the id.
-    pub fn remove(&mut self, job: &Job) {
-        if let Ok(entry) = self.entries.find_entry(self.hasher.hash_one(&*job.id), |entry| entry.1 == job.seq) {
-            entry.remove();
-        }
-    }
-}
-
-fn has_id(id: &str, hash: u64, rows: &Heap) -> impl Fn(&(u64, Seq)) -> bool {
-    move |entry| entry.0 == hash && rows.row(entry.1).is_some_and(|row| row.has_id(id))
 }

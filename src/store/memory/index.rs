@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
-use super::heap::Ids;
+use super::ids::Ids;
+use super::sorted::Sorted;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
 use crate::store::placement::{Lane, Placement};
@@ -17,18 +18,18 @@ pub type Entry = (i64, i64, Seq);
 pub struct QueueIndex {
     pub ids: Ids,
     pub keys: HashMap<Text, Seq>,
-    pub lanes: [BTreeSet<Entry>; Lane::Kept as usize],
+    pub lanes: [Sorted<Entry>; Lane::Kept as usize],
     /// See [`Placement::is_aside`]. Ordered by position.
-    pub aside: BTreeSet<Entry>,
-    pub due: BTreeSet<(Ms, Seq)>,
-    pub groups: BTreeMap<(Lane, Text), BTreeSet<Entry>>,
+    pub aside: Sorted<Entry>,
+    pub due: Sorted<(Ms, Seq)>,
+    pub groups: BTreeMap<(Lane, Text), Sorted<Entry>>,
     pub paused: BTreeSet<Text>,
     pub records: BTreeMap<(RecordKind, Text), Record>,
     pub records_due: BTreeSet<(RecordKind, Ms, Text)>,
 }
 
 impl QueueIndex {
-    pub fn lane(&self, lane: Lane) -> &BTreeSet<Entry> {
+    pub fn lane(&self, lane: Lane) -> &Sorted<Entry> {
         &self.lanes[lane as usize]
     }
 
@@ -84,7 +85,7 @@ impl QueueIndex {
     }
 }
 
-fn set<T: Ord>(entries: &mut BTreeSet<T>, entry: T, is_in: bool) {
+fn set<T: Ord>(entries: &mut Sorted<T>, entry: T, is_in: bool) {
     if is_in {
         entries.insert(entry);
     } else {

@@ -1,8 +1,10 @@
 //! Jobs in this process's memory. No call ever waits, so each finishes the first time it is polled.
 
 mod heap;
+mod ids;
 mod index;
 mod rows;
+mod sorted;
 mod tables;
 
 use std::sync::{Arc, Weak};

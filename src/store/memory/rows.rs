@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::index::{Entry, QueueIndex};
+use super::sorted::Sorted;
 use super::tables::Tables;
 use crate::Result;
 use crate::clock::Ms;
@@ -47,7 +48,7 @@ impl<'a> MemoryRows<'a> {
                 groups.into_iter().filter_map(|id| index.groups.get(&(Lane::Grouped, id))).collect()
             }
         };
-        let heads = |line: &BTreeSet<Entry>| -> Vec<Seq> {
+        let heads = |line: &Sorted<Entry>| -> Vec<Seq> {
             match line.first() {
                 Some(&(tier, ..)) if newest_first => {
                     let lifo = line.range(..(tier, 0, 0)).take(limit);

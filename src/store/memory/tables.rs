@@ -7,6 +7,8 @@ use hashbrown::HashMap;
 
 use super::heap::Heap;
 use super::index::QueueIndex;
+use super::sorted::Sorted;
+use crate::Few;
 use crate::clock::Ms;
 use crate::job::{Job, Position, Presence, Seq, Text};
 use crate::store::placement::Lane;
@@ -22,7 +24,7 @@ pub struct Tables {
     pub queues: HashMap<Text, QueueIndex>,
     /// Parent's flow key and child.
     pub children: BTreeSet<(i64, Seq)>,
-    lapsing: BTreeSet<(Position, Seq)>,
+    lapsing: Sorted<(Position, Seq)>,
 }
 
 impl Tables {
@@ -73,7 +75,7 @@ impl Tables {
             }
             match after.presence {
                 Presence::Visible => index.update(&after, true),
-                Presence::Lapsing => drop(self.lapsing.insert((after.position, after.seq))),
+                Presence::Lapsing => self.lapsing.insert((after.position, after.seq)),
                 Presence::Kept => {}
             }
             *row = after;
@@ -95,7 +97,7 @@ impl Tables {
         let is_live =
             |seq: &Seq| self.rows.get_mut(seq).is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now));
         let ready = index.lane(Lane::Ready).iter().map(|entry| entry.2);
-        let picked: Vec<_> = ready.filter(is_live).take(claim.limit).collect();
+        let picked: Few<_> = ready.filter(is_live).take(claim.limit).collect();
         let lease = |seq| {
             let row = self.rows.get_mut(&seq)?;
             index.update(row, false);
@@ -123,7 +125,8 @@ impl Tables {
             true => &[Lane::Ready, Lane::Grouped],
             false => &[Lane::Parked],
         };
-        let waiting = lanes.iter().flat_map(|lane| index.lane(*lane)).filter_map(|(_, _, seq)| self.rows.get(seq));
+        let waiting =
+            lanes.iter().flat_map(|lane| index.lane(*lane).iter()).filter_map(|(_, _, seq)| self.rows.get(seq));
         let moving: Vec<_> = waiting.filter(|job| job.name == name).collect();
         moving.iter().for_each(|job| index.update(job, false));
         if paused {

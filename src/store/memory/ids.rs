@@ -1,0 +1,63 @@
+//! The newest row of each id, which may be a removed one. No id's text is kept here.
+
+use std::hash::BuildHasher;
+
+use hashbrown::hash_table::Entry;
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::heap::Heap;
+use super::sorted::Sorted;
+use crate::job::{Job, Position, Seq};
+
+#[derive(Default)]
+pub struct Ids {
+    /// Minted ids come in order, so they need no hashing.
+    minted: Sorted<(Position, Seq)>,
+    /// Users' own ids, by their hashes, so that the table grows without reading any row.
+    given: HashTable<(u64, Seq)>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Ids {
+    pub fn is_empty(&self) -> bool {
+        self.minted.is_empty() && self.given.is_empty()
+    }
+
+    pub fn get(&self, id: &str, rows: &Heap) -> Option<Seq> {
+        let hash = self.hasher.hash_one(id);
+        // A user can give an id that was once minted, but not the other way round.
+        self.given.find(hash, has_id(id, hash, rows)).map(|entry| entry.1).or_else(|| {
+            let position = Position::in_id(id)?;
+            let candidates = self.minted.range((position, Seq::MIN)..=(position, Seq::MAX));
+            candidates.rev().map(|entry| entry.1).find(|seq| rows.has_id(*seq, id))
+        })
+    }
+
+    pub fn insert(&mut self, job: &Job, rows: &Heap) {
+        if let Some(position) = minted_at(job) {
+            return self.minted.insert((position, job.seq));
+        }
+        let hash = self.hasher.hash_one(&*job.id);
+        match self.given.entry(hash, has_id(&job.id, hash, rows), |entry| entry.0) {
+            Entry::Occupied(mut older) => older.get_mut().1 = job.seq,
+            Entry::Vacant(free) => drop(free.insert((hash, job.seq))),
+        }
+    }
+
+    /// Leaves a newer row that has the id.
+    pub fn remove(&mut self, job: &Job) {
+        if let Some(position) = minted_at(job) {
+            self.minted.remove(&(position, job.seq));
+        } else if let Ok(entry) = self.given.find_entry(self.hasher.hash_one(&*job.id), |entry| entry.1 == job.seq) {
+            entry.remove();
+        }
+    }
+}
+
+fn minted_at(job: &Job) -> Option<Position> {
+    job.opts.job_id.is_none().then(|| Position::in_id(&job.id))?
+}
+
+fn has_id(id: &str, hash: u64, rows: &Heap) -> impl Fn(&(u64, Seq)) -> bool {
+    move |entry| entry.0 == hash && rows.has_id(entry.1, id)
+}
