@@ -103,17 +103,43 @@ impl Engine {
                 }
             }
         }
+        if let ([only], true) = (transitions, self.is_shared())
+            && only.job.state == State::Active
+        {
+            self.outbox.taken(queue, only.job.seq);
+        }
         if let Some(at) = due_at {
             self.tell_due(queue, at, now);
         }
         if has_waiting {
             self.wake_workers(queue);
             if self.is_shared() {
-                // A worker here that has gone for the job should not have to share the store with the signal.
-                self.outbox.hint(&Signal::Wake(queue.clone()), !self.has_worker_in_round(queue));
+                self.wake_others(queue, transitions);
             }
         } else if has_vacated {
             self.each_listener(queue, |listener| listener.vacate());
+        }
+    }
+
+    /// A worker here that has gone for the jobs should not have to share the store with the signal.
+    fn wake_others(&self, queue: &Text, transitions: &[Transition]) {
+        match transitions {
+            // An id that a user gave may have observers elsewhere, who wait for the job to exist.
+            [only] if only.job.opts.job_id.is_none() => {
+                self.outbox.offer(queue, only.job.seq);
+                // Asked after the offer, so that a round cannot end in between and miss it.
+                if !self.has_worker_in_round(queue) {
+                    self.outbox.passed_over(queue, true);
+                }
+            }
+            _ => self.outbox.hint(&Signal::Wake(queue.clone()), !self.has_worker_in_round(queue)),
+        }
+    }
+
+    /// A worker has been to the store, so any new job that it did not take is for other nodes.
+    pub fn note_round_over(&self, queue: &Text) {
+        if self.is_shared() {
+            self.outbox.passed_over(queue, false);
         }
     }
 

@@ -5,6 +5,7 @@ mod event;
 mod metrics;
 mod observers;
 mod options;
+mod outbox;
 mod signals;
 mod stream;
 mod webhook;
@@ -13,7 +14,8 @@ pub use event::{Event, Filter};
 pub use metrics::{Consumer, Metrics, Totals};
 pub use observers::{ObserverId, Observers, Sink, Start, Target, Update};
 pub use options::{EventOptions, WebhookOptions};
-pub use signals::{Origin, Outbox, Parcel, Signal};
+pub use outbox::{Outbox, Parcel};
+pub use signals::{Origin, Signal};
 pub use stream::{Stream, Watch};
 pub use webhook::Webhook;
 

@@ -45,7 +45,9 @@ impl Worker {
     pub(super) async fn run_rounds(self: Arc<Self>) {
         let mut failures = 0;
         while let Some((work, wanted)) = self.update(|state| self.next_round(state)) {
-            let Err(error) = self.round(work, wanted).await else {
+            let outcome = self.round(work, wanted).await;
+            self.engine.note_round_over(&self.queue);
+            let Err(error) = outcome else {
                 failures = 0;
                 continue;
             };
@@ -60,6 +62,7 @@ impl Worker {
             let wait = clock.sleep(self.engine.mint.jitter(doubling(20, longest, failures)));
             if self.closing.is_cancelled() { &self.closed } else { &self.closing }.run_until_cancelled(wait).await;
         }
+        self.engine.note_round_over(&self.queue);
     }
 
     fn next_round(&self, state: &mut State) -> Option<(Work, usize)> {

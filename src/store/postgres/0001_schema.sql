@@ -34,7 +34,8 @@ CREATE SEQUENCE jobs_seq OWNED BY jobs.seq;
 CREATE UNIQUE INDEX jobs_by_id ON jobs (id, queue, gone) WITH (fillfactor = 45);
 CREATE INDEX jobs_in_order ON jobs (queue, lane, tier, place, seq) WHERE tier IS NOT NULL;
 CREATE INDEX jobs_lapsing ON jobs (place) WHERE lane = 9;
-CREATE INDEX jobs_aside ON jobs (queue, abs(place), seq) WHERE lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0);
+CREATE INDEX jobs_aside ON jobs (queue, (CASE WHEN place < 0 THEN -place ELSE place END), seq)
+  WHERE lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0);
 CREATE INDEX jobs_parked ON jobs (name, queue) WHERE lane = 2;
 CREATE INDEX jobs_due ON jobs (queue, due_at, seq) WHERE due_at IS NOT NULL;
 CREATE INDEX jobs_by_group ON jobs (queue, lane, group_id, tier, place, seq) WHERE group_id IS NOT NULL AND lane <= 3;

@@ -8,7 +8,7 @@ use crate::store::placement::{Lane, Placement};
 use crate::store::{Depth, Write};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Cell<'a> {
     Int(Option<i64>),
     Text(Option<Cow<'a, str>>),

@@ -16,6 +16,8 @@ use crate::store::placement::Lane;
 use crate::store::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
 
 const ASIDE: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
+/// Not `abs`: SQLite keeps an undo journal for a write of many rows if it calls any function.
+const POSITION: &str = "(CASE WHEN place < 0 THEN -place ELSE place END)";
 const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";
 
 pub struct SqlRows<S>(pub S);
@@ -161,7 +163,7 @@ impl<S: Session> Rows for SqlRows<S> {
         let mut ranges =
             range("in_order", &format!("lane = {} AND tier = 0 {above_lifo}", Lane::of(page.state)[0] as u8), "place");
         if page.state == State::Waiting {
-            ranges = format!("{ranges} UNION ALL {}", range("aside", ASIDE, "abs(place)"));
+            ranges = format!("{ranges} UNION ALL {}", range("aside", ASIDE, POSITION));
         }
         let sql = format!("{ranges} ORDER BY at {direction}, seq {direction} LIMIT ?5 OFFSET ?6");
         let (start, end) = (page.start(), page.skip.saturating_add(page.limit));

@@ -31,7 +31,8 @@ CREATE TABLE jobs (
 CREATE UNIQUE INDEX jobs_by_id ON jobs (id, queue, gone);
 CREATE INDEX jobs_in_order ON jobs (queue, lane, tier, place) WHERE tier IS NOT NULL;
 CREATE INDEX jobs_lapsing ON jobs (place) WHERE lane = 9;
-CREATE INDEX jobs_aside ON jobs (queue, abs(place)) WHERE lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0);
+CREATE INDEX jobs_aside ON jobs (queue, (CASE WHEN place < 0 THEN -place ELSE place END))
+  WHERE lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0);
 CREATE INDEX jobs_due ON jobs (queue, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX jobs_by_group ON jobs (queue, lane, group_id, tier, place) WHERE group_id IS NOT NULL AND lane <= 3;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (dedup_key, queue) WHERE dedup_key IS NOT NULL;

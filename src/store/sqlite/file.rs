@@ -50,7 +50,7 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
         migration.commit()?;
     }
     db.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8000;
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 67108864",
     )?;
     let reader = (options.filename != IN_MEMORY).then(|| Reader::new(connect(path)?)).transpose()?;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rusqlite::{Connection, OptionalExtension, Statement, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
 
 use crate::Result;
 use crate::clock::Ms;
@@ -14,18 +14,12 @@ use crate::store::{Claim, Depth, Inserted, Lease, OnDuplicate, Record, RecordKin
 /// A reader that falls further behind than this resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
 
-/// One execution opens a cursor on every index, so rows that cannot be duplicates share it.
-const ROWS_AT_ONCE: usize = 40;
+/// The sizes of inserts. There are few, since each is compiled by itself.
+const ROWS_AT_ONCE: [usize; 3] = [32, 6, 1];
 
-fn insert_sql(verb: &str, rows: usize) -> String {
-    let values = vec![format!("({}?)", "?, ".repeat(row::NEW_COLUMNS.len())); rows].join(", ");
-    format!("{verb} INTO jobs ({}, seq) VALUES {values}", row::NEW_COLUMNS.join(", "))
-}
+type NewCells<'a> = [Cell<'a>; row::NEW_COLUMNS.len()];
 
 pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, now: Ms) -> Result<Vec<Inserted>> {
-    static ONE: LazyLock<String> = LazyLock::new(|| insert_sql("INSERT", 1) + " ON CONFLICT DO NOTHING");
-    // OR FAIL spares SQLite a journal for the statement. The writer undoes a failed task anyway.
-    static MANY: LazyLock<String> = LazyLock::new(|| insert_sql("INSERT OR FAIL", ROWS_AT_ONCE));
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
@@ -36,38 +30,86 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     // that AUTOINCREMENT writes in every commit.
     let first = (last + 1).max(now * 1_000);
     jobs.iter_mut().zip(first..).for_each(|(job, seq)| job.seq = seq);
-    let together = if jobs.iter().any(Job::may_be_duplicate) { 0 } else { jobs.len() / ROWS_AT_ONCE * ROWS_AT_ONCE };
-    let execute = |statement: &mut Statement, jobs: &[Job]| -> Result<usize> {
-        let mut slots = 1..;
-        for job in jobs {
-            let mut cells = row::new_cells(job);
-            if any_paused {
-                park_if_paused(db, job, &mut cells[3])?;
-            }
-            for (cell, slot) in cells.iter().chain([&Cell::Int(Some(job.seq))]).zip(&mut slots) {
-                statement.raw_bind_parameter(slot, cell)?;
-            }
+    let mut new_rows = Vec::with_capacity(jobs.len());
+    for job in &jobs {
+        let mut cells = row::new_cells(job);
+        if any_paused {
+            park_if_paused(db, job, &mut cells[3])?;
         }
-        Ok(statement.raw_execute()?)
+        new_rows.push(cells);
+    }
+    let mut existing = Vec::new();
+    if jobs.len() > 1 && !jobs.iter().any(Job::may_be_duplicate) {
+        insert_together(db, &new_rows, first)?;
+    } else {
+        for (job, cells) in jobs.iter().zip(&new_rows) {
+            existing.push(insert_unless_taken(db, job, cells)?);
+        }
+    }
+    drop(new_rows);
+    let mut existing = existing.into_iter();
+    let outcome = |job| {
+        let existing = existing.next().flatten();
+        Inserted { is_new: existing.is_none(), job: Arc::new(existing.unwrap_or(job)) }
     };
-    if together > 0 {
-        let mut many = db.prepare_cached(&MANY)?;
-        jobs[..together].chunks(ROWS_AT_ONCE).try_for_each(|chunk| execute(&mut many, chunk).map(drop))?;
-    }
-    let (mut one, mut inserted) = (db.prepare_cached(&ONE)?, Vec::with_capacity(jobs.len()));
-    for (nth, job) in jobs.into_iter().enumerate() {
-        if job.opts.job_id.is_some() {
-            // A removed row gives up its id only now, which spares every other job an index update.
-            let sql = "UPDATE jobs INDEXED BY jobs_by_id SET gone = seq WHERE id = ?1 AND queue = ?2 AND gone = 0 AND lane >= 8";
-            db.prepare_cached(sql)?.execute([&*job.id, &*job.queue])?;
-        }
-        let is_new = nth < together || execute(&mut one, std::slice::from_ref(&job))? == 1;
-        inserted.push(Inserted { job: Arc::new(if is_new { job } else { duplicate_of(db, &job)? }), is_new });
-    }
+    let inserted: Vec<_> = jobs.into_iter().map(outcome).collect();
     if on_duplicate == OnDuplicate::InsertNothing && inserted.iter().any(|row| !row.is_new) {
         db.execute("DELETE FROM jobs WHERE seq >= ?1", [first])?;
     }
     Ok(inserted)
+}
+
+/// Each execution opens a cursor on every index, so rows that cannot be duplicates share one. What is
+/// the same in all of them is bound once.
+fn insert_together(db: &Connection, mut rows: &[NewCells], mut seq: Seq) -> Result<()> {
+    let columns = 0..row::NEW_COLUMNS.len();
+    let (shared, own): (Vec<_>, Vec<_>) = columns.partition(|&nth| rows.iter().all(|row| row[nth] == rows[0][nth]));
+    let names: Vec<_> = shared.iter().chain(&own).map(|&nth| row::NEW_COLUMNS[nth]).collect();
+    for size in ROWS_AT_ONCE {
+        let (chunks, rest) = rows.split_at(rows.len() / size * size);
+        if chunks.is_empty() {
+            continue;
+        }
+        // OR FAIL spares SQLite a journal for the statement. The writer undoes a failed task anyway.
+        let mut statement = db.prepare_cached(&format!(
+            "INSERT OR FAIL INTO jobs ({}, seq) SELECT {}* FROM (VALUES {})",
+            names.join(","),
+            "?,".repeat(shared.len()),
+            vec![format!("({}?)", "?,".repeat(own.len())); size].join(","),
+        ))?;
+        for (slot, &nth) in (1..).zip(&shared) {
+            statement.raw_bind_parameter(slot, &rows[0][nth])?;
+        }
+        for chunk in chunks.chunks(size) {
+            let mut slots = shared.len() + 1..;
+            for row in chunk {
+                for (cell, slot) in own.iter().map(|&nth| &row[nth]).chain([&Cell::Int(Some(seq))]).zip(&mut slots) {
+                    statement.raw_bind_parameter(slot, cell)?;
+                }
+                seq += 1;
+            }
+            statement.raw_execute()?;
+        }
+        rows = rest;
+    }
+    Ok(())
+}
+
+/// Returns the job that has its id or key, if one does.
+fn insert_unless_taken(db: &Connection, job: &Job, cells: &NewCells) -> Result<Option<Job>> {
+    static INSERT: LazyLock<String> = LazyLock::new(|| {
+        let (names, slots) = (row::NEW_COLUMNS.join(", "), "?, ".repeat(row::NEW_COLUMNS.len()));
+        format!("INSERT OR FAIL INTO jobs ({names}, seq) VALUES ({slots}?) ON CONFLICT DO NOTHING")
+    });
+    if job.opts.job_id.is_some() {
+        // A removed row gives up its id only now, which spares every other job an index update.
+        let sql =
+            "UPDATE jobs INDEXED BY jobs_by_id SET gone = seq WHERE id = ?1 AND queue = ?2 AND gone = 0 AND lane >= 8";
+        db.prepare_cached(sql)?.execute([&*job.id, &*job.queue])?;
+    }
+    let added =
+        db.prepare_cached(&INSERT)?.execute(params_from_iter(cells.iter().chain([&Cell::Int(Some(job.seq))])))?;
+    (added == 0).then(|| duplicate_of(db, job)).transpose()
 }
 
 fn duplicate_of(db: &Connection, job: &Job) -> Result<Job> {
@@ -90,18 +132,39 @@ fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
 
 /// Returns the rows that were no longer at their version.
 pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
-    let mut statement = db.prepare_cached(
-        "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7,
-           locked_by = ?8, lock_until = max(?9, coalesce(lock_until, 0)), due_at = ?10, started_at = ?11,
-           finished_at = ?12, dedup_key = ?13, details = ?14, result = ?15, opts = coalesce(?16, opts),
-           data = coalesce(?17, data)
-         WHERE seq = ?1 AND version = ?2",
-    )?;
-    let mut stale = Vec::new();
+    macro_rules! update {
+        ($more:literal) => {
+            concat!(
+                "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7, locked_by = ?8,
+                   lock_until = max(?9, coalesce(lock_until, 0)), started_at = ?11, finished_at = ?12, details = ?14,
+                   result = ?15, opts = coalesce(?16, opts), data = coalesce(?17, data)",
+                $more,
+                " WHERE seq = ?1 AND version = ?2"
+            )
+        };
+    }
+    if writes.is_empty() {
+        return Ok(Vec::new());
+    }
+    // To set a column is to open its index, and most jobs are in neither of these two.
+    let is_indexed = |job: &Job| job.due_at().is_some() || job.held_key().is_some();
+    let mut statement =
+        db.prepare_cached(match writes.iter().any(|write| is_indexed(&write.before) || is_indexed(&write.after)) {
+            true => update!(", due_at = ?10, dedup_key = ?13"),
+            false => update!(""),
+        })?;
+    let (mut stale, mut bound) = (Vec::new(), None::<[Cell; _]>);
     for write in writes {
         let mut cells = row::changed_cells(write);
         park_if_paused(db, &write.after, &mut cells[3])?;
-        if statement.execute(params_from_iter(&cells))? == 0 {
+        // A parameter keeps its value, and neighbours differ in few.
+        for (nth, cell) in cells.iter().enumerate() {
+            if bound.as_ref().is_none_or(|bound| bound[nth] != *cell) {
+                statement.raw_bind_parameter(nth + 1, cell)?;
+            }
+        }
+        bound = Some(cells);
+        if statement.raw_execute()? == 0 {
             stale.push(write.before.seq);
         }
     }
@@ -136,8 +199,8 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
     }
     drop(rows);
     let mut lease = db.prepare_cached(
-        "UPDATE OR FAIL jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, place = abs(place), due_at = NULL,
-           locked_by = ?2, lock_until = ?3, started_at = ?4
+        "UPDATE OR FAIL jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, due_at = NULL,
+           place = CASE WHEN place < 0 THEN -place ELSE place END, locked_by = ?2, lock_until = ?3, started_at = ?4
          WHERE seq BETWEEN ?1 AND ?5",
     )?;
     for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
