@@ -4,7 +4,7 @@
 //! needs for a whole job. So calls and worker rounds start on the caller's thread and resume on the
 //! thread that wakes them: the memory store never changes threads, and SQLite's writer answers the
 //! event loop directly. In return such a task must not block, and nothing may wake one while
-//! holding a lock.
+//! holding a lock. A bounded channel of `futures` does, so a task here may be its sender only if it is also its receiver.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;

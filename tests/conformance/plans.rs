@@ -11,7 +11,7 @@ use crate::support::{self, QUEUE, new_job};
 const BACKLOG: usize = 10_000;
 
 async fn pages_for_one_claim(client: &Client, schema: &str, now: i64) -> usize {
-    let no_writes = "'{}',".repeat(17);
+    let no_writes = "'{}',".repeat(2);
     let sql = format!(
         "EXPLAIN (ANALYZE, BUFFERS) SELECT * FROM {schema}.exchange({no_writes} '{QUEUE}', 'w', 1, {now}, 1000, NULL, NULL)"
     );

@@ -61,38 +61,41 @@ CREATE TABLE pauses (
 
 -- The hot paths are functions because a function keeps its plans without a named statement, which a
 -- pooler may not allow. Their settings, at the end of this file, pin those plans to the indexes.
+-- A batch is two arrays, with a row of numbers and a row of texts for each job. For a single job, the server
+-- spends more on a call's parameters and result columns than on its work.
+
+-- It has no settings of its own, so that the planner inlines it.
+CREATE FUNCTION new_rows(seqs bigint[], numbers bigint[], texts text[]) RETURNS SETOF jobs LANGUAGE sql STABLE AS $$
+  SELECT seq, 0::bigint, 0::bigint,
+    CASE WHEN lane < 2 AND (SELECT EXISTS (SELECT FROM pauses WHERE paused))
+      AND EXISTS (SELECT FROM pauses p WHERE p.queue = new.queue AND p.name = new.name AND p.paused)
+    THEN 2 ELSE lane END,
+    tier, place, 0::bigint, NULL::bigint, due_at, created_at, NULL::bigint, NULL::bigint, parent_key, queue, id, name,
+    NULL, group_id, dedup_key, opts, details, NULL, children, data
+  FROM (
+    SELECT seqs[n] seq, numbers[n][1] lane, numbers[n][2] tier, numbers[n][3] place, numbers[n][4] due_at,
+      numbers[n][5] created_at, numbers[n][6] parent_key, texts[n][1] queue, texts[n][2] id, texts[n][3] AS name,
+      texts[n][4] group_id, texts[n][5] dedup_key, texts[n][6] opts, texts[n][7] details, texts[n][8] children,
+      texts[n][9] AS data
+    FROM generate_subscripts(seqs, 1) n
+  ) new
+$$;
 
 -- Returns {"seqs": [one per row], "existing": [[row number, the row that has its id or key]]}.
 CREATE FUNCTION insert_jobs(
-  queues text[], ids text[], names text[], lanes bigint[], tiers bigint[], places bigint[], due_ats bigint[],
-  created_ats bigint[], group_ids text[], dedup_keys text[], parent_keys bigint[], optses text[], detailses text[],
-  childrens text[], datas text[], may_conflict boolean, all_or_none boolean, lock_timeout text
+  numbers bigint[], texts text[], may_conflict boolean, all_or_none boolean, lock_timeout text
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-  fresh jobs[];
-  seqs bigint[];
+  seqs bigint[] := '{}';
   existing json;
   accounted bigint;
 BEGIN
-  SELECT array_agg(made.job), array_agg((made.job).seq) INTO fresh, seqs FROM (
-    SELECT ROW(
-      nextval('jobs_seq'), 0, 0,
-      CASE WHEN n.lane < 2 AND (SELECT EXISTS (SELECT FROM pauses WHERE paused))
-        AND EXISTS (SELECT FROM pauses p WHERE p.queue = n.queue AND p.name = n.name AND p.paused)
-      THEN 2 ELSE n.lane END,
-      n.tier, n.place, 0, NULL, n.due_at, n.created_at, NULL, NULL, n.parent_key, n.queue, n.id, n.name, NULL,
-      n.group_id, n.dedup_key, n.opts, n.details, NULL, n.children, n.data
-    )::jobs AS job
-    FROM (
-      SELECT unnest(queues) queue, unnest(ids) id, unnest(names) AS name, unnest(lanes) lane, unnest(tiers) tier,
-        unnest(places) place, unnest(due_ats) due_at, unnest(created_ats) created_at, unnest(group_ids) group_id,
-        unnest(dedup_keys) dedup_key, unnest(parent_keys) parent_key, unnest(optses) opts, unnest(detailses) details,
-        unnest(childrens) children, unnest(datas) AS data
-    ) n
-  ) made;
+  FOR nth IN 1 .. coalesce(array_length(numbers, 1), 0) LOOP
+    seqs[nth] := nextval('jobs_seq');
+  END LOOP;
 
   IF NOT may_conflict THEN
-    INSERT INTO jobs SELECT (one.job).* FROM (SELECT unnest(fresh) job) one;
+    INSERT INTO jobs SELECT * FROM new_rows(seqs, numbers, texts);
     RETURN '{"seqs":' || array_to_json(seqs) || '}';
   END IF;
 
@@ -101,17 +104,17 @@ BEGIN
   END IF;
   -- Goes round again only if a row that was in the way has finished or gone in between.
   LOOP
-    INSERT INTO jobs SELECT * FROM unnest(fresh) ON CONFLICT DO NOTHING;
-    SELECT count(*), json_agg(json_build_array(n.ordinality - 1, json_build_array(
+    INSERT INTO jobs SELECT * FROM new_rows(seqs, numbers, texts) ON CONFLICT DO NOTHING;
+    SELECT count(*), json_agg(json_build_array(n - 1, json_build_array(
       j.seq, j.version, j.queue, j.id, j.name, j.lane, j.place, j.token, j.locked_by, j.lock_until, j.created_at,
       j.started_at, j.finished_at, j.opts, j.details, j.result, j.children, j.data
-    ))) FILTER (WHERE j.seq <> n.seq) INTO accounted, existing
-    FROM unnest(fresh) WITH ORDINALITY n, LATERAL (
-      SELECT * FROM jobs WHERE id = n.id AND queue = n.queue AND gone = 0
-      UNION ALL SELECT * FROM jobs WHERE dedup_key = n.dedup_key AND queue = n.queue
+    ))) FILTER (WHERE j.seq <> seqs[n]) INTO accounted, existing
+    FROM generate_subscripts(seqs, 1) n, LATERAL (
+      SELECT * FROM jobs WHERE id = texts[n][2] AND queue = texts[n][1] AND gone = 0
+      UNION ALL SELECT * FROM jobs WHERE dedup_key = texts[n][5] AND queue = texts[n][1]
       LIMIT 1
     ) j;
-    EXIT WHEN accounted = cardinality(fresh);
+    EXIT WHEN accounted = cardinality(seqs);
   END LOOP;
   IF all_or_none AND existing IS NOT NULL THEN
     DELETE FROM jobs WHERE seq = ANY (seqs);
@@ -124,66 +127,60 @@ CREATE FUNCTION insert_json(request text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
   RETURN (
     SELECT insert_jobs(
-      array_agg(queue), array_agg(id), array_agg(name), array_agg(lane), array_agg(tier), array_agg(place),
-      array_agg(due_at), array_agg(created_at), array_agg(group_id), array_agg(dedup_key), array_agg(parent_key),
-      array_agg(opts), array_agg(details), array_agg(children), array_agg(data),
+      array_agg(ARRAY[lane, tier, place, due_at, created_at, parent_key]),
+      array_agg(ARRAY[queue, id, name, group_id, dedup_key, opts, details, children, data]),
       true, (request::json ->> 'all_or_none')::boolean, NULL
     )
     FROM json_populate_recordset(NULL::jobs, request::json -> 'rows')
   );
 END $$;
 
--- Makes the writes whose rows are at the expected version, then claims up to `wanted` jobs. The first row
--- that it returns is a report: `written` rows, and in `lane` whether grouped jobs stood in the claim's way.
+-- Makes the writes whose rows are at the expected version, then claims up to `wanted` jobs. It returns binary
+-- records: (seq) for each write that was made, then a row for each job, or else () if grouped jobs are waiting.
 --
 -- Claimed rows leave dead entries at the front of the index until the next vacuum. So a caller may say
 -- where its last claim ended, (gap_tier, gap_place), and while nothing more urgent waits, this one starts there.
 CREATE FUNCTION exchange(
-  seqs bigint[], expected bigint[], versions bigint[], lanes bigint[], tiers bigint[], places bigint[],
-  tokens bigint[], locked_bys text[], lock_untils bigint[], due_ats bigint[], started_ats bigint[],
-  finished_ats bigint[], dedup_keys text[], detailses text[], results text[], optses text[], datas text[],
+  numbers bigint[], texts text[],
   from_queue text, worker text, wanted bigint, now bigint, duration bigint, gap_tier bigint, gap_place bigint
-) RETURNS TABLE (
-  seq bigint, version bigint, queue text, id text, name text, lane bigint, place bigint, token bigint,
-  locked_by text, lock_until bigint, created_at bigint, started_at bigint, finished_at bigint, opts text,
-  details text, result text, children text, data text, written bigint[]
-) LANGUAGE plpgsql AS $$
-#variable_conflict use_column
+) RETURNS SETOF bytea LANGUAGE plpgsql AS $$
 DECLARE
   paused_names text[];
+  grouped bigint;
   picked tid[] := '{}';
 BEGIN
-  IF cardinality(seqs) > 0 THEN
-    WITH changed AS (
-      UPDATE jobs j SET
-        version = c.version, gone = CASE WHEN c.tier IS NULL THEN j.seq ELSE 0 END,
-        lane = CASE WHEN c.lane < 2
-          AND EXISTS (SELECT FROM pauses p WHERE p.queue = j.queue AND p.name = j.name AND p.paused)
-        THEN 2 ELSE c.lane END,
-        tier = c.tier, place = c.place, token = c.token, locked_by = c.locked_by,
-        lock_until = CASE WHEN c.lock_until IS NOT NULL THEN greatest(c.lock_until, j.lock_until) END,
-        due_at = c.due_at, started_at = c.started_at, finished_at = c.finished_at, dedup_key = c.dedup_key,
-        details = c.details, result = c.result, opts = coalesce(c.opts, j.opts), data = coalesce(c.data, j.data)
-      FROM (
-        SELECT unnest(seqs) seq, unnest(expected) expected, unnest(versions) AS version, unnest(lanes) lane,
-          unnest(tiers) tier, unnest(places) place, unnest(tokens) token, unnest(locked_bys) locked_by,
-          unnest(lock_untils) lock_until, unnest(due_ats) due_at, unnest(started_ats) started_at,
-          unnest(finished_ats) finished_at, unnest(dedup_keys) dedup_key, unnest(detailses) details,
-          unnest(results) result, unnest(optses) opts, unnest(datas) AS data
-      ) c
-      WHERE j.seq = c.seq AND j.version = c.expected
-      RETURNING j.seq
-    )
-    SELECT array_agg(seq) INTO written FROM changed;
+  IF cardinality(numbers) > 0 THEN
+    RETURN QUERY
+    UPDATE jobs j SET
+      version = c.version, gone = CASE WHEN c.tier IS NULL THEN j.seq ELSE 0 END,
+      lane = CASE WHEN c.lane < 2
+        AND EXISTS (SELECT FROM pauses p WHERE p.queue = j.queue AND p.name = j.name AND p.paused)
+      THEN 2 ELSE c.lane END,
+      tier = c.tier, place = c.place, token = c.token, locked_by = c.locked_by,
+      lock_until = CASE WHEN c.lock_until IS NOT NULL THEN greatest(c.lock_until, j.lock_until) END,
+      due_at = c.due_at, started_at = c.started_at, finished_at = c.finished_at, dedup_key = c.dedup_key,
+      details = c.details, result = c.result, opts = coalesce(c.opts, j.opts), data = coalesce(c.data, j.data)
+    FROM (
+      SELECT numbers[n][1] seq, numbers[n][2] expected, numbers[n][3] AS version, numbers[n][4] lane,
+        numbers[n][5] tier, numbers[n][6] place, numbers[n][7] token, numbers[n][8] lock_until, numbers[n][9] due_at,
+        numbers[n][10] started_at, numbers[n][11] finished_at, texts[n][1] locked_by, texts[n][2] dedup_key,
+        texts[n][3] details, texts[n][4] result, texts[n][5] opts, texts[n][6] AS data
+      FROM generate_subscripts(numbers, 1) n
+    ) c
+    WHERE j.seq = c.seq AND j.version = c.expected
+    RETURNING record_send(ROW(j.seq));
+  END IF;
+  IF wanted = 0 THEN
+    RETURN;
   END IF;
 
-  IF wanted > 0 THEN
-    SELECT ARRAY(SELECT name FROM pauses WHERE queue = from_queue AND paused),
-      (SELECT lane FROM jobs WHERE queue = from_queue AND lane = 1 AND tier >= 0 ORDER BY tier, place LIMIT 1)
-    INTO paused_names, lane;
+  SELECT ARRAY(SELECT name FROM pauses WHERE queue = from_queue AND paused),
+    (SELECT lane FROM jobs WHERE queue = from_queue AND lane = 1 AND tier >= 0 ORDER BY tier, place LIMIT 1)
+  INTO paused_names, grouped;
+  IF grouped IS NOT NULL THEN
+    RETURN NEXT record_send(ROW());
   END IF;
-  RETURN NEXT;
-  IF wanted = 0 OR lane IS NOT NULL OR '' = ANY (paused_names) THEN
+  IF grouped IS NOT NULL OR '' = ANY (paused_names) THEN
     RETURN;
   END IF;
 
@@ -212,8 +209,10 @@ BEGIN
       version = version + 1, token = token + 1, lane = 3, tier = 0, place = abs(place), due_at = NULL,
       locked_by = worker, lock_until = now + duration, started_at = now
     WHERE ctid = ANY (picked)
-    RETURNING seq, version, queue, id, name, lane, place, token, locked_by, lock_until, created_at, started_at,
-      finished_at, opts, details, result, children, data, NULL::bigint[];
+    RETURNING record_send(ROW(
+      seq, version, queue, id, name, lane, place, token, locked_by, lock_until, created_at, started_at, finished_at,
+      opts, details, result, children, data
+    ));
   END IF;
 END $$;
 

@@ -1,18 +1,18 @@
-//! The writes. A batch travels as one array per column, so any number of rows is one statement.
+//! The writes. Any number of rows is one statement.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_postgres::Client;
-use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::Type;
 
 use super::Names;
+use super::binary::{Fields, Grid};
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Seq, limits};
+use crate::job::{Job, Json, Seq, limits};
 use crate::store::sql::row::{self, Cell, Cells, Decoder, damaged};
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write};
 
@@ -20,44 +20,20 @@ use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write
 /// user's, open for minutes, and the strangers merged into this batch must not wait with it.
 const INSERT_LOCK_TIMEOUT: &str = "250ms";
 
-type Params<'a> = Vec<(&'a (dyn ToSql + Sync), Type)>;
-
-/// The rows of a batch, turned into columns.
-struct Columns<'a, const N: usize>([Vec<Cell<'a>>; N]);
-
-impl<'a, const N: usize> Columns<'a, N> {
-    fn of(rows: impl ExactSizeIterator<Item = [Cell<'a>; N]>) -> Self {
-        let mut columns = std::array::from_fn(|_| Vec::with_capacity(rows.len()));
-        for row in rows {
-            columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
-        }
-        Self(columns)
-    }
-
-    /// `kinds` has a letter per column, `i` or `t`, since an empty batch has no cell to tell by.
-    fn params(&self, kinds: &[u8; N]) -> Params<'_> {
-        let array_of = |kind: &u8| if *kind == b'i' { Type::INT8_ARRAY } else { Type::TEXT_ARRAY };
-        self.0.iter().zip(kinds).map(|(column, kind)| (column as _, array_of(kind))).collect()
-    }
-}
-
-fn call(names: &Names, function: &str, params: &Params) -> String {
-    let arguments: Vec<_> = (1..=params.len()).map(|nth| format!("${nth}")).collect();
-    format!("SELECT * FROM {}.{function}({})", names.schema, arguments.join(","))
-}
-
 /// Returns what [`read_inserted`] takes.
 pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: OnDuplicate) -> Result<String> {
-    let columns = Columns::of(jobs.iter().map(row::new_cells));
+    let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
+    let grid = Grid(&rows);
     let may_conflict = jobs.iter().any(Job::may_be_duplicate);
     let all_or_none = on_duplicate == OnDuplicate::InsertNothing;
-    let mut params = columns.params(b"tttiiiiittitttt");
+    let mut params = Vec::from(grid.params());
     params.extend([
         (&may_conflict as _, Type::BOOL),
         (&all_or_none as _, Type::BOOL),
         (&INSERT_LOCK_TIMEOUT as _, Type::TEXT),
     ]);
-    Ok(client.query_typed_one(&call(names, "insert_jobs", &params), &params).await?.try_get(0)?)
+    let sql = format!("SELECT {}.insert_jobs($1,$2,$3,$4,$5)", names.schema);
+    Ok(client.query_typed_one(&sql, &params).await?.try_get(0)?)
 }
 
 pub fn read_inserted(jobs: Vec<Job>, reply: &str) -> Result<Vec<Inserted>> {
@@ -126,8 +102,9 @@ pub async fn exchange(
     // Renewals lock rows in this order too.
     let mut sorted: Vec<_> = writes.iter().collect();
     sorted.sort_unstable_by_key(|write| write.before.seq);
-    let columns = Columns::of(sorted.into_iter().map(row::changed_cells));
-    let mut params = columns.params(b"iiiiiiitiiiittttt");
+    let rows: Vec<_> = sorted.into_iter().map(row::changed_cells).collect();
+    let grid = Grid(&rows);
+    let mut params = Vec::from(grid.params());
     let (texts, numbers) = claim.map_or((["", ""], [Some(0), None, None, None, None]), |(claim, now, gap)| {
         let (tier, place) = gap.map(|gap| (gap.tier, gap.place)).unzip();
         ([&*claim.queue, &*claim.worker], [Some(claim.limit as i64), Some(now), Some(claim.duration), tier, place])
@@ -135,26 +112,36 @@ pub async fn exchange(
     params.extend(texts.iter().map(|text| (text as _, Type::TEXT)));
     params.extend(numbers.iter().map(|number| (number as _, Type::INT8)));
 
-    let rows = client.query_typed(&call(names, "exchange", &params), &params).await?;
-    let (report, claimed) = rows.split_first().ok_or_else(|| damaged("the exchange function returned nothing"))?;
-    let written: HashSet<Seq> = report.try_get::<_, Option<Vec<Seq>>>("written")?.into_iter().flatten().collect();
-    let mut decoder = Decoder::default();
-    let mut claimed: Vec<_> =
-        claimed.iter().map(|row| decoder.job(row, Depth::Whole).map(Arc::new)).collect::<Result<_>>()?;
-    limits::sort_for_claim(&mut claimed, false);
-    Ok(Exchanged {
-        stale: writes.iter().map(|write| write.before.seq).filter(|seq| !written.contains(seq)).collect(),
-        has_groups: report.try_get::<_, Option<i64>>("lane")?.is_some(),
-        claimed,
-    })
+    let sql = format!("SELECT {}.exchange($1,$2,$3,$4,$5,$6,$7,$8,$9)", names.schema);
+    let (mut exchanged, mut written, mut decoder) = (Exchanged::default(), HashSet::new(), Decoder::default());
+    for record in client.query_typed(&sql, &params).await? {
+        let fields = Fields::of(record.try_get(0)?)?;
+        match fields.0.len() {
+            0 => exchanged.has_groups = true,
+            1 => drop(written.insert(fields.some_int(0)?)),
+            _ => exchanged.claimed.push(Arc::new(decoder.job(&fields, Depth::Whole)?)),
+        }
+    }
+    limits::sort_for_claim(&mut exchanged.claimed, false);
+    exchanged.stale.extend(writes.iter().map(|write| write.before.seq).filter(|seq| !written.contains(seq)));
+    Ok(exchanged)
 }
 
 /// Runs inside a session, which has set the search path.
 pub async fn put_records(client: &Client, records: &[Record]) -> Result<()> {
-    let columns = Columns::of(records.iter().map(|Record { queue, kind, key, value, due_at }| {
-        let [queue, key, value] = [Some(queue), Some(key), value.as_ref().map(|value| value.text())].map(row::maybe);
-        [Cell::Int(Some(*kind as i64)), queue, key, Cell::Int(*due_at), value]
-    }));
+    let (kinds, queues, keys, due_ats, values): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = records
+        .iter()
+        .map(|Record { queue, kind, key, value, due_at }| {
+            (*kind as i64, queue.as_str(), key.as_str(), *due_at, value.as_ref().map(Json::as_str))
+        })
+        .collect();
+    let params = [
+        (&kinds as _, Type::INT8_ARRAY),
+        (&queues as _, Type::TEXT_ARRAY),
+        (&keys as _, Type::TEXT_ARRAY),
+        (&due_ats as _, Type::INT8_ARRAY),
+        (&values as _, Type::TEXT_ARRAY),
+    ];
     let sql = "WITH given (kind, queue, key, due_at, value) AS (SELECT * FROM unnest($1, $2, $3, $4, $5)),
                deleted AS (
                  DELETE FROM records r USING given g
@@ -162,7 +149,7 @@ pub async fn put_records(client: &Client, records: &[Record]) -> Result<()> {
                )
                INSERT INTO records SELECT * FROM given WHERE value IS NOT NULL
                ON CONFLICT (kind, queue, key) DO UPDATE SET due_at = excluded.due_at, value = excluded.value";
-    client.query_typed(sql, &columns.params(b"ittit")).await?;
+    client.query_typed(sql, &params).await?;
     Ok(())
 }
 
@@ -186,21 +173,6 @@ pub async fn set_paused(client: &Client, names: &Names, queue: &str, name: &str,
             .await?;
     }
     Ok(())
-}
-
-impl ToSql for Cell<'_> {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
-        match self {
-            Self::Int(number) => number.to_sql(kind, out),
-            Self::Text(text) => text.as_deref().to_sql(kind, out),
-        }
-    }
-
-    fn accepts(kind: &Type) -> bool {
-        [Type::INT8, Type::TEXT].contains(kind)
-    }
-
-    to_sql_checked!();
 }
 
 impl Cells for Vec<Value> {

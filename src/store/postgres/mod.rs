@@ -1,5 +1,6 @@
 //! PostgreSQL 13 and later. It keeps no state in a session, so a pooler in transaction mode is fine.
 
+mod binary;
 mod calls;
 mod clock;
 mod listen;

@@ -1,9 +1,14 @@
 //! Connections, and what their failures mean.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
+use futures::FutureExt;
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
@@ -46,9 +51,34 @@ impl Endpoint {
     }
 }
 
+/// It has no task of its own. Whoever uses it does its reading and writing, which is sooner than another thread could wake.
 pub struct Link {
     client: Client,
-    wire: tokio::task::AbortHandle,
+    /// `None` once it has ended or been cut.
+    wire: Option<Wire>,
+    runtime: Handle,
+}
+
+fn advance(wire: &mut Option<Wire>, context: &mut Context) {
+    wire.take_if(|wire| wire.poll_unpin(context).is_ready());
+}
+
+impl Link {
+    async fn drive<T>(&mut self, work: impl AsyncFnOnce(&Client) -> T) -> T {
+        let mut work = pin!(work(&self.client));
+        poll_fn(|context| {
+            advance(&mut self.wire, context);
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // With its client gone, it says goodbye to the server.
+        self.wire.take().map(|wire| self.runtime.spawn(wire));
+    }
 }
 
 impl managed::Manager for Endpoint {
@@ -57,11 +87,13 @@ impl managed::Manager for Endpoint {
 
     async fn create(&self) -> Result<Link> {
         let (client, wire) = self.connect().await?;
-        Ok(Link { client, wire: tokio::spawn(wire).abort_handle() })
+        Ok(Link { client, wire: Some(wire), runtime: Handle::current() })
     }
 
     async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<Error> {
-        if link.client.is_closed() { Err(RecycleError::message("closed")) } else { Ok(()) }
+        // The server may have hung up while it lay idle.
+        poll_fn(|context| Poll::Ready(advance(&mut link.wire, context))).await;
+        if link.wire.is_none() { Err(RecycleError::message("closed")) } else { Ok(()) }
     }
 }
 
@@ -76,7 +108,7 @@ struct InUse(Option<Object<Endpoint>>);
 impl Drop for InUse {
     fn drop(&mut self) {
         if let Some(link) = self.0.take() {
-            Object::take(link).wire.abort();
+            Object::take(link).wire = None;
         }
     }
 }
@@ -103,9 +135,9 @@ impl Pool {
                 _ => Error::Closed,
             })?;
             let mut in_use = InUse(None);
-            let client = &in_use.0.insert(link).client;
-            self.clock.check(client).await?;
-            let outcome = work(client).await;
+            let link = in_use.0.insert(link);
+            link.drive(async |client| self.clock.check(client).await).await?;
+            let outcome = link.drive(work).await;
             if !matches!(outcome, Err(Error::Unavailable(_))) {
                 in_use.0.take();
             }

@@ -22,7 +22,7 @@ fn text(value: &str) -> Cell<'_> {
     Cell::Text(Some(value.into()))
 }
 
-pub fn maybe(value: Option<&Text>) -> Cell<'_> {
+fn maybe(value: Option<&Text>) -> Cell<'_> {
     Cell::Text(value.map(|value| Cow::Borrowed(&**value)))
 }
 
