@@ -1,26 +1,18 @@
 import { AsyncResource } from 'node:async_hooks';
 import { connectionOf } from './connection.js';
 import { asError, Emitter } from './emitter.js';
-import {
-  checkObject,
-  checkText,
-  describe,
-  encodeOptions,
-  encodePayload,
-  toMilliseconds,
-  wrongType,
-} from './encode.js';
+import { checkObject, checkText, encodeOptions, encodePayload, toMilliseconds, wrongType } from './encode.js';
 import { closedError, JobFailedError, type Refusal, toError } from './errors.js';
 import { type Home, Job, type Run } from './job.js';
 import { chooseLogger } from './log.js';
 import { natively } from './native.js';
+import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
 import { type Form, LIST, NOTHING, pump, RESULT, SLIM_START, type SlimRun } from './pump.js';
 import type { Duration } from './types.js';
 import { type JobKind, type Row, SEQ, type SlimRow } from './wire.js';
 import type {
   AbortCode,
   BatchHandler,
-  BatchResult,
   BatchWorkerOptions,
   Handler,
   WorkerEvents,
@@ -161,15 +153,15 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     }
     const seqs = rows.map((row) => row[SEQ]);
     this.#call(run, jobs, isTimed)
-      .then((results) => this.#batchOutcomes(id, seqs, results))
-      .catch((thrown) => seqs.map((seq) => this.#failure(id, seq, thrown)))
+      .then((results) => batchOutcomes(seqs, results, this.#keepThrown(id)))
+      .catch((thrown) => seqs.map((seq) => failure(seq, thrown, this.#keepThrown(id))))
       .then((outcomes) => this.#finish(run, LIST, `[${outcomes}]`));
   }
 
   #runOne(run: OwnRun, seq: number, job: Job<T, R>, isTimed: boolean): void {
     this.#call(run, job, isTimed).then(
       (result) => (result === undefined ? this.#finish(run, NOTHING) : this.#finishWith(run, seq, result)),
-      (thrown) => this.#finish(run, LIST, `[${this.#failure(run.id, seq, thrown)}]`),
+      (thrown) => this.#finish(run, LIST, `[${failure(seq, thrown, this.#keepThrown(run.id))}]`),
     );
   }
 
@@ -212,44 +204,16 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     try {
       line = encodePayload('result', result);
     } catch (error) {
-      this.#finish(run, LIST, `[${this.#unstorable(run.id, seq, error)}]`);
+      this.#finish(run, LIST, `[${unstorable(seq, error, this.#keepThrown(run.id))}]`);
       return;
     }
     this.#finish(run, RESULT, line);
   }
 
-  #success(run: number, seq: number, result: unknown): string {
-    try {
-      return `{"ok":${encodePayload('result', result)}}`;
-    } catch (error) {
-      return this.#unstorable(run, seq, error);
-    }
-  }
-
-  /** Another attempt would redo the work and return the same thing. */
-  #unstorable(run: number, seq: number, error: unknown): string {
-    return this.#failure(run, seq, error, true);
-  }
-
-  #failure(run: number, seq: number | undefined, thrown: unknown, isFinal = false): string {
-    if (seq !== undefined && this.isHeard('failed') && this.#runs.has(run)) this.#thrown.set(seq, thrown);
-    const error = describe(thrown);
-    return JSON.stringify({ error: isFinal ? { ...error, unrecoverable: true } : error });
-  }
-
-  #batchOutcomes(run: number, seqs: number[], results: unknown): string[] {
-    if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
-    const outcome = (result: BatchResult | undefined, nth: number) => {
-      if (result?.status === 'completed') return this.#success(run, seqs[nth], result.value);
-      const malformed = () =>
-        new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
-      return this.#failure(
-        run,
-        results.length === seqs.length ? seqs[nth] : undefined,
-        result?.status === 'failed' ? result.error : malformed(),
-      );
+  #keepThrown(run: number): OnThrown {
+    return (seq, thrown) => {
+      if (this.isHeard('failed') && this.#runs.has(run)) this.#thrown.set(seq, thrown);
     };
-    return Array.from(results, outcome);
   }
 
   #notice(name: string, value: unknown): void {

@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
-import { chmod, mkdtemp, open, readFile, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdtemp, open, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { openStore, SqliteStore } from '@conveyor/core';
 import { unprivilegedUser } from '../support/postgres.mjs';
 import { startNode, startProcess } from '../support/processes.mjs';
+import { until } from '../support/signals.mjs';
 import { temporaryFolder } from '../support/stores.mjs';
 import { assertRefused, assertWorks, openQueue } from './helpers.mjs';
 
@@ -36,6 +37,13 @@ describe('SQLite files', () => {
     ]) {
       await assertRefused(() => new SqliteStore(options), /filename|synchronous/);
     }
+  });
+
+  test('the log is folded into the file while the writer rests', async (t) => {
+    const filename = newFile();
+    const { queue } = await openQueue(t, `sqlite:${filename}`);
+    for (let nth = 0; nth < 8; nth++) await queue.add('large', 'x'.repeat(500_000));
+    await until(async () => (await stat(filename)).size > 1_500_000);
   });
 
   test('a missing folder is named', () => assertUnusable(newFile('missing/jobs.db'), /folder|directory/));

@@ -13,6 +13,9 @@ pub trait Listener: Send + Sync {
     /// There may be a job to claim.
     fn wake(&self);
 
+    /// A job is being inserted, and a plain claim that is made at once can share the commit.
+    fn anticipate(&self);
+
     /// A job has stopped being active, which may leave room under a limit.
     fn vacate(&self);
 
@@ -23,6 +26,8 @@ pub trait Listener: Send + Sync {
     fn interrupt(&self, seq: Option<Seq>);
 
     fn has_leases(&self) -> bool;
+
+    fn holds(&self, seq: Seq) -> bool;
 
     /// Whether it is at the store now, or about to be.
     fn is_in_round(&self) -> bool;
@@ -171,11 +176,15 @@ impl Engine {
     }
 
     pub(super) fn has_worker_in_round(&self, queue: &str) -> bool {
-        let listeners = self.listeners.read().get(queue).cloned();
-        listeners.is_some_and(|listeners| listeners.iter().any(|listener| listener.is_in_round()))
+        self.any_listener(queue, |listener| listener.is_in_round())
     }
 
-    fn each_listener(&self, queue: &str, visit: impl Fn(&dyn Listener)) {
+    pub(super) fn any_listener(&self, queue: &str, is_so: impl Fn(&dyn Listener) -> bool) -> bool {
+        let listeners = self.listeners.read().get(queue).cloned();
+        listeners.is_some_and(|listeners| listeners.iter().any(|listener| is_so(&**listener)))
+    }
+
+    pub(super) fn each_listener(&self, queue: &str, visit: impl Fn(&dyn Listener)) {
         let listeners = self.listeners.read().get(queue).cloned();
         listeners.iter().flat_map(|listeners| listeners.iter()).for_each(|listener| visit(&**listener));
     }

@@ -71,10 +71,10 @@ impl Engine {
     async fn insert_once(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
         self.ensure_connected()?;
         let ticket = self.in_flight.ticket(jobs.iter().map(|job| job.position));
-        // A claim that is queued behind the insert shares its commit.
-        let early = jobs.first().filter(|job| self.store.commits_in_order() && job.state == State::Waiting);
+        let early =
+            jobs.first().filter(|job| job.state == State::Waiting && self.store.shares_commit_with_claim(&jobs));
         let early = early.map(|job| job.queue.clone());
-        let waking = async { early.inspect(|queue| self.wake_workers(queue)) };
+        let waking = async { early.inspect(|queue| self.each_listener(queue, |listener| listener.anticipate())) };
         let rows = join(self.store.insert(jobs, on_duplicate), waking).await.0?;
         if let Some(row) = rows.iter().find(|row| row.is_new) {
             self.just_added.store(row.job.seq, Relaxed);

@@ -37,10 +37,13 @@ impl Engine {
     }
 
     fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
-        // A worker here is about to start a job that was just added. The mark will do as a first read.
-        let is_in_sight = self.is_shared()
-            && target.seq >= Some(self.just_added.load(Relaxed))
-            && self.has_worker_in_round(&target.queue);
+        let is_coming = || target.seq >= Some(self.just_added.load(Relaxed)) && self.has_worker_in_round(&target.queue);
+        let is_ending_here = || {
+            matches!(start, Start::ReadIfEnded)
+                && target.seq.is_some_and(|seq| self.any_listener(&target.queue, |worker| worker.holds(seq)))
+        };
+        // All that the observer wants is about to happen on a worker here. The mark will do as a first read.
+        let is_in_sight = self.is_shared() && (is_coming() || is_ending_here());
         let id = self.observers.add(target, sink, if is_in_sight { Start::Mark } else { start });
         self.catch_up_observers();
         id

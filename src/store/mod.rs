@@ -36,8 +36,8 @@ pub trait Store: Send + Sync + 'static {
         32
     }
 
-    /// Whether writes queue up, and those that wait together share a commit.
-    fn commits_in_order(&self) -> bool {
+    /// Whether a claim that is made right after an insert of these jobs has begun can share its commit.
+    fn shares_commit_with_claim(&self, _jobs: &[Job]) -> bool {
         false
     }
 

@@ -80,6 +80,10 @@ impl Leases {
         self.held.values().map(|held| Lease { seq: held.job.seq, token: held.job.token }).collect()
     }
 
+    pub fn contains(&self, seq: Seq) -> bool {
+        self.held.contains_key(&seq)
+    }
+
     /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
     pub fn add(&mut self, job: Arc<Job>, seat: Option<Seat>) -> Option<Seat> {
         let seq = job.seq;

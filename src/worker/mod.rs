@@ -289,6 +289,12 @@ impl Listener for Worker {
         self.update(|state| state.may_have_work = true);
     }
 
+    fn anticipate(&self) {
+        if !self.options.claims_by_rule() {
+            self.update(|state| state.may_have_work |= !state.in_round);
+        }
+    }
+
     fn vacate(&self) {
         if self.options.claims_by_rule() {
             // A claim that is under way may have counted the job that has just left.
@@ -308,6 +314,10 @@ impl Listener for Worker {
 
     fn has_leases(&self) -> bool {
         !self.state.lock().leases.is_empty()
+    }
+
+    fn holds(&self, seq: Seq) -> bool {
+        self.state.lock().leases.contains(seq)
     }
 
     fn is_in_round(&self) -> bool {

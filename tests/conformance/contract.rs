@@ -56,6 +56,34 @@ pub async fn a_removed_job_frees_its_id_and_keeps_its_outcome(_: &Place, node: N
     );
 }
 
+pub async fn a_minted_id_is_taken_like_any_other(_: &Place, node: Node) {
+    let minted = node.engine.add(vec![new_job(QUEUE, "job", json!({ "removeOnComplete": true }))]).await;
+    let minted = minted.unwrap().rows.remove(0).job;
+    assert_eq!(node.add(&minted.id, json!({})).await, minted);
+
+    node.claim(1).await;
+    node.complete(&minted.id).await;
+    let given = node.add(&minted.id, json!({})).await;
+    assert_ne!(given.seq, minted.seq);
+    node.pass(60_000).await;
+    assert_eq!(node.get(&minted.id).await, Some(given), "purging the first row leaves the second its id");
+}
+
+pub async fn a_batch_keeps_what_each_row_has_of_its_own(_: &Place, node: Node) {
+    let kinds = [json!({}), json!({ "priority": 3 }), json!({ "delay": "1h" }), json!({ "group": { "id": "g" } })];
+    for (size, variety) in [(2, 1), (39, 1), (39, 2), (77, 4)] {
+        let job = |nth: usize| NewJob {
+            data: Json::of(&nth),
+            ..new_job(QUEUE, &format!("kind {}", nth % variety), kinds[nth % variety].clone())
+        };
+        let added = node.engine.add((0..size).map(job).collect()).await.unwrap().rows;
+        assert_eq!(added.len(), size);
+        for row in added {
+            assert_eq!(node.get(&row.job.id).await, Some(row.job));
+        }
+    }
+}
+
 pub async fn claims_follow_priority_then_lifo_then_arrival(_: &Place, node: Node) {
     for (id, opts) in [
         ("low", json!({ "priority": 2 })),

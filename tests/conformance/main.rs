@@ -3,6 +3,7 @@
 mod contract;
 mod plans;
 mod schedules;
+mod shortcuts;
 #[path = "../support/mod.rs"]
 mod support;
 mod time;
@@ -27,6 +28,8 @@ macro_rules! conforms {
                 contract::duplicates_yield_the_existing_row,
                 contract::a_flow_with_a_taken_id_stores_nothing,
                 contract::a_removed_job_frees_its_id_and_keeps_its_outcome,
+                contract::a_minted_id_is_taken_like_any_other,
+                contract::a_batch_keeps_what_each_row_has_of_its_own,
                 contract::claims_follow_priority_then_lifo_then_arrival,
                 contract::a_claim_in_the_store_equals_the_rule,
                 contract::a_stale_write_changes_nothing,
@@ -35,6 +38,8 @@ macro_rules! conforms {
                 contract::a_paused_name_is_parked_however_its_jobs_arrive,
                 contract::a_rule_that_fails_writes_nothing,
                 contract::payloads_come_back_byte_for_byte,
+                shortcuts::a_claim_made_beside_an_insert_gets_its_job,
+                shortcuts::other_nodes_are_woken_only_for_a_job_that_is_left,
                 time::delays_and_backoff_end_on_time,
                 time::an_expired_job_is_never_claimed,
                 time::finished_jobs_are_removed_at_their_age,

@@ -109,6 +109,11 @@ impl Store for Link {
         Reach::Signalled
     }
 
+    /// So some claims set out beside an insert, and may overtake it.
+    fn shares_commit_with_claim(&self, jobs: &[Job]) -> bool {
+        jobs.len() == 1
+    }
+
     fn now(&self) -> Ms {
         self.world.clock.wall()
     }

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use tokio_postgres::Client;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Row};
 
 use super::Names;
 use super::binary::{Fields, Grid};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Json, Seq, limits};
-use crate::store::sql::row::{self, Cell, Cells, Decoder, damaged};
+use crate::store::sql::row::{self, Cells, Decoder, damaged};
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write};
 
 /// How long an insert waits for another transaction that has the same id or key. That may be a
@@ -52,34 +52,6 @@ pub fn read_inserted(jobs: Vec<Job>, reply: &str) -> Result<Vec<Inserted>> {
     Ok(inserted)
 }
 
-/// SQL for a user's own connection to run. Its one parameter is text, and so is its `result` column.
-#[derive(Serialize)]
-pub struct CallerStatement {
-    pub sql: String,
-    pub param: String,
-}
-
-impl CallerStatement {
-    /// Its result is what [`read_inserted`] takes.
-    pub fn insert(names: &Names, jobs: &[Job], on_duplicate: OnDuplicate) -> Self {
-        let to_value = |cell| match cell {
-            Cell::Int(number) => json!(number),
-            Cell::Text(text) => json!(text),
-        };
-        let to_object = |job| Value::from_iter(row::NEW_COLUMNS.into_iter().zip(row::new_cells(job).map(to_value)));
-        let rows = Value::from_iter(jobs.iter().map(to_object));
-        let param = format!(r#"{{"all_or_none":{},"rows":{rows}}}"#, on_duplicate == OnDuplicate::InsertNothing);
-        Self { sql: format!("SELECT {}.insert_json($1) AS result", names.schema), param }
-    }
-
-    /// The server holds these signals back until the caller commits.
-    pub fn signal(names: &Names, messages: &[String]) -> Self {
-        let each = "json_array_elements_text(CAST(CAST($1 AS text) AS json)) message";
-        let sql = format!("SELECT CAST(count(pg_notify('{}', message)) AS text) AS result FROM {each}", names.tag);
-        Self { sql, param: json!(messages).to_string() }
-    }
-}
-
 /// The stretch at the front of a lane that recent claims have emptied.
 #[derive(Clone, Copy)]
 pub struct Gap {
@@ -93,12 +65,38 @@ impl Gap {
     }
 }
 
+/// A claim, the time, and what it may skip.
+type Claiming<'a> = (&'a Claim, Ms, Option<Gap>);
+
 pub async fn exchange(
     client: &Client,
     names: &Names,
     writes: &[Write],
-    claim: Option<(&Claim, Ms, Option<Gap>)>,
+    claim: Option<Claiming<'_>>,
 ) -> Result<Exchanged> {
+    read_exchanged(&exchange_after(client, names, None, writes, claim).await?, writes)
+}
+
+/// For jobs that cannot be duplicates. It returns what [`read_inserted`] takes, and what was claimed.
+pub async fn insert_and_claim(
+    client: &Client,
+    names: &Names,
+    jobs: &[Job],
+    claim: Claiming<'_>,
+) -> Result<(String, Result<Exchanged>)> {
+    let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
+    let records = exchange_after(client, names, Some(Grid(&rows)), &[], Some(claim)).await?;
+    let (inserted, exchanged) = records.split_first().ok_or_else(|| damaged("an insert returned nothing"))?;
+    Ok((String::from_utf8(inserted.try_get(0)?).map_err(damaged)?, read_exchanged(exchanged, &[])))
+}
+
+async fn exchange_after(
+    client: &Client,
+    names: &Names,
+    inserts: Option<Grid<'_, { row::NEW_COLUMNS.len() }>>,
+    writes: &[Write],
+    claim: Option<Claiming<'_>>,
+) -> Result<Vec<Row>> {
     // Renewals lock rows in this order too.
     let mut sorted: Vec<_> = writes.iter().collect();
     sorted.sort_unstable_by_key(|write| write.before.seq);
@@ -112,9 +110,18 @@ pub async fn exchange(
     params.extend(texts.iter().map(|text| (text as _, Type::TEXT)));
     params.extend(numbers.iter().map(|number| (number as _, Type::INT8)));
 
-    let sql = format!("SELECT {}.exchange($1,$2,$3,$4,$5,$6,$7,$8,$9)", names.schema);
+    let schema = &names.schema;
+    let mut sql = format!("SELECT {schema}.exchange($1,$2,$3,$4,$5,$6,$7,$8,$9)");
+    if let Some(inserts) = &inserts {
+        params.extend(inserts.params());
+        sql = format!("SELECT textsend({schema}.insert_jobs($10,$11,false,false,NULL)) UNION ALL {sql}");
+    }
+    Ok(client.query_typed(&sql, &params).await?)
+}
+
+fn read_exchanged(records: &[Row], writes: &[Write]) -> Result<Exchanged> {
     let (mut exchanged, mut written, mut decoder) = (Exchanged::default(), HashSet::new(), Decoder::default());
-    for record in client.query_typed(&sql, &params).await? {
+    for record in records {
         let fields = Fields::of(record.try_get(0)?)?;
         match fields.0.len() {
             0 => exchanged.has_groups = true,

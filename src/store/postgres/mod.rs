@@ -1,11 +1,13 @@
 //! PostgreSQL 13 and later. It keeps no state in a session, so a pooler in transaction mode is fine.
 
 mod binary;
+mod caller;
 mod calls;
 mod clock;
 mod listen;
 mod migrate;
 mod pool;
+mod ride;
 mod session;
 mod settings;
 mod tls;
@@ -20,18 +22,20 @@ use sha2::{Digest, Sha256};
 use tokio_postgres::types::Type;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::calls::{CallerStatement, read_inserted};
+pub use self::caller::CallerStatement;
+pub use self::calls::read_inserted;
 pub use self::settings::{Connection, Listen, PgOptions};
 
 use self::calls::Gap;
 use self::clock::ServerClock;
 use self::pool::{Endpoint, Pool};
+use self::ride::{Door, Rider};
 use self::session::PgSession;
 use super::sql::SqlRows;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
-use crate::Result;
 use crate::clock::{Clock, Ms};
 use crate::job::{Job, Position, Seq, Text};
+use crate::{Error, Result};
 
 /// How long claims may skip the front of a lane before one looks for rows that were committed late.
 const GAP_LIFETIME: Ms = 200;
@@ -46,6 +50,7 @@ pub struct PgStore {
     listener: Mutex<Option<AbortOnDropHandle<()>>>,
     /// By queue, each with the uptime at which it is forgotten.
     gaps: Mutex<HashMap<Text, (Gap, Ms)>>,
+    door: Door,
 }
 
 /// What tells this store from others in the same database.
@@ -86,6 +91,7 @@ impl PgStore {
             auto_migrate: options.auto_migrate,
             listener: Mutex::default(),
             gaps: Mutex::default(),
+            door: Door::default(),
             clock,
             listen_at,
         })
@@ -93,6 +99,19 @@ impl PgStore {
 
     pub fn names(&self) -> &Names {
         &self.names
+    }
+
+    /// `None` if the server refused the pair. Neither may fail for the other's fault, so each then goes alone.
+    async fn insert_with(&self, Rider { claim, gap, reply }: Rider, jobs: &[Job]) -> Result<Option<String>> {
+        let both =
+            async |client: &_| calls::insert_and_claim(client, &self.names, jobs, (&claim, self.now(), gap)).await;
+        let (inserted, claimed) = match self.pool.run(both).await {
+            Ok((inserted, claimed)) => (Ok(Some(inserted)), Some(claimed)),
+            Err(error @ (Error::Unavailable(_) | Error::Closed)) => (Err(error.clone()), Some(Err(error))),
+            Err(_) => (Ok(None), None),
+        };
+        let _ = reply.send(claimed);
+        inserted
     }
 
     fn gap(&self, queue: &str) -> Option<(Gap, Ms)> {
@@ -108,6 +127,11 @@ impl Store for PgStore {
 
     fn reach(&self) -> Reach {
         if self.listen_at.is_some() { Reach::Signalled } else { Reach::Polled }
+    }
+
+    /// Anything larger, or that may wait for a lock, would hold the claim up. A group's job is claimed by a rule.
+    fn shares_commit_with_claim(&self, jobs: &[Job]) -> bool {
+        matches!(jobs, [only] if !only.may_be_duplicate() && only.group().is_none())
     }
 
     fn worthwhile_batch(&self) -> usize {
@@ -128,20 +152,31 @@ impl Store for PgStore {
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        if self.shares_commit_with_claim(&jobs)
+            && let Some(rider) = self.door.open_briefly().await
+            && let Some(reply) = self.insert_with(rider, &jobs).await?
+        {
+            return read_inserted(jobs, &reply);
+        }
         let reply = self.pool.run(async |client| calls::insert(client, &self.names, &jobs, on_duplicate).await).await?;
         read_inserted(jobs, &reply)
     }
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         let known = claim.as_ref().and_then(|claim| self.gap(&claim.queue));
+        let gap = known.map(|(gap, _)| gap);
         let call = |writes, claim: Option<Claim>| {
             self.pool.run(async move |client| {
-                let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
+                let claim = claim.as_ref().map(|claim| (claim, self.now(), gap));
                 calls::exchange(client, &self.names, writes, claim).await
             })
         };
-        // One statement has one core. Large halves are worth a second commit to run side by side.
-        let exchanged = if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+        let exchanged = if let Some(claim) = claim.as_ref().filter(|_| writes.is_empty())
+            && let Some(exchanged) = self.door.ride(claim, gap).await
+        {
+            exchanged?
+        } else if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+            // One statement has one core. Large halves are worth a second commit to run side by side.
             let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
             Exchanged { stale: written?.stale, ..claimed? }
         } else {

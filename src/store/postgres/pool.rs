@@ -3,11 +3,11 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
-use futures::FutureExt;
+use futures::future::{FutureExt, lazy};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -92,7 +92,7 @@ impl managed::Manager for Endpoint {
 
     async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<Error> {
         // The server may have hung up while it lay idle.
-        poll_fn(|context| Poll::Ready(advance(&mut link.wire, context))).await;
+        lazy(|context| advance(&mut link.wire, context)).await;
         if link.wire.is_none() { Err(RecycleError::message("closed")) } else { Ok(()) }
     }
 }

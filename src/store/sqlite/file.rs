@@ -8,6 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::SqliteOptions;
+use super::checkpoint::Checkpointer;
 use super::reader::Reader;
 use crate::store::migrations_due;
 use crate::{Error, Result};
@@ -15,17 +16,20 @@ use crate::{Error, Result};
 pub const IN_MEMORY: &str = ":memory:";
 
 const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql")];
+const DURABLE: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Cnvy");
 
-/// The writer's connection, and a reader unless the database is in memory.
-pub fn open(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
+/// The connections beside the writer's. A database in memory has none.
+pub type Others = Option<(Reader, Checkpointer)>;
+
+pub fn open(options: &SqliteOptions) -> Result<(Connection, Others)> {
     prepare(options).map_err(|error| {
         let message = format!("Cannot open the SQLite store {:?}: {error}", options.filename);
         if matches!(error, Error::Unavailable(_)) { Error::Unavailable(message) } else { Error::Store(message) }
     })
 }
 
-fn prepare(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
+fn prepare(options: &SqliteOptions) -> Result<(Connection, Others)> {
     let path = Path::new(&options.filename);
     if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
         return Err(Error::Store(format!("the folder {folder:?} does not exist")));
@@ -49,12 +53,15 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Option<Reader>)> {
         migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
         migration.commit()?;
     }
-    db.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 67108864",
-    )?;
-    let reader = (options.filename != IN_MEMORY).then(|| Reader::new(connect(path)?)).transpose()?;
-    Ok((db, reader))
+    db.execute_batch(DURABLE)?;
+    db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864")?;
+    if options.filename == IN_MEMORY {
+        return Ok((db, None));
+    }
+    let folding = connect(path)?;
+    folding.execute_batch(DURABLE)?;
+    let others = (Reader::new(connect(path)?)?, Checkpointer::new(folding, &mut db)?);
+    Ok((db, Some(others)))
 }
 
 fn connect(path: &Path) -> Result<Connection> {

@@ -1,7 +1,9 @@
-//! One file, shared by the processes of one host. A writer thread and a reader thread own its two
-//! connections, so no caller ever waits on a lock or the disk.
+//! One file, shared by the processes of one host. Each connection has a thread of its own,
+//! so no caller ever waits on a lock or the disk.
 
+mod checkpoint;
 mod file;
+mod insert;
 mod reader;
 mod session;
 mod statements;
@@ -46,8 +48,9 @@ pub struct SqliteStore {
 
 struct Threads {
     writer: Thread,
-    /// A database in memory has no second connection.
+    /// A database in memory has only the writer.
     reader: Option<Thread>,
+    checkpointer: Option<Thread>,
 }
 
 /// It ends once `tasks` is dropped and its queue is empty.
@@ -102,7 +105,7 @@ impl Store for SqliteStore {
         if self.options.filename == file::IN_MEMORY { Reach::Private } else { Reach::Signalled }
     }
 
-    fn commits_in_order(&self) -> bool {
+    fn shares_commit_with_claim(&self, _: &[Job]) -> bool {
         true
     }
 
@@ -113,20 +116,22 @@ impl Store for SqliteStore {
     async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
         let (options, (opened, opening)) = (self.options.clone(), oneshot::channel());
         let writer = Thread::spawn("conveyor-write", move |tasks| match file::open(&options) {
-            Ok((db, second)) => {
-                let _ = opened.send(Ok(second));
+            Ok((db, others)) => {
+                let _ = opened.send(Ok(others));
                 writer::serve(db, options.synchronous, tasks);
             }
             Err(error) => drop(opened.send(Err(error))),
         })?;
-        let second = opening.await.unwrap_or(Err(Error::Closed))?;
-        let reader = second.map(|second| Thread::spawn("conveyor-read", move |tasks| second.serve(inbox, tasks)));
-        *self.threads.write() = Some(Threads { writer, reader: reader.transpose()? });
+        let (reader, checkpointer) = opening.await.unwrap_or(Err(Error::Closed))?.unzip();
+        let reader = reader.map(|reader| Thread::spawn("conveyor-read", move |tasks| reader.serve(inbox, tasks)));
+        let checkpointer = checkpointer.map(|checkpointer| Thread::spawn("conveyor-fold", |_| checkpointer.serve()));
+        *self.threads.write() =
+            Some(Threads { writer, reader: reader.transpose()?, checkpointer: checkpointer.transpose()? });
         Ok(())
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
-        self.run(KEPT, move |db, now| statements::insert(db, jobs, on_duplicate, now)).await
+        self.run(KEPT, move |db, now| insert::insert(db, jobs, on_duplicate, now)).await
     }
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
@@ -147,7 +152,7 @@ impl Store for SqliteStore {
             let plan = session::plan(db, now, rule)?;
             statements::write(db, &plan.writes)?;
             statements::put_records(db, &plan.records)?;
-            statements::insert(db, plan.inserts, plan.on_duplicate, now)
+            insert::insert(db, plan.inserts, plan.on_duplicate, now)
         })
         .await
     }
@@ -169,9 +174,9 @@ impl Store for SqliteStore {
     }
 
     async fn close(&self) {
-        let Some(Threads { writer, reader }) = self.threads.write().take() else { return };
-        // The writer goes last, since the last connection to close folds the log into the file.
-        for Thread { tasks, ended } in reader.into_iter().chain([writer]) {
+        let Some(Threads { writer, reader, checkpointer }) = self.threads.write().take() else { return };
+        // One at a time, since only a connection that is the last to close folds the log into the file.
+        for Thread { tasks, ended } in reader.into_iter().chain([writer]).chain(checkpointer) {
             drop(tasks);
             let _ = ended.await;
         }

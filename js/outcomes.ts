@@ -1,0 +1,36 @@
+// What handlers returned or threw, as the lists of JSON that `src/node/finished.rs` reads.
+import { describe, encodePayload, wrongType } from './encode.js';
+import type { BatchResult } from './worker-types.js';
+
+/** Told of each job's failure, with its row. */
+export type OnThrown = (seq: number, thrown: unknown) => void;
+
+export function failure(seq: number, thrown: unknown, onThrown: OnThrown): string {
+  onThrown(seq, thrown);
+  return JSON.stringify({ error: describe(thrown) });
+}
+
+/** For a result that JSON cannot hold. Another attempt would redo the work and return the same thing. */
+export function unstorable(seq: number, error: unknown, onThrown: OnThrown): string {
+  onThrown(seq, error);
+  return JSON.stringify({ error: { ...describe(error), unrecoverable: true } });
+}
+
+function success(seq: number, result: unknown, onThrown: OnThrown): string {
+  try {
+    return `{"ok":${encodePayload('result', result)}}`;
+  } catch (error) {
+    return unstorable(seq, error, onThrown);
+  }
+}
+
+export function batchOutcomes(seqs: number[], results: unknown, onThrown: OnThrown): string[] {
+  if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
+  // Rust fails the jobs of a list of the wrong length with an error of its own.
+  const onOwnThrown = results.length === seqs.length ? onThrown : () => {};
+  return Array.from(results, (result: BatchResult | undefined, nth) => {
+    if (result?.status === 'completed') return success(seqs[nth], result.value, onOwnThrown);
+    const malformed = () => new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
+    return failure(seqs[nth], result?.status === 'failed' ? result.error : malformed(), onOwnThrown);
+  });
+}

@@ -1,0 +1,106 @@
+//! What a node spares itself when its own worker is there to take the job that it adds.
+
+use std::sync::Arc;
+
+use conveyor::clock::Ms;
+use conveyor::engine::{Author, Listener};
+use conveyor::job::{Job, Seq, State, Transition};
+use conveyor::store::{Claim, Exchanged, Inserted, OnDuplicate, Reach};
+use conveyor::{Error, Result};
+use futures::future::join;
+use serde_json::json;
+use tokio::sync::watch;
+
+use crate::support::{self, LEASE, Node, Place, QUEUE, new_job};
+
+/// A worker that is always at the store, and counts its wake-ups.
+#[derive(Default)]
+struct Busy(watch::Sender<usize>);
+
+impl Busy {
+    fn on(node: &Node, queue: &str) -> watch::Receiver<usize> {
+        let busy = Arc::new(Self::default());
+        node.engine.listen(&queue.into(), busy.clone());
+        busy.0.subscribe()
+    }
+}
+
+impl Listener for Busy {
+    fn wake(&self) {
+        self.0.send_modify(|wakes| *wakes += 1);
+    }
+
+    fn anticipate(&self) {}
+
+    fn vacate(&self) {}
+
+    fn due(&self, _: Option<Ms>) {}
+
+    fn interrupt(&self, _: Option<Seq>) {}
+
+    fn has_leases(&self) -> bool {
+        false
+    }
+
+    fn holds(&self, _: Seq) -> bool {
+        false
+    }
+
+    fn is_in_round(&self) -> bool {
+        true
+    }
+}
+
+fn plain_job(node: &Node) -> Vec<Job> {
+    node.engine.prepare(vec![new_job(QUEUE, "job", json!({}))]).unwrap().jobs
+}
+
+async fn insert_beside_claim(node: &Node) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
+    let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit: 2, duration: LEASE };
+    let store = &node.engine.store;
+    join(store.insert(plain_job(node), OnDuplicate::InsertTheRest), store.exchange(Vec::new(), Some(claim))).await
+}
+
+pub async fn a_claim_made_beside_an_insert_gets_its_job(_: &Place, node: Node) {
+    for _ in 0..20 {
+        let (inserted, exchanged) = insert_beside_claim(&node).await;
+        let (added, claimed) = (inserted.unwrap().remove(0).job, exchanged.unwrap().claimed);
+        assert_eq!((added.state, claimed.len()), (State::Waiting, 1));
+        assert_eq!(node.get(&added.id).await.as_ref(), claimed.first());
+    }
+}
+
+#[tokio::test]
+async fn a_claim_that_postgres_refuses_does_not_fail_the_insert_beside_it() {
+    let Some(url) = support::postgres::url() else { return };
+    let node = support::postgres_in(url, "cannot_claim".into()).node().await;
+    let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute("DROP FUNCTION cannot_claim.exchange").await.unwrap();
+
+    let (inserted, exchanged) = insert_beside_claim(&node).await;
+    assert!(matches!(exchanged, Err(Error::Store(_))));
+    assert_eq!(node.list(State::Waiting).await, [inserted.unwrap().remove(0).job]);
+}
+
+pub async fn other_nodes_are_woken_only_for_a_job_that_is_left(place: &Place, node: Node) {
+    if node.engine.store.reach() == Reach::Private {
+        return;
+    }
+    // The clock stands still, so nothing but a signal wakes the other node.
+    let other = place.node().await;
+    let (mut wakes, mut later_wakes) = (Busy::on(&other, QUEUE), Busy::on(&other, "sent later"));
+    Busy::on(&node, QUEUE);
+    let add = async |queue| drop(node.engine.add(vec![new_job(queue, "job", json!({}))]).await.unwrap());
+
+    add(QUEUE).await;
+    node.engine.announce(&[Transition::leased(node.claim(1).await.remove(0))], Author::Holder);
+    node.engine.note_round_over(&QUEUE.into());
+    add("sent later").await;
+    later_wakes.changed().await.unwrap();
+    assert_eq!(*wakes.borrow(), 0);
+
+    add(QUEUE).await;
+    node.engine.note_round_over(&QUEUE.into());
+    wakes.changed().await.unwrap();
+}
