@@ -8,9 +8,10 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -25,6 +26,20 @@ thread_local! {
 pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
     Arc::new(Task { runtime: runtime.clone(), state: Mutex::new(State { future: Some(future), is_woken: false }) })
         .wake();
+}
+
+/// Goes to the back of this thread's line. Tokio's own yield is not for these tasks: it panics if it is
+/// called from within the wake-up that it gives.
+pub async fn yield_in_place() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 struct Task {
@@ -71,5 +86,28 @@ impl Task {
             state = self.state.lock();
         }
         state.future = Some(future);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn tasks_that_yield_take_turns_without_leaving_the_thread() {
+        async fn count(name: char, steps: Arc<Mutex<String>>) {
+            for _ in 0..3 {
+                steps.lock().push(name);
+                yield_in_place().await;
+            }
+        }
+        let steps = Arc::<Mutex<String>>::default();
+        let (first, second) = (count('a', steps.clone()), count('b', steps.clone()));
+        let both = async {
+            run_in_place(&Handle::current(), Box::pin(second));
+            first.await;
+        };
+        run_in_place(&Handle::current(), Box::pin(both));
+        assert_eq!(*steps.lock(), "ababab");
     }
 }

@@ -196,6 +196,13 @@ onEveryStore('Worker: events', (it) => {
     assert.equal(await queue.count('completed'), 5);
   });
 
+  it('drained reaches a listener that is added as the last job completes', async ({ queue, work }) => {
+    await queue.add('only', null);
+    const worker = work(() => {});
+    await new Promise((resolve) => worker.on('completed', () => worker.once('drained', resolve)));
+    assert.equal(await queue.count('completed'), 1);
+  });
+
   it('off and once stop listening', async ({ queue, work }) => {
     const worker = work(() => {});
     const seen = [];

@@ -13,7 +13,7 @@ use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
 /// The events that can come with every job, and so are sent only when they have a listener. Each has one bit.
-const COSTLY: [&str; 5] = ["progress", "completed", "failed", "cancelled", "drained"];
+const COSTLY: [&str; 4] = ["progress", "completed", "failed", "cancelled"];
 
 #[derive(Clone, Default)]
 pub struct Interest(Arc<AtomicU32>);
@@ -124,8 +124,7 @@ impl Runner for JsRunner {
             WorkerEvent::Changed(transition) => self.changed(transition),
             WorkerEvent::FailureSettled(seq) => self.notify("settled", |out| put(out, &seq)),
             WorkerEvent::Stalled(id) => self.notify("stalled", |out| put(out, id)),
-            WorkerEvent::Drained if self.is_heard("drained") => self.notify("drained", |out| put(out, &())),
-            WorkerEvent::Drained => {}
+            WorkerEvent::Drained => self.notify("drained", |out| put(out, &())),
             WorkerEvent::Error(error) => self.notify("error", |out| put(out, &Thrown::of(error))),
         }
     }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
@@ -76,6 +76,8 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
+        // The pool may be locked, so dropping the client must not wake the task that used it last.
+        advance(&mut self.wire, &mut Context::from_waker(Waker::noop()));
         // With its client gone, it says goodbye to the server.
         self.wire.take().map(|wire| self.runtime.spawn(wire));
     }

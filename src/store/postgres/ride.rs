@@ -5,6 +5,7 @@ use tokio::sync::oneshot;
 
 use super::calls::Gap;
 use crate::store::{Claim, Exchanged};
+use crate::task::yield_in_place;
 use crate::{Error, Result};
 
 /// The way into the insert that is about to leave, if one is.
@@ -23,7 +24,9 @@ impl Door {
     pub async fn open_briefly(&self) -> Option<Rider> {
         let (door, mut inside) = oneshot::channel();
         *self.0.lock() = Some(door);
-        tokio::task::yield_now().await;
+        // A worker that is woken during the first yield comes after this task.
+        yield_in_place().await;
+        yield_in_place().await;
         inside.close();
         inside.try_recv().ok()
     }
