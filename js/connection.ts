@@ -144,11 +144,7 @@ export class Connection {
   /** Returns the observer's number. */
   observe(handle: number, job: JobRef, isOutcomeOnly: boolean): number {
     if (this.#state === 'closed') throw closedError('store');
-    try {
-      return this.#observe(handle, job[0], job[1], job[2], isOutcomeOnly);
-    } catch (thrown) {
-      throw unwrap(thrown);
-    }
+    return natively(() => this.#observe(handle, job[0], job[1], job[2], isOutcomeOnly));
   }
 
   #addOnceOpen(queue: string, name: string, data: string, opts: string): Promise<AddedRow> {

@@ -5,15 +5,15 @@ import type { BatchResult } from './worker-types.js';
 /** Told of each job's failure, with its row. */
 export type OnThrown = (seq: number, thrown: unknown) => void;
 
-export function failure(seq: number, thrown: unknown, onThrown: OnThrown): string {
+export function failure(seq: number, thrown: unknown, onThrown: OnThrown, isFinal = false): string {
   onThrown(seq, thrown);
-  return JSON.stringify({ error: describe(thrown) });
+  const error = describe(thrown);
+  return JSON.stringify({ error: isFinal ? { ...error, unrecoverable: true } : error });
 }
 
 /** For a result that JSON cannot hold. Another attempt would redo the work and return the same thing. */
 export function unstorable(seq: number, error: unknown, onThrown: OnThrown): string {
-  onThrown(seq, error);
-  return JSON.stringify({ error: { ...describe(error), unrecoverable: true } });
+  return failure(seq, error, onThrown, true);
 }
 
 function success(seq: number, result: unknown, onThrown: OnThrown): string {

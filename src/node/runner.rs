@@ -12,7 +12,7 @@ use crate::job::view::Story;
 use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
-/// The events that can come with every job, and so are sent only when they have a listener. Each has one bit.
+/// The events that carry a whole job, and so are sent only when they have a listener. Each has one bit.
 const COSTLY: [&str; 4] = ["progress", "completed", "failed", "cancelled"];
 
 #[derive(Clone, Default)]
@@ -65,10 +65,6 @@ impl JsRunner {
         self.mailbox.post(|out| wire::notice(out, self.handle, name, value));
     }
 
-    fn is_heard(&self, event: &str) -> bool {
-        self.interest.0.load(Relaxed) & bit(event) != 0
-    }
-
     fn run(&self, run: RunId, jobs: &[Arc<Job>]) {
         let mut kind = self.kind.lock();
         let epoch_for =
@@ -110,7 +106,7 @@ impl JsRunner {
             Change::Lifecycle(EventType::Archived) => "failed",
             _ => return,
         };
-        if self.is_heard(name) {
+        if self.interest.0.load(Relaxed) & bit(name) != 0 {
             self.notify(name, |out| wire::row(out, job));
         }
     }

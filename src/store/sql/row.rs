@@ -30,6 +30,10 @@ fn details(job: &Job) -> Cell<'static> {
     Cell::Text(job.details.as_deref().map(|details| Json::string_of(details).into()))
 }
 
+/// A row's position, from its `place`.
+/// Not `abs`: SQLite keeps an undo journal for a write of many rows if it calls any function.
+pub const POSITION: &str = "(CASE WHEN place < 0 THEN -place ELSE place END)";
+
 pub const NEW_COLUMNS: [&str; 15] = [
     "queue",
     "id",

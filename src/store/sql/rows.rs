@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::row::{self, Cells, Decoder};
+use super::row::{self, Cells, Decoder, POSITION};
 use super::{Param, Query, Session};
 use crate::Result;
 use crate::clock::Ms;
@@ -16,8 +16,6 @@ use crate::store::placement::Lane;
 use crate::store::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
 
 const ASIDE: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
-/// Not `abs`: SQLite keeps an undo journal for a write of many rows if it calls any function.
-const POSITION: &str = "(CASE WHEN place < 0 THEN -place ELSE place END)";
 const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";
 
 pub struct SqlRows<S>(pub S);

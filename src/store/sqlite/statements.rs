@@ -8,7 +8,7 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Position, Seq};
 use crate::store::placement::Lane;
-use crate::store::sql::row::{self, Cell, Decoder};
+use crate::store::sql::row::{self, Cell, Decoder, POSITION};
 use crate::store::{Claim, Depth, Lease, Record, RecordKind, Write};
 
 /// A reader that falls further behind than this resyncs.
@@ -75,6 +75,13 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
             row::columns(Depth::Whole)
         )
     });
+    static LEASE: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "UPDATE OR FAIL jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, due_at = NULL,
+               place = {POSITION}, locked_by = ?2, lock_until = ?3, started_at = ?4
+             WHERE seq BETWEEN ?1 AND ?5"
+        )
+    });
     let sql = "SELECT EXISTS (SELECT 1 FROM pauses WHERE queue = ?1 AND name = ''),
                  EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_in_order WHERE queue = ?1 AND lane = 1 AND tier >= 0)";
     match db.prepare_cached(sql)?.query_row([&*claim.queue], |row| Ok((row.get(0)?, row.get(1)?)))? {
@@ -93,11 +100,7 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
         claimed.push(Arc::new(job));
     }
     drop(rows);
-    let mut lease = db.prepare_cached(
-        "UPDATE OR FAIL jobs SET version = version + 1, token = token + 1, lane = 3, tier = 0, due_at = NULL,
-           place = CASE WHEN place < 0 THEN -place ELSE place END, locked_by = ?2, lock_until = ?3, started_at = ?4
-         WHERE seq BETWEEN ?1 AND ?5",
-    )?;
+    let mut lease = db.prepare_cached(&LEASE)?;
     for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
         lease.execute(params![run[0].seq, &*claim.worker, run[0].lock_until, now, run[run.len() - 1].seq])?;
     }
