@@ -3,14 +3,12 @@ import { spawnSync } from 'node:child_process';
 import { test } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { endpoint, eventsOn, fail, jobs, metric, work } from '../events/support.mjs';
+import { optionalProgram } from '../support/programs.mjs';
 import { collect, once } from '../support/signals.mjs';
 import { eachStore, openAt } from '../support/stores.mjs';
 import { serve } from './support.mjs';
 
-const promtoolSkip =
-  spawnSync('promtool', ['--version']).error && process.env.CI !== 'true'
-    ? 'promtool is not installed (apt install prometheus, or brew install prometheus)'
-    : false;
+const promtool = optionalProgram('promtool', { aptPackage: 'prometheus' });
 
 /** Two jobs complete and one fails after a retry. */
 async function runJobs(store, name) {
@@ -64,7 +62,7 @@ test('each store has its own metrics', async (t) => {
 });
 
 test('promtool accepts /metrics, idle and busy, whatever a queue is called', {
-  skip: promtoolSkip,
+  skip: promtool.skip,
 }, async (t) => {
   const { url } = await endpoint(t);
   const { api, store } = await serve(t, {
@@ -72,7 +70,7 @@ test('promtool accepts /metrics, idle and busy, whatever a queue is called', {
   });
   async function check() {
     const input = (await api.get('/metrics')).body;
-    const { error, status, stdout, stderr } = spawnSync('promtool', ['check', 'metrics'], { input });
+    const { error, status, stdout, stderr } = spawnSync(promtool.path, ['check', 'metrics'], { input });
     assert.ifError(error);
     assert.equal(status, 0, `${stdout}${stderr}`);
     return input;

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 import { test } from 'node:test';
 import { Queue } from '@conveyor/core';
+import { NO_JOBS } from '../api/harness.mjs';
 import { fail, jobs, work } from '../events/support.mjs';
 import { collect, once, until } from '../support/signals.mjs';
 import { eachDurableStore, eachStore, openAt } from '../support/stores.mjs';
@@ -9,7 +10,6 @@ import { asJson, assertRefusal, serve } from './support.mjs';
 
 const { version } = createRequire(import.meta.url)('@conveyor/core/package.json');
 const MAIL = '/v1/queues/mail';
-const NONE = { waiting: 0, 'waiting-children': 0, delayed: 0, active: 0, completed: 0, failed: 0 };
 
 eachStore('queues over HTTP', ({ open, kind }) => {
   const setUp = async (t) => serve(t, { store: await open(t) });
@@ -33,11 +33,11 @@ eachStore('queues over HTTP', ({ open, kind }) => {
     const idle = { paused: false, pausedNames: [] };
     const { queues } = (await api.get('/v1/queues')).body;
     assert.deepEqual(queues, [
-      { name: 'audit', ...idle, counts: { ...NONE, delayed: 1 }, totals: { completed: 0, failed: 0 } },
+      { name: 'audit', ...idle, counts: { ...NO_JOBS, delayed: 1 }, totals: { completed: 0, failed: 0 } },
       {
         name: 'mail',
         ...idle,
-        counts: { ...NONE, waiting: 2, failed: 1 },
+        counts: { ...NO_JOBS, waiting: 2, failed: 1 },
         totals: { completed: 0, failed: 1 },
       },
     ]);
@@ -79,7 +79,7 @@ eachStore('queues over HTTP', ({ open, kind }) => {
     await cancelled.cancel();
     for (const job of broken) await job.moveToFailed(new Error('no'));
     assert.deepEqual((await api.post(`${MAIL}/retry`)).body, { count: 2 });
-    assert.deepEqual(await queue.getJobCounts(), { ...NONE, waiting: 2, failed: 1 });
+    assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: 2, failed: 1 });
   });
 
   test('schedules are added, listed and removed', async (t) => {
@@ -102,7 +102,7 @@ eachStore('queues over HTTP', ({ open, kind }) => {
 
 eachDurableStore('totals', ({ place }) => {
   test('count the jobs that ended on any node, with events off and jobs removed', async (t) => {
-    const url = await place(t);
+    const url = await place();
     const { api, store, queue } = await serve(t, { store: await openAt(t, url) });
     const remove = { removeOnComplete: true, removeOnFail: true };
     const local = work('mail', store, () => {});

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { FlowProducer, Queue, Worker } from '@conveyor/core';
+import { recordingLogger } from '../support/logger.mjs';
 import { channel, deferred, until } from '../support/signals.mjs';
-import { eachStore } from '../support/stores.mjs';
+import { eachStore, storeClockPasses } from '../support/stores.mjs';
 
 export const QUEUE = 'jobs';
 export const HOUR = 3_600_000;
@@ -10,21 +11,6 @@ export const HOUR = 3_600_000;
 export const CLOCK_SLACK = 60_000;
 export const NO_JOBS = { waiting: 0, 'waiting-children': 0, delayed: 0, active: 0, completed: 0, failed: 0 };
 export const BOUNDED = { timeout: Number(process.env.TEST_TIMEOUT ?? 60_000) };
-
-/** A logger that keeps what it is told, as `level: text` lines. */
-export function recordingLogger() {
-  const lines = [];
-  const at =
-    (level) =>
-    (...parts) =>
-      lines.push(`${level}: ${parts.join(' ')}`);
-  const matching = (pattern) => lines.filter((line) => pattern.test(line));
-  return {
-    logger: { warn: at('warn'), error: at('error') },
-    matching,
-    sees: (pattern) => until(() => matching(pattern).length > 0),
-  };
-}
 
 async function createFixture(t, open, storeOptions) {
   // Registered before the store's own hook, so that no held handler delays the disconnect.
@@ -93,10 +79,7 @@ async function createFixture(t, open, storeOptions) {
     return added;
   }
 
-  /** Time is the store's, and a new job is the way to read it. */
-  const clock = new Queue('clock', { store });
-  const clockPasses = (time) => until(async () => (await clock.add('now', {})).createdAt > time);
-
+  const clockPasses = (time) => storeClockPasses(store, time);
   const stored = (job) => store.getJob(job.queueName, job.id);
   const stateOf = async (job) => (await stored(job))?.state ?? 'gone';
   const flows = new FlowProducer({ store });
@@ -182,8 +165,3 @@ export const badArgument = (pattern) => (error) => {
   assert.match(error.message, pattern);
   return true;
 };
-
-/** Holds the thread as a busy handler would, without using a core. */
-export function blockEventLoop(milliseconds) {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds);
-}

@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
 import { Queue } from '@conveyor/core';
-import { aborted, until } from '../support/signals.mjs';
+import { aborted, blockEventLoop, until } from '../support/signals.mjs';
 import {
   assertFields,
-  blockEventLoop,
   ended,
   HOUR,
   NO_JOBS,
@@ -228,11 +227,11 @@ onEveryStore('Job options: identity and retention', (it) => {
 
   it('a bare number as an age warns once', async ({ queue, log }) => {
     await queue.add('a', {}, { removeOnComplete: '100ms' });
-    assert.deepEqual(log.matching(/./), []);
+    assert.deepEqual(log.lines, []);
     await queue.add('b', {}, { removeOnComplete: 100 });
     await queue.add('c', {}, { removeOnComplete: 200 });
     await log.sees(/BullMQ/);
     await queue.count('waiting');
-    assert.equal(log.matching(/^warn.*BullMQ/).length, 1);
+    assert.equal(log.lines.filter((line) => /^warn.*BullMQ/.test(line)).length, 1);
   });
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { aborted, once, until } from '../support/signals.mjs';
-import { assertFields, blockEventLoop, ended, numbered, onEveryStore, record } from './harness.mjs';
+import { aborted, blockEventLoop, once, until } from '../support/signals.mjs';
+import { assertFields, ended, numbered, onEveryStore, record } from './harness.mjs';
 
 const FRAGILE = { lockDuration: 200, maxBlockedTime: 100, stalledInterval: 50 };
 

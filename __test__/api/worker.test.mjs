@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { Job, Queue } from '@conveyor/core';
+import { recordingLogger } from '../support/logger.mjs';
 import { collect, once } from '../support/signals.mjs';
 import {
   assertFields,
@@ -11,7 +12,6 @@ import {
   numbered,
   onEveryStore,
   QUEUE,
-  recordingLogger,
   throwing,
 } from './harness.mjs';
 

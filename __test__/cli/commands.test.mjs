@@ -96,12 +96,12 @@ describe('client commands with --addr', () => clientCommands(served));
 
 eachDurableStore('client commands with --store', ({ place }) => {
   clientCommands(async (t) => {
-    const url = await place(t);
+    const url = await place();
     return { store: await openAt(t, url), target: ['--store', url] };
   });
 
   test('migrate prepares a database for autoMigrate: false, and may be run again', async (t) => {
-    const url = await place(t);
+    const url = await place();
     await assert.rejects(openStore(url, { autoMigrate: false }), /migrate/);
     assert.equal((await run(t, ['migrate', '--store', url])).code, 0);
     const store = await openAt(t, url, { autoMigrate: false });
@@ -114,7 +114,7 @@ eachDurableStore('client commands with --store', ({ place }) => {
     const { admin, queue } = await served(t);
     await queue.add('job', null);
     const env = { CONVEYOR_ADDR: admin.url, CONVEYOR_TOKEN: TOKEN };
-    const { code, stdout } = await run(t, ['queues', '--json', '--store', await place(t)], { env });
+    const { code, stdout } = await run(t, ['queues', '--json', '--store', await place()], { env });
     assert.deepEqual([code, stdout], [0, '']);
   });
 });

@@ -19,7 +19,7 @@ async function rows(tail, count) {
 /** A row's cells from its event on, however its time is written. */
 const afterTime = (row) => cells(row.replace(/^.*?\d\d:\d\d:\d\d\S*/, ''));
 
-test('the three commands of the manual print the right rows beside the example workers', async (t) => {
+test('the three examples in the help print the right rows beside the example workers', async (t) => {
   const { url } = await startServer(t, ['--dev', '--workers', EXAMPLE]);
   const tail = (...filter) => startTail(t, filter, { env: { CONVEYOR_ADDR: url } });
   const [all, dead, ends] = await Promise.all([
@@ -42,7 +42,7 @@ test('the three commands of the manual print the right rows beside the example w
 
 eachDurableStore('conveyor events --store', ({ place }) => {
   test("prints an application's events, filtered", async (t) => {
-    const url = await place(t);
+    const url = await place();
     const store = await openAt(t, url, eventsOn());
     const tail = await startTail(t, ['--store', url, '--queue', 'payments', '--type', 'archived']);
     for (const name of ['mail', 'payments']) {
@@ -57,7 +57,7 @@ eachDurableStore('conveyor events --store', ({ place }) => {
   });
 
   test("the CLI's own changes reach watchers", async (t) => {
-    const url = await place(t);
+    const url = await place();
     const events = watch(t, await openAt(t, url, eventsOn()));
     await run(t, ['jobs', 'add', 'mail', 'job', '--opts', '{"jobId":"one"}', '--store', url]);
     await run(t, ['jobs', 'cancel', 'mail', 'one', '--store', url]);

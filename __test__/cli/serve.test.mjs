@@ -80,7 +80,7 @@ eachDurableStore('conveyor serve on a shared store', ({ place }) => {
     });
 
   test('SIGTERM lets a running job finish, and its event go out', async (t) => {
-    const [url, hook] = await Promise.all([place(t), endpoint(t)]);
+    const [url, hook] = await Promise.all([place(), endpoint(t)]);
     const node = await startNode(t, url, hook);
     const queue = new Queue('mail', { store: await openAt(t, url) });
     await queue.add('outlast-sigterm', null, { jobId: 'one' });
@@ -91,7 +91,7 @@ eachDurableStore('conveyor serve on a shared store', ({ place }) => {
   });
 
   test('with two nodes, the endpoint gets each transition once, and a watcher on either sees all', async (t) => {
-    const [url, hook] = await Promise.all([place(t), endpoint(t)]);
+    const [url, hook] = await Promise.all([place(), endpoint(t)]);
     const nodes = await Promise.all([startNode(t, url, hook), startNode(t, url, hook)]);
     const tails = await Promise.all(
       nodes.map((node) => startTail(t, ['--addr', node.url, '--token', TOKEN, '--json'])),

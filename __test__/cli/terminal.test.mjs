@@ -5,6 +5,7 @@ import { createRequire } from 'node:module';
 import { describe, test } from 'node:test';
 import { TOKEN } from '../admin/support.mjs';
 import { fail, jobs, work } from '../events/support.mjs';
+import { skipUnless } from '../support/programs.mjs';
 import { until } from '../support/signals.mjs';
 import { BIN, environment, run, served, start, startTail } from './support.mjs';
 
@@ -86,8 +87,9 @@ describe('in a pipe', () => {
 });
 
 const hasScript = String(spawnSync('script', ['--version']).stdout).includes('util-linux');
+const skip = skipUnless(hasScript, "util-linux's script is needed, to make a terminal");
 
-describe('on a terminal', { skip: !hasScript && "util-linux's script is needed, to make a terminal" }, () => {
+describe('on a terminal', { skip }, () => {
   function onTerminal(t, admin, args, env) {
     const child = spawn(
       'script',

@@ -1,20 +1,15 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { after, before, describe } from 'node:test';
 import { MemoryStore, Queue, serveAdmin, Worker } from '@conveyor/core';
 import { chromium } from 'playwright-core';
+import { optionalProgram } from '../support/programs.mjs';
 import { startProxy } from './proxy.mjs';
 
 export const TOKEN = 'correct-horse-battery';
 
-const executablePath = (process.env.PATH ?? '')
-  .split(delimiter)
-  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
-  .find(existsSync);
-
-const skip = !executablePath && "the dashboard's tests need chromium on PATH (apt-get install chromium)";
-if (skip && process.env.CI === 'true') throw new Error(skip);
+const { path: executablePath, skip } = optionalProgram('chromium', {
+  aliases: ['chromium-browser', 'google-chrome'],
+});
 
 export const launch = () => chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
 

@@ -150,9 +150,9 @@ export function testBetweenProcesses({ place, options, polling = false }) {
       concurrency: 20,
       autoStart: false,
     });
-    const blocked = observer.run(({ report }) => {
+    const blocked = observer.run(({ report, blockEventLoop }) => {
       report('blocking');
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+      blockEventLoop(500);
     });
     await observer.next('blocking');
     await worker.run(({ worker }) => void worker.start());

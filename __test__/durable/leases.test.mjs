@@ -110,9 +110,9 @@ eachDurableStore('leases between processes', ({ place }) => {
 
   test('a handler that spins for six leases runs once, beside an idle worker', async (t) => {
     const { queue, first, second } = await setUp(t);
-    await first.work((_job, _signal, { report }) => {
+    await first.work((_job, _signal, { report, blockEventLoop }) => {
       report('spinning');
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000);
+      blockEventLoop(3000);
       return 'first';
     }, SHORT_LEASE);
     const job = await queue.add('busy', null);

@@ -5,12 +5,13 @@ import { sql as template } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
 import pg from 'pg';
+import { eventsOn, watch } from '../events/support.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
 import { startNode } from '../support/processes.mjs';
 import { sql } from '../support/sql.mjs';
 import { jobsNamed, openQueue, ownServer } from './helpers.mjs';
 
-const EVENTS = { events: { enabled: true } };
+const EVENTS = eventsOn();
 
 /** Each runs `body(tx, execute)` in a transaction, which it rolls back if `body` throws. */
 const libraries = {
@@ -66,12 +67,6 @@ async function addEveryWay({ store, queue }, name, tx) {
   return (await new FlowProducer({ store }).add({ ...job, children: [job] }, { tx })).job;
 }
 
-async function take(watch, count) {
-  const events = [];
-  for await (const event of watch) if (events.push(event) === count) break;
-  return events;
-}
-
 describe("adding in the caller's transaction", { skip: postgresSkip }, () => {
   const server = ownServer();
 
@@ -86,7 +81,7 @@ describe("adding in the caller's transaction", { skip: postgresSkip }, () => {
       const { url, ...app } = await setUp(t);
       const worker = await startNode(t, url, EVENTS);
       await worker.work((job) => job.name);
-      const enqueued = app.store.watchEvents({ eventTypes: ['enqueued'] });
+      const enqueued = watch(t, app.store, { eventTypes: ['enqueued'] });
 
       const abandoned = transact(url, async (tx) => {
         await addEveryWay(app, 'undone', tx);
@@ -104,7 +99,7 @@ describe("adding in the caller's transaction", { skip: postgresSkip }, () => {
         kept,
       );
       assert.deepEqual(
-        (await take(enqueued, 5)).map(({ type }) => type),
+        (await enqueued.take(5)).map(({ type }) => type),
         kept,
       );
       assert.deepEqual(await sql(url, 'SELECT count(*)::int FROM conveyor.jobs'), [{ count: 5 }]);

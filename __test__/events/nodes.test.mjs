@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { PgStore, Queue } from '@conveyor/core';
-import { aborted, until } from '../support/signals.mjs';
+import { recordingLogger } from '../support/logger.mjs';
+import { aborted } from '../support/signals.mjs';
 import { eachDurableStore, openAt } from '../support/stores.mjs';
 import {
   drops,
@@ -13,14 +14,13 @@ import {
   jobs,
   label,
   ofType,
-  recordingLogger,
   watch,
   work,
 } from './support.mjs';
 
 eachDurableStore('events between nodes', ({ kind, place }) => {
   async function twoNodes(t, first = eventsOn(), second = first) {
-    const url = await place(t);
+    const url = await place();
     return [await openAt(t, url, first), await openAt(t, url, second)];
   }
 
@@ -96,14 +96,14 @@ eachDurableStore('events between nodes', ({ kind, place }) => {
 
   if (kind === 'postgres') {
     test('with listen: false a watcher sees its own node, and is warned', async (t) => {
-      const logger = recordingLogger();
-      const store = new PgStore({ connection: await place(t), listen: false, logger, ...eventsOn() });
+      const { logger, sees } = recordingLogger();
+      const store = new PgStore({ connection: await place(), listen: false, logger, ...eventsOn() });
       t.after(() => store.disconnect());
       await store.connect();
       const events = watch(t, store);
       const job = await new Queue('mail', { store }).add('job', null);
       assert.equal((await events.next()).id, job.id);
-      assert.match(await until(() => logger.lines.find((line) => line.startsWith('warn'))), /listen/);
+      assert.match(await sees(/^warn/), /listen/);
     });
   }
 });

@@ -62,8 +62,8 @@ export function watch(t, store, filter) {
 }
 
 /** Every event not yet read. A marker job shows where they end, so a test can prove that none is extra. */
-export async function eventsSoFar(events, store, queueName = 'marker') {
-  const marker = await new Queue(queueName, { store }).add('marker', null);
+export async function eventsSoFar(events, store) {
+  const marker = await new Queue('marker', { store }).add('marker', null);
   return (await events.through(({ id }) => id === marker.id)).slice(0, -1);
 }
 
@@ -84,16 +84,6 @@ export function configFile(yaml, name = 'conveyor.yaml') {
   const path = join(temporaryFolder(), name);
   writeFileSync(path, yaml);
   return path;
-}
-
-/** A logger that keeps its lines. */
-export function recordingLogger() {
-  const lines = [];
-  const at =
-    (level) =>
-    (...parts) =>
-      lines.push(`${level}: ${parts.map((part) => part?.stack ?? part).join(' ')}`);
-  return { lines, debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
 
 /** The sum of the series called `name` that have all of `labels`; `undefined` if there is none. */

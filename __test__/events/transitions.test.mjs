@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { setTimeout as pause } from 'node:timers/promises';
 import { Queue, UnrecoverableError } from '@conveyor/core';
-import { aborted, never } from '../support/signals.mjs';
-import { eachStore } from '../support/stores.mjs';
+import { aborted, blockEventLoop, never } from '../support/signals.mjs';
+import { eachStore, storeClockPasses } from '../support/stores.mjs';
 import { eventsOn, eventsSoFar, fail, metric, ofType, step, watch, work } from './support.mjs';
 
 const ENQUEUED = 'enqueued waiting 0';
@@ -156,11 +155,11 @@ eachStore('the event of each transition', ({ open }) => {
   });
 
   test('an expired job is archived and never leased', async (t) => {
-    const { queue, run, endingIn } = await setUp(t);
-    await queue.add('job', null, { expiresIn: 1 });
-    await pause(10);
+    const { store, queue, run, endingIn } = await setUp(t);
+    const job = await queue.add('job', null, { expiresIn: 1 });
+    await storeClockPasses(store, +job.createdAt + 1);
     run(() => {});
-    const seen = await endingIn('archived');
+    const seen = (await endingIn('archived')).filter(({ id }) => id === job.id);
     assert.deepEqual(seen.map(step), [ENQUEUED, ARCHIVED]);
     assert.deepEqual([seen[1].reason, seen[1].last_error], ['expired', 'Job expired']);
   });
@@ -208,7 +207,7 @@ eachStore('the event of each transition', ({ open }) => {
         const deadline = performance.now() + 20_000;
         while (!metric(store.metrics(), 'conveyor_transitions_total', { type })) {
           assert.ok(performance.now() < deadline, 'the lease was never taken back');
-          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+          blockEventLoop(10);
         }
       }
       run(freeze, { lockDuration: 200, maxBlockedTime: 100, stalledInterval: 50, maxStalledCount });

@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { inspect } from 'node:util';
 import { Queue } from '@conveyor/core';
+import { recordingLogger } from '../support/logger.mjs';
 import { until } from '../support/signals.mjs';
 import { eachStore, openAt } from '../support/stores.mjs';
-import { endpoint, eventsOn, fail, jobs, label, metric, recordingLogger, watch, work } from './support.mjs';
+import { endpoint, eventsOn, fail, jobs, label, metric, watch, work } from './support.mjs';
 
 const labels = (deliveries) => deliveries.map(({ event }) => label(event));
 const answer = (status, headers) => (response) => response.writeHead(status, headers).end();
@@ -44,16 +45,16 @@ eachStore('the webhook', ({ open }) => {
 describe('webhook deliveries', { concurrency: true }, () => {
   async function setUp(t, respond, webhook) {
     const hook = await endpoint(t, respond);
-    const logger = recordingLogger();
+    const log = recordingLogger();
     const store = await openAt(t, 'memory:', {
-      logger,
+      logger: log.logger,
       ...eventsOn({ webhook: { url: hook.url, ...webhook } }),
     });
     const count = (result) => metric(store.metrics(), 'conveyor_webhook_deliveries_total', { result }) ?? 0;
     const add = (jobId, queue = 'mail') => new Queue(queue, { store }).add('job', null, { jobId });
     /** Sends one event, and resolves once it has been counted under `result`. */
     const deliver = (result) => add('one').then(() => until(() => count(result)));
-    return { hook, store, logger, count, add, deliver };
+    return { hook, store, log, count, add, deliver };
   }
 
   test('carry no Authorization without a secret', async (t) => {
@@ -148,10 +149,10 @@ describe('webhook deliveries', { concurrency: true }, () => {
 
   test('that fail are logged without the secret', async (t) => {
     const echo = (response, { request }) => response.writeHead(401).end(request.headers.authorization);
-    const { store, logger, deliver } = await setUp(t, echo, { secret: 'hunter2' });
+    const { store, log, deliver } = await setUp(t, echo, { secret: 'hunter2' });
     await deliver('rejected');
-    await until(() => logger.lines.some((line) => /webhook.*401/i.test(line)));
-    assert.doesNotMatch([logger.lines, store.metrics(), inspect(store, { depth: 9 })].join(), /hunter2/);
+    await log.sees(/webhook.*401/i);
+    assert.doesNotMatch([log.lines, store.metrics(), inspect(store, { depth: 9 })].join(), /hunter2/);
   });
 
   test('that never end do not hold disconnect() for their whole timeout', { timeout: 60_000 }, async (t) => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { test } from 'node:test';
+import { skipUnless } from '../support/programs.mjs';
 import { CANCELLED_OUTPUT, pack, projectWith, run } from './project.mjs';
 
 const RUNTIMES = {
@@ -12,8 +13,7 @@ const env = { DENO_NO_UPDATE_CHECK: '1', DO_NOT_TRACK: '1' };
 const tarballs = await pack();
 
 for (const [runtime, args] of Object.entries(RUNTIMES)) {
-  const optional = process.env.CI !== 'true';
-  const skip = optional && spawnSync(runtime, ['--version']).error && `install ${runtime} to run this`;
+  const skip = skipUnless(!spawnSync(runtime, ['--version']).error, `Install ${runtime} to run this`);
 
   test(`${runtime} observes and cancels a job, and runs one on SQLite`, { skip }, async (t) => {
     const project = await projectWith(tarballs, t);

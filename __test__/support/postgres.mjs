@@ -6,6 +6,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
+import { skipUnless } from './programs.mjs';
 
 const exec = promisify(execFile);
 
@@ -31,11 +32,10 @@ function findBinaries() {
 const binaries = findBinaries();
 
 /** `false`, or the reason to give to a test's `skip` option. */
-export const postgresSkip = binaries
-  ? false
-  : 'PostgreSQL tests skipped: no server is installed (apt install postgresql, or brew install postgresql)';
-
-if (postgresSkip && process.env.CI === 'true') throw new Error(`CI must run every test. ${postgresSkip}`);
+export const postgresSkip = skipUnless(
+  binaries,
+  'PostgreSQL tests skipped: no server is installed (apt install postgresql, or brew install postgresql)',
+);
 
 /** PostgreSQL refuses to run as root. */
 export async function unprivilegedUser() {

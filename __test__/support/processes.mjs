@@ -8,18 +8,22 @@ process.once('exit', () => {
   for (const child of running) child.kill();
 });
 
+const PROGRAM = fileURLToPath(new URL('./remote.mjs', import.meta.url));
+
 /**
- * A Node process, and the `[type, value]` messages that it has sent.
- * `prefix` is a command that ends by executing its arguments, as `nice` does.
+ * A Node process that runs functions sent to it, and the `[type, value]` messages that it has sent.
+ * Functions travel as source text, so they see their arguments but none of the test's variables.
  */
-export class Child extends Mailbox {
+export class Remote extends Mailbox {
   /** What it has written to stdout and stderr. */
   output = '';
   #process;
+  #calls = 0;
 
-  constructor(program, { args = [], execArgv = [], env, prefix = [] } = {}) {
+  /** `prefix` is a command that ends by executing its arguments, as `nice` does. */
+  constructor({ execArgv = [], env, prefix = [] } = {}) {
     super();
-    const [command, ...rest] = [...prefix, process.execPath, ...execArgv, fileURLToPath(program), ...args];
+    const [command, ...rest] = [...prefix, process.execPath, ...execArgv, PROGRAM];
     this.#process = spawn(command, rest, {
       env: { ...process.env, ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
@@ -55,20 +59,11 @@ export class Child extends Mailbox {
     this.signal('SIGKILL');
     return this.exited;
   }
-}
 
-/**
- * A process that runs functions sent to it. They travel as source text, so they see their arguments but
- * none of the test's variables. The first argument is the `context` of remote.mjs.
- */
-export class Remote extends Child {
-  #calls = 0;
-
-  constructor(options) {
-    super(new URL('./remote.mjs', import.meta.url), options);
-  }
-
-  /** Resolves with what `fn(context, ...args)` gives there; a rejection keeps its name, code and message. */
+  /**
+   * Resolves with what `fn(context, ...args)` gives there, with the `context` of remote.mjs.
+   * A rejection keeps its name, code and message.
+   */
   async run(fn, ...args) {
     const reply = `reply ${++this.#calls}`;
     this.tell('run', { reply, source: String(fn), args });
@@ -96,8 +91,8 @@ export class Remote extends Child {
   }
 
   /** Observes a job. Each callback arrives as an `update` message; the last one also as `outcome`. */
-  observe(id, queueName) {
-    return this.run(({ observe }, ...args) => observe(...args), id, queueName);
+  observe(id) {
+    return this.run(({ observe }, id) => observe(id), id);
   }
 
   /** Stops holding the process open, and resolves as `exited` does once it has nothing left to do. */
@@ -107,7 +102,7 @@ export class Remote extends Child {
   }
 }
 
-/** Starts a process that is killed when test `t` ends. `options` are those of `Child`. */
+/** Starts a process that is killed when test `t` ends. `options` are those of `Remote`. */
 export function startProcess(t, options) {
   const remote = new Remote(options);
   t.after(() => remote.kill());

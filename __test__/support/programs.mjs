@@ -1,11 +1,21 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
-/** Finds a program that only some tests need. `skip` is `false`, or the reason for a test's `skip` option. */
-export function optionalProgram(name) {
+/** A test's `skip` option: `false` if what it needs is there, or else `reason`. CI skips nothing, so there it throws. */
+export function skipUnless(found, reason) {
+  if (found) return false;
+  if (process.env.CI === 'true') throw new Error(`CI must run every test. ${reason}`);
+  return reason;
+}
+
+/** The `path` of a program that only some tests need, and their `skip` option. */
+export function optionalProgram(name, { aliases = [], aptPackage = name } = {}) {
   const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
-  const path = folders.map((folder) => join(folder, name)).find(existsSync);
-  const skip = !path && `Tests with ${name} skipped: it is not installed (apt install ${name})`;
-  if (skip && process.env.CI === 'true') throw new Error(`CI must run every test. ${skip}`);
-  return { path, skip };
+  const path = folders
+    .flatMap((folder) => [name, ...aliases].map((file) => join(folder, file)))
+    .find(existsSync);
+  return {
+    path,
+    skip: skipUnless(path, `Tests with ${name} skipped: it is not installed (apt install ${aptPackage})`),
+  };
 }

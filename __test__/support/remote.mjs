@@ -1,8 +1,18 @@
 // The program behind startProcess(): runs the functions that the test sends.
 import { runInThisContext } from 'node:vm';
 import * as conveyor from '@conveyor/core';
-import { report, told } from './parent.mjs';
+import { Mailbox } from './mailbox.mjs';
 import * as signals from './signals.mjs';
+
+const inbox = new Mailbox();
+process.on('message', ([type, value]) => inbox.put(type, value));
+// Workers would keep an orphan running for ever.
+process.on('disconnect', () => process.exit(1));
+
+/** Resolves with the value of the parent's next `tell(type, value)`. */
+const told = (type) => inbox.next(type);
+
+const report = (type, value) => void process.send([type, value]);
 
 const compile = (source) => runInThisContext(`(${source})`);
 const load = (url) => import(url);
@@ -27,13 +37,13 @@ function work(source, options, queueName = 'jobs') {
   context.worker = worker;
 }
 
-function observe(id, queueName = 'jobs') {
+function observe(id) {
   const update = (type) => (job, value) => report('update', { type, job, value });
   const outcome = (type) => (job, value) => {
     update(type)(job, value);
     report('outcome', { type, job, value });
   };
-  new conveyor.Queue(queueName, { store: context.store }).observe(id).subscribe({
+  context.queue.observe(id).subscribe({
     onNotFound: update('not-found'),
     onActive: update('active'),
     onProgress: update('progress'),

@@ -1,26 +1,28 @@
 import { setTimeout as pause } from 'node:timers/promises';
 
+const PATIENCE_MS = 30_000;
+
 export function deferred() {
   const handle = {};
   handle.promise = new Promise((resolve, reject) => Object.assign(handle, { resolve, reject }));
   return handle;
 }
 
-/** Resolves with the first argument of each of the next `count` events that pass `accept`. */
-export function collect(emitter, name, count, accept = () => true) {
+/** Resolves with the first argument of each of the next `count` events. */
+export function collect(emitter, name, count) {
   const values = [];
   return new Promise((resolve) => {
     emitter.on(name, function listener(value) {
-      if (!accept(value) || values.push(value) < count) return;
+      if (values.push(value) < count) return;
       emitter.off(name, listener);
       resolve(values);
     });
   });
 }
 
-/** Resolves with the first argument of the next event that passes `accept`. */
-export async function once(emitter, name, accept) {
-  const [value] = await collect(emitter, name, 1, accept);
+/** Resolves with the first argument of the next event. */
+export async function once(emitter, name) {
+  const [value] = await collect(emitter, name, 1);
   return value;
 }
 
@@ -46,12 +48,17 @@ export function channel() {
 }
 
 /** Polls for a change that no event announces, and resolves with the first truthy answer. */
-export async function until(probe, timeout = 30_000) {
-  const deadline = performance.now() + timeout;
+export async function until(probe) {
+  const deadline = performance.now() + PATIENCE_MS;
   while (performance.now() < deadline) {
     const answer = await probe();
     if (answer) return answer;
     await pause(10);
   }
-  throw new Error(`Still false after ${timeout} ms: ${probe}`);
+  throw new Error(`Still false after ${PATIENCE_MS} ms: ${probe}`);
+}
+
+/** Holds the thread as a busy handler would, without using a core. */
+export function blockEventLoop(milliseconds) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds);
 }

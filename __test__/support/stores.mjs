@@ -2,8 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe } from 'node:test';
-import { openStore } from '@conveyor/core';
+import { openStore, Queue } from '@conveyor/core';
 import { postgresSkip, startPostgres } from './postgres.mjs';
+import { until } from './signals.mjs';
 
 let server;
 let scratch;
@@ -31,6 +32,12 @@ export async function openAt(t, url, options) {
   const store = await openStore(url, options);
   t.after(() => store.disconnect({ timeout: 0 }));
   return store;
+}
+
+/** Resolves once the store's clock is past `time`. A new job, on the queue `clock`, is the way to read it. */
+export function storeClockPasses(store, time) {
+  const clock = new Queue('clock', { store });
+  return until(async () => (await clock.add('now', {})).createdAt > time);
 }
 
 function suitePerStore(kinds) {
