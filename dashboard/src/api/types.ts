@@ -84,7 +84,7 @@ export interface Schedule {
   name: string;
   cron: string | null;
   every: number | null;
-  tz: string | null;
+  tz: string;
   runs: number;
   nextRunAt: string | null;
 }
@@ -98,7 +98,6 @@ export interface LifecycleEvent {
   occurred_at: string;
   attempt: number;
   last_error: string;
-  reason: string;
 }
 
 export interface EventFilter {

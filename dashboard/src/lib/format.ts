@@ -14,8 +14,8 @@ export const formatCount = (count: number): string => whole.format(count);
 export const formatCompact = (value: number): string => compact.format(value);
 export const formatDateTime = (iso: string): string => full.format(new Date(iso));
 
-export function plural(count: number, one: string, many = `${one}s`): string {
-  return `${formatCount(count)} ${count === 1 ? one : many}`;
+export function plural(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** The two largest units: `3h 20m`, `45s`, `1.5s`, `120ms`. */

@@ -6,7 +6,7 @@ import type { Sample } from '../lib/rates';
 import type { Feedback } from './feedback';
 
 /** What every page can count on, once signed in. */
-export interface Session extends Feedback {
+interface Session extends Feedback {
   api: Api;
   info: Info;
 }

@@ -59,7 +59,7 @@ function Rhythm({ cron, every, tz }: Pick<Schedule, 'cron' | 'every' | 'tz'>) {
   if (every !== null) return <>Every {formatDuration(every)}</>;
   return (
     <>
-      <code>{cron}</code> <span class="muted">{tz ?? 'UTC'}</span>
+      <code>{cron}</code> <span class="muted">{tz}</span>
     </>
   );
 }
