@@ -12,7 +12,7 @@ export const payload = (n) => ({
 
 export const range = (from, count) => Array.from({ length: count }, (_, i) => from + i);
 
-export const quantile = (values, q) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)];
+const quantile = (values, q) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)];
 export const median = (values) => quantile(values, 0.5);
 
 /** Milliseconds on a clock that all processes of the machine share. */

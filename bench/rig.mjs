@@ -1,11 +1,12 @@
 // Gives each trial a process, a fresh database and, on loopback, the servers that it needs.
+
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import pg from 'pg';
 import { freePort, postgresSkip, startPostgres } from '../__test__/support/postgres.mjs';
+import { sql } from '../__test__/support/sql.mjs';
 
 // The tests' server trades durability for speed. These are PostgreSQL's own defaults.
 const DEFAULT_SETTINGS = { fsync: 'on', full_page_writes: 'on', shared_buffers: '128MB' };
@@ -32,12 +33,8 @@ async function startRedis() {
 }
 
 /** So that the vacuuming and the checkpoint of one trial's rows do not fall into the next. */
-async function dropDatabase(postgres, url) {
-  const client = new pg.Client(postgres.url);
-  await client.connect();
-  await client.query(`DROP DATABASE ${new URL(url).pathname.slice(1)} WITH (FORCE)`);
-  await client.end();
-}
+const dropDatabase = (postgres, url) =>
+  sql(postgres.url, `DROP DATABASE ${new URL(url).pathname.slice(1)} WITH (FORCE)`);
 
 export async function startRig(systems, scale) {
   const needsPostgres = systems.some((name) => name.startsWith('postgres/'));

@@ -1,4 +1,5 @@
-// How many times better than the best peer on the same kind of store Conveyor must be, in one run.
+// The least ratio of Conveyor's speed to that of the best peer on the same kind of store, in one run.
+// One below 1 accepts a loss.
 export const targets = {
   memory: {
     'add-1': 1.5,
