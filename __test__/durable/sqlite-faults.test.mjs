@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import { chmod, mkdtemp, open, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { chmod, mkdtemp, open, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { openStore, SqliteStore } from '@conveyor/core';
+import { openStore, Queue, SqliteStore } from '@conveyor/core';
 import { unprivilegedUser } from '../support/postgres.mjs';
 import { startNode, startProcess } from '../support/processes.mjs';
 import { until } from '../support/signals.mjs';
@@ -44,6 +44,17 @@ describe('SQLite files', () => {
     const { queue } = await openQueue(t, `sqlite:${filename}`);
     for (let nth = 0; nth < 8; nth++) await queue.add('large', 'x'.repeat(500_000));
     await until(async () => (await stat(filename)).size > 1_500_000);
+  });
+
+  test('after a disconnect the file alone holds everything', async () => {
+    const filename = newFile();
+    // Each round is a chance for two connections to close at once, when neither would fold the log.
+    for (let round = 0; round < 300; round++) {
+      const store = await openStore(`sqlite:${filename}`, { synchronous: 'normal' });
+      await new Queue('jobs', { store }).add('job', round);
+      await store.disconnect();
+      assert.deepEqual(await readdir(dirname(filename)), ['jobs.db']);
+    }
   });
 
   test('a missing folder is named', () => assertUnusable(newFile('missing/jobs.db'), /folder|directory/));

@@ -33,9 +33,9 @@ impl Checkpointer {
         Ok(Self { db, steps })
     }
 
-    /// Returns once the writer's connection has closed.
-    pub fn serve(self) {
-        for () in self.steps {
+    /// Returns once the writer's connection has begun to close.
+    pub fn serve(&self) {
+        for () in &self.steps {
             let _ = self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
         }
     }

@@ -124,7 +124,13 @@ impl Store for SqliteStore {
         })?;
         let (reader, checkpointer) = opening.await.unwrap_or(Err(Error::Closed))?.unzip();
         let reader = reader.map(|reader| Thread::spawn("conveyor-read", move |tasks| reader.serve(inbox, tasks)));
-        let checkpointer = checkpointer.map(|checkpointer| Thread::spawn("conveyor-fold", |_| checkpointer.serve()));
+        let checkpointer = checkpointer.map(|checkpointer| {
+            Thread::spawn("conveyor-fold", move |tasks| {
+                checkpointer.serve();
+                // Its connection waits for its turn to close.
+                let _ = tasks.recv();
+            })
+        });
         *self.threads.write() =
             Some(Threads { writer, reader: reader.transpose()?, checkpointer: checkpointer.transpose()? });
         Ok(())
