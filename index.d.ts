@@ -95,7 +95,7 @@ export declare interface BulkJob<T = unknown> {
 export declare interface Config {
     store: {
         url: string | null;
-    } & Pick<OpenStoreOptions, 'autoMigrate' | 'synchronous' | 'schema' | 'poolSize' | 'listen'>;
+    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen'>;
     events: EventOptions;
     api: AdminOptions;
 }

@@ -1,7 +1,7 @@
 // Keeps two queues busy, so that there is something to watch:
 //
-//   npx conveyor serve --dev --workers examples/workers.mjs
-//   npx conveyor events --queue payments --type archived     (in another terminal)
+//   node bin/conveyor.js serve --dev --workers examples/workers.mjs
+//   node bin/conveyor.js events --queue payments --type archived     (in another terminal)
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from '@conveyor/core';
 

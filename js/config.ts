@@ -15,7 +15,7 @@ import {
 export interface Config {
   store: { url: string | null } & Pick<
     OpenStoreOptions,
-    'autoMigrate' | 'synchronous' | 'schema' | 'poolSize' | 'listen'
+    'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen'
   >;
   events: EventOptions;
   api: AdminOptions;

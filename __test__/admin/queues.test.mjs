@@ -58,9 +58,10 @@ eachStore('queues over HTTP', ({ open, kind }) => {
     assert.deepEqual(await after('resume?jobName=email%3Awelcome'), [false, []]);
   });
 
-  test('a misspelt jobName does not pause the whole queue', async (t) => {
+  test('a misspelt or empty jobName does not pause the whole queue', async (t) => {
     const { api, queue } = await setUp(t);
     assertRefusal(await api.post(`${MAIL}/pause?job_name=send`), 400, 'invalid_argument', /job_name/);
+    assertRefusal(await api.post(`${MAIL}/pause?jobName=`), 400, 'invalid_argument', /job name/);
     assert.equal(await queue.isPaused(), false);
   });
 
@@ -80,6 +81,21 @@ eachStore('queues over HTTP', ({ open, kind }) => {
     for (const job of broken) await job.moveToFailed(new Error('no'));
     assert.deepEqual((await api.post(`${MAIL}/retry`)).body, { count: 2 });
     assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: 2, failed: 1 });
+  });
+
+  test('a change is refused if it has a parameter that it would ignore', async (t) => {
+    const { api, queue } = await setUp(t);
+    const job = await queue.add('job', null);
+    await job.moveToFailed(new Error('no'));
+    for (const route of [
+      'retry',
+      'jobs',
+      ...['retry', 'cancel', 'promote'].map((verb) => `jobs/${job.id}/${verb}`),
+    ]) {
+      const answer = await api.post(`${MAIL}/${route}?state=completed`, { name: 'job' });
+      assertRefusal(answer, 400, 'invalid_argument', /state/);
+    }
+    assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, failed: 1 });
   });
 
   test('schedules are added, listed and removed', async (t) => {

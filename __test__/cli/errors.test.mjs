@@ -92,11 +92,26 @@ describe('a client that cannot go on says why, and how to fix it, in one line', 
     'a misspelt option': [['jobs', 'add', 'mail', 'job', '--opts', '{"atempts":2}'], /atempts.*attempts/],
     'a bad duration': [['jobs', 'add', 'mail', 'job', '--opts', '{"delay":"soon"}'], /delay.*soon/],
     'an unknown state': [['jobs', 'list', 'mail', '--state', 'done'], /done.*completed/],
+    'an empty job name': [['pause', 'mail', '--job-name', ''], /job name/],
     'a job that does not exist': [['jobs', 'watch', 'mail', 'nothing'], /nothing/],
   };
   for (const [fault, [args, pattern]] of Object.entries(cases)) {
     test(fault, async (t) => assertFailure(await run(t, [...args, ...(await served(t)).target]), pattern));
   }
+
+  test('a flag that the command would ignore', async (t) => {
+    const env = { CONVEYOR_ADDR: (await served(t)).admin.url, CONVEYOR_TOKEN: TOKEN };
+    assertFailure(await run(t, ['queues', '--schema', 'other'], { env }), /--schema.*--store/);
+    assertFailure(await run(t, ['migrate', '--addr', env.CONVEYOR_ADDR]), /--store.*--addr/);
+  });
+
+  test('data over the configured limit', async (t) => {
+    const file = configFile('store: { url: "memory:", max_payload_bytes: 4 }');
+    assertFailure(
+      await run(t, ['jobs', 'add', 'mail', 'job', '12345', '--config', file]),
+      /maxPayloadBytes is 4/,
+    );
+  });
 
   test('events that are off', async (t) => {
     const { target } = await served(t, { store: await openAt(t, 'memory:') });

@@ -110,6 +110,14 @@ api: { listen: "127.0.0.1:0", auth_tokens: [token] }`);
     assert.equal((await fetch(`${admin.url}/v1/queues`)).status, 401);
   });
 
+  test('passes the payload limit on to the store', async (t) => {
+    const store = await openStore(
+      load('store: { url: "memory:" }', { CONVEYOR_STORE__MAX_PAYLOAD_BYTES: '4' }),
+    );
+    t.after(() => store.disconnect());
+    await assert.rejects(new Queue('mail', { store }).add('job', 12345), /maxPayloadBytes is 4/);
+  });
+
   test('leaves openStore to say that store.url is missing', async () => {
     await assert.rejects(openStore(loadConfig()), /store\.url/);
   });

@@ -11,16 +11,16 @@ use axum_extra::extract::Query;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::ApiState;
 use super::problem::{Answer, Problem};
 use super::queues::InQueue;
+use super::{ApiState, NoQuery};
 use crate::Error;
 use crate::events::Target;
 use crate::job::view::JobData;
 use crate::job::{self, Edit, Job, JobOptions, NewJob, Position, State};
 use crate::store::{Cursor, Depth, Page};
 
-const MOST_PER_PAGE: usize = 1_000;
+pub const MOST_PER_PAGE: usize = 1_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -109,7 +109,7 @@ struct AddJob {
         (status = BAD_REQUEST, body = Problem),
     )
 )]
-pub async fn add_job(api: ApiState, Path(at): Path<InQueue>, body: Bytes) -> Answer<Response> {
+pub async fn add_job(api: ApiState, _: NoQuery, Path(at): Path<InQueue>, body: Bytes) -> Answer<Response> {
     let malformed = |error| Error::Type(format!("Invalid JSON body: {error}; send {{\"name\": …, \"data\": …}}"));
     let AddJob { name, data, opts } = serde_json::from_slice(&body).map_err(malformed)?;
     let opts = JobOptions::parse(opts.as_ref().map_or("{}", job::Json::as_str))?;
@@ -129,7 +129,13 @@ enum OneJobResponses<'a> {
     NotFound(Problem),
 }
 
-/// GetTask.
+/// The job is not in a state that allows this.
+#[derive(utoipa::IntoResponses)]
+#[response(status = CONFLICT)]
+#[expect(dead_code, reason = "it only describes a response")]
+struct WrongState(Problem);
+
+/// GetTask: one job, with its data, result, logs and attempts.
 #[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}", params(OneJob), responses(OneJobResponses))]
 pub async fn get_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
     let target = Target::from(job);
@@ -142,19 +148,29 @@ async fn edit(api: ApiState, job: OneJob, edit: Edit) -> Answer<Response> {
 
 /// Cancels a job and its unfinished descendants. An active job ends once its handler has stopped.
 #[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/cancel", params(OneJob), responses(OneJobResponses))]
-pub async fn cancel_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+pub async fn cancel_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
     edit(api, job, Edit::Cancel).await
 }
 
 /// Runs a finished job again.
-#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/retry", params(OneJob), responses(OneJobResponses))]
-pub async fn retry_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+#[utoipa::path(
+    post,
+    path = "/v1/queues/{queue}/jobs/{id}/retry",
+    params(OneJob),
+    responses(OneJobResponses, WrongState)
+)]
+pub async fn retry_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
     edit(api, job, Edit::Retry).await
 }
 
 /// Ends a delayed job's delay.
-#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/promote", params(OneJob), responses(OneJobResponses))]
-pub async fn promote_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+#[utoipa::path(
+    post,
+    path = "/v1/queues/{queue}/jobs/{id}/promote",
+    params(OneJob),
+    responses(OneJobResponses, WrongState)
+)]
+pub async fn promote_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
     edit(api, job, Edit::Promote).await
 }
 
@@ -165,7 +181,7 @@ pub async fn promote_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Respo
     params(OneJob),
     responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem))
 )]
-pub async fn remove_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<StatusCode> {
+pub async fn remove_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<StatusCode> {
     api.engine.edit(job.into(), Edit::Remove).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -26,6 +26,7 @@ use utoipa_axum::routes;
 
 pub use dashboard::Assets;
 pub use guard::{check_options, names_loopback};
+pub use jobs::MOST_PER_PAGE;
 
 use self::guard::Guard;
 use crate::config::ApiOptions;
@@ -46,6 +47,13 @@ struct Api {
 }
 
 type ApiState = axum::extract::State<Api>;
+
+/// A route that changes something must not ignore a parameter that was meant to narrow it.
+type NoQuery = axum_extra::extract::Query<NoKeys>;
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoKeys {}
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Conveyor Admin API"), components(schemas(problem::Problem)))]

@@ -4,11 +4,11 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum_extra::extract::Query;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::ApiState;
 use super::problem::{Answer, Problem};
+use super::{ApiState, NoQuery};
 use crate::engine::QueueInfo;
 use crate::job::State;
 use crate::job::schedule::ScheduleData;
@@ -41,7 +41,13 @@ pub async fn get_queue(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<Qu
 #[into_params(parameter_in = Query)]
 pub struct Scope {
     /// Only the jobs of this name, rather than the whole queue.
+    #[serde(default, deserialize_with = "even_if_empty")]
     job_name: Option<String>,
+}
+
+/// An empty value would count as none, and so pause the whole queue.
+fn even_if_empty<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(source).map(Some)
 }
 
 /// Stops workers from claiming. Running jobs go on.
@@ -65,7 +71,7 @@ pub struct Retried {
 
 /// Retries all failed jobs but the cancelled ones.
 #[utoipa::path(post, path = "/v1/queues/{queue}/retry", params(InQueue), responses((status = OK, body = Retried)))]
-pub async fn retry_failed(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<Retried>> {
+pub async fn retry_failed(api: ApiState, _: NoQuery, Path(at): Path<InQueue>) -> Answer<Json<Retried>> {
     Ok(Json(Retried { count: api.engine.retry_jobs(at.queue.into(), State::Failed).await? }))
 }
 
@@ -87,7 +93,11 @@ pub async fn list_schedules(api: ApiState, Path(at): Path<InQueue>) -> Answer<Js
     params(InQueue, ("key" = String, Path)),
     responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem))
 )]
-pub async fn remove_schedule(api: ApiState, Path((queue, key)): Path<(String, String)>) -> Answer<StatusCode> {
+pub async fn remove_schedule(
+    api: ApiState,
+    _: NoQuery,
+    Path((queue, key)): Path<(String, String)>,
+) -> Answer<StatusCode> {
     match api.engine.remove_schedule(queue.as_str().into(), key.as_str().into()).await? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::new(

@@ -37,7 +37,7 @@ pub async fn info(api: ApiState) -> Json<Info> {
 /// Prometheus metrics.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, content_type = "text/plain")))]
 pub async fn metrics(api: ApiState) -> impl IntoResponse {
-    // An outage is when the other metrics matter most, so it costs only the job counts.
+    // Counting sets the gauges. An outage is when the other metrics matter most, so it costs only the job counts.
     if api.engine.queue_infos().await.is_err() {
         api.engine.metrics.set_jobs(std::iter::empty());
     }

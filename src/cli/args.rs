@@ -39,6 +39,16 @@ pub struct Shared {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a node with the Admin API and the dashboard
+    Serve(Serve),
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Create or upgrade a store's schema, for applications that set autoMigrate: false
+    Migrate,
+}
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
     /// Print lifecycle events as they happen, until interrupted
     #[command(after_help = "Examples:\n  conveyor events\n  conveyor events --queue payments --type archived\n  \
                             conveyor events --type enqueued --type completed")]
@@ -50,8 +60,6 @@ pub enum Command {
         #[arg(long = "type", value_name = "TYPE")]
         event_type: Vec<EventType>,
     },
-    /// Run a node with the Admin API and the dashboard
-    Serve(Serve),
     /// List the queues with their counts
     Queues,
     /// Stop workers from claiming a queue's jobs
@@ -64,8 +72,6 @@ pub enum Command {
     /// List and remove schedules
     #[command(subcommand)]
     Schedules(Schedules),
-    /// Create or upgrade a store's schema, for applications that set autoMigrate: false
-    Migrate,
 }
 
 #[derive(Args)]

@@ -65,7 +65,8 @@ impl Client {
         if matches!(self, Self::Remote { .. }) && path.split('/').any(|part| ["%2E", "%2E%2E"].contains(&part)) {
             return Err(Stop::Failed("A queue or id named . or .. cannot be part of a URL; use --store".into()));
         }
-        let answer = tokio::time::timeout(PATIENCE, self.send(method, path, body)).await;
+        let patience = if matches!(self, Self::Remote { .. }) { PATIENCE } else { Duration::MAX };
+        let answer = tokio::time::timeout(patience, self.send(method, path, body)).await;
         let (status, chunks) =
             answer.unwrap_or_else(|_| Err("it did not answer".into())).map_err(|cause| self.unreachable(&cause))?;
         if status.is_success() {

@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::args::{Command, Jobs, OneJob, Schedules, Scope};
+use super::args::{ClientCommand, Jobs, OneJob, Schedules, Scope};
 use super::client::{Client, escape};
-use super::output::Output;
+use super::output::{Output, printable};
 use super::{Stop, follow};
+use crate::admin::MOST_PER_PAGE;
 use crate::job::State;
 
 /// An object whose values stay JSON text, since a job's data may be more than a parsed value can hold.
@@ -27,7 +28,8 @@ impl Fields {
     pub fn text(&self, name: &str) -> String {
         let json =
             || self.0.get(name).map(|value| value.get()).filter(|json| *json != "null").unwrap_or_default().into();
-        self.get(name).unwrap_or_else(json)
+        let percent = || self.get::<f64>(name).filter(|_| name == "progress").map(|percent| percent.to_string());
+        self.get(name).or_else(percent).unwrap_or_else(json)
     }
 }
 
@@ -45,26 +47,27 @@ fn job_path(job: &OneJob) -> String {
 }
 
 /// Returns the exit status.
-pub async fn run(command: Command, client: &Client, out: &Output) -> Result<i32, Stop> {
+pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Result<i32, Stop> {
     let session = Session { client, out };
     match command {
-        Command::Events { queue, event_type } => return follow::events(client, out, &queue, &event_type).await,
-        Command::Jobs(Jobs::Watch(job)) => return follow::job(client, out, &format!("{}/watch", job_path(&job))).await,
-        Command::Queues => session.queues().await,
-        Command::Pause(scope) => session.set_paused(scope, true).await,
-        Command::Resume(scope) => session.set_paused(scope, false).await,
-        Command::Jobs(Jobs::Add { queue, name, data, opts }) => session.add(&queue, &name, &data, &opts).await,
-        Command::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
-        Command::Jobs(Jobs::Get(job)) => session.show(&job).await,
-        Command::Jobs(Jobs::Cancel(job)) => session.steer(&job, "cancel").await,
-        Command::Jobs(Jobs::Retry(job)) => session.steer(&job, "retry").await,
-        Command::Jobs(Jobs::Promote(job)) => session.steer(&job, "promote").await,
-        Command::Jobs(Jobs::Remove(job)) => session.remove(&job_path(&job), &job.id).await,
-        Command::Schedules(Schedules::List { queue }) => session.schedules(&queue).await,
-        Command::Schedules(Schedules::Remove { queue, key }) => {
+        ClientCommand::Events { queue, event_type } => return follow::events(client, out, &queue, &event_type).await,
+        ClientCommand::Jobs(Jobs::Watch(job)) => {
+            return follow::job(client, out, &format!("{}/watch", job_path(&job))).await;
+        }
+        ClientCommand::Queues => session.queues().await,
+        ClientCommand::Pause(scope) => session.set_paused(scope, true).await,
+        ClientCommand::Resume(scope) => session.set_paused(scope, false).await,
+        ClientCommand::Jobs(Jobs::Add { queue, name, data, opts }) => session.add(&queue, &name, &data, &opts).await,
+        ClientCommand::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
+        ClientCommand::Jobs(Jobs::Get(job)) => session.show(&job).await,
+        ClientCommand::Jobs(Jobs::Cancel(job)) => session.steer(&job, "cancel").await,
+        ClientCommand::Jobs(Jobs::Retry(job)) => session.steer(&job, "retry").await,
+        ClientCommand::Jobs(Jobs::Promote(job)) => session.steer(&job, "promote").await,
+        ClientCommand::Jobs(Jobs::Remove(job)) => session.remove(&job_path(&job), &job.id).await,
+        ClientCommand::Schedules(Schedules::List { queue }) => session.schedules(&queue).await,
+        ClientCommand::Schedules(Schedules::Remove { queue, key }) => {
             session.remove(&format!("{}/schedules/{}", queue_path(&queue), escape(&key)), &key).await
         }
-        Command::Serve(_) | Command::Migrate => Err(Stop::Failed("not a client command".into())),
     }
     .map(|()| 0)
 }
@@ -92,11 +95,12 @@ impl Session<'_> {
     }
 
     fn print_job(&self, job: &str, describe: impl FnOnce(Fields) -> String) -> Result<(), Stop> {
-        if self.out.is_json { self.out.json(job) } else { self.out.report(&(), &describe(parse(job)?)) }
+        if self.out.is_json { self.out.json(job) } else { self.out.line(&printable(&describe(parse(job)?))) }
     }
 
     async fn queues(&self) -> Result<(), Stop> {
-        let titles = ["QUEUE", "WAITING", "WAITING-CHILDREN", "DELAYED", "ACTIVE", "COMPLETED", "FAILED", "PAUSED"];
+        let states = State::ALL.map(|state| state.as_str().to_uppercase());
+        let titles = Vec::from_iter(["QUEUE"].into_iter().chain(states.iter().map(String::as_str)).chain(["PAUSED"]));
         self.print(&self.items("/v1/queues", "queues").await?.0, &titles, |queue| {
             let counts: HashMap<State, u64> = queue.get("counts").unwrap_or_default();
             let names: Vec<String> = queue.get("pausedNames").unwrap_or_default();
@@ -129,15 +133,18 @@ impl Session<'_> {
     async fn list(&self, queue: &str, state: State, limit: usize) -> Result<(), Stop> {
         let (mut jobs, mut cursor) = (Vec::new(), Some(String::new()));
         while let Some(after) = cursor.filter(|_| jobs.len() < limit) {
-            let query =
-                format!("state={state}&limit={}&payloads={}", (limit - jobs.len()).min(1_000), self.out.is_json);
+            let query = format!(
+                "state={state}&limit={}&payloads={}",
+                (limit - jobs.len()).min(MOST_PER_PAGE),
+                self.out.is_json
+            );
             let (items, page) =
                 self.items(&format!("{}/jobs?{query}&cursor={after}", queue_path(queue)), "jobs").await?;
             jobs.extend(items);
             cursor = page.get("nextCursor");
         }
         let fields = ["id", "name", "state", "attemptsMade", "progress", "createdAt", "failedReason"];
-        let titles = ["ID", "NAME", "STATE", "ATTEMPTS", "PROGRESS", "CREATED", "ERROR"];
+        let titles = ["ID", "NAME", "STATE", "FAILURES", "PROGRESS", "CREATED", "ERROR"];
         self.print(&jobs, &titles, |job| fields.map(|name| crate::input::cut(&job.text(name), 255).into()).into())
     }
 

@@ -11,10 +11,10 @@ use serde::Serialize;
 
 pub use self::output::note;
 
-use self::args::{Cli, Command, Serve, Shared};
+use self::args::{Cli, ClientCommand, Command, Serve, Shared};
 use self::client::Client;
 use self::output::Output;
-use crate::config::{Config, Variables};
+use crate::config::{ApiOptions, Config, Variables};
 use crate::engine::{Engine, EngineOptions, Host};
 use crate::input::Secret;
 
@@ -62,9 +62,12 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> Outcome {
             }
         };
     let outcome = match command {
+        Command::Serve(_) | Command::Migrate if shared.addr.is_some() => {
+            Err(Stop::Failed("This command opens a store itself, so it takes --store or --config, not --addr".into()))
+        }
         Command::Serve(serve) => serve_config(serve, &shared, &env),
         Command::Migrate => migrate(&shared, &env, host).await,
-        command => run_client(command, &shared, &env, host).await.map(Outcome::Exit),
+        Command::Client(command) => run_client(command, &shared, &env, host).await.map(Outcome::Exit),
     };
     outcome.unwrap_or_else(|stop| match stop {
         Stop::PipeClosed => Outcome::Exit(0),
@@ -110,20 +113,23 @@ async fn migrate(shared: &Shared, env: &Variables, host: Host) -> Result<Outcome
     Ok(Outcome::Exit(0))
 }
 
-async fn run_client(command: Command, shared: &Shared, env: &Variables, host: Host) -> Result<i32, Stop> {
+async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, host: Host) -> Result<i32, Stop> {
     let out = Output::new(shared.json);
     if shared.store.is_none() && shared.config.is_none() {
+        if shared.schema.is_some() {
+            return Err(Stop::Failed("--schema names a part of a store, so it needs --store or --config".into()));
+        }
         let setting = |flag: &Option<String>, name: &str| {
             flag.clone().or_else(|| env.get(name).cloned()).filter(|value| !value.is_empty())
         };
-        let address = setting(&shared.addr, "CONVEYOR_ADDR").unwrap_or_else(|| "http://127.0.0.1:8080".into());
+        let address = setting(&shared.addr, "CONVEYOR_ADDR").unwrap_or_else(|| ApiOptions::default().listen);
         return commands::run(command, &Client::remote(&address, setting(&shared.token, "CONVEYOR_TOKEN"))?, &out)
             .await;
     }
     // With events on, what this command changes reaches the other nodes' watchers.
     let config = load(shared, env, |config| config.events.enabled = true)?;
-    let store = config.store.into_store(host.clock.clone())?;
-    let engine = Engine::new(store, EngineOptions { events: config.events, ..EngineOptions::default() }, host)?;
+    let options = config.store.for_engine(config.events);
+    let engine = Engine::new(config.store.into_store(host.clock.clone())?, options, host)?;
     engine.connect().await?;
     let status = commands::run(command, &Client::local(engine.clone()), &out).await;
     engine.close().await;

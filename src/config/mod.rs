@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use ::config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use store::{StoreConfig, StoreUrl};
+pub use store::{PayloadBytes, StoreConfig, StoreUrl};
 
 use crate::events::EventOptions;
 use crate::input::{self, List, Secret};

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
+use crate::engine::{DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
+use crate::events::EventOptions;
 use crate::input::{Secret, Whole};
+use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
 use crate::store::{MemoryStore, PgOptions, PgStore, SqliteOptions, SqliteStore, Store, Synchronous};
 use crate::{Error, Result};
@@ -33,6 +36,8 @@ impl StoreUrl {
     }
 }
 
+pub type PayloadBytes = Whole<1, { MAX_BYTES_PER_CALL as u32 }>;
+
 /// The `store` section. Beside the URL, these are the options of the store classes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "a map with a url")]
@@ -40,6 +45,8 @@ pub struct StoreConfig {
     pub url: Option<Secret>,
     #[serde(alias = "auto_migrate", skip_serializing_if = "Option::is_none")]
     pub auto_migrate: Option<bool>,
+    #[serde(alias = "max_payload_bytes", skip_serializing_if = "Option::is_none")]
+    pub max_payload_bytes: Option<PayloadBytes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub synchronous: Option<Synchronous>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +81,11 @@ impl StoreConfig {
                 Arc::new(PgStore::new(self.for_postgres(Connection::Url(connection)), clock)?)
             }
         })
+    }
+
+    pub fn for_engine(&self, events: EventOptions) -> EngineOptions {
+        let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
+        EngineOptions { events, max_payload_bytes }
     }
 
     pub fn for_sqlite(self, filename: String) -> SqliteOptions {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::clock::Clock;
-use crate::config::StoreConfig;
-use crate::engine::{DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
+use crate::config::{PayloadBytes, StoreConfig};
+use crate::engine::EngineOptions;
 use crate::events::EventOptions;
 use crate::input::{Whole, from_json};
-use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
 use crate::store::{MemoryStore, PgStore, SqliteStore, Store, Synchronous};
 use crate::{Error, Result};
@@ -23,7 +22,7 @@ macro_rules! store_options {
             $($field: $kind,)*
             events: Option<EventOptions>,
             auto_migrate: Option<bool>,
-            max_payload_bytes: Option<Whole<1, { MAX_BYTES_PER_CALL as u32 }>>,
+            max_payload_bytes: Option<PayloadBytes>,
             /// Kept by JavaScript. It is named here so that a misspelling of it is recognised.
             #[expect(dead_code)]
             logger: Option<serde::de::IgnoredAny>,
@@ -31,8 +30,9 @@ macro_rules! store_options {
 
         impl $name {
             fn shared(&mut self) -> (EngineOptions, StoreConfig) {
-                let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
-                (EngineOptions { events: self.events.take().unwrap_or_default(), max_payload_bytes }, StoreConfig { auto_migrate: self.auto_migrate, ..StoreConfig::default() })
+                let Self { auto_migrate, max_payload_bytes, .. } = *self;
+                let config = StoreConfig { auto_migrate, max_payload_bytes, ..StoreConfig::default() };
+                (config.for_engine(self.events.take().unwrap_or_default()), config)
             }
         }
     };
