@@ -28,7 +28,7 @@ export function connectionOf(store: unknown): Connection {
 /** Made outside the class, so that it keeps the logger alive and not the store. */
 function listenForLogs(logger: Logger): number {
   const handle = pump.newHandle();
-  pump.receivers.set(handle, { notice: (level, text) => log(logger, level as keyof Logger, text as string) });
+  pump.receivers.set(handle, { notice: (_, text) => log(logger, 'warn', text as string) });
   return handle;
 }
 

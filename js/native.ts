@@ -5,7 +5,7 @@ import { loadAddon } from './loader.js';
 type Env = Record<string, string>;
 
 export interface Bridge {
-  puller(ended: Float64Array): (count: number, lines: string | undefined) => string | null;
+  puller(ended: Float64Array): (count: number, lines: string) => string | null;
   ring(): void;
   keepAlive(isHeld: boolean): void;
   startWorker(worker: number): void;

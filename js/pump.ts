@@ -48,7 +48,6 @@ const MOST_UNSENT_RUNS = 4096;
 const STALE_AFTER_MS = 50;
 const NO_MESSAGES: readonly Message[] = [];
 const settled = Promise.resolve();
-const { nextTick } = process;
 
 class Pump {
   // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
@@ -63,7 +62,7 @@ class Pump {
   #inbox = NO_MESSAGES;
   #delivered = 0;
   #endedCount = 0;
-  #endedLines: string | undefined;
+  #endedLines = '';
   /** Set while adds that are done wait for the event loop to have its turn. */
   turn: Promise<void> | undefined;
   #endTurn: (() => void) | undefined;
@@ -71,10 +70,6 @@ class Pump {
   #freshFrom = Number.POSITIVE_INFINITY;
   /** The same for the adds that wait for `turn`. */
   #waitingFrom = Number.POSITIVE_INFINITY;
-  #isSettling = false;
-  #isHurrying = false;
-  /** How many of this thread's workers are running. */
-  workers = 0;
 
   newHandle(): number {
     return ++this.#lastHandle;
@@ -98,24 +93,7 @@ class Pump {
   noteAdded(seq: number): void {
     if (seq < this.#freshFrom) this.#freshFrom = seq;
     if (this.turn !== undefined && seq < this.#waitingFrom) this.#waitingFrom = seq;
-    if (this.workers === 0 || this.#isSettling) return;
-    this.#isSettling = true;
-    settled.then(this.#hurrySoon);
   }
-
-  /** A tick that a promise callback asks for comes after all promise callbacks, and sooner than a ring. */
-  readonly #hurrySoon = (): void => {
-    this.#isSettling = false;
-    if (!this.#isHurrying) nextTick(this.#hurry);
-    this.#isHurrying = true;
-  };
-
-  readonly #hurry = (): void => {
-    this.#isHurrying = false;
-    if (this.#isSettling) return;
-    this.#freshFrom = this.#waitingFrom;
-    this.#exchange();
-  };
 
   /** Sets `turn`. Rust has asked for it, and rings when the event loop has turned. */
   giveWay(): void {
@@ -134,7 +112,7 @@ class Pump {
     this.#ended[at + 2] = form;
     if (at === 0) settled.then(this.#exchange);
     if (line !== undefined) {
-      this.#endedLines = this.#endedLines === undefined ? line : `${this.#endedLines}\n${line}`;
+      this.#endedLines = this.#endedLines === '' ? line : `${this.#endedLines}\n${line}`;
       if (this.#endedLines.length > MOST_UNSENT_CHARS) this.#exchange();
     }
     if (this.#endedCount === MOST_UNSENT_RUNS) this.#exchange();
@@ -155,7 +133,7 @@ class Pump {
     const count = this.#endedCount;
     const lines = this.#endedLines;
     this.#endedCount = 0;
-    this.#endedLines = undefined;
+    this.#endedLines = '';
     const text = this.#pull(count, lines);
     // It is the event loop's turn, and Rust rings when that is over.
     if (text === '') return;
@@ -164,19 +142,23 @@ class Pump {
       this.#inbox =
         this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
       this.#delivered = 0;
-      if (this.#inbox.length > 1) this.#dropAbortedRuns();
     }
-    const staleAt = this.#inbox.length > 1 ? Date.now() + STALE_AFTER_MS : undefined;
+    let staleAt = 0;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
       const kind = message[0];
       if (kind === SLIM_RUN || kind === RUN) {
         const isFresh =
           kind === SLIM_RUN ? message[SLIM_START] >= this.#freshFrom : message[4].some(this.#isFresh);
-        if (isFresh || (staleAt !== undefined && Date.now() > staleAt)) {
+        if (isFresh || (staleAt > 0 && Date.now() > staleAt)) {
           // All promise callbacks have run by the time that a ring is answered.
           this.bridge.ring();
           return;
+        }
+        if (staleAt === 0 && this.#delivered + 1 < this.#inbox.length) {
+          staleAt = Date.now() + STALE_AFTER_MS;
+          this.#dropAbortedRuns();
+          continue;
         }
       }
       this.#delivered++;
@@ -196,8 +178,10 @@ class Pump {
     const aborted = new Set(aborts.map((abort) => `${abort[1]} ${(abort[3] as [run: number])[0]}`));
     const isAborted = ([kind, worker, run]: Message) =>
       (kind === RUN || kind === SLIM_RUN) && aborted.has(`${worker} ${run}`);
-    const dropped = this.#inbox.filter(isAborted);
-    this.#inbox = this.#inbox.filter((message) => !isAborted(message));
+    const waiting = this.#inbox.slice(this.#delivered);
+    const dropped = waiting.filter(isAborted);
+    this.#inbox = waiting.filter((message) => !isAborted(message));
+    this.#delivered = 0;
     for (const [, worker, run] of dropped) this.finish(worker, run as number, LIST, '[]');
   }
 

@@ -34,6 +34,13 @@ interface OwnRun extends Run {
   controller: AbortController | undefined;
 }
 
+function newController(): AbortController {
+  const controller = new AbortController();
+  // It makes its signal when first asked.
+  void controller.signal;
+  return controller;
+}
+
 /** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
 const inOwnScope = (handler: AnyHandler): AnyHandler =>
   Number.parseInt(process.versions.node, 10) >= 24
@@ -54,6 +61,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #thrown = new Map<number, unknown>();
   /** What the slim rows that come next have in common. */
   #kind = { name: '', given: { opts: '{}' }, lease: 0, epoch: 0 };
+  /** Made after each handler's call rather than before the next, which so starts sooner. */
+  #spareController: AbortController | undefined;
   #isStarted = false;
   #closing: Promise<void> | undefined;
 
@@ -75,7 +84,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     pump.receivers.set(this.#handle, {
       run: (run, rows, isTimed) => this.#context.runInAsyncScope(this.#run, this, run, rows, isTimed),
       runSlim: (message) => this.#context.runInAsyncScope(this.#runSlim, this, message),
-      notice: (name, value) => this.#context.runInAsyncScope(this.#notice, this, name, value),
+      notice: (name, value) => {
+        if (name !== 'drained' || this.isHeard(name))
+          this.#context.runInAsyncScope(this.#notice, this, name, value);
+      },
     });
     connection.workers.add(this.#closeWithStore);
     if (made.autoStart) this.start();
@@ -87,7 +99,6 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     if (this.#isStarted) return;
     this.#isStarted = true;
     pump.hold();
-    pump.workers++;
     // Not at once, so that a pause or close on the next line comes before the first claim.
     Promise.resolve().then(() => this.#closing || pump.bridge.startWorker(this.#handle));
   }
@@ -115,9 +126,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.#closing ??= closed.then(() => {
       pump.receivers.delete(this.#handle);
       this.#home.connection.workers.delete(this.#closeWithStore);
-      if (!this.#isStarted) return;
-      pump.workers--;
-      pump.release();
+      if (this.#isStarted) pump.release();
     });
     await this.#closing;
   }
@@ -166,7 +175,9 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   }
 
   #open(id: number): OwnRun {
-    const run = { id, worker: this.#handle, isOver: false, controller: new AbortController() };
+    const controller = this.#spareController ?? newController();
+    this.#spareController = undefined;
+    const run = { id, worker: this.#handle, isOver: false, controller };
     this.#runs.set(id, run);
     return run;
   }
@@ -191,6 +202,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
       return Promise.resolve(handler(work as never, signal));
     } catch (thrown) {
       return Promise.reject(thrown);
+    } finally {
+      this.#spareController = newController();
     }
   }
 

@@ -16,7 +16,17 @@ if (platform.endsWith('-musl')) env.RUSTFLAGS = `${env.RUSTFLAGS ?? ''} -C targe
 // Cargo says where it put the library, which depends on the system and on the user's settings.
 const messages = capture(
   'cargo',
-  ['build', '--release', '--locked', '--features', 'node', '--message-format', 'json-render-diagnostics'],
+  [
+    'rustc',
+    '--release',
+    '--locked',
+    '--features',
+    'node',
+    '--crate-type',
+    'cdylib',
+    '--message-format',
+    'json-render-diagnostics',
+  ],
   { env },
 );
 const library = messages

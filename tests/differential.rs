@@ -173,9 +173,11 @@ async fn the_stores_do_not_differ() {
         completed += expected.iter().filter(|line| line.contains(r#""state":"completed""#)).count();
         for (name, place) in [("SQLite", support::sqlite()), ("PostgreSQL", support::postgres())] {
             let Some(place) = place else { continue };
-            for (nth, (found, expected)) in history(place, seed).await.iter().zip(&expected).enumerate() {
+            let found = history(place, seed).await;
+            for (nth, (found, expected)) in found.iter().zip(&expected).enumerate() {
                 assert_eq!(found, expected, "{name} differs from memory at line {nth} of seed {seed}");
             }
+            assert_eq!(found.len(), expected.len(), "{name} differs from memory in length, with seed {seed}");
         }
     }
     assert!(completed > 0, "the operations never got a job as far as completing");

@@ -25,7 +25,21 @@ onEveryStore('JobObservable: updates', (it) => {
     await Promise.all(Array.from({ length: 100 }, addAndObserve));
   });
 
-  it('so do observers subscribed straight after addBulk', async ({ queue, work }) => {
+  it('the code that awaits an add goes first, however deeply the call is wrapped', async ({
+    queue,
+    work,
+  }) => {
+    const known = new Set();
+    work((job) => known.has(job.id));
+    const wrapped = async (depth) => (depth === 0 ? queue.add('a', {}) : wrapped(depth - 1));
+    for (let round = 0; round < 5; round++) {
+      const job = await wrapped(300);
+      known.add(job.id);
+      assert.equal(await job.waitUntilFinished(), true);
+    }
+  });
+
+  it('observers subscribed straight after addBulk miss nothing', async ({ queue, work }) => {
     work((job) => job.updateProgress(50), { concurrency: 50 });
     const observers = (await queue.addBulk(numbered(200))).map((job) => record(job.observe()));
     for (const { outcome, seen } of observers) {

@@ -53,6 +53,14 @@ onEveryStore('Payloads', (it) => {
     }
   });
 
+  it('no character is cut where a short text becomes a long one', async ({ queue, work }) => {
+    work((job) => job.data);
+    for (let length = 1012; length <= 1026; length++) {
+      const text = `${'a'.repeat(length)}🙂`;
+      assert.equal(await (await queue.add('echo', text)).waitUntilFinished(), text);
+    }
+  });
+
   it('undefined reads as null', async ({ queue, work, stored }) => {
     work(() => undefined);
     const job = await queue.add('empty', undefined);

@@ -17,12 +17,12 @@ use crate::{Error, Result};
 /// whoever added them hears first.
 pub struct Added {
     pub rows: Vec<Inserted>,
-    ticket: Option<Arc<Ticket>>,
+    ticket: Arc<Ticket>,
 }
 
 impl Added {
-    pub(super) fn holding(rows: Vec<Inserted>, ticket: Arc<Ticket>) -> Self {
-        Self { rows, ticket: Some(ticket) }
+    pub(super) fn holding(rows: Vec<Inserted>, ticket: Ticket) -> Self {
+        Self { rows, ticket: Arc::new(ticket) }
     }
 
     pub(super) fn split(self, sizes: Vec<usize>) -> impl Iterator<Item = Self> {
@@ -123,7 +123,7 @@ impl Engine {
         let hints = queues
             .into_iter()
             .map(|(queue, is_waiting)| if is_waiting { Signal::Wake } else { Signal::Due }(queue.clone()));
-        let events = self.events_of(&added, self.store.now()).into_iter().map(Signal::Event);
+        let events = self.events_of(&added).into_iter().map(Signal::Event);
         Ok(Origin { node: self.id, deferred: true }.pack(events.chain(hints).map(|signal| Json::string_of(&signal))).0)
     }
 
@@ -137,7 +137,7 @@ impl Engine {
         });
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
-        Ok(Added::holding(committed.inserted, Arc::new(committed.ticket)))
+        Ok(Added::holding(committed.inserted, committed.ticket))
     }
 }
 

@@ -4,34 +4,8 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::clock::Ms;
-use crate::events::{Event, Origin, Signal, Totals};
-use crate::job::{Change, Presence, Seq, State, Text, Transition};
-use crate::store::Inbox;
-
-/// A worker, as the engine sees it. Its methods are called with no lock held.
-pub trait Listener: Send + Sync {
-    /// There may be a job to claim.
-    fn wake(&self);
-
-    /// A job is being inserted, and a plain claim that is made at once can share the commit.
-    fn anticipate(&self);
-
-    /// A job has stopped being active, which may leave room under a limit.
-    fn vacate(&self);
-
-    /// Something falls due at this time, or at one that is not known.
-    fn due(&self, at: Option<Ms>);
-
-    /// Someone else has changed this active job, or with `None` perhaps any.
-    fn interrupt(&self, seq: Option<Seq>);
-
-    fn has_leases(&self) -> bool;
-
-    fn holds(&self, seq: Seq) -> bool;
-
-    /// Whether it is at the store now, or about to be.
-    fn is_in_round(&self) -> bool;
-}
+use crate::events::{Event, Signal, Totals};
+use crate::job::{Change, Presence, State, Text, Transition};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
@@ -41,27 +15,11 @@ pub enum Author {
 }
 
 impl Engine {
-    pub fn listen(&self, queue: &Text, listener: Arc<dyn Listener>) {
-        let mut listeners = self.listeners.write();
-        let others = listeners.entry(queue.clone()).or_default();
-        *others = others.iter().cloned().chain([listener]).collect();
-    }
-
-    pub fn unlisten(&self, queue: &Text, listener: &Arc<dyn Listener>) {
-        let mut listeners = self.listeners.write();
-        let all = listeners.remove(queue).unwrap_or_default();
-        let others: Arc<[_]> = all.iter().filter(|other| !Arc::ptr_eq(other, listener)).cloned().collect();
-        if !others.is_empty() {
-            listeners.insert(queue.clone(), others);
-        }
-    }
-
     pub fn announce(&self, transitions: &[Transition], author: Author) {
         if transitions.is_empty() {
             return;
         }
-        let now = self.store.now();
-        let events = self.events_of(transitions, now);
+        let events = self.events_of(transitions);
         if !events.is_empty() {
             self.stream.publish_own(&events);
             if self.is_shared() {
@@ -72,17 +30,20 @@ impl Engine {
             self.catch_up_observers();
         }
         for of_queue in transitions.chunk_by(|a, b| a.job.queue == b.job.queue) {
-            self.alert(&of_queue[0].job.queue, of_queue, author, now);
+            self.alert(&of_queue[0].job.queue, of_queue, author);
         }
     }
 
-    pub(super) fn events_of(&self, transitions: &[Transition], now: Ms) -> Vec<Arc<Event>> {
-        let wanted = if self.options.events.enabled { transitions } else { &[] };
-        wanted.iter().filter_map(|transition| Event::of(transition, now).map(Arc::new)).collect()
+    pub(super) fn events_of(&self, transitions: &[Transition]) -> Vec<Arc<Event>> {
+        if !self.options.events.enabled {
+            return Vec::new();
+        }
+        let now = self.store.now();
+        transitions.iter().filter_map(|transition| Event::of(transition, now).map(Arc::new)).collect()
     }
 
-    fn alert(&self, queue: &Text, transitions: &[Transition], author: Author, now: Ms) {
-        let ended = self.metrics.record(queue, transitions, now);
+    fn alert(&self, queue: &Text, transitions: &[Transition], author: Author) {
+        let ended = self.metrics.record(queue, transitions, || self.store.now());
         if self.is_shared() && ended != Totals::default() {
             self.outbox.add_totals(queue, ended);
         }
@@ -114,7 +75,7 @@ impl Engine {
             self.outbox.taken(queue, only.job.seq);
         }
         if let Some(at) = due_at {
-            self.tell_due(queue, at, now);
+            self.tell_due(queue, at);
         }
         if has_waiting {
             self.wake_workers(queue);
@@ -148,10 +109,10 @@ impl Engine {
         }
     }
 
-    pub(super) fn tell_due(&self, queue: &Text, at: Ms, now: Ms) {
+    pub(super) fn tell_due(&self, queue: &Text, at: Ms) {
         self.each_listener(queue, |listener| listener.due(Some(at)));
         // What is further off, the others will find by polling, in time.
-        if at < now + 2 * self.poll_interval() {
+        if at < self.store.now() + 2 * self.poll_interval() {
             self.hint(Signal::Due(queue.clone()));
         }
     }
@@ -162,96 +123,12 @@ impl Engine {
         self.hint(signal);
     }
 
-    fn alert_workers(&self, signal: &Signal) {
+    pub(super) fn alert_workers(&self, signal: &Signal) {
         match signal {
             Signal::Wake(queue) => self.wake_workers(queue),
             Signal::Due(queue) => self.each_listener(queue, |listener| listener.due(None)),
             Signal::Interrupt(queue, seq) => self.each_listener(queue, |listener| listener.interrupt(Some(*seq))),
             _ => {}
         }
-    }
-
-    pub(super) fn wake_workers(&self, queue: &str) {
-        self.each_listener(queue, |listener| listener.wake());
-    }
-
-    pub(super) fn has_worker_in_round(&self, queue: &str) -> bool {
-        self.any_listener(queue, |listener| listener.is_in_round())
-    }
-
-    pub(super) fn any_listener(&self, queue: &str, is_so: impl Fn(&dyn Listener) -> bool) -> bool {
-        let listeners = self.listeners.read().get(queue).cloned();
-        listeners.is_some_and(|listeners| listeners.iter().any(|listener| is_so(&**listener)))
-    }
-
-    pub(super) fn each_listener(&self, queue: &str, visit: impl Fn(&dyn Listener)) {
-        let listeners = self.listeners.read().get(queue).cloned();
-        listeners.iter().flat_map(|listeners| listeners.iter()).for_each(|listener| visit(&**listener));
-    }
-
-    fn all_listeners(&self) -> Vec<Arc<dyn Listener>> {
-        self.listeners.read().values().flat_map(|listeners| listeners.iter().cloned()).collect()
-    }
-
-    pub(super) fn greet(&self) {
-        if self.options.events.enabled {
-            self.hint(Signal::Hello);
-        }
-        self.repeat_watching();
-    }
-
-    pub(super) fn repeat_watching(&self) {
-        if self.stream.has_watchers() {
-            self.hint(Signal::Watching);
-        }
-    }
-}
-
-impl Inbox for Engine {
-    fn receive(&self, message: &str) {
-        let Some((origin, signals)) = Origin::unpack(message) else { return };
-        let is_own = origin.node == self.id;
-        if is_own && !origin.deferred {
-            return;
-        }
-        let mut events = Vec::new();
-        for signal in signals {
-            self.alert_workers(&signal);
-            match signal {
-                Signal::Wake(_) | Signal::Due(_) => self.observers.suspect_missing(),
-                Signal::Changed(id) => self.observers.suspect(&id),
-                Signal::Hello => self.repeat_watching(),
-                Signal::Watching => self.outbox.note_audience(self.host.clock.uptime()),
-                Signal::Ended(queue, totals) => self.metrics.add_foreign_totals(&queue, totals),
-                Signal::Event(event) => events.push(event),
-                Signal::Interrupt(..) => {}
-            }
-        }
-        match (events.is_empty(), is_own, origin.deferred) {
-            (true, ..) => {}
-            (_, true, _) => self.stream.publish_own(&events),
-            // A deferred event is stamped before its commit, which is when it really occurs.
-            (_, _, deferred) => self.stream.publish_foreign(&events, !deferred),
-        }
-        self.catch_up_observers();
-    }
-
-    fn resync(&self) {
-        for listener in self.all_listeners() {
-            listener.interrupt(None);
-            listener.due(None);
-            listener.wake();
-        }
-        self.greet();
-        let engine = self.shared();
-        self.run_in_place(Box::pin(async move { engine.poll_observed().await }));
-    }
-
-    fn is_expecting(&self) -> bool {
-        !self.observers.is_empty() || self.all_listeners().iter().any(|listener| listener.has_leases())
-    }
-
-    fn warn(&self, message: String) {
-        Engine::warn(self, message);
     }
 }

@@ -1,7 +1,6 @@
 //! Merges adds without a timer: one goes at once, and those that arrive meanwhile go together next.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join;
@@ -80,7 +79,7 @@ impl Engine {
             self.just_added.store(row.job.seq, Relaxed);
         }
         self.announce(&Inserted::transitions(&rows, on_duplicate), Author::Other);
-        Ok(Added::holding(rows, Arc::new(ticket)))
+        Ok(Added::holding(rows, ticket))
     }
 
     async fn insert_batch(&self, requests: Vec<Request>) {

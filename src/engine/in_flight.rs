@@ -7,52 +7,65 @@
 
 use std::sync::Arc;
 
+use futures::channel::oneshot;
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
 
 use crate::Few;
 use crate::job::{Job, Position};
 
+#[derive(Clone, Default)]
+pub struct InFlight(Arc<Mutex<Writes>>);
+
 #[derive(Default)]
-pub struct InFlight(Arc<Mutex<Vec<Arc<Pending>>>>);
+struct Writes {
+    last_number: u64,
+    pending: Vec<Pending>,
+}
 
 struct Pending {
+    number: u64,
     /// Sorted. A position names a row from before its insert to after its claim.
     positions: Few<Position>,
-    announced: SetOnce<()>,
+    /// Woken by being dropped.
+    waiting: Vec<oneshot::Sender<()>>,
 }
 
 pub struct Ticket {
-    all: Arc<Mutex<Vec<Arc<Pending>>>>,
-    mine: Arc<Pending>,
+    all: InFlight,
+    number: u64,
 }
 
 impl InFlight {
     pub fn ticket(&self, positions: impl Iterator<Item = Position>) -> Ticket {
         let mut positions: Few<_> = positions.collect();
         positions.sort_unstable();
-        let mine = Arc::new(Pending { positions, announced: SetOnce::new() });
-        self.0.lock().push(mine.clone());
-        Ticket { all: self.0.clone(), mine }
+        let Writes { last_number, pending } = &mut *self.0.lock();
+        *last_number += 1;
+        pending.push(Pending { number: *last_number, positions, waiting: Vec::new() });
+        Ticket { all: self.clone(), number: *last_number }
     }
 
     /// The caller must hold no ticket itself, or two of them could wait for each other.
     pub async fn wait_for(&self, jobs: &[Arc<Job>]) {
-        let covers =
-            |write: &&Arc<Pending>| jobs.iter().any(|job| write.positions.binary_search(&job.position).is_ok());
-        let ahead: Few<_> = self.0.lock().iter().filter(covers).cloned().collect();
-        for write in ahead {
-            write.announced.wait().await;
+        let mut ahead = Few::new();
+        for write in &mut self.0.lock().pending {
+            if jobs.iter().any(|job| write.positions.binary_search(&job.position).is_ok()) {
+                let (announce, announced) = oneshot::channel();
+                write.waiting.push(announce);
+                ahead.push(announced);
+            }
+        }
+        for announced in ahead {
+            let _ = announced.await;
         }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.all.lock().retain(|write| !Arc::ptr_eq(write, &self.mine));
-        // Now that it is off the list, only those who wait for it can have it too.
-        if Arc::strong_count(&self.mine) > 1 {
-            let _ = self.mine.announced.set(());
-        }
+        let mut writes = self.all.0.lock();
+        let mine = writes.pending.iter().position(|write| write.number == self.number);
+        let mine = mine.map(|nth| writes.pending.swap_remove(nth));
+        drop((writes, mine));
     }
 }

@@ -9,7 +9,9 @@ mod batcher;
 mod bulk;
 mod draft;
 mod in_flight;
+mod inbox;
 mod jobs;
+mod listeners;
 mod observe;
 mod queues;
 mod schedules;
@@ -29,17 +31,16 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::add::{Added, Prepared};
-pub use self::announce::{Author, Listener};
+pub use self::announce::Author;
 pub use self::draft::{Draft, FlowLocks};
+pub use self::listeners::Listener;
 pub use self::queues::{Counts, QueueInfo, read_turn, turn_record};
 pub use self::transact::Committed;
 
 use self::batcher::Batcher;
 use self::in_flight::InFlight;
 use crate::clock::{Clock, Ms, doubling};
-use crate::events::{
-    Consumer, EventOptions, Filter, Level, Log, Metrics, Observers, Outbox, Signal, Stream, Watch, Webhook,
-};
+use crate::events::{Consumer, EventOptions, Filter, Metrics, Observers, Outbox, Signal, Stream, Warn, Watch, Webhook};
 use crate::job::{Mint, Moment, Seq, Text};
 use crate::store::{Inbox, Reach, Store};
 use crate::{Error, Result};
@@ -58,7 +59,7 @@ pub struct Host {
     pub runtime: Handle,
     pub clock: Arc<dyn Clock>,
     pub seed: u64,
-    pub log: Log,
+    pub warn: Warn,
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +109,7 @@ impl Engine {
         let stream = Stream::new(buffer_size);
         let webhook = options.events.webhook.as_ref();
         let webhook =
-            webhook.map(|options| Webhook::new(options, host.clock.clone(), metrics.clone(), host.log.clone()));
+            webhook.map(|options| Webhook::new(options, host.clock.clone(), metrics.clone(), host.warn.clone()));
         let webhook = webhook.transpose()?.flatten().map(|webhook| {
             let watch = stream.watch(Consumer::Webhook, webhook.filter(), 0, &metrics);
             AbortOnDropHandle::new(host.runtime.spawn(webhook.run(watch)))
@@ -238,7 +239,7 @@ impl Engine {
     }
 
     fn warn(&self, message: String) {
-        (self.host.log)(Level::Warn, message);
+        (self.host.warn)(message);
     }
 
     fn shared(&self) -> Arc<Self> {

@@ -60,12 +60,12 @@ impl Engine {
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
         let now = self.store.now();
-        queues.iter().for_each(|queue| self.tell_due(queue, now, now));
+        queues.iter().for_each(|queue| self.tell_due(queue, now));
         let rows = committed.output.into_iter().map(|answer| match answer {
             Answer::New(nth) => committed.inserted[nth].clone(),
             Answer::Existing(job) => Inserted { job, is_new: false },
         });
-        Ok(Added::holding(rows.collect(), Arc::new(committed.ticket)))
+        Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
     pub async fn schedules(&self, queue: Text) -> Result<Vec<ScheduleData>> {

@@ -1,10 +1,9 @@
 //! This node's Prometheus metrics.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hashbrown::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry};
 use serde::{Deserialize, Serialize};
@@ -40,7 +39,7 @@ pub struct Metrics {
     jobs: IntGaugeVec,
     wait: HistogramVec,
     run: HistogramVec,
-    queues: RwLock<HashMap<Text, Arc<QueueMetrics>>>,
+    queues: RwLock<HashMap<Text, QueueMetrics>>,
 }
 
 struct QueueMetrics {
@@ -96,19 +95,19 @@ impl Metrics {
     }
 
     /// Counts transitions of one queue, and returns how many of them ended a job.
-    pub fn record(&self, queue: &Text, transitions: &[Transition], now: Ms) -> Totals {
+    pub fn record(&self, queue: &Text, transitions: &[Transition], now: impl Fn() -> Ms) -> Totals {
         use EventType::*;
         let (metrics, mut ended) = (self.of(queue), Totals::default());
-        let seconds_since = |then: Ms| (now - then).max(0) as f64 / 1e3;
-        for transition in transitions {
+        let seconds = |from: Ms, until: Ms| (until - from).max(0) as f64 / 1e3;
+        for transition @ Transition { job, .. } in transitions {
             let Some(event_type) = transition.event_type() else { continue };
             metrics.transitions[event_type as usize].inc();
-            if event_type == Leased {
-                metrics.wait.observe(seconds_since(transition.job.position.ms()));
-            } else if let (true, Some(started_at)) =
-                (transition.was(|job| job.state == State::Active), transition.job.started_at)
-            {
-                metrics.run.observe(seconds_since(started_at));
+            match job.started_at {
+                Some(start) if event_type == Leased => metrics.wait.observe(seconds(job.position.ms(), start)),
+                Some(start) if transition.was(|job| job.state == State::Active) => {
+                    metrics.run.observe(seconds(start, job.finished_at.unwrap_or_else(&now)));
+                }
+                _ => {}
             }
             ended.completed += u64::from(event_type == Completed);
             ended.failed += u64::from(matches!(event_type, Archived | Canceled));
@@ -122,7 +121,7 @@ impl Metrics {
     }
 
     pub fn totals(&self, queue: &str) -> Totals {
-        let read = |queue: &Arc<QueueMetrics>| Totals {
+        let read = |queue: &QueueMetrics| Totals {
             completed: queue.completed.load(Relaxed),
             failed: queue.failed.load(Relaxed),
         };
@@ -142,13 +141,12 @@ impl Metrics {
         prometheus::TextEncoder.encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 
-    fn of(&self, queue: &Text) -> Arc<QueueMetrics> {
+    fn of(&self, queue: &Text) -> MappedRwLockReadGuard<'_, QueueMetrics> {
         let known = self.queues.read();
         let label = if known.len() < MOST_QUEUES { queue } else { OTHER_QUEUES };
-        if let Some(metrics) = known.get(queue).or_else(|| known.get(label)) {
-            return metrics.clone();
+        if let Ok(metrics) = RwLockReadGuard::try_map(known, |known| known.get(queue).or_else(|| known.get(label))) {
+            return metrics;
         }
-        drop(known);
         let create = || QueueMetrics {
             transitions: EventType::ALL
                 .map(|event_type| self.transitions.with_label_values(&[label, event_type.as_str()])),
@@ -157,13 +155,17 @@ impl Metrics {
             completed: 0.into(),
             failed: 0.into(),
         };
-        self.queues.write().entry(label.into()).or_insert_with(|| Arc::new(create())).clone()
+        self.queues.write().entry(label.into()).or_insert_with(create);
+        self.of(queue)
     }
 }
 
 impl QueueMetrics {
     fn add(&self, ended: Totals) {
-        self.completed.fetch_add(ended.completed, Relaxed);
-        self.failed.fetch_add(ended.failed, Relaxed);
+        for (total, more) in [(&self.completed, ended.completed), (&self.failed, ended.failed)] {
+            if more > 0 {
+                total.fetch_add(more, Relaxed);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod event;
 mod metrics;
+mod observer;
 mod observers;
 mod options;
 mod outbox;
@@ -12,19 +13,13 @@ mod webhook;
 
 pub use event::{Event, Filter};
 pub use metrics::{Consumer, Metrics, Totals};
-pub use observers::{ObserverId, Observers, Sink, Start, Target, Update};
+pub use observer::{Sink, Target, Update};
+pub use observers::{ObserverId, Observers, Start};
 pub use options::{EventOptions, WebhookOptions};
 pub use outbox::{Outbox, Parcel};
 pub use signals::{Origin, Signal};
 pub use stream::{Stream, Watch};
 pub use webhook::Webhook;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Info,
-    Warn,
-    Error,
-}
-
-pub type Log = std::sync::Arc<dyn Fn(Level, String) + Send + Sync>;
+/// Where a node's warnings go.
+pub type Warn = std::sync::Arc<dyn Fn(String) + Send + Sync>;

@@ -1,51 +1,13 @@
-//! Per-job observation. An observer is shown versions of its job, from this node's transitions and
-//! from reads alike, and what it is told follows from the difference. So versions may come twice,
-//! late or not at all, and it still hears one outcome, last.
+//! A node's observers, and which of their jobs are still to be read or marked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use crate::job::{Job, Seq, State, Text, Transition};
-
-const MOST_ATTEMPTS_RETOLD: i64 = 1_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Update {
-    Active,
-    Progress,
-    Waiting,
-    Completed,
-    Failed,
-    Cancelled,
-    NotFound,
-}
-
-impl Update {
-    pub fn outcome_of(job: &Job) -> Option<Self> {
-        match job.state {
-            State::Completed => Some(Self::Completed),
-            State::Failed if job.is_cancelled() => Some(Self::Cancelled),
-            State::Failed => Some(Self::Failed),
-            _ => None,
-        }
-    }
-}
-
-/// Called under a lock, to keep updates in order, so it must only pass them on.
-pub type Sink = Box<dyn FnMut(Update, Option<&Arc<Job>>) + Send>;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Target {
-    pub queue: Text,
-    pub id: Text,
-    /// Pins one job among those that have had the id.
-    pub seq: Option<Seq>,
-}
+use super::observer::{Observer, Sink, Target};
+use crate::job::{Job, Seq, Text, Transition};
 
 /// The job's id, and a number among its observers.
 #[derive(Clone, Debug)]
@@ -81,13 +43,6 @@ struct Registry {
     unmarked: BTreeSet<Text>,
 }
 
-struct Observer {
-    target: Target,
-    seen: Option<Arc<Job>>,
-    is_missing: bool,
-    sink: Sink,
-}
-
 impl Observers {
     pub fn new(is_shared: bool) -> Self {
         Self(Mutex::new(Registry { is_shared, ..Registry::default() }))
@@ -102,11 +57,7 @@ impl Observers {
             Start::Read | Start::ReadIfEnded => drop(registry.stale.insert(id.0.clone())),
             Start::Mark => drop(registry.unmarked.insert(id.0.clone())),
         }
-        registry
-            .by_id
-            .entry(id.0.clone())
-            .or_default()
-            .insert(id.1, Observer { target, seen: None, is_missing: false, sink });
+        registry.by_id.entry(id.0.clone()).or_default().insert(id.1, Observer::new(target, sink));
         id
     }
 
@@ -155,11 +106,7 @@ impl Observers {
             _ if observer.target != *target => false,
             Some(job) => observer.show(job),
             None => {
-                was_pinned |= observer.target.seq.take().is_some();
-                observer.seen = None;
-                if !std::mem::replace(&mut observer.is_missing, true) {
-                    (observer.sink)(Update::NotFound, None);
-                }
+                was_pinned |= observer.show_absence();
                 false
             }
         });
@@ -262,39 +209,5 @@ impl Registry {
             self.missing.remove(id);
             self.unmarked.remove(id);
         }
-    }
-}
-
-impl Observer {
-    /// Returns whether the job has ended.
-    fn show(&mut self, job: &Arc<Job>) -> bool {
-        let is_other = job.queue != self.target.queue || self.target.seq.is_some_and(|seq| seq != job.seq);
-        if is_other || self.seen.as_ref().is_some_and(|seen| seen.version >= job.version) {
-            return false;
-        }
-        (self.target.seq, self.is_missing) = (Some(job.seq), false);
-        let seen = self.seen.replace(job.clone());
-        let mut tell = |update, job: &Arc<Job>| (self.sink)(update, Some(job));
-        let is_active = job.state == State::Active;
-
-        // Attempts that came and went between two reads are told from the job's history.
-        let mut is_running = seen.as_ref().is_some_and(|seen| seen.state == State::Active);
-        let first_unseen = seen.as_ref().map_or(job.token + i64::from(!is_active), |seen| seen.token + 1);
-        for token in first_unseen.max(job.token - MOST_ATTEMPTS_RETOLD)..=job.token {
-            let attempt = if is_active && token == job.token { job.clone() } else { Arc::new(job.during(token)) };
-            if std::mem::replace(&mut is_running, true) {
-                tell(Update::Waiting, &Arc::new(Job { state: State::Waiting, ..Job::clone(&attempt) }));
-            }
-            tell(Update::Active, &attempt);
-        }
-
-        let is_new =
-            job.progress().is_some() && seen.as_ref().map_or(is_active, |seen| seen.progress() != job.progress());
-        if is_new {
-            tell(Update::Progress, job);
-        }
-        let outcome = Update::outcome_of(job);
-        outcome.or((is_running && !is_active).then_some(Update::Waiting)).inspect(|update| tell(*update, job));
-        outcome.is_some()
     }
 }

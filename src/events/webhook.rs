@@ -10,7 +10,7 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, StatusCode};
 use url::Url;
 
-use super::{Event, Filter, Level, Log, Metrics, Watch, WebhookOptions};
+use super::{Event, Filter, Metrics, Warn, Watch, WebhookOptions};
 use crate::Result;
 use crate::clock::{Clock, Ms, doubling, duration};
 use crate::error::with_causes;
@@ -28,7 +28,7 @@ pub struct Webhook {
     options: WebhookOptions,
     clock: Arc<dyn Clock>,
     metrics: Arc<Metrics>,
-    log: Log,
+    warn: Warn,
     quiet_until: AtomicI64,
 }
 
@@ -43,7 +43,7 @@ impl Webhook {
         options: &WebhookOptions,
         clock: Arc<dyn Clock>,
         metrics: Arc<Metrics>,
-        log: Log,
+        warn: Warn,
     ) -> Result<Option<Self>> {
         let Some(url) = options.endpoint()? else { return Ok(None) };
         let (client, authorization) = (crate::trust::http_client()?, options.authorization()?);
@@ -54,7 +54,7 @@ impl Webhook {
             options: options.clone(),
             clock,
             metrics,
-            log,
+            warn,
             quiet_until: 0.into(),
         }))
     }
@@ -101,7 +101,7 @@ impl Webhook {
                 }
             };
             self.metrics.count_delivery(result);
-            cause.inspect(|cause| self.warn(cause));
+            cause.inspect(|cause| self.report(cause));
             break;
         }
         event
@@ -141,13 +141,13 @@ impl Webhook {
         retry_after.trim().parse::<u32>().ok().map(|seconds| Ms::from(seconds) * 1_000).or_else(date)
     }
 
-    fn warn(&self, cause: &str) {
+    fn report(&self, cause: &str) {
         let now = self.clock.uptime();
         if now >= self.quiet_until.load(Relaxed) {
             self.quiet_until.store(now + WARN_EVERY, Relaxed);
             // The rest of the URL may hold a secret.
             let origin = self.url.origin().ascii_serialization();
-            (self.log)(Level::Warn, format!("The webhook at {origin} did not take an event: {cause}"));
+            (self.warn)(format!("The webhook at {origin} did not take an event: {cause}"));
         }
     }
 }

@@ -9,7 +9,7 @@ pub use values::{Instant, List, Name, Period, Positive, Priority, Secret, Span, 
 
 use crate::{Error, Result};
 
-pub const MAX_NAME_CHARS: usize = 255;
+const MAX_NAME_CHARS: usize = 255;
 
 /// Queue names, job names, ids and keys follow one rule, so that each is safe in any store and log.
 pub fn check_name(what: &str, name: &str) -> Result<()> {

@@ -12,6 +12,7 @@ mod logs;
 mod mint;
 mod moves;
 mod options;
+mod rhythm;
 pub mod schedule;
 mod transition;
 pub mod view;

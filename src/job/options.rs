@@ -1,5 +1,6 @@
 //! A job's options: checked once, and stored as the text that they came in.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, de};
@@ -113,12 +114,13 @@ impl JobOptions {
         Ok(Arc::new(options))
     }
 
-    /// Like [`parse`](Self::parse), but shares `last` when the text is the same, as it mostly is.
-    pub fn parse_after(last: &mut Option<Arc<Self>>, text: &str) -> Result<Arc<Self>> {
-        match last {
+    /// Like [`parse`](Self::parse), but shares what this thread parsed last if the text is the same, as it mostly is.
+    pub fn parse_shared(text: &str) -> Result<Arc<Self>> {
+        thread_local!(static LAST: RefCell<Option<Arc<JobOptions>>> = const { RefCell::new(None) });
+        LAST.with_borrow_mut(|last| match last {
             Some(options) if options.text.as_str() == text => Ok(options.clone()),
             _ => Ok(last.insert(Self::parse(text)?).clone()),
-        }
+        })
     }
 
     pub fn priority(&self) -> u32 {

@@ -12,6 +12,7 @@ use napi::{Env, JsValue};
 use napi_derive::napi;
 use parking_lot::Mutex;
 
+use super::direct;
 use super::finished::{self, Numbers};
 use super::mailbox::Mailbox;
 use super::runner::Interest;
@@ -108,18 +109,13 @@ impl Bridge {
         Ok(Self(shared))
     }
 
-    /// Makes [`Shared::pull`] a plain function, which is quicker to call than a method. It takes how many
-    /// runs there are in `ended`, and their lines if they have any.
+    /// Makes the function behind [`Shared::pull`]. It takes how many runs there are in `ended`, and their lines.
     #[napi(catch_unwind)]
-    pub fn puller<'env>(
-        &self,
-        env: &'env Env,
-        ended: Float64Array,
-    ) -> napi::Result<Function<'env, (), Option<String>>> {
+    pub fn puller<'env>(&self, env: &'env Env, ended: Float64Array) -> napi::Result<Function<'env>> {
         let shared = self.shared();
-        env.create_function_from_closure("pull", move |call| {
-            let (count, text) = (call.get::<u32>(0)? as usize, call.get::<Option<String>>(1)?);
-            Ok(shared.pull(&ended.as_chunks().0[..count], text.as_deref().unwrap_or_default())?)
+        direct::function(env, move |call| {
+            let ended = &ended.as_chunks().0[..call.get::<u32>(0)? as usize];
+            call.returns(call.with_text(1, |lines| shared.pull(ended, lines))??)
         })
     }
 
@@ -166,7 +162,7 @@ impl Bridge {
 
     #[napi(catch_unwind)]
     pub fn run_cli(&self, ticket: Handle, argv: Vec<String>, env: crate::config::Variables) {
-        let host = host(Arc::new(|_, message| crate::cli::note(&message)));
+        let host = host(Arc::new(|message| crate::cli::note(&message)));
         // A thread of its own, since it blocks whenever its output is read slowly.
         let running = RUNTIME.spawn_blocking(|| RUNTIME.handle().block_on(crate::cli::run(argv, env, host)));
         self.0.answer(ticket, async {

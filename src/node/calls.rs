@@ -1,227 +1,25 @@
-//! The calls that JavaScript makes on a store, each forwarded to the engine.
+//! Forwards each call on a store to the engine, and writes its reply.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio_util::task::TaskTracker;
 
 use super::bridge::{Reply, Shared};
+use super::requests::{Call, ToAdd, read_batch, read_call};
 use super::store_options::Backend;
 use super::wire::{self, Handle, Out, put};
 use crate::admin::Server;
-use crate::config::ApiOptions;
 use crate::engine::{Engine, Prepared};
 use crate::events::Target;
-use crate::input::{self, Instant, Priority, Span, Whole};
-use crate::job::flow::FlowNode;
-use crate::job::{Edit, Job, JobOptions, Json, NewJob, Seq, State, Text, Thrown};
+use crate::input;
+use crate::job::{Edit, Job, State};
 use crate::store::postgres::{CallerStatement, Names, read_inserted};
 use crate::store::{Depth, Inserted, Lease, Page};
 use crate::worker::DEFAULT_CLOSE_TIMEOUT;
 use crate::{Error, Result};
 
 const CALLS_GRACE: std::time::Duration = std::time::Duration::from_secs(5);
-
-type Index = Whole<0, { u32::MAX }>;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
-enum Call {
-    Connect {},
-    Disconnect {},
-    /// The payload is a [`Batch`].
-    Add {},
-    PrepareInsert {
-        handle: Handle,
-    },
-    /// The payload is the statement's result, or is missing if it failed.
-    FinishInsert {
-        handle: Handle,
-    },
-    GetJob {
-        job: JobRef,
-    },
-    GetParent {
-        job: JobRef,
-    },
-    GetChildren {
-        job: JobRef,
-    },
-    GetChildrenValues {
-        job: JobRef,
-    },
-    Edit {
-        job: JobRef,
-        edit: EditRequest,
-        lease: Option<(Handle, i64)>,
-    },
-    ListJobs {
-        queue: Text,
-        state: Text,
-        start: Index,
-        end: Index,
-    },
-    Count {
-        queue: Text,
-        state: Text,
-    },
-    QueueInfo {
-        queue: Text,
-    },
-    ListQueues {},
-    Pause {
-        queue: Text,
-        job_name: Option<Text>,
-    },
-    Resume {
-        queue: Text,
-        job_name: Option<Text>,
-    },
-    IsPaused {
-        queue: Text,
-        job_name: Option<Text>,
-    },
-    Drain {
-        queue: Text,
-    },
-    Clean {
-        queue: Text,
-        state: Text,
-        older_than: Span,
-    },
-    RetryJobs {
-        queue: Text,
-        state: Option<Text>,
-    },
-    PromoteJobs {
-        queue: Text,
-    },
-    Obliterate {
-        queue: Text,
-        force: Option<bool>,
-    },
-    GetSchedules {
-        queue: Text,
-    },
-    RemoveSchedule {
-        queue: Text,
-        key: Text,
-    },
-    CloseWorker {
-        handle: Handle,
-        timeout: Option<Span>,
-    },
-    NextEvents {
-        handle: Handle,
-    },
-    /// The payload is the dashboard's files.
-    ServeAdmin {
-        handle: Handle,
-        options: ApiOptions,
-    },
-    CloseAdmin {
-        handle: Handle,
-    },
-}
-
-/// Queue, id and row.
-#[derive(Deserialize)]
-struct JobRef(Text, Text, Option<Seq>);
-
-impl From<JobRef> for Target {
-    fn from(JobRef(queue, id, seq): JobRef) -> Self {
-        Self { queue, id, seq }
-    }
-}
-
-/// Named as a user would know the argument, since errors quote the name.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum EditRequest {
-    Progress(f64, Option<Text>),
-    Log(Text),
-    ClearLogs,
-    /// The payload is the data.
-    UpdateData,
-    Priority(Priority),
-    Delay(Span),
-    Promote,
-    Duration(Span),
-    Timestamp(Instant),
-    Discard,
-    MoveToFailed(Thrown),
-    Cancel,
-    Retry,
-    Remove,
-}
-
-impl EditRequest {
-    fn into_edit(self, payload: &str) -> Edit {
-        match self {
-            Self::Progress(percent, message) => Edit::Progress { percent, message },
-            Self::Log(line) => Edit::Log(line),
-            Self::ClearLogs => Edit::ClearLogs,
-            Self::UpdateData => Edit::UpdateData(Json::trusted(payload)),
-            Self::Priority(priority) => Edit::ChangePriority(priority),
-            Self::Delay(delay) => Edit::ChangeDelay(delay.0),
-            Self::Promote => Edit::Promote,
-            Self::Duration(delay) => Edit::Postpone(delay.0),
-            Self::Timestamp(until) => Edit::PostponeUntil(until.0),
-            Self::Discard => Edit::Discard,
-            Self::MoveToFailed(thrown) => Edit::MoveToFailed(thrown),
-            Self::Cancel => Edit::Cancel,
-            Self::Retry => Edit::Retry,
-            Self::Remove => Edit::Remove,
-        }
-    }
-}
-
-/// The first line of a payload of jobs. Each further line is a job's data, which so needs no parsing.
-#[derive(Deserialize)]
-struct Batch {
-    /// Runs of jobs that share a queue, a name and options, each with its length.
-    runs: Vec<(Text, Text, Json, usize)>,
-    /// For a flow, each job's parent.
-    parents: Option<Vec<Option<usize>>>,
-}
-
-enum ToAdd {
-    Jobs(Vec<NewJob>),
-    Flow(Vec<FlowNode>),
-}
-
-fn read_batch(payload: &str) -> Result<ToAdd> {
-    let mut lines = payload.split('\n');
-    let Batch { runs, parents } = serde_json::from_str(lines.next().unwrap_or_default())
-        .map_err(|error| Error::Type(format!("Invalid jobs: {error}")))?;
-    let (mut jobs, mut last) = (Vec::with_capacity(runs.iter().map(|run| run.3).sum()), None);
-    for (queue, name, opts, length) in runs {
-        let opts = JobOptions::parse_after(&mut last, opts.as_str())?;
-        let job =
-            |data| NewJob { queue: queue.clone(), name: name.clone(), data: Json::trusted(data), opts: opts.clone() };
-        jobs.extend(lines.by_ref().take(length).map(job));
-    }
-    Ok(match parents {
-        Some(parents) => {
-            ToAdd::Flow(jobs.into_iter().zip(parents).map(|(job, parent)| FlowNode { job, parent }).collect())
-        }
-        None => ToAdd::Jobs(jobs),
-    })
-}
-
-fn read_call(name: &str, args: &str) -> Result<Call> {
-    // An error's path would begin with the call's own wrapping, which the user never wrote.
-    let unwrap = |message: String| {
-        ["edit.edit.", "serveAdmin.options.", &format!("{name}.")]
-            .iter()
-            .fold(message, |text, path| text.replace(path, ""))
-    };
-    input::from_json(&format!("{{\"{name}\":{args}}}")).map_err(|error| match error {
-        Error::Type(message) => Error::Type(unwrap(message)),
-        Error::Range(message) => Error::Range(unwrap(message)),
-        other => other,
-    })
-}
 
 pub fn reply(value: impl Serialize + Send + 'static) -> Reply {
     reply_with(value, |out, value| put(out, value))

@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 
 use napi::{Env, check_status, sys};
 
+use super::direct::free;
+
 pub struct Doorbell(sys::napi_threadsafe_function);
 
 // SAFETY: Node-API allows a thread-safe function to be called from any thread.
@@ -30,10 +32,6 @@ impl Doorbell {
                 // SAFETY: the context is the box made below.
                 unsafe { (*answer.cast::<F>())() }
             }
-        }
-        unsafe extern "C" fn free<F>(_: sys::napi_env, answer: *mut c_void, _: *mut c_void) {
-            // SAFETY: the finalizer runs once, with the box made below.
-            drop(unsafe { Box::from_raw(answer.cast::<F>()) });
         }
         Self::create(env, resource, Box::into_raw(Box::new(answer)).cast(), Some(call::<F>), Some(free::<F>))
     }

@@ -5,9 +5,11 @@
 
 mod bridge;
 mod calls;
+mod direct;
 mod doorbell;
 mod finished;
 mod mailbox;
+mod requests;
 mod runner;
 mod store;
 mod store_options;
@@ -21,7 +23,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::clock::SystemClock;
 use crate::config::{Config, StoreUrl, Variables};
 use crate::engine::Host;
-use crate::events::Log;
+use crate::events::Warn;
 use crate::input::{self, Span};
 use crate::job::{JobOptions, Json};
 
@@ -39,9 +41,9 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("threads can be started")
 });
 
-fn host(log: Log) -> Host {
+fn host(warn: Warn) -> Host {
     let (clock, (high, low)) = (Arc::new(SystemClock::default()), uuid::Uuid::now_v7().as_u64_pair());
-    Host { runtime: RUNTIME.handle().clone(), clock, seed: high ^ low, log }
+    Host { runtime: RUNTIME.handle().clone(), clock, seed: high ^ low, warn }
 }
 
 impl From<crate::Error> for napi::Error {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use napi::Env;
-use napi::bindgen_prelude::{Float64Array, Function};
+use napi::bindgen_prelude::{Float64Array, Function, Null};
 use napi_derive::napi;
 
 use super::bridge::{Bridge, Shared};
 use super::calls::{self, Session};
+use super::direct;
 use super::runner::{Interest, JsRunner};
 use super::store_options::Backend;
 use super::wire::{self, Handle, put};
@@ -50,9 +51,8 @@ impl Store {
     ) -> napi::Result<Self> {
         let shared: Arc<Shared> = bridge.shared();
         let mailbox = shared.mailbox.clone();
-        let host = host(Arc::new(move |level, text| {
-            mailbox.post(|out| wire::notice(out, handle, &level, |out| put(out, &text)))
-        }));
+        let host =
+            host(Arc::new(move |text| mailbox.post(|out| wire::notice(out, handle, "warn", |out| put(out, &text)))));
         let (fresh, options) = Backend::new(&kind, &options, host.clock.clone())?;
         let kept = earlier
             .map(|earlier| earlier.session.backend.clone())
@@ -71,30 +71,25 @@ impl Store {
     /// Sets the queue, name and options of the adds that follow, since most repeat those of the last.
     #[napi(catch_unwind)]
     pub fn set_kind(&self, queue: String, name: String, opts: String) -> napi::Result<()> {
-        let opts = JobOptions::parse_after(&mut self.kind.borrow().as_ref().map(|kind| kind.2.clone()), &opts)?;
+        let opts = JobOptions::parse_shared(&opts)?;
         self.kind.replace(Some((queue.into(), name.into(), opts)));
         Ok(())
     }
 
-    /// Makes the function behind `add`, since a method's receiver takes longer to check than a job to add.
-    /// That function takes a ticket and data, and returns nothing if the answer will be posted.
+    /// Makes the function behind `add`. It takes a ticket and data, and returns nothing if the answer will be posted.
     #[napi(catch_unwind)]
-    pub fn adder<'env>(
-        &self,
-        env: &'env Env,
-        numbers: Float64Array,
-    ) -> napi::Result<Function<'env, (), Option<String>>> {
+    pub fn adder<'env>(&self, env: &'env Env, numbers: Float64Array) -> napi::Result<Function<'env>> {
         let (session, kind, numbers) = (self.session.clone(), self.kind.clone(), RefCell::new(numbers));
-        env.create_function_from_closure("add", move |call| {
+        direct::function(env, move |call| {
             let (queue, name, opts) =
                 kind.borrow().clone().ok_or_else(|| crate::Error::Internal("add came before its kind".into()))?;
-            let job = NewJob { queue, name, data: Json::trusted(&call.get::<String>(1)?), opts };
-            let Some(added) = session.add_one(call.get(0)?, job)? else { return Ok(None) };
+            let job = NewJob { queue, name, data: call.with_text(1, Json::trusted)?, opts };
+            let Some(added) = session.add_one(call.get(0)?, job)? else { return call.returns(Null) };
             let (text, seq, created_at) = wire::added_at_once(&added.rows[0]);
             let answer = [seq as f64, created_at as f64, f64::from(!session.shared.mailbox.may_run())];
             // SAFETY: only this thread's JavaScript has the array, and that is waiting for this call.
             unsafe { numbers.borrow_mut().as_mut().copy_from_slice(&answer) };
-            Ok(Some(text))
+            call.returns(&*text)
         })
     }
 
@@ -119,14 +114,14 @@ impl Store {
     /// Makes the function that takes a handle, a job's queue, id and row, and whether only its outcome is
     /// wanted. It returns a number for [`Store::unobserve`], which an observer that has heard the end does not need.
     #[napi(catch_unwind)]
-    pub fn observer<'env>(&self, env: &'env Env) -> napi::Result<Function<'env, (), i64>> {
+    pub fn observer<'env>(&self, env: &'env Env) -> napi::Result<Function<'env>> {
         let session = self.session.clone();
-        env.create_function_from_closure("observe", move |call| {
-            let (handle, queue, id, seq, is_outcome_only): (_, String, String, _, _) = call.args()?;
-            check_name("job id", &id)?;
-            let target = Target { queue: queue.into(), id: id.into(), seq };
-            let observe = if is_outcome_only { Session::observe_outcome } else { Session::observe };
-            Ok(observe(&session, handle, target).1 as i64)
+        direct::function(env, move |call| {
+            let text = |nth| call.with_text(nth, |text| Text::from(text));
+            let target = Target { queue: text(1)?, id: text(2)?, seq: call.get(3)? };
+            check_name("job id", &target.id)?;
+            let observe = if call.get(4)? { Session::observe_outcome } else { Session::observe };
+            call.returns(observe(&session, call.get(0)?, target).1 as i64)
         })
     }
 

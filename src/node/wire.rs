@@ -2,6 +2,8 @@
 //! `JSON.parse` of a batch is several times faster than building its values through Node-API.
 //! `js/wire.ts` is the other side.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use crate::Error;
@@ -121,13 +123,13 @@ fn is_plain(Inserted { job, is_new }: &Inserted) -> bool {
 }
 
 /// The id, `seq` and `createdAt` of a plain new job, which so needs no parsing; else [`added`] and zeros.
-pub fn added_at_once(row: &Inserted) -> (String, Seq, Ms) {
+pub fn added_at_once(row: &Inserted) -> (Cow<'_, str>, Seq, Ms) {
     if is_plain(row) {
-        return (String::from(&*row.job.id), row.job.seq, row.job.created_at);
+        return (Cow::Borrowed(&row.job.id), row.job.seq, row.job.created_at);
     }
     let mut out = Out::new();
     added(&mut out, row);
-    (into_string(out), 0, 0)
+    (into_string(out).into(), 0, 0)
 }
 
 /// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.

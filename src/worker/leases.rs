@@ -19,6 +19,9 @@ const MOST_BYTES_PER_ROUND: usize = 64 << 20;
 /// Dropped unanswered when the lease is gone.
 pub type Reply = oneshot::Sender<Result<Arc<Job>>>;
 
+/// What a round has to record.
+pub type Work = Vec<(Arc<Job>, Backlog)>;
+
 #[derive(Default)]
 pub struct Leases {
     held: Replayable<Seq, Held>,
@@ -155,7 +158,7 @@ impl Leases {
     }
 
     /// Starts a round.
-    pub fn take_dirty(&mut self) -> Vec<(Arc<Job>, Backlog)> {
+    pub fn take_dirty(&mut self) -> Work {
         self.changed_early.clear();
         let (mut taken, mut bytes) = (Vec::with_capacity(self.dirty.len()), 0);
         self.dirty.retain(|seq| {

@@ -6,6 +6,9 @@ mod leases;
 mod options;
 mod record;
 mod round;
+mod runner;
+mod settle;
+mod shutdown;
 mod slots;
 mod timers;
 mod upkeep;
@@ -18,6 +21,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::options::WorkerOptions;
+pub use self::runner::{Outcome, Runner, WorkerEvent};
+pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 pub use self::slots::{AbortReason, RunId};
 
 use self::leases::Leases;
@@ -25,52 +30,15 @@ use self::slots::Slots;
 use crate::clock::Ms;
 use crate::engine::{Engine, Listener};
 use crate::input::check_name;
-use crate::job::{Edit, Job, Json, Seq, Text, Thrown, Transition, check_payload};
+use crate::job::{Edit, Job, Seq, Text, Thrown, check_payload};
 use crate::store::Lease;
 use crate::{Error, Few, Result};
 
-pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
-
-/// How long `close` goes on waiting for a store that does not answer.
-const STORE_GRACE: Ms = 2_000;
 /// One outage is reported this often, however many calls it fails.
 const REPORT_EVERY: Ms = 30_000;
 
 /// A map whose order is the same in every process, so that a simulation replays. Its keys are not users'.
 type Replayable<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
-
-pub trait Runner: Send + Sync {
-    /// Called under the worker's lock, so it must only pass the event on.
-    fn send(&self, event: WorkerEvent);
-
-    /// Asks the runner to show that it can take events.
-    fn probe(&self);
-
-    /// How long a probe has gone unanswered.
-    fn blocked_for(&self) -> Ms;
-}
-
-#[derive(Debug)]
-pub enum WorkerEvent<'a> {
-    /// Call the handler, then [`Worker::finish`]. If any job has a timeout, call [`Worker::begin`] first.
-    Run {
-        run: RunId,
-        jobs: &'a [Arc<Job>],
-    },
-    Abort {
-        run: RunId,
-        reason: AbortReason,
-    },
-    /// This worker has committed a transition of one of its jobs, or ended one in a sweep.
-    Changed(&'a Transition),
-    /// A job whose handler threw has been dealt with, one way or another.
-    FailureSettled(Seq),
-    Stalled(&'a Text),
-    Drained,
-    Error(&'a Error),
-}
-
-pub type Outcome = Result<Json, Thrown>;
 
 pub struct Worker {
     pub id: Text,
@@ -186,58 +154,6 @@ impl Worker {
         }
         let lost = Error::LockLost { id: id.into() };
         async { replied.await.unwrap_or(Err(lost)) }
-    }
-
-    /// Waits up to `timeout` for running jobs, then aborts them and hands them back.
-    pub async fn close(self: &Arc<Self>, timeout: Ms) {
-        self.update(|state| state.is_closing = true);
-        self.closing.cancel();
-        let is_done = |state: &State| state.slots.is_empty() && state.leases.is_empty() && !state.in_round;
-        if !self.wait_until(timeout, is_done).await {
-            let deadline = self.uptime() + self.options.cancel_timeout.0;
-            self.update(|state| state.slots.stop_all(deadline, &mut state.leases, &*self.runner));
-            self.wait_until(self.options.cancel_timeout.0, |state| state.slots.is_empty()).await;
-            self.update(|state| state.slots.give_up(&mut state.leases));
-            self.wait_until(STORE_GRACE, is_done).await;
-        }
-        self.halt();
-    }
-
-    /// For a runner that has died: its handlers will never answer, so their jobs are handed back now.
-    pub async fn abandon(self: &Arc<Self>) {
-        self.update(|state| {
-            state.is_closing = true;
-            state.slots.give_up(&mut state.leases);
-        });
-        self.close(0).await;
-    }
-
-    /// Stops without another word to the store, as a crash would.
-    pub fn halt(self: &Arc<Self>) {
-        self.closing.cancel();
-        self.closed.cancel();
-        self.engine.unlisten(&self.queue, &(self.clone() as Arc<dyn Listener>));
-        let mut state = self.state.lock();
-        state.is_closing = true;
-        let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
-        drop(state);
-        drop(unanswered);
-        self.progress.notify_waiters();
-    }
-
-    async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
-        let mut deadline = self.engine.host.clock.sleep(patience);
-        loop {
-            let progress = self.progress.notified();
-            if self.closed.is_cancelled() || is_met(&self.state.lock()) {
-                return true;
-            }
-            tokio::select! {
-                biased;
-                () = progress => {}
-                () = &mut deadline => return false,
-            }
-        }
     }
 
     /// Changes the state, then does whatever that calls for, with the lock released.

@@ -155,8 +155,8 @@ pub async fn pages_cover_every_waiting_job_once(_: &Place, node: Node) {
         page.after = next;
     }
     assert_eq!(ids(&seen), all);
-    let last_but_one = Page { newest_first: true, skip: 1, ..Page::first(QUEUE.into(), State::Waiting, 3) };
-    assert_eq!(ids(&node.engine.list(last_but_one, Depth::Whole).await.unwrap().0), ["12", "11", "10"]);
+    let behind_the_newest = Page { newest_first: true, skip: 1, ..Page::first(QUEUE.into(), State::Waiting, 3) };
+    assert_eq!(ids(&node.engine.list(behind_the_newest, Depth::Whole).await.unwrap().0), ["12", "11", "10"]);
 }
 
 pub async fn a_paused_name_is_parked_however_its_jobs_arrive(_: &Place, node: Node) {

@@ -60,7 +60,7 @@ impl Node {
             runtime: tokio::runtime::Handle::current(),
             clock: world.clock.clone(),
             seed,
-            log: Arc::new(|_, _| {}),
+            warn: Arc::new(|_| {}),
         };
         let engine = Engine::new(link.clone(), EngineOptions::default(), host).unwrap();
         engine.connect().await.unwrap();

@@ -92,7 +92,7 @@ impl Place {
             runtime: tokio::runtime::Handle::current(),
             clock: self.clock.clone(),
             seed,
-            log: Arc::new(|_, _| {}),
+            warn: Arc::new(|_| {}),
         };
         let engine = Engine::new((self.open)(), EngineOptions::default(), host).unwrap();
         engine.connect().await.unwrap();

@@ -132,13 +132,12 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Store(format!("A stored row is damaged: {cause}"))
 }
 
-/// Remembers the last row, since its neighbours mostly repeat its queue, name and options.
+/// Remembers the last row, since its neighbours mostly repeat its queue, name and worker.
 #[derive(Default)]
 pub struct Decoder {
     queue: Text,
     name: Text,
     worker: Text,
-    opts: Option<Arc<JobOptions>>,
 }
 
 impl Decoder {
@@ -163,7 +162,7 @@ impl Decoder {
             created_at: cells.some_int(10)?,
             started_at: cells.int(11)?,
             finished_at: cells.int(12)?,
-            opts: JobOptions::parse_after(&mut self.opts, cells.some_text(13)?).map_err(damaged)?,
+            opts: JobOptions::parse_shared(cells.some_text(13)?).map_err(damaged)?,
             details: cells.text(14)?.map(serde_json::from_str::<Details>).transpose().map_err(damaged)?.map(Arc::new),
             is_outline: depth == Depth::Outline,
             state,

@@ -1,0 +1,69 @@
+//! What a node does about the other nodes' signals.
+
+use super::Engine;
+use crate::events::{Origin, Signal};
+use crate::store::Inbox;
+
+impl Engine {
+    pub(super) fn greet(&self) {
+        if self.options.events.enabled {
+            self.hint(Signal::Hello);
+        }
+        self.repeat_watching();
+    }
+
+    pub(super) fn repeat_watching(&self) {
+        if self.stream.has_watchers() {
+            self.hint(Signal::Watching);
+        }
+    }
+}
+
+impl Inbox for Engine {
+    fn receive(&self, message: &str) {
+        let Some((origin, signals)) = Origin::unpack(message) else { return };
+        let is_own = origin.node == self.id;
+        if is_own && !origin.deferred {
+            return;
+        }
+        let mut events = Vec::new();
+        for signal in signals {
+            self.alert_workers(&signal);
+            match signal {
+                Signal::Wake(_) | Signal::Due(_) => self.observers.suspect_missing(),
+                Signal::Changed(id) => self.observers.suspect(&id),
+                Signal::Hello => self.repeat_watching(),
+                Signal::Watching => self.outbox.note_audience(self.host.clock.uptime()),
+                Signal::Ended(queue, totals) => self.metrics.add_foreign_totals(&queue, totals),
+                Signal::Event(event) => events.push(event),
+                Signal::Interrupt(..) => {}
+            }
+        }
+        match (events.is_empty(), is_own, origin.deferred) {
+            (true, ..) => {}
+            (_, true, _) => self.stream.publish_own(&events),
+            // A deferred event is stamped before its commit, which is when it really occurs.
+            (_, _, deferred) => self.stream.publish_foreign(&events, !deferred),
+        }
+        self.catch_up_observers();
+    }
+
+    fn resync(&self) {
+        for listener in self.all_listeners() {
+            listener.interrupt(None);
+            listener.due(None);
+            listener.wake();
+        }
+        self.greet();
+        let engine = self.shared();
+        self.run_in_place(Box::pin(async move { engine.poll_observed().await }));
+    }
+
+    fn is_expecting(&self) -> bool {
+        !self.observers.is_empty() || self.all_listeners().iter().any(|listener| listener.has_leases())
+    }
+
+    fn warn(&self, message: String) {
+        Engine::warn(self, message);
+    }
+}

@@ -1,0 +1,99 @@
+//! An observer is shown versions of its job, from this node's transitions and from reads alike, and
+//! what it is told follows from the difference. So versions may come twice, late or not at all, and
+//! it still hears one outcome, last.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::job::{Job, Seq, State, Text};
+
+const MOST_ATTEMPTS_RETOLD: i64 = 1_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Update {
+    Active,
+    Progress,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+    NotFound,
+}
+
+impl Update {
+    pub fn outcome_of(job: &Job) -> Option<Self> {
+        match job.state {
+            State::Completed => Some(Self::Completed),
+            State::Failed if job.is_cancelled() => Some(Self::Cancelled),
+            State::Failed => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+
+/// Called under a lock, to keep updates in order, so it must only pass them on.
+pub type Sink = Box<dyn FnMut(Update, Option<&Arc<Job>>) + Send>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub queue: Text,
+    pub id: Text,
+    /// Pins one job among those that have had the id.
+    pub seq: Option<Seq>,
+}
+
+pub struct Observer {
+    pub target: Target,
+    pub seen: Option<Arc<Job>>,
+    pub is_missing: bool,
+    sink: Sink,
+}
+
+impl Observer {
+    pub fn new(target: Target, sink: Sink) -> Self {
+        Self { target, seen: None, is_missing: false, sink }
+    }
+
+    /// From now on it waits for any job with the id. Returns whether it had been pinned to one.
+    pub fn show_absence(&mut self) -> bool {
+        self.seen = None;
+        if !std::mem::replace(&mut self.is_missing, true) {
+            (self.sink)(Update::NotFound, None);
+        }
+        self.target.seq.take().is_some()
+    }
+
+    /// Returns whether the job has ended.
+    pub fn show(&mut self, job: &Arc<Job>) -> bool {
+        let is_other = job.queue != self.target.queue || self.target.seq.is_some_and(|seq| seq != job.seq);
+        if is_other || self.seen.as_ref().is_some_and(|seen| seen.version >= job.version) {
+            return false;
+        }
+        (self.target.seq, self.is_missing) = (Some(job.seq), false);
+        let seen = self.seen.replace(job.clone());
+        let mut tell = |update, job: &Arc<Job>| (self.sink)(update, Some(job));
+        let is_active = job.state == State::Active;
+
+        // Attempts that came and went between two reads are told from the job's history.
+        let mut is_running = seen.as_ref().is_some_and(|seen| seen.state == State::Active);
+        let first_unseen = seen.as_ref().map_or(job.token + i64::from(!is_active), |seen| seen.token + 1);
+        for token in first_unseen.max(job.token - MOST_ATTEMPTS_RETOLD)..=job.token {
+            let attempt = if is_active && token == job.token { job.clone() } else { Arc::new(job.during(token)) };
+            if std::mem::replace(&mut is_running, true) {
+                tell(Update::Waiting, &Arc::new(Job { state: State::Waiting, ..Job::clone(&attempt) }));
+            }
+            tell(Update::Active, &attempt);
+        }
+
+        let is_new =
+            job.progress().is_some() && seen.as_ref().map_or(is_active, |seen| seen.progress() != job.progress());
+        if is_new {
+            tell(Update::Progress, job);
+        }
+        let outcome = Update::outcome_of(job);
+        outcome.or((is_running && !is_active).then_some(Update::Waiting)).inspect(|update| tell(*update, job));
+        outcome.is_some()
+    }
+}

@@ -1,0 +1,41 @@
+//! What a worker asks of whoever runs its handlers.
+
+use std::sync::Arc;
+
+use super::{AbortReason, RunId};
+use crate::clock::Ms;
+use crate::job::{Job, Json, Seq, Text, Thrown, Transition};
+use crate::{Error, Result};
+
+pub trait Runner: Send + Sync {
+    /// Called under the worker's lock, so it must only pass the event on.
+    fn send(&self, event: WorkerEvent);
+
+    /// Asks the runner to show that it can take events.
+    fn probe(&self);
+
+    /// How long a probe has gone unanswered.
+    fn blocked_for(&self) -> Ms;
+}
+
+#[derive(Debug)]
+pub enum WorkerEvent<'a> {
+    /// Call the handler, then [`finish`](super::Worker::finish). If any job has a timeout, call [`begin`](super::Worker::begin) first.
+    Run {
+        run: RunId,
+        jobs: &'a [Arc<Job>],
+    },
+    Abort {
+        run: RunId,
+        reason: AbortReason,
+    },
+    /// This worker has committed a transition of one of its jobs, or ended one in a sweep.
+    Changed(&'a Transition),
+    /// A job whose handler threw has been dealt with, one way or another.
+    FailureSettled(Seq),
+    Stalled(&'a Text),
+    Drained,
+    Error(&'a Error),
+}
+
+pub type Outcome = Result<Json, Thrown>;

@@ -1,0 +1,64 @@
+//! What the store's answer to a write means for the leases and handlers behind it.
+
+use std::sync::Arc;
+
+use super::leases::{Backlog, Work};
+use super::record::Folded;
+use super::slots::Seat;
+use super::{AbortReason, State, Worker, WorkerEvent};
+use crate::engine::Author;
+use crate::job::{Edit, Job, Transition};
+
+impl Worker {
+    pub(super) fn put_back_unconfirmed(&self, work: Work, tried: &[Folded]) {
+        self.update(|state| {
+            for (nth, (job, mut backlog)) in work.into_iter().enumerate() {
+                backlog.unconfirmed = tried.get(nth).and_then(Folded::attempted).or(backlog.unconfirmed);
+                state.leases.put_back(&job, backlog);
+            }
+        });
+    }
+
+    /// Acts on what was committed: first the listeners and observers hear, then the handlers that asked.
+    pub(super) fn settle(&self, done: impl Iterator<Item = ((Arc<Job>, Backlog), Folded)>, transitions: &[Transition]) {
+        let mut answers = Vec::new();
+        self.update(|state| {
+            for ((held, mut backlog), folded) in done {
+                folded.transitions.iter().for_each(|transition| self.runner.send(WorkerEvent::Changed(transition)));
+                if backlog.edits[..folded.edits].iter().any(|edit| matches!(edit, Edit::Fail(_))) {
+                    self.runner.send(WorkerEvent::FailureSettled(held.seq));
+                }
+                for (nth, reply) in backlog.replies.extract_if(.., |(nth, _)| *nth < folded.edits) {
+                    let refusal = folded.refused.binary_search_by_key(&nth, |(nth, _)| *nth).ok();
+                    let job = || Ok(folded.job.clone().unwrap_or_else(|| held.clone()));
+                    answers.push((reply, refusal.map_or_else(job, |found| Err(folded.refused[found].1.clone()))));
+                }
+                if folded.edits < backlog.edits.len() {
+                    backlog.edits.drain(..folded.edits);
+                    backlog.replies.iter_mut().for_each(|(nth, _)| *nth -= folded.edits);
+                    state.leases.put_back(&held, Backlog { unconfirmed: None, ..backlog });
+                }
+                self.follow_row(state, &held, folded);
+            }
+        });
+        self.engine.announce(transitions, Author::Holder);
+        answers.into_iter().for_each(|(reply, answer)| drop(reply.send(answer)));
+    }
+
+    /// Keeps or ends the lease, as the row says, and stops a handler whose job was cancelled or taken.
+    fn follow_row(&self, state: &mut State, held: &Job, folded: Folded) {
+        let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
+        let (seat, is_lost) = match folded.job.filter(|job| job.is_leased_under(held.token)) {
+            Some(job) => (state.leases.refresh(job), false),
+            None => (state.leases.remove(held.seq), folded.transitions.is_empty()),
+        };
+        if let Some(seat) = seat.filter(|_| is_cancelled || is_lost) {
+            self.stop(state, seat, if is_cancelled { AbortReason::Cancelled } else { AbortReason::LockLost });
+        }
+    }
+
+    pub(super) fn stop(&self, state: &mut State, seat: Seat, reason: AbortReason) {
+        let deadline = self.uptime() + self.options.cancel_timeout.0;
+        state.slots.stop(seat, reason, deadline, &mut state.leases, &*self.runner);
+    }
+}

@@ -1,0 +1,66 @@
+//! The ways in which a worker stops.
+
+use std::sync::Arc;
+
+use super::{State, Worker};
+use crate::clock::Ms;
+use crate::engine::Listener;
+
+pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
+
+/// How long `close` goes on waiting for a store that does not answer.
+const STORE_GRACE: Ms = 2_000;
+
+impl Worker {
+    /// Waits up to `timeout` for running jobs, then aborts them and hands them back.
+    pub async fn close(self: &Arc<Self>, timeout: Ms) {
+        self.update(|state| state.is_closing = true);
+        self.closing.cancel();
+        let is_done = |state: &State| state.slots.is_empty() && state.leases.is_empty() && !state.in_round;
+        if !self.wait_until(timeout, is_done).await {
+            let deadline = self.uptime() + self.options.cancel_timeout.0;
+            self.update(|state| state.slots.stop_all(deadline, &mut state.leases, &*self.runner));
+            self.wait_until(self.options.cancel_timeout.0, |state| state.slots.is_empty()).await;
+            self.update(|state| state.slots.give_up(&mut state.leases));
+            self.wait_until(STORE_GRACE, is_done).await;
+        }
+        self.halt();
+    }
+
+    /// For a runner that has died: its handlers will never answer, so their jobs are handed back now.
+    pub async fn abandon(self: &Arc<Self>) {
+        self.update(|state| {
+            state.is_closing = true;
+            state.slots.give_up(&mut state.leases);
+        });
+        self.close(0).await;
+    }
+
+    /// Stops without another word to the store, as a crash would.
+    pub fn halt(self: &Arc<Self>) {
+        self.closing.cancel();
+        self.closed.cancel();
+        self.engine.unlisten(&self.queue, &(self.clone() as Arc<dyn Listener>));
+        let mut state = self.state.lock();
+        state.is_closing = true;
+        let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
+        drop(state);
+        drop(unanswered);
+        self.progress.notify_waiters();
+    }
+
+    async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
+        let mut deadline = self.engine.host.clock.sleep(patience);
+        loop {
+            let progress = self.progress.notified();
+            if self.closed.is_cancelled() || is_met(&self.state.lock()) {
+                return true;
+            }
+            tokio::select! {
+                biased;
+                () = progress => {}
+                () = &mut deadline => return false,
+            }
+        }
+    }
+}
