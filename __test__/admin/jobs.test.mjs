@@ -199,7 +199,7 @@ describe('bad requests', () => {
     const body = `{"name":"deep","data":${data},"opts":{"deduplication":{"hash":true}}}`;
     const response = await api.send('POST', JOBS, { body });
     response.resume();
-    assert.ok([201, 400].includes(response.statusCode));
+    assert.equal(response.statusCode, 201);
     assert.equal((await api.get('/healthz')).status, 200);
   });
 

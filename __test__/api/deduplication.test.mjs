@@ -112,9 +112,8 @@ onEveryStore('Deduplication', (it) => {
 
   it('retryJobs copes with several failed jobs of one key', async ({ queue }) => {
     for (const name of ['a', 'b']) await (await queue.add(name, {}, KEYED)).moveToFailed(new Error('boom'));
-    const retried = await queue.retryJobs();
-    assert.ok(retried >= 1);
-    assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: retried, failed: 2 - retried });
+    assert.equal(await queue.retryJobs(), 2);
+    assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: 2 });
     assert.equal((await queue.add('c', {}, KEYED)).deduplicated, true);
   });
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { PgStore, Queue, UnavailableError } from '@conveyor/core';
+import { PgStore, Queue, UnavailableError, Worker } from '@conveyor/core';
 import { postgresSkip } from '../support/postgres.mjs';
 import { startNode } from '../support/processes.mjs';
 import { deferred, until } from '../support/signals.mjs';
@@ -100,6 +100,21 @@ describe('broken connections to PostgreSQL', { skip: postgresSkip, concurrency: 
   test('a cancel that LISTEN missed arrives with the next renewal', async (t) => {
     const { worker } = await cancelUnheard(t, { lockDuration: '3s' });
     assert.equal(await worker.next('aborted'), 'cancelled');
+  });
+
+  test('a job whose insert and claim lost their shared reply runs once, without stalling', async (t) => {
+    const { proxy, queue: direct } = await setUp(t);
+    const { store, queue } = await openQueue(t, proxy.url, QUIET);
+    const runs = [];
+    new Worker(queue.name, (job) => void runs.push(job.data), { store, ...ENDLESS_LEASE });
+    proxy.loseReplyTo(/insert_jobs.*exchange/);
+    const sent = [];
+    // They share a statement only when the worker is idle.
+    await assert.rejects(async () => {
+      for (;;) await (await queue.add('job', sent.push(sent.length + 1))).waitUntilFinished();
+    }, UnavailableError);
+    await until(async () => (await direct.count('completed')) === sent.length);
+    assert.deepEqual(runs, sent);
   });
 
   test('a LISTEN connection that the server ends is replaced, and observers share it', async (t) => {

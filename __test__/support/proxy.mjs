@@ -8,6 +8,7 @@ export async function startProxy(target) {
   const sockets = new Set();
   let mode = 'open';
   let accepted = 0;
+  let doomed;
 
   function track(socket) {
     sockets.add(socket);
@@ -24,6 +25,11 @@ export async function startProxy(target) {
     track(client);
     if (mode === 'down') return client.destroy();
     const upstream = track(connect({ port: targetPort, host: '127.0.0.1', noDelay: true }));
+    client.on('data', (chunk) => {
+      if (!doomed?.test(chunk.toString('latin1'))) return;
+      doomed = undefined;
+      upstream.removeAllListeners('data').once('data', () => client.destroy());
+    });
     forward(client, upstream);
     forward(upstream, client);
   });
@@ -43,6 +49,10 @@ export async function startProxy(target) {
     cut: () => cut(),
     /** Breaks every connection, and every new one until `cut()`. */
     down: () => cut('down'),
+    /** Lets the next request that matches reach the server, and breaks its connection in place of the reply. */
+    loseReplyTo(pattern) {
+      doomed = pattern;
+    },
     /** Keeps connections open but swallows their bytes until `cut()`, as a dead network does. */
     silence() {
       mode = 'silent';
