@@ -3,7 +3,7 @@ import { checkText, encodePayload, wrongType } from './encode.js';
 import { type Home, Job } from './job.js';
 import { pump } from './pump.js';
 import type { Transaction } from './types.js';
-import type { AddedRow } from './wire.js';
+import { type AddedRows, onePerJob } from './wire.js';
 
 /** Jobs in a row that differ only in their data. */
 interface Run {
@@ -58,7 +58,9 @@ export class Batch {
     );
     this.#lines[0] = `{"runs":[${runs}],"parents":${JSON.stringify(this.parents ?? null)}}`;
     const payload = this.#lines.join('\n');
-    const rows = await (tx === undefined ? home.connection.addAll(payload) : addIn(tx, home, payload));
+    const rows = onePerJob(
+      await (tx === undefined ? home.connection.addAll(payload) : addIn(tx, home, payload)),
+    );
     const jobs: Job<T, R>[] = [];
     for (const { queue, name, opts, length } of this.#runs) {
       for (let nth = 0; nth < length; nth++) {
@@ -82,14 +84,14 @@ export function sameTransaction(
   return known === undefined ? given : known;
 }
 
-async function addIn(tx: Transaction, { connection }: Home, payload: string): Promise<AddedRow[]> {
+async function addIn(tx: Transaction, { connection }: Home, payload: string): Promise<AddedRows> {
   if (typeof tx !== 'function' && typeof tx?.query !== 'function') {
     throw wrongType('tx', 'a pg client, or a function (sql, params) that returns rows', tx);
   }
   const handle = pump.newHandle();
   const insert = await connection.call<Statement>('prepareInsert', { handle }, payload);
   const finish = (result?: string) =>
-    connection.callNow<[AddedRow[], Statement]>('finishInsert', { handle }, result);
+    connection.callNow<[AddedRows, Statement]>('finishInsert', { handle }, result);
   const result = await execute(tx, insert).catch(async (error) => {
     await finish();
     throw error;

@@ -5,7 +5,7 @@ import { log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
 import type { Logger } from './types.js';
-import { type AddedRow, type JobRef, SEQ } from './wire.js';
+import { type AddedRow, type AddedRows, type JobRef, SEQ } from './wire.js';
 
 /** Something that a disconnect closes. */
 export type Closer = (timeout?: number) => unknown;
@@ -105,8 +105,8 @@ export class Connection {
     return this.#send(name, encodeOptions(args), payload);
   }
 
-  addAll(payload: string): Promise<AddedRow[]> {
-    return this.call<AddedRow[]>('add', {}, payload, (rows) => rows.forEach(noteAdded));
+  addAll(payload: string): Promise<AddedRows> {
+    return this.call<AddedRows>('add', {}, payload, (rows) => rows.forEach(noteAdded));
   }
 
   /** `onReply` runs before the next message is looked at, as no promise callback would. */
@@ -181,7 +181,7 @@ function expectAdded(ticket: number): Promise<AddedRow> {
   });
 }
 
-function noteAdded(added: AddedRow): void {
+function noteAdded(added: AddedRows[number]): void {
   if (added.length === 3) pump.noteAdded(added[0]);
   else pump.noteAdded(added[1][SEQ]);
 }

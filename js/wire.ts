@@ -27,8 +27,8 @@ export const ID = 2;
 export const NAME = 3;
 export const QUEUE = 4;
 export const STATE = 5;
-export const STORY = 11;
-export const RESULT = 12;
+const STORY = 11;
+const RESULT = 12;
 export const OPTS = 13;
 export const DATA = 14;
 
@@ -47,6 +47,18 @@ export type JobKind = [name: string, opts: string, lease: number, epoch: number]
 /** A plain new job, of which this side knows the rest, or any other. */
 export type AddedRow = [seq: number, id: string, createdAt: number] | [isNew: boolean, row: Row];
 
+/** In the reply to several adds, plain neighbours share an entry. */
+export type AddedRows = (AddedRow | [firstSeq: number, ids: string[], createdAt: number])[];
+
+export function onePerJob(entries: AddedRows): AddedRow[] {
+  const rows: AddedRow[] = [];
+  for (const entry of entries) {
+    if (entry.length === 2 || typeof entry[1] === 'string') rows.push(entry as AddedRow);
+    else for (let nth = 0; nth < entry[1].length; nth++) rows.push([entry[0] + nth, entry[1][nth], entry[2]]);
+  }
+  return rows;
+}
+
 /** Queue, id and, to pin one job among those that have had the id, its row. */
 export type JobRef = [queue: string, id: string, seq: number | null];
 
@@ -58,11 +70,11 @@ type InRowTimes = 'createdAt' | 'processedAt' | 'completedAt' | 'lockUntil';
 
 export type Story = WithTimes<Omit<JobData, InRow | InRowTimes>> & { attemptLogs: WithTimes<AttemptLog>[] };
 
-export function toDate(time: Time): Date | null {
+function toDate(time: Time): Date | null {
   return time === null ? null : new Date(time);
 }
 
-export function storyOf(row: Row): Story {
+function storyOf(row: Row): Story {
   const [, , , , , state, , startedAt, endedAt] = row;
   const status = state === 'completed' ? state : null;
   row[STORY] ??= {

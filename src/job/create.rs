@@ -72,6 +72,13 @@ impl NewJob {
     }
 }
 
+impl Job {
+    /// `None` for an id that a user gave.
+    pub fn minted_id(&self) -> Option<Uuid> {
+        self.opts.job_id.is_none().then(|| Uuid::try_parse(&self.id).ok())?
+    }
+}
+
 fn id_text(id: Uuid) -> Text {
     Text::from(&*id.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
 }
@@ -86,14 +93,14 @@ pub struct Fresh {
 }
 
 impl Fresh {
-    pub fn of(job: &Job) -> Option<Self> {
-        let is_plain = job.opts.job_id.is_none() && job.details.is_none() && job.children.is_none();
+    pub fn of(job: &Job, minted_id: Uuid) -> Option<Self> {
+        let is_plain = job.details.is_none() && job.children.is_none();
         if !(is_plain && job.version == 0 && job.state == State::Waiting) {
             return None;
         }
         let (queue, name) = (job.queue.clone(), job.name.clone());
         let new = NewJob { queue, name, data: job.data.clone(), opts: job.opts.clone() };
-        Some(Self { new, id: Uuid::try_parse(&job.id).ok()?, position: job.position, created_at: job.created_at })
+        Some(Self { new, id: minted_id, position: job.position, created_at: job.created_at })
     }
 
     pub fn has_id(&self, id: &str) -> bool {

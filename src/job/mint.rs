@@ -17,9 +17,9 @@ impl Position {
     }
 
     /// The position from which [`Moment::id_for`] would have made this id.
-    pub fn in_id(id: &str) -> Option<Self> {
-        let bits = uuid::Uuid::try_parse(id).ok()?.as_u128();
-        Some(Self(((bits >> 80) << COUNTER_BITS | (bits >> 64 & 0xfff) << 8 | bits >> 54 & 0xff) as i64))
+    pub fn in_id(id: uuid::Uuid) -> Self {
+        let bits = id.as_u128();
+        Self(((bits >> 80) << COUNTER_BITS | (bits >> 64 & 0xfff) << 8 | bits >> 54 & 0xff) as i64)
     }
 
     pub fn ms(self) -> Ms {

@@ -68,7 +68,7 @@ impl Session {
                     ToAdd::Jobs(jobs) => engine.add(jobs).await?,
                     ToAdd::Flow(nodes) => engine.add_flow(nodes).await?,
                 };
-                reply_with(added, |out, added| wire::list(out, &added.rows, wire::added))
+                reply_with(added, |out, added| wire::all_added(out, &added.rows))
             }
             Call::PrepareInsert { handle } => self.prepare_insert(handle, read_batch(text)?).await?,
             Call::FinishInsert { handle } => self.finish_insert(handle, payload.as_deref())?,
@@ -175,7 +175,7 @@ impl Session {
             CallerStatement::signal(self.postgres_names()?, &self.engine.deferred_signals(&rows, on_duplicate)?);
         Ok(reply_with((rows, signal), |out, (rows, signal): &(Vec<Inserted>, _)| {
             out.push(b'[');
-            wire::list(out, rows, wire::added);
+            wire::all_added(out, rows);
             out.push(b',');
             put(out, signal);
             out.push(b']');

@@ -132,6 +132,17 @@ pub fn added_at_once(row: &Inserted) -> (Cow<'_, str>, Seq, Ms) {
     (into_string(out).into(), 0, 0)
 }
 
+/// Like a list of [`added`], but plain neighbours share an entry, `[seq, ids, createdAt]`, since large numbers parse slowly.
+pub fn all_added(out: &mut Out, rows: &[Inserted]) {
+    let is_next = |a: &Inserted, b: &Inserted| {
+        is_plain(a) && is_plain(b) && (a.job.seq + 1, a.job.created_at) == (b.job.seq, b.job.created_at)
+    };
+    list(out, rows.chunk_by(is_next), |out, rows| match rows {
+        [only] => added(out, only),
+        _ => put(out, &(rows[0].job.seq, Vec::from_iter(rows.iter().map(|row| &row.job.id)), rows[0].job.created_at)),
+    });
+}
+
 /// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.
 pub fn added(out: &mut Out, row @ Inserted { job, is_new }: &Inserted) {
     if is_plain(row) {

@@ -11,6 +11,7 @@ mod sqlite;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use memory::MemoryStore;
@@ -18,9 +19,9 @@ pub use postgres::{PgOptions, PgStore};
 pub use rows::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous};
 
-use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
+use crate::{Error, Result};
 
 /// The most that one signal holds: what PostgreSQL's `NOTIFY` takes.
 pub const MAX_SIGNAL_BYTES: usize = 7_999;
@@ -99,6 +100,11 @@ pub trait Inbox: Send + Sync {
 
 pub type Rule = Box<dyn for<'a> FnOnce(&'a mut dyn Rows) -> BoxFuture<'a, Result<Plan>> + Send>;
 
+/// For a store whose rows never keep a rule waiting.
+fn plan_at_once(rule: Rule, rows: &mut dyn Rows) -> Result<Plan> {
+    rule(rows).now_or_never().unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
+}
+
 #[derive(Default)]
 pub struct Plan {
     pub writes: Vec<Write>,
@@ -154,6 +160,13 @@ pub struct Exchanged {
     pub has_groups: bool,
 }
 
+impl Exchanged {
+    /// `claimed` is `None` when grouped jobs are waiting.
+    fn new(stale: Vec<Seq>, claimed: Option<Vec<Arc<Job>>>) -> Self {
+        Self { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Lease {
     pub seq: Seq,
@@ -169,5 +182,5 @@ fn migrations_due<'a>(all: &'a [&'a str], version: i64, may_migrate: bool) -> Re
         Some(_) => format!("needs version {latest}, and autoMigrate is off; run `conveyor migrate`"),
         None => format!("knows only up to {latest}; upgrade @conveyor/core to use this newer schema"),
     };
-    Err(crate::Error::Store(format!("The store's schema is at version {version}, but this Conveyor {fault}")))
+    Err(Error::Store(format!("The store's schema is at version {version}, but this Conveyor {fault}")))
 }

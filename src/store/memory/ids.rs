@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::hash_table::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
+use uuid::Uuid;
 
 use super::heap::Heap;
 use super::sorted::Sorted;
@@ -27,14 +28,14 @@ impl Ids {
         let hash = self.hasher.hash_one(id);
         // A user can give an id that was once minted, but not the other way round.
         self.given.find(hash, has_id(id, hash, rows)).map(|entry| entry.1).or_else(|| {
-            let position = Position::in_id(id)?;
+            let position = Position::in_id(Uuid::try_parse(id).ok()?);
             let candidates = self.minted.range((position, Seq::MIN)..=(position, Seq::MAX));
             candidates.rev().map(|entry| entry.1).find(|seq| rows.has_id(*seq, id))
         })
     }
 
-    pub fn insert(&mut self, job: &Job, rows: &Heap) {
-        if let Some(position) = minted_at(job) {
+    pub fn insert(&mut self, job: &Job, minted_id: Option<Uuid>, rows: &Heap) {
+        if let Some(position) = minted_id.map(Position::in_id) {
             return self.minted.insert((position, job.seq));
         }
         let hash = self.hasher.hash_one(&*job.id);
@@ -46,16 +47,12 @@ impl Ids {
 
     /// Leaves a newer row that has the id.
     pub fn remove(&mut self, job: &Job) {
-        if let Some(position) = minted_at(job) {
+        if let Some(position) = job.minted_id().map(Position::in_id) {
             self.minted.remove(&(position, job.seq));
         } else if let Ok(entry) = self.given.find_entry(self.hasher.hash_one(&*job.id), |entry| entry.1 == job.seq) {
             entry.remove();
         }
     }
-}
-
-fn minted_at(job: &Job) -> Option<Position> {
-    job.opts.job_id.is_none().then(|| Position::in_id(&job.id))?
 }
 
 fn has_id(id: &str, hash: u64, rows: &Heap) -> impl Fn(&(u64, Seq)) -> bool {

@@ -10,15 +10,14 @@ mod tables;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use parking_lot::Mutex;
 
 use self::rows::MemoryRows;
 use self::tables::Tables;
-use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write};
+use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write, plan_at_once};
+use crate::Result;
 use crate::clock::{Clock, Ms};
 use crate::job::{Job, Seq, Text};
-use crate::{Error, Result};
 
 pub struct MemoryStore {
     tables: Mutex<Tables>,
@@ -31,10 +30,7 @@ impl MemoryStore {
     }
 
     fn plan(&self, tables: &Tables, rule: Rule) -> Result<Plan> {
-        let mut rows = MemoryRows { tables, now: self.now() };
-        rule(&mut rows)
-            .now_or_never()
-            .unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
+        plan_at_once(rule, &mut MemoryRows { tables, now: self.now() })
     }
 }
 
@@ -64,7 +60,7 @@ impl Store for MemoryStore {
         let mut tables = self.tables.lock();
         let stale = tables.write(writes);
         let claimed = claim.map_or(Some(Vec::new()), |claim| tables.claim(&claim, self.now()));
-        Ok(Exchanged { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() })
+        Ok(Exchanged::new(stale, claimed))
     }
 
     async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {

@@ -41,11 +41,12 @@ impl Tables {
             self.last_seq += 1;
             job.seq = self.last_seq;
             let index = self.queues.entry_ref(&job.queue).or_default();
-            index.ids.insert(&job, &self.rows);
+            let minted_id = job.minted_id();
+            index.ids.insert(&job, minted_id, &self.rows);
             index.update(&job, true);
             self.children.extend(job.parent().map(|parent| (parent.key, job.seq)));
             let job = Arc::new(job);
-            self.rows.insert(&job);
+            self.rows.insert(&job, minted_id);
             Inserted { job, is_new: true }
         };
         jobs.into_iter().map(insert_one).collect()

@@ -144,7 +144,7 @@ impl Store for SqliteStore {
         self.run(KEPT, move |db, now| {
             let stale = statements::write(db, &writes)?;
             let claimed = claim.map_or(Ok(Some(Vec::new())), |claim| statements::claim(db, &claim, now))?;
-            Ok(Exchanged { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() })
+            Ok(Exchanged::new(stale, claimed))
         })
         .await
     }

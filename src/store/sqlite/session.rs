@@ -1,19 +1,17 @@
 //! Runs the shared queries on a SQLite connection.
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ToSql};
 
+use crate::Result;
 use crate::clock::Ms;
 use crate::store::sql::row::{Cell, Cells, damaged};
 use crate::store::sql::{Param, Query, RowReader, Session, SqlRows};
-use crate::store::{Plan, Rule};
-use crate::{Error, Result};
+use crate::store::{Plan, Rule, plan_at_once};
 
 pub fn plan(db: &mut Connection, now: Ms, rule: Rule) -> Result<Plan> {
-    let mut rows = SqlRows(SqliteSession { db, now });
-    rule(&mut rows).now_or_never().unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
+    plan_at_once(rule, &mut SqlRows(SqliteSession { db, now }))
 }
 
 struct SqliteSession<'a> {
