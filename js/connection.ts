@@ -1,6 +1,7 @@
 // A store's inner side: its native half, whether that is connected, and what is open on it.
 import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
+import { Freshness } from './freshness.js';
 import { log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
@@ -39,6 +40,7 @@ export class Connection {
   /** Closed last, so that they hear what the workers' closing did. */
   readonly observers = new Set<Closer>();
   readonly logger: Logger;
+  readonly freshness = new Freshness();
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
   #add: ReturnType<NativeStore['adder']>;
@@ -106,7 +108,7 @@ export class Connection {
   }
 
   addAll(payload: string): Promise<AddedRows> {
-    return this.call<AddedRows>('add', {}, payload, (rows) => rows.forEach(noteAdded));
+    return this.call<AddedRows>('add', {}, payload, (rows) => rows.forEach(this.#noteAdded));
   }
 
   /** `onReply` runs before the next message is looked at, as no promise callback would. */
@@ -133,11 +135,11 @@ export class Connection {
     } catch (thrown) {
       throw unwrap(thrown);
     }
-    if (answer === null) return expectAdded(ticket);
+    if (answer === null) return this.#expectAdded(ticket);
     if (numbers[MUST_GIVE_WAY] === 1) pump.giveWay();
     const added: AddedRow =
       numbers[PLAIN_SEQ] === 0 ? JSON.parse(answer) : [numbers[PLAIN_SEQ], answer, numbers[CREATED_AT]];
-    noteAdded(added);
+    this.#noteAdded(added);
     return added;
   }
 
@@ -146,6 +148,18 @@ export class Connection {
     if (this.#state === 'closed') throw closedError('store');
     return natively(() => this.#observe(handle, job[0], job[1], job[2], isOutcomeOnly));
   }
+
+  #expectAdded(ticket: number): Promise<AddedRow> {
+    return new Promise((resolve, reject) => {
+      pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, this.#noteAdded)) });
+    });
+  }
+
+  /** A duplicate is not fresh, or adding it again and again would keep it from ever starting. */
+  readonly #noteAdded = (added: AddedRows[number]): void => {
+    if (added.length === 3) pump.noteAdded(this.freshness, added[0]);
+    else if (added[0]) pump.noteAdded(this.freshness, added[1][SEQ]);
+  };
 
   #addOnceOpen(queue: string, name: string, data: string, opts: string): Promise<AddedRow> {
     return this.#open()
@@ -173,17 +187,6 @@ export class Connection {
     await this.#send('disconnect', '{}');
     for (const close of this.observers) close();
   }
-}
-
-function expectAdded(ticket: number): Promise<AddedRow> {
-  return new Promise((resolve, reject) => {
-    pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, noteAdded)) });
-  });
-}
-
-function noteAdded(added: AddedRows[number]): void {
-  if (added.length === 3) pump.noteAdded(added[0]);
-  else pump.noteAdded(added[1][SEQ]);
 }
 
 function tap<T>(value: T, visit?: (value: T) => void): T {

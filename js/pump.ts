@@ -1,6 +1,7 @@
 // This thread's end of the boundary. It pulls messages from Rust in batches and hands them out in order.
 // It depends on no timer, so fake timers cannot stall it.
 import { type Refusal, toError } from './errors.js';
+import type { Freshness } from './freshness.js';
 import { addon } from './native.js';
 import { type Row, SEQ, type SlimRow } from './wire.js';
 
@@ -24,14 +25,14 @@ type Answer =
   | [kind: typeof RESOLVE, ticket: number, value: unknown]
   | [kind: typeof REJECT, ticket: number, error: Refusal];
 
-type Message =
-  | Answer
-  | SlimRun
-  | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: (Row | SlimRow)[]]
-  | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
+type Run = [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: (Row | SlimRow)[]];
+
+type Message = Answer | Run | SlimRun | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
 
 export interface Receiver {
   notice(name: string, value: unknown): void;
+  /** A worker has these three. */
+  freshness?: Freshness;
   run?(run: number, rows: (Row | SlimRow)[], isTimed: boolean): void;
   runSlim?(message: SlimRun): void;
 }
@@ -44,7 +45,7 @@ interface Call {
 /** Results go to Rust early once they are this long, to stay far from the longest possible string. */
 const MOST_UNSENT_CHARS = 16 << 20;
 const MOST_UNSENT_RUNS = 4096;
-/** After handlers have blocked for this long, the runs behind them may have been aborted meanwhile. */
+/** After handlers or listeners have blocked for this long, the runs behind them may have been aborted meanwhile. */
 const STALE_AFTER_MS = 50;
 const NO_MESSAGES: readonly Message[] = [];
 const settled = Promise.resolve();
@@ -66,10 +67,7 @@ class Pump {
   /** Set while adds that are done wait for the event loop to have its turn. */
   turn: Promise<void> | undefined;
   #endTurn: (() => void) | undefined;
-  /** Jobs from this row number on have only just been added, and whoever awaits them goes first. */
-  #freshFrom = Number.POSITIVE_INFINITY;
-  /** The same for the adds that wait for `turn`. */
-  #waitingFrom = Number.POSITIVE_INFINITY;
+  #rings = 0;
 
   newHandle(): number {
     return ++this.#lastHandle;
@@ -90,9 +88,8 @@ class Pump {
     this.hold();
   }
 
-  noteAdded(seq: number): void {
-    if (seq < this.#freshFrom) this.#freshFrom = seq;
-    if (this.turn !== undefined && seq < this.#waitingFrom) this.#waitingFrom = seq;
+  noteAdded(freshness: Freshness, seq: number): void {
+    freshness.note(seq, this.#rings, this.turn !== undefined);
   }
 
   /** Sets `turn`. Rust has asked for it, and rings when the event loop has turned. */
@@ -119,10 +116,9 @@ class Pump {
   }
 
   #onRing(): void {
-    this.#freshFrom = this.#waitingFrom;
+    this.#rings++;
     if (this.turn !== undefined) {
       this.turn = undefined;
-      this.#waitingFrom = Number.POSITIVE_INFINITY;
       this.#endTurn?.();
       this.release();
     }
@@ -143,20 +139,20 @@ class Pump {
         this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
       this.#delivered = 0;
     }
-    let staleAt = 0;
+    const isBatch = this.#delivered + 1 < this.#inbox.length;
+    const staleAt = isBatch ? Date.now() + STALE_AFTER_MS : 0;
+    let mayHaveAborted = isBatch;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
       const kind = message[0];
       if (kind === SLIM_RUN || kind === RUN) {
-        const isFresh =
-          kind === SLIM_RUN ? message[SLIM_START] >= this.#freshFrom : message[4].some(this.#isFresh);
-        if (isFresh || (staleAt > 0 && Date.now() > staleAt)) {
+        if (this.#isFresh(message) || (isBatch && Date.now() > staleAt)) {
           // All promise callbacks have run by the time that a ring is answered.
           this.bridge.ring();
           return;
         }
-        if (staleAt === 0 && this.#delivered + 1 < this.#inbox.length) {
-          staleAt = Date.now() + STALE_AFTER_MS;
+        if (mayHaveAborted && this.#delivered + 1 < this.#inbox.length) {
+          mayHaveAborted = false;
           this.#dropAbortedRuns();
           continue;
         }
@@ -185,7 +181,12 @@ class Pump {
     for (const [, worker, run] of dropped) this.finish(worker, run as number, LIST, '[]');
   }
 
-  readonly #isFresh = (row: Row | SlimRow): boolean => row[SEQ] >= this.#freshFrom;
+  #isFresh(run: Run | SlimRun): boolean {
+    const freshness = this.receivers.get(run[1])?.freshness;
+    if (freshness === undefined) return false;
+    if (run[0] === SLIM_RUN) return freshness.covers(run[SLIM_START], this.#rings);
+    return run[4].some((row) => freshness.covers(row[SEQ], this.#rings));
+  }
 
   #answer(answer: Answer): void {
     const call = this.#calls.get(answer[1]);

@@ -82,6 +82,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.#handler = inOwnScope(handler);
     this.#isBatch = made.isBatch;
     pump.receivers.set(this.#handle, {
+      freshness: connection.freshness,
       run: (run, rows, isTimed) => this.#context.runInAsyncScope(this.#run, this, run, rows, isTimed),
       runSlim: (message) => this.#context.runInAsyncScope(this.#runSlim, this, message),
       notice: (name, value) => {

@@ -110,6 +110,13 @@ onEveryStore('Deduplication', (it) => {
     assert.equal((await queue.add('b', {}, KEYED)).id, job.id);
   });
 
+  it('a job runs while its key is added again and again', async ({ queue, work }) => {
+    const first = await queue.add('first', {}, KEYED);
+    work(() => 'ran');
+    while ((await queue.add('again', {}, KEYED)).deduplicated);
+    assert.equal(await first.waitUntilFinished(), 'ran');
+  });
+
   it('retryJobs copes with several failed jobs of one key', async ({ queue }) => {
     for (const name of ['a', 'b']) await (await queue.add(name, {}, KEYED)).moveToFailed(new Error('boom'));
     assert.equal(await queue.retryJobs(), 2);
