@@ -145,6 +145,12 @@ describe('a config file as people save it', () => {
 
   test('with nothing but comments', () => assert.deepEqual(load('# to do\n'), loadConfig()));
 
+  test('with values in capitals', () => {
+    const yaml = (...values) =>
+      `store: { synchronous: ${values[0]} }\nevents: { enabled: ${values[1]}, webhook: { event_types: ${values[2]} } }`;
+    assert.deepEqual(load(yaml('NORMAL', 'TRUE', 'ARCHIVED')), load(yaml('normal', 'true', 'archived')));
+  });
+
   test('with a filter left blank', () => {
     assert.deepEqual(load(ENABLED_SAMPLE.replace('[payments]', '')).events.webhook.queues, []);
   });
@@ -175,6 +181,7 @@ describe('bad configuration gives one line with the cause and the fix', () => {
     'a misspelt key': [edited('max_retries', 'max_retrys'), /max_retrys.*max_retries/],
     'a misspelt variable': [() => load('', { CONVEYOR_API__READONLY: 'true' }), /readonly.*read_only/i],
     'a misspelt event type': [edited('_ARCHIVED', '_ARCHIVE'), /ARCHIVE\b.*archived.*released/],
+    'an unknown durability': [() => load('store: { synchronous: extra }'), /synchronous.*full.*normal/],
     'a bad duration': [edited('10s', 'ten seconds'), /timeout.*ten seconds.*\ds/],
     'a word for a number': [() => load('events: { buffer_size: lots }'), /buffer_size/],
     'a fraction for a count': [() => load('events: { buffer_size: 1.5 }'), /buffer_size/],

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use parking_lot::RwLock;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use self::writer::{Durability, Task};
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
@@ -30,7 +30,7 @@ pub struct SqliteOptions {
     pub auto_migrate: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Synchronous {
     /// A commit survives the loss of power.
@@ -38,6 +38,17 @@ pub enum Synchronous {
     Full,
     /// A commit survives the crash of a process.
     Normal,
+}
+
+/// In any letter case, since SQLite's own manual writes these in capitals.
+impl<'de> Deserialize<'de> for Synchronous {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        match String::deserialize(source)?.to_lowercase().as_str() {
+            "full" => Ok(Self::Full),
+            "normal" => Ok(Self::Normal),
+            _ => Err(de::Error::custom("it must be 'full' or 'normal'")),
+        }
+    }
 }
 
 pub struct SqliteStore {
