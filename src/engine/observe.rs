@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Engine, FlowLocks};
 use crate::Result;
-use crate::events::{ObserverId, Sink, Start, Target, Update};
+use crate::events::{ObserverId, Reading, Sink, Start, Target, Update};
 use crate::job::{Edit, Job, Text};
 use crate::store::{Depth, Select};
 
@@ -63,10 +63,10 @@ impl Engine {
             engine
                 .connect_patiently(|error| engine.warn(format!("{error}; an observer is waiting for the store")))
                 .await;
-            while let Some(targets) = engine.observers.next_to_read(READ_PAGE) {
+            while let Some(reading) = engine.observers.next_to_read(READ_PAGE) {
                 // After a failure the next poll finds these observers behind, and tries again.
-                if let Ok(jobs) = engine.read_targets(&targets, Depth::Whole).await {
-                    engine.show(&targets, &jobs).await;
+                if let Ok(jobs) = engine.read_targets(&reading.targets, Depth::Whole).await {
+                    engine.show(&reading, &jobs).await;
                 }
             }
             engine.ask_for_marks();
@@ -103,12 +103,9 @@ impl Engine {
             if !self.listeners.read().is_empty() {
                 tokio::time::sleep(MARK_DELAY).await;
             }
-            while let Some(targets) =
-                Some(self.observers.take_unmarked(READ_PAGE)).filter(|targets| !targets.is_empty())
-            {
-                let targets: BTreeSet<_> = targets.into_iter().filter(|target| target.seq.is_some()).collect();
-                if let Ok(jobs) = self.mark(&targets).await {
-                    self.show(&targets, &jobs).await;
+            while let Some(reading) = self.observers.take_unmarked(READ_PAGE) {
+                if let Ok(jobs) = self.mark(&reading.targets).await {
+                    self.show(&reading, &jobs).await;
                 }
             }
         }
@@ -138,7 +135,7 @@ impl Engine {
         self.select(selects, depth).await
     }
 
-    async fn show(&self, targets: &BTreeSet<Target>, jobs: &[Arc<Job>]) {
+    async fn show(&self, reading: &Reading, jobs: &[Arc<Job>]) {
         self.in_flight.wait_for(jobs).await;
         let mut found = HashMap::new();
         for job in jobs {
@@ -146,8 +143,8 @@ impl Engine {
             // Reads by id come last, so this ends as the newest job with the id.
             found.insert((&job.queue, &job.id, None), job);
         }
-        for target in targets {
-            self.observers.show_read(target, found.get(&(&target.queue, &target.id, target.seq)).copied());
+        for target in &reading.targets {
+            self.observers.show_read(reading, target, found.get(&(&target.queue, &target.id, target.seq)).copied());
         }
     }
 }

@@ -14,7 +14,7 @@ mod webhook;
 pub use event::{Event, Filter};
 pub use metrics::{Consumer, Metrics, Totals};
 pub use observer::{Sink, Target, Update};
-pub use observers::{ObserverId, Observers, Start};
+pub use observers::{ObserverId, Observers, Reading, Start};
 pub use options::{EventOptions, WebhookOptions};
 pub use outbox::{Outbox, Parcel};
 pub use signals::{Origin, Signal};

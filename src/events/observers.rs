@@ -23,6 +23,12 @@ pub enum Start {
     ReadIfEnded,
 }
 
+/// Jobs to read. What is found may be older than an observer that comes meanwhile, and is not for it.
+pub struct Reading {
+    pub targets: BTreeSet<Target>,
+    last_observer: u64,
+}
+
 pub struct Observers(Mutex<Registry>);
 
 #[derive(Default)]
@@ -89,7 +95,7 @@ impl Observers {
                 registry.suspect(&job.id);
                 continue;
             }
-            registry.each(&job.id, |observer| {
+            registry.each(&job.id, |_, observer| {
                 // An observer whose first read is still under way starts from the version before.
                 let start = before.as_ref().filter(|before| observer.seen.is_none() && !before.state.is_finished());
                 start.into_iter().chain([job]).any(|job| observer.show(job))
@@ -98,18 +104,25 @@ impl Observers {
         !registry.stale.is_empty() || !registry.unmarked.is_empty()
     }
 
-    /// Shows what a read found for `target`.
-    pub fn show_read(&self, target: &Target, found: Option<&Arc<Job>>) {
+    /// Shows what a reading found for one of its targets.
+    pub fn show_read(&self, reading: &Reading, target: &Target, found: Option<&Arc<Job>>) {
         let mut registry = self.0.lock();
-        let mut was_pinned = false;
-        registry.each(&target.id, |observer| match found {
-            _ if observer.target != *target => false,
+        let (was_unmarked, mut was_pinned, mut has_unseen) = (registry.unmarked.contains(&target.id), false, false);
+        registry.each(&target.id, |number, observer| match found {
+            _ if number > reading.last_observer || observer.target != *target => {
+                has_unseen |= observer.seen.is_none();
+                false
+            }
             Some(job) => observer.show(job),
             None => {
                 was_pinned |= observer.show_absence();
                 false
             }
         });
+        // An observer that was passed over may be counting on the mark for its first read.
+        if was_unmarked && has_unseen {
+            registry.unmarked.insert(target.id.clone());
+        }
         if was_pinned {
             registry.suspect(&target.id);
         }
@@ -144,21 +157,23 @@ impl Observers {
     }
 
     /// The next targets to read. `None` ends the caller's turn as the reader.
-    pub fn next_to_read(&self, limit: usize) -> Option<BTreeSet<Target>> {
+    pub fn next_to_read(&self, limit: usize) -> Option<Reading> {
         let mut registry = self.0.lock();
         let ids: Vec<_> = std::iter::from_fn(|| registry.stale.pop_first()).take(limit).collect();
         registry.is_reading = !ids.is_empty();
-        registry.is_reading.then(|| registry.targets(&ids))
+        registry.is_reading.then(|| registry.reading(&ids))
     }
 
     pub fn has_unmarked(&self) -> bool {
         !self.0.lock().unmarked.is_empty()
     }
 
-    pub fn take_unmarked(&self, limit: usize) -> BTreeSet<Target> {
+    pub fn take_unmarked(&self, limit: usize) -> Option<Reading> {
         let mut registry = self.0.lock();
         let ids: Vec<_> = std::iter::from_fn(|| registry.unmarked.pop_first()).take(limit).collect();
-        registry.targets(&ids)
+        let mut reading = registry.reading(&ids);
+        reading.targets.retain(|target| target.seq.is_some());
+        (!ids.is_empty()).then_some(reading)
     }
 }
 
@@ -181,15 +196,18 @@ impl Registry {
         }
     }
 
-    fn targets(&self, ids: &[Text]) -> BTreeSet<Target> {
+    fn reading(&self, ids: &[Text]) -> Reading {
         let observers = ids.iter().filter_map(|id| self.by_id.get(id)).flat_map(BTreeMap::values);
-        observers.map(|observer| observer.target.clone()).collect()
+        Reading {
+            targets: observers.map(|observer| observer.target.clone()).collect(),
+            last_observer: self.last_number,
+        }
     }
 
     /// Visits the observers of an id, and removes those for which `visit` says that the job has ended.
-    fn each(&mut self, id: &Text, mut visit: impl FnMut(&mut Observer) -> bool) {
+    fn each(&mut self, id: &Text, mut visit: impl FnMut(u64, &mut Observer) -> bool) {
         let Some(observers) = self.by_id.get_mut(id) else { return };
-        observers.retain(|_, observer| !visit(observer));
+        observers.retain(|number, observer| !visit(*number, observer));
         let is_unmarked = self.is_shared
             && observers.values().any(|observer| observer.seen.as_ref().is_some_and(|job| !job.details().watched));
         let is_missing = observers.values().any(|observer| observer.is_missing);
@@ -209,5 +227,31 @@ impl Registry {
             self.missing.remove(id);
             self.unmarked.remove(id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reading_is_not_shown_to_observers_that_came_after_it_began() {
+        let (observers, told) = (Observers::new(true), Arc::new(Mutex::new(Vec::new())));
+        let target = Target { queue: "queue".into(), id: "id".into(), seq: None };
+        let subscribe = |name, start| {
+            let told = told.clone();
+            observers.add(target.clone(), Box::new(move |_, _| told.lock().push(name)), start);
+        };
+        subscribe("early", Start::Read);
+        let first = observers.next_to_read(1).unwrap();
+        subscribe("late", Start::Read);
+        subscribe("marking", Start::Mark);
+
+        observers.show_read(&first, &target, None);
+        assert_eq!(*told.lock(), ["early"]);
+        assert!(observers.has_unmarked());
+
+        observers.show_read(&observers.next_to_read(1).unwrap(), &target, None);
+        assert_eq!(*told.lock(), ["early", "late", "marking"]);
     }
 }
