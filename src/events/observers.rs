@@ -107,22 +107,15 @@ impl Observers {
     /// Shows what a reading found for one of its targets.
     pub fn show_read(&self, reading: &Reading, target: &Target, found: Option<&Arc<Job>>) {
         let mut registry = self.0.lock();
-        let (was_unmarked, mut was_pinned, mut has_unseen) = (registry.unmarked.contains(&target.id), false, false);
+        let mut was_pinned = false;
         registry.each(&target.id, |number, observer| match found {
-            _ if number > reading.last_observer || observer.target != *target => {
-                has_unseen |= observer.seen.is_none();
-                false
-            }
+            _ if number > reading.last_observer || observer.target != *target => false,
             Some(job) => observer.show(job),
             None => {
                 was_pinned |= observer.show_absence();
                 false
             }
         });
-        // An observer that was passed over may be counting on the mark for its first read.
-        if was_unmarked && has_unseen {
-            registry.unmarked.insert(target.id.clone());
-        }
         if was_pinned {
             registry.suspect(&target.id);
         }
@@ -208,8 +201,12 @@ impl Registry {
     fn each(&mut self, id: &Text, mut visit: impl FnMut(u64, &mut Observer) -> bool) {
         let Some(observers) = self.by_id.get_mut(id) else { return };
         observers.retain(|number, observer| !visit(*number, observer));
-        let is_unmarked = self.is_shared
-            && observers.values().any(|observer| observer.seen.as_ref().is_some_and(|job| !job.details().watched));
+        let needs_mark = |observer: &Observer| match &observer.seen {
+            Some(job) => !job.details().watched,
+            // It may be counting on a mark that is due for its first read.
+            None => !observer.is_missing && self.unmarked.contains(id),
+        };
+        let is_unmarked = self.is_shared && observers.values().any(needs_mark);
         let is_missing = observers.values().any(|observer| observer.is_missing);
         for (ids, is_in) in [(&mut self.unmarked, is_unmarked), (&mut self.missing, is_missing)] {
             if is_in {
@@ -233,6 +230,7 @@ impl Registry {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::{JobOptions, Json, Mint, NewJob};
 
     #[test]
     fn a_reading_is_not_shown_to_observers_that_came_after_it_began() {
@@ -253,5 +251,19 @@ mod tests {
 
         observers.show_read(&observers.next_to_read(1).unwrap(), &target, None);
         assert_eq!(*told.lock(), ["early", "late", "marking"]);
+    }
+
+    #[test]
+    fn a_mark_stays_due_when_another_job_with_the_id_changes() {
+        let observers = Observers::new(true);
+        let target = Target { queue: "queue".into(), id: "id".into(), seq: Some(1) };
+        observers.add(target.clone(), Box::new(|_, _| {}), Start::Mark);
+
+        let opts = JobOptions::parse(r#"{"jobId":"id"}"#).unwrap();
+        let other = NewJob { queue: "other".into(), name: "job".into(), data: Json::null(), opts };
+        let other = other.into_job(Mint::seeded(1).at(0));
+        observers.show_transitions([Transition::added(Arc::new(other))].iter());
+
+        assert_eq!(observers.take_unmarked(1).map(|reading| reading.targets), Some([target].into()));
     }
 }
