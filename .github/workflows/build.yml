@@ -47,7 +47,8 @@ jobs:
       BUILD_AND_TRY: >-
         npm run build &&
         node __test__/package/fixtures/observe-and-cancel.mjs &&
-        node __test__/package/fixtures/sqlite-job.cjs
+        node __test__/package/fixtures/sqlite-job.cjs &&
+        node __test__/package/fixtures/in-threads.cjs
     steps:
       - uses: actions/checkout@v4
 
@@ -63,6 +64,12 @@ jobs:
         name: Build and try the binary
         shell: bash
         run: sh -c "$BUILD_AND_TRY"
+
+      # The runner has that runtime, so trying the binary here cannot tell.
+      - if: ${{ runner.os == 'Windows' }}
+        name: Check that the binary needs no Visual C++ runtime
+        shell: bash
+        run: test "$(grep --count --text --ignore-case 'vcruntime[0-9_]*\.dll' conveyor.*.node)" = 0
 
       # Not a job container: actions cannot run inside Alpine on arm64.
       - if: ${{ matrix.alpine }}

@@ -21,7 +21,7 @@ jobs:
     environment: npm
     permissions:
       contents: read
-      id-token: write # signs the provenance
+      id-token: write # for trusted publishing, and to sign the provenance
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -35,6 +35,10 @@ jobs:
           merge-multiple: true
       - run: npm ci --ignore-scripts
       - run: npm run build:js
-      - run: node scripts/pack.mjs --all-platforms > "$RUNNER_TEMP/tarballs"
-      # npm authenticates by trusted publishing, so the repository holds no token.
-      - run: xargs -L1 npm publish --provenance --access public < "$RUNNER_TEMP/tarballs"
+      - run: node scripts/pack.mjs --all-platforms --for-registry > "$RUNNER_TEMP/tarballs"
+      - name: Publish
+        env:
+          NPM_CONFIG_PROVENANCE: "true"
+          # Trusted publishing can be set up only for a package that exists, so a first release needs a token.
+          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
+        run: bash .github/publish < "$RUNNER_TEMP/tarballs"
