@@ -1,5 +1,5 @@
 // Packs the main package, the store packages and this machine's platform package into tarballs.
-// Usage: node scripts/pack.mjs [--all-platforms] [folder]
+// Usage: node scripts/pack.mjs [--all-platforms] [--for-registry] [folder]
 import {
   cpSync,
   existsSync,
@@ -17,7 +17,7 @@ import { currentPlatform } from '../dist/loader.js';
 import { capture, fail, root } from './commands.mjs';
 
 const { values, positionals } = parseArgs({
-  options: { 'all-platforms': { type: 'boolean' } },
+  options: { 'all-platforms': { type: 'boolean' }, 'for-registry': { type: 'boolean' } },
   allowPositionals: true,
 });
 const destination = resolve(positionals[0] ?? join(root, 'tarballs'));
@@ -57,10 +57,14 @@ function stage({ folder, manifest }) {
 function mainPackage(platforms) {
   const { scripts, devDependencies, ...manifest } = readPackage(root).manifest;
   manifest.files = manifest.files.filter((entry) => !entry.endsWith('.node'));
-  manifest.optionalDependencies = Object.fromEntries(
-    platforms.map((platform) => [platform.manifest.name, platform.manifest.version]),
-  );
-  return { folder: root, manifest };
+  const each = (value) =>
+    Object.fromEntries(platforms.map((platform) => [platform.manifest.name, value(platform.manifest)]));
+  const versions = each(({ version }) => version);
+  // Yarn asks the registry for a dependency even when its tarball is installed too. It never asks for a peer.
+  const binaries = values['for-registry']
+    ? { optionalDependencies: versions }
+    : { peerDependencies: versions, peerDependenciesMeta: each(() => ({ optional: true })) };
+  return { folder: root, manifest: { ...manifest, ...binaries } };
 }
 
 const packages = readdirSync(join(root, 'npm')).map((name) => readPackage(join(root, 'npm', name)));

@@ -53,8 +53,8 @@ export async function newProject(t) {
 }
 
 /** Packs the checkout as it is built now, and resolves with the paths of the tarballs. */
-export async function pack() {
-  const { stdout } = await run(root, 'node', ['scripts/pack.mjs', await emptyFolder()]);
+export async function pack(...flags) {
+  const { stdout } = await run(root, 'node', ['scripts/pack.mjs', ...flags, await emptyFolder()]);
   return stdout.trim().split('\n');
 }
 

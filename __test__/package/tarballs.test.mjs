@@ -6,7 +6,7 @@ import { currentPlatform } from '../../dist/loader.js';
 import { CANCELLED_OUTPUT, devTool, pack, projectWith, root, run } from './project.mjs';
 
 const platform = currentPlatform();
-const tarballs = await pack();
+const tarballs = await pack('--for-registry');
 const project = await projectWith(tarballs);
 const installed = join(project, 'node_modules/@conveyor/core');
 
@@ -25,6 +25,11 @@ test('observes and cancels a job', async () => {
 test('runs a job on SQLite', async () => {
   const { stdout } = await run(project, 'node', ['sqlite-job.cjs']);
   assert.equal(stdout, 'sum: 5\n');
+});
+
+test('outlives the worker threads that loaded it', async () => {
+  const { stdout } = await run(project, 'node', ['in-threads.cjs']);
+  assert.equal(stdout, 'sum: 5\n'.repeat(3));
 });
 
 test('installs the conveyor command', async () => {
