@@ -4,6 +4,7 @@ import { FlowProducer, Worker } from '@conveyor/core';
 import { sql as template } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
+import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
 import pg from 'pg';
 import { eventsOn, watch } from '../events/support.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
@@ -56,6 +57,19 @@ const libraries = {
         ),
       )
       .finally(() => db.$client.end());
+  },
+
+  async Kysely(url, body) {
+    const db = new Kysely({ dialect: new PostgresDialect({ pool: new pg.Pool({ connectionString: url }) }) });
+    await db
+      .transaction()
+      .execute((trx) =>
+        body(
+          (text, params) => trx.executeQuery(CompiledQuery.raw(text, params)),
+          (text) => trx.executeQuery(CompiledQuery.raw(text)),
+        ),
+      )
+      .finally(() => db.destroy());
   },
 };
 
