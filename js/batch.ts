@@ -6,7 +6,7 @@ import type { Transaction } from './types.js';
 import { type AddedRows, onePerJob } from './wire.js';
 
 /** Jobs in a row that differ only in their data. */
-interface Run {
+interface SameJobs {
   queue: string;
   name: string;
   opts: string;
@@ -25,7 +25,7 @@ const MOST_CHARS = 256 << 20;
 export class Batch {
   /** For a flow, the index of each job's parent. */
   parents: (number | null)[] | undefined;
-  readonly #runs: Run[] = [];
+  readonly #runs: SameJobs[] = [];
   /** The first is filled in last. Each of the others is a job's data, in which JSON has no line break. */
   readonly #lines = [''];
   #chars = 0;

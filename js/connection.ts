@@ -1,12 +1,11 @@
 // A store's inner side: its native half, whether that is connected, and what is open on it.
 import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
-import { Freshness } from './freshness.js';
 import { log } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
 import type { Logger } from './types.js';
-import { type AddedRow, type AddedRows, type JobRef, SEQ } from './wire.js';
+import type { AddedRow, AddedRows, JobRef } from './wire.js';
 
 /** Something that a disconnect closes. */
 export type Closer = (timeout?: number) => unknown;
@@ -40,7 +39,6 @@ export class Connection {
   /** Closed last, so that they hear what the workers' closing did. */
   readonly observers = new Set<Closer>();
   readonly logger: Logger;
-  readonly freshness = new Freshness();
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
   #add: ReturnType<NativeStore['adder']>;
@@ -91,6 +89,12 @@ export class Connection {
     return this.#disconnecting;
   }
 
+  /** By the store's clock, which is known only once it is connected. */
+  timeUntil(moment: Date): number | Promise<number> {
+    const ask = () => this.native.timeUntil(moment.getTime());
+    return this.#state === 'open' ? ask() : this.#open().then(ask);
+  }
+
   async whenOpenOrClosed(): Promise<void> {
     if (this.#state === 'idle') await this.#open();
   }
@@ -108,7 +112,7 @@ export class Connection {
   }
 
   addAll(payload: string): Promise<AddedRows> {
-    return this.call<AddedRows>('add', {}, payload, (rows) => rows.forEach(this.#noteAdded));
+    return this.call<AddedRows>('add', {}, payload, noteAdded);
   }
 
   /** `onReply` runs before the next message is looked at, as no promise callback would. */
@@ -139,7 +143,7 @@ export class Connection {
     if (numbers[MUST_GIVE_WAY] === 1) pump.giveWay();
     const added: AddedRow =
       numbers[PLAIN_SEQ] === 0 ? JSON.parse(answer) : [numbers[PLAIN_SEQ], answer, numbers[CREATED_AT]];
-    this.#noteAdded(added);
+    pump.noteAdded();
     return added;
   }
 
@@ -151,15 +155,9 @@ export class Connection {
 
   #expectAdded(ticket: number): Promise<AddedRow> {
     return new Promise((resolve, reject) => {
-      pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, this.#noteAdded)) });
+      pump.expect(ticket, { reject, resolve: (row) => resolve(tap(row as AddedRow, noteAdded)) });
     });
   }
-
-  /** A duplicate is not fresh, or adding it again and again would keep it from ever starting. */
-  readonly #noteAdded = (added: AddedRows[number]): void => {
-    if (added.length === 3) pump.noteAdded(this.freshness, added[0]);
-    else if (added[0]) pump.noteAdded(this.freshness, added[1][SEQ]);
-  };
 
   #addOnceOpen(queue: string, name: string, data: string, opts: string): Promise<AddedRow> {
     return this.#open()
@@ -187,6 +185,10 @@ export class Connection {
     await this.#send('disconnect', '{}');
     for (const close of this.observers) close();
   }
+}
+
+function noteAdded(): void {
+  pump.noteAdded();
 }
 
 function tap<T>(value: T, visit?: (value: T) => void): T {

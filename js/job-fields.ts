@@ -1,10 +1,22 @@
 import type { AttemptLog, FailedCode, JobData, JobOptions, JobState } from './types.js';
-import { DATA, ID, NAME, OPTS, QUEUE, type Row, STATE, toJobData } from './wire.js';
+import {
+  DATA,
+  type History,
+  ID,
+  NAME,
+  OPTS,
+  QUEUE,
+  type Row,
+  reviveAttempts,
+  STATE,
+  toJobData,
+} from './wire.js';
 
 /** @internal JSON that this side has already, and so is not in the row. */
 export interface Given {
   data?: string;
-  opts: string;
+  opts?: string;
+  history?: () => string;
 }
 
 /** A job's fields, as of when it was read or last changed through this object. */
@@ -16,6 +28,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   #given: Given | undefined;
   // Most handlers read only the data, so the Dates and lists are made on demand.
   #made: JobData<T, R> | undefined;
+  #readHistory: (() => string) | undefined;
 
   /** @internal */
   constructor(row: Row, given?: Given) {
@@ -24,6 +37,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     this.queueName = row[QUEUE];
     this.#row = row;
     this.#given = given;
+    this.#readHistory = given?.history;
   }
 
   get data(): T {
@@ -56,13 +70,13 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   }
   /** One per failed attempt. */
   get stacktrace(): string[] {
-    return this.#snapshot.stacktrace;
+    return this.#withHistory.stacktrace;
   }
   get logs(): string[] {
-    return this.#snapshot.logs;
+    return this.#withHistory.logs;
   }
   get attemptLogs(): AttemptLog[] {
-    return this.#snapshot.attemptLogs;
+    return this.#withHistory.attemptLogs;
   }
   get deduplicationKey(): string | null {
     return this.#snapshot.deduplicationKey;
@@ -118,7 +132,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   }
 
   toJSON(): JobData<T, R> {
-    return { ...this.#snapshot, logs: [...this.#snapshot.logs] };
+    return { ...this.#withHistory, logs: [...this.#snapshot.logs] };
   }
 
   /** @internal */
@@ -136,6 +150,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     this.#row = row;
     this.#given = undefined;
     this.#made = undefined;
+    this.#readHistory = undefined;
   }
 
   /** @internal */
@@ -145,11 +160,24 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
 
   get #whole(): Row {
     if (this.#given !== undefined) {
-      this.#row[OPTS] ??= JSON.parse(this.#given.opts);
+      if (this.#given.opts !== undefined) this.#row[OPTS] ??= JSON.parse(this.#given.opts);
       if (this.#given.data !== undefined) this.#row[DATA] = JSON.parse(this.#given.data);
       this.#given = undefined;
     }
     return this.#row;
+  }
+
+  get #withHistory(): JobData<T, R> {
+    const snapshot = this.#snapshot;
+    if (this.#readHistory === undefined) return snapshot;
+    const { logs, stacktrace, attemptLogs }: History = JSON.parse(this.#readHistory());
+    this.#readHistory = undefined;
+    return Object.assign(snapshot, {
+      // The handler may have logged lines of its own by now.
+      logs: logs.concat(snapshot.logs),
+      stacktrace,
+      attemptLogs: reviveAttempts(attemptLogs),
+    });
   }
 
   get #snapshot(): JobData<T, R> {

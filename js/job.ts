@@ -14,26 +14,23 @@ export interface Home {
 }
 
 /** @internal The handler call that a job object was made for. */
-export interface Run {
+export interface HandlerCall {
   worker: number;
-  /** The handler ended without being aborted, so its job object may now retry, cancel or remove the job. */
+  /** The handler ended without being aborted. */
   isOver: boolean;
 }
-
-/** From a handler that has ended, these would land on a later attempt, so they stay tied to its lease. */
-const HANDLER_EDITS = ['updateData', 'duration', 'timestamp', 'discard', 'moveToFailed'];
 
 /** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
 export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Whether `add` returned a job that existed already. */
   declare readonly deduplicated: boolean;
   readonly #home: Home;
-  readonly #run: Run | undefined;
+  readonly #run: HandlerCall | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
 
   /** @internal */
-  constructor(home: Home, row: Row, run?: Run, given?: Given, deduplicated = false) {
+  constructor(home: Home, row: Row, run?: HandlerCall, given?: Given, deduplicated = false) {
     super(row, given);
     this.deduplicated = deduplicated;
     this.#home = home;
@@ -80,7 +77,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   async clearLogs(): Promise<void> {
-    await this.#note('clearLogs', (job) => job.logs.splice(0));
+    await this.#note('clearLogs', () => this.logs.splice(0));
   }
 
   observe(): JobObservable<T, R> {
@@ -193,20 +190,20 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     const excuse = this.#run
       ? ignoring('lock_lost', 'unavailable', 'closed', 'store_error')
       : ignoring('unavailable');
-    await this.#send(edit, this.#run).catch(excuse);
+    await this.#send(edit).catch(excuse);
     this.amend(change);
   }
 
   async #edit(edit: string | object, payload?: string): Promise<void> {
-    const isHandlers = HANDLER_EDITS.includes(typeof edit === 'string' ? edit : Object.keys(edit)[0]);
-    const row = await this.#send(edit, this.#run?.isOver && !isHandlers ? undefined : this.#run, payload);
+    const row = await this.#send(edit, payload);
     if (row !== null) this.replace(row);
   }
 
-  #send(edit: string | object, run: Run | undefined, payload?: string): Promise<Row | null> {
-    const args = { job: this.#ref, edit, lease: run && [run.worker, this.row[TOKEN]] };
+  #send(edit: string | object, payload?: string): Promise<Row | null> {
+    const run = this.#run;
+    const args = { job: this.#ref, edit, lease: run && [run.worker, this.row[TOKEN], run.isOver] };
     const { connection } = this.#home;
-    if (run) return connection.callNow('edit', args, payload);
+    if (run?.isOver === false) return connection.callNow('edit', args, payload);
     const call = () => connection.call<Row | null>('edit', args, payload);
     const sent = this.#lastEdit?.then(call, call) ?? call();
     this.#lastEdit = sent;

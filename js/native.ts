@@ -4,6 +4,9 @@ import { loadAddon } from './loader.js';
 
 type Env = Record<string, string>;
 
+/** Rust keeps what it stands for until it is collected. */
+export type KeptHistory = object;
+
 export interface Bridge {
   puller(ended: Float64Array): (count: number, lines: string) => string | null;
   ring(): void;
@@ -11,6 +14,8 @@ export interface Bridge {
   startWorker(worker: number): void;
   pauseWorker(worker: number, paused: boolean): void;
   beginRun(worker: number, run: number): void;
+  keepHistory(worker: number, seq: number, token: number): KeptHistory | null;
+  readHistory(kept: KeptHistory): string;
   setInterest(worker: number, events: string[]): void;
   droppedEvents(watch: number): number | null;
   closeWatch(watch: number): void;
@@ -35,6 +40,7 @@ export interface NativeStore {
   ) => number;
   unobserve(id: string, observer: number): void;
   watchEvents(handle: number, filter: string): void;
+  timeUntil(moment: number): number;
   metrics(): string;
 }
 

@@ -2,6 +2,9 @@
 import { describe, encodePayload, wrongType } from './encode.js';
 import type { BatchResult } from './worker-types.js';
 
+/** A batch's outcomes cross as one string, and V8 cannot make one much longer. */
+const MOST_BATCH_CHARS = 256 << 20;
+
 /** Told of each job's failure, with its row. */
 export type OnThrown = (seq: number, thrown: unknown) => void;
 
@@ -28,9 +31,14 @@ export function batchOutcomes(seqs: number[], results: unknown, onThrown: OnThro
   if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
   // Rust fails the jobs of a list of the wrong length with an error of its own.
   const onOwnThrown = results.length === seqs.length ? onThrown : () => {};
-  return Array.from(results, (result: BatchResult | undefined, nth) => {
+  const outcomes = Array.from(results, (result: BatchResult | undefined, nth) => {
     if (result?.status === 'completed') return success(seqs[nth], result.value, onOwnThrown);
     const malformed = () => new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
     return failure(seqs[nth], result?.status === 'failed' ? result.error : malformed(), onOwnThrown);
   });
+  if (outcomes.reduce((chars, outcome) => chars + outcome.length, 0) <= MOST_BATCH_CHARS) return outcomes;
+  const error = new RangeError(
+    'Invalid batch result: it takes more than 256 MiB as JSON; use a smaller batch.size',
+  );
+  return seqs.map((seq) => failure(seq, error, onThrown));
 }

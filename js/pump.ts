@@ -1,19 +1,16 @@
 // This thread's end of the boundary. It pulls messages from Rust in batches and hands them out in order.
 // It depends on no timer, so fake timers cannot stall it.
 import { type Refusal, toError } from './errors.js';
-import type { Freshness } from './freshness.js';
 import { addon } from './native.js';
-import { type Row, SEQ, type SlimRow } from './wire.js';
+import type { Row, SlimRow } from './wire.js';
 
 const RESOLVE = 0;
 const REJECT = 1;
 const RUN = 2;
 const NOTICE = 3;
-const SLIM_RUN = 4;
-
-/** A run of one plain job, whose values start at {@link SLIM_START}. */
-export type SlimRun = [kind: typeof SLIM_RUN, worker: number, run: number, isTimed: 0 | 1, ...SlimRow];
-export const SLIM_START = 4;
+const MEMBER = 4;
+/** Made on this side, from the numbers with which a line that is not JSON begins. */
+const SPOILT = 5;
 
 /** How a run's outcome is told. `src/node/finished.rs` is the other side. */
 export const NOTHING = 0;
@@ -25,16 +22,17 @@ type Answer =
   | [kind: typeof RESOLVE, ticket: number, value: unknown]
   | [kind: typeof REJECT, ticket: number, error: Refusal];
 
-type Run = [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, rows: (Row | SlimRow)[]];
-
-type Message = Answer | Run | SlimRun | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
+type Message =
+  | Answer
+  | [kind: typeof RUN, worker: number, run: number, isTimed: 0 | 1, lastRow: Row | SlimRow]
+  | [kind: typeof MEMBER, worker: number, row: Row | SlimRow]
+  | [kind: typeof SPOILT, start: number[]]
+  | [kind: typeof NOTICE, handle: number, name: string, value: unknown];
 
 export interface Receiver {
   notice(name: string, value: unknown): void;
-  /** A worker has these three. */
-  freshness?: Freshness;
-  run?(run: number, rows: (Row | SlimRow)[], isTimed: boolean): void;
-  runSlim?(message: SlimRun): void;
+  /** For a worker. A batch's jobs but the last are in `others`. */
+  run?(run: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void;
 }
 
 interface Call {
@@ -49,6 +47,28 @@ const MOST_UNSENT_RUNS = 4096;
 const STALE_AFTER_MS = 50;
 const NO_MESSAGES: readonly Message[] = [];
 const settled = Promise.resolve();
+
+function parse(text: string): Message[] {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // One bad message must not cost the others. Each has a line.
+    return text.slice(1, -1).split(',\n').map(parseLine);
+  }
+}
+
+function parseLine(line: string): Message {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return [SPOILT, line.slice(1).split(',', 3).map(Number)];
+  }
+}
+
+function abortedRuns(messages: readonly Message[]): Set<string> {
+  const aborts = messages.filter((message) => message[0] === NOTICE && message[2] === 'abort');
+  return new Set(aborts.map((abort) => `${abort[1]} ${(abort[3] as [run: number])[0]}`));
+}
 
 class Pump {
   // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
@@ -67,7 +87,16 @@ class Pump {
   /** Set while adds that are done wait for the event loop to have its turn. */
   turn: Promise<void> | undefined;
   #endTurn: (() => void) | undefined;
-  #rings = 0;
+  /** The jobs of the batch that comes next. */
+  #members: (Row | SlimRow)[] | undefined;
+  /**
+   * An add has resolved since the last ring. The code that awaits it must go before its job, however deeply
+   * the call is wrapped, and only a ring shows that all promise callbacks have run.
+   */
+  #hasAdded = false;
+  /** So many of the next messages have waited for a ring already. Otherwise a loop of adds would hold them for ever. */
+  #waited = 0;
+  #waitingForRing = 0;
 
   newHandle(): number {
     return ++this.#lastHandle;
@@ -88,8 +117,8 @@ class Pump {
     this.hold();
   }
 
-  noteAdded(freshness: Freshness, seq: number): void {
-    freshness.note(seq, this.#rings, this.turn !== undefined);
+  noteAdded(): void {
+    this.#hasAdded = true;
   }
 
   /** Sets `turn`. Rust has asked for it, and rings when the event loop has turned. */
@@ -116,7 +145,9 @@ class Pump {
   }
 
   #onRing(): void {
-    this.#rings++;
+    this.#hasAdded = this.turn !== undefined;
+    this.#waited = Math.max(this.#waited, this.#waitingForRing);
+    this.#waitingForRing = 0;
     if (this.turn !== undefined) {
       this.turn = undefined;
       this.#endTurn?.();
@@ -134,58 +165,61 @@ class Pump {
     // It is the event loop's turn, and Rust rings when that is over.
     if (text === '') return;
     if (text !== null) {
-      const messages: Message[] = JSON.parse(text);
+      const messages = parse(text);
       this.#inbox =
         this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
       this.#delivered = 0;
     }
     const isBatch = this.#delivered + 1 < this.#inbox.length;
     const staleAt = isBatch ? Date.now() + STALE_AFTER_MS : 0;
-    let mayHaveAborted = isBatch;
+    let aborted: Set<string> | undefined;
     while (this.#delivered < this.#inbox.length) {
       const message = this.#inbox[this.#delivered];
-      const kind = message[0];
-      if (kind === SLIM_RUN || kind === RUN) {
-        if (this.#isFresh(message) || (isBatch && Date.now() > staleAt)) {
-          // All promise callbacks have run by the time that a ring is answered.
-          this.bridge.ring();
-          return;
-        }
-        if (mayHaveAborted && this.#delivered + 1 < this.#inbox.length) {
-          mayHaveAborted = false;
-          this.#dropAbortedRuns();
-          continue;
-        }
+      if (
+        message[0] === RUN &&
+        ((this.#hasAdded && this.#waited === 0) || (isBatch && Date.now() > staleAt))
+      ) {
+        this.#waitForRing();
+        return;
       }
       this.#delivered++;
-      if (kind === SLIM_RUN) this.receivers.get(message[1])?.runSlim?.(message);
-      else if (kind === NOTICE) this.receivers.get(message[1])?.notice(message[2], message[3]);
-      else if (kind === RUN) this.receivers.get(message[1])?.run?.(message[2], message[4], message[3] === 1);
+      if (this.#waited > 0) this.#waited--;
+      if (this.#waitingForRing > 0) this.#waitingForRing--;
+      if (message[0] === RUN) {
+        const others = this.#members;
+        this.#members = undefined;
+        if (isBatch) aborted ??= abortedRuns(this.#inbox);
+        // A run that was aborted while it waited here is reported as over, and its handler is never called.
+        if (aborted?.size && aborted.has(`${message[1]} ${message[2]}`))
+          this.finish(message[1], message[2], LIST, '[]');
+        else this.receivers.get(message[1])?.run?.(message[2], message[3] === 1, message[4], others);
+      } else if (message[0] === NOTICE) this.receivers.get(message[1])?.notice(message[2], message[3]);
+      else if (message[0] === MEMBER) {
+        this.#members ??= [];
+        this.#members.push(message[2]);
+      } else if (message[0] === SPOILT) this.#spoilt(message[1]);
       else this.#answer(message);
     }
     this.#inbox = NO_MESSAGES;
     this.#delivered = 0;
   };
 
-  /** A run that was aborted while it waited here is reported as over, and its handler is never called. */
-  #dropAbortedRuns(): void {
-    const aborts = this.#inbox.filter((message) => message[0] === NOTICE && message[2] === 'abort');
-    if (aborts.length === 0) return;
-    const aborted = new Set(aborts.map((abort) => `${abort[1]} ${(abort[3] as [run: number])[0]}`));
-    const isAborted = ([kind, worker, run]: Message) =>
-      (kind === RUN || kind === SLIM_RUN) && aborted.has(`${worker} ${run}`);
-    const waiting = this.#inbox.slice(this.#delivered);
-    const dropped = waiting.filter(isAborted);
-    this.#inbox = waiting.filter((message) => !isAborted(message));
-    this.#delivered = 0;
-    for (const [, worker, run] of dropped) this.finish(worker, run as number, LIST, '[]');
+  #waitForRing(): void {
+    // An add that waits for `turn` resolves only at that ring, and an answer further on may be another add's.
+    let end = this.#delivered;
+    while (this.turn === undefined && end < this.#inbox.length && this.#inbox[end][0] !== RESOLVE) end++;
+    this.#waitingForRing = end - this.#delivered;
+    this.bridge.ring();
   }
 
-  #isFresh(run: Run | SlimRun): boolean {
-    const freshness = this.receivers.get(run[1])?.freshness;
-    if (freshness === undefined) return false;
-    if (run[0] === SLIM_RUN) return freshness.covers(run[SLIM_START], this.#rings);
-    return run[4].some((row) => freshness.covers(row[SEQ], this.#rings));
+  /** Whoever waits for a message that could not be read is told so. */
+  #spoilt([kind, handle, run]: number[]): void {
+    const error = { kind: 'internal', message: 'A message from the addon could not be read' } as Refusal;
+    if (kind === RESOLVE || kind === REJECT) this.#answer([REJECT, handle, error]);
+    else if (kind === RUN) {
+      this.#members = undefined;
+      this.finish(handle, run, LIST, JSON.stringify([{ error }]));
+    }
   }
 
   #answer(answer: Answer): void {

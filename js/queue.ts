@@ -118,7 +118,10 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   async schedule(when: Duration | Date, name: string, data: T, opts: AddOptions = {}): Promise<Job<T, R>> {
     const given = typeof when === 'string' ? when.replace(/^\s*in\s+/i, '') : when;
     if (given === undefined || given === null) throw wrongType('time', 'a duration or a Date', given);
-    const delay = types.isDate(given) ? Math.max(0, given.getTime() - Date.now()) : given;
+    if (types.isDate(given) && Number.isNaN(given.getTime()))
+      throw new RangeError('Invalid delay: it is an invalid Date');
+    const known = types.isDate(given) ? this.#home.connection.timeUntil(given) : given;
+    const delay = types.isPromise(known) ? await this.#track(known as Promise<number>) : (known as Duration);
     return this.add(name, data, { ...checkObject('job options', opts), delay });
   }
 
@@ -181,8 +184,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#call('count', { state });
   }
 
-  async getJobCounts(): Promise<JobCounts> {
-    return (await this.#call<{ counts: JobCounts }>('queueInfo')).counts;
+  getJobCounts(): Promise<JobCounts> {
+    return this.#call('counts');
   }
 
   /** Stops all workers, in every process, from starting jobs. Running jobs go on. */

@@ -14,11 +14,13 @@ export type Row = [
   lockUntil: number | null,
   lockedBy: string | null,
   /** Null while all of it is at its default. */
-  story: Story | null,
+  extras: Extras | null,
   result: unknown,
   opts?: JobOptions,
   /** Left out when this side has it already. */
   data?: unknown,
+  /** The extras lack the history, which a handler can fetch. */
+  hasHistoryApart?: true,
 ];
 
 export const SEQ = 0;
@@ -27,10 +29,11 @@ export const ID = 2;
 export const NAME = 3;
 export const QUEUE = 4;
 export const STATE = 5;
-const STORY = 11;
+const EXTRAS = 11;
 const RESULT = 12;
 export const OPTS = 13;
 export const DATA = 14;
+export const HAS_HISTORY_APART = 15;
 
 /** A plain job that has just been claimed. Its {@link JobKind} tells the rest, and its times count from there. */
 export type SlimRow = [
@@ -68,16 +71,18 @@ type InRow =
   'id' | 'name' | 'queueName' | 'data' | 'opts' | 'state' | 'returnvalue' | 'lockedBy' | 'attemptLogs';
 type InRowTimes = 'createdAt' | 'processedAt' | 'completedAt' | 'lockUntil';
 
-export type Story = WithTimes<Omit<JobData, InRow | InRowTimes>> & { attemptLogs: WithTimes<AttemptLog>[] };
+export type Extras = WithTimes<Omit<JobData, InRow | InRowTimes>> & { attemptLogs: WithTimes<AttemptLog>[] };
+
+export type History = Pick<Extras, 'logs' | 'stacktrace' | 'attemptLogs'>;
 
 function toDate(time: Time): Date | null {
   return time === null ? null : new Date(time);
 }
 
-function storyOf(row: Row): Story {
+function extrasOf(row: Row): Extras {
   const [, , , , , state, , startedAt, endedAt] = row;
   const status = state === 'completed' ? state : null;
-  row[STORY] ??= {
+  row[EXTRAS] ??= {
     attemptsMade: 0,
     progress: 0,
     progressMessage: null,
@@ -102,7 +107,7 @@ function storyOf(row: Row): Story {
     delayUntil: null,
     scheduledFor: null,
   };
-  return row[STORY];
+  return row[EXTRAS];
 }
 
 export function reviveOptions(opts: JobOptions): JobOptions {
@@ -111,9 +116,17 @@ export function reviveOptions(opts: JobOptions): JobOptions {
   return opts;
 }
 
+export function reviveAttempts(attempts: Extras['attemptLogs']): AttemptLog[] {
+  return attempts.map((attempt) => ({
+    ...attempt,
+    startedAt: new Date(attempt.startedAt ?? 0),
+    endedAt: toDate(attempt.endedAt),
+  }));
+}
+
 export function toJobData<T, R>(row: Row): JobData<T, R> {
   const [, , id, name, queueName, state, createdAt, startedAt, finishedAt, lockUntil, lockedBy] = row;
-  const story = storyOf(row);
+  const extras = extrasOf(row);
   return {
     id,
     name,
@@ -122,21 +135,17 @@ export function toJobData<T, R>(row: Row): JobData<T, R> {
     opts: reviveOptions(row[OPTS] ?? {}),
     state,
     returnvalue: row[RESULT] as R | null,
-    ...story,
-    logs: [...story.logs],
-    attemptLogs: story.attemptLogs.map((attempt) => ({
-      ...attempt,
-      startedAt: new Date(attempt.startedAt ?? createdAt),
-      endedAt: toDate(attempt.endedAt),
-    })),
+    ...extras,
+    logs: [...extras.logs],
+    attemptLogs: reviveAttempts(extras.attemptLogs),
     lockedBy,
     createdAt: new Date(createdAt),
     processedAt: toDate(startedAt),
     completedAt: toDate(state === 'completed' ? finishedAt : null),
-    failedAt: toDate(story.failedAt),
-    cancelledAt: toDate(story.cancelledAt),
-    delayUntil: toDate(story.delayUntil),
+    failedAt: toDate(extras.failedAt),
+    cancelledAt: toDate(extras.cancelledAt),
+    delayUntil: toDate(extras.delayUntil),
     lockUntil: toDate(lockUntil),
-    scheduledFor: toDate(story.scheduledFor),
+    scheduledFor: toDate(extras.scheduledFor),
   };
 }

@@ -3,13 +3,13 @@ import { connectionOf } from './connection.js';
 import { asError, Emitter } from './emitter.js';
 import { checkObject, checkText, encodeOptions, encodePayload, toMilliseconds, wrongType } from './encode.js';
 import { closedError, JobFailedError, type Refusal, toError } from './errors.js';
-import { type Home, Job, type Run } from './job.js';
+import { type HandlerCall, type Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
 import { natively } from './native.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
-import { type Form, LIST, NOTHING, pump, RESULT, SLIM_START, type SlimRun } from './pump.js';
+import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
 import type { Duration } from './types.js';
-import { type JobKind, type Row, SEQ, type SlimRow } from './wire.js';
+import { HAS_HISTORY_APART, type JobKind, type Row, SEQ, type SlimRow, TOKEN } from './wire.js';
 import type {
   AbortCode,
   BatchHandler,
@@ -28,7 +28,7 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
 
 type AnyHandler = (work: never, signal: AbortSignal) => unknown;
 
-interface OwnRun extends Run {
+interface ActiveRun extends HandlerCall {
   id: number;
   /** There until the run ends or is aborted. */
   controller: AbortController | undefined;
@@ -56,7 +56,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #home: Home;
   readonly #handler: AnyHandler;
   readonly #isBatch: boolean;
-  readonly #runs = new Map<number, OwnRun>();
+  readonly #runs = new Map<number, ActiveRun>();
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
   /** What the slim rows that come next have in common. */
@@ -82,9 +82,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.#handler = inOwnScope(handler);
     this.#isBatch = made.isBatch;
     pump.receivers.set(this.#handle, {
-      freshness: connection.freshness,
-      run: (run, rows, isTimed) => this.#context.runInAsyncScope(this.#run, this, run, rows, isTimed),
-      runSlim: (message) => this.#context.runInAsyncScope(this.#runSlim, this, message),
+      run: (run, isTimed, last, others) =>
+        this.#context.runInAsyncScope(this.#run, this, run, isTimed, last, others),
       notice: (name, value) => {
         if (name !== 'drained' || this.isHeard(name))
           this.#context.runInAsyncScope(this.#notice, this, name, value);
@@ -143,24 +142,14 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   readonly #closeWithStore = (timeout?: number): Promise<void> => this.close(timeout);
 
-  #runSlim(message: SlimRun): void {
-    if (this.#isBatch) {
-      this.#run(message[2], [message.slice(SLIM_START) as SlimRow], message[3] === 1);
-      return;
-    }
-    const run = this.#open(message[2]);
-    this.#runOne(run, message[SLIM_START], this.#fromSlim(message, SLIM_START, run), message[3] === 1);
-  }
-
-  #run(id: number, rows: (Row | SlimRow)[], isTimed: boolean): void {
+  #run(id: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void {
     const run = this.#open(id);
-    const jobs = rows.map((row) =>
-      row.length === 6 ? this.#fromSlim(row, 0, run) : new Job<T, R>(this.#home, row, run),
-    );
     if (!this.#isBatch) {
-      this.#runOne(run, rows[0][SEQ], jobs[0], isTimed);
+      this.#runOne(run, last[SEQ], this.#toJob(last, run), isTimed);
       return;
     }
+    const rows = [...(others ?? []), last];
+    const jobs = rows.map((row) => this.#toJob(row, run));
     const seqs = rows.map((row) => row[SEQ]);
     this.#call(run, jobs, isTimed)
       .then((results) => batchOutcomes(seqs, results, this.#keepThrown(id)))
@@ -168,14 +157,14 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
       .then((outcomes) => this.#finish(run, LIST, `[${outcomes}]`));
   }
 
-  #runOne(run: OwnRun, seq: number, job: Job<T, R>, isTimed: boolean): void {
+  #runOne(run: ActiveRun, seq: number, job: Job<T, R>, isTimed: boolean): void {
     this.#call(run, job, isTimed).then(
       (result) => (result === undefined ? this.#finish(run, NOTHING) : this.#finishWith(run, seq, result)),
       (thrown) => this.#finish(run, LIST, `[${failure(seq, thrown, this.#keepThrown(run.id))}]`),
     );
   }
 
-  #open(id: number): OwnRun {
+  #open(id: number): ActiveRun {
     const controller = this.#spareController ?? newController();
     this.#spareController = undefined;
     const run = { id, worker: this.#handle, isOver: false, controller };
@@ -183,18 +172,27 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     return run;
   }
 
-  #fromSlim(values: unknown[], at: number, run: Run): Job<T, R> {
+  #toJob(sent: Row | SlimRow, run: HandlerCall): Job<T, R> {
+    if (sent.length !== 6) {
+      const kept = sent[HAS_HISTORY_APART] && pump.bridge.keepHistory(this.#handle, sent[SEQ], sent[TOKEN]);
+      return new Job(
+        this.#home,
+        sent,
+        run,
+        kept ? { history: () => pump.bridge.readHistory(kept) } : undefined,
+      );
+    }
     const { name, given, lease, epoch } = this.#kind;
-    const startedAt = epoch + (values[at + 3] as number);
+    const startedAt = epoch + sent[3];
     // biome-ignore format: the order is that of Row
-    const row = [
-      values[at], values[at + 1], values[at + 4], name, this.queueName, 'active', epoch + (values[at + 2] as number),
-      startedAt, null, startedAt + lease, this.id, null, null, null, values[at + 5],
+    const row: Row = [
+      sent[0], sent[1], sent[4], name, this.queueName, 'active', epoch + sent[2],
+      startedAt, null, startedAt + lease, this.id, null, null, undefined, sent[5],
     ];
-    return new Job(this.#home, row as Row, run, given);
+    return new Job(this.#home, row, run, given);
   }
 
-  #call(run: OwnRun, work: Job<T, R> | Job<T, R>[], isTimed: boolean): Promise<unknown> {
+  #call(run: ActiveRun, work: Job<T, R> | Job<T, R>[], isTimed: boolean): Promise<unknown> {
     const handler = this.#handler;
     const { signal } = run.controller as AbortController;
     if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job);
@@ -208,12 +206,12 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     }
   }
 
-  #finish(run: OwnRun, form: Form, line?: string): void {
+  #finish(run: ActiveRun, form: Form, line?: string): void {
     run.isOver = this.#release(run) !== undefined;
     pump.finish(this.#handle, run.id, form, line);
   }
 
-  #finishWith(run: OwnRun, seq: number, result: unknown): void {
+  #finishWith(run: ActiveRun, seq: number, result: unknown): void {
     let line: string;
     try {
       line = encodePayload('result', result);
@@ -261,7 +259,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     if (run) this.#release(run)?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
   }
 
-  #release(run: OwnRun): AbortController | undefined {
+  #release(run: ActiveRun): AbortController | undefined {
     const { controller } = run;
     // A Map's discarded tables keep their values until a full collection, and a signal is large.
     run.controller = undefined;

@@ -1,6 +1,6 @@
 //! The one error type. Its codes are public: JavaScript and the Admin API both expose them.
 
-use crate::job::State;
+use crate::state::{State, UnknownState};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -60,6 +60,12 @@ impl Error {
     pub(crate) fn from_panic(payload: Box<dyn std::any::Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Self::Internal(text.unwrap_or("panic").into())
+    }
+}
+
+impl From<UnknownState> for Error {
+    fn from(error: UnknownState) -> Self {
+        Self::Range(error.to_string())
     }
 }
 

@@ -13,6 +13,7 @@ pub mod input;
 pub mod job;
 #[cfg(feature = "node")]
 pub mod node;
+mod state;
 pub mod store;
 mod task;
 mod trust;

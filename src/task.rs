@@ -8,11 +8,11 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -28,18 +28,9 @@ pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
         .wake();
 }
 
-/// Goes to the back of this thread's line. Tokio's own yield is not for these tasks: it panics if it is
-/// called from within the wake-up that it gives.
-pub async fn yield_in_place() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+/// Runs `work`, and returns the error if it panics.
+pub async fn catch_panic<T>(work: impl Future<Output = T>) -> crate::Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(crate::Error::from_panic)
 }
 
 struct Task {
@@ -78,7 +69,8 @@ impl Task {
         let (_runtime, waker) = (self.runtime.enter(), Waker::from(self.clone()));
         while std::mem::take(&mut state.is_woken) {
             drop(state);
-            // A panic must end this task alone, not the unrelated one that happened to wake it.
+            // A panic must end this task alone, not the unrelated one that happened to wake it. Whoever
+            // starts a task wraps it in `catch_panic`, and so hears of it first.
             let poll = catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(&mut Context::from_waker(&waker))));
             if !matches!(poll, Ok(poll) if poll.is_pending()) {
                 return;
@@ -91,7 +83,22 @@ impl Task {
 
 #[cfg(test)]
 mod tests {
+    use std::future::poll_fn;
+    use std::task::Poll;
+
     use super::*;
+
+    async fn yield_in_place() {
+        let mut has_yielded = false;
+        poll_fn(|context| {
+            if std::mem::replace(&mut has_yielded, true) {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+    }
 
     #[tokio::test]
     async fn tasks_that_yield_take_turns_without_leaving_the_thread() {

@@ -1,7 +1,5 @@
 //! Routes about jobs.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::Path;
@@ -70,7 +68,7 @@ struct JobPage<'a> {
 /// ListTasks: finished jobs newest first, others oldest first.
 #[utoipa::path(get, path = "/v1/queues/{queue}/jobs", params(InQueue, Listing), responses((status = OK, body = JobPage)))]
 pub async fn list_jobs(api: ApiState, Path(at): Path<InQueue>, Query(listing): Query<Listing>) -> Answer<Response> {
-    let state = listing.state.map_or(Ok(State::Waiting), |state| state.parse())?;
+    let state = listing.state.map_or(Ok(State::Waiting), |state| state.parse().map_err(Error::from))?;
     let invalid = || Error::Range("Invalid cursor: pass the nextCursor of the page before".into());
     let after = listing.cursor.map(|text| parse_cursor(&text).ok_or_else(invalid)).transpose()?;
     let page = Page { after, ..Page::first(at.queue.into(), state, page_size(listing.limit, 50)?) };
@@ -198,15 +196,13 @@ pub struct Slice {
 #[derive(Serialize, ToSchema)]
 struct Children<'a> {
     jobs: Vec<JobData<'a>>,
-    total: usize,
+    total: u64,
 }
 
 /// A flow parent's direct children, without their payloads.
 #[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/children", params(OneJob, Slice), responses((status = OK, body = Children)))]
 pub async fn list_children(api: ApiState, Path(job): Path<OneJob>, Query(slice): Query<Slice>) -> Answer<Response> {
     let limit = page_size(slice.limit, 100)?;
-    let mut all: Vec<Arc<Job>> = api.engine.children(&job.into(), Depth::Outline).await?;
-    all.retain(|child| child.is_visible());
-    let jobs = all.iter().skip(slice.offset.unwrap_or(0)).take(limit).map(|child| JobData::brief(child)).collect();
-    Ok(Json(Children { jobs, total: all.len() }).into_response())
+    let (page, total) = api.engine.page_of_children(&job.into(), slice.offset.unwrap_or(0), limit).await?;
+    Ok(Json(Children { jobs: page.iter().map(|child| JobData::brief(child)).collect(), total }).into_response())
 }

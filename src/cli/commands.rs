@@ -1,42 +1,18 @@
 //! The client commands that ask once and print the answer.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use axum::http::Method;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::args::{ClientCommand, Jobs, OneJob, Schedules, Scope};
 use super::client::{Client, escape};
+use super::fields::{Fields, parse};
 use super::output::{Output, printable};
 use super::{Stop, follow};
 use crate::admin::MOST_PER_PAGE;
 use crate::job::State;
-
-/// An object whose values stay JSON text, since a job's data may be more than a parsed value can hold.
-#[derive(Deserialize)]
-pub struct Fields(BTreeMap<String, Box<RawValue>>);
-
-impl Fields {
-    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_str(self.0.get(name)?.get()).ok()
-    }
-
-    /// A string without its quotes, nothing for null, and anything else as JSON.
-    pub fn text(&self, name: &str) -> String {
-        let json =
-            || self.0.get(name).map(|value| value.get()).filter(|json| *json != "null").unwrap_or_default().into();
-        let percent = || self.get::<f64>(name).filter(|_| name == "progress").map(|percent| percent.to_string());
-        self.get(name).or_else(percent).unwrap_or_else(json)
-    }
-}
-
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Stop> {
-    serde_json::from_str(text)
-        .map_err(|error| Stop::Failed(format!("The answer is not Conveyor's ({error}); check --addr")))
-}
 
 fn queue_path(queue: &str) -> String {
     format!("/v1/queues/{}", escape(queue))

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Stop;
 use super::client::{Client, escape};
-use super::commands::{Fields, parse};
+use super::fields::{Fields, parse};
 use super::output::{Output, note, padded, printable};
 use crate::clock::{doubling, duration};
 use crate::events::Event;

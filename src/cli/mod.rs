@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod fields;
 mod follow;
 mod output;
 
@@ -48,7 +49,8 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> Outcome {
         match Cli::try_parse_from(["conveyor".into()].into_iter().chain(argv)) {
             Ok(cli) => cli,
             Err(error) if error.kind() == clap::error::ErrorKind::ValueValidation => {
-                let cause = std::error::Error::source(&error).filter(|cause| cause.is::<crate::Error>());
+                let cause = std::error::Error::source(&error)
+                    .filter(|cause| cause.is::<crate::Error>() || cause.is::<crate::state::UnknownState>());
                 let rendered = error.to_string();
                 note(&cause.map_or_else(
                     || rendered.lines().next().unwrap_or_default().into(),

@@ -54,15 +54,6 @@ fn empty_as_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(so
     Option::deserialize(source).map(Option::unwrap_or_default)
 }
 
-/// The settings have camel case names too, which the environment cannot spell.
-fn with_snake_case_hint(error: Error) -> Error {
-    let message = error.to_string();
-    let Some((fault, hint)) = message.rsplit_once("; did you mean") else { return error };
-    let spell =
-        |letter: char| if letter.is_uppercase() { format!("_{}", letter.to_lowercase()) } else { letter.into() };
-    Error::Type(format!("{fault}; did you mean{}", hint.chars().map(spell).collect::<String>()))
-}
-
 impl Config {
     /// Without a `path` it reads the file that `CONVEYOR_CONFIG` names, if any. `amend` applies the flags.
     pub fn load(path: Option<&str>, env: &Variables, amend: impl FnOnce(&mut Self)) -> Result<Self> {
@@ -80,9 +71,10 @@ impl Config {
         let settings = settings.filter(|(name, value)| !value.is_empty() || name.ends_with("WEBHOOK__URL"));
         let environment = Environment::with_prefix("CONVEYOR").prefix_separator("_").separator("__");
         let merged = layers.add_source(environment.source(Some(settings.collect()))).build();
+        let merged = merged.and_then(::config::Config::try_deserialize);
         let merged =
             merged.map_err(|error| Error::Range(format!("Invalid YAML in {:?}: {error}", path.unwrap_or_default())))?;
-        let mut config: Self = input::decode(merged).map_err(with_snake_case_hint)?;
+        let mut config: Self = input::decode(merged, input::Source::Settings)?;
         amend(&mut config);
         config.events.check()?;
         config.store.url.as_ref().map(|url| StoreUrl::parse(&url.0)).transpose()?;

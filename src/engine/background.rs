@@ -1,5 +1,6 @@
 //! The node's own loops. Each ends when the engine closes.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -7,49 +8,87 @@ use futures::future::OptionFuture;
 
 use super::Engine;
 use crate::clock::Ms;
-use crate::events::Parcel;
+use crate::events::{Parcel, Warn};
+use crate::task::catch_panic;
 
 /// The least time between two sends. An urgent one goes at once, and what arrives meanwhile is merged.
 const SIGNAL_GAP: Duration = Duration::from_millis(2);
 const PURGE_EVERY: Ms = 2_000;
 const PURGE_PAGE: usize = 2_000;
+const RESTART_AFTER: Duration = Duration::from_secs(1);
+
+/// Runs a loop to its end. If it panics, that is reported and it starts again.
+pub(super) async fn supervise<F: Future<Output = ()>>(warn: Warn, start: impl Fn() -> F) {
+    while let Err(error) = catch_panic(start()).await {
+        warn(format!("{error}. The background task that met it is starting again"));
+        tokio::time::sleep(RESTART_AFTER).await;
+    }
+}
 
 impl Engine {
     pub(super) fn start_background(&self) {
-        self.greet();
-        let engine = self.shared();
-        // Not cut off in mid-send like the others, since that would lose what it had taken.
-        self.host.runtime.spawn(async move { engine.keep_signalling().await });
-        let engine = self.shared();
-        self.spawn(async move { engine.keep_marking().await });
-        let engine = self.shared();
-        self.spawn(async move {
-            loop {
-                engine.host.clock.sleep(engine.mint.jitter(engine.poll_interval())).await;
-                engine.repeat_watching();
-                engine.poll_observed().await;
-            }
-        });
+        self.spawn(|engine| async move { engine.keep_polling().await });
+        if self.is_shared() {
+            self.greet();
+            self.spawn(|engine| async move { engine.keep_marking().await });
+            let engine = self.shared();
+            // Not cut off in mid-send like the others, since that would lose what it had taken.
+            self.host
+                .runtime
+                .spawn(async move { supervise(engine.host.warn.clone(), || engine.keep_signalling()).await });
+        }
     }
 
     /// Called by a node that works on a queue or removes a job. One that only adds stays quiet.
     pub fn start_purging(&self) {
-        if self.is_purging.load(SeqCst) || self.is_purging.swap(true, SeqCst) {
-            return;
+        if !self.life.is_purging.load(SeqCst) && !self.life.is_purging.swap(true, SeqCst) {
+            self.spawn(|engine| async move { engine.keep_purging().await });
         }
-        let engine = self.shared();
-        self.spawn(async move {
-            loop {
-                engine.host.clock.sleep(engine.mint.jitter(PURGE_EVERY)).await;
-                while engine.store.purge(PURGE_PAGE).await == Ok(PURGE_PAGE) {
-                    tokio::task::yield_now().await;
-                }
-            }
-        });
     }
 
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.host.runtime.spawn(self.stopped.clone().run_until_cancelled_owned(work));
+    fn spawn<F: Future<Output = ()> + Send + 'static>(&self, start: fn(Arc<Self>) -> F) {
+        let engine = self.shared();
+        let supervised = supervise(self.host.warn.clone(), move || start(engine.clone()));
+        self.host.runtime.spawn(self.life.stopped.clone().run_until_cancelled_owned(supervised));
+    }
+
+    async fn keep_purging(&self) {
+        loop {
+            self.host.clock.sleep(self.ids.jitter(PURGE_EVERY)).await;
+            while self.purge_once().await {
+                self.leave_thread().await;
+            }
+        }
+    }
+
+    /// Returns whether there is more to do.
+    pub(super) async fn purge_once(&self) -> bool {
+        self.store.purge(PURGE_PAGE).await.is_ok_and(|done| done >= PURGE_PAGE)
+    }
+
+    /// Finds what signals did not tell.
+    async fn keep_polling(&self) {
+        loop {
+            self.host.clock.sleep(self.ids.jitter(self.poll_interval())).await;
+            self.poll_queues().await;
+            if self.is_shared() {
+                self.repeat_watching();
+                self.poll_observed().await;
+            }
+        }
+    }
+
+    /// One query serves all of this node's workers, so idle ones cost the store nothing each.
+    async fn poll_queues(&self) {
+        let queues = self.listeners.queues();
+        if queues.is_empty() {
+            return;
+        }
+        let asked = queues.clone();
+        let outlooks = self.read(move |rows| Box::pin(async move { rows.outlooks(&asked).await })).await;
+        for (nth, queue) in queues.iter().enumerate() {
+            self.listeners.each(queue, |listener| listener.look(outlooks.as_ref().map(|outlooks| outlooks[nth])));
+        }
     }
 
     async fn keep_signalling(&self) {
@@ -57,7 +96,7 @@ impl Engine {
             let totals_due = OptionFuture::from(self.outbox.totals_due().map(|due| self.host.clock.sleep_until(due)));
             tokio::select! {
                 biased;
-                () = self.stopped.cancelled() => return,
+                () = self.life.stopped.cancelled() => return,
                 () = self.outbox.filled() => {}
                 Some(()) = totals_due => {}
             }
@@ -73,8 +112,8 @@ impl Engine {
 
     /// Returns whether there was anything to send.
     pub(super) async fn send_signals(&self, is_last: bool) -> bool {
-        let _in_order = self.signalling.lock().await;
-        let Parcel { messages, events } = self.outbox.take(self.id, self.host.clock.uptime(), is_last);
+        let _in_order = self.outbox.sending.lock().await;
+        let Parcel { messages, events } = self.outbox.take(self.host.clock.uptime(), is_last);
         let is_any = !messages.is_empty();
         if is_any && self.store.signal(messages).await.is_err() {
             self.outbox.note_lost(events);

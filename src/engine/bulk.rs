@@ -4,7 +4,7 @@ use super::{Engine, FlowLocks};
 use crate::clock::Ms;
 use crate::input::check_name;
 use crate::job::{Edit, Job, State, Text};
-use crate::store::{Depth, Page, Record, RecordKind, Records, Select};
+use crate::store::{Cursor, Depth, Page, Record, RecordKind, Records, Select};
 use crate::{Error, Result};
 
 const PAGE: usize = 1_000;
@@ -67,15 +67,24 @@ impl Engine {
         .await
     }
 
-    /// Stops at the job that was newest when it began, so it ends however fast jobs arrive.
+    /// A walk stops at the job that was newest when it began, so it ends however fast jobs arrive.
+    pub(super) async fn first_page_and_end(
+        &self,
+        queue: &Text,
+        state: State,
+        limit: usize,
+    ) -> Result<Option<(Page, Cursor)>> {
+        let page = Page { newest_first: false, ..Page::first(queue.clone(), state, limit) };
+        let newest = Page { newest_first: true, limit: 1, ..page.clone() };
+        Ok(self.read(move |rows| rows.page(newest)).await?.pop().map(|last| (page, last)))
+    }
+
     async fn edit_all<F>(&self, queue: &Text, state: State, edit: Edit, is_wanted: F) -> Result<usize>
     where
         F: Fn(&Job) -> bool + Clone + Send + Sync + 'static,
     {
         check_name("queue name", queue)?;
-        let mut page = Page { newest_first: false, ..Page::first(queue.clone(), state, PAGE) };
-        let newest = Page { newest_first: true, limit: 1, ..page.clone() };
-        let Some(last) = self.read(move |rows| rows.page(newest)).await?.pop() else { return Ok(0) };
+        let Some((mut page, last)) = self.first_page_and_end(queue, state, PAGE).await? else { return Ok(0) };
         let mut total = 0;
         loop {
             let (next, edit, is_wanted) = (page.clone(), edit.clone(), is_wanted.clone());
@@ -90,8 +99,11 @@ impl Engine {
                     for job in jobs {
                         let job = draft.current(&job);
                         if job.state == state && job.is_visible() && is_wanted(&job) {
-                            draft.perform(&job, &edit).await?;
-                            count += 1;
+                            match draft.perform(&job, &edit).await {
+                                // A parent that cannot be retried must not keep the others from it.
+                                Err(Error::Conflict(_)) => {}
+                                outcome => count += outcome.map(|_| 1)?,
+                            }
                         }
                     }
                     Ok((count, found.last().copied().filter(|end| *end < last)))
@@ -103,8 +115,7 @@ impl Engine {
             if page.after.is_none() {
                 return Ok(total);
             }
-            // The memory store never waits, and would otherwise keep the caller's thread to the end.
-            let _ = self.host.runtime.spawn(async {}).await;
+            self.leave_thread().await;
         }
     }
 }

@@ -39,16 +39,19 @@ impl Engine {
         Ok(self.select(Vec::from_iter(latest), Depth::Whole).await?.pop())
     }
 
-    /// Also returns where the next page starts, if this one is full.
+    /// Also returns where the next page starts, if there is one.
     pub async fn list(&self, page: Page, depth: Depth) -> Result<(Vec<Arc<Job>>, Option<Cursor>)> {
         check_name("queue name", &page.queue)?;
+        let engine = self.shared();
         self.read(move |rows| {
             Box::pin(async move {
                 let (state, limit) = (page.state, page.limit);
-                let found = rows.page(page).await?;
-                let mut jobs = rows.jobs(Select::Seqs(found.iter().map(|at| at.seq).collect()), depth).await?;
+                let mut found = rows.page(Page { limit: limit.saturating_add(1), ..page }).await?;
+                let has_more = found.len() > limit;
+                found.truncate(limit);
+                let mut jobs = engine.load(rows, Select::Seqs(found.iter().map(|at| at.seq).collect()), depth).await?;
                 jobs.retain(|job| job.state == state && job.is_visible());
-                Ok((jobs, found.last().copied().filter(|_| found.len() == limit)))
+                Ok((jobs, found.last().copied().filter(|_| has_more)))
             })
         })
         .await
@@ -56,14 +59,31 @@ impl Engine {
 
     /// In the order in which they were given, removed ones included.
     pub async fn children(&self, parent: &Target, depth: Depth) -> Result<Vec<Arc<Job>>> {
-        let parent = self.job(parent).await?.ok_or_else(|| parent.not_found())?;
-        let mut children = self.select(vec![Select::Children(Vec::from_iter(parent.flow_key()))], depth).await?;
+        let keys = Vec::from_iter(self.outline(parent).await?.flow_key());
+        let mut children = self.select(vec![Select::Children(keys)], depth).await?;
         children.sort_by_key(|child| child.seq);
         Ok(children)
     }
 
+    /// The outlines of some of the children that have not been removed, and the number of all those.
+    pub async fn page_of_children(&self, parent: &Target, skip: usize, limit: usize) -> Result<(Vec<Arc<Job>>, u64)> {
+        let Some(key) = self.outline(parent).await?.flow_key() else { return Ok((Vec::new(), 0)) };
+        self.read(move |rows| {
+            Box::pin(async move {
+                let page = rows.jobs(Select::ChildPage { key, skip, limit }, Depth::Outline).await?;
+                Ok((page, rows.count_children(key).await?))
+            })
+        })
+        .await
+    }
+
+    async fn outline(&self, target: &Target) -> Result<Arc<Job>> {
+        let found = self.select(Vec::from_iter(target.select()?), Depth::Outline).await?;
+        found.into_iter().find(|job| job.is_visible()).ok_or_else(|| target.not_found())
+    }
+
     pub async fn parent(&self, child: &Target) -> Result<Option<Arc<Job>>> {
-        let child = self.job(child).await?.ok_or_else(|| child.not_found())?;
+        let child = self.outline(child).await?;
         let Some(link) = child.parent() else { return Ok(None) };
         let parent = self.job(&Target { queue: link.queue.clone(), id: link.id.clone(), seq: None }).await?;
         Ok(parent.filter(|parent| parent.flow_key() == Some(link.key)))
@@ -80,9 +100,12 @@ impl Engine {
     pub async fn edit(&self, target: Target, edit: Edit) -> Result<Arc<Job>> {
         self.check_edit(&edit)?;
         let select = target.select()?.ok_or_else(|| target.not_found())?;
+        // Nobody is handed the job after a note, unless it is observed here.
+        let depth =
+            if edit.is_note() && !self.observers.has(&target.id) { Depth::WithoutPayload } else { Depth::Whole };
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                let job = draft.load(select, Depth::Whole).await?.pop().ok_or_else(|| target.not_found())?;
+                let job = draft.load(select, depth).await?.pop().ok_or_else(|| target.not_found())?;
                 draft.perform(&job, &edit).await
             })
         })
@@ -95,7 +118,15 @@ impl Engine {
 
     /// Starts, expires or removes some of the jobs whose time has come.
     pub async fn sweep_due(&self, queue: Text) -> Result<Vec<Transition>> {
-        self.sweep(Select::Due { queue, limit: SWEEP_PAGE }, Edit::Due, HashMap::new()).await
+        let mut swept =
+            self.sweep(Select::Due { queue: queue.clone(), limit: SWEEP_PAGE }, Edit::Due, HashMap::new()).await?;
+        // With a backlog of due jobs, a more urgent one must not wait for all that were due before it.
+        let least_urgent = swept.iter().filter_map(|change| change.before.as_ref()?.urgency()).max();
+        if let Some(than) = least_urgent.filter(|_| swept.len() >= SWEEP_PAGE) {
+            let urgent = Select::DueAndMoreUrgent { queue, than, limit: SWEEP_PAGE };
+            swept.extend(self.sweep(urgent, Edit::Due, HashMap::new()).await?);
+        }
+        Ok(swept)
     }
 
     /// Takes back some of the leases that have run out, except the `held` ones, which are known to be alive.

@@ -2,17 +2,28 @@
 
 use std::sync::Arc;
 
-use super::Engine;
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use tokio::sync::oneshot;
+
 use crate::clock::Ms;
 use crate::job::{Seq, Text};
+use crate::store::{Claim, Exchanged, Outlook};
+use crate::{Error, Result};
+
+/// A claim that a worker leaves to an insert, and where it waits for what comes of it.
+pub type JointClaim = (Claim, oneshot::Sender<Result<Exchanged>>);
 
 /// A worker, as the engine sees it. Its methods are called with no lock held.
 pub trait Listener: Send + Sync {
     /// There may be a job to claim.
     fn wake(&self);
 
-    /// A job is being inserted, and a plain claim that is made at once can share the commit.
-    fn anticipate(&self);
+    /// A job is about to be inserted. An idle worker may have its claim share the commit.
+    fn join_insert(&self) -> Option<JointClaim>;
+
+    /// What the node's poll has found for the queue.
+    fn look(&self, outlook: Result<Outlook, &Error>);
 
     /// A job has stopped being active, which may leave room under a limit.
     fn vacate(&self);
@@ -31,15 +42,19 @@ pub trait Listener: Send + Sync {
     fn is_in_round(&self) -> bool;
 }
 
-impl Engine {
-    pub fn listen(&self, queue: &Text, listener: Arc<dyn Listener>) {
-        let mut listeners = self.listeners.write();
+/// A queue's list is replaced rather than changed, so that its workers can be called with no lock held.
+#[derive(Default)]
+pub struct Listeners(RwLock<HashMap<Text, Arc<[Arc<dyn Listener>]>>>);
+
+impl Listeners {
+    pub fn add(&self, queue: &Text, listener: Arc<dyn Listener>) {
+        let mut listeners = self.0.write();
         let others = listeners.entry(queue.clone()).or_default();
         *others = others.iter().cloned().chain([listener]).collect();
     }
 
-    pub fn unlisten(&self, queue: &Text, listener: &Arc<dyn Listener>) {
-        let mut listeners = self.listeners.write();
+    pub fn remove(&self, queue: &Text, listener: &Arc<dyn Listener>) {
+        let mut listeners = self.0.write();
         let all = listeners.remove(queue).unwrap_or_default();
         let others: Arc<[_]> = all.iter().filter(|other| !Arc::ptr_eq(other, listener)).cloned().collect();
         if !others.is_empty() {
@@ -47,25 +62,33 @@ impl Engine {
         }
     }
 
-    pub(super) fn wake_workers(&self, queue: &str) {
-        self.each_listener(queue, |listener| listener.wake());
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.read().is_empty()
     }
 
-    pub(super) fn has_worker_in_round(&self, queue: &str) -> bool {
-        self.any_listener(queue, |listener| listener.is_in_round())
+    /// In order, so that a simulation replays.
+    pub(super) fn queues(&self) -> Vec<Text> {
+        let mut queues: Vec<_> = self.0.read().keys().cloned().collect();
+        queues.sort_unstable();
+        queues
     }
 
-    pub(super) fn any_listener(&self, queue: &str, is_so: impl Fn(&dyn Listener) -> bool) -> bool {
-        let listeners = self.listeners.read().get(queue).cloned();
-        listeners.is_some_and(|listeners| listeners.iter().any(|listener| is_so(&**listener)))
+    /// Asks the queue's workers in turn, until one has an answer.
+    pub(super) fn find<T>(&self, queue: &str, ask: impl Fn(&dyn Listener) -> Option<T>) -> Option<T> {
+        let listeners = self.0.read().get(queue).cloned()?;
+        listeners.iter().find_map(|listener| ask(&**listener))
     }
 
-    pub(super) fn each_listener(&self, queue: &str, visit: impl Fn(&dyn Listener)) {
-        let listeners = self.listeners.read().get(queue).cloned();
+    pub(super) fn any(&self, queue: &str, is_so: impl Fn(&dyn Listener) -> bool) -> bool {
+        self.find(queue, |listener| is_so(listener).then_some(())).is_some()
+    }
+
+    pub(super) fn each(&self, queue: &str, visit: impl Fn(&dyn Listener)) {
+        let listeners = self.0.read().get(queue).cloned();
         listeners.iter().flat_map(|listeners| listeners.iter()).for_each(|listener| visit(&**listener));
     }
 
-    pub(super) fn all_listeners(&self) -> Vec<Arc<dyn Listener>> {
-        self.listeners.read().values().flat_map(|listeners| listeners.iter().cloned()).collect()
+    pub(super) fn all(&self) -> Vec<Arc<dyn Listener>> {
+        self.0.read().values().flat_map(|listeners| listeners.iter().cloned()).collect()
     }
 }

@@ -2,56 +2,55 @@
 //! of [`crate::job`] on them, commits, and announces the transitions.
 
 mod add;
-mod admission;
-mod announce;
 mod background;
-mod batcher;
 mod bulk;
-mod draft;
-mod in_flight;
-mod inbox;
+mod claim;
+mod combiner;
+mod counts;
+mod history;
 mod jobs;
 mod listeners;
 mod observe;
 mod queues;
 mod schedules;
-mod transact;
+mod signals;
+mod transaction;
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use hashbrown::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::add::{Added, Prepared};
-pub use self::announce::Author;
-pub use self::draft::{Draft, FlowLocks};
-pub use self::listeners::Listener;
-pub use self::queues::{Counts, QueueInfo, read_turn, turn_record};
-pub use self::transact::Committed;
+pub use self::claim::{ClaimRequest, Claimed};
+pub use self::counts::Counts;
+pub use self::listeners::{JointClaim, Listener, Listeners};
+pub use self::queues::QueueInfo;
+pub use self::signals::Author;
+pub use self::transaction::{Committed, Draft, FlowLocks};
 
-use self::batcher::Batcher;
-use self::in_flight::InFlight;
+use self::add::Batchers;
+use self::counts::Counter;
+use self::history::Histories;
+use self::transaction::InFlight;
 use crate::clock::{Clock, Ms, doubling};
-use crate::events::{Consumer, EventOptions, Filter, Metrics, Observers, Outbox, Signal, Stream, Warn, Watch, Webhook};
-use crate::job::{Mint, Moment, Seq, Text};
+use crate::events::{
+    Consumer, EventOptions, Filter, Metrics, Observers, Outbox, Signal, Stream, Warn, Warnings, Watch, Webhook,
+};
+use crate::job::{IdSource, Moment};
 use crate::store::{Inbox, Reach, Store};
+use crate::task::{catch_panic, run_in_place};
 use crate::{Error, Result};
 
 pub const DEFAULT_MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
 const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
 const STORE_GRACE: Duration = Duration::from_secs(2);
-
-/// Replaced rather than changed, so that they can be called with no lock held.
-type Listeners = Arc<[Arc<dyn Listener>]>;
 
 /// What an engine takes from outside, so that a test can supply its own.
 #[derive(Clone)]
@@ -78,33 +77,40 @@ pub struct Engine {
     pub store: Arc<dyn Store>,
     pub host: Host,
     pub options: EngineOptions,
-    pub mint: Mint,
+    pub ids: IdSource,
     pub metrics: Arc<Metrics>,
+    pub warnings: Warnings,
+    pub listeners: Listeners,
     pub in_flight: InFlight,
-    /// Tells this node's signals from others'.
-    id: u64,
-    stream: Stream,
+    events: Events,
     observers: Observers,
     outbox: Outbox,
-    adds: Batcher,
-    /// The first row of the latest insert.
-    just_added: AtomicI64,
-    listeners: RwLock<HashMap<Text, Listeners>>,
+    adds: Batchers,
+    counter: Counter,
+    histories: Histories,
+    life: Life,
+    me: Weak<Self>,
+}
+
+/// The lifecycle stream, and the task that posts it to the webhook.
+struct Events {
+    stream: Stream,
     webhook: Mutex<Option<AbortOnDropHandle<()>>>,
-    marks_wanted: Notify,
+}
+
+/// How far a node is between being made and being closed.
+#[derive(Default)]
+struct Life {
     connecting: tokio::sync::Mutex<()>,
-    signalling: tokio::sync::Mutex<()>,
     is_connected: AtomicBool,
     is_purging: AtomicBool,
-    has_warned_of_count: AtomicBool,
     stopped: CancellationToken,
-    me: Weak<Self>,
 }
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>, options: EngineOptions, host: Host) -> Result<Arc<Self>> {
         options.events.check()?;
-        let (mint, metrics) = (Mint::seeded(host.seed), Arc::new(Metrics::default()));
+        let (ids, metrics) = (IdSource::seeded(host.seed), Arc::new(Metrics::default()));
         let buffer_size = options.events.buffer_size.0 as usize;
         let stream = Stream::new(buffer_size);
         let webhook = options.events.webhook.as_ref();
@@ -112,49 +118,46 @@ impl Engine {
             webhook.map(|options| Webhook::new(options, host.clock.clone(), metrics.clone(), host.warn.clone()));
         let webhook = webhook.transpose()?.flatten().map(|webhook| {
             let watch = stream.watch(Consumer::Webhook, webhook.filter(), 0, &metrics);
-            AbortOnDropHandle::new(host.runtime.spawn(webhook.run(watch)))
+            let (webhook, warn) = (Arc::new(webhook), host.warn.clone());
+            AbortOnDropHandle::new(host.runtime.spawn(background::supervise(warn, move || {
+                let (webhook, watch) = (webhook.clone(), watch.clone());
+                async move { webhook.run(watch).await }
+            })))
         });
+        let (is_deaf, dropped) = (store.reach() == Reach::Polled, metrics.dropped(Consumer::Outgoing));
         Ok(Arc::new_cyclic(|me| Self {
-            id: mint.random(),
-            outbox: Outbox::new(buffer_size, store.reach() == Reach::Polled, metrics.dropped(Consumer::Outgoing)),
-            in_flight: InFlight::default(),
+            outbox: Outbox::new(ids.random(), buffer_size, is_deaf, dropped),
+            events: Events { stream, webhook: Mutex::new(webhook) },
             observers: Observers::new(store.reach() != Reach::Private),
-            adds: Batcher::default(),
-            just_added: Seq::MAX.into(),
-            listeners: RwLock::default(),
-            webhook: Mutex::new(webhook),
-            marks_wanted: Notify::new(),
-            connecting: tokio::sync::Mutex::new(()),
-            signalling: tokio::sync::Mutex::new(()),
-            is_connected: false.into(),
-            is_purging: false.into(),
-            has_warned_of_count: false.into(),
-            stopped: CancellationToken::new(),
+            warnings: Warnings::new(host.warn.clone()),
+            listeners: Listeners::default(),
+            in_flight: InFlight::default(),
+            adds: Batchers::default(),
+            counter: Counter::default(),
+            histories: Histories::default(),
+            life: Life::default(),
             me: me.clone(),
             store,
             host,
             options,
-            mint,
+            ids,
             metrics,
-            stream,
         }))
     }
 
     /// Does nothing when already connected.
     pub async fn connect(&self) -> Result<()> {
-        if self.is_connected.load(SeqCst) {
+        if self.life.is_connected.load(SeqCst) {
             return Ok(());
         }
-        let _turn = self.connecting.lock().await;
-        if self.is_connected.load(SeqCst) {
+        let _turn = self.life.connecting.lock().await;
+        if self.life.is_connected.load(SeqCst) {
             return Ok(());
         }
         let inbox: Weak<dyn Inbox> = self.me.clone();
-        self.stopped.run_until_cancelled(self.store.open(inbox)).await.unwrap_or(Err(Error::Closed))?;
-        self.is_connected.store(true, SeqCst);
-        if self.is_shared() {
-            self.start_background();
-        }
+        self.life.stopped.run_until_cancelled(self.store.open(inbox)).await.unwrap_or(Err(Error::Closed))?;
+        self.life.is_connected.store(true, SeqCst);
+        self.start_background();
         Ok(())
     }
 
@@ -166,23 +169,23 @@ impl Engine {
                 Err(error) if failures == 1 => report(&error),
                 Err(_) => {}
             }
-            self.stopped.run_until_cancelled(self.host.clock.sleep(doubling(100, 5_000, failures))).await;
+            self.life.stopped.run_until_cancelled(self.host.clock.sleep(doubling(100, 5_000, failures))).await;
         }
     }
 
     /// Gives the webhook and the outgoing signals a moment, then lets go of the store. Workers are closed first, by their owner.
     pub async fn close(&self) {
-        self.stream.close();
-        self.stopped.cancel();
-        let _turn = self.connecting.lock().await;
-        let webhook = self.webhook.lock().take();
+        self.events.stream.close();
+        self.life.stopped.cancel();
+        let _turn = self.life.connecting.lock().await;
+        let webhook = self.events.webhook.lock().take();
         let deliver = async {
             if let Some(webhook) = webhook {
                 let _ = timeout(WEBHOOK_GRACE, webhook).await;
             }
         };
         let leave = async {
-            if self.is_connected.swap(false, SeqCst) && self.is_shared() {
+            if self.life.is_connected.swap(false, SeqCst) && self.is_shared() {
                 let _ = timeout(STORE_GRACE, self.send_signals(true)).await;
             }
             let _ = timeout(STORE_GRACE, self.store.close()).await;
@@ -193,7 +196,7 @@ impl Engine {
 
     /// Subscribes to the lifecycle events of all nodes, from this call on.
     pub fn watch_events(&self, filter: Filter) -> Result<Arc<Watch>> {
-        if self.stopped.is_cancelled() {
+        if self.life.stopped.is_cancelled() {
             return Err(Error::Closed);
         }
         if !self.options.events.enabled {
@@ -202,17 +205,17 @@ impl Engine {
             ));
         }
         if self.store.reach() == Reach::Polled {
-            self.warn("With listen: false, a watcher sees only the events of its own process".into());
+            self.warnings.always("With listen: false, a watcher sees only the events of its own process".into());
         }
         // Until it is connected, a store may not know its own time.
-        let since = if self.is_connected.load(SeqCst) { self.store.now() } else { 0 };
-        let watch = self.stream.watch(Consumer::Watcher, filter, since, &self.metrics);
+        let since = if self.life.is_connected.load(SeqCst) { self.store.now() } else { 0 };
+        let watch = self.events.stream.watch(Consumer::Watcher, filter, since, &self.metrics);
         self.hint(Signal::Watching);
         Ok(watch)
     }
 
     pub fn at(&self) -> Moment<'_> {
-        self.mint.at(self.store.now())
+        self.ids.at(self.store.now())
     }
 
     /// How often to look for what signals did not tell.
@@ -220,12 +223,19 @@ impl Engine {
         if self.store.reach() == Reach::Polled { 250 } else { 1_000 }
     }
 
-    pub fn run_in_place(&self, future: BoxFuture<'static, ()>) {
-        crate::task::run_in_place(&self.host.runtime, future);
+    pub fn run_in_place(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let warn = self.host.warn.clone();
+        let reported = async move { catch_panic(work).await.unwrap_or_else(|error| warn(error.to_string())) };
+        run_in_place(&self.host.runtime, Box::pin(reported));
+    }
+
+    /// The memory store never waits, so a long series of its calls would keep the caller's thread to the end.
+    async fn leave_thread(&self) {
+        let _ = self.host.runtime.spawn(async {}).await;
     }
 
     fn ensure_connected(&self) -> Result<()> {
-        if self.is_connected.load(SeqCst) { Ok(()) } else { Err(Error::Closed) }
+        if self.life.is_connected.load(SeqCst) { Ok(()) } else { Err(Error::Closed) }
     }
 
     fn is_shared(&self) -> bool {
@@ -236,10 +246,6 @@ impl Engine {
         if self.is_shared() {
             self.outbox.hint(&signal, true);
         }
-    }
-
-    fn warn(&self, message: String) {
-        (self.host.warn)(message);
     }
 
     fn shared(&self) -> Arc<Self> {

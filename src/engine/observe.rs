@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Engine, FlowLocks};
@@ -33,18 +32,14 @@ impl Engine {
                 tell(update, job);
             }
         };
-        self.add_observer(target, Box::new(sink), Start::ReadIfEnded)
+        // A job that a worker here holds will mostly end in plain sight, so the mark will do as a first read.
+        let is_held = self.is_shared()
+            && target.seq.is_some_and(|seq| self.listeners.any(&target.queue, |worker| worker.holds(seq)));
+        self.add_observer(target, Box::new(sink), if is_held { Start::Mark } else { Start::Read })
     }
 
     fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
-        let is_coming = || target.seq >= Some(self.just_added.load(Relaxed)) && self.has_worker_in_round(&target.queue);
-        let is_ending_here = || {
-            matches!(start, Start::ReadIfEnded)
-                && target.seq.is_some_and(|seq| self.any_listener(&target.queue, |worker| worker.holds(seq)))
-        };
-        // All that the observer wants is about to happen on a worker here. The mark will do as a first read.
-        let is_in_sight = self.is_shared() && (is_coming() || is_ending_here());
-        let id = self.observers.add(target, sink, if is_in_sight { Start::Mark } else { start });
+        let id = self.observers.add(target, sink, start);
         self.catch_up_observers();
         id
     }
@@ -59,9 +54,11 @@ impl Engine {
             return;
         }
         let engine = self.shared();
-        self.run_in_place(Box::pin(async move {
+        self.run_in_place(async move {
             engine
-                .connect_patiently(|error| engine.warn(format!("{error}; an observer is waiting for the store")))
+                .connect_patiently(|error| {
+                    engine.warnings.always(format!("{error}; an observer is waiting for the store"))
+                })
                 .await;
             while let Some(reading) = engine.observers.next_to_read(READ_PAGE) {
                 // After a failure the next poll finds these observers behind, and tries again.
@@ -70,7 +67,7 @@ impl Engine {
                 }
             }
             engine.ask_for_marks();
-        }));
+        });
     }
 
     /// Finds what lost signals did not tell.
@@ -92,15 +89,15 @@ impl Engine {
 
     fn ask_for_marks(&self) {
         if self.is_shared() && self.observers.has_unmarked() {
-            self.marks_wanted.notify_one();
+            self.observers.marks_wanted.notify_one();
         }
     }
 
     /// Marks observed rows, so that other nodes signal their changes.
     pub(super) async fn keep_marking(&self) {
         loop {
-            self.marks_wanted.notified().await;
-            if !self.listeners.read().is_empty() {
+            self.observers.marks_wanted.notified().await;
+            if !self.listeners.is_empty() {
                 tokio::time::sleep(MARK_DELAY).await;
             }
             while let Some(reading) = self.observers.take_unmarked(READ_PAGE) {

@@ -2,22 +2,14 @@
 
 use serde::Serialize;
 
-use super::{Engine, FlowLocks};
+use super::claim::{read_turn, turn_record};
+use super::{Counts, Engine, FlowLocks};
 use crate::Result;
 use crate::events::{Signal, Totals};
 use crate::input::check_name;
-use crate::job::{Json, State, Text};
-use crate::store::{Record, RecordKind, Records, Rows};
+use crate::job::{State, Text};
 
-/// Jobs per state, in the order of [`State::ALL`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct Counts(pub Vec<u64>);
-
-impl Serialize for Counts {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_map(State::ALL.iter().zip(&self.0))
-    }
-}
+const PARKING_PAGE: usize = 2_000;
 
 #[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,23 +28,12 @@ impl Engine {
         self.read(|rows| rows.queues()).await
     }
 
-    pub async fn count(&self, queue: Text, state: State) -> Result<u64> {
-        check_name("queue name", &queue)?;
-        Ok(self.read(move |rows| Box::pin(async move { rows.count(&queue, &[state]).await })).await?.iter().sum())
-    }
-
+    /// The counts of a large queue may be some seconds old.
     pub async fn queue_info(&self, queue: Text) -> Result<QueueInfo> {
-        check_name("queue name", &queue)?;
-        let totals = self.metrics.totals(&queue);
-        self.read(move |rows| {
-            Box::pin(async move {
-                let (counts, pauses) = (Counts(rows.count(&queue, &State::ALL).await?), rows.pauses(&queue).await?);
-                let (whole, paused_names): (Vec<_>, _) =
-                    pauses.iter().map(ToString::to_string).partition(String::is_empty);
-                Ok(QueueInfo { name: queue.to_string(), paused: !whole.is_empty(), paused_names, counts, totals })
-            })
-        })
-        .await
+        let (counts, totals) = (self.recent_counts(queue.clone()).await?, self.metrics.totals(&queue));
+        let pauses = self.pauses(queue.clone()).await?;
+        let (whole, paused_names): (Vec<_>, _) = pauses.iter().map(ToString::to_string).partition(String::is_empty);
+        Ok(QueueInfo { name: queue.to_string(), paused: !whole.is_empty(), paused_names, counts, totals })
     }
 
     /// Also brings the `conveyor_jobs` metric up to date.
@@ -74,9 +55,33 @@ impl Engine {
         check_name("queue name", &queue)?;
         job_name.iter().try_for_each(|name| check_name("job name", name))?;
         self.ensure_connected()?;
-        self.store.set_paused(queue.clone(), job_name.unwrap_or_default(), paused).await?;
+        self.store.set_paused(queue.clone(), job_name.clone().unwrap_or_default(), paused).await?;
+        if let Some(name) = job_name {
+            self.repark(&queue, name).await?;
+            if !paused {
+                self.purge_once().await;
+            }
+        }
         self.tell(Signal::Wake(queue));
         Ok(())
+    }
+
+    /// Moves the name's waiting jobs a page at a time. Those that come later are parked, or not, as they are written.
+    async fn repark(&self, queue: &Text, name: Text) -> Result<()> {
+        let Some((mut page, last)) = self.first_page_and_end(queue, State::Waiting, PARKING_PAGE).await? else {
+            return Ok(());
+        };
+        loop {
+            let next = page.clone();
+            let found = self.read(move |rows| rows.page(next)).await?;
+            self.store.repark(queue.clone(), name.clone(), found.iter().map(|at| at.seq).collect()).await?;
+            page.after = found.last().copied().filter(|end| *end < last);
+            if page.after.is_none() {
+                return Ok(());
+            }
+            self.tell(Signal::Wake(queue.clone()));
+            self.leave_thread().await;
+        }
     }
 
     /// Keeps a queue that has a worker in the list of queues, even while it is empty.
@@ -91,21 +96,5 @@ impl Engine {
             })
         })
         .await
-    }
-}
-
-/// The group that was served last, which is what a queue's own record holds.
-pub async fn read_turn(rows: &mut dyn Rows, queue: &Text) -> Result<Option<Text>> {
-    let record = rows.records(queue, RecordKind::Queue, Records::All).await?.pop();
-    Ok(record.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()))
-}
-
-pub fn turn_record(queue: &Text, group: &str) -> Record {
-    Record {
-        queue: queue.clone(),
-        kind: RecordKind::Queue,
-        key: Text::default(),
-        value: Some(Json::of(&group)),
-        due_at: None,
     }
 }

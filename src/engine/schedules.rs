@@ -4,16 +4,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::admission::lock_group_sizes;
+use super::add::lock_group_sizes;
 use super::{Added, Author, Draft, Engine, FlowLocks};
-use crate::Result;
 use crate::events::Signal;
 use crate::input::check_name;
 use crate::job::schedule::{Schedule, ScheduleData, Step};
 use crate::job::{Edit, Job, NewJob, Text};
 use crate::store::{Depth, Inserted, Record, RecordKind, Records, Rows, Select};
+use crate::{Error, Result};
 
 const TICK_PAGE: usize = 200;
+const MOST_MERGED_CALLS: usize = 1_000;
 
 /// Where the job that answers for one entry of an add comes from.
 #[derive(Clone)]
@@ -26,15 +27,46 @@ enum Answer {
 impl Engine {
     /// Adds jobs of which some, or all, have `repeat`.
     pub(super) async fn add_with_schedules(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        let register_all = |calls: Vec<Vec<NewJob>>| async move {
+            let mut answers = Vec::with_capacity(calls.len());
+            for calls in calls.chunks(MOST_MERGED_CALLS) {
+                match self.register(calls.concat()).await {
+                    Ok(added) => answers.extend(added.split(calls.iter().map(Vec::len).collect()).map(Ok)),
+                    // It may have been committed, so it cannot be tried again.
+                    Err(error) if calls.len() == 1 || matches!(error, Error::Unavailable(_) | Error::Closed) => {
+                        answers.extend(calls.iter().map(|_| Err(error.clone())));
+                    }
+                    // One call's fault must not fail the strangers that were merged with it.
+                    Err(_) => {
+                        for jobs in calls {
+                            answers.push(self.register(jobs.clone()).await);
+                        }
+                    }
+                }
+            }
+            answers
+        };
+        let mut added = self.adds.schedules.ask(jobs, register_all).await?;
+        self.attach_to_existing(&mut added.rows).await?;
+        Ok(added)
+    }
+
+    async fn register(&self, jobs: Vec<NewJob>) -> Result<Added> {
         let plain: Vec<_> =
             jobs.iter().filter(|job| job.opts.repeat.is_none()).map(|job| job.clone().into_job(self.at())).collect();
-        self.release_lapsed_keys(&plain).await?;
+        self.release_expired_keys(&plain).await?;
         let queues: BTreeSet<_> = jobs.iter().map(|job| job.queue.clone()).collect();
         let locked = queues.clone();
         let committed = self.commit(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                for queue in &locked {
-                    draft.lock("schedules", queue).await?;
+                let mut stored = HashMap::new();
+                for queue in locked {
+                    draft.lock("schedules", &queue).await?;
+                    let keys = jobs.iter().filter(|job| job.queue == queue).filter_map(Schedule::key_of).cloned();
+                    let (schedules, _) = load(draft.rows, &queue, Records::Keys(keys.collect())).await?;
+                    let runs = load_runs(draft, &queue, &schedules, Depth::Whole).await?;
+                    let schedules: HashMap<_, _> = schedules.into_iter().map(|each| (each.key.clone(), each)).collect();
+                    stored.insert(queue, (schedules, runs));
                 }
                 let (mut answers, mut plain, mut registered) = (Vec::new(), plain.into_iter(), BTreeSet::new());
                 for job in jobs {
@@ -49,9 +81,10 @@ impl Engine {
                             "one call registers the schedule {:?} twice; give each its own repeat.key",
                             schedule.key
                         );
-                        return Err(crate::Error::Range(format!("Invalid repeat: {fault}")));
+                        return Err(Error::Range(format!("Invalid repeat: {fault}")));
                     }
-                    answers.push(register(draft, schedule).await?);
+                    let (schedules, runs) = stored.entry(schedule.queue().clone()).or_default();
+                    answers.push(register(draft, schedules.remove(&schedule.key), schedule, runs)?);
                 }
                 lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
                 Ok(answers)
@@ -70,8 +103,16 @@ impl Engine {
 
     pub async fn schedules(&self, queue: Text) -> Result<Vec<ScheduleData>> {
         check_name("queue name", &queue)?;
-        let schedules = self.read(move |rows| Box::pin(async move { load(rows, &queue, Records::All).await })).await?;
-        Ok(schedules.iter().map(Schedule::view).collect())
+        self.read(move |rows| {
+            Box::pin(async move {
+                let (schedules, _) = load(rows, &queue, Records::All).await?;
+                let ids = schedules.iter().filter_map(Schedule::newest_id).cloned().collect();
+                let runs = by_id(rows.jobs(Select::Latest { queue, ids }, Depth::Outline).await?);
+                let pending = |schedule: &Schedule| runs.get(schedule.newest_id()?).map(Arc::as_ref);
+                Ok(schedules.iter().map(|schedule| schedule.view(pending(schedule))).collect())
+            })
+        })
+        .await
     }
 
     /// Returns whether there was one.
@@ -86,13 +127,16 @@ impl Engine {
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 draft.lock("schedules", &queue).await?;
-                let schedules = load(draft.rows, &queue, which).await?;
+                let (schedules, damaged) = load(draft.rows, &queue, which).await?;
                 let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
                 for schedule in &schedules {
-                    remove_pending(draft, schedule, &runs)?;
+                    for id in [schedule.newest_id(), schedule.previous_id()] {
+                        remove_unless_started(draft, id, &runs)?;
+                    }
                     draft.plan.records.push(Record { value: None, ..record_of(schedule) });
                 }
-                Ok(schedules.len())
+                draft.plan.records.extend(damaged.iter().map(|(record, _)| Record { value: None, ..record.clone() }));
+                Ok(schedules.len() + damaged.len())
             })
         })
         .await
@@ -105,10 +149,17 @@ impl Engine {
         let ticked = self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 draft.lock("schedules", &queue).await?;
-                let mut schedules = load(draft.rows, &queue, Records::Due { limit: TICK_PAGE }).await?;
+                let (mut schedules, damaged) = load(draft.rows, &queue, Records::Due { limit: TICK_PAGE }).await?;
                 let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
                 for schedule in &mut schedules {
                     tick(draft, schedule, &runs)?;
+                }
+                for (record, cause) in damaged {
+                    draft
+                        .engine
+                        .warnings
+                        .always(format!("The schedule {:?} of queue {queue:?} has stopped. {cause}", record.key));
+                    draft.plan.records.push(Record { due_at: None, ..record });
                 }
                 Ok(schedules.len())
             })
@@ -122,13 +173,11 @@ impl Engine {
 }
 
 /// Schedules' newest and previous runs, by id.
-type Runs = HashMap<Text, Arc<Job>>;
+type RunsById = HashMap<Text, Arc<Job>>;
 
-async fn register(draft: &mut Draft<'_>, mut schedule: Schedule) -> Result<Answer> {
-    let queue = schedule.queue().clone();
-    let mut stored = load(draft.rows, &queue, Records::Keys(vec![schedule.key.clone()])).await?;
-    let runs = load_runs(draft, &queue, &stored, Depth::Whole).await?;
-    if let Some(mut stored) = stored.pop() {
+fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule, runs: &RunsById) -> Result<Answer> {
+    let mut running = None;
+    if let Some(mut stored) = stored {
         if !schedule.replaces(&stored)? {
             let newest = stored.newest_id().and_then(|id| runs.get(id)).filter(|job| job.is_visible());
             return Ok(match newest {
@@ -139,20 +188,21 @@ async fn register(draft: &mut Draft<'_>, mut schedule: Schedule) -> Result<Answe
                         draft.plan.records.push(record_of(&stored));
                         insert(draft, job)
                     }
-                    None => tick(draft, &mut stored, &runs)?
+                    None => tick(draft, &mut stored, runs)?
                         .unwrap_or_else(|| Answer::Existing(stored.spent_run(draft.at()))),
                 },
             });
         }
-        remove_pending(draft, &stored, &runs)?;
+        remove_unless_started(draft, stored.newest_id(), runs)?;
+        let own = [stored.newest_id(), stored.previous_id()].into_iter().filter_map(|id| runs.get(id?));
+        running = own.filter(|job| !draft.current(job).state.is_finished()).map(|job| job.id.clone()).max();
     }
-    let running = runs.values().filter(|job| !draft.current(job).state.is_finished()).map(|job| job.id.clone()).max();
     let first = schedule.begin(running, draft.at())?;
     draft.plan.records.push(record_of(&schedule));
     Ok(insert(draft, first))
 }
 
-fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &Runs) -> Result<Option<Answer>> {
+fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<Option<Answer>> {
     let [pending, previous] = [schedule.newest_id(), schedule.previous_id()].map(|id| runs.get(id?));
     let Step { edit_pending, add } = schedule.tick(pending.map(Arc::as_ref), previous.map(Arc::as_ref), draft.at());
     if let Some((job, edit)) = pending.zip(edit_pending) {
@@ -163,9 +213,9 @@ fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &Runs) -> Result<Optio
 }
 
 /// A run that has started is left to finish.
-fn remove_pending(draft: &mut Draft, schedule: &Schedule, runs: &Runs) -> Result<()> {
-    match schedule.newest_id().and_then(|id| runs.get(id)) {
-        Some(job) if job.started_at.is_none() && !job.state.is_finished() => draft.apply(job, &Edit::Remove).map(drop),
+fn remove_unless_started(draft: &mut Draft, id: Option<&Text>, runs: &RunsById) -> Result<()> {
+    match id.and_then(|id| runs.get(id)).map(|job| draft.current(job)) {
+        Some(job) if job.started_at.is_none() && !job.state.is_finished() => draft.apply(&job, &Edit::Remove).map(drop),
         _ => Ok(()),
     }
 }
@@ -175,24 +225,30 @@ fn insert(draft: &mut Draft, job: Job) -> Answer {
     Answer::New(draft.plan.inserts.len() - 1)
 }
 
-async fn load(rows: &mut dyn Rows, queue: &Text, which: Records) -> Result<Vec<Schedule>> {
-    let records = rows.records(queue, RecordKind::Schedule, which).await?;
-    records
-        .iter()
-        .filter_map(|record| record.value.as_ref())
-        .map(|value| Schedule::decode(queue, value.as_str()))
-        .collect()
+/// Those that cannot be read come apart, each with the cause, so that they trouble no other.
+async fn load(rows: &mut dyn Rows, queue: &Text, which: Records) -> Result<(Vec<Schedule>, Vec<(Record, Error)>)> {
+    let (mut schedules, mut damaged) = (Vec::new(), Vec::new());
+    for record in rows.records(queue, RecordKind::Schedule, which).await? {
+        match Schedule::decode(queue, record.value.clone().unwrap_or_default().as_str()) {
+            Ok(schedule) => schedules.push(schedule),
+            Err(cause) => damaged.push((record, cause)),
+        }
+    }
+    Ok((schedules, damaged))
 }
 
-async fn load_runs(draft: &mut Draft<'_>, queue: &Text, schedules: &[Schedule], depth: Depth) -> Result<Runs> {
+async fn load_runs(draft: &mut Draft<'_>, queue: &Text, schedules: &[Schedule], depth: Depth) -> Result<RunsById> {
     let ids = schedules
         .iter()
         .flat_map(|schedule| [schedule.previous_id(), schedule.newest_id()])
         .flatten()
         .cloned()
         .collect();
-    let jobs = draft.load(Select::Latest { queue: queue.clone(), ids }, depth).await?;
-    Ok(jobs.into_iter().map(|job| (job.id.clone(), job)).collect())
+    draft.load(Select::Latest { queue: queue.clone(), ids }, depth).await.map(by_id)
+}
+
+fn by_id(jobs: Vec<Arc<Job>>) -> RunsById {
+    jobs.into_iter().map(|job| (job.id.clone(), job)).collect()
 }
 
 fn record_of(schedule: &Schedule) -> Record {

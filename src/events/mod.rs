@@ -9,6 +9,7 @@ mod options;
 mod outbox;
 mod signals;
 mod stream;
+mod warnings;
 mod webhook;
 
 pub use event::{Event, Filter};
@@ -19,7 +20,5 @@ pub use options::{EventOptions, WebhookOptions};
 pub use outbox::{Outbox, Parcel};
 pub use signals::{Origin, Signal};
 pub use stream::{Stream, Watch};
+pub use warnings::{Warn, Warnings};
 pub use webhook::Webhook;
-
-/// Where a node's warnings go.
-pub type Warn = std::sync::Arc<dyn Fn(String) + Send + Sync>;

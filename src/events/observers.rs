@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::observer::{Observer, Sink, Target};
-use crate::job::{Job, Seq, Text, Transition};
+use crate::job::{Job, Text, Transition};
 
 /// The job's id, and a number among its observers.
 #[derive(Clone, Debug)]
@@ -19,8 +20,6 @@ pub enum Start {
     Read,
     /// From the write that marks the row as watched.
     Mark,
-    /// It needs only the end, so a read is spared if the job is known not to have ended.
-    ReadIfEnded,
 }
 
 /// Jobs to read. What is found may be older than an observer that comes meanwhile, and is not for it.
@@ -29,15 +28,16 @@ pub struct Reading {
     last_observer: u64,
 }
 
-pub struct Observers(Mutex<Registry>);
+pub struct Observers {
+    registry: Mutex<Registry>,
+    /// There may be rows to mark.
+    pub marks_wanted: Notify,
+}
 
 #[derive(Default)]
 struct Registry {
     /// Other nodes change jobs too.
     is_shared: bool,
-    /// The first row that this node has added, and the highest that it has ended.
-    first_added: Option<Seq>,
-    highest_ended: Seq,
     last_number: u64,
     by_id: HashMap<Text, BTreeMap<u64, Observer>>,
     /// Ids that must be read from the store.
@@ -51,16 +51,15 @@ struct Registry {
 
 impl Observers {
     pub fn new(is_shared: bool) -> Self {
-        Self(Mutex::new(Registry { is_shared, ..Registry::default() }))
+        Self { registry: Mutex::new(Registry { is_shared, ..Registry::default() }), marks_wanted: Notify::new() }
     }
 
     pub fn add(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         registry.last_number += 1;
         let id = ObserverId(target.id.clone(), registry.last_number);
         match start {
-            Start::ReadIfEnded if target.seq.is_some_and(|seq| registry.is_surely_unfinished(seq)) => {}
-            Start::Read | Start::ReadIfEnded => drop(registry.stale.insert(id.0.clone())),
+            Start::Read => drop(registry.stale.insert(id.0.clone())),
             Start::Mark => drop(registry.unmarked.insert(id.0.clone())),
         }
         registry.by_id.entry(id.0.clone()).or_default().insert(id.1, Observer::new(target, sink));
@@ -68,30 +67,33 @@ impl Observers {
     }
 
     pub fn remove(&self, ObserverId(id, number): &ObserverId) {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         let removed = registry.by_id.get_mut(id).and_then(|observers| observers.remove(number));
         registry.tidy(id);
         drop((registry, removed));
     }
 
     pub fn clear(&self) {
-        let all = std::mem::take(&mut *self.0.lock());
+        let all = std::mem::take(&mut *self.registry.lock());
         drop(all);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.lock().by_id.is_empty()
+        self.registry.lock().by_id.is_empty()
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.registry.lock().by_id.contains_key(id)
     }
 
     /// Shows this node's own transitions. Returns whether that left anything to read or to mark.
     pub fn show_transitions<'a>(&self, transitions: impl Iterator<Item = &'a Transition>) -> bool {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
+        if registry.by_id.is_empty() {
+            return false;
+        }
         for Transition { before, job, .. } in transitions {
-            registry.note(job);
-            if registry.by_id.is_empty() {
-                continue;
-            }
-            if job.is_outline {
+            if job.is_outline || !job.has_history_attached() {
                 registry.suspect(&job.id);
                 continue;
             }
@@ -106,7 +108,7 @@ impl Observers {
 
     /// Shows what a reading found for one of its targets.
     pub fn show_read(&self, reading: &Reading, target: &Target, found: Option<&Arc<Job>>) {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         let mut was_pinned = false;
         registry.each(&target.id, |number, observer| match found {
             _ if number > reading.last_observer || observer.target != *target => false,
@@ -122,18 +124,18 @@ impl Observers {
     }
 
     pub fn suspect(&self, id: &Text) {
-        self.0.lock().suspect(id);
+        self.registry.lock().suspect(id);
     }
 
     pub fn suspect_missing(&self) {
-        let Registry { stale, missing, .. } = &mut *self.0.lock();
+        let Registry { stale, missing, .. } = &mut *self.registry.lock();
         stale.extend(missing.iter().cloned());
     }
 
     /// Every target, with the version that its most behind observer has seen.
     pub fn versions(&self) -> BTreeMap<Target, Option<i64>> {
         let mut versions = BTreeMap::new();
-        for observer in self.0.lock().by_id.values().flat_map(BTreeMap::values) {
+        for observer in self.registry.lock().by_id.values().flat_map(BTreeMap::values) {
             let seen = observer.seen.as_ref().map(|job| job.version);
             versions
                 .entry(observer.target.clone())
@@ -145,24 +147,24 @@ impl Observers {
 
     /// Makes the caller the one reader, if there is anything to read and nobody is at it.
     pub fn start_reading(&self) -> bool {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         !registry.stale.is_empty() && !std::mem::replace(&mut registry.is_reading, true)
     }
 
     /// The next targets to read. `None` ends the caller's turn as the reader.
     pub fn next_to_read(&self, limit: usize) -> Option<Reading> {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         let ids: Vec<_> = std::iter::from_fn(|| registry.stale.pop_first()).take(limit).collect();
         registry.is_reading = !ids.is_empty();
         registry.is_reading.then(|| registry.reading(&ids))
     }
 
     pub fn has_unmarked(&self) -> bool {
-        !self.0.lock().unmarked.is_empty()
+        !self.registry.lock().unmarked.is_empty()
     }
 
     pub fn take_unmarked(&self, limit: usize) -> Option<Reading> {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         let ids: Vec<_> = std::iter::from_fn(|| registry.unmarked.pop_first()).take(limit).collect();
         let mut reading = registry.reading(&ids);
         reading.targets.retain(|target| target.seq.is_some());
@@ -171,18 +173,6 @@ impl Observers {
 }
 
 impl Registry {
-    fn note(&mut self, job: &Job) {
-        if job.state.is_finished() {
-            self.highest_ended = self.highest_ended.max(job.seq);
-        } else if job.version == 0 {
-            self.first_added.get_or_insert(job.seq);
-        }
-    }
-
-    fn is_surely_unfinished(&self, seq: Seq) -> bool {
-        !self.is_shared && seq > self.highest_ended && self.first_added.is_some_and(|first| seq >= first)
-    }
-
     fn suspect(&mut self, id: &Text) {
         if self.by_id.contains_key(id) {
             self.stale.insert(id.clone());
@@ -230,7 +220,7 @@ impl Registry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::{JobOptions, Json, Mint, NewJob};
+    use crate::job::{IdSource, JobOptions, Json, NewJob};
 
     #[test]
     fn a_reading_is_not_shown_to_observers_that_came_after_it_began() {
@@ -261,7 +251,7 @@ mod tests {
 
         let opts = JobOptions::parse(r#"{"jobId":"id"}"#).unwrap();
         let other = NewJob { queue: "other".into(), name: "job".into(), data: Json::null(), opts };
-        let other = other.into_job(Mint::seeded(1).at(0));
+        let other = other.into_job(IdSource::seeded(1).at(0));
         observers.show_transitions([Transition::added(Arc::new(other))].iter());
 
         assert_eq!(observers.take_unmarked(1).map(|reading| reading.targets), Some([target].into()));

@@ -64,7 +64,7 @@ impl Webhook {
     }
 
     /// Returns once the watch is closed and all that it held is delivered.
-    pub async fn run(self, watch: Arc<Watch>) {
+    pub async fn run(&self, watch: Arc<Watch>) {
         let (mut deliveries, mut busy) = (FuturesUnordered::new(), HashSet::new());
         loop {
             let is_closed = watch.is_closed();

@@ -1,12 +1,16 @@
 //! Checks what users hand in, and words the refusal. JavaScript options, YAML and the environment
 //! all pass through [`decode`].
 
+mod reader;
 mod values;
 
-use serde::de::{DeserializeOwned, Deserializer};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+pub use reader::Source;
 pub use values::{Instant, List, Name, Period, Positive, Priority, Secret, Span, Whole};
 
+use self::reader::{Fault, Reader};
 use crate::{Error, Result};
 
 const MAX_NAME_CHARS: usize = 255;
@@ -27,36 +31,37 @@ fn name_fault(name: &str) -> Option<&'static str> {
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    // Going through `Value` keeps line and column, which mean nothing to the caller, out of messages.
-    let value: serde_json::Value =
-        serde_json::from_str(text).map_err(|error| Error::Type(format!("Invalid options: {error}")))?;
-    if !value.is_object() {
-        return Err(Error::Type("Invalid options: expected an object".into()));
-    }
-    decode(value)
+    decode(object(text)?, Source::Code)
 }
 
-pub fn decode<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T> {
-    serde_path_to_error::deserialize(source)
-        .map_err(|error| explain(&error.path().to_string(), &error.inner().to_string()))
+pub fn from_stored_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    decode(object(text)?, Source::Store)
 }
 
-fn explain(path: &str, cause: &str) -> Error {
-    // The config crate appends the key, which `path` has already.
-    let cause = cause.split(" for key `").next().unwrap_or(cause);
-    let path = if path == "." { "options" } else { path };
-    if let Some(rest) = cause.strip_prefix("unknown field `") {
-        let (given, known) = rest.rsplit_once("`, expected").unwrap_or((rest, ""));
-        return unknown_option(path.strip_suffix(given).unwrap_or(""), given, known.split('`').skip(1).step_by(2));
+fn object(text: &str) -> Result<Value> {
+    match serde_json::from_str(text) {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(_) => Err(Error::Type("Invalid options: expected an object".into())),
+        Err(error) => Err(Error::Type(format!("Invalid options: {error}"))),
     }
-    if let Some(detail) = cause.strip_prefix("invalid type: ") {
-        // Text in the wrong place may be a URL with a password, so it is not quoted.
-        let (got, expected) = detail.rsplit_once(", expected ").unwrap_or((detail, "something else"));
-        let got = if got.starts_with("string") { "text" } else { &got.replace("unit value", "nothing") };
-        return Error::Type(format!("Invalid {path}: expected {expected}, got {got}"));
-    }
-    let message = format!("Invalid {path}: {cause}");
-    if cause.starts_with("missing field") { Error::Type(message) } else { Error::Range(message) }
+}
+
+pub fn decode<T: DeserializeOwned>(value: Value, source: Source) -> Result<T> {
+    serde_path_to_error::deserialize(Reader { value, source }).map_err(|error| {
+        let path = error.path().to_string();
+        let path = if path == "." { "options" } else { &path };
+        match error.into_inner() {
+            Fault::UnknownField { given, known } => {
+                // Settings have camel case names too, which the environment cannot spell.
+                let can_spell = |name: &&str| source != Source::Settings || !name.contains(char::is_uppercase);
+                unknown_option(path.strip_suffix(&given).unwrap_or(""), &given, known.iter().copied().filter(can_spell))
+            }
+            fault @ (Fault::WrongType { .. } | Fault::MissingField(_)) => {
+                Error::Type(format!("Invalid {path}: {fault}"))
+            }
+            Fault::Other(cause) => Error::Range(format!("Invalid {path}: {cause}")),
+        }
+    })
 }
 
 /// `parent` is the path that leads to `given`, with its last dot.

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::Mint;
+use super::IdSource;
 use crate::clock::{Ms, doubling};
 use crate::input::Span;
 use crate::{Error, Result};
@@ -37,11 +37,11 @@ impl Backoff {
     }
 
     /// The wait after the given number of failures, counted from 1.
-    pub(super) fn after(&self, failures: u32, mint: &Mint) -> Ms {
+    pub(super) fn after(&self, failures: u32, ids: &IdSource) -> Ms {
         let delay = self.delay.map_or(0, |delay| delay.0);
         match self.curve {
             Curve::Fixed => delay,
-            Curve::Exponential => mint.jitter(doubling(delay, LONGEST_EXPONENTIAL, failures)).min(LONGEST_EXPONENTIAL),
+            Curve::Exponential => ids.jitter(doubling(delay, LONGEST_EXPONENTIAL, failures)).min(LONGEST_EXPONENTIAL),
             Curve::Custom => {
                 let delays = self.delays.as_deref().unwrap_or_default();
                 delays.get(failures as usize - 1).or(delays.last()).map_or(0, |delay| delay.0)

@@ -74,7 +74,7 @@ impl NewJob {
 
 impl Job {
     /// `None` for an id that a user gave.
-    pub fn minted_id(&self) -> Option<Uuid> {
+    pub fn generated_id(&self) -> Option<Uuid> {
         self.opts.job_id.is_none().then(|| Uuid::try_parse(&self.id).ok())?
     }
 }
@@ -93,14 +93,13 @@ pub struct Fresh {
 }
 
 impl Fresh {
-    pub fn of(job: &Job, minted_id: Uuid) -> Option<Self> {
-        let is_plain = job.details.is_none() && job.children.is_none();
-        if !(is_plain && job.version == 0 && job.state == State::Waiting) {
+    pub fn of(job: &Job, generated_id: Uuid) -> Option<Self> {
+        if !(job.is_plain() && job.version == 0 && job.state == State::Waiting) {
             return None;
         }
         let (queue, name) = (job.queue.clone(), job.name.clone());
         let new = NewJob { queue, name, data: job.data.clone(), opts: job.opts.clone() };
-        Some(Self { new, id: minted_id, position: job.position, created_at: job.created_at })
+        Some(Self { new, id: generated_id, position: job.position, created_at: job.created_at })
     }
 
     pub fn has_id(&self, id: &str) -> bool {

@@ -13,7 +13,7 @@ pub(super) fn key_of(new: &NewJob) -> Option<Text> {
 }
 
 /// Whether `holder` is too old to stand in for `incoming`, which has the same key.
-pub fn key_has_lapsed(holder: &Job, incoming: &Job, now: Ms) -> bool {
+pub fn key_has_expired(holder: &Job, incoming: &Job, now: Ms) -> bool {
     let ttl = incoming.opts.deduplication.as_ref().and_then(|dedup| dedup.ttl);
     ttl.is_some_and(|ttl| now - holder.created_at >= ttl.0)
 }

@@ -1,17 +1,17 @@
 //! What only some jobs have. The stores keep it as one JSON document, so these names are a format.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::Text;
 use super::flow::FlowLinks;
-use super::logs::Logs;
+use super::history::{Attempt, Entry, Extents, LogLine, Recent};
+use super::{Job, Json, Text};
 use crate::clock::Ms;
 
-// Details are rewritten whole, so their size is capped. Past a cap the oldest entries go.
-const MAX_ATTEMPTS_KEPT: usize = 1_000;
-const MAX_HISTORY_BYTES: usize = 4 << 20;
+/// How the details of a row that only format 2 can keep whole begin. Format 1 has a list under this
+/// key, so a process of that format that is still running refuses the row rather than drop a part of it.
+const FORMAT_2: &str = r#"{"history":"entries""#;
+
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
 pub(super) static NONE: std::sync::LazyLock<Details> = std::sync::LazyLock::new(Details::default);
@@ -51,11 +51,24 @@ pub struct Details {
     pub flow: Option<FlowLinks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
-    #[serde(skip_serializing_if = "Logs::is_empty")]
-    pub logs: Logs,
-    /// Runs that have ended, except the one that completed the job: the row itself describes that.
-    #[serde(skip_serializing_if = "VecDeque::is_empty")]
-    pub history: VecDeque<Attempt>,
+    /// Which entries the job has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entries: Extents,
+    /// What a later release has written. It is written back as it is.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+
+    /// The log entries, once they have been read.
+    #[serde(skip)]
+    pub logs: Recent<LogLine>,
+    /// The same for the runs that have ended, except the one that completed the job: the row itself describes that.
+    #[serde(skip)]
+    pub attempts: Recent<Attempt>,
+    /// Entries that the store does not have yet. The next edit's transition takes them.
+    #[serde(skip)]
+    pub(super) unsaved: Vec<Entry>,
+    #[serde(skip)]
+    pub damage: Option<Text>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -97,37 +110,50 @@ pub struct Tick {
     pub pending: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub token: i64,
-    pub number: u32,
-    pub started_at: Ms,
-    pub ended_at: Ms,
-    pub status: AttemptStatus,
-    pub error: Option<Text>,
-    pub stack: Option<Text>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum AttemptStatus {
-    Completed,
-    Failed,
-    Cancelled,
-    Stalled,
-    Released,
-    Postponed,
-}
-
 impl Details {
-    pub(super) fn record(&mut self, attempt: Attempt) {
-        self.history.push_back(attempt);
-        let mut bytes = 0;
-        let fits = |attempt: &&Attempt| {
-            bytes += attempt.error.iter().chain(&attempt.stack).map(|text| text.len()).sum::<usize>();
-            bytes <= MAX_HISTORY_BYTES
+    /// Reads either format. If some fields cannot be read, it gives the others, and the cause.
+    pub fn parse(text: &str) -> (Self, Option<serde_json::Error>) {
+        let (mut details, fault) = match serde_json::from_str(text) {
+            Ok(details) if text.starts_with('{') => (details, None),
+            // serde would take a list for the fields in their order.
+            other => (Self::salvage(text), other.and(serde_json::from_str::<Map<_, _>>(text)).err()),
         };
-        let kept = self.history.iter().rev().take(MAX_ATTEMPTS_KEPT).take_while(fits).count();
-        self.history.drain(..self.history.len() - kept);
+        let fault = fault.or(details.adopt_inline_history().err());
+        (details, fault)
+    }
+
+    fn salvage(text: &str) -> Self {
+        let mut fields: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
+        fields.retain(|name, value| Self::deserialize(serde_json::json!({ name: value })).is_ok());
+        fields.insert("unreadable".into(), text.into());
+        Self::deserialize(Value::Object(fields)).unwrap_or_default()
+    }
+
+    /// Format 1 kept logs and attempts in the row. They become entries with the job's next write.
+    fn adopt_inline_history(&mut self) -> serde_json::Result<()> {
+        let (logs, attempts) = (self.unknown.remove("logs"), self.unknown.remove("history").filter(Value::is_array));
+        for (token, line) in logs.map(Vec::<LogLine>::deserialize).transpose()?.unwrap_or_default() {
+            self.log(token, &line);
+        }
+        for attempt in attempts.map(Vec::deserialize).transpose()?.unwrap_or_default() {
+            self.record(attempt);
+        }
+        Ok(())
+    }
+}
+
+impl Job {
+    /// What a store keeps as this job's details.
+    pub fn stored_details(&self) -> Option<String> {
+        let text = self.details.as_deref().map(Json::string_of);
+        if !self.needs_format_2() {
+            return text;
+        }
+        let fields = text.as_deref().filter(|text| *text != "{}");
+        Some(fields.map_or_else(|| format!("{FORMAT_2}}}"), |fields| format!("{FORMAT_2},{}", &fields[1..])))
+    }
+
+    fn needs_format_2(&self) -> bool {
+        self.details.as_ref().is_some_and(|details| !is_default(&details.entries) || !details.unknown.is_empty())
     }
 }

@@ -65,6 +65,8 @@ pub enum Edit {
     /// A retried job takes its deduplication key back, having found it free.
     ReclaimKey,
     Watch,
+    /// Has the row written again, which parks it if its name is paused.
+    Touch,
 }
 
 /// What a handler threw.
@@ -91,7 +93,9 @@ impl Edit {
         let mut job = Job::clone(before);
         let change = self.change(&mut job, at)?;
         job.version = before.version + 1;
-        Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change }))
+        let unsaved = |job: &mut Job| std::mem::take(&mut job.details_mut().unsaved);
+        let entries = if job.details().unsaved.is_empty() { Vec::new() } else { unsaved(&mut job) };
+        Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change, entries }))
     }
 
     /// Refuses arguments that no job would take.
@@ -108,6 +112,13 @@ impl Edit {
     /// Progress and log lines: never worth failing a handler for.
     pub fn is_note(&self) -> bool {
         matches!(self, Self::Progress { .. } | Self::Log(_) | Self::ClearLogs)
+    }
+
+    /// Whether a handler's job object may still ask for this once the handler has ended. Any other
+    /// edit of its would land on a later attempt, and so stays tied to the lease.
+    pub fn outlives_handler(&self) -> bool {
+        use Edit::*;
+        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry | Remove)
     }
 
     pub fn payload_bytes(&self) -> usize {
@@ -128,7 +139,7 @@ impl Edit {
             Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
             Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. } => &[State::Active],
             Progress { .. } | Log(_) | ClearLogs | Cancel | Remove => &State::ALL,
-            Due | ChildEnded(_) | ChildRevived | Orphan | ReleaseKey | ReclaimKey | Watch => &State::ALL,
+            Due | ChildEnded(_) | ChildRevived | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
         }
     }
 
@@ -176,7 +187,8 @@ impl Edit {
                 EventType::Released
             }
             Self::HandBack => {
-                job.started_at = job.details().history.back().map(|attempt| attempt.started_at);
+                let last_start = job.details().attempts.iter().next_back().map(|attempt| attempt.started_at);
+                job.started_at = last_start;
                 (job.state, job.locked_by, job.lock_until) = (State::Waiting, None, None);
                 EventType::Released
             }
@@ -212,9 +224,10 @@ impl Edit {
             }
             Self::Log(line) => {
                 let token = if job.state == State::Active { token } else { 0 };
-                job.details_mut().logs.push(token, line);
+                job.details_mut().log(token, line);
             }
-            Self::ClearLogs => job.details_mut().logs = Default::default(),
+            Self::ClearLogs => job.details_mut().clear_logs(),
+            Self::Touch => {}
             Self::UpdateData(data) => job.data = data.clone(),
             Self::ChangePriority(priority) => job.opts = job.opts.with_priority(*priority)?,
             Self::ChangeDelay(delay) => {
@@ -223,7 +236,7 @@ impl Edit {
             }
             Self::Discard => job.details_mut().discarded = true,
             Self::ChildRevived => job.count_pending_children(1),
-            Self::Orphan if job.presence == Presence::Kept => job.lapse(at),
+            Self::Orphan if job.presence == Presence::Kept => job.make_tombstone(at),
             Self::ReleaseKey if job.held_key().is_some() => job.details_mut().key_released = true,
             Self::ReclaimKey => job.details_mut().key_released = false,
             Self::Watch if !job.state.is_finished() && !job.details().watched => job.details_mut().watched = true,

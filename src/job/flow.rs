@@ -1,21 +1,26 @@
 //! Trees of jobs: how one is built, and what a member's change means to its relatives.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, Job, Json, Moment, NewJob, State, Text, Transition};
+use super::{ChildPolicy, Edit, Job, Json, Moment, NewJob, State, Text, Transition};
 use crate::{Error, Result};
 
 pub const MAX_DEPTH: usize = 1_000;
 
-/// Changes run both up and down a tree, so rows alone give no lock order. Instead each flow belongs
-/// to one of this many locks, which a transaction takes before any of the flow's rows.
-pub const LOCKS: u8 = 64;
+/// Changes run both up and down a tree, so rows alone give no lock order. Instead a transaction takes
+/// a flow's lock before any of its rows. Each flow is also in one of this many buckets, which lock many at once.
+const BUCKETS: u8 = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FlowLinks {
-    pub lock: u8,
+    #[serde(rename = "lock")]
+    pub bucket: u8,
+    /// Names the flow's own lock. One from format 1 has none, and is locked by its bucket.
+    #[serde(default)]
+    pub tree: Option<i64>,
     /// What this job's children know it by. An id would not do: once it is free, a stranger may take it.
     pub key: Option<i64>,
     /// Children that have not ended.
@@ -37,8 +42,15 @@ pub struct FlowNode {
     pub parent: Option<usize>,
 }
 
+impl FlowLinks {
+    pub(super) fn of_new_tree(at: Moment) -> Self {
+        let tree = at.ids.random();
+        Self { bucket: (tree % u64::from(BUCKETS)) as u8, tree: Some(tree as i64), key: None, pending: 0, parent: None }
+    }
+}
+
 pub fn build(nodes: Vec<FlowNode>, at: Moment) -> Result<Vec<Job>> {
-    let lock = (at.mint.random() % u64::from(LOCKS)) as u8;
+    let links = FlowLinks::of_new_tree(at);
     let mut jobs: Vec<Job> = Vec::with_capacity(nodes.len());
     let mut depths: Vec<usize> = Vec::with_capacity(nodes.len());
     let mut child_ids = vec![Vec::new(); nodes.len()];
@@ -55,7 +67,7 @@ pub fn build(nodes: Vec<FlowNode>, at: Moment) -> Result<Vec<Job>> {
             child_ids[parent].push(job.id.clone());
             jobs[parent].adopt(at)
         });
-        job.details_mut().flow = Some(FlowLinks { lock, key: None, pending: 0, parent });
+        job.details_mut().flow = Some(FlowLinks { parent, ..links.clone() });
         jobs.push(job);
     }
     for (job, ids) in jobs.iter_mut().zip(child_ids).filter(|(_, ids)| !ids.is_empty()) {
@@ -92,6 +104,25 @@ pub fn edit_for_parent(child: &Transition) -> Option<Edit> {
     }
 }
 
+/// Whether retrying `parent` runs `child` again too, since it would otherwise go on without that child's result.
+pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
+    let ignores_failures = parent.opts.fail_parent_on_child_failure == Some(ChildPolicy::Ignore);
+    let was_cancelled_with_it = child.is_cancelled() && child.details().cancelled_at >= parent.details().cancelled_at;
+    let is_needed = !ignores_failures || (parent.is_cancelled() && was_cancelled_with_it);
+    parent.state == State::Failed && child.state == State::Failed && is_needed
+}
+
+/// The results of the completed children by id. An id that children in several queues have is `queueName:id`.
+pub fn results_by_id(children: &[Arc<Job>]) -> Vec<(String, Json)> {
+    let mut uses: HashMap<&Text, usize> = HashMap::new();
+    children.iter().for_each(|child| *uses.entry(&child.id).or_default() += 1);
+    let key = |child: &Job| match uses[&child.id] {
+        1 => child.id.to_string(),
+        _ => format!("{}:{}", child.queue, child.id),
+    };
+    children.iter().filter_map(|child| Some((key(child), child.result.clone()?))).collect()
+}
+
 impl Job {
     pub fn flow(&self) -> Option<&FlowLinks> {
         self.details().flow.as_ref()
@@ -119,7 +150,7 @@ impl Job {
     fn adopt(&mut self, at: Moment) -> Parent {
         self.state = State::WaitingChildren;
         self.count_pending_children(1);
-        let key = self.flow_key().unwrap_or_else(|| at.mint.random() as i64);
+        let key = self.flow_key().unwrap_or_else(|| at.ids.random() as i64);
         if let Some(links) = &mut self.details_mut().flow {
             links.key = Some(key);
         }

@@ -13,6 +13,11 @@ impl Json {
         Self(text.into())
     }
 
+    /// For text from outside this process. The result is on one line, as the output of `JSON.stringify` is.
+    pub fn checked(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+
     pub fn null() -> Self {
         Self(arcstr::literal!("null"))
     }
@@ -27,6 +32,11 @@ impl Json {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Compares by address, which tells whether a payload was replaced without reading it.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Text::ptr_eq(&self.0, &other.0)
     }
 
     pub fn text(&self) -> &Text {
@@ -48,6 +58,10 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        <&RawValue>::deserialize(source).map(|raw| Self::trusted(raw.get()))
+        <&RawValue>::deserialize(source).map(|raw| match raw.get() {
+            // In valid JSON a line break can only be white space.
+            text if text.contains('\n') || text.contains('\r') => Self::trusted(&text.replace(['\n', '\r'], " ")),
+            text => Self::trusted(text),
+        })
     }
 }

@@ -1,90 +1,41 @@
 //! The job and its rules. Everything here is a pure function of its arguments and the time.
 
 mod backoff;
+pub mod claim;
 mod create;
 mod dedup;
 mod details;
 mod edit;
 pub mod flow;
+pub mod history;
+mod ids;
 mod json;
-pub mod limits;
-mod logs;
-mod mint;
 mod moves;
 mod options;
-mod rhythm;
 pub mod schedule;
 mod transition;
 pub mod view;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
-pub use dedup::key_has_lapsed;
-pub use details::{Attempt, AttemptStatus, Details, Failure, FailureCode, Progress, Tick};
+pub use dedup::key_has_expired;
+pub use details::{Details, Failure, FailureCode, Progress, Tick};
 pub use edit::{Edit, Thrown};
+pub use history::{Attempt, AttemptStatus, Entry, EntryKind, Extent};
+pub use ids::{IdSource, Moment, Position};
 pub use json::Json;
-pub use mint::{Mint, Moment, Position};
 pub use options::{ChildPolicy, JobOptions, Removal, Repeat};
 pub use transition::{Change, EventType, Transition};
 
 use crate::clock::Ms;
+pub use crate::state::State;
 
 /// Shared text behind one pointer, half the size of an `Arc<str>`. A job has seven of them.
 pub type Text = arcstr::ArcStr;
 
 /// A store's own handle on a row. Unlike an id, it is never used again.
 pub type Seq = i64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    Waiting,
-    WaitingChildren,
-    Delayed,
-    Active,
-    Completed,
-    Failed,
-}
-
-impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Waiting, Self::WaitingChildren, Self::Delayed, Self::Active, Self::Completed, Self::Failed];
-
-    pub fn is_finished(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::WaitingChildren => "waiting-children",
-            Self::Delayed => "delayed",
-            Self::Active => "active",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-        }
-    }
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.pad(self.as_str())
-    }
-}
-
-impl std::str::FromStr for State {
-    type Err = crate::Error;
-
-    fn from_str(text: &str) -> crate::Result<Self> {
-        Self::ALL.into_iter().find(|state| state.as_str() == text).ok_or_else(|| {
-            let known = Self::ALL.map(Self::as_str).join(", ");
-            crate::Error::Range(format!("Invalid state {:?}: expected one of {known}", crate::input::cut(text, 80)))
-        })
-    }
-}
 
 /// A removed job stays as a hidden row for a while, so that its outcome can still be told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,7 +44,7 @@ pub enum Presence {
     /// Removed, and kept for as long as its parent may ask for its result.
     Kept,
     /// Removed, and purged once the time of its `position` has come.
-    Lapsing,
+    Tombstone,
 }
 
 /// One version of a job. Rules make a new one rather than change it.
@@ -124,7 +75,7 @@ pub struct Job {
     pub children: Option<Json>,
     /// `None` for a plain job to which nothing unusual has happened.
     pub details: Option<Arc<Details>>,
-    /// Read without `data` and `children`, which can be large. Fit for rules, not for users.
+    /// Read without `data` and `children`, which can be large, and perhaps without its history. Fit for rules, not for users.
     pub is_outline: bool,
 }
 
@@ -135,6 +86,16 @@ impl Job {
 
     fn details_mut(&mut self) -> &mut Details {
         Arc::make_mut(self.details.get_or_insert_default())
+    }
+
+    /// A job that uses no feature, and to which nothing unusual has happened. Its short forms leave out all but its row.
+    pub fn is_plain(&self) -> bool {
+        self.details.is_none() && self.group().is_none()
+    }
+
+    /// Why the store could not read all of the row. Such a job is failed rather than run.
+    pub fn damage(&self) -> Option<&Text> {
+        self.details().damage.as_ref()
     }
 
     pub fn is_visible(&self) -> bool {
@@ -184,7 +145,13 @@ impl Job {
         }
     }
 
-    /// What a claim does to a row. The SQL stores do the same in the statement that picks the rows.
+    /// The order in which jobs that are due together are started: lowest first, as claims would take them.
+    pub fn urgency(&self) -> Option<i64> {
+        let urgency = i64::from(self.opts.priority()) * 2 + i64::from(!self.opts.is_lifo());
+        (self.state == State::Delayed).then_some(urgency)
+    }
+
+    /// What a claim does to a row. PostgreSQL must do it in the statement that picks the rows, and a test holds it to this.
     pub fn lease(&mut self, worker: &Text, now: Ms, duration: Ms) {
         self.version += 1;
         self.token += 1;
@@ -197,11 +164,11 @@ impl Job {
     /// The job as it was while running under an earlier `token`, as far as its history tells.
     pub fn during(&self, token: i64) -> Job {
         let mut job = Job { state: State::Active, token, finished_at: None, result: None, ..self.clone() };
-        if let Some(attempt) = self.details().history.iter().rfind(|attempt| attempt.token == token) {
+        if let Some(attempt) = self.details().attempts.iter().rfind(|attempt| attempt.token == token) {
             job.started_at = Some(attempt.started_at);
             let details = job.details_mut();
             details.attempts_made = attempt.number - 1;
-            details.history.retain(|attempt| attempt.token < token);
+            details.attempts.keep_while(|attempt| attempt.token < token);
             (details.failure, details.cancelled_at) = (None, None);
         }
         job

@@ -83,7 +83,7 @@ impl Job {
         let details = self.details_mut();
         details.retries += 1;
         details.failure = Some(Failure { code, reason: shortened(&thrown.message) });
-        match self.opts.backoff.as_ref().map_or(0, |backoff| backoff.after(failures, at.mint)) {
+        match self.opts.backoff.as_ref().map_or(0, |backoff| backoff.after(failures, at.ids)) {
             0 => self.enter(State::Waiting, at),
             wait => self.delay(at.now + wait, at),
         }
@@ -121,6 +121,7 @@ impl Job {
             status,
             error: thrown.map(|thrown| shortened(&thrown.message)),
             stack: thrown.map(|thrown| shortened(thrown.stack.as_deref().unwrap_or(&thrown.message))),
+            worker: self.locked_by.clone(),
         };
         self.details_mut().record(attempt);
     }
@@ -153,12 +154,24 @@ impl Job {
     }
 
     pub(super) fn fall_due(&mut self, at: Moment) -> Option<Change> {
+        if let Some(damage) = self.damage().cloned() {
+            return Some(self.fail_damaged(&damage, at));
+        }
         self.due_at().filter(|due_at| *due_at <= at.now)?;
         Some(match self.state {
             State::Completed | State::Failed => self.remove(at),
             _ if self.has_expired(at) => Change::Lifecycle(self.expire(at)),
             _ => Change::Lifecycle(self.enqueue(at)),
         })
+    }
+
+    /// A finished job is only written again, so that the store stops taking it to be due.
+    fn fail_damaged(&mut self, damage: &str, at: Moment) -> Change {
+        if self.state.is_finished() {
+            return Change::Quiet;
+        }
+        self.fail(FailureCode::Error, damage, at);
+        Change::Lifecycle(EventType::Archived)
     }
 
     pub(super) fn child_ended(&mut self, failure: Option<&Failure>, at: Moment) -> Change {
@@ -195,13 +208,13 @@ impl Job {
     fn hide(&mut self, at: Moment) {
         match self.parent() {
             Some(_) => self.presence = Presence::Kept,
-            None => self.lapse(at),
+            None => self.make_tombstone(at),
         }
     }
 
-    pub(super) fn lapse(&mut self, at: Moment) {
+    pub(super) fn make_tombstone(&mut self, at: Moment) {
         let lifetime = if self.details().watched { WATCHED_OUTCOME_LIFETIME } else { OUTCOME_LIFETIME };
-        self.presence = Presence::Lapsing;
+        self.presence = Presence::Tombstone;
         self.position = at.next_position().later_by(lifetime);
     }
 }

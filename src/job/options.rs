@@ -104,7 +104,7 @@ impl JobOptions {
         if text.len() > MAX_OPTIONS_BYTES {
             return Err(Error::Range(format!("Invalid options: they take more than {MAX_OPTIONS_BYTES} bytes")));
         }
-        let options = Self { text: Json::trusted(text), ..input::from_json(text)? };
+        let options = Self { text: Json::checked(text).unwrap_or_default(), ..input::from_json(text)? };
         if let Some(dedup) = &options.deduplication
             && dedup.key.is_some() == (dedup.hash == Some(true))
         {
@@ -117,10 +117,17 @@ impl JobOptions {
     /// Like [`parse`](Self::parse), but shares what this thread parsed last if the text is the same, as it mostly is.
     pub fn parse_shared(text: &str) -> Result<Arc<Self>> {
         thread_local!(static LAST: RefCell<Option<Arc<JobOptions>>> = const { RefCell::new(None) });
-        LAST.with_borrow_mut(|last| match last {
-            Some(options) if options.text.as_str() == text => Ok(options.clone()),
-            _ => Ok(last.insert(Self::parse(text)?).clone()),
-        })
+        LAST.with_borrow_mut(|last| reuse_or(last, text, Self::parse))
+    }
+
+    /// For options from a store. Those that a later release has added stay in the text, and are otherwise ignored.
+    pub fn parse_stored(text: &str) -> Result<Arc<Self>> {
+        thread_local!(static LAST: RefCell<Option<Arc<JobOptions>>> = const { RefCell::new(None) });
+        let parse = |text: &str| {
+            let known = input::from_stored_json(text)?;
+            Ok(Arc::new(Self { text: Json::checked(text).unwrap_or_default(), ..known }))
+        };
+        LAST.with_borrow_mut(|last| reuse_or(last, text, parse))
     }
 
     pub fn priority(&self) -> u32 {
@@ -134,6 +141,17 @@ impl JobOptions {
     pub(super) fn with_priority(&self, priority: Priority) -> Result<Arc<Self>> {
         let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
         given.insert("priority".into(), priority.0.into());
-        Self::parse(Json::of(&given).as_str())
+        Self::parse_stored(Json::of(&given).as_str())
+    }
+}
+
+fn reuse_or(
+    last: &mut Option<Arc<JobOptions>>,
+    text: &str,
+    parse: impl FnOnce(&str) -> Result<Arc<JobOptions>>,
+) -> Result<Arc<JobOptions>> {
+    match last {
+        Some(options) if options.text.as_str() == text => Ok(options.clone()),
+        _ => Ok(last.insert(parse(text)?).clone()),
     }
 }

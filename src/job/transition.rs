@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Job, State};
+use super::{Entry, Job, State};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -13,6 +13,8 @@ pub struct Transition {
     pub before: Option<Arc<Job>>,
     pub job: Arc<Job>,
     pub change: Change,
+    /// What it appends beside the row.
+    pub entries: Vec<Entry>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,11 +48,11 @@ impl Transition {
             State::Delayed => Change::Lifecycle(EventType::Scheduled),
             _ => Change::Quiet,
         };
-        Self { before: None, job, change }
+        Self { before: None, job, change, entries: Vec::new() }
     }
 
     pub fn leased(job: Arc<Job>) -> Self {
-        Self { before: None, job, change: Change::Lifecycle(EventType::Leased) }
+        Self { before: None, job, change: Change::Lifecycle(EventType::Leased), entries: Vec::new() }
     }
 
     pub fn event_type(&self) -> Option<EventType> {

@@ -31,21 +31,20 @@ pub struct JobData<'a> {
     #[schema(value_type = Option<String>, format = DateTime)]
     lock_until: Option<Instant>,
     #[serde(flatten)]
-    story: Story<'a>,
+    extras: Extras<'a>,
 }
 
 /// The fields of [`JobData`] that are all at their defaults while a job has no details.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Story<'a> {
+pub struct Extras<'a> {
     attempts_made: u32,
     progress: f64,
     progress_message: Option<&'a str>,
     failed_reason: Option<&'a str>,
     failed_code: Option<FailureCode>,
-    stacktrace: Vec<&'a str>,
-    logs: Vec<&'a str>,
-    attempt_logs: Vec<AttemptLog<'a>>,
+    #[serde(flatten)]
+    history: History<'a>,
     discarded: bool,
     deduplication_key: Option<&'a str>,
     group_id: Option<&'a str>,
@@ -65,6 +64,15 @@ pub struct Story<'a> {
     scheduled_for: Option<Instant>,
 }
 
+/// The fields of [`JobData`] that come from a job's entries.
+#[derive(Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct History<'a> {
+    stacktrace: Vec<&'a str>,
+    logs: Vec<&'a str>,
+    attempt_logs: Vec<AttemptLog<'a>>,
+}
+
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct AttemptLog<'a> {
@@ -81,6 +89,10 @@ struct AttemptLog<'a> {
 
 impl<'a> JobData<'a> {
     pub fn of(job: &'a Job) -> Self {
+        Self::with(job, Extras::of(job))
+    }
+
+    fn with(job: &'a Job, extras: Extras<'a>) -> Self {
         Self {
             id: &job.id,
             name: &job.name,
@@ -94,35 +106,36 @@ impl<'a> JobData<'a> {
             processed_at: job.started_at.map(Instant),
             completed_at: finished_as(job, State::Completed),
             lock_until: job.lock_until.map(Instant),
-            story: Story::of(job),
+            extras,
         }
     }
 
     /// Without the fields that can be large, for lists.
     pub fn brief(job: &'a Job) -> Self {
-        let mut view = Self { data: None, returnvalue: None, ..Self::of(job) };
-        (view.story.logs, view.story.stacktrace, view.story.attempt_logs) = Default::default();
-        view.story.children_ids = Json::trusted("[]");
-        view
+        let extras = Extras { children_ids: Json::trusted("[]"), ..Extras::without_history(job) };
+        Self { data: None, returnvalue: None, ..Self::with(job, extras) }
     }
 }
 
-impl<'a> Story<'a> {
-    pub fn is_needed(job: &Job) -> bool {
-        job.details.is_some() || job.group().is_some()
+impl<'a> Extras<'a> {
+    pub fn of(job: &'a Job) -> Self {
+        Self { history: History::of(job), ..Self::without_history(job) }
     }
 
-    pub fn of(job: &'a Job) -> Self {
+    pub fn without_history(job: &'a Job) -> Self {
         let details = job.details();
         Self {
             attempts_made: details.attempts_made,
             progress: job.progress().map_or(0.0, |progress| progress.percent),
             progress_message: job.progress().and_then(|progress| progress.message.as_deref()),
-            failed_reason: details.failure.as_ref().map(|failure| &*failure.reason),
+            failed_reason: details
+                .failure
+                .as_ref()
+                .map(|failure| &failure.reason)
+                .or(job.damage())
+                .map(|reason| &**reason),
             failed_code: details.failure.as_ref().map(|failure| failure.code),
-            stacktrace: details.history.iter().filter_map(|attempt| attempt.stack.as_deref()).collect(),
-            logs: details.logs.iter().map(|(_, line)| &**line).collect(),
-            attempt_logs: attempt_logs(job),
+            history: History::default(),
             discarded: details.discarded,
             deduplication_key: details.dedup_key.as_deref(),
             group_id: job.group().map(|group| &**group),
@@ -139,6 +152,17 @@ impl<'a> Story<'a> {
     }
 }
 
+impl<'a> History<'a> {
+    pub fn of(job: &'a Job) -> Self {
+        let details = job.details();
+        Self {
+            stacktrace: details.attempts.iter().filter_map(|attempt| attempt.stack.as_deref()).collect(),
+            logs: details.logs.iter().map(|(_, line)| &**line).collect(),
+            attempt_logs: attempt_logs(job),
+        }
+    }
+}
+
 fn finished_as(job: &Job, state: State) -> Option<Instant> {
     job.finished_at.filter(|_| job.state == state).map(Instant)
 }
@@ -149,7 +173,7 @@ fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
     for (token, line) in details.logs.iter() {
         lines.entry(*token).or_default().push(line);
     }
-    let ended = details.history.iter().map(|attempt| AttemptLog {
+    let ended = details.attempts.iter().map(|attempt| AttemptLog {
         attempt: attempt.number,
         started_at: Instant(attempt.started_at),
         ended_at: Some(Instant(attempt.ended_at)),

@@ -1,13 +1,11 @@
 //! One JavaScript thread's end of the boundary: its mailbox, and all that it has open.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
 use hashbrown::HashMap;
-use napi::bindgen_prelude::{Float64Array, Function};
+use napi::bindgen_prelude::{External, Float64Array, Function};
 use napi::{Env, JsValue};
 use napi_derive::napi;
 use parking_lot::Mutex;
@@ -15,21 +13,22 @@ use parking_lot::Mutex;
 use super::direct;
 use super::finished::{self, Numbers};
 use super::mailbox::Mailbox;
+use super::reply::{Reply, reply};
 use super::runner::Interest;
-use super::wire::{self, Handle, Kind, Out, Thrown, put};
+use super::wire::{self, Handle};
 use super::{RUNTIME, host};
 use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Watch;
+use crate::job::view::History;
+use crate::job::{Job, Json, Seq};
+use crate::store::Lease;
+use crate::task::catch_panic;
 use crate::worker::{RunId, Worker};
 use crate::{Error, Few, Result};
 
 /// How long a thread that is ending waits to hand its jobs back and send its last signals.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
-
-/// Writes the value with which a call resolves. It is dropped only once that is posted, and with it
-/// whatever keeps workers from the jobs that the call added.
-pub type Reply = Box<dyn FnMut(&mut Out) + Send>;
 
 pub struct Shared {
     pub mailbox: Arc<Mailbox>,
@@ -55,11 +54,9 @@ impl Shared {
     pub fn answer(&self, ticket: Handle, call: impl Future<Output = Result<Reply>> + Send + 'static) {
         let mailbox = self.mailbox.clone();
         let answering = async move {
-            match AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
-                Ok(mut reply) => mailbox.post(|out| wire::message(out, Kind::Resolve, ticket, &mut reply)),
-                Err(error) => {
-                    mailbox.post(|out| wire::message(out, Kind::Reject, ticket, |out| put(out, &Thrown::of(&error))))
-                }
+            match catch_panic(call).await.flatten() {
+                Ok(mut reply) => mailbox.post(|out| wire::resolution(out, ticket, &mut reply)),
+                Err(error) => mailbox.post(|out| wire::rejection(out, ticket, &error)),
             }
         };
         crate::task::run_in_place(RUNTIME.handle(), Box::pin(answering));
@@ -78,7 +75,7 @@ impl Shared {
                 Ok(())
             });
         });
-        outcome.map(|()| messages.map(wire::into_string))
+        outcome.map(|()| messages).and_then(|messages| messages.map(wire::into_string).transpose())
     }
 
     fn shut(&self) {
@@ -144,6 +141,17 @@ impl Bridge {
         self.0.worker(worker).inspect(|worker| worker.begin(run as RunId));
     }
 
+    /// Keeps a running job for [`read_history`](Self::read_history), since few handlers ever look at a long one.
+    #[napi(catch_unwind)]
+    pub fn keep_history(&self, worker: Handle, seq: Seq, token: i64) -> Option<External<Arc<Job>>> {
+        self.0.worker(worker)?.held(Lease { seq, token }).map(External::new)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn read_history(&self, job: &External<Arc<Job>>) -> String {
+        Json::string_of(&History::of(job))
+    }
+
     #[napi(catch_unwind)]
     pub fn set_interest(&self, worker: Handle, events: Vec<String>) {
         self.0.open.lock().workers.get(&worker).inspect(|(_, interest)| interest.set(&events));
@@ -165,9 +173,7 @@ impl Bridge {
         let host = host(Arc::new(|message| crate::cli::note(&message)));
         // A thread of its own, since it blocks whenever its output is read slowly.
         let running = RUNTIME.spawn_blocking(|| RUNTIME.handle().block_on(crate::cli::run(argv, env, host)));
-        self.0.answer(ticket, async {
-            running.await.map(super::calls::reply).map_err(|error| Error::Internal(error.to_string()))
-        });
+        self.0.answer(ticket, async { running.await.map(reply).map_err(|error| Error::Internal(error.to_string())) });
     }
 }
 

@@ -2,44 +2,24 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use tokio_util::task::TaskTracker;
 
-use super::bridge::{Reply, Shared};
-use super::requests::{Call, ToAdd, read_batch, read_call};
+use super::bridge::Shared;
+use super::reply::{Reply, reply, reply_job, reply_jobs, reply_with};
+use super::requests::{Call, Holder, ToAdd, read_batch, read_call};
 use super::store_options::Backend;
-use super::wire::{self, Handle, Out, put};
+use super::wire::{self, Handle, put};
 use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Target;
 use crate::input;
-use crate::job::{Edit, Job, State};
+use crate::job::{Edit, State, flow};
 use crate::store::postgres::{CallerStatement, Names, read_inserted};
 use crate::store::{Depth, Inserted, Lease, Page};
 use crate::worker::DEFAULT_CLOSE_TIMEOUT;
 use crate::{Error, Result};
 
 const CALLS_GRACE: std::time::Duration = std::time::Duration::from_secs(5);
-
-pub fn reply(value: impl Serialize + Send + 'static) -> Reply {
-    reply_with(value, |out, value| put(out, value))
-}
-
-pub fn reply_with<T: Send + 'static>(value: T, write: fn(&mut Out, &T)) -> Reply {
-    Box::new(move |out| write(out, &value))
-}
-
-fn reply_job(job: Option<Arc<Job>>) -> Reply {
-    job.map_or_else(|| reply(()), |job| reply_with(job, |out, job| wire::row(out, job)))
-}
-
-fn reply_jobs(jobs: Vec<Arc<Job>>) -> Result<Reply> {
-    let size = |job: &Arc<Job>| job.data.as_str().len() + job.result.as_ref().map_or(0, |result| result.as_str().len());
-    if jobs.iter().map(size).sum::<usize>() > crate::job::MAX_BYTES_PER_CALL {
-        return Err(Error::Range("Invalid range: these jobs hold more than 256 MiB; ask for fewer".into()));
-    }
-    Ok(reply_with(jobs, |out, jobs| wire::list(out, jobs, |out, job| wire::row(out, job))))
-}
 
 #[derive(Clone)]
 pub struct Session {
@@ -71,20 +51,14 @@ impl Session {
                 reply_with(added, |out, added| wire::all_added(out, &added.rows))
             }
             Call::PrepareInsert { handle } => self.prepare_insert(handle, read_batch(text)?).await?,
-            Call::FinishInsert { handle } => self.finish_insert(handle, payload.as_deref())?,
+            Call::FinishInsert { handle } => self.finish_insert(handle, payload.as_deref()).await?,
             Call::GetJob { job } => reply_job(engine.job(&job.into()).await?),
             Call::GetParent { job } => reply_job(engine.parent(&job.into()).await?),
             Call::GetChildren { job } => reply_jobs(
                 engine.children(&job.into(), Depth::Whole).await?.into_iter().filter(|job| job.is_visible()).collect(),
             )?,
             Call::GetChildrenValues { job } => {
-                let children = engine.children(&job.into(), Depth::Outline).await?;
-                reply(
-                    children
-                        .iter()
-                        .filter_map(|child| Some((child.id.clone(), child.result.clone()?)))
-                        .collect::<Vec<_>>(),
-                )
+                reply(flow::results_by_id(&engine.children(&job.into(), Depth::Outline).await?))
             }
             Call::Edit { job, edit, lease } => self.edit(job.into(), edit.into_edit(text), lease).await?,
             Call::ListJobs { queue, state, start, end } => {
@@ -92,7 +66,7 @@ impl Session {
                 reply_jobs(engine.list(Page { skip: start.0 as usize, ..page }, Depth::Whole).await?.0)?
             }
             Call::Count { queue, state } => reply(engine.count(queue, state.parse()?).await?),
-            Call::QueueInfo { queue } => reply(engine.queue_info(queue).await?),
+            Call::Counts { queue } => reply(engine.counts(queue).await?),
             Call::ListQueues {} => reply(engine.queue_names().await?),
             Call::Pause { queue, job_name } => reply(engine.set_paused(queue, job_name, true).await?),
             Call::Resume { queue, job_name } => reply(engine.set_paused(queue, job_name, false).await?),
@@ -133,11 +107,11 @@ impl Session {
     }
 
     /// A handler's edit goes through its worker, which fences it with the lease's token.
-    async fn edit(&self, target: Target, edit: Edit, lease: Option<(Handle, i64)>) -> Result<Reply> {
+    async fn edit(&self, target: Target, edit: Edit, lease: Option<Holder>) -> Result<Reply> {
         let is_note = edit.is_note();
-        let job = match lease {
+        let job = match lease.filter(|Holder(.., has_ended)| !(*has_ended && edit.outlives_handler())) {
             None => self.engine.edit(target, edit).await?,
-            Some((worker, token)) => {
+            Some(Holder(worker, token, _)) => {
                 self.engine.check_edit(&edit)?;
                 let worker = self.shared.worker(worker).ok_or_else(|| Error::LockLost { id: target.id.to_string() })?;
                 worker.edit(Lease { seq: target.seq.unwrap_or_default(), token }, &target.id, edit).await?
@@ -167,10 +141,11 @@ impl Session {
     }
 
     /// Replies with `[jobs, the statement that signals them]`.
-    fn finish_insert(&self, handle: Handle, result: Option<&str>) -> Result<Reply> {
+    async fn finish_insert(&self, handle: Handle, result: Option<&str>) -> Result<Reply> {
         let prepared = self.shared.open.lock().inserts.remove(&handle);
         let Some((Prepared { jobs, on_duplicate }, result)) = prepared.zip(result) else { return Ok(reply(())) };
-        let rows = read_inserted(jobs, result)?;
+        let mut rows = read_inserted(jobs, result)?;
+        self.engine.attach_to_existing(&mut rows).await?;
         let signal =
             CallerStatement::signal(self.postgres_names()?, &self.engine.deferred_signals(&rows, on_duplicate)?);
         Ok(reply_with((rows, signal), |out, (rows, signal): &(Vec<Inserted>, _)| {

@@ -2,6 +2,7 @@
 //! Node alive and when it may still be called.
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 use napi::{Env, check_status, sys};
@@ -30,7 +31,9 @@ impl Doorbell {
             // Without an environment this is a leftover ring being discarded, perhaps after `free`.
             if !env.is_null() {
                 // SAFETY: the context is the box made below.
-                unsafe { (*answer.cast::<F>())() }
+                let answer = unsafe { &*answer.cast::<F>() };
+                // A panic must not unwind into Node. It has been printed, and there is nobody to hand it to.
+                let _ = catch_unwind(AssertUnwindSafe(answer));
             }
         }
         Self::create(env, resource, Box::into_raw(Box::new(answer)).cast(), Some(call::<F>), Some(free::<F>))

@@ -56,7 +56,7 @@ impl Mailbox {
         Ok(mailbox)
     }
 
-    /// `write` appends one JSON value.
+    /// `write` appends one JSON value, with no line break. Each has a line, so that a bad one can be told from the rest.
     pub fn post(&self, write: impl FnOnce(&mut Vec<u8>)) {
         let mut inner = self.0.lock();
         if inner.bells.is_none() {
@@ -64,7 +64,7 @@ impl Mailbox {
         }
         match inner.chunks.back_mut().filter(|chunk| chunk.len() < MOST_CHUNK_BYTES) {
             Some(chunk) => {
-                chunk.push(b',');
+                chunk.extend(b",\n");
                 write(chunk);
             }
             None => {

@@ -9,6 +9,7 @@ mod direct;
 mod doorbell;
 mod finished;
 mod mailbox;
+mod reply;
 mod requests;
 mod runner;
 mod store;

@@ -41,7 +41,7 @@ pub enum Call {
     Edit {
         job: JobRef,
         edit: EditRequest,
-        lease: Option<(Handle, i64)>,
+        lease: Option<Holder>,
     },
     ListJobs {
         queue: Text,
@@ -53,7 +53,7 @@ pub enum Call {
         queue: Text,
         state: Text,
     },
-    QueueInfo {
+    Counts {
         queue: Text,
     },
     ListQueues {},
@@ -111,6 +111,10 @@ pub enum Call {
         handle: Handle,
     },
 }
+
+/// The handler that a job object was made for: its worker, its token, and whether it has ended with no abort.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Holder(pub Handle, pub i64, pub bool);
 
 /// Queue, id and row.
 #[derive(Deserialize)]

@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 use super::mailbox::Mailbox;
 use super::wire::{self, Handle, Kind, Out, Thrown, put};
 use crate::clock::Ms;
-use crate::job::view::Story;
 use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
 /// The events that carry a whole job, and so are sent only when they have a listener. Each has one bit.
 const COSTLY: [&str; 4] = ["progress", "completed", "failed", "cancelled"];
+
+/// A longer history stays on this side, so that a job's thousandth attempt costs what its first did.
+const MOST_HISTORY_SENT: i64 = 16;
 
 #[derive(Clone, Default)]
 pub struct Interest(Arc<AtomicU32>);
@@ -52,7 +54,7 @@ impl JobKind {
 
     fn covers(&self, job: &Job) -> bool {
         let has_options = Arc::ptr_eq(&job.opts, &self.opts) || job.opts.text == self.opts.text;
-        has_options && job.name == self.name && lease_of(job) == self.lease && !Story::is_needed(job)
+        has_options && job.name == self.name && lease_of(job) == self.lease && job.is_plain()
     }
 }
 
@@ -67,33 +69,25 @@ impl JsRunner {
 
     fn run(&self, run: RunId, jobs: &[Arc<Job>]) {
         let mut kind = self.kind.lock();
-        let epoch_for =
-            |kind: &Option<JobKind>, job| kind.as_ref().filter(|kind| kind.covers(job)).map(|kind| kind.epoch);
-        if let Some(job) = jobs.first().filter(|job| !Story::is_needed(job) && epoch_for(&kind, job).is_none()) {
+        let is_new_kind = |job: &&Arc<Job>| job.is_plain() && !kind.as_ref().is_some_and(|kind| kind.covers(job));
+        if let Some(job) = jobs.first().filter(is_new_kind) {
             let JobKind { name, opts, lease, epoch } = kind.insert(JobKind::of(job));
             self.notify("kind", |out| put(out, &(name, opts.text.as_str(), lease, epoch)));
         }
-        let start = |out: &mut Out| {
-            put(out, &run);
-            out.extend(if jobs.iter().any(|job| job.opts.timeout.is_some()) { b",1," } else { b",0," });
+        let row = |out: &mut Out, job: &Job| match kind.as_ref().filter(|kind| kind.covers(job)) {
+            Some(kind) => wire::slim_row(out, job, kind.epoch),
+            None if job.history_len() > MOST_HISTORY_SENT => wire::row_without_history(out, job),
+            None => wire::row(out, job),
         };
-        if let [job] = jobs
-            && let Some(epoch) = epoch_for(&kind, job)
-        {
-            return self.mailbox.post(|out| {
-                wire::message(out, Kind::SlimRun, self.handle, |out| {
-                    start(out);
-                    wire::slim_values(out, job, epoch);
-                });
-            });
+        let Some((last, others)) = jobs.split_last() else { return };
+        for job in others {
+            self.mailbox.post(|out| wire::message(out, Kind::Member, self.handle, |out| row(out, job)));
         }
         self.mailbox.post(|out| {
             wire::message(out, Kind::Run, self.handle, |out| {
-                start(out);
-                wire::list(out, jobs, |out, job| match epoch_for(&kind, job) {
-                    Some(epoch) => wire::list(out, [job], |out, job| wire::slim_values(out, job, epoch)),
-                    None => wire::row(out, job),
-                });
+                put(out, &run);
+                out.extend(if jobs.iter().any(|job| job.opts.timeout.is_some()) { b",1," } else { b",0," });
+                row(out, last);
             });
         });
     }

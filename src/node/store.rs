@@ -10,8 +10,9 @@ use napi::bindgen_prelude::{Float64Array, Function, Null};
 use napi_derive::napi;
 
 use super::bridge::{Bridge, Shared};
-use super::calls::{self, Session};
+use super::calls::Session;
 use super::direct;
+use super::reply::reply_with;
 use super::runner::{Interest, JsRunner};
 use super::store_options::Backend;
 use super::wire::{self, Handle, put};
@@ -85,7 +86,7 @@ impl Store {
                 kind.borrow().clone().ok_or_else(|| crate::Error::Internal("add came before its kind".into()))?;
             let job = NewJob { queue, name, data: call.with_text(1, Json::trusted)?, opts };
             let Some(added) = session.add_one(call.get(0)?, job)? else { return call.returns(Null) };
-            let (text, seq, created_at) = wire::added_at_once(&added.rows[0]);
+            let (text, seq, created_at) = wire::added_at_once(&added.rows[0])?;
             let answer = [seq as f64, created_at as f64, f64::from(!session.shared.mailbox.may_run())];
             // SAFETY: only this thread's JavaScript has the array, and that is waiting for this call.
             unsafe { numbers.borrow_mut().as_mut().copy_from_slice(&answer) };
@@ -137,11 +138,17 @@ impl Store {
         Ok(())
     }
 
+    /// How long it is, by the store's clock, until this moment.
+    #[napi(catch_unwind)]
+    pub fn time_until(&self, moment: i64) -> i64 {
+        moment.saturating_sub(self.session.engine.store.now()).max(0)
+    }
+
     /// The job counts in it are those of the last call, unless the store answers at once.
     #[napi(catch_unwind)]
     pub fn metrics(&self) -> String {
         let engine = self.session.engine.clone();
-        self.session.engine.run_in_place(Box::pin(async move { drop(engine.queue_infos().await) }));
+        self.session.engine.run_in_place(async move { drop(engine.queue_infos().await) });
         self.session.engine.metrics.render()
     }
 }
@@ -176,7 +183,7 @@ impl Session {
         }
         let in_flight = self.calls.token();
         self.shared.answer(ticket, async {
-            Ok(calls::reply_with((adding.await?, in_flight), |out, (added, _)| wire::added(out, &added.rows[0])))
+            Ok(reply_with((adding.await?, in_flight), |out, (added, _)| wire::added(out, &added.rows[0])))
         });
         Ok(None)
     }

@@ -6,13 +6,16 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use crate::Error;
 use crate::clock::Ms;
-use crate::job::view::Story;
+use crate::job::view::Extras;
 use crate::job::{Job, Seq, State};
 use crate::store::Inserted;
+use crate::{Error, Result};
 
 pub type Out = Vec<u8>;
+
+/// With a chunk of others before it, a message must still fit in the longest string that V8 can make.
+const MOST_REPLY_BYTES: usize = 448 << 20;
 
 /// A number that JavaScript has chosen for a call, or for a worker, an observer or the like.
 pub type Handle = i64;
@@ -24,8 +27,8 @@ pub enum Kind {
     Reject = 1,
     Run = 2,
     Notice = 3,
-    /// A run of one plain job, with no list around it.
-    SlimRun = 4,
+    /// One of the jobs of the next run, which is a batch. Each has a message, so that none grows past what V8 can hold.
+    Member = 4,
 }
 
 pub fn put(out: &mut Out, value: &(impl Serialize + ?Sized)) {
@@ -43,6 +46,19 @@ pub fn message(out: &mut Out, kind: Kind, handle: Handle, rest: impl FnOnce(&mut
     out.push(b',');
     rest(out);
     out.push(b']');
+}
+
+pub fn resolution(out: &mut Out, ticket: Handle, value: impl FnOnce(&mut Out)) {
+    let start = out.len();
+    message(out, Kind::Resolve, ticket, value);
+    if out.len() - start > MOST_REPLY_BYTES {
+        out.truncate(start);
+        rejection(out, ticket, &Error::Range("The answer is too large for one call; ask for less".into()));
+    }
+}
+
+pub fn rejection(out: &mut Out, ticket: Handle, error: &Error) {
+    message(out, Kind::Reject, ticket, |out| put(out, &Thrown::of(error)));
 }
 
 /// `[Notice, handle, name, value]`.
@@ -70,7 +86,17 @@ pub fn row(out: &mut Out, job: &Job) {
 }
 
 pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
-    let story = Story::is_needed(job).then(|| Story::of(job));
+    row_of(out, job, (!job.is_plain()).then(|| Extras::of(job)), has_data);
+}
+
+/// For a handler that is to fetch the job's history if it wants it.
+pub fn row_without_history(out: &mut Out, job: &Job) {
+    row_of(out, job, Some(Extras::without_history(job)), true);
+    out.pop();
+    out.extend(b",true]");
+}
+
+fn row_of(out: &mut Out, job: &Job, extras: Option<Extras>, has_data: bool) {
     let times = (job.created_at, job.started_at, job.finished_at, job.lock_until);
     put(
         out,
@@ -86,7 +112,7 @@ pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
             times.2,
             times.3,
             &job.locked_by,
-            story,
+            extras,
         ),
     );
     out.pop();
@@ -98,8 +124,9 @@ pub fn row_with(out: &mut Out, job: &Job, has_data: bool) {
     out.push(b']');
 }
 
-/// The values of a plain job that has just been claimed. Its times are differences, since small numbers parse faster.
-pub fn slim_values(out: &mut Out, job: &Job, epoch: Ms) {
+/// A plain job that has just been claimed. Its times are differences, since small numbers parse faster.
+pub fn slim_row(out: &mut Out, job: &Job, epoch: Ms) {
+    out.push(b'[');
     let started_at = job.started_at.unwrap_or_default();
     for number in [job.seq, job.token, job.created_at - epoch, started_at - epoch] {
         put(out, &number);
@@ -108,6 +135,7 @@ pub fn slim_values(out: &mut Out, job: &Job, epoch: Ms) {
     put(out, &job.id);
     out.push(b',');
     out.extend_from_slice(job.data.as_str().as_bytes());
+    out.push(b']');
 }
 
 /// A job's result, or else why it failed, or else null.
@@ -118,24 +146,24 @@ pub fn outcome(out: &mut Out, job: Option<&Job>) {
     }
 }
 
-fn is_plain(Inserted { job, is_new }: &Inserted) -> bool {
-    *is_new && job.state == State::Waiting && !Story::is_needed(job)
+fn is_just_added(Inserted { job, is_new }: &Inserted) -> bool {
+    *is_new && job.state == State::Waiting && job.is_plain()
 }
 
 /// The id, `seq` and `createdAt` of a plain new job, which so needs no parsing; else [`added`] and zeros.
-pub fn added_at_once(row: &Inserted) -> (Cow<'_, str>, Seq, Ms) {
-    if is_plain(row) {
-        return (Cow::Borrowed(&row.job.id), row.job.seq, row.job.created_at);
+pub fn added_at_once(row: &Inserted) -> Result<(Cow<'_, str>, Seq, Ms)> {
+    if is_just_added(row) {
+        return Ok((Cow::Borrowed(&row.job.id), row.job.seq, row.job.created_at));
     }
     let mut out = Out::new();
     added(&mut out, row);
-    (into_string(out).into(), 0, 0)
+    Ok((into_string(out)?.into(), 0, 0))
 }
 
 /// Like a list of [`added`], but plain neighbours share an entry, `[seq, ids, createdAt]`, since large numbers parse slowly.
 pub fn all_added(out: &mut Out, rows: &[Inserted]) {
     let is_next = |a: &Inserted, b: &Inserted| {
-        is_plain(a) && is_plain(b) && (a.job.seq + 1, a.job.created_at) == (b.job.seq, b.job.created_at)
+        is_just_added(a) && is_just_added(b) && (a.job.seq + 1, a.job.created_at) == (b.job.seq, b.job.created_at)
     };
     list(out, rows.chunk_by(is_next), |out, rows| match rows {
         [only] => added(out, only),
@@ -145,7 +173,7 @@ pub fn all_added(out: &mut Out, rows: &[Inserted]) {
 
 /// `[seq, id, createdAt]` for a plain new job, since JavaScript knows the rest; else `[isNew, row]`.
 pub fn added(out: &mut Out, row @ Inserted { job, is_new }: &Inserted) {
-    if is_plain(row) {
+    if is_just_added(row) {
         return put(out, &(job.seq, &job.id, job.created_at));
     }
     out.extend(if *is_new { &b"[true,"[..] } else { b"[false," });
@@ -175,7 +203,6 @@ impl Thrown {
     }
 }
 
-pub fn into_string(out: Out) -> String {
-    // SAFETY: every function here appends only ASCII and whole `str`s.
-    unsafe { String::from_utf8_unchecked(out) }
+pub fn into_string(out: Out) -> Result<String> {
+    String::from_utf8(out).map_err(|error| Error::Internal(error.to_string()))
 }

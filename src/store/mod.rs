@@ -1,6 +1,7 @@
 //! The contract between the rules and a backend. A backend knows rows, order and uniqueness, and
 //! decides nothing about a job.
 
+mod format;
 mod memory;
 mod placement;
 pub mod postgres;
@@ -16,11 +17,11 @@ use futures::future::BoxFuture;
 
 pub use memory::MemoryStore;
 pub use postgres::{PgOptions, PgStore};
-pub use rows::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
+pub use rows::{Cursor, Depth, EntryRange, Line, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous};
 
 use crate::clock::Ms;
-use crate::job::{Job, Seq, Text};
+use crate::job::{Entry, EntryKind, Job, Json, Seq, Text, Transition};
 use crate::{Error, Result};
 
 /// The most that one signal holds: what PostgreSQL's `NOTIFY` takes.
@@ -37,7 +38,7 @@ pub trait Store: Send + Sync + 'static {
         32
     }
 
-    /// Whether a claim that is made right after an insert of these jobs has begun can share its commit.
+    /// Whether [`insert_and_claim`](Self::insert_and_claim) is worth calling for these jobs.
     fn shares_commit_with_claim(&self, _jobs: &[Job]) -> bool {
         false
     }
@@ -50,6 +51,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// Adds rows atomically. A row whose id or deduplication key is taken yields the row that has it.
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>>;
+
+    /// Inserts, then claims, in one commit where the store can. A claim that is refused does not fail the insert.
+    async fn insert_and_claim(&self, jobs: Vec<Job>, claim: Claim) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
+        let inserted = self.insert(jobs, OnDuplicate::InsertTheRest).await;
+        (inserted, self.exchange(Vec::new(), Some(claim)).await)
+    }
 
     /// Makes each write whose row is still at its version, and claims. After an error,
     /// either or both may have been committed.
@@ -64,11 +71,15 @@ pub trait Store: Send + Sync + 'static {
     /// Runs `rule` without locks, and ignores its plan.
     async fn read(&self, rule: Rule) -> Result<()>;
 
-    /// Pauses a job name, or with an empty one the queue. While a name is paused, its waiting rows
-    /// are parked out of the way of claims.
+    /// Pauses a job name, or with an empty one the queue. While a name is paused, claims pass over it,
+    /// and its waiting rows are parked out of their way as they are written.
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()>;
 
-    /// Deletes up to `limit` lapsed rows, and lapsed records. Returns the number of rows.
+    /// Of these rows, parks or unparks the waiting ones of this name, as its pause now stands.
+    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()>;
+
+    /// One bounded step of cleaning up: it deletes tombstones and records whose time has come, unparks
+    /// what a resume has missed, and gives space back. A result of `limit` or more means that there is more to do.
     async fn purge(&self, limit: usize) -> Result<usize>;
 
     /// Tells every listening process, this one included. Signals may be lost.
@@ -119,6 +130,8 @@ pub enum OnDuplicate {
     #[default]
     InsertTheRest,
     InsertNothing,
+    /// For a rule that has found no duplicate: one that appears meanwhile makes it [`Error::Contended`].
+    TryAgain,
 }
 
 #[derive(Clone, Debug)]
@@ -132,12 +145,39 @@ pub struct Inserted {
 pub struct Write {
     pub before: Arc<Job>,
     pub after: Arc<Job>,
+    /// Appended if, and only if, the row is written.
+    pub entries: Vec<Entry>,
 }
 
 impl Write {
-    /// Compares by address, so that data which was not touched, or not even read, is not written.
+    /// One write for a job's consecutive transitions.
+    pub fn of(transitions: &[Transition]) -> Option<Self> {
+        let (before, after) = (transitions.first()?.before.clone()?, transitions.last()?.job.clone());
+        let entries = transitions.iter().flat_map(|transition| &transition.entries).cloned().collect();
+        Some(Self { before, after, entries })
+    }
+
+    /// Data that was not touched, or not even read, is not written.
     fn changes_data(&self) -> bool {
-        !Text::ptr_eq(self.before.data.text(), self.after.data.text())
+        !self.before.data.is_same(&self.after.data)
+    }
+
+    fn changes_result(&self) -> bool {
+        !self.before.result.as_ref().zip(self.after.result.as_ref()).is_some_and(|(old, new)| Json::is_same(old, new))
+    }
+
+    /// The entries that are appended and not dropped again by this same write.
+    fn new_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.number >= self.after.details().entries.of(entry.kind).first)
+    }
+
+    /// The entries to delete, as a kind and a range of numbers.
+    fn dropped_entries(&self) -> impl Iterator<Item = (EntryKind, i64, i64)> {
+        let first = |job: &Job, kind| job.details().entries.of(kind).first;
+        let kinds = self.after.details.iter().flat_map(|_| EntryKind::ALL);
+        kinds
+            .map(move |kind| (kind, first(&self.before, kind), first(&self.after, kind)))
+            .filter(|(_, from, to)| from < to)
     }
 }
 
@@ -171,16 +211,4 @@ impl Exchanged {
 pub struct Lease {
     pub seq: Seq,
     pub token: i64,
-}
-
-/// Compares a store's schema version with the latest that this code knows, and returns the
-/// migrations that are still to run.
-fn migrations_due<'a>(all: &'a [&'a str], version: i64, may_migrate: bool) -> Result<&'a [&'a str]> {
-    let latest = all.len();
-    let fault = match usize::try_from(version).ok().and_then(|version| all.get(version..)) {
-        Some(due) if may_migrate || due.is_empty() => return Ok(due),
-        Some(_) => format!("needs version {latest}, and autoMigrate is off; run `conveyor migrate`"),
-        None => format!("knows only up to {latest}; upgrade @conveyor/core to use this newer schema"),
-    };
-    Err(Error::Store(format!("The store's schema is at version {version}, but this Conveyor {fault}")))
 }

@@ -18,14 +18,14 @@ pub enum Lane {
     Completed = 6,
     Failed = 7,
     Kept = 8,
-    Lapsing = 9,
+    Tombstone = 9,
 }
 
 use Lane::*;
 
 impl Lane {
     pub const ALL: [Self; 10] =
-        [Ready, Grouped, Parked, Active, WaitingChildren, Delayed, Completed, Failed, Kept, Lapsing];
+        [Ready, Grouped, Parked, Active, WaitingChildren, Delayed, Completed, Failed, Kept, Tombstone];
 
     /// The lanes that hold the visible jobs of a state. They are neighbours.
     pub fn of(state: State) -> &'static [Self] {
@@ -48,7 +48,7 @@ impl Lane {
             Delayed => (State::Delayed, Presence::Visible),
             Completed | Failed => (outcome, Presence::Visible),
             Kept => (outcome, Presence::Kept),
-            Lapsing => (outcome, Presence::Lapsing),
+            Tombstone => (outcome, Presence::Tombstone),
         }
     }
 }
@@ -66,7 +66,7 @@ impl Placement {
     pub fn of(job: &Job) -> Self {
         let lane = match (job.presence, job.state) {
             (Presence::Kept, _) => Kept,
-            (Presence::Lapsing, _) => Lapsing,
+            (Presence::Tombstone, _) => Tombstone,
             (_, State::Waiting) if job.group().is_some() => Grouped,
             (_, state) => Lane::of(state)[0],
         };
@@ -78,7 +78,7 @@ impl Placement {
     }
 
     /// A waiting row whose claim order is not its listing order. It needs a second index entry.
-    pub fn is_aside(&self) -> bool {
+    pub fn is_reordered(&self) -> bool {
         self.lane <= Parked && (self.lane != Ready || self.tier != 0 || self.place < 0)
     }
 }

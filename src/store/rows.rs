@@ -6,15 +6,22 @@ use async_trait::async_trait;
 
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Json, Position, Seq, State, Text};
+use crate::job::{Entry, EntryKind, Extent, Job, Json, Position, Seq, State, Text};
 
 #[async_trait]
 pub trait Rows: Send {
     fn now(&self) -> Ms;
 
-    /// Takes named locks, in the order given, until the transaction ends.
-    async fn lock(&mut self, names: Vec<String>) -> Result<()>;
+    /// Whether other transactions run beside this one. If none do, locks mean nothing.
+    fn has_locks(&self) -> bool;
 
+    /// Takes named locks, in the order given, until the transaction ends.
+    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()>;
+
+    /// Entries are not locked: whoever has their job's row has them. They come in the order asked for.
+    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>>;
+
+    /// A row that cannot be read in full is no error: see [`Job::damage`].
     async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
 
     /// Where the jobs of a page are. It locks none of them.
@@ -24,6 +31,9 @@ pub trait Rows: Send {
 
     /// Per group, its jobs in `state`, which is waiting or active.
     async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>>;
+
+    /// The children of a flow key that have not been removed.
+    async fn count_children(&mut self, key: i64) -> Result<u64>;
 
     /// The groups after `after`, by name, that have a job to claim.
     async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>>;
@@ -37,8 +47,39 @@ pub trait Rows: Send {
     /// The earliest `due_at` among the queue's jobs and schedules.
     async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>>;
 
+    /// For each of these queues, in one step, whether its workers have anything to do.
+    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>>;
+
     /// Records are not locked: a rule that writes them takes a named lock first.
     async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Lock {
+    pub name: String,
+    /// Others may hold it too, as long as they all share it.
+    pub is_shared: bool,
+}
+
+impl Lock {
+    pub fn exclusive(name: String) -> Self {
+        Self { name, is_shared: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct EntryRange {
+    pub job: Seq,
+    pub kind: EntryKind,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outlook {
+    /// It is not paused, and has a job that is waiting and not parked.
+    pub has_waiting: bool,
+    pub has_active: bool,
+    pub next_due: Option<Ms>,
 }
 
 /// Selections by key wait for a row that is locked. The others pass over it.
@@ -46,6 +87,8 @@ pub trait Rows: Send {
 pub enum Select {
     /// In the order given, removed jobs included.
     Seqs(Vec<Seq>),
+    /// The same, but locking nothing, so a rule must not write them.
+    Unlocked(Vec<Seq>),
     /// Per id, the visible job.
     Ids {
         queue: Text,
@@ -63,8 +106,21 @@ pub enum Select {
     },
     /// The children of these flow keys, removed ones included.
     Children(Vec<i64>),
+    /// Some of the children that have not been removed, oldest first.
+    ChildPage {
+        key: i64,
+        skip: usize,
+        limit: usize,
+    },
+    /// The jobs whose time has come, those that it came for first.
     Due {
         queue: Text,
+        limit: usize,
+    },
+    /// The same among the delayed jobs whose [`Job::urgency`] is the lowest, if that is below `than`.
+    DueAndMoreUrgent {
+        queue: Text,
+        than: i64,
         limit: usize,
     },
     /// Active jobs whose lease has run out.
@@ -97,7 +153,10 @@ pub enum Line {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Depth {
+    /// The engine attaches the job's history too. A store never reads entries unasked.
     Whole,
+    /// An outline, with the history attached.
+    WithoutPayload,
     /// The store may leave out `data` and `children`: see [`Job::is_outline`].
     Outline,
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Replayable;
-use super::slots::Seat;
+use super::runner::Seat;
+use crate::clock::Ms;
 use crate::job::{Edit, Job, Seq, Transition};
 use crate::store::Lease;
 use crate::{Few, Result};
@@ -41,6 +42,8 @@ struct Held {
     is_dirty: bool,
     /// The handler's signal has aborted, so it no longer decides how the job ends.
     is_stopped: bool,
+    /// In the store's time, as of the last renewal.
+    valid_until: Ms,
 }
 
 /// What is to be done about one lease.
@@ -75,6 +78,20 @@ impl Leases {
         self.held.get(&job.seq).is_some_and(|held| held.job.token == job.token)
     }
 
+    pub fn job(&self, lease: Lease) -> Option<&Arc<Job>> {
+        self.held.get(&lease.seq).map(|held| &held.job).filter(|job| job.token == lease.token)
+    }
+
+    /// When the first lease that has a running handler ends.
+    pub fn first_expiry(&self) -> Option<Ms> {
+        self.held.values().filter(|held| !held.is_stopped).map(|held| held.valid_until).min()
+    }
+
+    /// The seats of the leases that have run out.
+    pub fn expired(&self, now: Ms) -> Vec<Seat> {
+        self.held.values().filter(|held| held.valid_until <= now).filter_map(|held| held.seat).collect()
+    }
+
     pub fn tokens(&self) -> HashMap<Seq, i64> {
         self.held.iter().map(|(seq, held)| (*seq, held.job.token)).collect()
     }
@@ -89,8 +106,8 @@ impl Leases {
 
     /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
     pub fn add(&mut self, job: Arc<Job>, seat: Option<Seat>) -> Option<Seat> {
-        let seq = job.seq;
-        let held = Held { job, seat, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
+        let (seq, valid_until) = (job.seq, job.lock_until.unwrap_or(Ms::MAX));
+        let held = Held { job, seat, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
         let earlier = self.held.insert(seq, held).and_then(|earlier| self.end(earlier));
         if self.changed_early.contains(&seq) {
             self.doubt(Some(seq), false);
@@ -146,9 +163,12 @@ impl Leases {
         self.changed_early.extend(seq.filter(|_| is_claiming));
     }
 
-    /// Doubts the leases that a renewal found lost or changed.
-    pub fn compare(&mut self, renewed: &[Lease], versions: &HashMap<Seq, i64>) {
+    /// Notes a renewal, and doubts the leases that it found lost or changed.
+    pub fn compare(&mut self, renewed: &[Lease], until: Ms, versions: &HashMap<Seq, i64>) {
         for lease in renewed {
+            if let Some(held) = self.held.get_mut(&lease.seq).filter(|_| versions.contains_key(&lease.seq)) {
+                held.valid_until = held.valid_until.max(until);
+            }
             let is_unchanged =
                 |held: &Held| versions.get(&lease.seq).is_some_and(|version| *version <= held.job.version);
             if self.held.get(&lease.seq).is_some_and(|held| held.job.token == lease.token && !is_unchanged(held)) {
@@ -157,9 +177,12 @@ impl Leases {
         }
     }
 
-    /// Starts a round.
-    pub fn take_dirty(&mut self) -> Work {
+    pub fn start_round(&mut self) {
         self.changed_early.clear();
+    }
+
+    pub fn take_dirty(&mut self) -> Work {
+        self.start_round();
         let (mut taken, mut bytes) = (Vec::with_capacity(self.dirty.len()), 0);
         self.dirty.retain(|seq| {
             let is_full = bytes >= MOST_BYTES_PER_ROUND;

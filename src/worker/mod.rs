@@ -1,7 +1,6 @@
 //! The worker: it claims jobs, keeps their leases, times them, and records how they end. Handlers
 //! themselves are run by a [`Runner`].
 
-mod claim;
 mod leases;
 mod options;
 mod record;
@@ -21,17 +20,17 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::options::WorkerOptions;
-pub use self::runner::{Outcome, Runner, WorkerEvent};
+pub use self::runner::{AbortReason, Outcome, RunId, Runner, WorkerEvent};
 pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
-pub use self::slots::{AbortReason, RunId};
 
 use self::leases::Leases;
 use self::slots::Slots;
 use crate::clock::Ms;
-use crate::engine::{Engine, Listener};
+use crate::engine::{Engine, JointClaim, Listener};
 use crate::input::check_name;
 use crate::job::{Edit, Job, Seq, Text, Thrown, check_payload};
-use crate::store::Lease;
+use crate::store::{Lease, Outlook};
+use crate::task::catch_panic;
 use crate::{Error, Few, Result};
 
 /// One outage is reported this often, however many calls it fails.
@@ -77,6 +76,10 @@ struct State {
     /// A claim's reply was lost, so the store may have leased jobs that this worker never saw.
     lost_claim: bool,
     owes_drained: bool,
+    /// The groups of the jobs that have ended here since the last claim.
+    vacated: Vec<Text>,
+    /// The last poll found no active job, so no lease can have run out.
+    is_queue_idle: bool,
     /// The uptime until which the timers are asleep.
     alarm: Ms,
 }
@@ -85,7 +88,7 @@ impl Worker {
     pub fn new(engine: Arc<Engine>, queue: Text, options: WorkerOptions, runner: Box<dyn Runner>) -> Result<Arc<Self>> {
         check_name("queue name", &queue)?;
         Ok(Arc::new_cyclic(|me| Self {
-            id: format!("worker-{:016x}", engine.mint.random()).into(),
+            id: format!("worker-{:016x}", engine.ids.random()).into(),
             state: Mutex::default(),
             rearm: Notify::new(),
             nudge: Notify::new(),
@@ -105,7 +108,7 @@ impl Worker {
     /// Does nothing when already started. It waits for the store for as long as that takes.
     pub fn start(self: &Arc<Self>) {
         if !std::mem::replace(&mut self.state.lock().is_started, true) {
-            self.engine.run_in_place(Box::pin(self.clone().connect_and_run()));
+            self.engine.run_in_place(self.guarded(self.clone().connect_and_run()));
         }
     }
 
@@ -156,6 +159,26 @@ impl Worker {
         async { replied.await.unwrap_or(Err(lost)) }
     }
 
+    /// The job of a lease that is still held, with its history.
+    pub fn held(&self, lease: Lease) -> Option<Arc<Job>> {
+        self.state.lock().leases.job(lease).cloned()
+    }
+
+    /// After a panic the worker's state cannot be trusted. It says so and stops, and other workers take its jobs back.
+    fn guarded<F: Future<Output = ()>>(self: &Arc<Self>, work: F) -> impl Future<Output = ()> + use<F> {
+        let worker = self.clone();
+        async move {
+            let Err(error) = catch_panic(work).await else { return };
+            worker.runner.send(WorkerEvent::Error(&error));
+            worker.runner.send(WorkerEvent::Error(&Error::Internal("this worker has stopped".into())));
+            worker.update(|state| {
+                state.is_closing = true;
+                state.slots.stop_all(Ms::MAX, &mut state.leases, &*worker.runner);
+            });
+            worker.halt();
+        }
+    }
+
     /// Changes the state, then does whatever that calls for, with the lock released.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
@@ -173,7 +196,7 @@ impl Worker {
             self.rearm.notify_one();
         }
         if starts_round && let Some(worker) = self.me.upgrade() {
-            self.engine.run_in_place(Box::pin(worker.run_rounds()));
+            self.engine.run_in_place(worker.guarded(worker.clone().run_rounds(None)));
         }
         if is_closing {
             self.progress.notify_waiters();
@@ -205,14 +228,24 @@ impl Listener for Worker {
         self.update(|state| state.may_have_work = true);
     }
 
-    fn anticipate(&self) {
-        if !self.options.claims_by_rule() {
-            self.update(|state| state.may_have_work |= !state.in_round);
-        }
+    fn join_insert(&self) -> Option<JointClaim> {
+        self.me.upgrade()?.start_joint_round()
+    }
+
+    fn look(&self, outlook: Result<Outlook, &Error>) {
+        self.runner.probe();
+        let Ok(Outlook { has_waiting, has_active, next_due }) = outlook.inspect_err(|error| self.report(error)) else {
+            return;
+        };
+        self.update(|state| {
+            (state.may_have_work, state.is_queue_idle) = (state.may_have_work || has_waiting, !has_active)
+        });
+        // If the store's clock has jumped, upkeep may be sleeping through what is due already.
+        next_due.inspect(|at| self.due(Some(*at).filter(|at| *at > self.engine.store.now())));
     }
 
     fn vacate(&self) {
-        if self.options.claims_by_rule() {
+        if self.options.policy().needs_rule() {
             // A claim that is under way may have counted the job that has just left.
             self.update(|state| state.may_have_work |= state.held_back_until.is_some() || state.in_round);
         }

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 
 use crate::input::{Period, Positive, Span, Whole};
-use crate::job::limits::Limiter;
+use crate::job::claim::{GroupLimits, Limiter, Policy};
 
 const MOST_AT_ONCE: u32 = 100_000;
 
@@ -20,13 +20,6 @@ pub struct WorkerOptions {
     pub group: Option<GroupLimits>,
     pub batch: Option<Batch>,
     pub lifo: bool,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-pub struct GroupLimits {
-    pub concurrency: Option<Positive>,
-    pub limiter: Option<Limiter>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -59,8 +52,12 @@ impl WorkerOptions {
         self.batch.map_or(1, |batch| batch.size.0 as usize)
     }
 
-    /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
-    pub(super) fn claims_by_rule(&self) -> bool {
-        self.lifo || self.max_global_concurrency.is_some() || self.limiter.is_some() || self.group.is_some()
+    pub(super) fn policy(&self) -> Policy {
+        Policy {
+            max_active: self.max_global_concurrency,
+            limiter: self.limiter,
+            group: self.group,
+            newest_first: self.lifo,
+        }
     }
 }

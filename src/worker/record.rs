@@ -71,10 +71,10 @@ impl Worker {
     /// Records edits in a transaction that reads each row first, and carries flows' changes to their
     /// relatives. Whether or not it succeeds, it also returns what it tried to write, if it got that far.
     pub(super) async fn record_with_care(&self, work: &[(Arc<Job>, Backlog)]) -> (Result<Committed<()>>, Vec<Folded>) {
-        let locks = work
-            .iter()
-            .filter(|(_, backlog)| !backlog.edits.is_empty())
-            .fold(FlowLocks::NONE, |locks, (job, _)| locks.with(job));
+        let mut locks = FlowLocks::NONE;
+        for (job, _) in work.iter().filter(|(_, backlog)| !backlog.edits.is_empty()) {
+            locks.add(job);
+        }
         let asked: Arc<[_]> = work
             .iter()
             .map(|(job, backlog)| (job.clone(), backlog.edits.clone(), backlog.unconfirmed.clone()))

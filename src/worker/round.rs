@@ -4,22 +4,26 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::claim::Claimed;
+use tokio::sync::oneshot;
+
 use super::leases::Work;
-use super::record::{Folded, fold, may_write_blind};
-use super::slots::Seat;
+use super::record::{fold, may_write_blind};
+use super::runner::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
 use crate::clock::{Ms, doubling};
-use crate::engine::Author;
-use crate::job::{Edit, Job, Transition};
-use crate::store::{Claim, Depth, Lease, Select, Write};
-use crate::{Few, Result};
+use crate::engine::{Author, ClaimRequest, Claimed, JointClaim};
+use crate::job::{Edit, Job, Thrown, Transition};
+use crate::store::{Claim, Depth, Exchanged, Lease, Select, Write};
+use crate::{Error, Few, Result};
 
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
 
 const BLOCKED_PATIENCE: Ms = 500;
 const BLOCKED_RECHECK: Ms = 50;
+
+/// How many jobs a claim that was left to an insert asked for, and its answer.
+type Joint = (usize, oneshot::Receiver<Result<Exchanged>>);
 
 impl Worker {
     pub(super) fn has_work(&self, state: &State) -> bool {
@@ -31,7 +35,11 @@ impl Worker {
     }
 
     fn wanted(&self, state: &State) -> usize {
-        if !Self::is_claiming(state) || !state.may_have_work {
+        if state.may_have_work { self.room(state) } else { 0 }
+    }
+
+    fn room(&self, state: &State) -> usize {
+        if !Self::is_claiming(state) {
             return 0;
         }
         let (slots, size) = (self.options.concurrency.0 as usize, self.options.batch_size());
@@ -40,10 +48,45 @@ impl Worker {
         slots.saturating_sub(state.slots.len()).min(share) * size
     }
 
-    pub(super) async fn run_rounds(self: Arc<Self>) {
+    fn claim_of(&self, limit: usize) -> Claim {
+        Claim { queue: self.queue.clone(), worker: self.id.clone(), limit, duration: self.options.lock_duration.0 }
+    }
+
+    fn needs_rule(&self, state: &State) -> bool {
+        self.options.policy().needs_rule() || state.saw_groups
+    }
+
+    /// A runner that is not answering could not start a job, and would keep it from workers that can.
+    fn is_runner_busy(&self) -> bool {
+        self.runner.blocked_for() >= self.options.max_blocked_time.0.min(BLOCKED_PATIENCE)
+    }
+
+    /// If the worker is idle, starts a round whose claim the caller makes.
+    pub(super) fn start_joint_round(self: Arc<Self>) -> Option<JointClaim> {
+        let mut state = self.state.lock();
+        let wanted = self.room(&state);
+        if wanted == 0 || state.in_round || state.lost_claim || self.needs_rule(&state) || self.is_runner_busy() {
+            return None;
+        }
+        state.in_round = true;
+        state.leases.start_round();
+        drop(state);
+        let (reply, replied) = oneshot::channel();
+        self.engine.run_in_place(self.guarded(self.clone().run_rounds(Some((wanted, replied)))));
+        Some((self.claim_of(wanted), reply))
+    }
+
+    pub(super) async fn run_rounds(self: Arc<Self>, mut joint: Option<Joint>) {
         let mut failures = 0;
-        while let Some((work, wanted)) = self.update(|state| self.next_round(state)) {
-            let outcome = self.round(work, wanted).await;
+        loop {
+            let outcome = if let Some((wanted, replied)) = joint.take() {
+                let lost = |_| Err(Error::Unavailable("A claim's answer was lost".into()));
+                self.take_claimed(replied.await.unwrap_or_else(lost).map(|it| claimed(it, wanted))).await
+            } else if let Some((work, wanted)) = self.update(|state| self.next_round(state)) {
+                self.round(work, wanted).await
+            } else {
+                break;
+            };
             self.engine.note_round_over(&self.queue);
             let Err(error) = outcome else {
                 failures = 0;
@@ -57,15 +100,14 @@ impl Worker {
             });
             // Closing cuts a long wait short, and keeps the later ones short.
             let (clock, longest) = (&self.engine.host.clock, if self.closing.is_cancelled() { 200 } else { 2_000 });
-            let wait = clock.sleep(self.engine.mint.jitter(doubling(20, longest, failures)));
+            let wait = clock.sleep(self.engine.ids.jitter(doubling(20, longest, failures)));
             if self.closing.is_cancelled() { &self.closed } else { &self.closing }.run_until_cancelled(wait).await;
         }
         self.engine.note_round_over(&self.queue);
     }
 
     fn next_round(&self, state: &mut State) -> Option<(Work, usize)> {
-        // A runner that is not answering could not start a job, and would keep it from workers that can.
-        if state.may_have_work && self.runner.blocked_for() >= self.options.max_blocked_time.0.min(BLOCKED_PATIENCE) {
+        if state.may_have_work && self.is_runner_busy() {
             (state.may_have_work, state.held_back_until) = (false, Some(self.uptime() + BLOCKED_RECHECK));
         }
         state.in_round = self.has_work(state);
@@ -92,7 +134,7 @@ impl Worker {
         }
         let (by_rule, lost_claim) = {
             let state = self.state.lock();
-            (self.options.claims_by_rule() || state.saw_groups, state.lost_claim)
+            (self.needs_rule(&state), state.lost_claim)
         };
         let claimed = self.write_and_claim(blind, if by_rule || lost_claim { 0 } else { wanted }).await;
         let claimed = match claimed {
@@ -100,15 +142,27 @@ impl Worker {
             Ok(_) if wanted > 0 && by_rule => Box::pin(self.claim_by_rule(wanted)).await,
             other => other,
         };
-        match claimed {
-            Ok(claimed) if wanted > 0 => self.start_jobs(claimed).await,
-            Ok(_) => {}
-            Err(error) => {
-                self.state.lock().lost_claim |= wanted > 0;
-                return Err(error);
+        if wanted == 0 { claimed.map(drop) } else { self.take_claimed(claimed).await }
+    }
+
+    async fn claim_by_rule(&self, wanted: usize) -> Result<Claimed> {
+        let vacated = std::mem::take(&mut self.state.lock().vacated);
+        let request = ClaimRequest { claim: self.claim_of(wanted), policy: self.options.policy(), vacated };
+        let (claimed, passed_over) = self.engine.claim_by_rule(request).await?;
+        self.report_swept(&passed_over).await;
+        Ok(claimed)
+    }
+
+    async fn take_claimed(&self, claimed: Result<Claimed>) -> Result<()> {
+        let taken = async {
+            let mut claimed = claimed?;
+            if !claimed.jobs.iter().all(|job| job.has_history_attached()) {
+                claimed.jobs = Box::pin(self.engine.with_history(claimed.jobs)).await?;
             }
-        }
-        Ok(())
+            self.start_jobs(claimed).await;
+            Ok(())
+        };
+        taken.await.inspect_err(|_| self.state.lock().lost_claim = true)
     }
 
     async fn write_and_claim(&self, mut work: Work, wanted: usize) -> Result<Claimed> {
@@ -118,15 +172,11 @@ impl Worker {
         let at = self.engine.at();
         let mut folded: Few<_> =
             work.iter().map(|(job, backlog)| fold(Some(job.clone()), job, &backlog.edits, at)).collect();
-        let write = |((job, _), folded): (&(Arc<Job>, _), &Folded)| {
-            Some(Write { before: job.clone(), after: folded.transitions.last()?.job.clone() })
-        };
-        let writes: Vec<_> = work.iter().zip(&folded).filter_map(write).collect();
+        let writes: Vec<_> = folded.iter().filter_map(|folded| Write::of(&folded.transitions)).collect();
         let ticket =
             (!writes.is_empty()).then(|| self.engine.in_flight.ticket(writes.iter().map(|write| write.after.position)));
-        let (queue, worker, duration) = (self.queue.clone(), self.id.clone(), self.options.lock_duration.0);
-        let claim = (wanted > 0).then_some(Claim { queue, worker, limit: wanted, duration });
-        let exchanged = match self.engine.store.exchange(writes, claim).await {
+        let claim = (wanted > 0).then(|| self.claim_of(wanted));
+        let mut exchanged = match self.engine.store.exchange(writes, claim).await {
             Ok(exchanged) => exchanged,
             Err(error) => {
                 self.put_back_unconfirmed(work, &folded);
@@ -135,7 +185,7 @@ impl Worker {
         };
 
         if !exchanged.stale.is_empty() {
-            let stale = HashSet::<_>::from_iter(exchanged.stale);
+            let stale = HashSet::<_>::from_iter(exchanged.stale.drain(..));
             let mut jobs = work.iter().map(|(job, _)| job);
             folded.retain(|_| jobs.next().is_some_and(|job| !stale.contains(&job.seq)));
             let refused = work.extract_if(.., |(job, _)| stale.contains(&job.seq));
@@ -146,8 +196,7 @@ impl Worker {
             self.settle(work.into_iter().zip(folded), &transitions);
         }
         drop(ticket);
-        let has_more = exchanged.has_groups || exchanged.claimed.len() == wanted;
-        Ok(Claimed { jobs: exchanged.claimed, has_more, saw_groups: exchanged.has_groups, held_back_for: None })
+        Ok(claimed(exchanged, wanted))
     }
 
     async fn write_with_care(&self, work: Work) -> Result<()> {
@@ -166,7 +215,7 @@ impl Worker {
         }
     }
 
-    async fn start_jobs(&self, Claimed { jobs, has_more, saw_groups, held_back_for }: Claimed) {
+    async fn start_jobs(&self, Claimed { mut jobs, has_more, saw_groups, held_back_for }: Claimed) {
         self.engine.in_flight.wait_for(&jobs).await;
         self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder);
         self.update(|state| {
@@ -174,7 +223,12 @@ impl Worker {
             state.saw_groups = saw_groups;
             state.held_back_until = held_back_for.map(|wait| self.uptime() + wait);
             if !Self::is_claiming(state) {
-                return jobs.into_iter().for_each(|job| self.hand_back(state, job));
+                return jobs.into_iter().for_each(|job| self.end_unstarted(state, job, Edit::HandBack));
+            }
+            for job in jobs.extract_if(.., |job| job.damage().is_some()) {
+                let message = job.damage().map(ToString::to_string).unwrap_or_default();
+                self.report_damage(&job);
+                self.end_unstarted(state, job, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }));
             }
             for batch in jobs.chunks(self.options.batch_size()) {
                 let run = state.slots.open(batch);
@@ -191,11 +245,11 @@ impl Worker {
         }
     }
 
-    fn hand_back(&self, state: &mut State, job: Arc<Job>) {
+    fn end_unstarted(&self, state: &mut State, job: Arc<Job>, edit: Edit) {
         if !self.closed.is_cancelled() {
             let lease = Lease { seq: job.seq, token: job.token };
             self.hold(state, job, None);
-            state.leases.push(lease, Edit::HandBack, None);
+            state.leases.push(lease, edit, None);
         }
     }
 
@@ -207,10 +261,19 @@ impl Worker {
             (state.lost_claim, state.may_have_work) = (false, true);
             for job in jobs {
                 if !state.leases.has(&job) {
-                    self.hand_back(state, job);
+                    self.end_unstarted(state, job, Edit::HandBack);
                 }
             }
         });
         Ok(())
+    }
+}
+
+fn claimed(Exchanged { claimed, has_groups, .. }: Exchanged, wanted: usize) -> Claimed {
+    Claimed {
+        has_more: has_groups || claimed.len() == wanted,
+        jobs: claimed,
+        saw_groups: has_groups,
+        held_back_for: None,
     }
 }

@@ -2,10 +2,28 @@
 
 use std::sync::Arc;
 
-use super::{AbortReason, RunId};
 use crate::clock::Ms;
 use crate::job::{Job, Json, Seq, Text, Thrown, Transition};
 use crate::{Error, Result};
+
+/// One call of a handler.
+pub type RunId = u64;
+
+/// A job's place among the slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Seat {
+    pub run: RunId,
+    pub nth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AbortReason {
+    Cancelled,
+    Timeout,
+    Shutdown,
+    LockLost,
+}
 
 pub trait Runner: Send + Sync {
     /// Called under the worker's lock, so it must only pass the event on.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::leases::{Backlog, Work};
 use super::record::Folded;
-use super::slots::Seat;
+use super::runner::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
 use crate::engine::Author;
 use crate::job::{Edit, Job, Transition};
@@ -50,7 +50,10 @@ impl Worker {
         let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
         let (seat, is_lost) = match folded.job.filter(|job| job.is_leased_under(held.token)) {
             Some(job) => (state.leases.refresh(job), false),
-            None => (state.leases.remove(held.seq), folded.transitions.is_empty()),
+            None => {
+                state.vacated.extend(held.group().filter(|_| self.options.group.is_some()).cloned());
+                (state.leases.remove(held.seq), folded.transitions.is_empty())
+            }
         };
         if let Some(seat) = seat.filter(|_| is_cancelled || is_lost) {
             self.stop(state, seat, if is_cancelled { AbortReason::Cancelled } else { AbortReason::LockLost });

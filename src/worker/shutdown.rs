@@ -40,7 +40,7 @@ impl Worker {
     pub fn halt(self: &Arc<Self>) {
         self.closing.cancel();
         self.closed.cancel();
-        self.engine.unlisten(&self.queue, &(self.clone() as Arc<dyn Listener>));
+        self.engine.listeners.remove(&self.queue, &(self.clone() as Arc<dyn Listener>));
         let mut state = self.state.lock();
         state.is_closing = true;
         let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));

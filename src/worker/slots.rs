@@ -3,39 +3,22 @@
 use std::sync::Arc;
 
 use super::leases::Leases;
+use super::runner::{AbortReason, RunId, Seat};
 use super::{Replayable, Runner, WorkerEvent};
 use crate::Few;
 use crate::clock::Ms;
 use crate::job::{Edit, Job};
 use crate::store::Lease;
 
-pub type RunId = u64;
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AbortReason {
-    Cancelled,
-    Timeout,
-    Shutdown,
-    LockLost,
-}
-
-/// A job's place among the slots.
-#[derive(Clone, Copy, Debug)]
-pub struct Seat {
-    pub run: RunId,
-    pub nth: usize,
-}
-
 #[derive(Default)]
 pub struct Slots {
-    runs: Replayable<RunId, Run>,
+    runs: Replayable<RunId, Slot>,
     last_run: RunId,
     /// No later than any member's deadline.
     earliest: Option<Ms>,
 }
 
-struct Run {
+struct Slot {
     members: Few<Member>,
     /// How many are still [`Stage::Running`]. The signal aborts when none is.
     running: usize,
@@ -78,7 +61,7 @@ impl Slots {
             deadline: None,
         };
         self.last_run += 1;
-        self.runs.insert(self.last_run, Run { members: jobs.iter().map(member).collect(), running: jobs.len() });
+        self.runs.insert(self.last_run, Slot { members: jobs.iter().map(member).collect(), running: jobs.len() });
         self.last_run
     }
 
@@ -93,7 +76,7 @@ impl Slots {
 
     /// The handler has returned. `edits` gives one for each of so many jobs. Those of stopped jobs are ignored.
     pub fn finish(&mut self, run: RunId, edits: impl FnOnce(usize) -> Few<Edit>, leases: &mut Leases) {
-        let Some(Run { members, .. }) = self.runs.remove(&run) else { return };
+        let Some(Slot { members, .. }) = self.runs.remove(&run) else { return };
         for (member, edit) in members.iter().zip(edits(members.len())) {
             match member.stage {
                 Stage::Running => leases.push(member.lease, edit, None),
@@ -142,7 +125,7 @@ impl Slots {
         if self.next_deadline() > now {
             return;
         }
-        self.runs.retain(|&id, Run { members, running }| {
+        self.runs.retain(|&id, Slot { members, running }| {
             for member in members.iter_mut().filter(|member| member.deadline.is_some_and(|deadline| deadline <= now)) {
                 let has_timed_out = member.stage == Stage::Running;
                 (member.stage, member.deadline) = (Stage::Left, None);

@@ -1,14 +1,19 @@
-//! What a worker does by the clock: deadlines, polling and renewal. None of it needs the runner's thread.
+//! What a worker does by the clock: deadlines and renewal. None of it needs the runner's thread.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{State, Worker};
+use futures::future::{Either, select};
+
+use super::{AbortReason, State, Worker};
 use crate::clock::Ms;
 use crate::store::Reach;
 
 /// A renewal that takes longer than this, and than its interval, is given up for a fresh one.
 const LEAST_RENEWAL_PATIENCE: Ms = 5_000;
+const LONGEST_SLEEP: Ms = 1 << 42;
+/// A process that was frozen finds its leases run out, but perhaps not taken. It gets this long to renew them.
+const LATE_RENEWAL_GRACE: Ms = 1_000;
 
 impl Worker {
     pub(super) async fn connect_and_run(self: Arc<Self>) {
@@ -16,37 +21,31 @@ impl Worker {
         if self.closing.run_until_cancelled(connecting).await.is_none() {
             return;
         }
-        self.engine.listen(&self.queue, self.clone());
+        self.engine.listeners.add(&self.queue, self.clone());
         if self.closed.is_cancelled() {
             return self.halt();
         }
         self.engine.start_purging();
         let runtime = &self.engine.host.runtime;
-        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.clone().keep_time()));
-        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.clone().keep_renewing()));
-        runtime.spawn(self.clone().keep_up());
+        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_time())));
+        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_renewing())));
+        runtime.spawn(self.guarded(self.clone().keep_up()));
         self.update(|state| (state.is_connected, state.may_have_work) = (true, true));
     }
 
     async fn keep_time(self: Arc<Self>) {
-        let mut next_poll = self.uptime() + self.engine.poll_interval();
         loop {
             let now = self.uptime();
             let alarm = self.update(|state| {
                 state.slots.expire(now, &mut state.leases, &*self.runner);
                 state.may_have_work |= state.held_back_until.take_if(|until| *until <= now).is_some();
-                if next_poll <= now {
-                    next_poll = now + self.engine.mint.jitter(self.engine.poll_interval());
-                    state.may_have_work = true;
-                    self.runner.probe();
-                }
-                state.alarm = state.next_deadline().min(next_poll);
+                state.alarm = state.next_deadline();
                 state.alarm
             });
             tokio::select! {
                 biased;
                 () = self.rearm.notified() => {}
-                () = self.engine.host.clock.sleep_until(alarm) => {}
+                () = self.engine.host.clock.sleep_until(alarm.min(now + LONGEST_SLEEP)) => {}
             }
         }
     }
@@ -63,21 +62,42 @@ impl Worker {
                 continue;
             }
             self.runner.probe();
+            let until = store.now() + lease;
+            let renewing =
+                select(store.renew(leases.clone(), until), clock.sleep(interval.max(LEAST_RENEWAL_PATIENCE)));
             let renewed = tokio::select! {
                 biased;
-                renewed = store.renew(leases.clone(), store.now() + lease) => renewed,
-                () = clock.sleep(interval.max(LEAST_RENEWAL_PATIENCE)) => continue,
+                renewed = renewing => renewed,
+                never = self.abort_as_leases_run_out() => match never {},
             };
-            match renewed {
-                Ok(versions) => {
-                    self.update(|State { leases: held, .. }| held.compare(&leases, &HashMap::from_iter(versions)))
-                }
-                Err(error) => {
-                    self.report(&error);
-                    wait = interval.min(250);
-                }
+            if let Either::Left((Ok(versions), _)) = renewed {
+                self.update(|State { leases: held, .. }| held.compare(&leases, until, &HashMap::from_iter(versions)));
+                continue;
             }
+            if let Either::Left((Err(error), _)) = renewed {
+                self.report(&error);
+            }
+            self.abort_expired();
+            wait = interval.min(250);
         }
+    }
+
+    /// Another worker may take those jobs now, and this one could not hear of it.
+    async fn abort_as_leases_run_out(&self) -> std::convert::Infallible {
+        loop {
+            let first = self.state.lock().leases.first_expiry();
+            let left = first.map_or(0, |expiry| expiry - self.engine.store.now());
+            self.engine.host.clock.sleep(if left > 0 { left } else { LATE_RENEWAL_GRACE }).await;
+            self.abort_expired();
+        }
+    }
+
+    fn abort_expired(&self) {
+        self.update(|state| {
+            for seat in state.leases.expired(self.engine.store.now()) {
+                self.stop(state, seat, AbortReason::LockLost);
+            }
+        });
     }
 
     /// Then its leases are left to run out, so that a healthy worker can take the jobs.

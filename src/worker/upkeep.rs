@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Worker, WorkerEvent};
-use crate::Result;
 use crate::clock::Ms;
-use crate::job::{AttemptStatus, EventType, Job, State, Transition};
+use crate::job::{EventType, Job, Transition};
 use crate::store::{Depth, Select};
+use crate::{Error, Result};
 
 /// Between sweeps, so that jobs which fall due one after another are swept together.
 const SWEEP_GAP: Duration = Duration::from_millis(1);
@@ -20,45 +20,53 @@ const LOCKED_GAP: Duration = Duration::from_millis(20);
 impl Worker {
     /// Ends when the worker closes, but never in mid-sweep, which would leave a commit unannounced.
     pub(super) async fn keep_up(self: Arc<Self>) {
-        let (mut is_registered, mut next_stall_check) = (false, self.uptime());
+        let (mut is_registered, mut stall_check_at, mut sweep_at) = (false, self.uptime(), self.uptime());
         while !self.closing.is_cancelled() {
-            self.upkeep_at.store(Ms::MAX, Relaxed);
             let pass = async {
                 if !is_registered {
                     self.engine.register_queue(self.queue.clone()).await?;
                     is_registered = true;
                 }
-                if next_stall_check <= self.uptime() {
+                if stall_check_at <= self.uptime() {
                     let interval = self.options.stalled_interval.0;
-                    let next = self.uptime() + self.engine.mint.jitter(interval).clamp(1, interval);
-                    while self.take_back_stalled().await? {}
-                    next_stall_check = next;
+                    let next = self.uptime() + self.engine.ids.jitter(interval).clamp(1, interval);
+                    // The poll cannot tell for a worker that looks more often than it does.
+                    let is_needless = self.state.lock().is_queue_idle && interval > 2 * self.engine.poll_interval();
+                    while !is_needless && self.take_back_stalled().await? {}
+                    stall_check_at = next;
                 }
-                self.sweep_due().await.map(|wait| wait.min(next_stall_check - self.uptime()))
+                if sweep_at <= self.uptime() {
+                    self.upkeep_at.store(Ms::MAX, Relaxed);
+                    let due_at = self.sweep_due().await?;
+                    self.upkeep_at.store(due_at.unwrap_or(Ms::MAX), Relaxed);
+                    sweep_at = due_at.map_or(Ms::MAX, |at| self.uptime() + at - self.engine.store.now());
+                }
+                Ok(sweep_at.min(stall_check_at))
             };
-            let poll = self.engine.mint.jitter(self.engine.poll_interval());
-            let wait = pass.await.inspect_err(|error| self.report(error)).map_or(poll, |wait| wait.min(poll));
-            self.upkeep_at.store(self.engine.store.now() + wait, Relaxed);
+            let after_failure = |_| self.uptime() + self.engine.ids.jitter(self.engine.poll_interval());
+            let wake_at = pass.await.inspect_err(|error| self.report(error)).unwrap_or_else(after_failure);
             tokio::select! {
                 biased;
                 () = self.closing.cancelled() => {}
-                () = self.nudge.notified() => tokio::time::sleep(SWEEP_GAP).await,
-                () = self.engine.host.clock.sleep(wait) => {}
+                () = self.nudge.notified() => {
+                    sweep_at = Ms::MIN;
+                    tokio::time::sleep(SWEEP_GAP).await;
+                }
+                () = self.engine.host.clock.sleep_until(wake_at) => {}
             }
         }
     }
 
-    /// Returns how long it is until something next falls due.
-    async fn sweep_due(&self) -> Result<Ms> {
-        let Some(due_at) = self.engine.next_due(self.queue.clone()).await? else { return Ok(Ms::MAX) };
-        if let wait @ 1.. = due_at - self.engine.store.now() {
-            return Ok(wait);
+    /// Returns when something next falls due.
+    async fn sweep_due(&self) -> Result<Option<Ms>> {
+        let due_at = self.engine.next_due(self.queue.clone()).await?;
+        if due_at.is_some_and(|at| at <= self.engine.store.now()) {
+            let swept = self.engine.sweep_due(self.queue.clone()).await?;
+            self.report_swept(&swept).await;
+            let ticked = self.engine.tick_schedules(self.queue.clone()).await?;
+            tokio::time::sleep(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;
         }
-        let swept = self.engine.sweep_due(self.queue.clone()).await?;
-        self.report_swept(&swept).await;
-        let ticked = self.engine.tick_schedules(self.queue.clone()).await?;
-        tokio::time::sleep(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;
-        Ok(0)
+        Ok(due_at)
     }
 
     /// Returns whether it found any.
@@ -67,14 +75,20 @@ impl Worker {
         let alive = Some(self.state.lock().leases.tokens()).filter(|held| !held.is_empty() && !self.is_runner_stuck());
         let allowed = self.options.max_stalled_count.0;
         let swept = self.engine.sweep_stalled(self.queue.clone(), allowed, alive.unwrap_or_default()).await?;
-        for Transition { job, .. } in swept.iter().filter(|transition| transition.was(|job| job.state == State::Active))
+        for change in swept.iter().filter(|change| change.was(|job| job.details().stalls < change.job.details().stalls))
         {
-            if job.details().history.back().is_some_and(|attempt| attempt.status == AttemptStatus::Stalled) {
-                self.runner.send(WorkerEvent::Stalled(&job.id));
-            }
+            self.runner.send(WorkerEvent::Stalled(&change.job.id));
         }
         self.report_swept(&swept).await;
         Ok(!swept.is_empty())
+    }
+
+    /// Each damaged row is told of once, as its job is failed.
+    pub(super) fn report_damage(&self, job: &Job) {
+        if let Some(damage) = job.damage() {
+            let error = Error::Store(format!("Job {:?} in queue {:?} has failed. {damage}", job.id, job.queue));
+            self.runner.send(WorkerEvent::Error(&error));
+        }
     }
 
     /// Tells this worker's listeners of the jobs that a sweep of its own has failed.
@@ -85,12 +99,16 @@ impl Worker {
         if failures.is_empty() {
             return;
         }
-        // Sweeps read outlines, and a listener wants the data too.
+        for job in swept.iter().filter(is_failure).filter_map(|change| change.before.as_deref()) {
+            self.report_damage(job);
+        }
+        // Sweeps read outlines, and a listener wants the data and the history too.
         let seqs = swept.iter().filter(is_failure).map(|change| change.job.seq).collect();
         for whole in self.engine.select(vec![Select::Seqs(seqs)], Depth::Whole).await.unwrap_or_default() {
             let change = failures[&whole.seq];
-            let job =
-                Arc::new(Job { data: whole.data.clone(), children: whole.children.clone(), ..(*change.job).clone() });
+            let mut job = Job { data: whole.data.clone(), children: whole.children.clone(), ..(*change.job).clone() };
+            job.reuse_history(whole.details());
+            let job = Arc::new(job);
             self.runner.send(WorkerEvent::Changed(&Transition { job, ..change.clone() }));
         }
     }

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::support::{LEASE, Node, Place, QUEUE, ids, new_job, target, with_id};
 
 fn write(node: &Node, job: &Arc<Job>, edit: Edit) -> Write {
-    Write { before: job.clone(), after: edit.apply(job, node.engine.at()).unwrap().unwrap().job }
+    Write::of(&[edit.apply(job, node.engine.at()).unwrap().unwrap()]).unwrap()
 }
 
 pub async fn duplicates_yield_the_existing_row(_: &Place, node: Node) {
@@ -56,17 +56,17 @@ pub async fn a_removed_job_frees_its_id_and_keeps_its_outcome(_: &Place, node: N
     );
 }
 
-pub async fn a_minted_id_is_taken_like_any_other(_: &Place, node: Node) {
-    let minted = node.engine.add(vec![new_job(QUEUE, "job", json!({ "removeOnComplete": true }))]).await;
-    let minted = minted.unwrap().rows.remove(0).job;
-    assert_eq!(node.add(&minted.id, json!({})).await, minted);
+pub async fn a_generated_id_is_taken_like_any_other(_: &Place, node: Node) {
+    let generated = node.engine.add(vec![new_job(QUEUE, "job", json!({ "removeOnComplete": true }))]).await;
+    let generated = generated.unwrap().rows.remove(0).job;
+    assert_eq!(node.add(&generated.id, json!({})).await, generated);
 
     node.claim(1).await;
-    node.complete(&minted.id).await;
-    let given = node.add(&minted.id, json!({})).await;
-    assert_ne!(given.seq, minted.seq);
+    node.complete(&generated.id).await;
+    let given = node.add(&generated.id, json!({})).await;
+    assert_ne!(given.seq, generated.seq);
     node.pass(60_000).await;
-    assert_eq!(node.get(&minted.id).await, Some(given), "purging the first row leaves the second its id");
+    assert_eq!(node.get(&generated.id).await, Some(given), "purging the first row leaves the second its id");
 }
 
 pub async fn a_batch_keeps_what_each_row_has_of_its_own(_: &Place, node: Node) {

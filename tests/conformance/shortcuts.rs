@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use conveyor::clock::Ms;
-use conveyor::engine::{Author, Listener};
+use conveyor::engine::{Author, JointClaim, Listener};
 use conveyor::job::{Job, Seq, State, Transition};
-use conveyor::store::{Claim, Exchanged, Inserted, OnDuplicate, Reach};
+use conveyor::store::{Claim, Exchanged, Inserted, Outlook, Reach};
 use conveyor::{Error, Result};
-use futures::future::join;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -20,7 +19,7 @@ struct Busy(watch::Sender<usize>);
 impl Busy {
     fn on(node: &Node, queue: &str) -> watch::Receiver<usize> {
         let busy = Arc::new(Self::default());
-        node.engine.listen(&queue.into(), busy.clone());
+        node.engine.listeners.add(&queue.into(), busy.clone());
         busy.0.subscribe()
     }
 }
@@ -30,7 +29,11 @@ impl Listener for Busy {
         self.0.send_modify(|wakes| *wakes += 1);
     }
 
-    fn anticipate(&self) {}
+    fn join_insert(&self) -> Option<JointClaim> {
+        None
+    }
+
+    fn look(&self, _: Result<Outlook, &Error>) {}
 
     fn vacate(&self) {}
 
@@ -57,8 +60,7 @@ fn plain_job(node: &Node) -> Vec<Job> {
 
 async fn insert_beside_claim(node: &Node) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
     let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit: 2, duration: LEASE };
-    let store = &node.engine.store;
-    join(store.insert(plain_job(node), OnDuplicate::InsertTheRest), store.exchange(Vec::new(), Some(claim))).await
+    node.engine.store.insert_and_claim(plain_job(node), claim).await
 }
 
 pub async fn a_claim_made_beside_an_insert_gets_its_job(_: &Place, node: Node) {
@@ -76,7 +78,7 @@ async fn a_claim_that_postgres_refuses_does_not_fail_the_insert_beside_it() {
     let node = support::postgres_in(url, "cannot_claim".into()).node().await;
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
-    client.batch_execute("DROP FUNCTION cannot_claim.exchange").await.unwrap();
+    client.batch_execute("DROP FUNCTION cannot_claim.exchange_v2").await.unwrap();
 
     let (inserted, exchanged) = insert_beside_claim(&node).await;
     assert!(matches!(exchanged, Err(Error::Store(_))));

@@ -101,7 +101,7 @@ pub async fn a_cancelled_job_whose_worker_died_never_runs_again(_: &Place, node:
     assert_eq!(node.claim(1).await, []);
 }
 
-pub async fn a_key_lapses_at_its_ttl(_: &Place, node: Node) {
+pub async fn a_key_expires_at_its_ttl(_: &Place, node: Node) {
     let opts = json!({ "deduplication": { "key": "k", "ttl": "1m" } });
     node.add("first", opts.clone()).await;
     node.pass(59_999).await;

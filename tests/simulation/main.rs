@@ -112,9 +112,9 @@ fn no_promise_is_broken() {
         return drop(simulate(seed));
     }
     let jobs: Vec<_> = (0..setting("SIM_RUNS").unwrap_or(RUNS)).flat_map(simulate).collect();
-    let story = format!("{:?}", jobs.iter().take(2_000).map(|job| job.details()).collect::<Vec<_>>());
+    let extras = format!("{:?}", jobs.iter().take(2_000).map(|job| job.details()).collect::<Vec<_>>());
     for mishap in ["Stalled", "Released", "Postponed", "Timeout", "Expired", "ChildFailed", "status: Cancelled"] {
-        assert!(story.contains(mishap), "the runs never led to {mishap}, so they prove too little");
+        assert!(extras.contains(mishap), "the runs never led to {mishap}, so they prove too little");
     }
 }
 

@@ -109,7 +109,7 @@ impl Store for Link {
         Reach::Signalled
     }
 
-    /// So some claims set out beside an insert, and may overtake it.
+    /// So some claims are left to an insert.
     fn shares_commit_with_claim(&self, jobs: &[Job]) -> bool {
         jobs.len() == 1
     }
@@ -145,6 +145,10 @@ impl Store for Link {
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         self.carry(self.world.database.set_paused(queue, name, paused)).await
+    }
+
+    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.carry(self.world.database.repark(queue, name, rows)).await
     }
 
     async fn purge(&self, limit: usize) -> Result<usize> {

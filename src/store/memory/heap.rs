@@ -67,8 +67,8 @@ impl Heap {
         if let Some(Row::Whole(job)) = row { Some(job) } else { None }
     }
 
-    pub fn insert(&mut self, job: &Arc<Job>, minted_id: Option<Uuid>) {
-        let row = minted_id.and_then(|id| Fresh::of(job, id)).map_or_else(|| Row::Whole(job.clone()), Row::Fresh);
+    pub fn insert(&mut self, job: &Arc<Job>, generated_id: Option<Uuid>) {
+        let row = generated_id.and_then(|id| Fresh::of(job, id)).map_or_else(|| Row::Whole(job.clone()), Row::Fresh);
         self.0.entry(page(job.seq)).or_default()[slot(job.seq)] = Some(row);
     }
 

@@ -12,31 +12,27 @@ use crate::job::{Job, Position, Seq};
 
 #[derive(Default)]
 pub struct Ids {
-    /// Minted ids come in order, so they need no hashing.
-    minted: Sorted<(Position, Seq)>,
+    /// Generated ids come in order, so they need no hashing.
+    generated: Sorted<(Position, Seq)>,
     /// Users' own ids, by their hashes, so that the table grows without reading any row.
     given: HashTable<(u64, Seq)>,
     hasher: DefaultHashBuilder,
 }
 
 impl Ids {
-    pub fn is_empty(&self) -> bool {
-        self.minted.is_empty() && self.given.is_empty()
-    }
-
     pub fn get(&self, id: &str, rows: &Heap) -> Option<Seq> {
         let hash = self.hasher.hash_one(id);
-        // A user can give an id that was once minted, but not the other way round.
+        // A user can give an id that was once generated, but not the other way round.
         self.given.find(hash, has_id(id, hash, rows)).map(|entry| entry.1).or_else(|| {
             let position = Position::in_id(Uuid::try_parse(id).ok()?);
-            let candidates = self.minted.range((position, Seq::MIN)..=(position, Seq::MAX));
+            let candidates = self.generated.range((position, Seq::MIN)..=(position, Seq::MAX));
             candidates.rev().map(|entry| entry.1).find(|seq| rows.has_id(*seq, id))
         })
     }
 
-    pub fn insert(&mut self, job: &Job, minted_id: Option<Uuid>, rows: &Heap) {
-        if let Some(position) = minted_id.map(Position::in_id) {
-            return self.minted.insert((position, job.seq));
+    pub fn insert(&mut self, job: &Job, generated_id: Option<Uuid>, rows: &Heap) {
+        if let Some(position) = generated_id.map(Position::in_id) {
+            return self.generated.insert((position, job.seq));
         }
         let hash = self.hasher.hash_one(&*job.id);
         match self.given.entry(hash, has_id(&job.id, hash, rows), |entry| entry.0) {
@@ -47,8 +43,8 @@ impl Ids {
 
     /// Leaves a newer row that has the id.
     pub fn remove(&mut self, job: &Job) {
-        if let Some(position) = job.minted_id().map(Position::in_id) {
-            self.minted.remove(&(position, job.seq));
+        if let Some(position) = job.generated_id().map(Position::in_id) {
+            self.generated.remove(&(position, job.seq));
         } else if let Ok(entry) = self.given.find_entry(self.hasher.hash_one(&*job.id), |entry| entry.1 == job.seq) {
             entry.remove();
         }

@@ -19,11 +19,17 @@ pub struct QueueIndex {
     pub ids: Ids,
     pub keys: HashMap<Text, Seq>,
     pub lanes: [Sorted<Entry>; Lane::Kept as usize],
-    /// See [`Placement::is_aside`]. Ordered by position.
-    pub aside: Sorted<Entry>,
+    /// See [`Placement::is_reordered`]. Ordered by position.
+    pub reordered: Sorted<Entry>,
     pub due: Sorted<(Ms, Seq)>,
+    /// Delayed jobs, by their urgency first.
+    pub due_by_urgency: Sorted<(i64, Ms, Seq)>,
     pub groups: BTreeMap<(Lane, Text), Sorted<Entry>>,
     pub paused: BTreeSet<Text>,
+    /// A name has been resumed, and may still have parked jobs.
+    pub may_have_strays: bool,
+    /// Hidden rows included.
+    pub rows: usize,
     pub records: BTreeMap<(RecordKind, Text), Record>,
     pub records_due: BTreeSet<(RecordKind, Ms, Text)>,
 }
@@ -40,16 +46,20 @@ impl QueueIndex {
     /// Enters a visible job in the indexes, or takes it out.
     pub fn update(&mut self, job: &Job, is_in: bool) {
         let mut at = Placement::of(job);
-        if at.lane <= Lane::Grouped && self.paused.contains(&job.name) {
+        let entry = (at.tier, at.place, job.seq);
+        // A pause moves rows a page at a time, so it does not tell where one is now.
+        let is_parked =
+            || if is_in { self.paused.contains(&job.name) } else { self.lane(Lane::Parked).contains(&entry) };
+        if at.lane <= Lane::Grouped && is_parked() {
             at.lane = Lane::Parked;
         }
-        let entry = (at.tier, at.place, job.seq);
         set(&mut self.lanes[at.lane as usize], entry, is_in);
-        if at.is_aside() {
-            set(&mut self.aside, (0, job.position.0, job.seq), is_in);
+        if at.is_reordered() {
+            set(&mut self.reordered, (0, job.position.0, job.seq), is_in);
         }
         if let Some(due_at) = job.due_at() {
             set(&mut self.due, (due_at, job.seq), is_in);
+            job.urgency().inspect(|urgency| set(&mut self.due_by_urgency, (*urgency, due_at, job.seq), is_in));
         }
         if let Some(group) = job.group().filter(|_| at.lane <= Lane::Active) {
             let key = (at.lane, group.clone());

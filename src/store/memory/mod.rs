@@ -85,6 +85,11 @@ impl Store for MemoryStore {
         Ok(())
     }
 
+    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.tables.lock().repark(&queue, &name, &rows);
+        Ok(())
+    }
+
     async fn purge(&self, limit: usize) -> Result<usize> {
         Ok(self.tables.lock().purge(self.now(), limit))
     }

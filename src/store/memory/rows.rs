@@ -11,9 +11,9 @@ use super::sorted::Sorted;
 use super::tables::Tables;
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Position, Seq, State, Text};
+use crate::job::{self, Job, Position, Seq, State, Text};
 use crate::store::placement::Lane;
-use crate::store::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
+use crate::store::{Cursor, Depth, EntryRange, Line, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
 
 pub struct MemoryRows<'a> {
     pub tables: &'a Tables,
@@ -37,6 +37,18 @@ impl<'a> MemoryRows<'a> {
 
     fn active(&self, queue: &str) -> impl Iterator<Item = Arc<Job>> {
         self.fetch(self.index(queue).lane(Lane::Active).iter().map(|entry| entry.2))
+    }
+
+    fn children(&self, key: i64) -> impl Iterator<Item = Arc<Job>> {
+        self.fetch(self.tables.children.range((key, 0)..=(key, Seq::MAX)).map(|child| child.1))
+    }
+
+    fn most_urgent_due(&self, queue: &str, than: i64, limit: usize) -> Vec<Arc<Job>> {
+        let delayed = &self.index(queue).due_by_urgency;
+        let next_urgency = |first: &&(i64, Ms, Seq)| delayed.range((first.0 + 1, Ms::MIN, 0)..).next();
+        let mut firsts = std::iter::successors(delayed.first(), next_urgency).take_while(|first| first.0 < than);
+        let Some(&first) = firsts.find(|first| first.1 <= self.now) else { return Vec::new() };
+        self.fetch(delayed.range(first..=(first.0, self.now, Seq::MAX)).take(limit).map(|due| due.2)).collect()
     }
 
     fn next(&self, queue: &str, line: Line, limit: usize, newest_first: bool) -> Vec<Arc<Job>> {
@@ -69,22 +81,36 @@ impl Rows for MemoryRows<'_> {
         self.now
     }
 
-    async fn lock(&mut self, _: Vec<String>) -> Result<()> {
+    fn has_locks(&self) -> bool {
+        false
+    }
+
+    async fn lock(&mut self, _: Vec<Lock>) -> Result<()> {
         Ok(())
+    }
+
+    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, job::Entry)>> {
+        let read = |EntryRange { job, kind, extent }| {
+            let stored = self.tables.entries.get(&job).filter(|_| !extent.is_empty()).into_iter();
+            let found = stored.flat_map(move |entries| entries.range((kind, extent.first)..(kind, extent.next)));
+            found.map(move |(&(_, number), body)| (job, job::Entry { kind, number, body: body.clone() }))
+        };
+        Ok(ranges.into_iter().flat_map(read).collect())
     }
 
     async fn jobs(&mut self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {
         Ok(match select {
-            Select::Seqs(seqs) => self.fetch(seqs).collect(),
+            Select::Seqs(seqs) | Select::Unlocked(seqs) => self.fetch(seqs).collect(),
             Select::Ids { queue, ids } => self.latest(&queue, ids).filter(|job| job.is_visible()).collect(),
             Select::Latest { queue, ids } => self.latest(&queue, ids).collect(),
             Select::Keys { queue, keys } => {
                 self.fetch(keys.iter().filter_map(|key| self.index(&queue).keys.get(key).copied())).collect()
             }
-            Select::Children(keys) => {
-                let children = keys.iter().flat_map(|&key| self.tables.children.range((key, 0)..=(key, Seq::MAX)));
-                self.fetch(children.map(|child| child.1)).collect()
+            Select::Children(keys) => keys.into_iter().flat_map(|key| self.children(key)).collect(),
+            Select::ChildPage { key, skip, limit } => {
+                self.children(key).filter(|child| child.is_visible()).skip(skip).take(limit).collect()
             }
+            Select::DueAndMoreUrgent { queue, than, limit } => self.most_urgent_due(&queue, than, limit),
             Select::Due { queue, limit } => {
                 self.fetch(self.index(&queue).due.range(..=(self.now, Seq::MAX)).take(limit).map(|due| due.1)).collect()
             }
@@ -101,9 +127,9 @@ impl Rows for MemoryRows<'_> {
     async fn page(&mut self, page: Page) -> Result<Vec<Cursor>> {
         let (index, start) = (self.index(&page.queue), page.start());
         let start = (0, start.position.0, start.seq);
-        let aside = (page.state == State::Waiting).then_some(&index.aside);
+        let reordered = (page.state == State::Waiting).then_some(&index.reordered);
         let mut found: Vec<&Entry> = Vec::new();
-        for entries in aside.into_iter().chain([index.lane(Lane::of(page.state)[0])]) {
+        for entries in reordered.into_iter().chain([index.lane(Lane::of(page.state)[0])]) {
             let wanted = page.skip.saturating_add(page.limit);
             if page.newest_first {
                 found.extend(entries.range((0, 0, 0)..start).rev().take(wanted));
@@ -132,6 +158,10 @@ impl Rows for MemoryRows<'_> {
         Ok(groups.iter().map(count).collect())
     }
 
+    async fn count_children(&mut self, key: i64) -> Result<u64> {
+        Ok(self.children(key).filter(|child| child.is_visible()).count() as u64)
+    }
+
     async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>> {
         let later = self.index(queue).groups.range((Excluded((Lane::Grouped, after.clone())), Unbounded));
         Ok(later
@@ -155,6 +185,17 @@ impl Rows for MemoryRows<'_> {
         let index = self.index(queue);
         let schedule = index.timed_records(RecordKind::Schedule).next().and_then(|record| record.due_at);
         Ok(index.due.first().map(|due| due.0).into_iter().chain(schedule).min())
+    }
+
+    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>> {
+        let mut outlooks = Vec::with_capacity(queues.len());
+        for queue in queues {
+            let (index, next_due) = (self.index(queue), self.next_due(queue).await?);
+            let has = |lane| !index.lane(lane).is_empty();
+            let has_waiting = !index.paused.contains("") && (has(Lane::Ready) || has(Lane::Grouped));
+            outlooks.push(Outlook { has_waiting, has_active: has(Lane::Active), next_due });
+        }
+        Ok(outlooks)
     }
 
     async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {

@@ -31,6 +31,10 @@ impl<T: Ord> Sorted<T> {
         self.chunks.front()?.front()
     }
 
+    pub fn contains(&self, entry: &T) -> bool {
+        !self.is_empty() && self.range((Bound::Included(entry), Bound::Included(entry))).next().is_some()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.chunks.iter().flatten()
     }

@@ -1,6 +1,6 @@
 //! The memory store's rows, and the writes to them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
@@ -10,7 +10,7 @@ use super::index::QueueIndex;
 use super::sorted::Sorted;
 use crate::Few;
 use crate::clock::Ms;
-use crate::job::{Job, Position, Presence, Seq, Text};
+use crate::job::{EntryKind, Job, Json, Position, Presence, Seq, Text};
 use crate::store::placement::Lane;
 use crate::store::{Claim, Inserted, Lease, OnDuplicate, Record, RecordKind, Write};
 
@@ -24,7 +24,8 @@ pub struct Tables {
     pub queues: HashMap<Text, QueueIndex>,
     /// Parent's flow key and child.
     pub children: BTreeSet<(i64, Seq)>,
-    lapsing: Sorted<(Position, Seq)>,
+    pub entries: HashMap<Seq, BTreeMap<(EntryKind, i64), Json>>,
+    tombstones: Sorted<(Position, Seq)>,
 }
 
 impl Tables {
@@ -41,12 +42,13 @@ impl Tables {
             self.last_seq += 1;
             job.seq = self.last_seq;
             let index = self.queues.entry_ref(&job.queue).or_default();
-            let minted_id = job.minted_id();
-            index.ids.insert(&job, minted_id, &self.rows);
+            let generated_id = job.generated_id();
+            index.ids.insert(&job, generated_id, &self.rows);
             index.update(&job, true);
+            index.rows += 1;
             self.children.extend(job.parent().map(|parent| (parent.key, job.seq)));
             let job = Arc::new(job);
-            self.rows.insert(&job, minted_id);
+            self.rows.insert(&job, generated_id);
             Inserted { job, is_new: true }
         };
         jobs.into_iter().map(insert_one).collect()
@@ -62,12 +64,21 @@ impl Tables {
     /// Returns the rows that were no longer at their version.
     pub fn write(&mut self, writes: Vec<Write>) -> Vec<Seq> {
         let mut stale = Vec::new();
-        for Write { before, mut after } in writes {
+        for write in writes {
+            let before = &write.before;
             let row = self.rows.get_mut(&before.seq).filter(|row| row.version == before.version);
             let (Some(row), Some(index)) = (row, self.queues.get_mut(&before.queue)) else {
                 stale.push(before.seq);
                 continue;
             };
+            for entry in write.new_entries() {
+                self.entries.entry(before.seq).or_default().insert((entry.kind, entry.number), entry.body.clone());
+            }
+            for (kind, from, to) in write.dropped_entries() {
+                let entries = self.entries.entry(before.seq).or_default();
+                (from..to).for_each(|number| drop(entries.remove(&(kind, number))));
+            }
+            let mut after = write.after;
             if after.lock_until.is_some() && row.lock_until > after.lock_until {
                 Arc::make_mut(&mut after).lock_until = row.lock_until;
             }
@@ -76,12 +87,12 @@ impl Tables {
             }
             match after.presence {
                 Presence::Visible => index.update(&after, true),
-                Presence::Lapsing => self.lapsing.insert((after.position, after.seq)),
+                Presence::Tombstone => self.tombstones.insert((after.position, after.seq)),
                 Presence::Kept => {}
             }
             *row = after;
         }
-        while self.lapsing.len() > MOST_OUTCOMES {
+        while self.tombstones.len() > MOST_OUTCOMES {
             self.purge_first();
         }
         stale
@@ -95,8 +106,10 @@ impl Tables {
         if !index.lane(Lane::Grouped).is_empty() {
             return None;
         }
-        let is_live =
-            |seq: &Seq| self.rows.get_mut(seq).is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now));
+        let is_live = |seq: &Seq| {
+            let row = self.rows.get_mut(seq);
+            row.is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now) && !index.paused.contains(&row.name))
+        };
         let ready = index.lane(Lane::Ready).iter().map(|entry| entry.2);
         let picked: Few<_> = ready.filter(is_live).take(claim.limit).collect();
         let lease = |seq| {
@@ -121,39 +134,48 @@ impl Tables {
 
     pub fn set_paused(&mut self, queue: &Text, name: Text, paused: bool) {
         let index = self.queues.entry_ref(queue).or_default();
-        let lanes: &[Lane] = match paused {
-            _ if name.is_empty() => &[],
-            true => &[Lane::Ready, Lane::Grouped],
-            false => &[Lane::Parked],
-        };
-        let waiting =
-            lanes.iter().flat_map(|lane| index.lane(*lane).iter()).filter_map(|(_, _, seq)| self.rows.get(seq));
-        let moving: Vec<_> = waiting.filter(|job| job.name == name).collect();
-        moving.iter().for_each(|job| index.update(job, false));
         if paused {
             index.paused.insert(name);
         } else {
-            index.paused.remove(&name);
+            index.may_have_strays |= index.paused.remove(&name);
         }
-        moving.iter().for_each(|job| index.update(job, true));
+    }
+
+    pub fn repark(&mut self, queue: &Text, name: &Text, rows: &[Seq]) {
+        let Some(index) = self.queues.get_mut(queue) else { return };
+        for job in rows.iter().filter_map(|seq| self.rows.get(seq)).filter(|job| job.name == *name && job.is_visible())
+        {
+            index.update(&job, false);
+            index.update(&job, true);
+        }
     }
 
     pub fn purge(&mut self, now: Ms, limit: usize) -> usize {
-        let lapsed = self.lapsing.range(..(Position::first_of(now), 0)).take(limit).count();
-        (0..lapsed).for_each(|_| self.purge_first());
+        let mut done = self.tombstones.range(..(Position::first_of(now), 0)).take(limit).count();
+        (0..done).for_each(|_| self.purge_first());
         self.queues.retain(|_, index| {
             let windows = index.timed_records(RecordKind::Window).take_while(|window| window.due_at <= Some(now));
             let deletions: Vec<_> = windows.map(|window| Record { value: None, ..window.clone() }).collect();
             deletions.into_iter().for_each(|deletion| index.put_record(deletion));
-            index.is_listed() || !index.ids.is_empty() || !self.children.is_empty()
+            if index.may_have_strays {
+                let parked = index.lane(Lane::Parked).iter().filter_map(|entry| self.rows.get(&entry.2));
+                let strays: Vec<_> = parked.filter(|job| !index.paused.contains(&job.name)).take(limit).collect();
+                (index.may_have_strays, done) = (strays.len() == limit, done + strays.len());
+                strays.iter().for_each(|job| [false, true].into_iter().for_each(|is_in| index.update(job, is_in)));
+            }
+            index.is_listed() || index.rows > 0
         });
-        lapsed
+        done
     }
 
     fn purge_first(&mut self) {
-        let Some(job) = self.lapsing.pop_first().and_then(|(_, seq)| self.rows.remove(&seq)) else { return };
+        let Some(job) = self.tombstones.pop_first().and_then(|(_, seq)| self.rows.remove(&seq)) else { return };
         if let Some(index) = self.queues.get_mut(&job.queue) {
             index.ids.remove(&job);
+            index.rows -= 1;
+        }
+        if job.details.is_some() {
+            self.entries.remove(&job.seq);
         }
         if let Some(parent) = job.parent() {
             self.children.remove(&(parent.key, job.seq));

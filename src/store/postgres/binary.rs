@@ -7,7 +7,8 @@ use postgres_protocol::types::{ArrayDimension, array_to_sql};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::Result;
-use crate::store::sql::row::{Cell, Cells, damaged};
+use crate::store::sql::decode::{Cells, unreadable};
+use crate::store::sql::row::Cell;
 
 /// An array of two dimensions, with either the numbers or the texts of each row.
 #[derive(Debug)]
@@ -49,11 +50,12 @@ pub struct Fields<'a>(pub Vec<Option<&'a [u8]>>);
 
 impl<'a> Fields<'a> {
     pub fn of(mut record: &'a [u8]) -> Result<Self> {
-        let count = record.try_get_u32().map_err(damaged)?;
+        let count = record.try_get_u32().map_err(unreadable)?;
         let mut fields = Vec::with_capacity(record.len().min(count as usize));
         for _ in 0..count {
-            let (_type, length) = (record.try_get_u32().map_err(damaged)?, record.try_get_i32().map_err(damaged)?);
-            let take = |length| record.split_off(..length).ok_or_else(|| damaged("a record is cut short"));
+            let (_type, length) =
+                (record.try_get_u32().map_err(unreadable)?, record.try_get_i32().map_err(unreadable)?);
+            let take = |length| record.split_off(..length).ok_or_else(|| unreadable("a record is cut short"));
             // The length of a null is -1.
             fields.push(usize::try_from(length).ok().map(take).transpose()?);
         }
@@ -67,10 +69,10 @@ impl<'a> Fields<'a> {
 
 impl Cells for Fields<'_> {
     fn int(&self, column: usize) -> Result<Option<i64>> {
-        self.get(column).map(|bytes| bytes.try_into().map(i64::from_be_bytes)).transpose().map_err(damaged)
+        self.get(column).map(|bytes| bytes.try_into().map(i64::from_be_bytes)).transpose().map_err(unreadable)
     }
 
     fn text(&self, column: usize) -> Result<Option<&str>> {
-        self.get(column).map(str::from_utf8).transpose().map_err(damaged)
+        self.get(column).map(str::from_utf8).transpose().map_err(unreadable)
     }
 }

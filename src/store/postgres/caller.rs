@@ -25,7 +25,7 @@ impl CallerStatement {
         let to_object = |job| Value::from_iter(row::NEW_COLUMNS.into_iter().zip(row::new_cells(job).map(to_value)));
         let rows = Value::from_iter(jobs.iter().map(to_object));
         let param = format!(r#"{{"all_or_none":{},"rows":{rows}}}"#, on_duplicate == OnDuplicate::InsertNothing);
-        Self { sql: format!("SELECT {}.insert_json($1) AS result", names.schema), param }
+        Self { sql: format!("SELECT {}.insert_json_v2($1) AS result", names.schema), param }
     }
 
     /// The server holds these signals back until the caller commits.

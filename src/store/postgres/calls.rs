@@ -1,6 +1,5 @@
 //! The writes. Any number of rows is one statement.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,29 +9,32 @@ use tokio_postgres::{Client, Row};
 
 use super::Names;
 use super::binary::{Fields, Grid};
+use super::gaps::Gap;
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Json, Seq, limits};
-use crate::store::sql::row::{self, Cells, Decoder, damaged};
+use crate::job::{Job, Json, Seq, claim};
+use crate::store::sql::decode::{Cells, Decoder, unreadable};
+use crate::store::sql::row::{self, Cell};
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write};
 
 /// How long an insert waits for another transaction that has the same id or key. That may be a
 /// user's, open for minutes, and the strangers merged into this batch must not wait with it.
-const INSERT_LOCK_TIMEOUT: &str = "250ms";
+const INSERT_LOCK_TIMEOUT: &str = "10ms";
 
 /// Returns what [`read_inserted`] takes.
 pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: OnDuplicate) -> Result<String> {
     let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
     let grid = Grid(&rows);
-    let may_conflict = jobs.iter().any(Job::may_be_duplicate);
+    let lock_timeout = jobs.iter().any(Job::may_be_duplicate).then_some(INSERT_LOCK_TIMEOUT);
+    let may_conflict = lock_timeout.is_some() && on_duplicate != OnDuplicate::TryAgain;
     let all_or_none = on_duplicate == OnDuplicate::InsertNothing;
     let mut params = Vec::from(grid.params());
     params.extend([
         (&may_conflict as _, Type::BOOL),
         (&all_or_none as _, Type::BOOL),
-        (&INSERT_LOCK_TIMEOUT as _, Type::TEXT),
+        (&lock_timeout as _, Type::TEXT),
     ]);
-    let sql = format!("SELECT {}.insert_jobs($1,$2,$3,$4,$5)", names.schema);
+    let sql = format!("SELECT {}.insert_jobs_v2($1,$2,$3,$4,$5)", names.schema);
     Ok(client.query_typed_one(&sql, &params).await?.try_get(0)?)
 }
 
@@ -42,27 +44,14 @@ pub fn read_inserted(jobs: Vec<Job>, reply: &str) -> Result<Vec<Inserted>> {
         seqs: Vec<Seq>,
         existing: Option<Vec<(usize, Vec<Value>)>>,
     }
-    let Reply { seqs, existing } = serde_json::from_str(reply).map_err(damaged)?;
+    let Reply { seqs, existing } = serde_json::from_str(reply).map_err(unreadable)?;
     let new = jobs.into_iter().zip(seqs).map(|(job, seq)| Inserted { job: Arc::new(Job { seq, ..job }), is_new: true });
     let (mut inserted, mut decoder) = (new.collect::<Vec<_>>(), Decoder::default());
     for (nth, cells) in existing.unwrap_or_default() {
-        let slot = inserted.get_mut(nth).ok_or_else(|| damaged("a duplicate of no row"))?;
+        let slot = inserted.get_mut(nth).ok_or_else(|| unreadable("a duplicate of no row"))?;
         *slot = Inserted { job: Arc::new(decoder.job(&cells, Depth::Whole)?), is_new: false };
     }
     Ok(inserted)
-}
-
-/// The stretch at the front of a lane that recent claims have emptied.
-#[derive(Clone, Copy)]
-pub struct Gap {
-    tier: i64,
-    place: i64,
-}
-
-impl Gap {
-    pub fn up_to(job: &Job) -> Option<Self> {
-        (!job.opts.is_lifo()).then(|| Self { tier: job.opts.priority().into(), place: job.position.0 })
-    }
 }
 
 /// A claim, the time, and what it may skip.
@@ -74,7 +63,7 @@ pub async fn exchange(
     writes: &[Write],
     claim: Option<Claiming<'_>>,
 ) -> Result<Exchanged> {
-    read_exchanged(&exchange_after(client, names, None, writes, claim).await?, writes)
+    read_exchanged(&exchange_after(client, names, None, writes, claim).await?)
 }
 
 /// For jobs that cannot be duplicates. It returns what [`read_inserted`] takes, and what was claimed.
@@ -86,8 +75,8 @@ pub async fn insert_and_claim(
 ) -> Result<(String, Result<Exchanged>)> {
     let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
     let records = exchange_after(client, names, Some(Grid(&rows)), &[], Some(claim)).await?;
-    let (inserted, exchanged) = records.split_first().ok_or_else(|| damaged("an insert returned nothing"))?;
-    Ok((String::from_utf8(inserted.try_get(0)?).map_err(damaged)?, read_exchanged(exchanged, &[])))
+    let (inserted, exchanged) = records.split_first().ok_or_else(|| unreadable("an insert returned nothing"))?;
+    Ok((String::from_utf8(inserted.try_get(0)?).map_err(unreadable)?, read_exchanged(exchanged)))
 }
 
 async fn exchange_after(
@@ -111,26 +100,40 @@ async fn exchange_after(
     params.extend(numbers.iter().map(|number| (number as _, Type::INT8)));
 
     let schema = &names.schema;
-    let mut sql = format!("SELECT {schema}.exchange($1,$2,$3,$4,$5,$6,$7,$8,$9)");
+    let entries: Vec<_> = writes.iter().flat_map(entry_cells).collect();
+    let (entry_grid, mut more) = (Grid(&entries), "");
+    if !entries.is_empty() {
+        params.extend(entry_grid.params());
+        more = ",$10,$11";
+    }
+    let mut sql = format!("SELECT {schema}.exchange_v2($1,$2,$3,$4,$5,$6,$7,$8,$9{more})");
     if let Some(inserts) = &inserts {
         params.extend(inserts.params());
-        sql = format!("SELECT textsend({schema}.insert_jobs($10,$11,false,false,NULL)) UNION ALL {sql}");
+        sql = format!("SELECT textsend({schema}.insert_jobs_v2($10,$11,false,false,NULL)) UNION ALL {sql}");
     }
     Ok(client.query_typed(&sql, &params).await?)
 }
 
-fn read_exchanged(records: &[Row], writes: &[Write]) -> Result<Exchanged> {
-    let (mut exchanged, mut written, mut decoder) = (Exchanged::default(), HashSet::new(), Decoder::default());
+/// What `write_entries_v2` takes.
+fn entry_cells(write: &Write) -> impl Iterator<Item = [Cell<'_>; 5]> {
+    let new = write.new_entries().map(|entry| (entry.kind, entry.number, 0, Some(entry.body.as_str().into())));
+    new.chain(write.dropped_entries().map(|(kind, from, to)| (kind, from, to, None))).map(|(kind, from, to, body)| {
+        let [job, kind, from, to] = [write.after.seq, kind as i64, from, to].map(|number| Cell::Int(Some(number)));
+        [job, kind, from, to, Cell::Text(body)]
+    })
+}
+
+fn read_exchanged(records: &[Row]) -> Result<Exchanged> {
+    let (mut exchanged, mut decoder) = (Exchanged::default(), Decoder::default());
     for record in records {
         let fields = Fields::of(record.try_get(0)?)?;
         match fields.0.len() {
             0 => exchanged.has_groups = true,
-            1 => drop(written.insert(fields.some_int(0)?)),
+            1 => exchanged.stale.push(fields.some_int(0)?),
             _ => exchanged.claimed.push(Arc::new(decoder.job(&fields, Depth::Whole)?)),
         }
     }
-    limits::sort_for_claim(&mut exchanged.claimed, false);
-    exchanged.stale.extend(writes.iter().map(|write| write.before.seq).filter(|seq| !written.contains(seq)));
+    claim::sort_for_claim(&mut exchanged.claimed, false);
     Ok(exchanged)
 }
 
@@ -166,19 +169,25 @@ pub async fn set_paused(client: &Client, names: &Names, queue: &str, name: &str,
         true => format!(
             "INSERT INTO {schema}.pauses VALUES ($1, $2, true) ON CONFLICT (queue, name) DO UPDATE SET paused = true"
         ),
-        false => format!("UPDATE {schema}.pauses SET paused = false WHERE queue = $1 AND name = $2"),
+        false => format!("DELETE FROM {schema}.pauses WHERE queue = $1 AND name = $2"),
     };
     client.query_typed(&flag, &params).await?;
-    if !name.is_empty() {
-        // A locked row is left to whoever has it: claims check the name, and `purge` unparks strays.
-        let (from, to) =
-            if paused { ("lane < 2 AND tier >= 0", "2") } else { ("lane = 2", "(group_id IS NOT NULL)::int") };
-        let found =
-            format!("SELECT ctid FROM {schema}.jobs WHERE queue = $1 AND name = $2 AND {from} FOR UPDATE SKIP LOCKED");
-        client
-            .query_typed(&format!("UPDATE {schema}.jobs SET lane = {to} WHERE ctid = ANY (ARRAY({found}))"), &params)
-            .await?;
-    }
+    Ok(())
+}
+
+/// A locked row is left to whoever has it: claims check the name, and the purge unparks strays.
+pub async fn repark(client: &Client, names: &Names, queue: &str, name: &str, rows: &[Seq]) -> Result<()> {
+    let schema = &names.schema;
+    let is_paused = format!("EXISTS (SELECT FROM {schema}.pauses WHERE queue = $1 AND name = $2 AND paused)");
+    // OFFSET 0 makes it one probe a row, whatever the planner believes.
+    let sql = format!(
+        "UPDATE {schema}.jobs SET lane = CASE lane WHEN 2 THEN (group_id IS NOT NULL)::int ELSE 2 END
+         WHERE ctid = ANY (ARRAY(SELECT misplaced.ctid FROM unnest($3) each, LATERAL (
+           SELECT ctid FROM {schema}.jobs WHERE seq = each AND name = $2 AND lane + 0 <= 2 AND (lane = 2) <> {is_paused}
+           OFFSET 0 FOR UPDATE SKIP LOCKED
+         ) misplaced))"
+    );
+    client.query_typed(&sql, &[(&queue, Type::TEXT), (&name, Type::TEXT), (&rows, Type::INT8_ARRAY)]).await?;
     Ok(())
 }
 

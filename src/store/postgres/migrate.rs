@@ -2,20 +2,29 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use super::Names;
-use crate::store::migrations_due;
+use crate::store::format::Format;
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql")];
+
+/// While a migration waits for a table, so does everyone behind it. So it gives way to a long transaction, and tries again.
+const LOCK_TIMEOUT: &str = "1s";
+const BETWEEN_TRIES: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub async fn run(client: &Client, names: &Names, may_migrate: bool) -> Result<()> {
     check_server(client).await?;
     // An up-to-date schema needs no lock, and no right to create anything.
-    if migrations_due(MIGRATIONS, version(client, names).await?, may_migrate)?.is_empty() {
+    if format_of(client, names).await?.migrations_due(MIGRATIONS, may_migrate)?.is_empty() {
         return Ok(());
     }
-    let migrated = migrate(client, names).await;
-    let ended = client.batch_execute(if migrated.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
-    migrated.and(ended.map_err(Error::from))
+    loop {
+        let migrated = migrate(client, names).await;
+        let ended = client.batch_execute(if migrated.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
+        match migrated.and(ended.map_err(Error::from)) {
+            Err(Error::Contended) => tokio::time::sleep(BETWEEN_TRIES).await,
+            outcome => return outcome,
+        }
+    }
 }
 
 async fn check_server(client: &Client) -> Result<()> {
@@ -28,34 +37,40 @@ async fn check_server(client: &Client) -> Result<()> {
     }
 }
 
-async fn version(client: &Client, names: &Names) -> Result<i64> {
+async fn format_of(client: &Client, names: &Names) -> Result<Format> {
     // A query on the catalog, unlike to_regclass, sees what was committed while we waited for the lock.
     let sql = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
                WHERE n.nspname = (parse_ident($1))[1] AND c.relname = 'migrations'";
     if client.query_typed(sql, &[(&names.schema, Type::TEXT)]).await?.is_empty() {
-        return Ok(0);
+        return Ok(Format::default());
     }
-    let sql = format!("SELECT coalesce(max(version), 0)::bigint FROM {}.migrations", names.schema);
-    Ok(client.query_typed_one(&sql, &[]).await?.try_get(0)?)
+    // Format 1 has no such column.
+    let columns = "version::bigint, (to_jsonb(migrations) ->> 'oldest')::bigint";
+    let sql = format!("SELECT {columns} FROM {}.migrations ORDER BY version DESC LIMIT 1", names.schema);
+    let Some(row) = client.query_typed(&sql, &[]).await?.pop() else { return Ok(Format::default()) };
+    Ok(Format { version: row.try_get(0)?, oldest: row.try_get(1)? })
 }
 
 async fn migrate(client: &Client, names: &Names) -> Result<()> {
     let (schema, lock) = (&names.schema, names.number_for("migrate"));
     let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'";
     client.batch_execute(&format!("{begin}; SELECT pg_advisory_xact_lock('{lock}'::bigint)")).await?;
-    let done = version(client, names).await?;
+    let format = format_of(client, names).await?;
     // CREATE SCHEMA IF NOT EXISTS would demand a right on the database even when the schema is there.
     let sql = "SELECT FROM pg_namespace WHERE nspname = (parse_ident($1))[1]";
     if client.query_typed(sql, &[(schema, Type::TEXT)]).await?.is_empty() {
         client.batch_execute(&format!("CREATE SCHEMA {schema}")).await?;
     }
-    client.batch_execute(&format!("SET LOCAL search_path = {schema}, pg_temp")).await?;
-    if done == 0 {
+    client
+        .batch_execute(&format!("SET LOCAL search_path = {schema}, pg_temp; SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'"))
+        .await?;
+    if format.version == 0 {
         let columns = "version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()";
         client.batch_execute(&format!("CREATE TABLE IF NOT EXISTS {schema}.migrations ({columns})")).await?;
     }
-    for (version, sql) in (done + 1..).zip(migrations_due(MIGRATIONS, done, true)?) {
-        client.batch_execute(&format!("{sql}; INSERT INTO migrations (version) VALUES ({version})")).await?;
+    for (version, sql) in (format.version + 1..).zip(format.migrations_due(MIGRATIONS, true)?) {
+        let record = format!("INSERT INTO migrations (version) VALUES ({version}) ON CONFLICT DO NOTHING");
+        client.batch_execute(&format!("{sql}; {record}")).await?;
     }
     Ok(())
 }

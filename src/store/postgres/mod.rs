@@ -4,15 +4,14 @@ mod binary;
 mod caller;
 mod calls;
 mod clock;
+mod gaps;
 mod listen;
 mod migrate;
 mod pool;
-mod ride;
 mod session;
 mod settings;
 mod tls;
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -26,19 +25,16 @@ pub use self::caller::CallerStatement;
 pub use self::calls::read_inserted;
 pub use self::settings::{Connection, Listen, PgOptions};
 
-use self::calls::Gap;
 use self::clock::ServerClock;
-use self::pool::{Endpoint, Pool};
-use self::ride::{Door, Rider};
+use self::gaps::Gaps;
+use self::pool::{Endpoint, Pool, Share};
 use self::session::PgSession;
 use super::sql::SqlRows;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
 use crate::clock::{Clock, Ms};
-use crate::job::{Job, Position, Seq, Text};
+use crate::job::{Job, Position, Seq, State, Text};
 use crate::{Error, Result};
 
-/// How long claims may skip the front of a lane before one looks for rows that were committed late.
-const GAP_LIFETIME: Ms = 200;
 const WORTH_SPLITTING: usize = 32;
 
 pub struct PgStore {
@@ -48,9 +44,7 @@ pub struct PgStore {
     auto_migrate: bool,
     listen_at: Option<Endpoint>,
     listener: Mutex<Option<AbortOnDropHandle<()>>>,
-    /// By queue, each with the uptime at which it is forgotten.
-    gaps: Mutex<HashMap<Text, (Gap, Ms)>>,
-    door: Door,
+    gaps: Gaps,
 }
 
 /// What tells this store from others in the same database.
@@ -90,8 +84,7 @@ impl PgStore {
             names: Names::of(schema),
             auto_migrate: options.auto_migrate,
             listener: Mutex::default(),
-            gaps: Mutex::default(),
-            door: Door::default(),
+            gaps: Gaps::default(),
             clock,
             listen_at,
         })
@@ -99,23 +92,6 @@ impl PgStore {
 
     pub fn names(&self) -> &Names {
         &self.names
-    }
-
-    /// `None` if the server refused the pair. Neither may fail for the other's fault, so each then goes alone.
-    async fn insert_with(&self, Rider { claim, gap, reply }: Rider, jobs: &[Job]) -> Result<Option<String>> {
-        let both =
-            async |client: &_| calls::insert_and_claim(client, &self.names, jobs, (&claim, self.now(), gap)).await;
-        let (inserted, claimed) = match self.pool.run(both).await {
-            Ok((inserted, claimed)) => (Ok(Some(inserted)), Some(claimed)),
-            Err(error @ (Error::Unavailable(_) | Error::Closed)) => (Err(error.clone()), Some(Err(error))),
-            Err(_) => (Ok(None), None),
-        };
-        let _ = reply.send(claimed);
-        inserted
-    }
-
-    fn gap(&self, queue: &str) -> Option<(Gap, Ms)> {
-        self.gaps.lock().remove(queue).filter(|(_, expires)| self.clock.host.uptime() < *expires)
     }
 }
 
@@ -152,41 +128,49 @@ impl Store for PgStore {
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
-        if self.shares_commit_with_claim(&jobs)
-            && let Some(rider) = self.door.open_briefly().await
-            && let Some(reply) = self.insert_with(rider, &jobs).await?
-        {
-            return read_inserted(jobs, &reply);
-        }
-        let reply = self.pool.run(async |client| calls::insert(client, &self.names, &jobs, on_duplicate).await).await?;
+        let insert = async |client: &_| calls::insert(client, &self.names, &jobs, on_duplicate).await;
+        let reply = match jobs.iter().any(Job::may_be_duplicate) {
+            true => self.pool.run_in(Share::Conflicts, insert).await?,
+            false => self.pool.run(insert).await?,
+        };
         read_inserted(jobs, &reply)
     }
 
+    async fn insert_and_claim(&self, jobs: Vec<Job>, claim: Claim) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
+        let known = self.gaps.take(&claim.queue, self.clock.host.uptime());
+        let both = self.pool.run(async |client| {
+            calls::insert_and_claim(client, &self.names, &jobs, (&claim, self.now(), known.map(|(gap, _)| gap))).await
+        });
+        match both.await {
+            Ok((reply, exchanged)) => {
+                let note = |exchanged: &Exchanged| self.gaps.note(claim, exchanged, known, self.clock.host.uptime());
+                (read_inserted(jobs, &reply), exchanged.inspect(note))
+            }
+            Err(error @ (Error::Unavailable(_) | Error::Closed)) => (Err(error.clone()), Err(error)),
+            // The server refused the pair. Neither may fail for the other's fault, so each goes alone.
+            Err(_) => {
+                (self.insert(jobs, OnDuplicate::InsertTheRest).await, self.exchange(Vec::new(), Some(claim)).await)
+            }
+        }
+    }
+
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
-        let known = claim.as_ref().and_then(|claim| self.gap(&claim.queue));
-        let gap = known.map(|(gap, _)| gap);
+        let known = claim.as_ref().and_then(|claim| self.gaps.take(&claim.queue, self.clock.host.uptime()));
         let call = |writes, claim: Option<Claim>| {
             self.pool.run(async move |client| {
-                let claim = claim.as_ref().map(|claim| (claim, self.now(), gap));
+                let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
                 calls::exchange(client, &self.names, writes, claim).await
             })
         };
-        let exchanged = if let Some(claim) = claim.as_ref().filter(|_| writes.is_empty())
-            && let Some(exchanged) = self.door.ride(claim, gap).await
-        {
-            exchanged?
-        } else if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+        let exchanged = if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
             // One statement has one core. Large halves are worth a second commit to run side by side.
             let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
             Exchanged { stale: written?.stale, ..claimed? }
         } else {
             call(&writes, claim.clone()).await?
         };
-        if let Some(claim) = claim.filter(|claim| claim.limit == exchanged.claimed.len())
-            && let Some(gap) = exchanged.claimed.last().and_then(|job| Gap::up_to(job))
-        {
-            let expires = known.map_or_else(|| self.clock.host.uptime() + GAP_LIFETIME, |(_, expires)| expires);
-            self.gaps.lock().insert(claim.queue, (gap, expires));
+        if let Some(claim) = claim {
+            self.gaps.note(claim, &exchanged, known, self.clock.host.uptime());
         }
         Ok(exchanged)
     }
@@ -194,7 +178,7 @@ impl Store for PgStore {
     async fn renew(&self, mut leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
         leases.sort_unstable_by_key(|lease| lease.seq);
         let (seqs, tokens): (Vec<_>, Vec<_>) = leases.iter().map(|lease| (lease.seq, lease.token)).unzip();
-        let sql = format!("SELECT * FROM {}.renew($1, $2, $3)", self.names.schema);
+        let sql = format!("SELECT * FROM {}.renew_v2($1, $2, $3)", self.names.schema);
         self.pool
             .run(async |client| {
                 let params =
@@ -213,17 +197,19 @@ impl Store for PgStore {
         let inserted = self.pool.run(async |client| {
             let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
             let plan = rule(&mut rows).await;
+            let writes = plan.iter().flat_map(|plan| &plan.writes);
+            self.gaps.count(writes.filter(|write| write.before.state == State::Waiting).count());
             rows.0.finish(plan).await
         });
         let inserted = inserted.await;
         // A rule can put a row back at the front of its lane.
-        self.gaps.lock().clear();
+        self.gaps.forget();
         inserted
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
         self.pool
-            .run(async |client| {
+            .run_in(Share::Reads, async |client| {
                 let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
                 let nothing = rule(&mut rows).await.map(|_| Default::default());
                 rows.0.finish(nothing).await.map(drop)
@@ -232,15 +218,24 @@ impl Store for PgStore {
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
-        self.pool
-            .run_slowly(async |client| calls::set_paused(client, &self.names, &queue, &name, paused).await)
-            .await?;
-        self.gaps.lock().remove(&queue);
+        self.pool.run(async |client| calls::set_paused(client, &self.names, &queue, &name, paused).await).await?;
+        self.gaps.forget();
+        Ok(())
+    }
+
+    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.pool.run(async |client| calls::repark(client, &self.names, &queue, &name, &rows).await).await?;
+        self.gaps.forget();
         Ok(())
     }
 
     async fn purge(&self, limit: usize) -> Result<usize> {
-        let (sql, now) = (format!("SELECT {}.purge($1, $2, $3)", self.names.schema), self.now());
+        if self.gaps.should_vacuum() {
+            // For a role that does not own the table this is only a warning, and autovacuum does it later.
+            let sql = format!("VACUUM (SKIP_LOCKED, TRUNCATE false) {}.jobs", self.names.schema);
+            self.pool.run_slowly(async |client| Ok(client.batch_execute(&sql).await?)).await?;
+        }
+        let (sql, now) = (format!("SELECT {}.purge_v2($1, $2, $3)", self.names.schema), self.now());
         let (place, limit) = (Position::first_of(now).0, limit as i64);
         self.pool
             .run(async |client| {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
 use futures::future::{FutureExt, lazy};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
@@ -22,7 +23,7 @@ use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// For migrations, and for parking all the jobs of a name.
+/// For migrations and vacuums.
 const SLOW_CALL_TIMEOUT: Duration = Duration::from_secs(1_800);
 
 pub type Wire = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
@@ -102,6 +103,17 @@ impl managed::Manager for Endpoint {
 pub struct Pool {
     links: managed::Pool<Endpoint>,
     clock: Arc<ServerClock>,
+    /// By [`Share`].
+    shares: [Semaphore; 2],
+}
+
+/// Calls that can come in any number get only a share of the connections, so that the rest of the pool
+/// is there for renewals, results and cancels.
+#[derive(Clone, Copy)]
+pub enum Share {
+    Reads = 0,
+    /// Inserts that may wait for a user's transaction.
+    Conflicts = 1,
 }
 
 /// Cuts a connection whose call did not end in an answer, since it may be in the middle of a transaction.
@@ -119,11 +131,18 @@ impl Pool {
     pub fn new(endpoint: Endpoint, size: usize, clock: Arc<ServerClock>) -> Result<Self> {
         // Reusing the last connection keeps one server process, and its caches, warm.
         let links = managed::Pool::builder(endpoint).max_size(size).queue_mode(managed::QueueMode::Lifo).build();
-        Ok(Self { links: links.map_err(|error| Error::Internal(error.to_string()))?, clock })
+        let shares = [size * 2 / 5, size * 3 / 10].map(|share| Semaphore::new(share.max(1)));
+        Ok(Self { shares, links: links.map_err(|error| Error::Internal(error.to_string()))?, clock })
     }
 
     pub async fn run<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
         self.run_within(CALL_TIMEOUT, work).await
+    }
+
+    pub async fn run_in<T>(&self, share: Share, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let is_busy = |_| Error::Unavailable(format!("PostgreSQL had no connection free within {CALL_TIMEOUT:?}"));
+        let _turn = timeout(CALL_TIMEOUT, self.shares[share as usize].acquire()).await.map_err(is_busy)?;
+        self.run(work).await
     }
 
     pub async fn run_slowly<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {

@@ -1,6 +1,7 @@
 //! A rule's transaction. `BEGIN` and locks travel with the first query, and `COMMIT` with the writes.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use futures::future::{OptionFuture, join, join4};
@@ -11,9 +12,9 @@ use super::clock::ServerClock;
 use super::{Names, calls, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
-use crate::store::sql::row::{Cells, damaged};
+use crate::store::sql::decode::{Cells, LEADING_COLUMNS, unreadable};
 use crate::store::sql::{Param, Query, RowReader, Session};
-use crate::store::{Inserted, Plan};
+use crate::store::{Depth, Inserted, Lock, Plan};
 
 /// The timeout frees the locks of a client that froze in mid-transaction. The rest holds the planner to the indexes.
 const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off; \
@@ -78,6 +79,12 @@ impl<'a> PgSession<'a> {
 impl Session for PgSession<'_> {
     const NAMES_INDEXES: bool = false;
 
+    fn columns(depth: Depth) -> &'static str {
+        static COLUMNS: LazyLock<[String; 2]> =
+            LazyLock::new(|| ["result", "result, children, data"].map(|last| format!("{LEADING_COLUMNS}, {last}")));
+        &COLUMNS[usize::from(depth == Depth::Whole)]
+    }
+
     fn locks_rows(&self) -> bool {
         self.locks_rows
     }
@@ -86,9 +93,10 @@ impl Session for PgSession<'_> {
         self.clock.now()
     }
 
-    async fn lock(&mut self, names: Vec<String>) -> Result<()> {
-        for name in names {
-            let _ = write!(self.preamble, "; SELECT pg_advisory_xact_lock('{}'::bigint)", self.names.number_for(&name));
+    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()> {
+        for Lock { name, is_shared } in locks {
+            let (mode, number) = (if is_shared { "_shared" } else { "" }, self.names.number_for(&name));
+            let _ = write!(self.preamble, "; SELECT pg_advisory_xact_lock{mode}('{number}'::bigint)");
         }
         Ok(())
     }
@@ -102,7 +110,8 @@ impl Session for PgSession<'_> {
                 Param::Text(text) => (Box::new(text.to_string()), Type::TEXT),
             });
         }
-        if let Some(keys) = query.keys {
+        let (mut arrays, mut items) = (Vec::new(), Vec::new());
+        for (name, keys) in query.keys {
             let (mut numbers, mut texts) = (Vec::new(), Vec::new());
             for key in keys {
                 match key {
@@ -115,12 +124,18 @@ impl Session for PgSession<'_> {
             } else {
                 (Box::new(texts), Type::TEXT_ARRAY)
             });
+            let item = format!("item_{}", values.len());
+            sql = sql.replace(name, &format!("each.{item}"));
+            arrays.push(format!("${}", values.len()));
+            items.push(item);
+        }
+        if !items.is_empty() {
             // OFFSET 0 keeps the planner from turning the probes into a join.
             sql = format!(
-                "SELECT found.* FROM unnest(${}) WITH ORDINALITY each (item, nth), \
-                 LATERAL (SELECT * FROM ({}) one OFFSET 0) found ORDER BY each.nth",
-                values.len(),
-                sql.replace(":key", "each.item"),
+                "SELECT found.* FROM unnest({}) WITH ORDINALITY each ({}, nth), \
+                 LATERAL (SELECT * FROM ({sql}) one OFFSET 0) found ORDER BY each.nth",
+                arrays.join(", "),
+                items.join(", "),
             );
         }
         let params: Vec<_> =
@@ -133,10 +148,10 @@ impl Session for PgSession<'_> {
 
 impl Cells for Row {
     fn int(&self, column: usize) -> Result<Option<i64>> {
-        self.try_get(column).map_err(damaged)
+        self.try_get(column).map_err(unreadable)
     }
 
     fn text(&self, column: usize) -> Result<Option<&str>> {
-        self.try_get(column).map_err(damaged)
+        self.try_get(column).map_err(unreadable)
     }
 }

@@ -117,7 +117,9 @@ impl Connection {
     pub(super) fn endpoint(&self) -> Result<Endpoint> {
         let (mut config, tls) = match self {
             Self::Url(url) => from_url(url.trim())?,
-            Self::Parts(parts) => from_parts(input::decode(serde_json::Value::Object(parts.clone()))?)?,
+            Self::Parts(parts) => {
+                from_parts(input::decode(serde_json::Value::Object(parts.clone()), input::Source::Code)?)?
+            }
         };
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             config.host("localhost");
@@ -217,7 +219,7 @@ fn from_parts(parts: Parts) -> Result<(Config, Tls)> {
         None => return Ok((config, Tls::default())),
         Some(Value::Bool(false)) => return Ok((config.ssl_mode(SslMode::Disable).clone(), Tls::default())),
         Some(Value::Bool(true)) => SslParts::default(),
-        Some(object @ Value::Object(_)) => input::decode(object)?,
+        Some(object @ Value::Object(_)) => input::decode(object, input::Source::Code)?,
         Some(_) => return Err(Error::Type("Invalid ssl: expected true, false or an object".into())),
     };
     config.ssl_mode(SslMode::Require);

@@ -1,16 +1,19 @@
 //! What SQLite and PostgreSQL share: the columns of a row, and the text of every query.
 
+pub mod decode;
 pub mod row;
 mod rows;
+mod selects;
 
 use async_trait::async_trait;
 
 pub use rows::SqlRows;
 
-use self::row::Cells;
+use self::decode::Cells;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::Text;
+use crate::store::{Depth, Lock};
 
 #[derive(Clone, Debug)]
 pub enum Param {
@@ -22,9 +25,9 @@ pub enum Param {
 pub struct Query {
     pub sql: String,
     pub params: Vec<Param>,
-    /// Runs the SQL once for each of these, in order, with `:key` standing for it. That is one
-    /// index probe per key, whatever a planner's statistics say.
-    pub keys: Option<Vec<Param>>,
+    /// Columns of equal length, each under a name such as `:key`. The SQL runs once for each of their rows,
+    /// in order. That is one index probe per key, whatever a planner's statistics say.
+    pub keys: Vec<(&'static str, Vec<Param>)>,
 }
 
 pub type RowReader<'a> = &'a mut (dyn FnMut(&dyn Cells) -> Result<()> + Send);
@@ -35,11 +38,44 @@ pub trait Session: Send {
     /// Whether `INDEXED BY` is understood.
     const NAMES_INDEXES: bool;
 
+    /// What [`decode::Decoder`] reads.
+    fn columns(depth: Depth) -> &'static str;
+
     fn locks_rows(&self) -> bool;
 
     fn now(&self) -> Ms;
 
-    async fn lock(&mut self, names: Vec<String>) -> Result<()>;
+    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()>;
 
     async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()>;
 }
+
+fn query(sql: String, queue: &Text, numbers: &[i64]) -> Query {
+    let params = [Param::Text(queue.clone())].into_iter().chain(numbers.iter().copied().map(Param::Int));
+    Query { sql, params: params.collect(), keys: Vec::new() }
+}
+
+impl Query {
+    fn per_text(self, keys: &[Text]) -> Self {
+        Self { keys: vec![(":key", keys.iter().cloned().map(Param::Text).collect())], ..self }
+    }
+
+    fn per_int(sql: String, keys: Vec<i64>) -> Self {
+        Self { sql, params: Vec::new(), keys: vec![(":key", keys.into_iter().map(Param::Int).collect())] }
+    }
+
+    fn with_numbers(sql: String, numbers: &[i64]) -> Self {
+        Self { sql, params: numbers.iter().copied().map(Param::Int).collect(), keys: Vec::new() }
+    }
+
+    fn with_text(mut self, text: &Text) -> Self {
+        self.params.push(Param::Text(text.clone()));
+        self
+    }
+}
+
+fn number(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";

@@ -7,42 +7,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::row::{self, Cells, Decoder, POSITION};
-use super::{Param, Query, Session};
+use super::decode::{Cells, Decoder};
+use super::row::POSITION;
+use super::{IN_GROUP, Param, Query, Session, number, query};
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Json, Position, State, Text};
+use crate::job::{Entry, EntryKind, Job, Json, Position, Seq, State, Text};
 use crate::store::placement::Lane;
-use crate::store::{Cursor, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
+use crate::store::{Cursor, Depth, EntryRange, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
 
-const ASIDE: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
-const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";
+const REORDERED: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
 
 pub struct SqlRows<S>(pub S);
-
-fn query(sql: String, queue: &Text, numbers: &[i64]) -> Query {
-    let params = [Param::Text(queue.clone())].into_iter().chain(numbers.iter().copied().map(Param::Int));
-    Query { sql, params: params.collect(), keys: None }
-}
-
-impl Query {
-    fn per_text(self, keys: &[Text]) -> Self {
-        Self { keys: Some(keys.iter().cloned().map(Param::Text).collect()), ..self }
-    }
-
-    fn per_int(sql: String, keys: Vec<i64>) -> Self {
-        Self { sql, params: Vec::new(), keys: Some(keys.into_iter().map(Param::Int).collect()) }
-    }
-
-    fn with_text(mut self, text: &Text) -> Self {
-        self.params.push(Param::Text(text.clone()));
-        self
-    }
-}
-
-fn number(count: usize) -> i64 {
-    i64::try_from(count).unwrap_or(i64::MAX)
-}
 
 fn lanes(state: State) -> String {
     let lanes: Vec<_> = Lane::of(state).iter().map(|lane| (*lane as u8).to_string()).collect();
@@ -50,7 +26,17 @@ fn lanes(state: State) -> String {
 }
 
 impl<S: Session> SqlRows<S> {
-    fn jobs_by(index: &str) -> String {
+    /// Two columns: when the queue's first job, and its first schedule, fall due.
+    fn first_due(queue: &str) -> String {
+        let first = format!("queue = {queue} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1");
+        let (jobs, kind) = (Self::jobs_by("due"), RecordKind::Schedule as u8);
+        format!(
+            "(SELECT due_at FROM {jobs} WHERE {first}) AS job, \
+             (SELECT due_at FROM records WHERE kind = {kind} AND {first}) AS schedule"
+        )
+    }
+
+    pub(super) fn jobs_by(index: &str) -> String {
         if S::NAMES_INDEXES { format!("jobs INDEXED BY jobs_{index}") } else { "jobs".into() }
     }
 
@@ -60,7 +46,7 @@ impl<S: Session> SqlRows<S> {
         mut read: impl FnMut(&dyn Cells) -> Result<T> + Send,
     ) -> Result<Vec<T>> {
         let mut found = Vec::new();
-        if query.keys.as_ref().is_none_or(|keys| !keys.is_empty()) {
+        if query.keys.iter().all(|(_, keys)| !keys.is_empty()) {
             self.0.fetch(query, &mut |cells| read(cells).map(|value| found.push(value))).await?;
         }
         Ok(found)
@@ -68,65 +54,6 @@ impl<S: Session> SqlRows<S> {
 
     async fn texts(&mut self, query: Query) -> Result<Vec<Text>> {
         self.collect(query, |cells| cells.some_text(0).map(Text::from)).await
-    }
-
-    fn queries_for(&self, select: Select, depth: Depth) -> Vec<Query> {
-        let (wait, skip) = if self.0.locks_rows() { ("FOR UPDATE", "FOR UPDATE SKIP LOCKED") } else { ("", "") };
-        let (columns, now) = (row::columns(depth), self.0.now());
-        let from = |index: &str| format!("SELECT {columns} FROM {} WHERE", Self::jobs_by(index));
-        let active = || format!("{} queue = ?1 AND lane = 3 AND tier = 0", from("in_order"));
-        vec![match select {
-            Select::Seqs(seqs) => Query::per_int(format!("SELECT {columns} FROM jobs WHERE seq = :key {wait}"), seqs),
-            Select::Ids { queue, ids } => query(
-                format!("{} id = :key AND queue = ?1 AND gone = 0 AND lane < 8 {wait}", from("by_id")),
-                &queue,
-                &[],
-            )
-            .per_text(&ids),
-            Select::Latest { queue, ids } => {
-                let same = format!("FROM {} WHERE id = :key AND queue = ?1", Self::jobs_by("by_id"));
-                let gone = format!("coalesce((SELECT gone {same} AND gone = 0), (SELECT max(gone) {same}))");
-                query(format!("SELECT {columns} {same} AND gone = {gone} {wait}"), &queue, &[]).per_text(&ids)
-            }
-            Select::Keys { queue, keys } => {
-                query(format!("{} dedup_key = :key AND queue = ?1 {wait}", from("by_key")), &queue, &[]).per_text(&keys)
-            }
-            Select::Children(keys) => Query::per_int(format!("{} parent_key = :key {wait}", from("by_parent")), keys),
-            Select::Due { queue, limit } => {
-                let sql = format!("{} queue = ?1 AND due_at <= ?2 ORDER BY due_at, seq LIMIT ?3 {skip}", from("due"));
-                query(sql, &queue, &[now, number(limit)])
-            }
-            Select::Stalled { queue, limit } => {
-                let sql = format!("{} AND lock_until < ?2 ORDER BY place, seq LIMIT ?3 {skip}", active());
-                query(sql, &queue, &[now, number(limit)])
-            }
-            Select::HeldBy { queue, worker } => {
-                query(format!("{} AND locked_by = ?2 ORDER BY place, seq {wait}", active()), &queue, &[])
-                    .with_text(&worker)
-            }
-            Select::Next { queue, line, limit, newest_first } => {
-                let (index, filter) = match line {
-                    Line::Ungrouped => ("in_order", "lane = 0 AND tier >= 0".into()),
-                    Line::AllGrouped => ("in_order", "lane = 1 AND tier >= 0".into()),
-                    Line::Groups(_) => ("by_group", format!("{IN_GROUP} AND lane = 1 AND group_id = :key")),
-                };
-                let source = format!("FROM {} WHERE queue = ?1 AND {filter}", Self::jobs_by(index));
-                let urgent = format!("AND tier = (SELECT tier {source} ORDER BY tier LIMIT 1)");
-                let orders = match newest_first {
-                    false => vec!["ORDER BY tier, place, seq".into()],
-                    true => vec![
-                        format!("{urgent} AND place < 0 ORDER BY place, seq"),
-                        format!("{urgent} AND place > 0 ORDER BY place DESC, seq DESC"),
-                    ],
-                };
-                let build = |order: String| {
-                    let query =
-                        query(format!("SELECT {columns} {source} {order} LIMIT ?2 {skip}"), &queue, &[number(limit)]);
-                    if let Line::Groups(groups) = &line { query.per_text(groups) } else { query }
-                };
-                return orders.into_iter().map(build).collect();
-            }
-        }]
     }
 }
 
@@ -136,8 +63,31 @@ impl<S: Session> Rows for SqlRows<S> {
         self.0.now()
     }
 
-    async fn lock(&mut self, names: Vec<String>) -> Result<()> {
-        self.0.lock(names).await
+    fn has_locks(&self) -> bool {
+        self.0.locks_rows()
+    }
+
+    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()> {
+        self.0.lock(locks).await
+    }
+
+    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
+        let column = |cell: fn(&EntryRange) -> i64| ranges.iter().map(|range| Param::Int(cell(range))).collect();
+        let keys = vec![
+            (":job", column(|range| range.job)),
+            (":kind", column(|range| range.kind as i64)),
+            (":first", column(|range| range.extent.first)),
+            (":next", column(|range| range.extent.next)),
+        ];
+        let sql = "SELECT job, kind, seq, body FROM entries \
+                   WHERE job = :job AND kind = :kind AND seq >= :first AND seq < :next ORDER BY seq";
+        let read = |cells: &dyn Cells| {
+            // What is not JSON becomes null, which no reader takes for an entry.
+            let body = cells.some_text(3).ok().and_then(|body| Json::checked(body).ok()).unwrap_or_default();
+            let kind = EntryKind::ALL[cells.some_int(1)? as usize];
+            Ok((cells.some_int(0)?, Entry { kind, number: cells.some_int(2)?, body }))
+        };
+        self.collect(Query { sql: sql.into(), params: Vec::new(), keys }, read).await
     }
 
     async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
@@ -161,7 +111,7 @@ impl<S: Session> Rows for SqlRows<S> {
         let mut ranges =
             range("in_order", &format!("lane = {} AND tier = 0 {above_lifo}", Lane::of(page.state)[0] as u8), "place");
         if page.state == State::Waiting {
-            ranges = format!("{ranges} UNION ALL {}", range("aside", ASIDE, POSITION));
+            ranges = format!("{ranges} UNION ALL {}", range("aside", REORDERED, POSITION));
         }
         let sql = format!("{ranges} ORDER BY at {direction}, seq {direction} LIMIT ?5 OFFSET ?6");
         let (start, end) = (page.start(), page.skip.saturating_add(page.limit));
@@ -185,6 +135,11 @@ impl<S: Session> Rows for SqlRows<S> {
         let sql =
             format!("SELECT count(*) FROM {jobs} WHERE queue = ?1 AND {IN_GROUP} AND {lanes} AND group_id = :key");
         self.collect(query(sql, queue, &[]).per_text(groups), |cells| Ok(cells.some_int(0)? as u64)).await
+    }
+
+    async fn count_children(&mut self, key: i64) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {} WHERE parent_key = ?1 AND lane < 8", Self::jobs_by("by_parent"));
+        Ok(self.collect(Query::with_numbers(sql, &[key]), |cells| cells.some_int(0)).await?.iter().sum::<i64>() as u64)
     }
 
     async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>> {
@@ -215,7 +170,7 @@ impl<S: Session> Rows for SqlRows<S> {
             first_after("''"),
             first_after("hop.found"),
         );
-        self.texts(Query { sql, params: Vec::new(), keys: None }).await
+        self.texts(Query::with_numbers(sql, &[])).await
     }
 
     async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>> {
@@ -223,13 +178,29 @@ impl<S: Session> Rows for SqlRows<S> {
     }
 
     async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>> {
-        let first = "queue = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT 1";
+        let sql = format!("SELECT {}", Self::first_due("?1"));
+        Ok(self.collect(query(sql, queue, &[]), earlier_due).await?.pop().flatten())
+    }
+
+    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>> {
+        let jobs = Self::jobs_by("in_order");
+        let any_in = |lane: Lane| {
+            let filter = format!("queue = :key AND lane = {} AND tier >= 0", lane as u8);
+            format!("(SELECT lane FROM {jobs} WHERE {filter} ORDER BY tier, place LIMIT 1)")
+        };
+        let is_paused = "EXISTS (SELECT 1 FROM pauses WHERE queue = :key AND name = '' AND paused)";
         let sql = format!(
-            "SELECT (SELECT due_at FROM {} WHERE {first}), (SELECT due_at FROM records WHERE kind = ?2 AND {first})",
-            Self::jobs_by("due")
+            "SELECT {}, CASE WHEN NOT {is_paused} THEN coalesce({}, {}) END AS waiting, {} AS active",
+            Self::first_due(":key"),
+            any_in(Lane::Ready),
+            any_in(Lane::Grouped),
+            any_in(Lane::Active),
         );
-        let earlier = |cells: &dyn Cells| Ok(cells.int(0)?.into_iter().chain(cells.int(1)?).min());
-        Ok(self.collect(query(sql, queue, &[RecordKind::Schedule as i64]), earlier).await?.pop().flatten())
+        let read = |cells: &dyn Cells| {
+            let (has_waiting, has_active) = (cells.int(2)?.is_some(), cells.int(3)?.is_some());
+            Ok(Outlook { has_waiting, has_active, next_due: earlier_due(cells)? })
+        };
+        self.collect(Query::with_numbers(sql, &[]).per_text(queues), read).await
     }
 
     async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
@@ -244,9 +215,13 @@ impl<S: Session> Rows for SqlRows<S> {
             ),
         };
         let read = |cells: &dyn Cells| {
-            let (key, value) = (cells.some_text(0)?.into(), cells.text(1)?.map(Json::trusted));
+            let (key, value) = (cells.some_text(0)?.into(), cells.text(1).unwrap_or(Some("")).map(Json::trusted));
             Ok(Record { queue: queue.clone(), kind, key, value, due_at: cells.int(2)? })
         };
         self.collect(query, read).await
     }
+}
+
+fn earlier_due(cells: &dyn Cells) -> Result<Option<Ms>> {
+    Ok(cells.int(0)?.into_iter().chain(cells.int(1)?).min())
 }

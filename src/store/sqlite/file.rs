@@ -10,12 +10,12 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use super::SqliteOptions;
 use super::checkpoint::Checkpointer;
 use super::reader::Reader;
-use crate::store::migrations_due;
+use crate::store::format::Format;
 use crate::{Error, Result};
 
 pub const IN_MEMORY: &str = ":memory:";
 
-const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql")];
 const DURABLE: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Cnvy");
 
@@ -42,15 +42,17 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Others)> {
         return Err(Error::Store("the file is read-only".into()));
     }
     // Looking first means that a stranger's file is left exactly as it was.
-    let is_due = !migrations_due(MIGRATIONS, version(&db)?, options.auto_migrate)?.is_empty();
+    let is_due = !format_of(&db)?.migrations_due(MIGRATIONS, options.auto_migrate)?.is_empty();
     use_wal(&db)?;
     if is_due {
         let migration = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for sql in migrations_due(MIGRATIONS, version(&migration)?, true)? {
-            migration.execute_batch(sql)?;
+        // Another process may have got there first.
+        let due = format_of(&migration)?.migrations_due(MIGRATIONS, true)?;
+        due.iter().try_for_each(|sql| migration.execute_batch(sql))?;
+        if !due.is_empty() {
+            migration.pragma_update(None, "application_id", APPLICATION_ID)?;
+            migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
         }
-        migration.pragma_update(None, "application_id", APPLICATION_ID)?;
-        migration.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
         migration.commit()?;
     }
     db.execute_batch(DURABLE)?;
@@ -65,6 +67,8 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Others)> {
 }
 
 fn connect(path: &Path) -> Result<Connection> {
+    #[cfg(target_os = "linux")]
+    super::locks::install();
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(path, flags)?;
     db.busy_handler(Some(wait_for_lock))?;
@@ -79,6 +83,12 @@ fn connect(path: &Path) -> Result<Connection> {
 fn wait_for_lock(tries: i32) -> bool {
     sleep(Duration::from_micros(if tries < 500 { 100 } else { 2_000 }));
     tries < 8_000
+}
+
+fn format_of(db: &Connection) -> Result<Format> {
+    let version = version(db)?;
+    let sql = "SELECT max(oldest) FROM migrations WHERE version = ?1";
+    Ok(Format { version, oldest: if version < 2 { None } else { db.query_row(sql, [version], |row| row.get(0))? } })
 }
 
 fn version(db: &Connection) -> Result<i64> {

@@ -4,11 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use rusqlite::{Connection, params, params_from_iter};
 
-use super::statements::park_if_paused;
+use super::pauses::park_if_paused;
+use super::payloads;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
-use crate::store::sql::row::{self, Cell, Decoder, damaged};
+use crate::store::sql::decode::{Decoder, unreadable};
+use crate::store::sql::row::{self, Cell};
 use crate::store::{Depth, Inserted, OnDuplicate};
 
 /// The sizes of inserts. There are few, since each is compiled by itself.
@@ -30,6 +32,7 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     let mut new_rows = Vec::with_capacity(jobs.len());
     for job in &jobs {
         let mut cells = row::new_cells(job);
+        payloads::leave_out(&mut cells, row::NEW_PAYLOADS);
         if any_paused {
             park_if_paused(db, job, &mut cells[3])?;
         }
@@ -50,6 +53,7 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
         Inserted { is_new: existing.is_none(), job: Arc::new(existing.unwrap_or(job)) }
     };
     let inserted: Vec<_> = jobs.into_iter().map(outcome).collect();
+    inserted.iter().filter(|row| row.is_new).try_for_each(|row| payloads::insert(db, &row.job))?;
     if on_duplicate == OnDuplicate::InsertNothing && inserted.iter().any(|row| !row.is_new) {
         db.execute("DELETE FROM jobs WHERE seq >= ?1", [first])?;
     }
@@ -110,8 +114,8 @@ fn insert_unless_taken(db: &Connection, job: &Job, cells: &NewCells) -> Result<O
 }
 
 fn duplicate_of(db: &Connection, job: &Job) -> Result<Job> {
-    let from = format!("SELECT {} FROM jobs WHERE queue = ?1 AND", row::columns(Depth::Whole));
+    let from = format!("SELECT {} FROM jobs WHERE queue = ?1 AND", payloads::columns(Depth::Whole));
     let mut statement = db.prepare_cached(&format!("{from} id = ?2 AND gone = 0 UNION ALL {from} dedup_key = ?3"))?;
     let mut rows = statement.query(params![&*job.queue, &*job.id, job.held_key().map(Text::as_str)])?;
-    Decoder::default().job(rows.next()?.ok_or_else(|| damaged("an index has an entry without a row"))?, Depth::Whole)
+    Decoder::default().job(rows.next()?.ok_or_else(|| unreadable("an index has an entry without a row"))?, Depth::Whole)
 }

@@ -4,6 +4,11 @@
 mod checkpoint;
 mod file;
 mod insert;
+#[cfg(target_os = "linux")]
+mod locks;
+mod pauses;
+mod payloads;
+mod purge;
 mod reader;
 mod session;
 mod statements;
@@ -13,6 +18,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures::channel::oneshot;
+use futures::future::join;
 use parking_lot::RwLock;
 use rusqlite::Connection;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -151,6 +157,11 @@ impl Store for SqliteStore {
         self.run(KEPT, move |db, now| insert::insert(db, jobs, on_duplicate, now)).await
     }
 
+    async fn insert_and_claim(&self, jobs: Vec<Job>, claim: Claim) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
+        // The writer takes them in order, and gives each a savepoint in the commit that they mostly share.
+        join(self.insert(jobs, OnDuplicate::InsertTheRest), self.exchange(Vec::new(), Some(claim))).await
+    }
+
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         self.run(KEPT, move |db, now| {
             let stale = statements::write(db, &writes)?;
@@ -179,11 +190,15 @@ impl Store for SqliteStore {
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
-        self.run(KEPT, move |db, _| statements::set_paused(db, &queue, &name, paused)).await
+        self.run(KEPT, move |db, _| pauses::set_paused(db, &queue, &name, paused)).await
+    }
+
+    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.run(HINT, move |db, _| pauses::repark(db, &queue, &name, &rows)).await
     }
 
     async fn purge(&self, limit: usize) -> Result<usize> {
-        self.run(HINT, move |db, now| statements::purge(db, now, limit)).await
+        self.run(Some(Durability::Cleanup), move |db, now| purge::purge(db, now, limit)).await
     }
 
     async fn signal(&self, messages: Vec<String>) -> Result<()> {

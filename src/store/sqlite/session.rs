@@ -4,11 +4,13 @@ use async_trait::async_trait;
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ToSql};
 
+use super::payloads;
 use crate::Result;
 use crate::clock::Ms;
-use crate::store::sql::row::{Cell, Cells, damaged};
+use crate::store::sql::decode::{Cells, unreadable};
+use crate::store::sql::row::Cell;
 use crate::store::sql::{Param, Query, RowReader, Session, SqlRows};
-use crate::store::{Plan, Rule, plan_at_once};
+use crate::store::{Depth, Lock, Plan, Rule, plan_at_once};
 
 pub fn plan(db: &mut Connection, now: Ms, rule: Rule) -> Result<Plan> {
     plan_at_once(rule, &mut SqlRows(SqliteSession { db, now }))
@@ -23,6 +25,10 @@ struct SqliteSession<'a> {
 impl Session for SqliteSession<'_> {
     const NAMES_INDEXES: bool = true;
 
+    fn columns(depth: Depth) -> &'static str {
+        payloads::columns(depth)
+    }
+
     // A write transaction has the whole file to itself.
     fn locks_rows(&self) -> bool {
         false
@@ -32,34 +38,32 @@ impl Session for SqliteSession<'_> {
         self.now
     }
 
-    async fn lock(&mut self, _: Vec<String>) -> Result<()> {
+    async fn lock(&mut self, _: Vec<Lock>) -> Result<()> {
         Ok(())
     }
 
     async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()> {
-        let mut statement =
-            self.db.prepare_cached(&query.sql.replace(":key", &format!("?{}", query.params.len() + 1)))?;
-        let mut run = |key: Option<&Param>| {
-            let mut rows = statement.query(rusqlite::params_from_iter(query.params.iter().chain(key)))?;
+        let slots = query.keys.iter().zip(query.params.len() + 1..);
+        let sql = slots.fold(query.sql, |sql, ((name, _), slot)| sql.replace(name, &format!("?{slot}")));
+        let mut statement = self.db.prepare_cached(&sql)?;
+        for nth in 0..query.keys.first().map_or(1, |(_, keys)| keys.len()) {
+            let keys = query.keys.iter().map(|(_, keys)| &keys[nth]);
+            let mut rows = statement.query(rusqlite::params_from_iter(query.params.iter().chain(keys)))?;
             while let Some(row) = rows.next()? {
                 each(row)?;
             }
-            Ok(())
-        };
-        match &query.keys {
-            Some(keys) => keys.iter().try_for_each(|key| run(Some(key))),
-            None => run(None),
         }
+        Ok(())
     }
 }
 
 impl Cells for rusqlite::Row<'_> {
     fn int(&self, column: usize) -> Result<Option<i64>> {
-        self.get_ref(column)?.as_i64_or_null().map_err(damaged)
+        self.get_ref(column)?.as_i64_or_null().map_err(unreadable)
     }
 
     fn text(&self, column: usize) -> Result<Option<&str>> {
-        self.get_ref(column)?.as_str_or_null().map_err(damaged)
+        self.get_ref(column)?.as_str_or_null().map_err(unreadable)
     }
 }
 
@@ -75,6 +79,7 @@ impl ToSql for Param {
 impl ToSql for Cell<'_> {
     fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
         match self {
+            Self::Text(Some(text)) if text == payloads::ELSEWHERE => b""[..].to_sql(slot),
             Self::Int(number) => number.to_sql(slot),
             Self::Text(text) => text.to_sql(slot),
         }

@@ -1,29 +1,20 @@
-//! The writes other than inserts. Each runs inside the writer's transaction.
+//! Changes to rows, claims, records and signals. Each runs inside the writer's transaction.
 
 use std::sync::{Arc, LazyLock};
 
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::pauses::park_if_paused;
+use super::payloads;
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Position, Seq};
-use crate::store::placement::Lane;
-use crate::store::sql::row::{self, Cell, Decoder, POSITION};
-use crate::store::{Claim, Depth, Lease, Record, RecordKind, Write};
+use crate::job::{Job, Seq};
+use crate::store::sql::decode::Decoder;
+use crate::store::sql::row::{self, Cell, POSITION};
+use crate::store::{Claim, Depth, Lease, Record, Write};
 
 /// A reader that falls further behind than this resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
-
-pub fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
-    if matches!(lane, Cell::Int(Some(lane)) if *lane < Lane::Parked as i64)
-        && db
-            .prepare_cached("SELECT 1 FROM pauses WHERE queue = ?1 AND name = ?2")?
-            .exists([&*job.queue, &*job.name])?
-    {
-        *lane = Cell::Int(Some(Lane::Parked as i64));
-    }
-    Ok(())
-}
 
 /// Returns the rows that were no longer at their version.
 pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
@@ -32,7 +23,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
             concat!(
                 "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7, locked_by = ?8,
                    lock_until = max(?9, coalesce(lock_until, 0)), started_at = ?11, finished_at = ?12, details = ?14,
-                   result = ?15, opts = coalesce(?16, opts), data = coalesce(?17, data)",
+                   result = CASE ?15 WHEN '' THEN result ELSE ?15 END, opts = coalesce(?16, opts), data = coalesce(?17, data), urgency = ?18",
                 $more,
                 " WHERE seq = ?1 AND version = ?2"
             )
@@ -51,6 +42,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
     let (mut stale, mut bound) = (Vec::new(), None::<[Cell; _]>);
     for write in writes {
         let mut cells = row::changed_cells(write);
+        payloads::leave_out(&mut cells, row::CHANGED_PAYLOADS);
         park_if_paused(db, &write.after, &mut cells[3])?;
         // A parameter keeps its value, and neighbours differ in few.
         for (nth, cell) in cells.iter().enumerate() {
@@ -61,9 +53,33 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
         bound = Some(cells);
         if statement.raw_execute()? == 0 {
             stale.push(write.before.seq);
+        } else {
+            payloads::update(db, write)?;
+            write_entries(db, write)?;
         }
     }
     Ok(stale)
+}
+
+fn write_entries(db: &Connection, write: &Write) -> Result<()> {
+    for (kind, from, to) in write.dropped_entries() {
+        db.prepare_cached("DELETE FROM entries WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4")?.execute([
+            write.after.seq,
+            kind as i64,
+            from,
+            to,
+        ])?;
+    }
+    for entry in write.new_entries() {
+        // Only a row whose details were damaged can use a number again.
+        db.prepare_cached("REPLACE INTO entries VALUES (?1, ?2, ?3, ?4)")?.execute(params![
+            write.after.seq,
+            entry.kind as i64,
+            entry.number,
+            entry.body.as_str()
+        ])?;
+    }
+    Ok(())
 }
 
 /// `None` when grouped jobs are waiting.
@@ -71,8 +87,10 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
     static NEXT: LazyLock<String> = LazyLock::new(|| {
         format!(
             "SELECT {} FROM jobs INDEXED BY jobs_in_order
-             WHERE queue = ?1 AND lane = 0 AND tier >= 0 AND (due_at IS NULL OR due_at > ?2) ORDER BY tier, place, seq",
-            row::columns(Depth::Whole)
+             WHERE queue = ?1 AND lane = 0 AND tier >= 0 AND (due_at IS NULL OR due_at > ?2)
+               AND NOT (?3 AND EXISTS (SELECT 1 FROM pauses WHERE queue = ?1 AND name = jobs.name AND paused))
+             ORDER BY tier, place, seq",
+            payloads::columns(Depth::Whole)
         )
     });
     static LEASE: LazyLock<String> = LazyLock::new(|| {
@@ -82,16 +100,17 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
              WHERE seq BETWEEN ?1 AND ?5"
         )
     });
-    let sql = "SELECT EXISTS (SELECT 1 FROM pauses WHERE queue = ?1 AND name = ''),
+    // The whole queue's pause has an empty name, and so comes first.
+    let sql = "SELECT (SELECT name = '' FROM pauses WHERE queue = ?1 AND paused ORDER BY name LIMIT 1),
                  EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_in_order WHERE queue = ?1 AND lane = 1 AND tier >= 0)";
-    match db.prepare_cached(sql)?.query_row([&*claim.queue], |row| Ok((row.get(0)?, row.get(1)?)))? {
-        (true, _) => return Ok(Some(Vec::new())),
+    let has_paused_names = match db.prepare_cached(sql)?.query_row([&*claim.queue], |row| row.try_into())? {
+        (Some(true), _) => return Ok(Some(Vec::new())),
         (_, true) => return Ok(None),
-        _ => {}
-    }
+        (first_pause, _) => first_pause.is_some(),
+    };
     let (mut claimed, mut decoder) = (Vec::new(), Decoder::default());
     let mut next = db.prepare_cached(&NEXT)?;
-    let mut rows = next.query(params![&*claim.queue, now])?;
+    let mut rows = next.query(params![&*claim.queue, now, has_paused_names])?;
     while claimed.len() < claim.limit
         && let Some(row) = rows.next()?
     {
@@ -131,29 +150,6 @@ pub fn put_records(db: &Connection, records: &[Record]) -> Result<()> {
         };
     }
     Ok(())
-}
-
-pub fn set_paused(db: &Connection, queue: &str, name: &str, paused: bool) -> Result<()> {
-    let (flag, change, lanes) = match paused {
-        true => ("REPLACE INTO pauses (queue, name, paused) VALUES (?1, ?2, 1)", "2", "0, 1"),
-        false => ("DELETE FROM pauses WHERE queue = ?1 AND name = ?2", "group_id IS NOT NULL", "2"),
-    };
-    db.execute(flag, [queue, name])?;
-    if !name.is_empty() {
-        let sql = format!(
-            "UPDATE jobs SET lane = {change} WHERE queue = ?1 AND lane IN ({lanes}) AND tier >= 0 AND name = ?2"
-        );
-        db.execute(&sql, [queue, name])?;
-    }
-    Ok(())
-}
-
-pub fn purge(db: &Connection, now: Ms, limit: usize) -> Result<usize> {
-    db.prepare_cached("DELETE FROM records WHERE kind = ?1 AND due_at <= ?2")?
-        .execute([RecordKind::Window as i64, now])?;
-    let sql = "DELETE FROM jobs WHERE seq IN
-                 (SELECT seq FROM jobs INDEXED BY jobs_lapsing WHERE lane = 9 AND place < ?1 ORDER BY place LIMIT ?2)";
-    Ok(db.prepare_cached(sql)?.execute([Position::first_of(now).0, limit as i64])?)
 }
 
 pub fn signal(db: &Connection, messages: &[String]) -> Result<()> {

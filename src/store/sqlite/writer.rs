@@ -21,6 +21,8 @@ pub enum Durability {
     Kept,
     /// Nothing is lost if a power cut undoes it, so it need not wait for the disk.
     Hint,
+    /// A hint that may leave much of the file free, which is then given back.
+    Cleanup,
 }
 
 pub struct Task {
@@ -72,6 +74,10 @@ pub fn serve(mut db: Connection, synchronous: Synchronous, queue: Receiver<Task>
             set_syncing(&db, &mut is_syncing, must_sync).and_then(|()| commit(&mut db, &mut tasks, &mut outcomes));
         if !db.is_autocommit() {
             let _ = execute(&db, "ROLLBACK");
+        }
+        if tasks.iter().any(|task| task.durability == Durability::Cleanup) {
+            // A vacuum rewrites what is already promised, so it waits for the disk. A failure only leaves the file as it is.
+            let _ = set_syncing(&db, &mut is_syncing, true).and_then(|()| super::purge::shrink(&db));
         }
         outcomes.resize(tasks.len(), Ok(()));
         for (task, outcome) in tasks.into_iter().zip(outcomes) {

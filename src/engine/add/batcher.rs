@@ -1,25 +1,28 @@
 //! Merges adds without a timer: one goes at once, and those that arrive meanwhile go together next.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
 
-use futures::future::join;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Added, Author, Engine};
-use crate::clock::{Ms, duration};
+use crate::clock::{Ms, doubling, duration};
+use crate::engine::{Added, Author, Engine};
 use crate::job::{Job, State, Transition};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Few, Result};
 
 const MOST_MERGED_JOBS: usize = 5_000;
 const MOST_MERGED_BYTES: usize = 16 << 20;
-const CONTENDED_WAIT: Ms = 20;
+const FIRST_CONTENDED_WAIT: Ms = 20;
+const LONGEST_CONTENDED_WAIT: Ms = 500;
 
-/// `None` while no insert is under way.
 #[derive(Default)]
-pub struct Batcher(Mutex<Option<VecDeque<Request>>>);
+pub struct Batcher {
+    /// `None` while no insert is under way.
+    waiting: Mutex<Option<VecDeque<Request>>>,
+    /// Adds that have met another transaction try again one at a time, so that they cannot crowd out the rest.
+    retrying: tokio::sync::Mutex<()>,
+}
 
 struct Request {
     jobs: Vec<Job>,
@@ -31,7 +34,7 @@ struct Turn<'a>(&'a Engine);
 
 impl Engine {
     pub(super) async fn insert_merged(&self, jobs: Vec<Job>) -> Result<Added> {
-        let own_turn = match &mut *self.adds.0.lock() {
+        let own_turn = match &mut *self.adds.jobs.waiting.lock() {
             Some(waiting) => {
                 let (reply, replied) = oneshot::channel();
                 waiting.push_back(Request { jobs, reply });
@@ -59,27 +62,33 @@ impl Engine {
 
     /// Waits for as long as another transaction holds one of the ids or keys, without holding up other adds.
     pub(super) async fn insert_alone(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
-        loop {
-            match self.insert_once(jobs.clone(), on_duplicate).await {
-                Err(Error::Contended) => tokio::time::sleep(duration(self.mint.jitter(CONTENDED_WAIT))).await,
-                outcome => return outcome,
-            }
+        let (mut outcome, mut failures) = (self.insert_once(jobs.clone(), on_duplicate).await, 0);
+        while let Err(Error::Contended) = outcome {
+            failures += 1;
+            let wait = doubling(FIRST_CONTENDED_WAIT, LONGEST_CONTENDED_WAIT, failures);
+            tokio::time::sleep(duration(self.ids.jitter(wait))).await;
+            let _turn = self.adds.jobs.retrying.lock().await;
+            outcome = self.insert_once(jobs.clone(), on_duplicate).await;
         }
+        outcome
     }
 
     async fn insert_once(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
         self.ensure_connected()?;
         let ticket = self.in_flight.ticket(jobs.iter().map(|job| job.position));
-        let early =
-            jobs.first().filter(|job| job.state == State::Waiting && self.store.shares_commit_with_claim(&jobs));
-        let early = early.map(|job| job.queue.clone());
-        let waking = async { early.inspect(|queue| self.each_listener(queue, |listener| listener.anticipate())) };
-        let rows = join(self.store.insert(jobs, on_duplicate), waking).await.0?;
-        if let Some(row) = rows.iter().find(|row| row.is_new) {
-            self.just_added.store(row.job.seq, Relaxed);
-        }
-        self.announce(&Inserted::transitions(&rows, on_duplicate), Author::Other);
-        Ok(Added::holding(rows, ticket))
+        let may_share = on_duplicate == OnDuplicate::InsertTheRest && self.store.shares_commit_with_claim(&jobs);
+        let first = jobs.first().filter(|job| may_share && job.state == State::Waiting);
+        let (rows, claimed) = match first.and_then(|job| self.listeners.find(&job.queue, |worker| worker.join_insert()))
+        {
+            None => (self.store.insert(jobs, on_duplicate).await, None),
+            Some((claim, reply)) => {
+                let (rows, exchanged) = self.store.insert_and_claim(jobs, claim).await;
+                (rows, Some((reply, exchanged)))
+            }
+        };
+        rows.iter().for_each(|rows| self.announce(&Inserted::transitions(rows, on_duplicate), Author::Other));
+        claimed.into_iter().for_each(|(reply, exchanged)| drop(reply.send(exchanged)));
+        Ok(Added::holding(rows?, ticket))
     }
 
     async fn insert_batch(&self, requests: Vec<Request>) {
@@ -100,9 +109,9 @@ impl Engine {
             Err(_) => {
                 for Request { jobs, reply } in requests {
                     let engine = self.shared();
-                    self.run_in_place(Box::pin(async move {
+                    self.run_in_place(async move {
                         let _ = reply.send(engine.insert_alone(jobs, OnDuplicate::InsertTheRest).await);
-                    }));
+                    });
                 }
             }
         }
@@ -111,7 +120,7 @@ impl Engine {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.adds.0.lock();
+        let mut state = self.0.adds.jobs.waiting.lock();
         let Some(waiting) = state.as_mut().filter(|waiting| !waiting.is_empty()) else { return *state = None };
         let (mut batch, mut jobs, mut bytes) = (Vec::new(), 0, 0);
         while jobs < MOST_MERGED_JOBS
@@ -124,15 +133,15 @@ impl Drop for Turn<'_> {
         }
         drop(state);
         let engine = self.0.shared();
-        self.0.run_in_place(Box::pin(async move {
+        self.0.run_in_place(async move {
             let _turn = Turn(&engine);
             engine.insert_batch(batch).await;
-        }));
+        });
     }
 }
 
 impl Inserted {
-    pub(super) fn transitions(rows: &[Self], on_duplicate: OnDuplicate) -> Few<Transition> {
+    pub(in crate::engine) fn transitions(rows: &[Self], on_duplicate: OnDuplicate) -> Few<Transition> {
         let is_refused = on_duplicate == OnDuplicate::InsertNothing && rows.iter().any(|row| !row.is_new);
         rows.iter().filter(|row| row.is_new && !is_refused).map(|row| Transition::added(row.job.clone())).collect()
     }

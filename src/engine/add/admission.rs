@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Engine, FlowLocks};
-use crate::job::{Edit, Job, State, Text, key_has_lapsed};
-use crate::store::{Depth, Rows, Select};
+use crate::engine::{Engine, FlowLocks};
+use crate::job::{Edit, Job, State, Text, key_has_expired};
+use crate::store::{Depth, Lock, Rows, Select};
 use crate::{Error, Result};
 
 impl Engine {
     /// Takes their keys from jobs that are older than the `ttl` of an incoming one.
-    pub(super) async fn release_lapsed_keys(&self, jobs: &[Job]) -> Result<()> {
+    pub(in crate::engine) async fn release_expired_keys(&self, jobs: &[Job]) -> Result<()> {
         let incoming: HashMap<_, _> =
             jobs.iter().filter(|job| has_ttl(job)).map(|job| ((&job.queue, job.held_key()), job)).collect();
         let selects: Vec<_> = by_queue(incoming.values().copied(), Job::held_key)
@@ -20,10 +20,10 @@ impl Engine {
             return Ok(());
         }
         let (holders, now) = (self.select(selects, Depth::Outline).await?, self.store.now());
-        let has_lapsed = |holder: &&Arc<Job>| {
-            incoming.get(&(&holder.queue, holder.held_key())).is_some_and(|job| key_has_lapsed(holder, job, now))
+        let has_expired = |holder: &&Arc<Job>| {
+            incoming.get(&(&holder.queue, holder.held_key())).is_some_and(|job| key_has_expired(holder, job, now))
         };
-        let mut seqs: Vec<_> = holders.iter().filter(has_lapsed).map(|holder| holder.seq).collect();
+        let mut seqs: Vec<_> = holders.iter().filter(has_expired).map(|holder| holder.seq).collect();
         if seqs.is_empty() {
             return Ok(());
         }
@@ -41,11 +41,11 @@ impl Engine {
     }
 }
 
-pub(super) fn has_ttl(job: &Job) -> bool {
+pub(in crate::engine) fn has_ttl(job: &Job) -> bool {
     job.opts.deduplication.as_ref().is_some_and(|dedup| dedup.ttl.is_some())
 }
 
-pub(super) fn max_size(job: &Job) -> Option<u32> {
+pub(in crate::engine) fn max_size(job: &Job) -> Option<u32> {
     Some(job.opts.group.as_ref()?.max_size?.0)
 }
 
@@ -62,13 +62,13 @@ fn by_queue<'a>(
 }
 
 /// Keeps other adds with a `maxSize` out of these queues until the commit, and checks the sizes.
-pub(super) async fn lock_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+pub(in crate::engine) async fn lock_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
     let queues = by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group);
-    rows.lock(queues.map(|(queue, _)| format!("group sizes {queue}")).collect()).await?;
+    rows.lock(queues.map(|(queue, _)| Lock::exclusive(format!("group sizes {queue}"))).collect()).await?;
     check_group_sizes(rows, jobs).await
 }
 
-pub(super) async fn check_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+pub(in crate::engine) async fn check_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
     let mut sizes = HashMap::new();
     for (queue, groups) in by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group) {
         let counts = rows.count_in_groups(&queue, State::Waiting, &groups).await?;

@@ -31,9 +31,9 @@ impl Position {
     }
 }
 
-pub struct Mint(Mutex<(Position, fastrand::Rng)>);
+pub struct IdSource(Mutex<(Position, fastrand::Rng)>);
 
-impl Mint {
+impl IdSource {
     pub fn seeded(seed: u64) -> Self {
         Self(Mutex::new((Position(0), fastrand::Rng::with_seed(seed))))
     }
@@ -48,7 +48,7 @@ impl Mint {
     }
 
     pub fn at(&self, now: Ms) -> Moment<'_> {
-        Moment { now, mint: self }
+        Moment { now, ids: self }
     }
 }
 
@@ -56,12 +56,12 @@ impl Mint {
 #[derive(Clone, Copy)]
 pub struct Moment<'a> {
     pub now: Ms,
-    pub mint: &'a Mint,
+    pub ids: &'a IdSource,
 }
 
 impl Moment<'_> {
     pub fn next_position(self) -> Position {
-        let (last, random) = &mut *self.mint.0.lock();
+        let (last, random) = &mut *self.ids.0.lock();
         let first = Position::first_of(self.now);
         // A random start makes it rare for two processes to hand out the same position.
         last.0 = if first > *last { first.0 + random.i64(0..1 << (COUNTER_BITS - 1)) } else { last.0 + 1 };
@@ -71,7 +71,7 @@ impl Moment<'_> {
     /// A version 7 UUID that sorts as `position` does, so that an index on ids only ever grows at its end.
     pub fn id_for(self, position: Position) -> uuid::Uuid {
         let (ms, counter) = (position.ms() as u128, (position.0 & ((1 << COUNTER_BITS) - 1)) as u128);
-        let random = u128::from(self.mint.random() >> 10);
+        let random = u128::from(self.ids.random() >> 10);
         let bits = ms << 80 | (counter >> 8) << 64 | (counter & 0xff) << 54 | random;
         uuid::Builder::from_u128(bits)
             .with_version(uuid::Version::SortRand)

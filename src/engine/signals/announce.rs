@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use crate::clock::Ms;
+use crate::engine::Engine;
 use crate::events::{Event, Signal, Totals};
 use crate::job::{Change, Presence, State, Text, Transition};
 
@@ -21,11 +21,12 @@ impl Engine {
         }
         let events = self.events_of(transitions);
         if !events.is_empty() {
-            self.stream.publish_own(&events);
+            self.events.stream.publish_own(&events);
             if self.is_shared() {
                 self.outbox.add_events(&events, self.host.clock.uptime());
             }
         }
+        self.histories.remember(transitions.iter().map(|transition| &transition.job));
         if self.observers.show_transitions(transitions.iter().filter(|transition| transition.change != Change::Quiet)) {
             self.catch_up_observers();
         }
@@ -34,7 +35,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn events_of(&self, transitions: &[Transition]) -> Vec<Arc<Event>> {
+    pub(in crate::engine) fn events_of(&self, transitions: &[Transition]) -> Vec<Arc<Event>> {
         if !self.options.events.enabled {
             return Vec::new();
         }
@@ -53,7 +54,7 @@ impl Engine {
             // Even an unchanged waiting job counts: a claim may have passed over it while it was locked.
             has_waiting |= job.state == State::Waiting;
             due_at = due_at.into_iter().chain(job.due_at()).min();
-            if job.presence == Presence::Lapsing {
+            if job.presence == Presence::Tombstone {
                 self.start_purging();
             }
             if transition.change == Change::Quiet {
@@ -78,12 +79,12 @@ impl Engine {
             self.tell_due(queue, at);
         }
         if has_waiting {
-            self.wake_workers(queue);
+            self.listeners.each(queue, |listener| listener.wake());
             if self.is_shared() {
                 self.wake_others(queue, transitions);
             }
         } else if has_vacated {
-            self.each_listener(queue, |listener| listener.vacate());
+            self.listeners.each(queue, |listener| listener.vacate());
         }
     }
 
@@ -94,11 +95,13 @@ impl Engine {
             [only] if only.job.opts.job_id.is_none() => {
                 self.outbox.offer(queue, only.job.seq);
                 // Asked after the offer, so that a round cannot end in between and miss it.
-                if !self.has_worker_in_round(queue) {
+                if !self.listeners.any(queue, |worker| worker.is_in_round()) {
                     self.outbox.passed_over(queue, true);
                 }
             }
-            _ => self.outbox.hint(&Signal::Wake(queue.clone()), !self.has_worker_in_round(queue)),
+            _ => self
+                .outbox
+                .hint(&Signal::Wake(queue.clone()), !self.listeners.any(queue, |worker| worker.is_in_round())),
         }
     }
 
@@ -109,8 +112,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn tell_due(&self, queue: &Text, at: Ms) {
-        self.each_listener(queue, |listener| listener.due(Some(at)));
+    pub(in crate::engine) fn tell_due(&self, queue: &Text, at: Ms) {
+        self.listeners.each(queue, |listener| listener.due(Some(at)));
         // What is further off, the others will find by polling, in time.
         if at < self.store.now() + 2 * self.poll_interval() {
             self.hint(Signal::Due(queue.clone()));
@@ -118,16 +121,16 @@ impl Engine {
     }
 
     /// Acts on a signal here, and sends it to the other nodes.
-    pub(super) fn tell(&self, signal: Signal) {
+    pub(in crate::engine) fn tell(&self, signal: Signal) {
         self.alert_workers(&signal);
         self.hint(signal);
     }
 
-    pub(super) fn alert_workers(&self, signal: &Signal) {
+    pub(in crate::engine) fn alert_workers(&self, signal: &Signal) {
         match signal {
-            Signal::Wake(queue) => self.wake_workers(queue),
-            Signal::Due(queue) => self.each_listener(queue, |listener| listener.due(None)),
-            Signal::Interrupt(queue, seq) => self.each_listener(queue, |listener| listener.interrupt(Some(*seq))),
+            Signal::Wake(queue) => self.listeners.each(queue, |listener| listener.wake()),
+            Signal::Due(queue) => self.listeners.each(queue, |listener| listener.due(None)),
+            Signal::Interrupt(queue, seq) => self.listeners.each(queue, |listener| listener.interrupt(Some(*seq))),
             _ => {}
         }
     }

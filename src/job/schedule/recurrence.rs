@@ -3,17 +3,17 @@
 use chrono_tz::Tz;
 use croner::parser::{CronParser, FixedTimeRule};
 
-use super::Repeat;
 use crate::clock::Ms;
 use crate::input::{self, cut};
+use crate::job::Repeat;
 use crate::{Error, Result};
 
-pub enum Rhythm {
+pub enum Recurrence {
     Every(Ms),
     Cron(Box<croner::Cron>, Tz),
 }
 
-impl Rhythm {
+impl Recurrence {
     pub fn of(repeat: &Repeat) -> Result<Self> {
         let zone = repeat.tz.as_deref().map_or(Ok(Tz::UTC), |name| {
             Tz::from_str_insensitive(name).map_err(|_| {

@@ -1,11 +1,9 @@
-//! How many jobs may start now, and whose turn it is.
+//! Rate limits.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Job;
 use crate::clock::Ms;
 use crate::input::{Period, Positive};
 
@@ -37,9 +35,9 @@ pub struct Room {
 impl Window {
     pub fn room(&self, limiter: Limiter, now: Ms) -> Room {
         // A start counts for one millisecond more than the duration, since times are rounded down.
-        let lapses_at = |&(at, _): &(Ms, u32)| at + limiter.duration.0 + 1;
-        let mut counted = self.starts.iter().filter(|start| lapses_at(start) > now).peekable();
-        let grows_at = counted.peek().map(|start| lapses_at(start));
+        let expires_at = |&(at, _): &(Ms, u32)| at + limiter.duration.0 + 1;
+        let mut counted = self.starts.iter().filter(|start| expires_at(start) > now).peekable();
+        let grows_at = counted.peek().map(|start| expires_at(start));
         let used: usize = counted.map(|&(_, count)| count as usize).sum();
         Room { starts: (limiter.max.0 as usize).saturating_sub(used), grows_at }
     }
@@ -59,25 +57,9 @@ impl Window {
     }
 
     /// When it remembers nothing, and need not be kept.
-    pub fn lapses_at(&self) -> Ms {
+    pub fn expires_at(&self) -> Ms {
         self.starts.back().map_or(0, |&(at, _)| at + self.horizon + 1)
     }
-}
-
-/// Puts runnable jobs in the order in which they are claimed.
-pub fn sort_for_claim(jobs: &mut [Arc<Job>], newest_first: bool) {
-    jobs.sort_by_key(|job| {
-        let sign = if newest_first || job.opts.is_lifo() { -1 } else { 1 };
-        (job.opts.priority(), sign * job.position.0, job.seq)
-    });
-}
-
-/// Takes one from each line in turn, then a second from each, until it has `wanted`.
-pub fn deal<T: Clone>(lines: &[Vec<T>], wanted: usize) -> Vec<T> {
-    let mut places: Vec<_> =
-        lines.iter().enumerate().flat_map(|(turn, line)| (0..line.len()).map(move |nth| (nth, turn))).collect();
-    places.sort_unstable();
-    places.into_iter().take(wanted).map(|(nth, turn)| lines[turn][nth].clone()).collect()
 }
 
 #[cfg(test)]
@@ -103,10 +85,5 @@ mod tests {
             assert!(starts.windows(max as usize + 1).all(|run| run[max as usize] - run[0] > duration));
             assert!(starts.len() >= max as usize * 2, "the limit is also reached");
         }
-    }
-
-    #[test]
-    fn dealing_gives_each_line_a_turn_before_any_gets_a_second() {
-        assert_eq!(deal(&[vec![1, 2, 3], vec![], vec![10], vec![20, 21]], 5), [1, 10, 20, 2, 21]);
     }
 }

@@ -1,19 +1,19 @@
 //! What a node does about the other nodes' signals.
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::events::{Origin, Signal};
 use crate::store::Inbox;
 
 impl Engine {
-    pub(super) fn greet(&self) {
+    pub(in crate::engine) fn greet(&self) {
         if self.options.events.enabled {
             self.hint(Signal::Hello);
         }
         self.repeat_watching();
     }
 
-    pub(super) fn repeat_watching(&self) {
-        if self.stream.has_watchers() {
+    pub(in crate::engine) fn repeat_watching(&self) {
+        if self.events.stream.has_watchers() {
             self.hint(Signal::Watching);
         }
     }
@@ -22,7 +22,7 @@ impl Engine {
 impl Inbox for Engine {
     fn receive(&self, message: &str) {
         let Some((origin, signals)) = Origin::unpack(message) else { return };
-        let is_own = origin.node == self.id;
+        let is_own = origin.node == self.outbox.node;
         if is_own && !origin.deferred {
             return;
         }
@@ -41,29 +41,29 @@ impl Inbox for Engine {
         }
         match (events.is_empty(), is_own, origin.deferred) {
             (true, ..) => {}
-            (_, true, _) => self.stream.publish_own(&events),
+            (_, true, _) => self.events.stream.publish_own(&events),
             // A deferred event is stamped before its commit, which is when it really occurs.
-            (_, _, deferred) => self.stream.publish_foreign(&events, !deferred),
+            (_, _, deferred) => self.events.stream.publish_foreign(&events, !deferred),
         }
         self.catch_up_observers();
     }
 
     fn resync(&self) {
-        for listener in self.all_listeners() {
+        for listener in self.listeners.all() {
             listener.interrupt(None);
             listener.due(None);
             listener.wake();
         }
         self.greet();
         let engine = self.shared();
-        self.run_in_place(Box::pin(async move { engine.poll_observed().await }));
+        self.run_in_place(async move { engine.poll_observed().await });
     }
 
     fn is_expecting(&self) -> bool {
-        !self.observers.is_empty() || self.all_listeners().iter().any(|listener| listener.has_leases())
+        !self.observers.is_empty() || self.listeners.all().iter().any(|listener| listener.has_leases())
     }
 
     fn warn(&self, message: String) {
-        Engine::warn(self, message);
+        self.warnings.always(message);
     }
 }

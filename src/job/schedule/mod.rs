@@ -1,10 +1,12 @@
 //! A schedule is a stored record that owns one pending run, and replaces it at each tick.
 
+mod recurrence;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::rhythm::Rhythm;
+use self::recurrence::Recurrence;
 use super::{Edit, Job, JobOptions, Json, Moment, NewJob, Repeat, State, Text, Tick, dedup};
 use crate::clock::Ms;
 use crate::input::Instant;
@@ -16,11 +18,11 @@ struct Stored {
     name: Text,
     data: Json,
     opts: Json,
-    progress: Course,
+    progress: ScheduleState,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Course {
+struct ScheduleState {
     /// The tick that the pending run stands for. `None` once the schedule is used up.
     next: Option<Ms>,
     /// The id of the newest run, which is the pending one while there is a next tick.
@@ -30,14 +32,17 @@ struct Course {
     runs: u32,
     /// The last tick that was dealt with before its time.
     skipped: Option<Ms>,
+    /// What a later release has written.
+    #[serde(flatten)]
+    unknown: serde_json::Map<String, serde_json::Value>,
 }
 
 pub struct Schedule {
     pub key: Text,
     template: NewJob,
     repeat: Repeat,
-    rhythm: Rhythm,
-    course: Course,
+    recurrence: Recurrence,
+    state: ScheduleState,
 }
 
 /// What a tick does to jobs.
@@ -62,20 +67,25 @@ impl Schedule {
         {
             return Err(Error::Range(format!("endDate ({}) must be after startDate ({})", end.iso(), start.iso())));
         }
-        let key = repeat.key.as_ref().map_or(&template.name, |key| &key.0).clone();
-        Ok(Self { key, rhythm: Rhythm::of(&repeat)?, repeat, template, course: Course::default() })
+        let key = Self::key_of(&template).unwrap_or(&template.name).clone();
+        Ok(Self { key, recurrence: Recurrence::of(&repeat)?, repeat, template, state: ScheduleState::default() })
+    }
+
+    /// `None` for a job that is no schedule.
+    pub fn key_of(template: &NewJob) -> Option<&Text> {
+        Some(template.opts.repeat.as_ref()?.key.as_ref().map_or(&template.name, |key| &key.0))
     }
 
     pub fn decode(queue: &Text, text: &str) -> Result<Self> {
         let Stored { name, data, opts, progress } = serde_json::from_str(text)
             .map_err(|error| Error::Store(format!("A stored schedule is damaged: {error}")))?;
-        let template = NewJob { queue: queue.clone(), name, data, opts: JobOptions::parse(opts.as_str())? };
-        Ok(Self { course: progress, ..Self::define(template)? })
+        let template = NewJob { queue: queue.clone(), name, data, opts: JobOptions::parse_stored(opts.as_str())? };
+        Ok(Self { state: progress, ..Self::define(template)? })
     }
 
     pub fn encode(&self) -> Json {
         let NewJob { name, data, opts, .. } = self.template.clone();
-        Json::of(&Stored { name, data, opts: opts.text.clone(), progress: self.course.clone() })
+        Json::of(&Stored { name, data, opts: opts.text.clone(), progress: self.state.clone() })
     }
 
     pub fn queue(&self) -> &Text {
@@ -83,15 +93,15 @@ impl Schedule {
     }
 
     pub fn next_tick(&self) -> Option<Ms> {
-        self.course.next
+        self.state.next
     }
 
     pub fn newest_id(&self) -> Option<&Text> {
-        self.course.newest.as_ref()
+        self.state.newest.as_ref()
     }
 
     pub fn previous_id(&self) -> Option<&Text> {
-        self.course.previous.as_ref()
+        self.state.previous.as_ref()
     }
 
     /// Whether registering `self` replaces `stored`, which has the same key.
@@ -113,12 +123,12 @@ impl Schedule {
     pub fn begin(&mut self, running: Option<Text>, at: Moment) -> Result<Job> {
         let earliest = at.now + self.template.opts.delay.map_or(0, |delay| delay.0);
         let start = self.repeat.start_date.map_or(earliest, |start| start.0);
-        let first = match &self.rhythm {
-            Rhythm::Every(_) => Some(start.max(earliest)),
+        let first = match &self.recurrence {
+            Recurrence::Every(_) => Some(start.max(earliest)),
             cron => cron.after(0, (start - 1).max(earliest)),
         };
-        self.course.next = first.filter(|first| self.allows(*first));
-        let Some(first) = self.course.next else {
+        self.state.next = first.filter(|first| self.allows(*first));
+        let Some(first) = self.state.next else {
             let fault =
                 if first.is_some() { "its endDate comes before its first run" } else { "its pattern never fires" };
             return Err(Error::Range(format!("Invalid repeat: {fault}")));
@@ -127,63 +137,67 @@ impl Schedule {
         if first <= at.now && running.is_none() {
             job.enqueue(at);
         }
-        self.course.previous = running;
+        self.state.previous = running;
         Ok(job)
     }
 
     /// Deals with the tick that has come, and moves on to the first one that is still ahead.
     pub fn tick(&mut self, pending: Option<&Job>, previous: Option<&Job>, at: Moment) -> Step {
-        let Some(tick) = self.course.next else { return Step::default() };
-        let next = self.rhythm.after(tick, tick.max(at.now));
-        self.course.skipped = Some(tick).filter(|tick| *tick > at.now);
+        let Some(tick) = self.state.next else { return Step::default() };
+        let next = self.recurrence.after(tick, tick.max(at.now));
+        self.state.skipped = Some(tick).filter(|tick| *tick > at.now);
         let is_waiting = pending.is_some_and(Job::awaits_tick);
         if is_waiting && previous.is_some_and(|job| !job.state.is_finished()) {
-            self.course.next = next.filter(|next| self.allows(*next));
-            return Step { edit_pending: Some(self.course.next.map_or(Edit::Remove, Edit::Reschedule)), add: None };
+            self.state.next = next.filter(|next| self.allows(*next));
+            return Step { edit_pending: Some(self.state.next.map_or(Edit::Remove, Edit::Reschedule)), add: None };
         }
         // A pending run that was cancelled or removed skips its tick. One that was promoted stands for it.
         let previous_is_running = previous.is_some_and(|job| !job.state.is_finished());
-        if pending.is_some_and(|job| !job.is_cancelled()) || (pending.is_none() && self.course.runs == 0) {
-            self.course.runs += 1;
+        if pending.is_some_and(|job| !job.is_cancelled()) || (pending.is_none() && self.state.runs == 0) {
+            self.state.runs += 1;
         }
         if !previous_is_running {
-            self.course.previous = self.course.newest.clone();
+            self.state.previous = self.state.newest.clone();
         }
-        self.course.next = next.filter(|next| self.allows(*next));
-        Step {
-            edit_pending: is_waiting.then_some(Edit::Tick),
-            add: self.course.next.map(|next| self.new_run(next, at)),
-        }
+        self.state.next = next.filter(|next| self.allows(*next));
+        Step { edit_pending: is_waiting.then_some(Edit::Tick), add: self.state.next.map(|next| self.new_run(next, at)) }
     }
 
     /// Makes the pending run again if a tick has been skipped ahead of its time already. Otherwise a
     /// program that drains and registers at each start would push the schedule further out every time.
     pub fn restore_pending(&mut self, at: Moment) -> Option<Job> {
-        let tick = self.course.next.filter(|_| self.course.skipped > Some(at.now))?;
+        let tick = self.state.next.filter(|_| self.state.skipped > Some(at.now))?;
         Some(self.new_run(tick, at))
     }
 
     /// Stands in for the newest run when that has been removed and the schedule makes no more.
     pub fn spent_run(&self, at: Moment) -> Arc<Job> {
         let job = self.template.clone().into_job(at);
-        let id = self.course.newest.clone().unwrap_or(job.id.clone());
+        let id = self.state.newest.clone().unwrap_or(job.id.clone());
         Arc::new(Job { id, state: State::Completed, result: Some(Json::null()), ..job })
     }
 
     fn allows(&self, tick: Ms) -> bool {
         self.repeat.end_date.is_none_or(|end| tick <= end.0)
-            && self.repeat.limit.is_none_or(|limit| self.course.runs <= limit.0)
+            && self.repeat.limit.is_none_or(|limit| self.state.runs <= limit.0)
     }
 
     fn new_run(&mut self, tick: Ms, at: Moment) -> Job {
         let mut job = Job { state: State::Delayed, ..self.template.clone().into_job(at) };
         job.details_mut().tick = Some(Tick { schedule: self.key.clone(), at: tick, pending: true });
         job.await_tick(tick);
-        self.course.newest = Some(job.id.clone());
+        self.state.newest = Some(job.id.clone());
         job
     }
 
-    pub fn view(&self) -> ScheduleData {
+    pub fn view(&self, pending: Option<&Job>) -> ScheduleData {
+        // A pending run that was cancelled or removed skips its tick.
+        let next = match self.state.next {
+            Some(tick) if pending.is_none_or(Job::is_cancelled) => {
+                self.recurrence.after(tick, tick).filter(|next| self.allows(*next))
+            }
+            next => next,
+        };
         ScheduleData {
             key: self.key.to_string(),
             name: self.template.name.to_string(),
@@ -196,8 +210,8 @@ impl Schedule {
             limit: self.repeat.limit.map(|limit| limit.0),
             start_date: self.repeat.start_date,
             end_date: self.repeat.end_date,
-            runs: self.course.runs,
-            next_run_at: self.course.next.map(Instant),
+            runs: self.state.runs,
+            next_run_at: next.map(Instant),
         }
     }
 }

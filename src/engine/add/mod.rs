@@ -1,11 +1,17 @@
 //! Adding jobs and flows, on the store's own connections or on a caller's.
 
+mod admission;
+mod batcher;
+
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::admission::{check_group_sizes, has_ttl, lock_group_sizes, max_size};
-use super::in_flight::Ticket;
+pub(super) use self::admission::lock_group_sizes;
+
+use self::admission::{check_group_sizes, has_ttl, max_size};
+use self::batcher::Batcher;
+use super::combiner::Combiner;
+use super::transaction::Ticket;
 use super::{Author, Engine, FlowLocks};
 use crate::events::{Origin, Signal};
 use crate::job::flow::{self, FlowNode};
@@ -33,6 +39,13 @@ impl Added {
     }
 }
 
+/// What merges the adds that overlap.
+#[derive(Default)]
+pub struct Batchers {
+    jobs: Batcher,
+    pub(super) schedules: Combiner<Vec<NewJob>, Added>,
+}
+
 /// Rows that are checked and ready to insert.
 pub struct Prepared {
     pub jobs: Vec<Job>,
@@ -46,13 +59,28 @@ impl Engine {
             self.check_new(jobs.iter())?;
             return Box::pin(self.add_with_schedules(jobs)).await;
         }
-        self.insert(self.prepare(jobs)?).await
+        let mut added = self.insert(self.prepare(jobs)?).await?;
+        self.attach_to_existing(&mut added.rows).await?;
+        Ok(added)
     }
 
     /// The first row is not new when the whole flow was there already.
     pub async fn add_flow(&self, nodes: Vec<FlowNode>) -> Result<Added> {
-        let added = self.insert(self.prepare_flow(nodes)?).await?;
-        check_flow_is_whole(&added.rows).map(|()| added)
+        let mut added = self.insert(self.prepare_flow(nodes)?).await?;
+        check_flow_is_whole(&added.rows)?;
+        self.attach_to_existing(&mut added.rows).await?;
+        Ok(added)
+    }
+
+    /// A job that was there already is shown with its history, like any other.
+    pub async fn attach_to_existing(&self, rows: &mut [Inserted]) -> Result<()> {
+        let lacking: Vec<_> =
+            rows.iter_mut().map(|row| &mut row.job).filter(|job| !job.has_history_attached()).collect();
+        if !lacking.is_empty() {
+            let whole = Box::pin(self.with_history(lacking.iter().map(|job| Arc::clone(job)).collect())).await?;
+            lacking.into_iter().zip(whole).for_each(|(job, whole)| *job = whole);
+        }
+        Ok(())
     }
 
     pub fn prepare(&self, jobs: Vec<NewJob>) -> Result<Prepared> {
@@ -78,12 +106,13 @@ impl Engine {
             bytes += job.data.as_str().len();
             if let (Some(Removal::AfterBareNumber(age)), _) | (_, Some(Removal::AfterBareNumber(age))) =
                 (job.opts.remove_on_complete, job.opts.remove_on_fail)
-                && !self.has_warned_of_count.swap(true, Relaxed)
             {
-                self.warn(format!(
-                    "A number in removeOnComplete or removeOnFail is an age in milliseconds, not a count of jobs \
+                self.warnings.once("age as a count", || {
+                    format!(
+                        "A number in removeOnComplete or removeOnFail is an age in milliseconds, not a count of jobs \
                      as in BullMQ. Write '{age}ms' to say so."
-                ));
+                    )
+                });
             }
         }
         check_call_size(count, bytes)
@@ -91,7 +120,7 @@ impl Engine {
 
     async fn insert(&self, Prepared { jobs, on_duplicate }: Prepared) -> Result<Added> {
         if jobs.iter().any(has_ttl) {
-            Box::pin(self.release_lapsed_keys(&jobs)).await?;
+            Box::pin(self.release_expired_keys(&jobs)).await?;
         }
         if jobs.iter().any(|job| max_size(job).is_some()) {
             Box::pin(self.insert_within_group_sizes(jobs, on_duplicate)).await
@@ -104,7 +133,7 @@ impl Engine {
 
     /// What comes before an insert in a caller's transaction. It takes no lock that could outlast this call.
     pub async fn clear_the_way(&self, prepared: &Prepared) -> Result<()> {
-        self.release_lapsed_keys(&prepared.jobs).await?;
+        self.release_expired_keys(&prepared.jobs).await?;
         if prepared.jobs.iter().any(|job| max_size(job).is_some()) {
             let jobs = prepared.jobs.clone();
             self.read(move |rows| Box::pin(async move { check_group_sizes(rows, &jobs).await })).await?;
@@ -124,7 +153,9 @@ impl Engine {
             .into_iter()
             .map(|(queue, is_waiting)| if is_waiting { Signal::Wake } else { Signal::Due }(queue.clone()));
         let events = self.events_of(&added).into_iter().map(Signal::Event);
-        Ok(Origin { node: self.id, deferred: true }.pack(events.chain(hints).map(|signal| Json::string_of(&signal))).0)
+        Ok(Origin { node: self.outbox.node, deferred: true }
+            .pack(events.chain(hints).map(|signal| Json::string_of(&signal)))
+            .0)
     }
 
     async fn insert_within_group_sizes(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {

@@ -1,12 +1,20 @@
 //! Runs rules and queries on the store, and brings back what they found.
 
+mod draft;
+mod flows;
+mod in_flight;
+mod locks;
+
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::in_flight::Ticket;
-use super::{Author, Draft, Engine, FlowLocks};
+pub use self::draft::Draft;
+pub use self::in_flight::{InFlight, Ticket};
+pub use self::locks::FlowLocks;
+
+use super::{Author, Engine};
 use crate::clock::{doubling, duration};
 use crate::job::{Job, Transition};
 use crate::store::{Depth, Inserted, OnDuplicate, Plan, Rows, Rule, Select};
@@ -44,8 +52,8 @@ impl Engine {
         self.ensure_connected()?;
         let mut failures = 0;
         loop {
-            let report = Arc::new(Mutex::new((locks, None)));
-            let stored = self.store.transact(self.as_store_rule(locks, rule.clone(), report.clone())).await;
+            let report = Arc::new(Mutex::new((locks.clone(), None)));
+            let stored = self.store.transact(self.as_store_rule(locks.clone(), rule.clone(), report.clone())).await;
             let (needed, committed) = std::mem::take(&mut *report.lock());
             match (stored, committed) {
                 (Ok(inserted), Some(mut committed)) => {
@@ -57,7 +65,7 @@ impl Engine {
                 (Err(Error::Contended), unfinished) if failures < MOST_CONTENDED_TRIES => {
                     drop(unfinished);
                     failures += 1;
-                    tokio::time::sleep(duration(self.mint.jitter(doubling(4, 500, failures)))).await;
+                    tokio::time::sleep(duration(self.ids.jitter(doubling(4, 500, failures)))).await;
                 }
                 (Err(error), _) => return Err(error),
             }
@@ -77,12 +85,12 @@ impl Engine {
         let engine = self.shared();
         Box::new(move |rows| {
             Box::pin(async move {
-                let mut draft = Draft::begin(rows, &engine.mint, locks).await?;
+                let mut draft = Draft::begin(rows, &engine, locks).await?;
                 let mut output = rule(&mut draft).await;
                 if output.is_ok() {
                     output = draft.settle().await.and(output);
                 }
-                report.lock().0 = draft.locks;
+                report.lock().0 = draft.locks.clone();
                 let (output, (plan, transitions)) = (output?, draft.finish());
                 let positions = transitions
                     .iter()
@@ -122,15 +130,16 @@ impl Engine {
     }
 
     pub async fn select(&self, selects: Vec<Select>, depth: Depth) -> Result<Vec<Arc<Job>>> {
-        self.read(move |rows| {
+        let engine = self.shared();
+        let jobs = self.read(move |rows| {
             Box::pin(async move {
                 let mut jobs = Vec::new();
                 for select in selects {
-                    jobs.extend(rows.jobs(select, depth).await?);
+                    jobs.extend(engine.load(rows, select, depth).await?);
                 }
                 Ok(jobs)
             })
-        })
-        .await
+        });
+        jobs.await.inspect(|jobs| self.histories.remember(jobs))
     }
 }

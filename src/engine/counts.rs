@@ -1,0 +1,79 @@
+//! Counting a queue's jobs, which on a SQL store means visiting each of them.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::Engine;
+use super::combiner::Combiner;
+use crate::Result;
+use crate::clock::Ms;
+use crate::input::check_name;
+use crate::job::{State, Text};
+use crate::store::Reach;
+
+/// Counts for display are reused for a millisecond per this many jobs, which keeps counting to a few percent of the time.
+const JOBS_PER_MS: u64 = 50;
+/// A queue with fewer jobs is always counted afresh.
+const LEAST_REUSED: u64 = 50_000;
+
+/// Jobs per state, in the order of [`State::ALL`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Counts(pub Vec<u64>);
+
+impl Serialize for Counts {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(State::ALL.iter().zip(&self.0))
+    }
+}
+
+#[derive(Default)]
+pub struct Counter {
+    /// Takes a queue, and one state or else all.
+    counting: Combiner<(Text, Option<State>), Vec<u64>>,
+    /// Each with the uptime until which it is good for display.
+    recent: Mutex<HashMap<Text, (Counts, Ms)>>,
+}
+
+impl Engine {
+    pub async fn count(&self, queue: Text, state: State) -> Result<u64> {
+        Ok(self.count_states(queue, Some(state)).await?.iter().sum())
+    }
+
+    pub async fn counts(&self, queue: Text) -> Result<Counts> {
+        self.count_states(queue, None).await.map(Counts)
+    }
+
+    /// For dashboards and metrics, which ask again and again.
+    pub(super) async fn recent_counts(&self, queue: Text) -> Result<Counts> {
+        let now = self.host.clock.uptime();
+        if let Some((counts, _)) = self.counter.recent.lock().get(&queue).filter(|(_, until)| now < *until) {
+            return Ok(counts.clone());
+        }
+        let counts = self.counts(queue.clone()).await?;
+        let total: u64 = counts.0.iter().sum();
+        if total > LEAST_REUSED && self.store.reach() != Reach::Private {
+            let mut recent = self.counter.recent.lock();
+            recent.retain(|_, (_, until)| now < *until);
+            recent.insert(queue, (counts.clone(), self.host.clock.uptime() + (total / JOBS_PER_MS) as Ms));
+        }
+        Ok(counts)
+    }
+
+    async fn count_states(&self, queue: Text, state: Option<State>) -> Result<Vec<u64>> {
+        check_name("queue name", &queue)?;
+        let count_all = |requests: Vec<(Text, Option<State>)>| async move {
+            let mut counted = HashMap::new();
+            for request @ (queue, state) in &requests {
+                if !counted.contains_key(request) {
+                    let (queue, states) = (queue.clone(), state.map_or(State::ALL.into(), |state| vec![state]));
+                    let counts = self.read(move |rows| Box::pin(async move { rows.count(&queue, &states).await }));
+                    counted.insert(request.clone(), counts.await);
+                }
+            }
+            requests.iter().map(|request| counted[request].clone()).collect()
+        };
+        self.counter.counting.ask((queue, state), count_all).await
+    }
+}

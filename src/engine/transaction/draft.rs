@@ -1,0 +1,101 @@
+//! A transaction in the making: the rows that it has locked, and what the rules have made of them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::FlowLocks;
+use crate::Result;
+use crate::engine::Engine;
+use crate::job::{Edit, Job, Moment, Seq, Text, Transition};
+use crate::store::{Depth, Lock, Plan, Rows, Select, Write};
+
+pub struct Draft<'a> {
+    pub rows: &'a mut dyn Rows,
+    /// Inserts and records. The writes are filled in at the end.
+    pub plan: Plan,
+    pub engine: &'a Engine,
+    /// Those that it holds, and any that it has found that it needs.
+    pub(super) locks: FlowLocks,
+    pub(super) jobs: BTreeMap<Seq, Write>,
+    pub(super) transitions: Vec<Transition>,
+    /// How many of the transitions have reached their relatives.
+    pub(super) settled: usize,
+    /// By flow key. `None` for a parent that is gone.
+    pub(super) parents: HashMap<i64, Option<Seq>>,
+    reclaimed_keys: HashSet<(Text, Text)>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) async fn begin(rows: &'a mut dyn Rows, engine: &'a Engine, locks: FlowLocks) -> Result<Self> {
+        rows.lock(locks.in_order()).await?;
+        let (plan, jobs, transitions, parents, reclaimed_keys) = Default::default();
+        Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, reclaimed_keys })
+    }
+
+    pub(super) fn finish(self) -> (Plan, Vec<Transition>) {
+        let writes = self.jobs.into_values().filter(|write| !Arc::ptr_eq(&write.before, &write.after)).collect();
+        (Plan { writes, ..self.plan }, self.transitions)
+    }
+
+    pub fn at(&self) -> Moment<'_> {
+        self.engine.ids.at(self.rows.now())
+    }
+
+    pub async fn lock(&mut self, what: &str, name: &str) -> Result<()> {
+        self.rows.lock(vec![Lock::exclusive(format!("{what} {name}"))]).await
+    }
+
+    /// Locks rows, and returns them as this draft has them.
+    pub async fn load(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
+        let found = self.engine.load(self.rows, select, depth).await?;
+        let current = |job: Arc<Job>| {
+            let unchanged = Write { before: job.clone(), after: job.clone(), entries: Vec::new() };
+            self.jobs.entry(job.seq).or_insert(unchanged).after.clone()
+        };
+        Ok(found.into_iter().map(current).collect())
+    }
+
+    /// The latest version of a job that was loaded.
+    pub fn current(&self, job: &Arc<Job>) -> Arc<Job> {
+        self.jobs.get(&job.seq).map_or(job, |write| &write.after).clone()
+    }
+
+    /// Applies an edit to a job that was loaded. Its parent hears of it before the commit.
+    pub fn apply(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
+        let transition = edit.apply(&self.current(job), self.at())?;
+        transition.into_iter().for_each(|transition| self.record(transition));
+        Ok(self.current(job))
+    }
+
+    /// Takes in a transition that was made from the current version of a loaded job.
+    pub fn record(&mut self, transition: Transition) {
+        if let Some(write) = self.jobs.get_mut(&transition.job.seq) {
+            write.after = transition.job.clone();
+            write.entries.extend(transition.entries.iter().cloned());
+            self.transitions.push(transition);
+        }
+    }
+
+    /// Like [`apply`](Self::apply), for the edits whose effect reaches other rows at once.
+    pub async fn perform(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
+        match edit {
+            Edit::Retry => self.retry_with_descendants(job).await?,
+            Edit::Cancel if !self.current(job).state.is_finished() => {
+                let job = self.apply(job, edit)?;
+                self.cancel_descendants(&job).await?;
+            }
+            _ => drop(self.apply(job, edit)?),
+        }
+        Ok(self.current(job))
+    }
+
+    pub(super) async fn reclaim_key(&mut self, job: &Arc<Job>) -> Result<()> {
+        let Some(key) = job.details().dedup_key.clone() else { return Ok(()) };
+        let holders = Select::Keys { queue: job.queue.clone(), keys: vec![key.clone()] };
+        if self.load(holders, Depth::Outline).await?.is_empty() && self.reclaimed_keys.insert((job.queue.clone(), key))
+        {
+            self.apply(job, &Edit::ReclaimKey)?;
+        }
+        Ok(())
+    }
+}

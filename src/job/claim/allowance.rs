@@ -1,0 +1,62 @@
+//! What the limits leave room for, over the course of one claim.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Limiter, Policy, Window};
+use crate::clock::Ms;
+use crate::input::Positive;
+use crate::job::{Job, Text};
+
+/// How soon to look again when a limit on concurrency is reached. Other processes do not signal each end.
+const CROWDED_WAIT: Ms = 200;
+
+#[derive(Default)]
+pub struct Allowance {
+    /// By group. The queue's own is under an empty name.
+    pub windows: HashMap<Text, Window>,
+    /// A limit cut the claim short, and may allow more after this long.
+    pub held_back_for: Option<Ms>,
+}
+
+impl Allowance {
+    /// How many of `wanted` may start beside `active` others.
+    pub fn beside(&mut self, active: u64, most: Positive, wanted: usize) -> usize {
+        let room = u64::from(most.0).saturating_sub(active) as usize;
+        if room < wanted {
+            self.hold_back(CROWDED_WAIT);
+        }
+        room.min(wanted)
+    }
+
+    /// How many of `wanted` may start within the window of this name.
+    pub fn within(&mut self, name: &str, limiter: Limiter, wanted: usize, now: Ms) -> usize {
+        let room = self.windows.get(name).unwrap_or(&Window::default()).room(limiter, now);
+        if room.starts < wanted {
+            self.hold_back(room.grows_at.map_or(limiter.duration.0, |at| at - now));
+        }
+        room.starts.min(wanted)
+    }
+
+    pub fn hold_back(&mut self, wait: Ms) {
+        self.held_back_for = self.held_back_for.into_iter().chain([wait]).min();
+    }
+
+    /// Returns the windows that starting these jobs has changed.
+    pub fn record_starts(&mut self, jobs: &[Arc<Job>], policy: &Policy, now: Ms) -> Vec<(Text, Window)> {
+        let mut starts: HashMap<Text, (Limiter, usize)> = HashMap::new();
+        for job in jobs {
+            let of_group = job.group().cloned().zip(policy.group.and_then(|group| group.limiter));
+            for (name, limiter) in of_group.into_iter().chain(policy.limiter.map(|limiter| (Text::default(), limiter)))
+            {
+                starts.entry(name).or_insert((limiter, 0)).1 += 1;
+            }
+        }
+        let record = |(name, (limiter, count))| {
+            let mut window = self.windows.remove(&name).unwrap_or_default();
+            window.record(limiter, count, now);
+            (name, window)
+        };
+        starts.into_iter().map(record).collect()
+    }
+}

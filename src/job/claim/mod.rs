@@ -1,0 +1,59 @@
+//! How many jobs may start now, and whose turn it is.
+
+mod allowance;
+mod turns;
+mod window;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use self::allowance::Allowance;
+pub use self::turns::{Rotation, Shares, Turn};
+pub use self::window::{Limiter, Window};
+
+use super::Job;
+use crate::input::Positive;
+
+/// What a claim must respect beyond the order of the queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    pub max_active: Option<Positive>,
+    pub limiter: Option<Limiter>,
+    /// With it, groups take turns.
+    pub group: Option<GroupLimits>,
+    pub newest_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct GroupLimits {
+    pub concurrency: Option<Positive>,
+    pub limiter: Option<Limiter>,
+}
+
+impl Policy {
+    /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
+    pub fn needs_rule(&self) -> bool {
+        self.newest_first || self.max_active.is_some() || self.limiter.is_some() || self.group.is_some()
+    }
+
+    /// Takes the next `room` jobs from the fronts of several lines, as if they were one.
+    pub fn merge(&self, mut fronts: Vec<Arc<Job>>, room: usize) -> Vec<Arc<Job>> {
+        sort_for_claim(&mut fronts, self.newest_first);
+        // Newest first has looked only at each line's most urgent priority.
+        if let Some(urgent) = fronts.first().map(|job| job.opts.priority()).filter(|_| self.newest_first) {
+            fronts.retain(|job| job.opts.priority() == urgent);
+        }
+        fronts.truncate(room);
+        fronts
+    }
+}
+
+/// Puts runnable jobs in the order in which they are claimed.
+pub fn sort_for_claim(jobs: &mut [Arc<Job>], newest_first: bool) {
+    jobs.sort_by_key(|job| {
+        let sign = if newest_first || job.opts.is_lifo() { -1 } else { 1 };
+        (job.opts.priority(), sign * job.position.0, job.seq)
+    });
+}

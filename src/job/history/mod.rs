@@ -1,0 +1,148 @@
+//! A job's history: its log lines and its ended runs. The row says only how many there are. They are
+//! stored as entries, and attached to the job by whoever needs to show them.
+
+mod entry;
+mod recent;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::entry::{Entry, EntryKind, Extent, Extents};
+pub use self::recent::Recent;
+
+use self::recent::Weighed;
+use super::{Details, Job, Json, Text};
+use crate::clock::Ms;
+use crate::input::cut;
+
+/// Users get the whole history with a job, so it is capped. Past a cap the oldest entries go.
+struct Cap {
+    entries: i64,
+    bytes: usize,
+}
+
+const LOGS: Cap = Cap { entries: 10_000, bytes: 1 << 20 };
+const ATTEMPTS: Cap = Cap { entries: 1_000, bytes: 4 << 20 };
+
+/// With the token of the claim during which it was written, or 0.
+pub type LogLine = (i64, Text);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub token: i64,
+    pub number: u32,
+    pub started_at: Ms,
+    pub ended_at: Ms,
+    pub status: AttemptStatus,
+    pub error: Option<Text>,
+    pub stack: Option<Text>,
+    #[serde(default)]
+    pub worker: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptStatus {
+    Completed,
+    Failed,
+    Cancelled,
+    Stalled,
+    Released,
+    Postponed,
+}
+
+impl Weighed for LogLine {
+    fn bytes(&self) -> usize {
+        self.1.len()
+    }
+}
+
+impl Weighed for Attempt {
+    fn bytes(&self) -> usize {
+        self.error.iter().chain(&self.stack).map(|text| text.len()).sum()
+    }
+}
+
+impl Details {
+    pub(super) fn log(&mut self, token: i64, text: &str) {
+        self.add(EntryKind::Log, (token, Text::from(cut(text, LOGS.bytes))), |details| &mut details.logs, LOGS);
+    }
+
+    pub(super) fn record(&mut self, attempt: Attempt) {
+        self.add(EntryKind::Attempt, attempt, |details| &mut details.attempts, ATTEMPTS);
+    }
+
+    pub(super) fn clear_logs(&mut self) {
+        self.drop_entries(EntryKind::Log);
+        self.logs.fit(self.entries.of(EntryKind::Log));
+    }
+
+    fn add<T: Weighed + Serialize>(
+        &mut self,
+        kind: EntryKind,
+        item: T,
+        list: fn(&mut Self) -> &mut Recent<T>,
+        cap: Cap,
+    ) {
+        let before = self.entries.of(kind);
+        let number = self.append(kind, Json::of(&item));
+        let mut first = before.first.max(number + 1 - cap.entries);
+        let known = list(self);
+        // A sweep has not read the history, so it leaves the cap on bytes to the next edit that has.
+        if known.fit(before).is_empty() {
+            known.push(number, item);
+            known.drop_oldest_while(|oldest, bytes| oldest < first || bytes > cap.bytes);
+            first = first.max(known.extent().first);
+        }
+        self.entries.of_mut(kind).first = first;
+    }
+}
+
+impl Job {
+    pub fn has_history_attached(&self) -> bool {
+        let Some(details) = &self.details else { return true };
+        [(EntryKind::Log, details.logs.extent()), (EntryKind::Attempt, details.attempts.extent())]
+            .into_iter()
+            .all(|(kind, known)| details.entries.of(kind).is_empty() || details.entries.of(kind) == known)
+    }
+
+    pub fn history_len(&self) -> i64 {
+        let entries = &self.details().entries;
+        entries.of(EntryKind::Log).len() + entries.of(EntryKind::Attempt).len()
+    }
+
+    /// Roughly what the attached history takes in memory.
+    pub fn history_bytes(&self) -> usize {
+        self.details().logs.bytes() + self.details().attempts.bytes() + self.history_len() as usize * 64
+    }
+
+    /// Takes what it can from another version of the same job, and returns the entries that are still to be read.
+    pub fn reuse_history(&mut self, other: &Details) -> [(EntryKind, Extent); 2] {
+        let details = self.details_mut();
+        (details.logs, details.attempts) = (other.logs.clone(), other.attempts.clone());
+        [
+            (EntryKind::Log, details.logs.fit(details.entries.of(EntryKind::Log))),
+            (EntryKind::Attempt, details.attempts.fit(details.entries.of(EntryKind::Attempt))),
+        ]
+    }
+
+    /// Takes the entries that [`reuse_history`](Self::reuse_history) asked for, in order.
+    pub fn complete_history(&mut self, entries: &[Entry]) {
+        let details = self.details_mut();
+        fill(&mut details.logs, EntryKind::Log, &details.entries, entries);
+        fill(&mut details.attempts, EntryKind::Attempt, &details.entries, entries);
+    }
+}
+
+/// An entry that cannot be read is left out, since it decides nothing about its job.
+fn fill<T: Weighed + DeserializeOwned>(list: &mut Recent<T>, kind: EntryKind, extents: &Extents, entries: &[Entry]) {
+    for entry in entries.iter().filter(|entry| entry.kind == kind) {
+        // A job that was asked for twice has its entries twice.
+        if entry.number >= list.extent().next
+            && let Ok(item) = serde_json::from_str(entry.body.as_str())
+        {
+            list.push(entry.number, item);
+        }
+    }
+    list.mark_read(extents.of(kind));
+}

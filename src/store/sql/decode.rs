@@ -1,0 +1,120 @@
+//! Columns as a job. What cannot be read is replaced and noted, so that it is that job's trouble alone.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use crate::job::{Details, Job, JobOptions, Json, Position, Text};
+use crate::store::Depth;
+use crate::store::placement::Lane;
+use crate::{Error, Result};
+
+/// The columns that [`Decoder`] reads, up to the payloads: `result`, and for a whole job `children` and `data`.
+pub const LEADING_COLUMNS: &str = "seq, version, queue, id, name, lane, place, token, locked_by, lock_until, created_at, \
+                                   started_at, finished_at, opts, details";
+
+/// One row of a result.
+pub trait Cells {
+    fn int(&self, column: usize) -> Result<Option<i64>>;
+
+    fn text(&self, column: usize) -> Result<Option<&str>>;
+
+    fn some_int(&self, column: usize) -> Result<i64> {
+        self.int(column)?.ok_or_else(|| Error::Store("it is null".into()))
+    }
+
+    fn some_text(&self, column: usize) -> Result<&str> {
+        self.text(column)?.ok_or_else(|| Error::Store("it is null".into()))
+    }
+}
+
+pub fn unreadable(cause: impl Display) -> Error {
+    Error::Store(format!("unreadable value: {cause}"))
+}
+
+/// The first fault in a row.
+#[derive(Default)]
+struct Damage(Option<Text>);
+
+impl Damage {
+    fn check<T>(&mut self, column: &str, read: Result<T, impl Display>) -> Option<T> {
+        let describe = |cause| format!("A stored row is damaged, in its {column}: {cause}").into();
+        read.map_err(|cause| _ = self.0.get_or_insert_with(|| describe(cause))).ok()
+    }
+
+    fn or_default<T: Default>(&mut self, column: &str, read: Result<T>) -> T {
+        self.check(column, read).unwrap_or_default()
+    }
+
+    /// Payloads are spliced into messages as they are, so one that is not JSON would spoil its neighbours.
+    fn json(&mut self, column: &str, read: Result<Option<&str>>) -> Option<Json> {
+        let Some(text) = self.check(column, read) else { return Some(Json::null()) };
+        text.map(|text| self.check(column, Json::checked(text)).unwrap_or_default())
+    }
+
+    fn options(&mut self, read: Result<&str>) -> Result<Arc<JobOptions>> {
+        self.check("opts", read.and_then(JobOptions::parse_stored)).map_or_else(|| JobOptions::parse("{}"), Ok)
+    }
+
+    fn details(&mut self, read: Result<Option<&str>>) -> Option<Arc<Details>> {
+        let (details, fault) = Details::parse(self.or_default("details", read)?);
+        self.check("details", fault.map_or(Ok(()), Err));
+        Some(Arc::new(details))
+    }
+}
+
+/// Remembers the last row, since its neighbours mostly repeat its queue, name and worker.
+#[derive(Default)]
+pub struct Decoder {
+    queue: Text,
+    name: Text,
+    worker: Text,
+}
+
+impl Decoder {
+    pub fn job(&mut self, cells: &dyn Cells, depth: Depth) -> Result<Job> {
+        let mut damage = Damage::default();
+        let lane = cells.int(5).ok().flatten().and_then(|lane| Lane::ALL.get(lane as usize)).ok_or("it is unknown");
+        let result = damage.json("result", cells.text(15));
+        let (state, presence) = damage.check("lane", lane).unwrap_or(&Lane::Failed).meaning(result.is_some());
+        let (children, data) = match depth {
+            Depth::Whole => {
+                (damage.json("children", cells.text(16)), damage.json("data", cells.some_text(17).map(Some)))
+            }
+            _ => (None, None),
+        };
+        let mut job = Job {
+            seq: cells.some_int(0)?,
+            version: cells.some_int(1)?,
+            queue: reuse(&mut self.queue, damage.or_default("queue", cells.some_text(2))),
+            id: damage.or_default("id", cells.some_text(3)).into(),
+            name: reuse(&mut self.name, damage.or_default("name", cells.some_text(4))),
+            position: Position(damage.or_default("place", cells.some_int(6)).saturating_abs()),
+            token: damage.or_default("token", cells.some_int(7)),
+            locked_by: damage.or_default("locked_by", cells.text(8)).map(|worker| reuse(&mut self.worker, worker)),
+            lock_until: damage.or_default("lock_until", cells.int(9)),
+            created_at: damage.or_default("created_at", cells.some_int(10)),
+            started_at: damage.or_default("started_at", cells.int(11)),
+            finished_at: damage.or_default("finished_at", cells.int(12)),
+            opts: damage.options(cells.some_text(13))?,
+            details: damage.details(cells.text(14)),
+            is_outline: depth != Depth::Whole,
+            data: data.unwrap_or_default(),
+            state,
+            presence,
+            result,
+            children,
+        };
+        if damage.0.is_some() {
+            Arc::make_mut(job.details.get_or_insert_default()).damage = damage.0;
+        }
+        Ok(job)
+    }
+}
+
+/// `text`, sharing the allocation of `last` when they are equal.
+fn reuse(last: &mut Text, text: &str) -> Text {
+    if **last != *text {
+        *last = text.into();
+    }
+    last.clone()
+}

@@ -1,0 +1,46 @@
+//! Deleting what is over, and giving its space back.
+
+use rusqlite::Connection;
+
+use super::pauses::unpark_strays;
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::Position;
+use crate::store::RecordKind;
+
+/// Less free space than this is not worth giving back.
+const LEAST_FREE_BYTES: i64 = 2 << 20;
+/// A vacuum copies all that is live, and the writers wait for that.
+const MOST_LIVE_BYTES: i64 = 32 << 20;
+
+pub fn purge(db: &Connection, now: Ms, limit: usize) -> Result<usize> {
+    macro_rules! tombstones {
+        () => {
+            "SELECT seq FROM jobs INDEXED BY jobs_lapsing WHERE lane = 9 AND place < ?1 ORDER BY place LIMIT ?2"
+        };
+    }
+    db.prepare_cached("DELETE FROM records WHERE kind = ?1 AND due_at <= ?2")?
+        .execute([RecordKind::Window as i64, now])?;
+    let bounds = [Position::first_of(now).0, limit as i64];
+    let sql = concat!(
+        "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE job IN (",
+        tombstones!(),
+        ") LIMIT ?2)"
+    );
+    let mut done = db.prepare_cached(sql)?.execute(bounds)?;
+    if done < limit {
+        done = db.prepare_cached(concat!("DELETE FROM jobs WHERE seq IN (", tombstones!(), ")"))?.execute(bounds)?;
+    }
+    Ok(done + unpark_strays(db, limit)?)
+}
+
+/// Shrinks a file that is mostly free pages. Those of any other are used again as it is. It runs outside a transaction.
+pub fn shrink(db: &Connection) -> Result<()> {
+    let sql = "SELECT freelist_count * page_size, (page_count - freelist_count) * page_size
+               FROM pragma_freelist_count, pragma_page_count, pragma_page_size";
+    let (free, live): (i64, i64) = db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;
+    if free >= LEAST_FREE_BYTES.max(3 * live) && live <= MOST_LIVE_BYTES {
+        db.execute_batch("VACUUM; PRAGMA wal_checkpoint(PASSIVE)")?;
+    }
+    Ok(())
+}
