@@ -246,9 +246,12 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     changePriority(priority: number): Promise<void>;
     /** For an unfinished job. */
     updateData(data: T): Promise<void>;
-    /** Sends an active job back to wait, spending no attempt. What the handler then returns or throws is ignored. */
+    /**
+     * Sends an active job back to wait, spending no attempt. A number is milliseconds, not seconds. It does not end
+     * the handler, so write `return job.postpone(…)`: what the handler then does to its job is ignored.
+     */
     postpone(duration: Duration): Promise<void>;
-    /** Like `postpone`, until a moment in milliseconds since the epoch. */
+    /** Like `postpone`, until a moment in milliseconds since the epoch. One that has passed means now. */
     moveToDelayed(timestamp: number | Date): Promise<void>;
     /** If the attempt under way fails, there is no other. */
     discard(): Promise<void>;
@@ -512,16 +515,22 @@ export declare interface PauseOptions {
     jobName?: string;
 }
 
+/** The fields of node-postgres, so its config can be passed as it is. Those about its own pool and queries are ignored. */
 export declare interface PgConnectionOptions {
+    /** Its parts win over the other fields. */
+    connectionString?: string;
     /** A name, an address, or the folder of a Unix socket. */
     host?: string;
-    port?: number;
+    port?: number | string;
     database?: string;
     user?: string;
     /** The same as `user`. */
     username?: string;
     password?: string;
-    ssl?: boolean | PgSslOptions;
+    ssl?: boolean | string | PgSslOptions;
+    application_name?: string;
+    options?: string;
+    connectionTimeoutMillis?: number;
 }
 
 /** Certificates and keys are PEM. */

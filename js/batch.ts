@@ -23,12 +23,17 @@ const MOST_JOBS = 1_000_000;
 const MOST_CHARS = 256 << 20;
 
 export class Batch {
+  readonly #home: Home;
   /** For a flow, the index of each job's parent. */
   parents: (number | null)[] | undefined;
   readonly #runs: SameJobs[] = [];
   /** The first is filled in last. Each of the others is a job's data, in which JSON has no line break. */
   readonly #lines = [''];
   #chars = 0;
+
+  constructor(home: Home) {
+    this.#home = home;
+  }
 
   push(queue: string, name: string, value: unknown, opts: string): void {
     const last = this.#runs[this.#runs.length - 1];
@@ -40,7 +45,7 @@ export class Batch {
         opts,
         length: 1,
       });
-    const data = encodePayload('data', value);
+    const data = encodePayload('data', value, this.#home.connection.warnings);
     this.#chars += data.length;
     this.checkRoomFor(this.#lines.push(data) - 1);
   }
@@ -51,7 +56,8 @@ export class Batch {
     }
   }
 
-  async add<T, R>(home: Home, tx?: Transaction): Promise<Job<T, R>[]> {
+  async add<T, R>(tx?: Transaction): Promise<Job<T, R>[]> {
+    const home = this.#home;
     const runs = this.#runs.map(
       ({ queue, name, opts, length }) =>
         `[${JSON.stringify(queue)},${JSON.stringify(name)},${opts},${length}]`,
@@ -92,20 +98,28 @@ async function addIn(tx: Transaction, { connection }: Home, payload: string): Pr
   const insert = await connection.call<Statement>('prepareInsert', { handle }, payload);
   const finish = (result?: string) =>
     connection.callNow<[AddedRows, Statement]>('finishInsert', { handle }, result);
-  const result = await execute(tx, insert).catch(async (error) => {
+  const { result, xid } = await execute(tx, insert).catch(async (error) => {
     await finish();
     throw error;
   });
   const [rows, signal] = await finish(result);
-  await execute(tx, signal);
+  if ((await execute(tx, signal)).xid !== xid) {
+    connection.warnings.once(
+      'no transaction',
+      'tx is not in a transaction, so its jobs were committed at once. Pass a client after BEGIN, not a pool.',
+    );
+  }
   return rows;
 }
 
-async function execute(tx: Transaction, { sql, param }: Statement): Promise<string> {
+async function execute(
+  tx: Transaction,
+  { sql, param }: Statement,
+): Promise<{ result: string; xid: unknown }> {
   const answer = await (typeof tx === 'function' ? tx(sql, [param]) : tx.query(sql, [param]));
   const rows = Array.isArray(answer) ? answer : (answer as { rows?: unknown[] } | undefined)?.rows;
-  const result = (rows?.[0] as { result?: unknown } | undefined)?.result;
+  const { result, xid } = (rows?.[0] ?? {}) as { result?: unknown; xid?: unknown };
   if (typeof result !== 'string')
     throw new TypeError("Invalid tx: it must resolve with the query's rows, as objects");
-  return result;
+  return { result, xid };
 }

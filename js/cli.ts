@@ -4,10 +4,10 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { serveAdmin } from './admin.js';
 import { type Config, openStore } from './config.js';
-import { describe } from './encode.js';
-import { environment } from './native.js';
+import { environment, shareNodeRoots } from './native.js';
 import { pump } from './pump.js';
 import type { Store } from './stores.js';
+import { describe } from './thrown.js';
 
 interface Serve {
   config: Config;
@@ -22,6 +22,7 @@ export async function main(argv: string[]): Promise<void> {
   const onInterrupt = () => process.exit(argv.includes('events') && !argv.includes('jobs') ? 0 : INTERRUPTED);
   process.once('SIGINT', onInterrupt);
   try {
+    shareNodeRoots();
     const outcome = await new Promise((resolve, reject) => {
       const ticket = pump.newHandle();
       pump.expect(ticket, { resolve, reject });

@@ -1,7 +1,7 @@
 // A store's inner side: its native half, whether that is connected, and what is open on it.
 import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
-import { log } from './log.js';
+import { log, Warnings } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
 import type { Logger } from './types.js';
@@ -39,6 +39,7 @@ export class Connection {
   /** Closed last, so that they hear what the workers' closing did. */
   readonly observers = new Set<Closer>();
   readonly logger: Logger;
+  readonly warnings: Warnings;
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
   #add: ReturnType<NativeStore['adder']>;
@@ -53,6 +54,7 @@ export class Connection {
     const [text, handle] = [encodeOptions(options), listenForLogs(logger)];
     collected.register(this, handle);
     this.logger = logger;
+    this.warnings = new Warnings(logger);
     this.#create = (earlier) => natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier));
     this.#native = this.#create();
     this.#add = this.#native.adder(numbers);

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
-import { describe, wrongType } from './encode.js';
+import { wrongType } from './encode.js';
 import { guarded, log } from './log.js';
+import { describe } from './thrown.js';
 import type { Logger } from './types.js';
 
 interface Entry {

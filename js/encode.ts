@@ -1,12 +1,11 @@
 // JavaScript values to JSON text. Rust checks what they mean; this catches what JSON would quietly change.
-import { inspect } from 'node:util';
-import { UnrecoverableError } from './errors.js';
+import type { Warnings } from './log.js';
+import { findLoss, mayBeLossy } from './lossy.js';
 import { addon, natively } from './native.js';
+import { describe, shortened } from './thrown.js';
 import type { AddOptions, Duration, JobOptions } from './types.js';
 
 const MOST_CUSTOM_DELAYS = 1000;
-/** Rust cuts these shorter still. This only keeps a huge one from crossing. */
-const MOST_MESSAGE_CHARS = 1 << 20;
 
 function kindOf(value: unknown): string {
   if (value === null || value === undefined) return String(value);
@@ -27,7 +26,7 @@ export function checkText(what: string, value: unknown): string {
 /** For a message or a log line. */
 export function prose(what: string, value: unknown): string {
   if (typeof value !== 'string') throw wrongType(what, 'a string', value);
-  return value.slice(0, MOST_MESSAGE_CHARS).toWellFormed();
+  return shortened(value);
 }
 
 export function checkObject<T extends object>(what: string, value: T, known?: string[]): T {
@@ -39,13 +38,20 @@ export function checkObject<T extends object>(what: string, value: T, known?: st
   return value;
 }
 
-export function encodePayload(what: 'data' | 'result', value: unknown): string {
+export function encodePayload(what: 'data' | 'result', value: unknown, warnings: Warnings): string {
   if (value === undefined) return 'null';
-  if (what === 'data' && (typeof value === 'function' || typeof value === 'symbol')) {
+  if (what !== 'result' && (typeof value === 'function' || typeof value === 'symbol')) {
     throw wrongType(what, 'a value that JSON can hold', value);
   }
   try {
-    return JSON.stringify(value) ?? 'null';
+    const json = JSON.stringify(value) ?? 'null';
+    const loss = mayBeLossy(json) && !warnings.has('lossy') && findLoss(what, value);
+    if (loss)
+      warnings.once(
+        'lossy',
+        `${JSON.stringify(loss[0])} is ${loss[1]}, which JSON does not keep. Convert it first.`,
+      );
+    return json;
   } catch (cause) {
     throw new TypeError(`Invalid ${what}: it cannot be stored as JSON: ${describe(cause).message}`, {
       cause,
@@ -95,30 +101,10 @@ export function encodeJobOptions(defaults: JobOptions, given: AddOptions = {}): 
     const length = typeof attempts === 'number' ? Math.min(attempts - 1, MOST_CUSTOM_DELAYS) : 0;
     const delays = Array.from({ length }, (_, failures) => {
       const delay = customStrategy(failures + 1);
-      return toMilliseconds(`backoff.customStrategy(${failures + 1})`, delay ?? null);
+      const isPast = Number.isFinite(delay) && (delay as number) < 0;
+      return isPast ? 0 : toMilliseconds(`backoff.customStrategy(${failures + 1})`, delay ?? null);
     });
     merged.backoff = { ...rest, delays };
   }
   return encodeOptions(merged);
-}
-
-export interface Thrown {
-  message: string;
-  stack?: string;
-  unrecoverable?: boolean;
-}
-
-/** Takes anything at all, even an object whose getters throw. */
-export function describe(thrown: unknown): Thrown {
-  try {
-    const { message, stack, name } = Object(thrown) as Partial<Error>;
-    const text = typeof message === 'string' ? message || String(name ?? 'Error') : thrown;
-    return {
-      message: prose('message', typeof text === 'string' ? text : inspect(text)),
-      stack: typeof stack === 'string' ? prose('stack', stack) : undefined,
-      unrecoverable: thrown instanceof UnrecoverableError || name === 'UnrecoverableError',
-    };
-  } catch {
-    return { message: 'A value was thrown that cannot be read' };
-  }
 }

@@ -47,7 +47,7 @@ export class FlowProducer implements AsyncDisposable {
   ): Promise<FlowResult<T, R>> {
     if (this.#isClosed) throw closedError('flow producer');
     let { tx } = checkObject('flow options', options, ['tx']);
-    const batch = new Batch();
+    const batch = new Batch(this.#home);
     const parents: (number | null)[] = [null];
     const nodes: FlowJob[] = [flow];
     // The list grows as it is walked, so depth needs no stack, and the batch's limit ends a cycle.
@@ -63,7 +63,7 @@ export class FlowProducer implements AsyncDisposable {
       }
     }
     batch.parents = parents;
-    const jobs = await batch.add(this.#home, tx);
+    const jobs = await batch.add(tx);
     // The caller's transaction may hold the existing tree where other connections cannot see it.
     if (jobs[0].deduplicated) return (tx ? { job: jobs[0] } : await readTree(jobs[0])) as FlowResult<T, R>;
     const results = jobs.map((job): FlowResult => ({ job }));

@@ -4,6 +4,8 @@
  * @packageDocumentation
  */
 
+import { shareFirstEvaluation } from './evaluations.js';
+
 export { type AdminOptions, type AdminServer, serveAdmin } from './admin.js';
 export { type Config, loadConfig, type OpenStoreOptions, openStore } from './config.js';
 export type { Emitter } from './emitter.js';
@@ -48,3 +50,5 @@ export {
 export type * from './types.js';
 export { Worker } from './worker.js';
 export type * from './worker-types.js';
+
+shareFirstEvaluation(module);

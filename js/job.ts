@@ -1,9 +1,12 @@
 import type { Connection } from './connection.js';
-import { describe, encodePayload, prose, wrongType } from './encode.js';
+import { encodePayload, prose, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { waitForResult } from './follow.js';
+import { Heeded } from './heeded.js';
 import { type Given, JobFields } from './job-fields.js';
+import { log } from './log.js';
 import { JobObservable } from './observable.js';
+import { describe } from './thrown.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
 import { type AddedRow, type JobRef, type Row, SEQ, STATE, TOKEN } from './wire.js';
 
@@ -18,6 +21,15 @@ export interface HandlerCall {
   worker: number;
   /** The handler ended without being aborted. */
   isOver: boolean;
+  /** The job object that it has postponed. */
+  postponed: object | undefined;
+}
+
+/** @internal */
+export function warnOfGoingOn({ connection }: Home): void {
+  const message =
+    'A handler went on after postpone() or moveToDelayed(), which do not end it. Its job is no longer its own.';
+  connection.warnings.once('going on', `${message} Write "return job.postpone(…)".`);
 }
 
 /** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
@@ -28,6 +40,18 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   readonly #run: HandlerCall | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
+
+  // A handler's calls are often left unawaited, and a rejection of one must not end the process.
+  static {
+    const methods = Job.prototype as unknown as Record<string, (...args: unknown[]) => unknown>;
+    for (const [name, { value: method }] of Object.entries(Object.getOwnPropertyDescriptors(methods))) {
+      if (typeof method !== 'function' || name === 'constructor') continue;
+      methods[name] = function (this: Job, ...args) {
+        const answer = method.apply(this, args);
+        return this.#run !== undefined && answer instanceof Promise ? this.#watch(name, answer) : answer;
+      };
+    }
+  }
 
   /** @internal */
   constructor(home: Home, row: Row, run?: HandlerCall, given?: Given, deduplicated = false) {
@@ -111,17 +135,24 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   /** For an unfinished job. */
   async updateData(data: T): Promise<void> {
-    await this.#edit('updateData', encodePayload('data', data));
+    await this.#edit('updateData', encodePayload('data', data, this.#home.connection.warnings));
   }
 
-  /** Sends an active job back to wait, spending no attempt. What the handler then returns or throws is ignored. */
-  postpone(duration: Duration): Promise<void> {
-    return this.#edit({ duration: duration ?? null });
+  /**
+   * Sends an active job back to wait, spending no attempt. A number is milliseconds, not seconds. It does not end
+   * the handler, so write `return job.postpone(…)`: what the handler then does to its job is ignored.
+   */
+  async postpone(duration: Duration): Promise<void> {
+    if (typeof duration === 'string' && /^\s*[\d.]+\s*$/.test(duration)) {
+      const message = `postpone('${duration.trim()}') waits that many milliseconds. For seconds, as in Retry-After, write`;
+      this.#home.connection.warnings.once('seconds', `${message} '${duration.trim()}s'.`);
+    }
+    await this.#postpone({ duration: duration ?? null });
   }
 
-  /** Like `postpone`, until a moment in milliseconds since the epoch. */
+  /** Like `postpone`, until a moment in milliseconds since the epoch. One that has passed means now. */
   moveToDelayed(timestamp: number | Date): Promise<void> {
-    return this.#edit({ timestamp: timestamp ?? null });
+    return this.#postpone({ timestamp: timestamp ?? null });
   }
 
   /** If the attempt under way fails, there is no other. */
@@ -174,6 +205,22 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return Object.fromEntries(await this.#read<[string, V][]>('getChildrenValues'));
   }
 
+  #watch(method: string, answer: Promise<unknown>): Promise<unknown> {
+    const report = (error: unknown) =>
+      log(
+        this.#home.logger,
+        'error',
+        `job.${method}() was not awaited, and failed: ${describe(error).message}`,
+        error,
+      );
+    return new Heeded((resolve, reject) => answer.then(resolve, reject)).reportingTo(report);
+  }
+
+  async #postpone(edit: object): Promise<void> {
+    await this.#edit(edit);
+    if (this.#run) this.#run.postponed = this;
+  }
+
   get #ref(): JobRef {
     return [this.queueName, this.id, this.row[SEQ]];
   }
@@ -201,6 +248,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   #send(edit: string | object, payload?: string): Promise<Row | null> {
     const run = this.#run;
+    if (run?.postponed === this && !run.isOver) warnOfGoingOn(this.#home);
     const args = { job: this.#ref, edit, lease: run && [run.worker, this.row[TOKEN], run.isOver] };
     const { connection } = this.#home;
     if (run?.isOver === false) return connection.callNow('edit', args, payload);

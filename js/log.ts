@@ -18,6 +18,26 @@ export function log(logger: Logger, level: keyof Logger, message: string, ...det
   }
 }
 
+/** Tells of each kind of likely mistake once, since a program would make it at every call. */
+export class Warnings {
+  readonly #logger: Logger;
+  readonly #given = new Set<string>();
+
+  constructor(logger: Logger) {
+    this.#logger = logger;
+  }
+
+  has(mistake: string): boolean {
+    return this.#given.has(mistake);
+  }
+
+  once(mistake: string, message: string): void {
+    if (this.has(mistake)) return;
+    this.#given.add(mistake);
+    log(this.#logger, 'warn', message);
+  }
+}
+
 /** Calls a user's function, and passes what it throws, or rejects with, to `onError`. */
 export function guarded(call: () => unknown, onError: (error: unknown) => void): void {
   try {

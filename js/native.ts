@@ -54,6 +54,7 @@ interface Addon {
     earlier?: NativeStore,
   ) => NativeStore;
   checkQueue(name: string, options: string): void;
+  trustRoots(pem: string): void;
   refuseOption(given: string, known: string[]): never;
   parseDuration(named: string): number;
   parseStoreUrl(url: string): string;
@@ -74,6 +75,14 @@ export function natively<T>(call: () => T): T {
   } catch (thrown) {
     throw unwrap(thrown);
   }
+}
+
+let hasSharedRoots = false;
+
+/** For whoever is about to use TLS. Loading them takes a moment, so nobody else does. */
+export function shareNodeRoots(): void {
+  if (!hasSharedRoots) addon.trustRoots(require('node:tls').rootCertificates.join('\n'));
+  hasSharedRoots = true;
 }
 
 /** A worker thread has its own `process.env`, which Rust cannot see. */

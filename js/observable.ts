@@ -1,9 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Connection } from './connection.js';
-import { checkObject, describe, wrongType } from './encode.js';
+import { checkObject, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { absence, follow, isLast, type Update } from './follow.js';
 import { guarded, log } from './log.js';
+import { describe } from './thrown.js';
 import type { JobData, Logger } from './types.js';
 import { type JobRef, toJobData } from './wire.js';
 

@@ -1,5 +1,7 @@
 // What handlers returned or threw, as the lists of JSON that `src/node/finished.rs` reads.
-import { describe, encodePayload, wrongType } from './encode.js';
+import { encodePayload, wrongType } from './encode.js';
+import type { Warnings } from './log.js';
+import { describe } from './thrown.js';
 import type { BatchResult } from './worker-types.js';
 
 /** A batch's outcomes cross as one string, and V8 cannot make one much longer. */
@@ -19,20 +21,25 @@ export function unstorable(seq: number, error: unknown, onThrown: OnThrown): str
   return failure(seq, error, onThrown, true);
 }
 
-function success(seq: number, result: unknown, onThrown: OnThrown): string {
+function success(seq: number, result: unknown, onThrown: OnThrown, warnings: Warnings): string {
   try {
-    return `{"ok":${encodePayload('result', result)}}`;
+    return `{"ok":${encodePayload('result', result, warnings)}}`;
   } catch (error) {
     return unstorable(seq, error, onThrown);
   }
 }
 
-export function batchOutcomes(seqs: number[], results: unknown, onThrown: OnThrown): string[] {
+export function batchOutcomes(
+  seqs: number[],
+  results: unknown,
+  onThrown: OnThrown,
+  warnings: Warnings,
+): string[] {
   if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
   // Rust fails the jobs of a list of the wrong length with an error of its own.
   const onOwnThrown = results.length === seqs.length ? onThrown : () => {};
   const outcomes = Array.from(results, (result: BatchResult | undefined, nth) => {
-    if (result?.status === 'completed') return success(seqs[nth], result.value, onOwnThrown);
+    if (result?.status === 'completed') return success(seqs[nth], result.value, onOwnThrown, warnings);
     const malformed = () => new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
     return failure(seqs[nth], result?.status === 'failed' ? result.error : malformed(), onOwnThrown);
   });

@@ -83,7 +83,10 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   async add(name: string, data: T, opts?: AddOptions): Promise<Job<T, R>> {
     this.#checkOpen();
     if (opts?.tx !== undefined) return (await this.addBulk([{ name, data, opts }]))[0];
-    const given = { data: encodePayload('data', data), opts: this.#encode(opts) };
+    const given = {
+      data: encodePayload('data', data, this.#home.connection.warnings),
+      opts: this.#encode(opts),
+    };
     let added = this.#home.connection.add(this.name, name, given.data, given.opts);
     if (!Array.isArray(added)) added = await this.#track(added);
     else if (pump.turn !== undefined) await pump.turn;
@@ -95,14 +98,14 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     this.#checkOpen();
     if (!Array.isArray(jobs)) throw wrongType('jobs', 'an array', jobs);
     let { tx } = checkObject('addBulk options', options, ['tx']);
-    const batch = new Batch();
+    const batch = new Batch(this.#home);
     for (const job of jobs) {
       const { name, data, opts } = checkObject('job', job, BULK_KEYS);
       batch.push(this.name, name, data, this.#encode(opts));
       tx = sameTransaction(tx, opts?.tx);
     }
     if (jobs.length === 0) return [];
-    const added = await this.#track(batch.add<T, R>(this.#home, tx));
+    const added = await this.#track(batch.add<T, R>(tx));
     // In a caller's transaction the jobs do not exist yet, and may never.
     return tx === undefined ? added.map((job) => this.#announce(job)) : added;
   }

@@ -2,6 +2,7 @@ import { Connection } from './connection.js';
 import { checkObject, checkText, toMilliseconds, wrongType } from './encode.js';
 import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
 import { chooseLogger, consoleLogger } from './log.js';
+import { shareNodeRoots } from './native.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
 import { type Row, toJobData } from './wire.js';
 
@@ -31,16 +32,22 @@ export interface PgSslOptions {
   rejectUnauthorized?: boolean;
 }
 
+/** The fields of node-postgres, so its config can be passed as it is. Those about its own pool and queries are ignored. */
 export interface PgConnectionOptions {
+  /** Its parts win over the other fields. */
+  connectionString?: string;
   /** A name, an address, or the folder of a Unix socket. */
   host?: string;
-  port?: number;
+  port?: number | string;
   database?: string;
   user?: string;
   /** The same as `user`. */
   username?: string;
   password?: string;
-  ssl?: boolean | PgSslOptions;
+  ssl?: boolean | string | PgSslOptions;
+  application_name?: string;
+  options?: string;
+  connectionTimeoutMillis?: number;
 }
 
 export interface PgStoreOptions extends StoreOptions {
@@ -61,6 +68,7 @@ export abstract class Store implements AsyncDisposable {
   /** @internal */
   protected constructor(kind: string, options: StoreOptions) {
     const { logger, ...rest } = checkObject('store options', options);
+    if (kind === 'postgres' || rest.events?.webhook) shareNodeRoots();
     this.#connection = new Connection(this, kind, rest, chooseLogger(logger, consoleLogger));
   }
 
@@ -135,16 +143,21 @@ export class SqliteStore extends Store {
 /** Jobs in PostgreSQL 13 or later, for any number of hosts. */
 export class PgStore extends Store {
   constructor(options: PgStoreOptions) {
-    super('postgres', withTextCertificates(checkObject('store options', options)));
+    super('postgres', withPlainConnection(checkObject('store options', options)));
   }
 }
 
-function withTextCertificates(options: PgStoreOptions): PgStoreOptions {
-  const { connection } = options;
-  if (typeof connection === 'string') return options;
-  if (typeof connection !== 'object' || connection === null)
-    throw wrongType('connection', 'a URL or an object', connection);
-  if (typeof connection.ssl !== 'object' || connection.ssl === null) return options;
+/** Fields of node-postgres that hold code for its own client. */
+const PG_HOOKS = ['types', 'Promise', 'Client', 'log', 'onConnect', 'verify'];
+
+function withPlainConnection(options: PgStoreOptions): PgStoreOptions {
+  const given = options.connection;
+  if (typeof given === 'string') return options;
+  if (typeof given !== 'object' || given === null) throw wrongType('connection', 'a URL or an object', given);
+  // An unset variable makes a port NaN.
+  const isKept = ([name, value]: [string, unknown]) => !PG_HOOKS.includes(name) && !Number.isNaN(value);
+  const connection: PgConnectionOptions = Object.fromEntries(Object.entries(given).filter(isKept));
+  if (typeof connection.ssl !== 'object' || connection.ssl === null) return { ...options, connection };
   const text = (pem: PgSslOptions['ca']) =>
     pem &&
     [pem]

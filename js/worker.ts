@@ -3,7 +3,7 @@ import { connectionOf } from './connection.js';
 import { asError, Emitter } from './emitter.js';
 import { checkObject, checkText, encodeOptions, encodePayload, toMilliseconds, wrongType } from './encode.js';
 import { closedError, JobFailedError, type Refusal, toError } from './errors.js';
-import { type HandlerCall, type Home, Job } from './job.js';
+import { type HandlerCall, type Home, Job, warnOfGoingOn } from './job.js';
 import { chooseLogger } from './log.js';
 import { natively } from './native.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
@@ -72,6 +72,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     checkText('queue name', queueName);
     if (typeof handler !== 'function') throw wrongType('handler', 'a function', handler);
     const { store, logger: givenLogger, ...rest } = checkObject('worker options', options);
+    // Rust checks the other options, but only once there is a store.
+    if ('connection' in rest) checkObject('worker options', { connection: null }, ['store']);
     const connection = connectionOf(store);
     const logger = chooseLogger(givenLogger, connection.logger);
     super(logger);
@@ -152,7 +154,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     const jobs = rows.map((row) => this.#toJob(row, run));
     const seqs = rows.map((row) => row[SEQ]);
     this.#call(run, jobs, isTimed)
-      .then((results) => batchOutcomes(seqs, results, this.#keepThrown(id)))
+      .then((results) => batchOutcomes(seqs, results, this.#keepThrown(id), this.#home.connection.warnings))
       .catch((thrown) => seqs.map((seq) => failure(seq, thrown, this.#keepThrown(id))))
       .then((outcomes) => this.#finish(run, LIST, `[${outcomes}]`));
   }
@@ -167,7 +169,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   #open(id: number): ActiveRun {
     const controller = this.#spareController ?? newController();
     this.#spareController = undefined;
-    const run = { id, worker: this.#handle, isOver: false, controller };
+    const run = { id, worker: this.#handle, isOver: false, controller, postponed: undefined };
     this.#runs.set(id, run);
     return run;
   }
@@ -213,8 +215,9 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #finishWith(run: ActiveRun, seq: number, result: unknown): void {
     let line: string;
+    if (run.postponed !== undefined) warnOfGoingOn(this.#home);
     try {
-      line = encodePayload('result', result);
+      line = encodePayload('result', result, this.#home.connection.warnings);
     } catch (error) {
       this.#finish(run, LIST, `[${unstorable(seq, error, this.#keepThrown(run.id))}]`);
       return;

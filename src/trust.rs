@@ -1,11 +1,12 @@
 //! Whose certificates are believed, by PostgreSQL connections and HTTP clients alike.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use url::{Host, Url};
 
 use crate::{Error, Result};
 
@@ -14,28 +15,43 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub fn client_config() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+/// Node's own roots, as PEM. A slim image has no others.
+pub static NODE_ROOTS: OnceLock<String> = OnceLock::new();
+
+pub fn client_config(needs_tls_1_3: bool) -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    let versions = if needs_tls_1_3 { &[&rustls::version::TLS13][..] } else { rustls::DEFAULT_VERSIONS };
+    ClientConfig::builder_with_provider(provider()).with_protocol_versions(versions)
 }
 
-/// The system's roots and those in `NODE_EXTRA_CA_CERTS`. Like Node, it reads them once.
+/// The system's roots, Node's, and those in `NODE_EXTRA_CA_CERTS`. Like Node, it reads them once.
 pub fn system_roots() -> Arc<RootCertStore> {
     static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
         let extra = std::env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| CertificateDer::pem_file_iter(path).ok());
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         roots.add_parsable_certificates(extra.into_iter().flatten().map_while(Result::ok));
+        let of_node = NODE_ROOTS.get().into_iter().flat_map(|pem| CertificateDer::pem_slice_iter(pem.as_bytes()));
+        roots.add_parsable_certificates(of_node.map_while(Result::ok));
         Arc::new(roots)
     });
     ROOTS.clone()
 }
 
 /// A client that follows no redirect, which would carry its bearer token somewhere else.
-pub fn http_client() -> Result<reqwest::Client> {
+pub fn http_client(target: &Url) -> Result<reqwest::Client> {
     let fail = |cause: &dyn std::error::Error| Error::Internal(crate::error::with_causes(cause));
-    let tls =
-        client_config().map_err(|error| fail(&error))?.with_root_certificates(system_roots()).with_no_client_auth();
-    reqwest::Client::builder()
+    let tls = client_config(false)
+        .map_err(|error| fail(&error))?
+        .with_root_certificates(system_roots())
+        .with_no_client_auth();
+    let is_loopback = match target.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    // To a proxy, loopback is its own machine.
+    if is_loopback { reqwest::Client::builder().no_proxy() } else { reqwest::Client::builder() }
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("conveyor/", env!("CARGO_PKG_VERSION")))

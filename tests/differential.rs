@@ -98,11 +98,8 @@ async fn step(node: &Node, random: &mut Rng) -> String {
         30..45 => {
             let claim = Claim { queue: queue(), worker: "w".into(), limit: random.usize(1..5), duration: 5_000 };
             let exchanged = engine.store.exchange(Vec::new(), Some(claim)).await.unwrap();
-            format!(
-                "claim {} {:?}",
-                exchanged.has_groups,
-                exchanged.claimed.iter().map(|job| describe(job)).collect::<Vec<_>>()
-            )
+            let claimed = engine.with_history(exchanged.claimed).await.unwrap();
+            format!("claim {} {:?}", exchanged.has_groups, claimed.iter().map(|job| describe(job)).collect::<Vec<_>>())
         }
         45..82 => {
             let states = vec![

@@ -13,9 +13,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -88,11 +90,28 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
     let bearer = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
     document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
+    let document = with_descriptions(serde_json::json!(document));
     let most_bytes = engine.options.max_payload_bytes + BODY_SLACK;
     router
         .route("/openapi.json", get(async move || Json(document)))
         .layer(DefaultBodyLimit::max(most_bytes))
         .with_state(Api { engine, read_only, watchers: Arc::new(Semaphore::new(MOST_WATCHERS)), closing })
+}
+
+/// OpenAPI demands a description of every response. Where a route has nothing to add, that is the status's name.
+fn with_descriptions(mut document: Value) -> Value {
+    fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+        object.as_object_mut().into_iter().flatten()
+    }
+    for (_, operation) in members(&mut document["paths"]).flat_map(|(_, path)| members(path)) {
+        for (status, response) in members(&mut operation["responses"]) {
+            if response["description"].as_str().is_none_or(str::is_empty) {
+                let name = status.parse::<StatusCode>().ok().and_then(|status| status.canonical_reason());
+                response["description"] = name.unwrap_or(status).into();
+            }
+        }
+    }
+    document
 }
 
 /// Dropping it stops the server.

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::Path;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{Event as Frame, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum_extra::extract::Query;
@@ -96,6 +96,10 @@ struct JobUpdate<'a> {
     job: JobData<'a>,
 }
 
+fn outcome_id(job: &Job) -> Option<String> {
+    Some(format!("ended-{}-{}", job.seq, job.finished_at?))
+}
+
 struct Observing(Arc<Engine>, ObserverId);
 
 impl Drop for Observing {
@@ -109,11 +113,20 @@ impl Drop for Observing {
     get,
     path = "/v1/queues/{queue}/jobs/{id}/watch",
     params(OneJob),
-    responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NOT_FOUND, body = Problem))
+    responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NO_CONTENT, description = "Last-Event-ID is that of the outcome"), (status = NOT_FOUND, body = Problem))
 )]
-pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
     let (target, permit) = (Target::from(job), api.admit_watcher()?);
-    let seq = api.engine.latest(&target).await?.ok_or_else(|| target.not_found())?.seq;
+    let latest = api.engine.latest(&target).await?.ok_or_else(|| target.not_found())?;
+    // An EventSource reconnects whenever a stream ends, until it is told that there is nothing more.
+    if headers
+        .get("last-event-id")
+        .and_then(|id| id.to_str().ok())
+        .is_some_and(|id| outcome_id(&latest).as_deref() == Some(id))
+    {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let seq = latest.seq;
     let (sender, updates) = broadcast::channel(MOST_UPDATES_BEHIND);
     let sink = Box::new(move |update, job: Option<&Arc<Job>>| drop(sender.send((update, job.cloned()))));
     let observing = Observing(api.engine.clone(), api.engine.observe(Target { seq: Some(seq), ..target }, sink));
@@ -121,10 +134,10 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Respons
         loop {
             match updates.recv().await {
                 Ok((update, job)) => {
-                    let text = Json::string_of(&JobUpdate { update, job: JobData::of(&*job?) });
-                    // Data that came in over HTTP may have line breaks, which in JSON can only be white space.
-                    let text = text.replace(['\n', '\r'], " ");
-                    return Some((Frame::default().data(text), updates));
+                    let job = job?;
+                    let frame = Frame::default().data(Json::string_of(&JobUpdate { update, job: JobData::of(&job) }));
+                    let id = outcome_id(&job).filter(|_| Update::outcome_of(&job) == Some(update));
+                    return Some((id.into_iter().fold(frame, Frame::id), updates));
                 }
                 Err(broadcast::error::RecvError::Lagged(_)) => {}
                 Err(broadcast::error::RecvError::Closed) => return None,

@@ -37,7 +37,7 @@ impl Client {
         let base = Url::parse(&address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base =
             base.ok_or_else(|| Stop::Failed("Invalid --addr: expected a URL such as http://127.0.0.1:8080".into()))?;
-        Ok(Self::Remote { http: crate::trust::http_client()?, base, token })
+        Ok(Self::Remote { http: crate::trust::http_client(&base)?, base, token })
     }
 
     pub fn local(engine: Arc<Engine>) -> Self {

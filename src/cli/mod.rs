@@ -15,7 +15,7 @@ pub use self::output::note;
 use self::args::{Cli, ClientCommand, Command, Serve, Shared};
 use self::client::Client;
 use self::output::Output;
-use crate::config::{ApiOptions, Config, Variables};
+use crate::config::{ApiOptions, Config, StoreUrl, Variables};
 use crate::engine::{Engine, EngineOptions, Host};
 use crate::input::Secret;
 
@@ -130,6 +130,14 @@ async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, ho
     }
     // With events on, what this command changes reaches the other nodes' watchers.
     let config = load(shared, env, |config| config.events.enabled = true)?;
+    if let StoreUrl::Sqlite { filename } = config.store.parse_url()?
+        && !filename.starts_with("file:")
+        && filename != ":memory:"
+        && !std::path::Path::new(&filename).exists()
+    {
+        let fix = "check the path, or create it with `conveyor migrate`";
+        return Err(Stop::Failed(format!("There is no SQLite store at {filename:?}; {fix}")));
+    }
     let options = config.store.for_engine(config.events);
     let engine = Engine::new(config.store.into_store(host.clock.clone())?, options, host)?;
     engine.connect().await?;

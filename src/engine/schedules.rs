@@ -68,6 +68,7 @@ impl Engine {
                     let schedules: HashMap<_, _> = schedules.into_iter().map(|each| (each.key.clone(), each)).collect();
                     stored.insert(queue, (schedules, runs));
                 }
+                let mut by_name = Vec::new();
                 let (mut answers, mut plain, mut registered) = (Vec::new(), plain.into_iter(), BTreeSet::new());
                 for job in jobs {
                     if job.opts.repeat.is_none() {
@@ -84,17 +85,33 @@ impl Engine {
                         return Err(Error::Range(format!("Invalid repeat: {fault}")));
                     }
                     let (schedules, runs) = stored.entry(schedule.queue().clone()).or_default();
-                    answers.push(register(draft, schedules.remove(&schedule.key), schedule, runs)?);
+                    let earlier = schedules.remove(&schedule.key);
+                    if !schedule.has_own_key() {
+                        let replaces = earlier.as_ref().map_or(Ok(false), |earlier| schedule.replaces(earlier))?;
+                        by_name.push(((schedule.queue().clone(), schedule.key.clone()), replaces));
+                    }
+                    answers.push(register(draft, earlier, schedule, runs)?);
                 }
                 lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-                Ok(answers)
+                Ok((answers, by_name))
             })
         });
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
         let now = self.store.now();
         queues.iter().for_each(|queue| self.tell_due(queue, now));
-        let rows = committed.output.into_iter().map(|answer| match answer {
+        let (answers, by_name) = committed.output;
+        for ((queue, name), replaces) in by_name {
+            if !self.adds.schedule_names.lock().insert((queue.clone(), name.clone())) && replaces {
+                self.warnings.once("two schedules, one name", || {
+                    format!(
+                        "The schedule {name:?} in queue {queue:?} has replaced one of that name from this same process. \
+                         To keep both, give each its own repeat.key."
+                    )
+                });
+            }
+        }
+        let rows = answers.into_iter().map(|answer| match answer {
             Answer::New(nth) => committed.inserted[nth].clone(),
             Answer::Existing(job) => Inserted { job, is_new: false },
         });

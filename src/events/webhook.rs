@@ -46,7 +46,7 @@ impl Webhook {
         warn: Warn,
     ) -> Result<Option<Self>> {
         let Some(url) = options.endpoint()? else { return Ok(None) };
-        let (client, authorization) = (crate::trust::http_client()?, options.authorization()?);
+        let (client, authorization) = (crate::trust::http_client(&url)?, options.authorization()?);
         Ok(Some(Self {
             client,
             url,

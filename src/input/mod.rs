@@ -8,12 +8,30 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use reader::Source;
-pub use values::{Instant, List, Name, Period, Positive, Priority, Secret, Span, Whole};
+pub use values::{Delay, Instant, List, Name, Period, Positive, Priority, Secret, Span, Whole};
 
 use self::reader::{Fault, Reader};
 use crate::{Error, Result};
 
 const MAX_NAME_CHARS: usize = 255;
+
+/// How alike two names must be, out of 2, for one to be offered for the other.
+const NEAR: f64 = 1.4;
+
+/// BullMQ's names for options, each with ours.
+const COUNTERPARTS: [(&str, &str); 11] = [
+    ("pattern", "cron"),
+    ("id", "key"),
+    ("debounce", "deduplication"),
+    ("failParentOnFailure", "failParentOnChildFailure"),
+    ("ignoreDependencyOnFailure", "failParentOnChildFailure"),
+    ("removeDependencyOnFailure", "failParentOnChildFailure"),
+    ("continueParentOnFailure", "failParentOnChildFailure"),
+    ("autorun", "autoStart"),
+    ("connection", "store"),
+    ("prefix", "schema"),
+    ("timezone", "tz"),
+];
 
 /// Queue names, job names, ids and keys follow one rule, so that each is safe in any store and log.
 pub fn check_name(what: &str, name: &str) -> Result<()> {
@@ -67,12 +85,18 @@ pub fn decode<T: DeserializeOwned>(value: Value, source: Source) -> Result<T> {
 /// `parent` is the path that leads to `given`, with its last dot.
 pub fn unknown_option<'a>(parent: &str, given: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let given = cut(given, 80);
+    let simple = |name: &str| name.to_lowercase().replace(['_', '-'], "");
     let likeness = |name: &&str| {
-        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &given.to_lowercase())
-            + strsim::jaro_winkler(name, given)
+        let (name, given) = (simple(name), simple(given));
+        let is_part = name.len().min(given.len()) >= 4 && (name.contains(&given) || given.contains(&name));
+        let spelling = strsim::normalized_damerau_levenshtein(&name, &given) + strsim::jaro_winkler(&name, &given);
+        if is_part { spelling.max(NEAR) } else { spelling }
     };
-    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let hint = nearest.map(|name| format!("; did you mean \"{parent}{name}\"?")).unwrap_or_default();
+    let known: Vec<_> = known.collect();
+    let counterpart = COUNTERPARTS.iter().find(|(theirs, ours)| *theirs == given && known.contains(ours));
+    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let meant = counterpart.map(|(_, ours)| *ours).or(nearest.filter(|name| likeness(name) >= NEAR));
+    let hint = meant.map(|name| format!("; did you mean \"{parent}{name}\"?")).unwrap_or_default();
     Error::Type(format!("Unknown option {:?}{hint}", format!("{parent}{given}")))
 }
 

@@ -48,6 +48,21 @@ impl<'de> Deserialize<'de> for Span {
     }
 }
 
+/// A [`Span`] until something starts. One that is negative, as `when - Date.now()` can be, means now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Delay(pub Ms);
+
+impl<'de> Deserialize<'de> for Delay {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        match source.deserialize_any(Scalars("a duration"))? {
+            Scalar::Number(ms) => Span::from_ms(ms.max(0.0)),
+            Scalar::Text(text) => Span::parse(&text),
+        }
+        .map(|span| Self(span.0))
+        .map_err(de::Error::custom)
+    }
+}
+
 /// A [`Span`] that is not zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Period(pub Ms);
@@ -82,7 +97,8 @@ impl<'de> Deserialize<'de> for Instant {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         const YEAR_10000: f64 = 253_402_300_800_000.0;
         let ms = match source.deserialize_any(Scalars("a date"))? {
-            Scalar::Number(ms) => Some(ms),
+            // Any moment that long ago has passed alike.
+            Scalar::Number(ms) => Some(ms.max(0.0)),
             Scalar::Text(text) => {
                 chrono::DateTime::parse_from_rfc3339(&text).ok().map(|at| at.timestamp_millis() as f64)
             }

@@ -104,7 +104,6 @@ impl Edit {
             Self::Progress { percent, .. } if !(0.0..=100.0).contains(&percent) => {
                 Err(Error::Range(format!("Invalid progress: it must be between 0 and 100, got {percent}")))
             }
-            Self::ChangeDelay(..=0) => Err(Error::Range("Invalid delay: it must be more than 0".into())),
             _ => Ok(()),
         }
     }
@@ -193,10 +192,7 @@ impl Edit {
                 EventType::Released
             }
             Self::Stall { allowed } => job.stall(*allowed, at),
-            Self::PostponeUntil(until) if *until < at.now => {
-                return Err(Error::Range("Invalid timestamp: it must not be in the past".into()));
-            }
-            Self::PostponeUntil(until) => job.postpone(*until, at),
+            Self::PostponeUntil(until) => job.postpone(at.now.max(*until), at),
             Self::Postpone(delay) => job.postpone(at.now + delay, at),
             Self::Promote => job.enqueue(at),
             Self::Tick if job.has_expired(at) => job.expire(at),

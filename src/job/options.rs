@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::Json;
 use super::backoff::Backoff;
 use crate::clock::Ms;
-use crate::input::{self, Instant, Name, Period, Positive, Priority, Span};
+use crate::input::{self, Delay, Instant, Name, Period, Positive, Priority, Span};
 use crate::{Error, Result};
 
 const MAX_OPTIONS_BYTES: usize = 64 << 10;
@@ -20,7 +20,7 @@ pub struct JobOptions {
     pub text: Json,
     pub attempts: Option<Positive>,
     pub backoff: Option<Backoff>,
-    pub delay: Option<Span>,
+    pub delay: Option<Delay>,
     pub priority: Option<Priority>,
     pub lifo: Option<bool>,
     pub timeout: Option<Period>,

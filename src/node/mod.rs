@@ -34,6 +34,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Shared by all worker threads. Nothing else is.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    // Node unloads an addon with the last worker thread that loaded it, and these threads would go on running in it.
+    napi::bindgen_prelude::retain_current_module_for_unload_safety();
     Builder::new_multi_thread()
         .worker_threads(2)
         .thread_name("conveyor")
@@ -57,6 +59,11 @@ impl From<crate::Error> for napi::Error {
 pub fn check_queue(name: String, options: String) -> napi::Result<()> {
     input::check_name("queue name", &name)?;
     Ok(JobOptions::parse(&options).map(drop)?)
+}
+
+#[napi(catch_unwind)]
+pub fn trust_roots(pem: String) {
+    crate::trust::NODE_ROOTS.get_or_init(|| pem);
 }
 
 /// Always throws. It is for the few options that JavaScript reads itself.

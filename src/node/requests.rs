@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::wire::Handle;
 use crate::config::ApiOptions;
 use crate::events::Target;
-use crate::input::{self, Instant, Priority, Span, Whole};
+use crate::input::{self, Delay, Instant, Priority, Span, Whole};
 use crate::job::flow::FlowNode;
 use crate::job::{Edit, JobOptions, Json, NewJob, Seq, Text, Thrown};
 use crate::{Error, Result};
@@ -136,9 +136,9 @@ pub enum EditRequest {
     /// The payload is the data.
     UpdateData,
     Priority(Priority),
-    Delay(Span),
+    Delay(Delay),
     Promote,
-    Duration(Span),
+    Duration(Delay),
     Timestamp(Instant),
     Discard,
     MoveToFailed(Thrown),

@@ -6,6 +6,8 @@ mod batcher;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 pub(super) use self::admission::lock_group_sizes;
 
 use self::admission::{check_group_sizes, has_ttl, max_size};
@@ -15,7 +17,7 @@ use super::transaction::Ticket;
 use super::{Author, Engine, FlowLocks};
 use crate::events::{Origin, Signal};
 use crate::job::flow::{self, FlowNode};
-use crate::job::{Job, Json, NewJob, Removal, State, check_call_size};
+use crate::job::{Job, Json, NewJob, Removal, State, Text, check_call_size};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Result};
 
@@ -44,6 +46,8 @@ impl Added {
 pub struct Batchers {
     jobs: Batcher,
     pub(super) schedules: Combiner<Vec<NewJob>, Added>,
+    /// The queue and name of each schedule that was registered here with no key of its own.
+    pub(super) schedule_names: Mutex<HashSet<(Text, Text)>>,
 }
 
 /// Rows that are checked and ready to insert.

@@ -1,5 +1,6 @@
 //! A schedule is a stored record that owns one pending run, and replaces it at each tick.
 
+mod cron;
 mod recurrence;
 
 use std::sync::Arc;
@@ -86,6 +87,11 @@ impl Schedule {
     pub fn encode(&self) -> Json {
         let NewJob { name, data, opts, .. } = self.template.clone();
         Json::of(&Stored { name, data, opts: opts.text.clone(), progress: self.state.clone() })
+    }
+
+    /// Its key was given, rather than taken from the job's name.
+    pub fn has_own_key(&self) -> bool {
+        self.repeat.key.is_some()
     }
 
     pub fn queue(&self) -> &Text {

@@ -8,7 +8,10 @@ use crate::job::Job;
 use crate::store::OnDuplicate;
 use crate::store::sql::row::{self, Cell};
 
-/// Its one parameter is text, and so is its `result` column.
+const XID: &str = "CAST(txid_current() AS text) AS xid";
+
+/// Its one parameter is text, and so are its columns: `result`, and `xid`, by which two statements
+/// show whether they ran in one transaction.
 #[derive(Serialize)]
 pub struct CallerStatement {
     pub sql: String,
@@ -25,13 +28,14 @@ impl CallerStatement {
         let to_object = |job| Value::from_iter(row::NEW_COLUMNS.into_iter().zip(row::new_cells(job).map(to_value)));
         let rows = Value::from_iter(jobs.iter().map(to_object));
         let param = format!(r#"{{"all_or_none":{},"rows":{rows}}}"#, on_duplicate == OnDuplicate::InsertNothing);
-        Self { sql: format!("SELECT {}.insert_json_v2($1) AS result", names.schema), param }
+        Self { sql: format!("SELECT {}.insert_json_v2($1) AS result, {XID}", names.schema), param }
     }
 
     /// The server holds these signals back until the caller commits.
     pub fn signal(names: &Names, messages: &[String]) -> Self {
         let each = "json_array_elements_text(CAST(CAST($1 AS text) AS json)) message";
-        let sql = format!("SELECT CAST(count(pg_notify('{}', message)) AS text) AS result FROM {each}", names.tag);
+        let sql =
+            format!("SELECT CAST(count(pg_notify('{}', message)) AS text) AS result, {XID} FROM {each}", names.tag);
         Self { sql, param: json!(messages).to_string() }
     }
 }

@@ -7,26 +7,30 @@ use std::time::Duration;
 use tokio_postgres::{AsyncMessage, Client};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pool::{Endpoint, Wire};
+use super::connection::{Endpoint, Wire};
 use crate::Result;
 use crate::clock::{doubling, duration};
 use crate::store::Inbox;
 
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Nothing else would tell that the connection is dead, or that its server is no longer the primary.
+const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 struct Listening {
     /// Dropping it would close the connection.
-    _client: Client,
+    client: Client,
     hearing: AbortOnDropHandle<()>,
 }
 
 /// Returns once it is listening. From then on it reconnects by itself.
 pub async fn start(mut endpoint: Endpoint, channel: String, inbox: Weak<dyn Inbox>) -> Result<AbortOnDropHandle<()>> {
-    endpoint.config.application_name("conveyor-listen");
+    endpoint.name_as("conveyor-listen");
     let mut listening = listen(&endpoint, &channel, &inbox).await?;
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
-            let _ = (&mut listening.hearing).await;
+            while tokio::time::timeout(CHECK_EVERY, &mut listening.hearing).await.is_err()
+                && endpoint.is_usable(&listening.client).await
+            {}
             let lost =
                 format!("Lost the LISTEN connection to PostgreSQL at {}; polling until it is back", endpoint.label);
             inbox.upgrade().inspect(|inbox| inbox.warn(lost));
@@ -47,7 +51,7 @@ async fn listen(endpoint: &Endpoint, channel: &str, inbox: &Weak<dyn Inbox>) -> 
     let hearing = AbortOnDropHandle::new(tokio::spawn(hear(wire, inbox.clone())));
     let listened = tokio::time::timeout(LISTEN_TIMEOUT, client.batch_execute(&format!("LISTEN {channel}"))).await;
     listened.map_err(|_| crate::Error::Unavailable("PostgreSQL did not answer LISTEN".into()))??;
-    Ok(Listening { _client: client, hearing })
+    Ok(Listening { client, hearing })
 }
 
 async fn hear(mut wire: Wire, inbox: Weak<dyn Inbox>) {

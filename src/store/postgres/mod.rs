@@ -4,13 +4,14 @@ mod binary;
 mod caller;
 mod calls;
 mod clock;
+mod connection;
+mod errors;
 mod gaps;
 mod listen;
 mod migrate;
 mod pool;
 mod session;
 mod settings;
-mod tls;
 
 use std::sync::{Arc, Weak};
 
@@ -23,11 +24,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::caller::CallerStatement;
 pub use self::calls::read_inserted;
-pub use self::settings::{Connection, Listen, PgOptions};
+pub use self::connection::Connection;
+pub use self::settings::{Listen, PgOptions};
 
 use self::clock::ServerClock;
+use self::connection::Endpoint;
 use self::gaps::Gaps;
-use self::pool::{Endpoint, Pool, Share};
+use self::pool::{Pool, Share};
 use self::session::PgSession;
 use super::sql::SqlRows;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
@@ -43,7 +46,8 @@ pub struct PgStore {
     names: Names,
     auto_migrate: bool,
     listen_at: Option<Endpoint>,
-    listener: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// The listener, and what closes idle connections.
+    tasks: Mutex<Vec<AbortOnDropHandle<()>>>,
     gaps: Gaps,
 }
 
@@ -83,7 +87,7 @@ impl PgStore {
             pool: Pool::new(endpoint, options.pool_size, clock.clone())?,
             names: Names::of(schema),
             auto_migrate: options.auto_migrate,
-            listener: Mutex::default(),
+            tasks: Mutex::default(),
             gaps: Gaps::default(),
             clock,
             listen_at,
@@ -122,15 +126,16 @@ impl Store for PgStore {
         self.pool.run_slowly(async |client| migrate::run(client, &self.names, self.auto_migrate).await).await?;
         if let Some(endpoint) = &self.listen_at {
             let listener = listen::start(endpoint.clone(), self.names.tag.clone(), inbox).await?;
-            *self.listener.lock() = Some(listener);
+            self.tasks.lock().push(listener);
         }
+        self.tasks.lock().push(self.pool.close_idle_in_time());
         Ok(())
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
         let insert = async |client: &_| calls::insert(client, &self.names, &jobs, on_duplicate).await;
         let reply = match jobs.iter().any(Job::may_be_duplicate) {
-            true => self.pool.run_in(Share::Conflicts, insert).await?,
+            true => self.pool.within(Share::Conflicts, self.pool.run(insert)).await?,
             false => self.pool.run(insert).await?,
         };
         read_inserted(jobs, &reply)
@@ -194,7 +199,7 @@ impl Store for PgStore {
     }
 
     async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
-        let inserted = self.pool.run(async |client| {
+        let inserted = self.pool.run_transaction(async |client| {
             let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
             let plan = rule(&mut rows).await;
             let writes = plan.iter().flat_map(|plan| &plan.writes);
@@ -208,13 +213,12 @@ impl Store for PgStore {
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
-        self.pool
-            .run_in(Share::Reads, async |client| {
-                let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
-                let nothing = rule(&mut rows).await.map(|_| Default::default());
-                rows.0.finish(nothing).await.map(drop)
-            })
-            .await
+        let reading = self.pool.run_transaction(async |client| {
+            let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
+            let nothing = rule(&mut rows).await.map(|_| Default::default());
+            rows.0.finish(nothing).await.map(drop)
+        });
+        self.pool.within(Share::Reads, reading).await
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
@@ -257,7 +261,7 @@ impl Store for PgStore {
     }
 
     async fn close(&self) {
-        self.listener.lock().take();
+        self.tasks.lock().clear();
         self.pool.close();
     }
 }

@@ -1,56 +1,29 @@
-//! Connections, and what their failures mean.
+//! The pool of connections.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
-use futures::future::{FutureExt, lazy};
+use futures::future::{FutureExt, join, lazy};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_postgres::error::SqlState;
-use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, Socket};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::Client;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::ServerClock;
-use super::tls::Tls;
-use crate::error::with_causes;
+use super::connection::{Endpoint, Wire};
 use crate::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// For migrations and vacuums.
 const SLOW_CALL_TIMEOUT: Duration = Duration::from_secs(1_800);
-
-pub type Wire = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
-
-#[derive(Clone)]
-pub struct Endpoint {
-    pub config: Config,
-    pub tls: Tls,
-    /// Host, port and database, for messages. Never the password.
-    pub label: String,
-}
-
-impl Endpoint {
-    pub async fn connect(&self) -> Result<(Client, Wire)> {
-        let explain =
-            |cause: &dyn std::fmt::Display| format!("Cannot connect to PostgreSQL at {}: {cause}", self.label);
-        let tls = self.tls.connector().map_err(|cause| Error::Store(explain(&cause)))?;
-        // The driver's own timeout covers the socket but not the handshake.
-        let patience = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        match timeout(patience, self.config.connect(tls)).await {
-            Ok(Ok(connected)) => Ok(connected),
-            Ok(Err(error)) if is_passing(&error) => Err(Error::Unavailable(explain(&describe(&error)))),
-            Ok(Err(error)) => Err(Error::Store(explain(&describe(&error)))),
-            Err(_) => Err(Error::Unavailable(explain(&format_args!("timed out after {patience:?}")))),
-        }
-    }
-}
+/// A connection is tried before use when it has lain idle this long, since a NAT may have forgotten it.
+const TRUSTED_FOR: Duration = Duration::from_secs(5);
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
 /// It has no task of its own. Whoever uses it does its reading and writing, which is sooner than another thread could wake.
 pub struct Link {
@@ -58,6 +31,10 @@ pub struct Link {
     /// `None` once it has ended or been cut.
     wire: Option<Wire>,
     runtime: Handle,
+    /// A lone statement would get the database's default isolation, and the rules need read committed.
+    needs_begin: bool,
+    used_at: Instant,
+    checked_at: Instant,
 }
 
 fn advance(wire: &mut Option<Wire>, context: &mut Context) {
@@ -90,13 +67,30 @@ impl managed::Manager for Endpoint {
 
     async fn create(&self) -> Result<Link> {
         let (client, wire) = self.connect().await?;
-        Ok(Link { client, wire: Some(wire), runtime: Handle::current() })
+        let (runtime, now) = (Handle::current(), Instant::now());
+        let mut link = Link { client, wire: Some(wire), runtime, needs_begin: false, used_at: now, checked_at: now };
+        let sql = "SELECT current_setting('default_transaction_isolation') NOT LIKE 'read %committed'";
+        link.needs_begin = link.drive(async |client| client.query_typed_one(sql, &[]).await?.try_get(0)).await?;
+        Ok(link)
     }
 
     async fn recycle(&self, link: &mut Link, _: &Metrics) -> RecycleResult<Error> {
         // The server may have hung up while it lay idle.
         lazy(|context| advance(&mut link.wire, context)).await;
-        if link.wire.is_none() { Err(RecycleError::message("closed")) } else { Ok(()) }
+        if link.wire.is_none() {
+            return Err(RecycleError::message("closed"));
+        }
+        // Reads work on a primary that has been demoted, so a busy connection is asked now and then too.
+        if if self.needs_primary { link.checked_at } else { link.used_at }.elapsed() > TRUSTED_FOR {
+            let is_doomed = self.last_loss.lock().is_some_and(|lost_at| link.used_at < lost_at);
+            if is_doomed || !link.drive(async |client| self.is_usable(client).await).await {
+                link.wire = None;
+                self.last_loss.lock().replace(Instant::now());
+                return Err(RecycleError::message("dead"));
+            }
+            link.checked_at = Instant::now();
+        }
+        Ok(())
     }
 }
 
@@ -135,21 +129,38 @@ impl Pool {
         Ok(Self { shares, links: links.map_err(|error| Error::Internal(error.to_string()))?, clock })
     }
 
+    /// For a single statement.
     pub async fn run<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        self.run_within(CALL_TIMEOUT, work).await
+        self.run_within(CALL_TIMEOUT, async |client, needs_begin| {
+            if !needs_begin {
+                return work(client).await;
+            }
+            let (begun, outcome) =
+                join(client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED"), work(client)).await;
+            // After a failure the server turns this into a rollback.
+            let committed = client.batch_execute("COMMIT").await;
+            begun?;
+            outcome.and_then(|value| Ok(committed.map(|()| value)?))
+        })
+        .await
     }
 
-    pub async fn run_in<T>(&self, share: Share, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    /// For work that begins and ends its own transaction.
+    pub async fn run_transaction<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        self.run_within(CALL_TIMEOUT, async |client, _| work(client).await).await
+    }
+
+    pub async fn within<T>(&self, share: Share, call: impl Future<Output = Result<T>>) -> Result<T> {
         let is_busy = |_| Error::Unavailable(format!("PostgreSQL had no connection free within {CALL_TIMEOUT:?}"));
         let _turn = timeout(CALL_TIMEOUT, self.shares[share as usize].acquire()).await.map_err(is_busy)?;
-        self.run(work).await
+        call.await
     }
 
     pub async fn run_slowly<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        self.run_within(SLOW_CALL_TIMEOUT, work).await
+        self.run_within(SLOW_CALL_TIMEOUT, async |client, _| work(client).await).await
     }
 
-    async fn run_within<T>(&self, patience: Duration, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    async fn run_within<T>(&self, patience: Duration, work: impl AsyncFnOnce(&Client, bool) -> Result<T>) -> Result<T> {
         let call = async {
             let link = self.links.get().await.map_err(|error| match error {
                 PoolError::Backend(error) => error,
@@ -158,51 +169,34 @@ impl Pool {
             let mut in_use = InUse(None);
             let link = in_use.0.insert(link);
             link.drive(async |client| self.clock.check(client).await).await?;
-            let outcome = link.drive(work).await;
+            let needs_begin = link.needs_begin;
+            let outcome = link.drive(async |client| work(client, needs_begin).await).await;
+            link.used_at = Instant::now();
             if !matches!(outcome, Err(Error::Unavailable(_))) {
                 in_use.0.take();
             }
             outcome
         };
         let late = |_| Err(Error::Unavailable(format!("PostgreSQL did not answer within {patience:?}")));
-        timeout(patience, call).await.unwrap_or_else(late)
+        let outcome = timeout(patience, call).await.unwrap_or_else(late);
+        if let Err(Error::Unavailable(_)) = outcome {
+            // Whatever ended this connection has mostly ended the idle ones too.
+            self.links.retain(|_, _| false);
+        }
+        outcome
+    }
+
+    pub fn close_idle_in_time(&self) -> AbortOnDropHandle<()> {
+        let links = self.links.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(LONGEST_IDLE / 4).await;
+                links.retain(|link, _| link.used_at.elapsed() < LONGEST_IDLE);
+            }
+        }))
     }
 
     pub fn close(&self) {
         self.links.close();
     }
-}
-
-impl From<tokio_postgres::Error> for Error {
-    fn from(error: tokio_postgres::Error) -> Self {
-        const LOST_A_RACE: [SqlState; 4] = [
-            SqlState::T_R_DEADLOCK_DETECTED,
-            SqlState::T_R_SERIALIZATION_FAILURE,
-            SqlState::LOCK_NOT_AVAILABLE,
-            SqlState::UNIQUE_VIOLATION,
-        ];
-        match error.code() {
-            Some(code) if LOST_A_RACE.contains(code) => Self::Contended,
-            _ if is_passing(&error) => Self::Unavailable(format!("PostgreSQL is unavailable: {}", describe(&error))),
-            _ => Self::Store(format!("PostgreSQL: {}", describe(&error))),
-        }
-    }
-}
-
-fn is_passing(error: &tokio_postgres::Error) -> bool {
-    // Connection, transaction state (a read-only standby), resources, operator intervention, system.
-    const CLASSES: [&str; 5] = ["08", "25", "53", "57", "58"];
-    match error.code() {
-        Some(code) => CLASSES.iter().any(|class| code.code().starts_with(class)),
-        None => {
-            let io = std::error::Error::source(error).and_then(|source| source.downcast_ref::<std::io::Error>());
-            // A refused certificate arrives as invalid data.
-            error.is_closed() || io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData)
-        }
-    }
-}
-
-fn describe(error: &tokio_postgres::Error) -> String {
-    // The server's detail can quote a row, and so a job's data.
-    error.as_db_error().map_or_else(|| with_causes(error), |db| db.message().into())
 }

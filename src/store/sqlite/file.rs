@@ -31,7 +31,8 @@ pub fn open(options: &SqliteOptions) -> Result<(Connection, Others)> {
 
 fn prepare(options: &SqliteOptions) -> Result<(Connection, Others)> {
     let path = Path::new(&options.filename);
-    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+    let is_uri = options.filename.starts_with("file:");
+    if let Some(folder) = path.parent().filter(|folder| !is_uri && !folder.as_os_str().is_empty() && !folder.is_dir()) {
         return Err(Error::Store(format!("the folder {folder:?} does not exist")));
     }
     if path.is_dir() {
@@ -57,7 +58,8 @@ fn prepare(options: &SqliteOptions) -> Result<(Connection, Others)> {
     }
     db.execute_batch(DURABLE)?;
     db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864")?;
-    if options.filename == IN_MEMORY {
+    // Another connection would get a database of its own.
+    if db.path() == Some("") && !options.filename.contains("cache=shared") {
         return Ok((db, None));
     }
     let folding = connect(path)?;

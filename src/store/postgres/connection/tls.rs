@@ -9,9 +9,10 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::legacy_certificates::Parsed;
 use crate::trust;
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -23,6 +24,7 @@ pub struct Tls {
     pub roots: Option<Pem>,
     pub certificate: Option<Pem>,
     pub key: Option<Pem>,
+    pub needs_tls_1_3: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -63,7 +65,7 @@ impl Tls {
         };
         let algorithms = trust::provider().signature_verification_algorithms;
         let verifier = Arc::new(Verifier { verify: self.verify, pinned, roots, algorithms });
-        let builder = trust::client_config()?.dangerous().with_custom_certificate_verifier(verifier);
+        let builder = trust::client_config(self.needs_tls_1_3)?.dangerous().with_custom_certificate_verifier(verifier);
         let mut config = match (&self.certificate, &self.key) {
             (Some(certificate), Some(key)) => builder
                 .with_client_auth_cert(certificate.read("sslcert")?, key.read::<PrivateKeyDer>("sslkey")?.remove(0))?,
@@ -93,13 +95,19 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.verify != Verify::Nothing {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            // A self-signed certificate given as its own root is usual with PostgreSQL, but is no valid chain.
-            if !self.pinned.contains(certificate) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
+            let parsed = ParsedCertificate::try_from(certificate);
+            match Parsed::of_version_1(certificate) {
+                // A self-signed certificate given as its own root is usual with PostgreSQL, but is no valid chain.
+                _ if self.pinned.contains(certificate) => {}
+                Some(legacy) => legacy.check_issuer(&self.pinned, now, &self.algorithms)?,
+                None => {
+                    let parsed = parsed.as_ref().map_err(Clone::clone)?;
+                    verify_server_cert_signed_by_trust_anchor(parsed, &self.roots, chain, now, self.algorithms.all)?;
+                }
             }
-            if self.verify == Verify::IssuerAndHost {
-                verify_server_name(&parsed, host)?;
+            let has_common_name = || Parsed::of(certificate).is_some_and(|legacy| legacy.has_common_name(host));
+            if self.verify == Verify::IssuerAndHost && !has_common_name() {
+                verify_server_name(&parsed.or(Err(CertificateError::NotValidForName))?, host)?;
             }
         }
         Ok(ServerCertVerified::assertion())
@@ -111,7 +119,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let Some(legacy) = Parsed::of_version_1(certificate) else {
+            return verify_tls12_signature(message, certificate, signature, &self.algorithms);
+        };
+        legacy
+            .check_tls12_signature(message, signature, &self.algorithms)
+            .map(|()| HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
@@ -120,7 +133,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let Some(legacy) = Parsed::of_version_1(certificate) else {
+            return verify_tls13_signature(message, certificate, signature, &self.algorithms);
+        };
+        legacy
+            .check_tls13_signature(message, signature, &self.algorithms)
+            .map(|()| HandshakeSignatureValid::assertion())
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -1,0 +1,52 @@
+//! What the driver's failures mean.
+
+use tokio_postgres::error::SqlState;
+
+use crate::Error;
+use crate::error::with_causes;
+
+/// PgBouncer has one code for all its errors, so only their words tell those that will not pass.
+const POOLER_REFUSALS: [&str; 7] = [
+    "authentication failed",
+    "login rejected",
+    "no such ",
+    "does not exist",
+    "not allowed",
+    "unsupported startup",
+    "SSL required",
+];
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        const LOST_A_RACE: [SqlState; 4] = [
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::UNIQUE_VIOLATION,
+        ];
+        match error.code() {
+            Some(code) if LOST_A_RACE.contains(code) => Self::Contended,
+            _ if is_passing(&error) => Self::Unavailable(format!("PostgreSQL is unavailable: {}", describe(&error))),
+            _ => Self::Store(format!("PostgreSQL: {}", describe(&error))),
+        }
+    }
+}
+
+pub fn is_passing(error: &tokio_postgres::Error) -> bool {
+    // Connection, transaction state (a read-only standby), resources, operator intervention, system.
+    const CLASSES: [&str; 5] = ["08", "25", "53", "57", "58"];
+    match error.code() {
+        Some(&SqlState::PROTOCOL_VIOLATION) => !POOLER_REFUSALS.iter().any(|words| describe(error).contains(words)),
+        Some(code) => CLASSES.iter().any(|class| code.code().starts_with(class)),
+        None => {
+            let io = std::error::Error::source(error).and_then(|source| source.downcast_ref::<std::io::Error>());
+            // A refused certificate arrives as invalid data.
+            error.is_closed() || io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData)
+        }
+    }
+}
+
+pub fn describe(error: &tokio_postgres::Error) -> String {
+    // The server's detail can quote a row, and so a job's data.
+    error.as_db_error().map_or_else(|| with_causes(error), |db| db.message().into())
+}
