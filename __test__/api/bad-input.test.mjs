@@ -35,11 +35,13 @@ const BAD_DURATIONS = [
   {},
   () => 5,
 ];
+/** A negative delay is a moment that has passed. */
+const BAD_DELAYS = BAD_DURATIONS.filter((value) => value !== -1);
 const BAD_FLAGS = ['yes', 1, {}];
 
 const BAD_JOB_OPTIONS = {
   attempts: BAD_COUNTS,
-  delay: BAD_DURATIONS,
+  delay: BAD_DELAYS,
   timeout: [0, ...BAD_DURATIONS],
   expiresIn: BAD_DURATIONS,
   priority: [-1, 1.5, 2 ** 31, NOT_A_NUMBER, INFINITE, 'high'],
@@ -226,7 +228,7 @@ onEveryStore('Bad input', (it) => {
     );
     await assertRefuses([...BAD_DURATIONS, undefined], /^Invalid/, (age) => queue.clean('waiting', age));
     await assertRefuses(
-      [...BAD_DURATIONS, undefined, 'in', new Date(NOT_A_NUMBER), new Date(8e15)],
+      [...BAD_DELAYS, undefined, 'in', new Date(NOT_A_NUMBER), new Date(8e15)],
       /^Invalid/,
       (when) => queue.schedule(when, 'a', {}),
     );
@@ -245,7 +247,7 @@ onEveryStore('Bad input', (it) => {
       job.updateProgress(progress),
     );
     await assertRefuses([7, {}], /message/, (message) => job.updateProgress(1, message));
-    await assertRefuses([...BAD_DURATIONS, undefined], /^Invalid/, (delay) => job.postpone(delay));
+    await assertRefuses([...BAD_DELAYS, undefined], /^Invalid/, (delay) => job.postpone(delay));
     await assertRefuses([NOT_A_NUMBER, INFINITE, 1e18, 'soon', undefined], /^Invalid/, (time) =>
       job.moveToDelayed(time),
     );

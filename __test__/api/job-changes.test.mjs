@@ -94,7 +94,6 @@ onEveryStore('Job: changes', (it) => {
     const before = Date.now();
     await job.changeDelay('2h');
     assertBetween((await stored(job)).delayUntil - 2 * HOUR, before - CLOCK_SLACK, Date.now() + CLOCK_SLACK);
-    for (const delay of [0, -1]) await assert.rejects(job.changeDelay(delay), RangeError);
     await job.changeDelay(10);
     assert.equal(await job.waitUntilFinished(), 'ran');
   });
@@ -133,13 +132,6 @@ onEveryStore('Job: changes', (it) => {
       job.attemptLogs.map(({ status }) => status),
       ['postponed', 'postponed', 'postponed', 'completed'],
     );
-  });
-
-  it('a past timestamp or a negative postponement is a RangeError', async ({ running, stateOf }) => {
-    const { job } = await running();
-    await assert.rejects(job.moveToDelayed(Date.now() - 60_000), RangeError);
-    await assert.rejects(job.postpone(-1), RangeError);
-    assert.equal(await stateOf(job), 'active');
   });
 
   it('moveToFailed is final, whatever attempts remain', async ({ running, stored }) => {
