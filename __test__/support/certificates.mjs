@@ -24,3 +24,12 @@ export function createServerCertificate(folder, authority, altName = 'DNS:localh
     ...extensions.flatMap((text) => ['-addext', text]),
   );
 }
+
+/** A self-signed certificate for `localhost` with no extensions, which OpenSSL before 3.2 makes as X.509 version 1. */
+export async function createPlainCertificate(folder, name) {
+  const [cert, key, request] = ['crt', 'key', 'csr'].map((kind) => join(folder, `${name}.${kind}`));
+  const openssl = (fixed, ...rest) => promisify(execFile)('openssl', [...fixed.split(' '), ...rest]);
+  await openssl('req -new -nodes -newkey rsa:2048 -subj /CN=localhost', '-out', request, '-keyout', key);
+  await openssl('x509 -req -days 2', '-in', request, '-signkey', key, '-out', cert);
+  return { cert, key };
+}

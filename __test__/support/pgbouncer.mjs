@@ -13,10 +13,15 @@ export const pgbouncerSkip = postgresSkip || pgbouncer.skip;
 // Ends when its input closes: on stop(), or when the test process ends, even by SIGKILL.
 const SUPERVISOR = '"$1" "$2" & read _; kill -KILL $!; wait';
 
-/** Starts PgBouncer in transaction mode in front of `server`, a result of `startPostgres()`. */
-export async function startPgBouncer(server) {
+/**
+ * Starts PgBouncer in transaction mode in front of `server`, a result of `startPostgres()`.
+ * With an `authType` that asks for one, it lets in only `postgres` with `password`.
+ */
+export async function startPgBouncer(server, { authType = 'any', password = '' } = {}) {
   const port = await freePort();
-  const config = join(server.dir, 'pgbouncer.ini');
+  const config = join(server.dir, `pgbouncer-${port}.ini`);
+  const users = join(server.dir, `pgbouncer-${port}.users`);
+  await writeFile(users, `"postgres" "${password}"\n`);
   await writeFile(
     config,
     `[databases]
@@ -25,7 +30,8 @@ export async function startPgBouncer(server) {
 listen_addr = 127.0.0.1
 listen_port = ${port}
 unix_socket_dir =
-auth_type = any
+auth_type = ${authType}
+auth_file = ${users}
 pool_mode = transaction
 default_pool_size = 3
 ; Hand each transaction another connection, wiped, so that any reliance on session state shows.

@@ -73,8 +73,9 @@ function hireJanitor(dir, user) {
 /**
  * Starts a throw-away server, which never outlives this process. Its superuser is `postgres`.
  * `settings` is an object of postgresql.conf values; `hba` is the text of pg_hba.conf (default: trust all).
+ * With `standbyOf`, another such server, it streams from that one until `promote()`.
  */
-export async function startPostgres({ settings, hba } = {}) {
+export async function startPostgres({ settings, hba, standbyOf } = {}) {
   const user = await unprivilegedUser();
   const dir = await mkdtemp(join(tmpdir(), 'conveyor-pg-'));
   if (user.uid) await chown(dir, user.uid, user.gid);
@@ -83,15 +84,10 @@ export async function startPostgres({ settings, hba } = {}) {
   const log = join(dir, 'server.log');
   const run = (tool, ...args) => exec(join(binaries, tool), args, { ...user, cwd: dir });
 
-  await run(
-    'initdb',
-    data,
-    '--no-sync',
-    '--auth=trust',
-    '--username=postgres',
-    '--encoding=UTF8',
-    '--locale=C',
-  );
+  const [tool, ...flags] = standbyOf
+    ? ['pg_basebackup', `--dbname=${standbyOf.url}`, '--write-recovery-conf', '--checkpoint=fast']
+    : ['initdb', '--auth=trust', '--username=postgres', '--encoding=UTF8', '--locale=C'];
+  await run(tool, '--pgdata', data, '--no-sync', ...flags);
   const port = await freePort();
   const lines = Object.entries({ ...CHEAP_SETTINGS, port, unix_socket_directories: dir, ...settings });
   await appendFile(
@@ -113,6 +109,8 @@ export async function startPostgres({ settings, hba } = {}) {
     await run('pg_ctl', 'stop', '--wait', '--pgdata', data, '--mode', 'immediate');
   }
 
+  const promote = () => run('pg_ctl', 'promote', '--wait', '--pgdata', data);
+
   const urlOf = (database) => `postgres://postgres@127.0.0.1:${port}/${database}`;
   let databases = 0;
 
@@ -123,5 +121,5 @@ export async function startPostgres({ settings, hba } = {}) {
   }
 
   await start();
-  return { port, dir, url: urlOf('postgres'), newDatabase, crash, start, stop };
+  return { port, dir, url: urlOf('postgres'), newDatabase, crash, start, promote, stop };
 }

@@ -6,6 +6,8 @@ export async function startProxy(target) {
   const url = new URL(target);
   const targetPort = Number(url.port);
   const sockets = new Set();
+  /** For each client that is connected, what makes the proxy forget it. */
+  const routes = new Map();
   let mode = 'open';
   let accepted = 0;
   let doomed;
@@ -32,6 +34,11 @@ export async function startProxy(target) {
     });
     forward(client, upstream);
     forward(upstream, client);
+    client.on('close', () => routes.delete(client));
+    routes.set(client, (resets) => {
+      for (const socket of [client, upstream]) socket.removeAllListeners('data').resume();
+      if (resets) client.once('data', () => client.resetAndDestroy());
+    });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   url.port = server.address().port;
@@ -45,6 +52,12 @@ export async function startProxy(target) {
     url: url.href,
     /** How many connections have been attempted. */
     accepted: () => accepted,
+    /** How many clients are connected. */
+    open: () => routes.size,
+    /** Forgets every connection and tells neither end, as a NAT does. What a client sends on one is lost, or is met by a reset. */
+    forget({ resets }) {
+      for (const forget of routes.values()) forget(resets);
+    },
     /** Breaks every connection, and lets new ones through. */
     cut: () => cut(),
     /** Breaks every connection, and every new one until `cut()`. */

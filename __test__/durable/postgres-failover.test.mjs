@@ -1,0 +1,76 @@
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { PgStore, Worker } from '@conveyor/core';
+import { postgresSkip, startPostgres } from '../support/postgres.mjs';
+import { deferred, once, until } from '../support/signals.mjs';
+import { sql } from '../support/sql.mjs';
+import { assertWorks, listeners, openQueue, proxyTo, QUIET } from './helpers.mjs';
+
+async function startPair(t) {
+  const primary = await startPostgres();
+  const standby = await startPostgres({ standbyOf: primary });
+  t.after(() => Promise.all([primary.stop(), standby.stop()]));
+  return { primary, standby };
+}
+
+function urlOf(servers, query) {
+  const hosts = servers.map(({ url }) => new URL(url).host);
+  return `postgres://postgres@${hosts}/postgres?${query}`;
+}
+
+async function caughtUp({ primary, standby }) {
+  const [{ lsn }] = await sql(primary.url, 'SELECT pg_current_wal_lsn() AS lsn');
+  const replayed = 'SELECT WHERE pg_last_wal_replay_lsn() >= $1';
+  await until(async () => (await sql(standby.url, replayed, [lsn])).length);
+}
+
+/** As a managed service fences its old primary: the sessions stay, and can no longer write. */
+async function demote({ url }) {
+  await sql(url, 'ALTER SYSTEM SET default_transaction_read_only = on');
+  await sql(url, 'SELECT pg_reload_conf()');
+  await until(async () => (await sql(url, 'SHOW transaction_read_only'))[0].transaction_read_only === 'on');
+}
+
+describe('with a primary and a streaming standby', { skip: postgresSkip, timeout: 120_000 }, () => {
+  for (const [title, lose] of Object.entries({
+    'is demoted': demote,
+    crashes: (primary) => primary.crash(),
+  })) {
+    test(`work goes on at the standby after the primary ${title}`, async (t) => {
+      const { primary, standby } = await startPair(t);
+      const url = urlOf([primary, standby], 'target_session_attrs=read-write');
+      const { store, queue } = await openQueue(t, url, QUIET);
+      const promoted = deferred();
+      const worker = new Worker('jobs', (job) => promoted.promise.then(() => job.name), { store });
+      const [, running] = await Promise.all([once(worker, 'active'), queue.add('running', null)]);
+      const waiting = await queue.add('waiting', null);
+
+      await caughtUp({ primary, standby });
+      await lose(primary);
+      await standby.promote();
+      promoted.resolve();
+
+      const later = await until(() =>
+        queue.add('later', null).catch((error) => assert.equal(error.code, 'unavailable', error.message)),
+      );
+      for (const job of [running, waiting, later]) assert.equal(await job.waitUntilFinished(), job.name);
+      assert.equal(await (await openQueue(t, standby.url, { listen: false })).queue.count('completed'), 3);
+      await until(async () => (await listeners(standby.url)).length === 1);
+    });
+  }
+
+  test('the primary is found behind a standby, and behind a host that is silent', async (t) => {
+    const { primary, standby } = await startPair(t);
+    const silent = await proxyTo(t, standby.url);
+    silent.silence();
+    for (const connection of [
+      urlOf([standby, primary], ''),
+      urlOf([standby, primary], 'target_session_attrs=primary'),
+      urlOf([silent, primary], 'connect_timeout=1'),
+    ]) {
+      const store = new PgStore({ connection, listen: false });
+      await assertWorks(t, store);
+      await store.disconnect();
+    }
+  });
+});
