@@ -20,14 +20,22 @@ export const sharedNow = () => Number(process.hrtime.bigint()) / 1e6;
 
 export const scaled = ({ scale }, count) => Math.ceil(count * scale);
 
-export async function perSecond(count, run) {
+export async function milliseconds(run) {
   const start = performance.now();
   await run();
-  return count / ((performance.now() - start) / 1000);
+  return performance.now() - start;
 }
+
+export const perSecond = async (count, run) => count / ((await milliseconds(run)) / 1000);
 
 export async function fill(system, count, make = payload) {
   for (let n = 0; n < count; n += 1000) await system.addBulk(range(n, Math.min(1000, count - n)).map(make));
+}
+
+/** Adds to Conveyor `count` jobs that have these options, and this name. */
+export function fillWith({ queue }, count, opts, name = 'job') {
+  const addBulk = (list) => queue.addBulk(list.map((data) => ({ name, data, opts })));
+  return fill({ addBulk }, count);
 }
 
 /** Jobs a second, timed to the end of a graceful stop so that recording the results counts. */

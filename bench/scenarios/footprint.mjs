@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { openConveyor } from '../conveyor.mjs';
-import { fill, scaled } from '../measures.mjs';
+import { drain, fill, median, pickups, scaled } from '../measures.mjs';
 
 function residentMegabytes() {
   globalThis.gc();
@@ -84,6 +85,32 @@ export const steady = {
         stored[`database at ${second} s, MB`] = bytes && bytes / 1e6;
       }
       return { ...rates, ...resident, ...stored };
+    },
+  ],
+};
+
+export const drained = {
+  about:
+    'The size of the database and the median pickup, around a backlog of a million with removeOnComplete.',
+  stores: ['sqlite', 'postgres'],
+  trials: [
+    async (place) => {
+      const system = await openConveyor(place);
+      const [pickup, stored] = [{}, {}];
+      async function look(when, { isIdle = true } = {}) {
+        if (isIdle) pickup[`pickup ${when}, ms`] = median(await pickups(system, scaled(place, 200)));
+        stored[`database ${when}, MB`] = (await databaseBytes[place.store](place)) / 1e6;
+      }
+      await look('before');
+      const count = scaled(place, 1e6);
+      await fill(system, count);
+      await look('when full', { isIdle: false });
+      await drain(system, count, 1000);
+      await look('once drained');
+      // Removed jobs are purged from 30 s on, whatever the scale.
+      await sleep(35_000 + scaled(place, 55_000));
+      await look('90 s later');
+      return { ...pickup, ...stored };
     },
   ],
 };

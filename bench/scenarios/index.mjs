@@ -4,8 +4,10 @@
 //   compare  optionally, further figures worked out from those of the trials
 //   stores   where it applies (default: all three)
 //   runs     how many runs to take the median of (default: 1)
+import * as crowds from './crowds.mjs';
 import * as footprint from './footprint.mjs';
 import * as latency from './latency.mjs';
+import * as operations from './operations.mjs';
 import * as processes from './processes.mjs';
 import * as throughput from './throughput.mjs';
 
@@ -22,4 +24,12 @@ export const scenarios = {
   claim: latency.claim,
   memory: footprint.memory,
   steady: footprint.steady,
+  drained: footprint.drained,
+  'full-groups': crowds.fullGroups,
+  flows: crowds.flows,
+  'due-at-once': crowds.dueAtOnce,
+  schedules: crowds.schedules,
+  'pause-name': operations.pauseName,
+  admin: operations.admin,
+  upgrade: operations.upgrade,
 };

@@ -5,6 +5,7 @@ import {
   drain,
   fill,
   fillAndDrain,
+  fillWith,
   median,
   payload,
   pickups,
@@ -13,12 +14,6 @@ import {
   scaled,
   spread,
 } from '../measures.mjs';
-
-/** Adds `count` jobs that have these options, and this name. */
-function fillWith({ queue }, count, opts, name = 'job') {
-  const addBulk = (list) => queue.addBulk(list.map((data) => ({ name, data, opts })));
-  return fill({ addBulk }, count);
-}
 
 export const percentiles = {
   about: 'From add to handler, and from add to result, for 1,000 jobs on an idle queue.',

@@ -1,0 +1,102 @@
+// What an operator does to a large store.
+import { FlowProducer, Queue, serveAdmin } from '@conveyor/core';
+import { openConveyor } from '../conveyor.mjs';
+import { fill, median, milliseconds, range, sample, scaled } from '../measures.mjs';
+
+/** How long `change` takes, and the longest that an add to another queue takes meanwhile. */
+async function disturbance({ store }, name, change) {
+  const bystander = new Queue('bystander', { store });
+  let [isOver, longest] = [false, 0];
+  const changing = milliseconds(change).finally(() => (isOver = true));
+  while (!isOver) longest = Math.max(longest, await milliseconds(() => bystander.add('job', null)));
+  return { [`${name}, ms`]: await changing, [`longest add during the ${name}, ms`]: longest };
+}
+
+export const pauseName = {
+  about: 'Pausing and resuming a name with 500,000 jobs waiting, while another queue is added to.',
+  stores: ['sqlite', 'postgres'],
+  trials: [
+    async (place) => {
+      const system = await openConveyor(place);
+      await fill(system, scaled(place, 500_000));
+      return {
+        ...(await disturbance(system, 'pause', () => system.queue.pause({ jobName: 'job' }))),
+        ...(await disturbance(system, 'resume', () => system.queue.resume({ jobName: 'job' }))),
+      };
+    },
+  ],
+};
+
+/** Serves `store`, and gives a function that times one request. */
+async function timedClient(store) {
+  const { url } = await serveAdmin(store, { listen: '127.0.0.1:0', allowUnauthenticated: true });
+  const get = async (path) => {
+    const response = await fetch(new URL(path, url));
+    const text = await response.text();
+    if (!response.ok) throw new Error(text);
+  };
+  await get('/healthz');
+  return (path) => milliseconds(() => get(path));
+}
+
+export const admin = {
+  about: "The Admin API's counts with a million jobs waiting, and a page of a flow's 100,000 children.",
+  trials: [
+    async (place) => {
+      const system = await openConveyor(place);
+      await fill(system, scaled(place, 1e6));
+      const time = await timedClient(system.store);
+      return {
+        'getJobCounts, ms': await milliseconds(() => system.queue.getJobCounts()),
+        'first counts, ms': await time('/v1/queues'),
+        'later counts, median ms': median(await sample(20, () => time('/v1/queues'))),
+      };
+    },
+    async (place) => {
+      const { store } = await openConveyor(place);
+      const count = scaled(place, 100_000);
+      const children = range(0, count).map((data) => ({ name: 'child', queueName: 'children', data }));
+      const { job } = await new FlowProducer({ store }).add({
+        name: 'parent',
+        queueName: 'bench',
+        data: null,
+        children,
+      });
+      const time = await timedClient(store);
+      const page = async (offset) =>
+        median(await sample(10, () => time(`/v1/queues/bench/jobs/${job.id}/children?offset=${offset}`)));
+      return { 'first page, ms': await page(0), 'last page, ms': await page(Math.max(0, count - 100)) };
+    },
+  ],
+};
+
+/** Fills the store with copies of the tests' format 1 jobs, which are in every state and use every feature. */
+async function fillInFormat1(url, count) {
+  // Imported here, so that they add nothing to the memory figures of other scenarios.
+  const { query, scalar } = await import('../../__test__/support/tables.mjs');
+  await (await import('../../__test__/upgrade/format-1.mjs')).restore(url);
+  const models = `jobs WHERE lane < 8 AND dedup_key IS NULL AND id <> 'large'`;
+  const copies = Math.ceil(count / (await scalar(url, `SELECT count(*) FROM ${models}`)));
+  const same = `version, gone, lane, tier, place, token, lock_until, due_at, created_at, started_at, finished_at,
+    parent_key, queue, name, locked_by, group_id, opts, details, result, children, data`;
+  await query(
+    url,
+    `WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ${copies})
+     INSERT INTO jobs (seq, id, ${same})
+     SELECT (SELECT max(seq) FROM jobs) + row_number() OVER (), n || ' ' || id, ${same} FROM copies, ${models}`,
+  );
+  if (!url.startsWith('sqlite:'))
+    await query(url, `SELECT setval('jobs_seq', max(seq)) FROM jobs`, 'CHECKPOINT');
+}
+
+export const upgrade = {
+  about: 'Connecting to a format 1 store of a million jobs, which migrates it, and connecting again.',
+  stores: ['sqlite', 'postgres'],
+  trials: [
+    async (place) => {
+      await fillInFormat1(place.url ?? `sqlite:${place.file}`, scaled(place, 1e6));
+      const connect = () => milliseconds(() => openConveyor(place));
+      return { 'migrating, ms': await connect(), 'connecting again, ms': await connect() };
+    },
+  ],
+};
