@@ -35,6 +35,11 @@ export declare interface AdminServer extends AsyncDisposable {
     close(): Promise<void>;
 }
 
+export declare interface AdvanceOptions {
+    /** How long, in real time, a handler may take before time moves on without it. Default: 1 s. */
+    patience?: Duration;
+}
+
 /** One run of a handler. */
 export declare interface AttemptLog {
     attempt: number;
@@ -45,6 +50,8 @@ export declare interface AttemptLog {
     error: string | null;
     stacktrace: string | null;
     logs: string[];
+    /** The worker that ran it. */
+    workerId: string | null;
 }
 
 /** How long a job waits between attempts. */
@@ -89,6 +96,15 @@ export declare interface BulkJob<T = unknown> {
     name: string;
     data: T;
     opts?: AddOptions;
+}
+
+/** The child that `job.call` adds. */
+export declare interface CallJob<T = unknown> {
+    /** Default: the caller's queue. */
+    queueName?: string;
+    name: string;
+    data: T;
+    opts?: Omit<JobOptions, 'repeat'>;
 }
 
 /** A node's settings. */
@@ -233,6 +249,26 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     /** Adds a line to `logs`. Like `updateProgress`, it is safe not to await it. */
     log(text: string): Promise<void>;
     clearLogs(): Promise<void>;
+    /**
+     * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
+     * result without the call.
+     */
+    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions): Promise<V>;
+    /** Waits until a moment that the first call fixes. The job holds no worker meanwhile. */
+    sleep(name: string, until: Duration | Date): Promise<void>;
+    /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
+    waitFor<V = unknown>(name: string, options?: {
+        timeout?: undefined;
+    }): Promise<V>;
+    waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<V | undefined>;
+    /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
+    call<V = unknown>(name: string, child: CallJob): Promise<V>;
+    /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
+    write(value: unknown): Promise<void>;
+    /** The same as {@link JobObservable.send}. */
+    send(name: string, value?: unknown, options?: SendOptions): Promise<void>;
+    /** In the order in which they began. */
+    getSteps(): Promise<StepData[]>;
     observe(): JobObservable<T, R>;
     /** The same as {@link JobObservable.cancel}. */
     cancel(): Promise<void>;
@@ -257,8 +293,8 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     discard(): Promise<void>;
     /** Fails an unfinished job for good. */
     moveToFailed(error: Error | string): Promise<void>;
-    /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. */
-    retry(): Promise<void>;
+    /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. A failed job goes on after its recorded steps. */
+    retry(options?: RetryOptions): Promise<void>;
     /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
     remove(): Promise<void>;
     /** Reads from the store. */
@@ -310,6 +346,8 @@ export declare interface JobData<T = unknown, R = unknown> {
     parentQueueName: string | null;
     childrenIds: string[];
     pendingChildrenCount: number;
+    /** The names of the messages that it is suspended for. */
+    waitingFor: string[];
     /** The id of the worker that is running it. */
     lockedBy: string | null;
     createdAt: Date;
@@ -356,6 +394,8 @@ declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     get parentQueueName(): string | null;
     get childrenIds(): string[];
     get pendingChildrenCount(): number;
+    /** The names of the messages that it is suspended for. */
+    get waitingFor(): string[];
     get lockedBy(): string | null;
     get createdAt(): Date;
     get processedAt(): Date | null;
@@ -386,6 +426,12 @@ export declare class JobObservable<T = unknown, R = unknown> implements AsyncIte
      * handler stops. A finished or unknown one is left alone.
      */
     cancel(): Promise<void>;
+    /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished. */
+    send(name: string, value?: unknown, options?: SendOptions): Promise<void>;
+    /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */
+    output<C = unknown>(options?: OutputOptions): AsyncIterableIterator<OutputPart<C>>;
+    /** The output, progress and outcome as server-sent events, for an `EventSource`. Check first who may see the job. */
+    toResponse(request: Request): Promise<Response>;
     /** Drops all observers. It happens by itself when the job ends, and subscribing works again afterwards. */
     dispose(): void;
     [Symbol.dispose](): void;
@@ -501,7 +547,12 @@ export declare interface Logger {
 
 /** Jobs in this process's memory. They are lost when it ends. */
 export declare class MemoryStore extends Store {
-    constructor(options?: StoreOptions);
+    constructor(options?: MemoryStoreOptions);
+}
+
+export declare interface MemoryStoreOptions extends StoreOptions {
+    /** For tests: the store and its workers go by this clock. */
+    clock?: TestClock;
 }
 
 /** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
@@ -509,6 +560,24 @@ export declare function openStore(from: string | Partial<Config>, options?: Open
 
 /** The options of whichever store the URL names. */
 export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+
+export declare interface OutputOptions {
+    /** The cursor of the last part that was read, in any process. Default: from the beginning. */
+    after?: string;
+    /** Ends the reading, not the job. */
+    signal?: AbortSignal;
+}
+
+/** A `reset` means that the reader must drop what it has, because the whole output follows. */
+export declare type OutputPart<C = unknown> = {
+    type: 'chunk';
+    value: C;
+    cursor: string;
+} | {
+    type: 'reset';
+    value?: undefined;
+    cursor: string;
+};
 
 export declare interface PauseOptions {
     /** Only the jobs of this name, rather than the whole queue. */
@@ -644,6 +713,11 @@ export declare interface RepeatOptions {
     key?: string;
 }
 
+export declare interface RetryOptions {
+    /** Forgets the recorded steps and the output. */
+    fromStart?: boolean;
+}
+
 export declare interface Schedule<T = unknown> {
     key: string;
     name: string;
@@ -663,6 +737,11 @@ export declare interface Schedule<T = unknown> {
     nextRunAt: Date | null;
 }
 
+export declare interface SendOptions {
+    /** A message with an id that the job has had is ignored. */
+    id?: string;
+}
+
 /** Serves the Admin API and the dashboard. They answer even while the event loop is blocked. */
 export declare function serveAdmin(store: Store, options?: AdminOptions): Promise<AdminServer>;
 
@@ -675,6 +754,34 @@ export declare interface SqliteStoreOptions extends StoreOptions {
     filename: string;
     /** `'full'`, the default, survives a power cut. `'normal'` survives the crash of a process. */
     synchronous?: 'full' | 'normal';
+}
+
+export declare interface StepData {
+    name: string;
+    kind: StepKind;
+    state: 'running' | 'waiting' | 'completed' | 'failed';
+    attempts: number;
+    startedAt: Date;
+    endedAt: Date | null;
+    result: unknown;
+    error: StepError | null;
+}
+
+/** What is recorded of a step's error. */
+export declare interface StepError {
+    name: string;
+    message: string;
+    code?: string | number;
+}
+
+export declare type StepKind = 'step' | 'sleep' | 'waitFor' | 'call';
+
+export declare interface StepOptions {
+    /** They spend none of the job's. Default: 1. */
+    attempts?: number;
+    backoff?: BackoffOptions;
+    /** Aborts the step's signal and fails its attempt. */
+    timeout?: Duration;
 }
 
 /** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
@@ -710,6 +817,28 @@ export declare interface StoreOptions {
     maxPayloadBytes?: number;
 }
 
+/** Time that a test moves, for `new MemoryStore({ clock })`. Between calls it stands still, and ready jobs run as usual. */
+export declare class TestClock {
+    #private;
+    constructor(start?: Date);
+    now(): Date;
+    /** Goes from one due moment to the next, and at each lets the workers finish all that is ready. */
+    advance(by: Duration, options?: AdvanceOptions): Promise<void>;
+    /** The same as `advance(0)`. */
+    settle(): Promise<void>;
+}
+
+/**
+ * Turns a function from a web `Request` to a `Response` into a handler for `node:http`, Express or Fastify.
+ * A client that leaves aborts `request.signal` and cancels the response's body. What `fn` throws is logged
+ * and answered with an empty 500, so the handler's promise never rejects.
+ */
+export declare function toNodeHandler(fn: (request: Request) => Response | Promise<Response>): (req: {
+    headers: object;
+}, res: {
+    statusCode: number;
+}) => Promise<void>;
+
 /** A PostgreSQL transaction of the caller's: a `pg` client, or a function that runs SQL and returns its rows. */
 export declare type Transaction = {
     query(sql: string, params: string[]): Promise<{
@@ -736,6 +865,11 @@ export declare class UnrecoverableError extends ConveyorError {
     constructor(message?: string, options?: {
         cause?: unknown;
     });
+}
+
+export declare interface WaitForOptions {
+    /** Default: none. */
+    timeout?: Duration;
 }
 
 /** `waitUntilFinished` gave up. The job itself goes on. */

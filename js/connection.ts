@@ -4,6 +4,7 @@ import { closedError } from './errors.js';
 import { log, Warnings } from './log.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
+import type { TestClock } from './test-clock.js';
 import type { Logger } from './types.js';
 import type { AddedRow, AddedRows, JobRef } from './wire.js';
 
@@ -40,6 +41,7 @@ export class Connection {
   readonly observers = new Set<Closer>();
   readonly logger: Logger;
   readonly warnings: Warnings;
+  readonly clock: TestClock | undefined;
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
   #add: ReturnType<NativeStore['adder']>;
@@ -50,12 +52,14 @@ export class Connection {
   #connecting?: Promise<void>;
   #disconnecting?: Promise<void>;
 
-  constructor(store: object, kind: string, options: object, logger: Logger) {
+  constructor(store: object, kind: string, options: object, logger: Logger, clock?: TestClock) {
     const [text, handle] = [encodeOptions(options), listenForLogs(logger)];
     collected.register(this, handle);
     this.logger = logger;
+    this.clock = clock;
     this.warnings = new Warnings(logger);
-    this.#create = (earlier) => natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier));
+    this.#create = (earlier) =>
+      natively(() => new addon.Store(pump.bridge, handle, kind, text, earlier, clock?.native));
     this.#native = this.#create();
     this.#add = this.#native.adder(numbers);
     this.#observe = this.#native.observer();

@@ -38,7 +38,11 @@ export function checkObject<T extends object>(what: string, value: T, known?: st
   return value;
 }
 
-export function encodePayload(what: 'data' | 'result', value: unknown, warnings: Warnings): string {
+export function encodePayload(
+  what: 'data' | 'result' | 'chunk' | 'message',
+  value: unknown,
+  warnings: Warnings,
+): string {
   if (value === undefined) return 'null';
   if (what !== 'result' && (typeof value === 'function' || typeof value === 'symbol')) {
     throw wrongType(what, 'a value that JSON can hold', value);
@@ -99,11 +103,9 @@ export function encodeJobOptions(defaults: JobOptions, given: AddOptions = {}): 
     if (typeof customStrategy !== 'function')
       throw wrongType('backoff.customStrategy', 'a function', customStrategy);
     const length = typeof attempts === 'number' ? Math.min(attempts - 1, MOST_CUSTOM_DELAYS) : 0;
-    const delays = Array.from({ length }, (_, failures) => {
-      const delay = customStrategy(failures + 1);
-      const isPast = Number.isFinite(delay) && (delay as number) < 0;
-      return isPast ? 0 : toMilliseconds(`backoff.customStrategy(${failures + 1})`, delay ?? null);
-    });
+    const delays = Array.from({ length }, (_, failures) =>
+      toMilliseconds(`backoff.customStrategy(${failures + 1})`, customStrategy(failures + 1) ?? null),
+    );
     merged.backoff = { ...rest, delays };
   }
   return encodeOptions(merged);

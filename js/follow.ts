@@ -73,9 +73,9 @@ export function absence(type: 'notFound' | 'closed', [queue, id]: JobRef): Error
 export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: Duration): Promise<R> {
   return new Promise((resolve, reject) => {
     const patience = ttl === undefined ? ttl : toMilliseconds('ttl', ttl);
-    let timer: NodeJS.Timeout | undefined;
+    let cancelTimer: (() => void) | undefined;
     const stop = subscribe(connection, job, true, (type, value) => {
-      if (timer !== undefined) clearTimeout(timer);
+      cancelTimer?.();
       if (type === 'completed') resolve(value as R);
       else if (type === 'failed') reject(new JobFailedError((value as string | null) ?? 'Job failed'));
       else if (type === 'cancelled') reject(new JobCancelledError());
@@ -85,16 +85,23 @@ export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: Dura
       }
     });
     if (patience === undefined) return;
-    const giveUpAfter = (ms: number) => {
-      timer = setTimeout(
-        () => {
-          if (ms > LONGEST_TIMER) return giveUpAfter(ms - LONGEST_TIMER);
-          stop();
-          reject(new WaitTimeoutError(`waitUntilFinished timed out after ${patience}ms`));
-        },
-        Math.min(ms, LONGEST_TIMER),
-      );
+    const giveUp = () => {
+      stop();
+      reject(new WaitTimeoutError(`waitUntilFinished timed out after ${patience}ms`));
     };
-    giveUpAfter(patience);
+    cancelTimer = connection.clock?.after(patience, giveUp) ?? after(patience, giveUp);
   });
+}
+
+/** Like `setTimeout`, for any length of time. Returns a function that cancels it. */
+function after(milliseconds: number, callback: () => void): () => void {
+  let timer: NodeJS.Timeout;
+  const wait = (left: number) => {
+    timer = setTimeout(
+      () => (left > LONGEST_TIMER ? wait(left - LONGEST_TIMER) : callback()),
+      Math.min(left, LONGEST_TIMER),
+    );
+  };
+  wait(milliseconds);
+  return () => clearTimeout(timer);
 }

@@ -34,10 +34,13 @@ export type {
 export { type FlowJob, FlowProducer, type FlowProducerOptions, type FlowResult } from './flow.js';
 export { Job } from './job.js';
 export type { JobFields } from './job-fields.js';
+export { toNodeHandler } from './node-handler.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './observable.js';
+export type { OutputOptions, OutputPart } from './output.js';
 export { type BulkJob, type PauseOptions, Queue, type QueueEvents, type QueueOptions } from './queue.js';
 export {
   MemoryStore,
+  type MemoryStoreOptions,
   type PgConnectionOptions,
   type PgSslOptions,
   PgStore,
@@ -47,6 +50,7 @@ export {
   type Store,
   type StoreOptions,
 } from './stores.js';
+export { type AdvanceOptions, TestClock } from './test-clock.js';
 export type * from './types.js';
 export { Worker } from './worker.js';
 export type * from './worker-types.js';

@@ -99,6 +99,10 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   get pendingChildrenCount(): number {
     return this.#snapshot.pendingChildrenCount;
   }
+  /** The names of the messages that it is suspended for. */
+  get waitingFor(): string[] {
+    return this.#snapshot.waitingFor;
+  }
   get lockedBy(): string | null {
     return this.#snapshot.lockedBy;
   }

@@ -1,19 +1,36 @@
 import type { Connection } from './connection.js';
-import { encodePayload, prose, wrongType } from './encode.js';
+import { checkObject, encodePayload, prose, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { waitForResult } from './follow.js';
 import { Heeded } from './heeded.js';
 import { type Given, JobFields } from './job-fields.js';
 import { log } from './log.js';
 import { JobObservable } from './observable.js';
+import { encodeChunk } from './steps/chunks.js';
+import { callRequest, sleepRequest, stepRequest, waitForRequest } from './steps/requests.js';
+import type { Work } from './steps/step.js';
+import type { Steps } from './steps/steps.js';
 import { describe } from './thrown.js';
-import type { Duration, JobData, JobState, Logger } from './types.js';
+import type {
+  CallJob,
+  Duration,
+  JobData,
+  JobState,
+  Logger,
+  RetryOptions,
+  SendOptions,
+  StepData,
+  StepOptions,
+  WaitForOptions,
+} from './types.js';
 import { type AddedRow, type JobRef, type Row, SEQ, STATE, TOKEN } from './wire.js';
 
 /** @internal Where a job object came from. */
 export interface Home {
   connection: Connection;
   logger: Logger;
+  /** For the jobs of a handler that may use steps, which a batch handler may not. */
+  openSteps?: (run: HandlerCall, row: Row) => Steps;
 }
 
 /** @internal The handler call that a job object was made for. */
@@ -23,6 +40,17 @@ export interface HandlerCall {
   isOver: boolean;
   /** The job object that it has postponed. */
   postponed: object | undefined;
+  /** How many of its calls on its job are under way. */
+  calls: number;
+  steps: Steps | undefined;
+}
+
+/** Their promises are not those of other calls: see `js/steps`. */
+const STEP_METHODS = ['step', 'sleep', 'waitFor', 'call', 'write'];
+
+/** @internal */
+export function reportUnheeded({ logger }: Home, method: string, error: unknown): void {
+  log(logger, 'error', `job.${method}() was not awaited, and failed: ${describe(error).message}`, error);
 }
 
 /** @internal */
@@ -45,7 +73,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   static {
     const methods = Job.prototype as unknown as Record<string, (...args: unknown[]) => unknown>;
     for (const [name, { value: method }] of Object.entries(Object.getOwnPropertyDescriptors(methods))) {
-      if (typeof method !== 'function' || name === 'constructor') continue;
+      if (typeof method !== 'function' || name === 'constructor' || STEP_METHODS.includes(name)) continue;
       methods[name] = function (this: Job, ...args) {
         const answer = method.apply(this, args);
         return this.#run !== undefined && answer instanceof Promise ? this.#watch(name, answer) : answer;
@@ -102,6 +130,59 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   async clearLogs(): Promise<void> {
     await this.#note('clearLogs', () => this.logs.splice(0));
+  }
+
+  /**
+   * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
+   * result without the call.
+   */
+  step<V>(
+    name: string,
+    work: (signal: AbortSignal) => V | PromiseLike<V>,
+    options?: StepOptions,
+  ): Promise<V> {
+    return this.#openStep('step', () => stepRequest(name, work, options), work);
+  }
+
+  /** Waits until a moment that the first call fixes. The job holds no worker meanwhile. */
+  sleep(name: string, until: Duration | Date): Promise<void> {
+    return this.#openStep('sleep', () => sleepRequest(name, until));
+  }
+
+  /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
+  waitFor<V = unknown>(name: string, options?: { timeout?: undefined }): Promise<V>;
+  waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<V | undefined>;
+  waitFor(name: string, options?: WaitForOptions): Promise<unknown> {
+    return this.#openStep('waitFor', () => waitForRequest(name, options));
+  }
+
+  /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
+  call<V = unknown>(name: string, child: CallJob): Promise<V> {
+    return this.#openStep('call', () => callRequest(name, child, this.#home.connection.warnings));
+  }
+
+  /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
+  write(value: unknown): Promise<void> {
+    try {
+      const json = encodeChunk(value, this.#home.connection.warnings);
+      return this.#run?.isOver ? Promise.resolve() : this.#stepsFor('write').write(json);
+    } catch (error) {
+      return this.#refuse('write', error);
+    }
+  }
+
+  /** The same as {@link JobObservable.send}. */
+  send(name: string, value?: unknown, options?: SendOptions): Promise<void> {
+    return this.observe().send(name, value, options);
+  }
+
+  /** In the order in which they began. */
+  async getSteps(): Promise<StepData[]> {
+    return (await this.#read<StepData[]>('getSteps')).map((step) => ({
+      ...step,
+      startedAt: new Date(step.startedAt),
+      endedAt: step.endedAt === null ? null : new Date(step.endedAt),
+    }));
   }
 
   observe(): JobObservable<T, R> {
@@ -165,9 +246,15 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return this.#edit({ moveToFailed: describe(error) });
   }
 
-  /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. */
-  retry(): Promise<void> {
-    return this.#edit('retry');
+  /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. A failed job goes on after its recorded steps. */
+  async retry(options: RetryOptions = {}): Promise<void> {
+    // A released program may pass BullMQ's state, or `forEach`'s index.
+    const { fromStart = false } =
+      typeof options === 'object' && options !== null
+        ? checkObject('retry options', options, ['fromStart'])
+        : {};
+    if (typeof fromStart !== 'boolean') throw wrongType('fromStart', 'a boolean', fromStart);
+    await this.#edit(fromStart ? 'retryFromStart' : 'retry');
   }
 
   /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
@@ -206,14 +293,37 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   #watch(method: string, answer: Promise<unknown>): Promise<unknown> {
-    const report = (error: unknown) =>
-      log(
-        this.#home.logger,
-        'error',
-        `job.${method}() was not awaited, and failed: ${describe(error).message}`,
-        error,
-      );
+    const run = this.#run as HandlerCall;
+    run.calls++;
+    const onEnd = () => {
+      run.calls--;
+      run.steps?.lookAgain();
+    };
+    answer.then(onEnd, onEnd);
+    const report = (error: unknown) => reportUnheeded(this.#home, method, error);
     return new Heeded((resolve, reject) => answer.then(resolve, reject)).reportingTo(report);
+  }
+
+  #refuse(method: string, error: unknown): Promise<never> {
+    const refusal = Promise.reject(error);
+    return this.#run ? (this.#watch(method, refusal) as Promise<never>) : refusal;
+  }
+
+  #stepsFor(method: string): Steps {
+    const [run, { openSteps }] = [this.#run, this.#home];
+    if (run === undefined || run.isOver)
+      throw new TypeError(`job.${method}() cannot be called outside the job's handler`);
+    if (openSteps === undefined) throw new TypeError(`job.${method}() cannot be called in a batch handler`);
+    run.steps ??= openSteps(run, this.row);
+    return run.steps;
+  }
+
+  #openStep<V>(method: string, request: () => string, work?: Work): Promise<V> {
+    try {
+      return this.#stepsFor(method).open(method, request(), work) as Promise<V>;
+    } catch (error) {
+      return this.#refuse(method, error);
+    }
   }
 
   async #postpone(edit: object): Promise<void> {

@@ -11,12 +11,15 @@ export interface Bridge {
   puller(ended: Float64Array): (count: number, lines: string) => string | null;
   ring(): void;
   keepAlive(isHeld: boolean): void;
-  startWorker(worker: number): void;
+  startWorker(worker: number, names?: string[]): void;
   pauseWorker(worker: number, paused: boolean): void;
   beginRun(worker: number, run: number): void;
   keepHistory(worker: number, seq: number, token: number): KeptHistory | null;
   readHistory(kept: KeptHistory): string;
   setInterest(worker: number, events: string[]): void;
+  request(worker: number, seq: number, token: number, requests: string): string;
+  closeOutput(reader: number): void;
+  ping(ticket: number, milliseconds: number): void;
   droppedEvents(watch: number): number | null;
   closeWatch(watch: number): void;
   runCli(ticket: number, argv: string[], env: Env): void;
@@ -30,7 +33,7 @@ export interface NativeStore {
     handle: number,
     queue: string,
     options: string,
-  ): { id: string; autoStart: boolean; isBatch: boolean };
+  ): { id: string; autoStart: boolean; isBatch: boolean; cancelTimeout: number };
   observer(): (
     handle: number,
     queue: string,
@@ -44,7 +47,15 @@ export interface NativeStore {
   metrics(): string;
 }
 
+export interface NativeClock {
+  now(): number;
+  step(limit: number): void;
+  runs(): string[];
+  realTime(): number;
+}
+
 interface Addon {
+  ManualClock: new (now: number) => NativeClock;
   Bridge: new (onRing: () => void) => Bridge;
   Store: new (
     bridge: Bridge,
@@ -52,6 +63,7 @@ interface Addon {
     kind: string,
     options: string,
     earlier?: NativeStore,
+    clock?: NativeClock,
   ) => NativeStore;
   checkQueue(name: string, options: string): void;
   trustRoots(pem: string): void;

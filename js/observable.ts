@@ -1,11 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Connection } from './connection.js';
-import { checkObject, wrongType } from './encode.js';
+import { checkObject, checkText, encodePayload, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { absence, follow, isLast, type Update } from './follow.js';
 import { guarded, log } from './log.js';
+import { type OutputOptions, type OutputPart, readOutput, respond } from './output.js';
 import { describe } from './thrown.js';
-import type { JobData, Logger } from './types.js';
+import type { JobData, Logger, SendOptions } from './types.js';
 import { type JobRef, toJobData } from './wire.js';
 
 /** Exactly one of `onCompleted`, `onFailed` and `onCancelled` is called, and it is the last call. */
@@ -85,6 +86,23 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
    */
   async cancel(): Promise<void> {
     await this.#connection.call('edit', { job: this.#job, edit: 'cancel' }).catch(ignoring('job_not_found'));
+  }
+
+  /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished. */
+  async send(name: string, value: unknown = null, options: SendOptions = {}): Promise<void> {
+    const { id } = checkObject('send options', options, ['id']);
+    const args = { job: this.#job, name: checkText('message name', name), id };
+    await this.#connection.call('send', args, encodePayload('message', value, this.#connection.warnings));
+  }
+
+  /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */
+  output<C = unknown>(options: OutputOptions = {}): AsyncIterableIterator<OutputPart<C>> {
+    return readOutput(this.#connection, this.#job, options);
+  }
+
+  /** The output, progress and outcome as server-sent events, for an `EventSource`. Check first who may see the job. */
+  toResponse(request: Request): Promise<Response> {
+    return respond(this.#connection, this.#job, request);
   }
 
   /** Drops all observers. It happens by itself when the job ends, and subscribing works again afterwards. */

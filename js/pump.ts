@@ -78,6 +78,8 @@ class Pump {
   readonly #pull = this.bridge.puller(this.#ended);
   readonly receivers = new Map<number, Receiver>();
   readonly #calls = new Map<number, Call>();
+  /** How many messages have come so far. */
+  received = 0;
   #lastHandle = 0;
   #holds = 0;
   #inbox = NO_MESSAGES;
@@ -115,6 +117,15 @@ class Pump {
   expect(ticket: number, call: Call): void {
     this.#calls.set(ticket, call);
     this.hold();
+  }
+
+  /** Resolves behind all that Rust has posted, after this much real time. */
+  ping(milliseconds: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const ticket = this.newHandle();
+      this.expect(ticket, { resolve, reject });
+      this.bridge.ping(ticket, milliseconds);
+    });
   }
 
   noteAdded(): void {
@@ -166,6 +177,7 @@ class Pump {
     if (text === '') return;
     if (text !== null) {
       const messages = parse(text);
+      this.received += messages.length;
       this.#inbox =
         this.#delivered < this.#inbox.length ? this.#inbox.slice(this.#delivered).concat(messages) : messages;
       this.#delivered = 0;

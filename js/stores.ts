@@ -3,6 +3,7 @@ import { checkObject, checkText, toMilliseconds, wrongType } from './encode.js';
 import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
 import { chooseLogger, consoleLogger } from './log.js';
 import { shareNodeRoots } from './native.js';
+import { TestClock } from './test-clock.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
 import { type Row, toJobData } from './wire.js';
 
@@ -15,6 +16,11 @@ export interface StoreOptions {
   autoMigrate?: boolean;
   /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
   maxPayloadBytes?: number;
+}
+
+export interface MemoryStoreOptions extends StoreOptions {
+  /** For tests: the store and its workers go by this clock. */
+  clock?: TestClock;
 }
 
 export interface SqliteStoreOptions extends StoreOptions {
@@ -66,10 +72,10 @@ export abstract class Store implements AsyncDisposable {
   readonly #connection: Connection;
 
   /** @internal */
-  protected constructor(kind: string, options: StoreOptions) {
+  protected constructor(kind: string, options: StoreOptions, clock?: TestClock) {
     const { logger, ...rest } = checkObject('store options', options);
     if (kind === 'postgres' || rest.events?.webhook) shareNodeRoots();
-    this.#connection = new Connection(this, kind, rest, chooseLogger(logger, consoleLogger));
+    this.#connection = new Connection(this, kind, rest, chooseLogger(logger, consoleLogger), clock);
   }
 
   /** Connects and migrates. It may be called twice, and again after `disconnect`. */
@@ -128,8 +134,10 @@ export abstract class Store implements AsyncDisposable {
 
 /** Jobs in this process's memory. They are lost when it ends. */
 export class MemoryStore extends Store {
-  constructor(options: StoreOptions = {}) {
-    super('memory', options);
+  constructor(options: MemoryStoreOptions = {}) {
+    const { clock, ...rest } = checkObject('store options', options);
+    if (clock !== undefined && !(clock instanceof TestClock)) throw wrongType('clock', 'a TestClock', clock);
+    super('memory', rest, clock);
   }
 }
 

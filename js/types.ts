@@ -100,6 +100,60 @@ export interface AttemptLog {
   error: string | null;
   stacktrace: string | null;
   logs: string[];
+  /** The worker that ran it. */
+  workerId: string | null;
+}
+
+export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call';
+
+export interface StepOptions {
+  /** They spend none of the job's. Default: 1. */
+  attempts?: number;
+  backoff?: BackoffOptions;
+  /** Aborts the step's signal and fails its attempt. */
+  timeout?: Duration;
+}
+
+export interface WaitForOptions {
+  /** Default: none. */
+  timeout?: Duration;
+}
+
+export interface SendOptions {
+  /** A message with an id that the job has had is ignored. */
+  id?: string;
+}
+
+export interface RetryOptions {
+  /** Forgets the recorded steps and the output. */
+  fromStart?: boolean;
+}
+
+/** The child that `job.call` adds. */
+export interface CallJob<T = unknown> {
+  /** Default: the caller's queue. */
+  queueName?: string;
+  name: string;
+  data: T;
+  opts?: Omit<JobOptions, 'repeat'>;
+}
+
+/** What is recorded of a step's error. */
+export interface StepError {
+  name: string;
+  message: string;
+  code?: string | number;
+}
+
+export interface StepData {
+  name: string;
+  kind: StepKind;
+  state: 'running' | 'waiting' | 'completed' | 'failed';
+  attempts: number;
+  startedAt: Date;
+  endedAt: Date | null;
+  result: unknown;
+  error: StepError | null;
 }
 
 /** A plain snapshot of a job. What is unset is `null`. */
@@ -130,6 +184,8 @@ export interface JobData<T = unknown, R = unknown> {
   parentQueueName: string | null;
   childrenIds: string[];
   pendingChildrenCount: number;
+  /** The names of the messages that it is suspended for. */
+  waitingFor: string[];
   /** The id of the worker that is running it. */
   lockedBy: string | null;
   createdAt: Date;

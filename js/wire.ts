@@ -12,6 +12,7 @@ export type Row = [
   startedAt: number | null,
   finishedAt: number | null,
   lockUntil: number | null,
+  /** Once it has completed, the worker that did. */
   lockedBy: string | null,
   /** Null while all of it is at its default. */
   extras: Extras | null,
@@ -29,6 +30,7 @@ export const ID = 2;
 export const NAME = 3;
 export const QUEUE = 4;
 export const STATE = 5;
+const LOCKED_BY = 10;
 const EXTRAS = 11;
 const RESULT = 12;
 export const OPTS = 13;
@@ -81,6 +83,7 @@ function toDate(time: Time): Date | null {
 
 function extrasOf(row: Row): Extras {
   const [, , , , , state, , startedAt, endedAt] = row;
+  const workerId = row[LOCKED_BY];
   const status = state === 'completed' ? state : null;
   row[EXTRAS] ??= {
     attemptsMade: 0,
@@ -94,7 +97,7 @@ function extrasOf(row: Row): Extras {
     attemptLogs:
       startedAt === null
         ? []
-        : [{ attempt: 1, startedAt, endedAt, status, error: null, stacktrace: null, logs: [] }],
+        : [{ attempt: 1, startedAt, endedAt, status, error: null, stacktrace: null, logs: [], workerId }],
     deduplicationKey: null,
     groupId: null,
     discarded: false,
@@ -102,6 +105,7 @@ function extrasOf(row: Row): Extras {
     parentQueueName: null,
     childrenIds: [],
     pendingChildrenCount: 0,
+    waitingFor: [],
     failedAt: null,
     cancelledAt: null,
     delayUntil: null,
@@ -138,7 +142,7 @@ export function toJobData<T, R>(row: Row): JobData<T, R> {
     ...extras,
     logs: [...extras.logs],
     attemptLogs: reviveAttempts(extras.attemptLogs),
-    lockedBy,
+    lockedBy: state === 'active' ? lockedBy : null,
     createdAt: new Date(createdAt),
     processedAt: toDate(startedAt),
     completedAt: toDate(state === 'completed' ? finishedAt : null),

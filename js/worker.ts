@@ -3,11 +3,13 @@ import { connectionOf } from './connection.js';
 import { asError, Emitter } from './emitter.js';
 import { checkObject, checkText, encodeOptions, encodePayload, toMilliseconds, wrongType } from './encode.js';
 import { closedError, JobFailedError, type Refusal, toError } from './errors.js';
-import { type HandlerCall, type Home, Job, warnOfGoingOn } from './job.js';
+import { type HandlerCall, type Home, Job, reportUnheeded, warnOfGoingOn } from './job.js';
 import { chooseLogger } from './log.js';
 import { natively } from './native.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
 import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
+import type { Answer, Link } from './steps/protocol.js';
+import { Steps } from './steps/steps.js';
 import type { Duration } from './types.js';
 import { HAS_HISTORY_APART, type JobKind, type Row, SEQ, type SlimRow, TOKEN } from './wire.js';
 import type {
@@ -32,6 +34,9 @@ interface ActiveRun extends HandlerCall {
   id: number;
   /** There until the run ends or is aborted. */
   controller: AbortController | undefined;
+  abortedFor?: Error;
+  /** Its job's row and lease, once it has steps. */
+  lease?: string;
 }
 
 function newController(): AbortController {
@@ -57,6 +62,8 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #handler: AnyHandler;
   readonly #isBatch: boolean;
   readonly #runs = new Map<number, ActiveRun>();
+  /** The steps of the runs that have any, by lease. */
+  readonly #steps = new Map<string | undefined, Steps>();
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
   /** What the slim rows that come next have in common. */
@@ -80,7 +87,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     const made = natively(() => connection.native.createWorker(this.#handle, queueName, encodeOptions(rest)));
     this.id = made.id;
     this.queueName = queueName;
-    this.#home = { connection, logger };
+    this.#home = { connection, logger, openSteps: made.isBatch ? undefined : this.#openSteps };
     this.#handler = inOwnScope(handler);
     this.#isBatch = made.isBatch;
     pump.receivers.set(this.#handle, {
@@ -169,9 +176,40 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   #open(id: number): ActiveRun {
     const controller = this.#spareController ?? newController();
     this.#spareController = undefined;
-    const run = { id, worker: this.#handle, isOver: false, controller, postponed: undefined };
+    const run = {
+      id,
+      worker: this.#handle,
+      isOver: false,
+      controller,
+      postponed: undefined,
+      calls: 0,
+      steps: undefined,
+    };
     this.#runs.set(id, run);
     return run;
+  }
+
+  readonly #openSteps = (call: HandlerCall, [seq, token]: Row): Steps => {
+    const run = call as ActiveRun;
+    const link: Link = {
+      send: (requests) => JSON.parse(pump.bridge.request(this.#handle, seq, token, requests)),
+      onUnheeded: (method, error) => reportUnheeded(this.#home, method, error),
+      onSuspended: () => {
+        this.#release(run);
+        this.#steps.delete(run.lease);
+      },
+    };
+    const steps = new Steps(link, this.#home.connection.warnings, () => run.calls > 0);
+    if (run.abortedFor) steps.abort(run.abortedFor);
+    run.lease = `${seq} ${token}`;
+    this.#steps.set(run.lease, steps);
+    return steps;
+  };
+
+  #answer(...[seq, token, answers]: [number, number, Answer[]]): void {
+    const lease = `${seq} ${token}`;
+    this.#steps.get(lease)?.receive(answers);
+    if (answers.some((answer) => 'gone' in answer)) this.#steps.delete(lease);
   }
 
   #toJob(sent: Row | SlimRow, run: HandlerCall): Job<T, R> {
@@ -210,6 +248,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #finish(run: ActiveRun, form: Form, line?: string): void {
     run.isOver = this.#release(run) !== undefined;
+    if (run.steps !== undefined) {
+      run.steps.end();
+      this.#steps.delete(run.lease);
+    }
     pump.finish(this.#handle, run.id, form, line);
   }
 
@@ -233,6 +275,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #notice(name: string, value: unknown): void {
     if (name === 'abort') this.#abort(...(value as [number, AbortCode]));
+    else if (name === 'answers') this.#answer(...(value as [number, number, Answer[]]));
     else if (name === 'kind') this.#setKind(...(value as JobKind));
     else if (name === 'settled') this.#thrown.delete(value as number);
     else if (name === 'stalled') this.emit(name, value as string);
@@ -259,7 +302,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
 
   #abort(id: number, code: AbortCode): void {
     const run = this.#runs.get(id);
-    if (run) this.#release(run)?.abort(Object.assign(new Error(ABORT_MESSAGES[code]), { code }));
+    if (run === undefined) return;
+    run.abortedFor = Object.assign(new Error(ABORT_MESSAGES[code]), { code });
+    run.steps?.abort(run.abortedFor);
+    this.#release(run)?.abort(run.abortedFor);
   }
 
   #release(run: ActiveRun): AbortController | undefined {

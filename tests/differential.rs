@@ -96,7 +96,8 @@ async fn step(node: &Node, random: &mut Rng) -> String {
             format!("flow {:?}", node.add_flow(nodes.collect()).await)
         }
         30..45 => {
-            let claim = Claim { queue: queue(), worker: "w".into(), limit: random.usize(1..5), duration: 5_000 };
+            let claim =
+                Claim { queue: queue(), worker: "w".into(), limit: random.usize(1..5), duration: 5_000, names: None };
             let exchanged = engine.store.exchange(Vec::new(), Some(claim)).await.unwrap();
             let claimed = engine.with_history(exchanged.claimed).await.unwrap();
             format!("claim {} {:?}", exchanged.has_groups, claimed.iter().map(|job| describe(job)).collect::<Vec<_>>())
@@ -138,7 +139,7 @@ async fn step(node: &Node, random: &mut Rng) -> String {
             let lines = [Line::Ungrouped, Line::AllGrouped, Line::Groups(groups.clone())];
             let heads = engine
                 .select(
-                    lines.map(|line| Select::Next { queue: queue(), line, limit, newest_first }).into(),
+                    lines.map(|line| Select::Next { queue: queue(), line, limit, newest_first, names: None }).into(),
                     Depth::Whole,
                 )
                 .await;

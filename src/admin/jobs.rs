@@ -150,15 +150,23 @@ pub async fn cancel_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> A
     edit(api, job, Edit::Cancel).await
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Retrying {
+    /// `true` forgets the job's steps, messages and output.
+    from_start: Option<bool>,
+}
+
 /// Runs a finished job again.
 #[utoipa::path(
     post,
     path = "/v1/queues/{queue}/jobs/{id}/retry",
-    params(OneJob),
+    params(OneJob, Retrying),
     responses(OneJobResponses, WrongState)
 )]
-pub async fn retry_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
-    edit(api, job, Edit::Retry).await
+pub async fn retry_job(api: ApiState, Query(how): Query<Retrying>, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, if how.from_start == Some(true) { Edit::RetryFromStart } else { Edit::Retry }).await
 }
 
 /// Ends a delayed job's delay.

@@ -6,6 +6,7 @@ mod jobs;
 mod problem;
 mod queues;
 mod service;
+mod steps;
 mod streams;
 
 use std::net::SocketAddr;
@@ -86,6 +87,9 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
         .routes(routes!(jobs::cancel_job))
         .routes(routes!(jobs::retry_job))
         .routes(routes!(jobs::promote_job))
+        .routes(routes!(steps::list_steps))
+        .routes(routes!(steps::send_message))
+        .routes(routes!(steps::read_output))
         .split_for_parts();
     let bearer = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);

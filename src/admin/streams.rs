@@ -26,7 +26,7 @@ use crate::job::{EventType, Job, Json};
 const MOST_UPDATES_BEHIND: usize = 64;
 
 impl Api {
-    fn admit_watcher(&self) -> Answer<OwnedSemaphorePermit> {
+    pub(super) fn admit_watcher(&self) -> Answer<OwnedSemaphorePermit> {
         self.watchers.clone().try_acquire_owned().map_err(|_| {
             let message = format!("This server already has its limit of {MOST_WATCHERS} watchers");
             Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_watchers", message)

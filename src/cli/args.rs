@@ -123,7 +123,29 @@ pub enum Jobs {
     /// Cancel a job, whether it waits or runs
     Cancel(OneJob),
     /// Run a finished job again
-    Retry(OneJob),
+    Retry {
+        #[command(flatten)]
+        job: OneJob,
+        /// Forget its steps, messages and output
+        #[arg(long)]
+        from_start: bool,
+    },
+    /// List a job's steps
+    Steps(OneJob),
+    /// Send a job a message, for its waitFor
+    Send {
+        #[command(flatten)]
+        job: OneJob,
+        name: String,
+        /// The message's value, as JSON
+        #[arg(default_value = "null", allow_negative_numbers = true)]
+        value: String,
+        /// A message with an id that the job has had is ignored
+        #[arg(long, value_name = "ID")]
+        message_id: Option<String>,
+    },
+    /// Print a job's output as it is written; exits as watch does
+    Output(OneJob),
     /// End a delayed job's delay
     Promote(OneJob),
     /// Remove a job

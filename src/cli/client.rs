@@ -20,6 +20,8 @@ use crate::error::with_causes;
 /// How long a server may take to begin its answer.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const LAST_EVENT: &str = "last-event-id";
+
 pub enum Client {
     Remote { http: reqwest::Client, base: Url, token: Option<String> },
     Local { router: axum::Router, store: &'static str },
@@ -52,11 +54,11 @@ impl Client {
     }
 
     pub async fn fetch(&self, method: Method, path: &str, body: String) -> Result<String, Stop> {
-        self.text_of(self.open(method, path, body).await?).await
+        self.text_of(self.open(method, path, body, "").await?).await
     }
 
     /// The body of a successful answer, as it arrives.
-    pub async fn open(&self, method: Method, path: &str, body: String) -> Result<Chunks, Stop> {
+    pub async fn open(&self, method: Method, path: &str, body: String, last_event: &str) -> Result<Chunks, Stop> {
         #[derive(Deserialize)]
         struct Problem {
             message: String,
@@ -66,7 +68,7 @@ impl Client {
             return Err(Stop::Failed("A queue or id named . or .. cannot be part of a URL; use --store".into()));
         }
         let patience = if matches!(self, Self::Remote { .. }) { PATIENCE } else { Duration::MAX };
-        let answer = tokio::time::timeout(patience, self.send(method, path, body)).await;
+        let answer = tokio::time::timeout(patience, self.send(method, path, body, last_event)).await;
         let (status, chunks) =
             answer.unwrap_or_else(|_| Err("it did not answer".into())).map_err(|cause| self.unreachable(&cause))?;
         if status.is_success() {
@@ -84,12 +86,20 @@ impl Client {
         })
     }
 
-    async fn send(&self, method: Method, path: &str, body: String) -> Result<(StatusCode, Chunks), String> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+        last_event: &str,
+    ) -> Result<(StatusCode, Chunks), String> {
         match self {
             Self::Remote { http, base, token } => {
                 let describe = |error: reqwest::Error| with_causes(&error.without_url());
-                let mut request =
-                    http.request(method, format!("{}{path}", base.as_str().trim_end_matches('/'))).body(body);
+                let mut request = http
+                    .request(method, format!("{}{path}", base.as_str().trim_end_matches('/')))
+                    .header(LAST_EVENT, last_event)
+                    .body(body);
                 if let Some(token) = token {
                     request = request.bearer_auth(token);
                 }
@@ -103,7 +113,8 @@ impl Client {
                 Ok((response.status(), response.bytes_stream().map_err(describe).boxed()))
             }
             Self::Local { router, .. } => {
-                let request = Request::builder().method(method).uri(path).body(Body::from(body));
+                let request =
+                    Request::builder().method(method).uri(path).header(LAST_EVENT, last_event).body(Body::from(body));
                 let Ok(response) = router.clone().oneshot(request.map_err(|error| error.to_string())?).await;
                 Ok((
                     response.status(),

@@ -14,6 +14,11 @@ use super::{Stop, follow};
 use crate::admin::MOST_PER_PAGE;
 use crate::job::State;
 
+fn check_json(what: &str, text: &str) -> Result<(), Stop> {
+    let refuse = |error| Stop::Failed(format!("Invalid JSON in {what}: {error}; quote it like '{{\"key\": 1}}'"));
+    serde_json::from_str::<&RawValue>(text).map(drop).map_err(refuse)
+}
+
 fn queue_path(queue: &str) -> String {
     format!("/v1/queues/{}", escape(queue))
 }
@@ -30,6 +35,13 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Jobs(Jobs::Watch(job)) => {
             return follow::job(client, out, &format!("{}/watch", job_path(&job))).await;
         }
+        ClientCommand::Jobs(Jobs::Output(job)) => {
+            return follow::output(client, out, &format!("{}/output", job_path(&job))).await;
+        }
+        ClientCommand::Jobs(Jobs::Steps(job)) => session.steps(&job).await,
+        ClientCommand::Jobs(Jobs::Send { job, name, value, message_id }) => {
+            session.send(&job, &name, &value, message_id).await
+        }
         ClientCommand::Queues => session.queues().await,
         ClientCommand::Pause(scope) => session.set_paused(scope, true).await,
         ClientCommand::Resume(scope) => session.set_paused(scope, false).await,
@@ -37,7 +49,9 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
         ClientCommand::Jobs(Jobs::Get(job)) => session.show(&job).await,
         ClientCommand::Jobs(Jobs::Cancel(job)) => session.steer(&job, "cancel").await,
-        ClientCommand::Jobs(Jobs::Retry(job)) => session.steer(&job, "retry").await,
+        ClientCommand::Jobs(Jobs::Retry { job, from_start }) => {
+            session.steer(&job, if from_start { "retry?fromStart=true" } else { "retry" }).await
+        }
         ClientCommand::Jobs(Jobs::Promote(job)) => session.steer(&job, "promote").await,
         ClientCommand::Jobs(Jobs::Remove(job)) => session.remove(&job_path(&job), &job.id).await,
         ClientCommand::Schedules(Schedules::List { queue }) => session.schedules(&queue).await,
@@ -95,11 +109,8 @@ impl Session<'_> {
     }
 
     async fn add(&self, queue: &str, name: &str, data: &str, opts: &str) -> Result<(), Stop> {
-        for (what, text) in [("data", data), ("--opts", opts)] {
-            serde_json::from_str::<&RawValue>(text).map_err(|error| {
-                Stop::Failed(format!("Invalid JSON in {what}: {error}; quote it like '{{\"key\": 1}}'"))
-            })?;
-        }
+        check_json("data", data)?;
+        check_json("--opts", opts)?;
         let body = format!(r#"{{"name":{},"data":{data},"opts":{opts}}}"#, json!(name));
         self.print_job(&self.client.fetch(Method::POST, &format!("{}/jobs", queue_path(queue)), body).await?, |job| {
             job.text("id")
@@ -136,6 +147,23 @@ impl Session<'_> {
             .map(|name| vec![name.into(), job.text(name)])
             .filter(|row| !["", "[]", "{}"].contains(&row[1].as_str()));
         self.out.table(&["FIELD", "VALUE"], rows.collect())
+    }
+
+    async fn steps(&self, job: &OneJob) -> Result<(), Stop> {
+        let (steps, _) = self.items(&format!("{}/steps", job_path(job)), "steps").await?;
+        self.print(&steps, &["NAME", "KIND", "STATE", "ATTEMPTS", "STARTED", "ENDED", "OUTCOME"], |step| {
+            let outcome =
+                step.get::<Fields>("error").map_or_else(|| step.text("result"), |error| error.text("message"));
+            let cells = ["name", "kind", "state", "attempts", "startedAt", "endedAt"].map(|name| step.text(name));
+            cells.into_iter().chain([crate::input::cut(&outcome, 255).into()]).collect()
+        })
+    }
+
+    async fn send(&self, job: &OneJob, name: &str, value: &str, id: Option<String>) -> Result<(), Stop> {
+        check_json("the value", value)?;
+        let body = format!(r#"{{"name":{},"value":{value},"id":{}}}"#, json!(name), json!(id));
+        self.client.fetch(Method::POST, &format!("{}/messages", job_path(job)), body).await?;
+        self.out.report(&json!({ "sent": name }), &format!("Sent {name} to {}", job.id))
     }
 
     async fn steer(&self, job: &OneJob, verb: &str) -> Result<(), Stop> {

@@ -25,9 +25,9 @@ async fn follow(
     path: &str,
     mut each: impl FnMut(Option<Frame>) -> Result<Option<i32>, Stop>,
 ) -> Result<i32, Stop> {
-    let mut failures = None;
+    let (mut failures, mut last_event) = (None, String::new());
     loop {
-        match client.open(Method::GET, path, String::new()).await {
+        match client.open(Method::GET, path, String::new(), &last_event).await {
             Err(Stop::Unreachable(_)) if failures.is_some() => {}
             Err(stop) => return Err(stop),
             Ok(chunks) => {
@@ -42,6 +42,9 @@ async fn follow(
                 });
                 let mut frames = std::pin::pin!(alive.eventsource());
                 while let Some(Ok(frame)) = frames.next().await {
+                    if !frame.id.is_empty() {
+                        last_event.clone_from(&frame.id);
+                    }
                     if let Some(status) = each(Some(frame))? {
                         return Ok(status);
                     }
@@ -148,6 +151,28 @@ pub async fn job(client: &Client, out: &Output, path: &str) -> Result<i32, Stop>
             out.line(&printable(&line))?;
         }
         Ok(status)
+    })
+    .await
+}
+
+pub async fn output(client: &Client, out: &Output, path: &str) -> Result<i32, Stop> {
+    follow(client, path, |frame| {
+        let Some(Frame { event, data, id, .. }) = frame else { return Ok(None) };
+        match event.as_str() {
+            "chunk" if out.is_json => out.json(&format!(r#"{{"type":"chunk","value":{data},"cursor":"{id}"}}"#))?,
+            "reset" if out.is_json => out.json(&format!(r#"{{"type":"reset","cursor":"{id}"}}"#))?,
+            "chunk" => {
+                serde_json::from_str::<String>(&data).map_or_else(|_| out.json(&data), |text| out.text(&text))?
+            }
+            "reset" => note("The output was reset, since the job started again; all of it follows"),
+            "completed" => return Ok(Some(0)),
+            "failed" | "cancelled" => {
+                note(&format!("The job has ended: {event}"));
+                return Ok(Some(if event == "failed" { 1 } else { 3 }));
+            }
+            _ => {}
+        }
+        Ok(None)
     })
     .await
 }

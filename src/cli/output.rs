@@ -40,7 +40,17 @@ impl Output {
 
     /// `line` must be printable already, apart from its colours.
     pub fn line(&self, line: &str) -> Result<(), Stop> {
-        writeln!(std::io::stdout(), "{}", line.trim_end()).map_err(|error| match error.kind() {
+        self.write(&format!("{}\n", line.trim_end()))
+    }
+
+    /// A job's own text, with its line breaks and tabs.
+    pub fn text(&self, text: &str) -> Result<(), Stop> {
+        self.write(&escaped(text, |it| if "\n\t".contains(it) { it.into() } else { it.escape_default().to_string() }))
+    }
+
+    fn write(&self, text: &str) -> Result<(), Stop> {
+        let mut out = std::io::stdout();
+        out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
             ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Stop::PipeClosed,
             _ => Stop::Failed(format!("Cannot write the output: {error}")),
         })

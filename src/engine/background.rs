@@ -27,7 +27,9 @@ pub(super) async fn supervise<F: Future<Output = ()>>(warn: Warn, start: impl Fn
 
 impl Engine {
     pub(super) fn start_background(&self) {
-        self.spawn(|engine| async move { engine.keep_polling().await });
+        if !self.host.clock.is_manual() {
+            self.spawn(|engine| async move { engine.keep_polling().await });
+        }
         if self.is_shared() {
             self.greet();
             self.spawn(|engine| async move { engine.keep_marking().await });
@@ -49,12 +51,12 @@ impl Engine {
     fn spawn<F: Future<Output = ()> + Send + 'static>(&self, start: fn(Arc<Self>) -> F) {
         let engine = self.shared();
         let supervised = supervise(self.host.warn.clone(), move || start(engine.clone()));
-        self.host.runtime.spawn(self.life.stopped.clone().run_until_cancelled_owned(supervised));
+        self.host.spawn(self.life.stopped.clone().run_until_cancelled_owned(supervised));
     }
 
     async fn keep_purging(&self) {
         loop {
-            self.host.clock.sleep(self.ids.jitter(PURGE_EVERY)).await;
+            self.host.clock.sleep_at_least(self.ids.jitter(PURGE_EVERY)).await;
             while self.purge_once().await {
                 self.leave_thread().await;
             }

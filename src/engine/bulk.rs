@@ -61,6 +61,10 @@ impl Engine {
                     let records = draft.rows.records(&queue, kind, Records::All).await?;
                     draft.plan.records.extend(records.into_iter().map(|record| Record { value: None, ..record }));
                 }
+                // A worker that is running here still needs the index by name.
+                let by_name = draft.rows.records(&queue, RecordKind::ByName, Records::All).await?;
+                let unused = by_name.into_iter().filter(|_| !draft.engine.listeners.any(&queue, |_| true));
+                draft.plan.records.extend(unused.map(|record| Record { value: None, ..record }));
                 Ok(())
             })
         })

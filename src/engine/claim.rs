@@ -38,7 +38,8 @@ impl Engine {
     /// the leases, once this node's earlier writes to those jobs have been.
     pub async fn claim_by_rule(&self, request: ClaimRequest) -> Result<(Claimed, Vec<Transition>)> {
         let committed = self.commit(FlowLocks::NONE, move |draft| {
-            let (queue, allowance, claimed) = (request.claim.queue.clone(), Allowance::default(), Claimed::default());
+            let allowance = Allowance::new(draft.engine.is_shared());
+            let (queue, claimed) = (request.claim.queue.clone(), Claimed::default());
             Box::pin(Claiming { draft, queue, request, allowance, claimed }.run())
         });
         let Committed { output, mut transitions, .. } = committed.await?;
@@ -62,7 +63,7 @@ impl Claiming<'_, '_> {
         self.draft.lock("claims", &self.queue).await?;
         let pauses = self.draft.rows.pauses(&self.queue).await?;
         let room = if pauses.iter().any(|name| name.is_empty()) { 0 } else { self.room_in_queue(wanted).await? };
-        let chosen = match policy.group {
+        let mut chosen = match policy.group {
             _ if room == 0 => Vec::new(),
             Some(limits) => self.choose_fairly(room, limits).await?,
             None => self.choose_in_order(room).await?,
@@ -73,6 +74,7 @@ impl Claiming<'_, '_> {
         }
         // Newest first looks at one priority at a time, so there may be more even after a short claim.
         self.claimed.has_more |= chosen.len() == wanted || (policy.newest_first && !chosen.is_empty());
+        self.claimed.has_more |= policy.fit_to_batches(&mut chosen, wanted);
         let lease = Edit::Claim { worker: self.request.claim.worker.clone(), duration: self.request.claim.duration };
         let now = self.draft.at().now;
         for job in &chosen {
@@ -115,7 +117,13 @@ impl Claiming<'_, '_> {
     /// A damaged job may not even say which group it is in, so it is failed here.
     async fn fronts(&mut self, line: Line, limit: usize) -> Result<Vec<Arc<Job>>> {
         let newest_first = self.request.policy.newest_first;
-        let next = Select::Next { queue: self.queue.clone(), line, limit, newest_first };
+        let next = Select::Next {
+            queue: self.queue.clone(),
+            line,
+            limit,
+            newest_first,
+            names: self.request.claim.names.clone(),
+        };
         let mut jobs = self.draft.load(next, Depth::Whole).await?;
         for damaged in jobs.extract_if(.., |job| job.damage().is_some()) {
             self.draft.apply(&damaged, &Edit::Due)?;
@@ -171,12 +179,17 @@ impl Claiming<'_, '_> {
 
     async fn turns_of(&mut self, groups: Vec<Text>, wanted: usize, limits: GroupLimits) -> Result<Vec<Turn>> {
         let mut turns: Vec<_> = groups.iter().map(|group| Turn { group: group.clone(), room: wanted }).collect();
+        if self.request.claim.names.is_some() {
+            let fronts = self.fronts(Line::Groups(groups.clone()), 1).await?;
+            let with_jobs: BTreeSet<_> = fronts.iter().filter_map(|job| job.group()).collect();
+            turns.iter_mut().filter(|turn| !with_jobs.contains(&turn.group)).for_each(|turn| turn.room = 0);
+        }
         if let Some(most) = limits.concurrency {
             let active = self.draft.rows.count_in_groups(&self.queue, State::Active, &groups).await?;
             turns
                 .iter_mut()
                 .zip(active)
-                .for_each(|(turn, active)| turn.room = self.allowance.beside(active, most, wanted));
+                .for_each(|(turn, active)| turn.room = self.allowance.beside(active, most, turn.room));
         }
         if let Some(limiter) = limits.limiter {
             self.load_windows(groups).await?;

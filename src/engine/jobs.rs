@@ -77,7 +77,7 @@ impl Engine {
         .await
     }
 
-    async fn outline(&self, target: &Target) -> Result<Arc<Job>> {
+    pub(super) async fn outline(&self, target: &Target) -> Result<Arc<Job>> {
         let found = self.select(Vec::from_iter(target.select()?), Depth::Outline).await?;
         found.into_iter().find(|job| job.is_visible()).ok_or_else(|| target.not_found())
     }
@@ -100,9 +100,12 @@ impl Engine {
     pub async fn edit(&self, target: Target, edit: Edit) -> Result<Arc<Job>> {
         self.check_edit(&edit)?;
         let select = target.select()?.ok_or_else(|| target.not_found())?;
-        // Nobody is handed the job after a note, unless it is observed here.
-        let depth =
-            if edit.is_note() && !self.observers.has(&target.id) { Depth::WithoutPayload } else { Depth::Whole };
+        // Nobody is handed the job after a note or a message, unless it is observed here.
+        let depth = if (edit.is_note() || matches!(edit, Edit::Deliver(_))) && !self.observers.has(&target.id) {
+            Depth::WithoutPayload
+        } else {
+            Depth::Whole
+        };
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 let job = draft.load(select, depth).await?.pop().ok_or_else(|| target.not_found())?;

@@ -10,10 +10,13 @@ mod counts;
 mod history;
 mod jobs;
 mod listeners;
+mod names;
 mod observe;
+pub mod output;
 mod queues;
 mod schedules;
 mod signals;
+mod steps;
 mod transaction;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -37,6 +40,7 @@ pub use self::transaction::{Committed, Draft, FlowLocks};
 use self::add::Batchers;
 use self::counts::Counter;
 use self::history::Histories;
+use self::output::Feeds;
 use self::transaction::InFlight;
 use crate::clock::{Clock, Ms, doubling};
 use crate::events::{
@@ -59,6 +63,24 @@ pub struct Host {
     pub clock: Arc<dyn Clock>,
     pub seed: u64,
     pub warn: Warn,
+}
+
+impl Host {
+    /// Starts a loop that runs by the clock. Under a manual one it runs on the thread that moves it.
+    pub fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        if self.clock.is_manual() {
+            run_in_place(&self.runtime, Box::pin(async { _ = work.await }));
+        } else {
+            self.runtime.spawn(work);
+        }
+    }
+
+    /// A short wait in real time that only lets work gather, and so is skipped under a manual clock.
+    pub async fn gather(&self, wait: Duration) {
+        if !self.clock.is_manual() {
+            tokio::time::sleep(wait).await;
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +110,7 @@ pub struct Engine {
     adds: Batchers,
     counter: Counter,
     histories: Histories,
+    feeds: Feeds,
     life: Life,
     me: Weak<Self>,
 }
@@ -135,6 +158,7 @@ impl Engine {
             adds: Batchers::default(),
             counter: Counter::default(),
             histories: Histories::default(),
+            feeds: Feeds::default(),
             life: Life::default(),
             me: me.clone(),
             store,
@@ -231,7 +255,9 @@ impl Engine {
 
     /// The memory store never waits, so a long series of its calls would keep the caller's thread to the end.
     async fn leave_thread(&self) {
-        let _ = self.host.runtime.spawn(async {}).await;
+        if !self.host.clock.is_manual() {
+            let _ = self.host.runtime.spawn(async {}).await;
+        }
     }
 
     fn ensure_connected(&self) -> Result<()> {

@@ -38,7 +38,7 @@ impl Engine {
         self.add_observer(target, Box::new(sink), if is_held { Start::Mark } else { Start::Read })
     }
 
-    fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
+    pub(super) fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {
         let id = self.observers.add(target, sink, start);
         self.catch_up_observers();
         id
@@ -62,7 +62,13 @@ impl Engine {
                 .await;
             while let Some(reading) = engine.observers.next_to_read(READ_PAGE) {
                 // After a failure the next poll finds these observers behind, and tries again.
-                if let Ok(jobs) = engine.read_targets(&reading.targets, Depth::Whole).await {
+                if let Ok(jobs) = engine
+                    .read_targets(
+                        &reading.targets,
+                        if reading.is_outline_enough { Depth::Outline } else { Depth::Whole },
+                    )
+                    .await
+                {
                     engine.show(&reading, &jobs).await;
                 }
             }
@@ -119,7 +125,7 @@ impl Engine {
         .await
     }
 
-    async fn read_targets(&self, targets: &BTreeSet<Target>, depth: Depth) -> Result<Vec<Arc<Job>>> {
+    pub(super) async fn read_targets(&self, targets: &BTreeSet<Target>, depth: Depth) -> Result<Vec<Arc<Job>>> {
         if targets.is_empty() {
             return Ok(Vec::new());
         }
@@ -134,14 +140,10 @@ impl Engine {
 
     async fn show(&self, reading: &Reading, jobs: &[Arc<Job>]) {
         self.in_flight.wait_for(jobs).await;
-        let mut found = HashMap::new();
-        for job in jobs {
-            found.insert((&job.queue, &job.id, Some(job.seq)), job);
-            // Reads by id come last, so this ends as the newest job with the id.
-            found.insert((&job.queue, &job.id, None), job);
-        }
+        // Reads by id come last, so an id alone ends up with the newest job that has it.
+        let found: HashMap<_, _> = jobs.iter().cloned().flat_map(Target::each_for).collect();
         for target in &reading.targets {
-            self.observers.show_read(reading, target, found.get(&(&target.queue, &target.id, target.seq)).copied());
+            self.observers.show_read(reading, target, found.get(target));
         }
     }
 }

@@ -119,6 +119,7 @@ impl Engine {
     }
 
     pub async fn schedules(&self, queue: Text) -> Result<Vec<ScheduleData>> {
+        let now = self.at().now;
         check_name("queue name", &queue)?;
         self.read(move |rows| {
             Box::pin(async move {
@@ -126,7 +127,7 @@ impl Engine {
                 let ids = schedules.iter().filter_map(Schedule::newest_id).cloned().collect();
                 let runs = by_id(rows.jobs(Select::Latest { queue, ids }, Depth::Outline).await?);
                 let pending = |schedule: &Schedule| runs.get(schedule.newest_id()?).map(Arc::as_ref);
-                Ok(schedules.iter().map(|schedule| schedule.view(pending(schedule))).collect())
+                Ok(schedules.iter().map(|schedule| schedule.view(pending(schedule), now)).collect())
             })
         })
         .await

@@ -20,6 +20,8 @@ pub enum Update {
     Failed,
     Cancelled,
     NotFound,
+    /// A newer version of the job. It is all that a reader of output is told, and nobody else is.
+    Output,
 }
 
 impl Update {
@@ -36,7 +38,7 @@ impl Update {
 /// Called under a lock, to keep updates in order, so it must only pass them on.
 pub type Sink = Box<dyn FnMut(Update, Option<&Arc<Job>>) + Send>;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Target {
     pub queue: Text,
     pub id: Text,
@@ -44,16 +46,25 @@ pub struct Target {
     pub seq: Option<Seq>,
 }
 
+impl Target {
+    /// The two targets that a job answers to: by its row, and by its id alone.
+    pub fn each_for(job: Arc<Job>) -> [(Self, Arc<Job>); 2] {
+        [Some(job.seq), None].map(|seq| (Self { queue: job.queue.clone(), id: job.id.clone(), seq }, job.clone()))
+    }
+}
+
 pub struct Observer {
     pub target: Target,
     pub seen: Option<Arc<Job>>,
     pub is_missing: bool,
+    /// It needs neither the job's data nor its history.
+    pub reads_output: bool,
     sink: Sink,
 }
 
 impl Observer {
-    pub fn new(target: Target, sink: Sink) -> Self {
-        Self { target, seen: None, is_missing: false, sink }
+    pub fn new(target: Target, sink: Sink, reads_output: bool) -> Self {
+        Self { target, reads_output, seen: None, is_missing: false, sink }
     }
 
     /// From now on it waits for any job with the id. Returns whether it had been pinned to one.
@@ -73,6 +84,10 @@ impl Observer {
         }
         (self.target.seq, self.is_missing) = (Some(job.seq), false);
         let seen = self.seen.replace(job.clone());
+        if self.reads_output {
+            (self.sink)(Update::Output, Some(job));
+            return job.state.is_finished();
+        }
         let mut tell = |update, job: &Arc<Job>| (self.sink)(update, Some(job));
         let is_active = job.state == State::Active;
 
@@ -87,8 +102,8 @@ impl Observer {
             tell(Update::Active, &attempt);
         }
 
-        let is_new =
-            job.progress().is_some() && seen.as_ref().map_or(is_active, |seen| seen.progress() != job.progress());
+        let report = |job: &Job| job.details().progress.as_ref().map(|progress| progress.version);
+        let is_new = job.progress().is_some() && seen.as_ref().map_or(is_active, |seen| report(seen) != report(job));
         if is_new {
             tell(Update::Progress, job);
         }

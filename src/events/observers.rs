@@ -20,11 +20,15 @@ pub enum Start {
     Read,
     /// From the write that marks the row as watched.
     Mark,
+    /// From a read, for an observer that wants every version and only its outline.
+    ReadOutline,
 }
 
 /// Jobs to read. What is found may be older than an observer that comes meanwhile, and is not for it.
 pub struct Reading {
     pub targets: BTreeSet<Target>,
+    /// None of their observers needs more.
+    pub is_outline_enough: bool,
     last_observer: u64,
 }
 
@@ -59,10 +63,14 @@ impl Observers {
         registry.last_number += 1;
         let id = ObserverId(target.id.clone(), registry.last_number);
         match start {
-            Start::Read => drop(registry.stale.insert(id.0.clone())),
+            Start::Read | Start::ReadOutline => drop(registry.stale.insert(id.0.clone())),
             Start::Mark => drop(registry.unmarked.insert(id.0.clone())),
         }
-        registry.by_id.entry(id.0.clone()).or_default().insert(id.1, Observer::new(target, sink));
+        registry
+            .by_id
+            .entry(id.0.clone())
+            .or_default()
+            .insert(id.1, Observer::new(target, sink, matches!(start, Start::ReadOutline)));
         id
     }
 
@@ -82,8 +90,9 @@ impl Observers {
         self.registry.lock().by_id.is_empty()
     }
 
+    /// Whether one of them wants the whole job.
     pub fn has(&self, id: &str) -> bool {
-        self.registry.lock().by_id.contains_key(id)
+        self.registry.lock().by_id.get(id).is_some_and(|all| all.values().any(|observer| !observer.reads_output))
     }
 
     /// Shows this node's own transitions. Returns whether that left anything to read or to mark.
@@ -182,6 +191,7 @@ impl Registry {
     fn reading(&self, ids: &[Text]) -> Reading {
         let observers = ids.iter().filter_map(|id| self.by_id.get(id)).flat_map(BTreeMap::values);
         Reading {
+            is_outline_enough: observers.clone().all(|observer| observer.reads_output),
             targets: observers.map(|observer| observer.target.clone()).collect(),
             last_observer: self.last_number,
         }

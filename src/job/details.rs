@@ -1,16 +1,21 @@
 //! What only some jobs have. The stores keep it as one JSON document, so these names are a format.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de};
 use serde_json::{Map, Value};
 
 use super::flow::FlowLinks;
 use super::history::{Attempt, Entry, Extents, LogLine, Recent};
+use super::output::Output;
+use super::steps::Workflow;
 use super::{Job, Json, Text};
 use crate::clock::Ms;
 
 /// How the details of a row that only format 2 can keep whole begin. Format 1 has a list under this
 /// key, so a process of that format that is still running refuses the row rather than drop a part of it.
 const FORMAT_2: &str = r#"{"history":"entries""#;
+
+/// Where details that could not be read are kept. The job counts as damaged until it is retried by hand.
+pub(super) const UNREADABLE: &str = "unreadable";
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
@@ -51,6 +56,10 @@ pub struct Details {
     pub flow: Option<FlowLinks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workflow: Workflow,
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Output,
     /// Which entries the job has.
     #[serde(skip_serializing_if = "is_default")]
     pub entries: Extents,
@@ -118,15 +127,23 @@ impl Details {
             // serde would take a list for the fields in their order.
             other => (Self::salvage(text), other.and(serde_json::from_str::<Map<_, _>>(text)).err()),
         };
-        let fault = fault.or(details.adopt_inline_history().err());
+        let earlier = details.unknown.contains_key(UNREADABLE).then(|| de::Error::custom("they were unreadable once"));
+        let fault = fault.or(details.adopt_inline_history().err()).or(earlier);
         (details, fault)
     }
 
     fn salvage(text: &str) -> Self {
         let mut fields: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
         fields.retain(|name, value| Self::deserialize(serde_json::json!({ name: value })).is_ok());
-        fields.insert("unreadable".into(), text.into());
+        fields.insert(UNREADABLE.into(), text.into());
         Self::deserialize(Value::Object(fields)).unwrap_or_default()
+    }
+
+    fn with_inline_history(&self) -> String {
+        let mut details = Self { entries: Extents::default(), ..self.clone() };
+        details.unknown.insert("logs".into(), serde_json::json!(Vec::from_iter(self.logs.iter())));
+        details.unknown.insert("history".into(), serde_json::json!(Vec::from_iter(self.attempts.iter())));
+        Json::string_of(&details)
     }
 
     /// Format 1 kept logs and attempts in the row. They become entries with the job's next write.
@@ -145,6 +162,9 @@ impl Details {
 impl Job {
     /// What a store keeps as this job's details.
     pub fn stored_details(&self) -> Option<String> {
+        if let Some(details) = self.details.as_deref().filter(|details| !details.unsaved.is_empty()) {
+            return Some(details.with_inline_history());
+        }
         let text = self.details.as_deref().map(Json::string_of);
         if !self.needs_format_2() {
             return text;
@@ -154,6 +174,11 @@ impl Job {
     }
 
     fn needs_format_2(&self) -> bool {
-        self.details.as_ref().is_some_and(|details| !is_default(&details.entries) || !details.unknown.is_empty())
+        let has_news = |details: &Details| {
+            let is_called =
+                details.flow.as_ref().and_then(|links| links.parent.as_ref()).is_some_and(|it| it.call.is_some());
+            is_called || !is_default(&details.entries) || !details.unknown.is_empty()
+        };
+        self.opts.needs_format_2() || self.details.as_deref().is_some_and(has_news)
     }
 }

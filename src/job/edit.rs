@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::moves::shortened;
+use super::output::{Chunks, Owner};
+use super::steps::{Letter, Recording, Suspend};
 use super::{
     AttemptStatus, Change, EventType, Failure, FailureCode, Job, Json, Moment, Presence, Progress, State, Text,
     Transition,
@@ -34,7 +36,11 @@ pub enum Edit {
     MoveToFailed(Thrown),
     Cancel,
     Retry,
+    /// Also forgets the job's steps, messages and output.
+    RetryFromStart,
     Remove,
+    /// Puts something in the job's inbox: a user's message, or the outcome of a child that it called.
+    Deliver(Arc<Letter>),
 
     // Decided by the worker that holds the lease.
     Complete(Json),
@@ -43,6 +49,14 @@ pub enum Edit {
     Release,
     /// Undoes a claim whose handler was never called.
     HandBack,
+    Record(Arc<Recording>),
+    Suspend(Arc<Suspend>),
+    Write(Arc<Chunks>),
+    /// Takes back the output that `owner` wrote before this chunk entry. With no owner, all that no record vouches for.
+    Withdraw {
+        owner: Option<Owner>,
+        before: i64,
+    },
 
     // Decided by upkeep, or by what happened to another job.
     Claim {
@@ -93,8 +107,12 @@ impl Edit {
         let mut job = Job::clone(before);
         let change = self.change(&mut job, at)?;
         job.version = before.version + 1;
-        let unsaved = |job: &mut Job| std::mem::take(&mut job.details_mut().unsaved);
-        let entries = if job.details().unsaved.is_empty() { Vec::new() } else { unsaved(&mut job) };
+        // A format 1 process may hold the lease, and could not read the row if its history were moved out.
+        let is_left_inline = before.is_leased_under(job.token)
+            && job.state == State::Active
+            && job.details().entries == before.details().entries;
+        let has_entries = !job.details().unsaved.is_empty() && !is_left_inline;
+        let entries = if has_entries { std::mem::take(&mut job.details_mut().unsaved) } else { Vec::new() };
         Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change, entries }))
     }
 
@@ -117,12 +135,24 @@ impl Edit {
     /// edit of its would land on a later attempt, and so stays tied to the lease.
     pub fn outlives_handler(&self) -> bool {
         use Edit::*;
-        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry | Remove)
+        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry | RetryFromStart | Remove)
+    }
+
+    /// Whether it can be written without a look at the job's relatives, whatever flow it is in.
+    pub fn is_own_business(&self) -> bool {
+        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. }) || self.is_note()
+    }
+
+    /// The child that it adds, if it is the start of a call.
+    pub fn call(&self) -> Option<&Recording> {
+        if let Self::Record(recording) = self { Some(&**recording).filter(|it| it.child.is_some()) } else { None }
     }
 
     pub fn payload_bytes(&self) -> usize {
         match self {
             Self::Complete(payload) | Self::UpdateData(payload) => payload.as_str().len(),
+            Self::Record(recording) => recording.bytes(),
+            Self::Write(chunks) => chunks.body.as_str().len(),
             _ => 0,
         }
     }
@@ -134,7 +164,10 @@ impl Edit {
             ChangePriority(_) => &[State::Waiting, State::Delayed],
             Claim { .. } => &[State::Waiting],
             UpdateData(_) | MoveToFailed(_) => UNFINISHED,
-            Retry => &[State::Failed, State::Completed],
+            Deliver(letter) if letter.is_message() => UNFINISHED,
+            Deliver(_) => &State::ALL,
+            Record(_) | Suspend(_) | Write(_) | Withdraw { .. } => &[State::Active],
+            Retry | RetryFromStart => &[State::Failed, State::Completed],
             Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
             Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. } => &[State::Active],
             Progress { .. } | Log(_) | ClearLogs | Cancel | Remove => &State::ALL,
@@ -145,7 +178,7 @@ impl Edit {
     fn ends_the_run(&self) -> bool {
         use Edit::*;
         matches!(self, Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. })
-            || matches!(self, Postpone(_) | PostponeUntil(_) | MoveToFailed(_))
+            || matches!(self, Postpone(_) | PostponeUntil(_) | MoveToFailed(_) | Suspend(_))
     }
 
     fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
@@ -188,20 +221,26 @@ impl Edit {
             Self::HandBack => {
                 let last_start = job.details().attempts.iter().next_back().map(|attempt| attempt.started_at);
                 job.started_at = last_start;
+                job.keep_progress();
                 (job.state, job.locked_by, job.lock_until) = (State::Waiting, None, None);
                 EventType::Released
             }
             Self::Stall { allowed } => job.stall(*allowed, at),
             Self::PostponeUntil(until) => job.postpone(at.now.max(*until), at),
             Self::Postpone(delay) => job.postpone(at.now + delay, at),
-            Self::Promote => job.enqueue(at),
+            Self::Promote => job.promote(at),
+            Self::Suspend(suspend) => job.suspend(suspend, at),
+            Self::Deliver(letter) => return job.deliver(letter, at).map(Some),
+            Self::Record(recording) => return Ok(job.record_step(recording, at)),
+            Self::Write(chunks) => return Ok(job.write(chunks)),
+            Self::Withdraw { owner, before } => return Ok(job.withdraw(*owner, *before)),
             Self::Tick if job.has_expired(at) => job.expire(at),
             Self::Tick => job.enqueue(at),
             Self::Reschedule(tick) => {
                 job.await_tick(*tick);
                 EventType::Scheduled
             }
-            Self::Retry => return Ok(Some(job.retry(at))),
+            Self::Retry | Self::RetryFromStart => return Ok(Some(job.retry(matches!(self, Self::RetryFromStart), at))),
             Self::Due => return Ok(job.fall_due(at)),
             Self::ChildEnded(failure) => return Ok(Some(job.child_ended(failure.as_ref(), at))),
             _ => return self.amend(job, at),
@@ -225,6 +264,8 @@ impl Edit {
             Self::ClearLogs => job.details_mut().clear_logs(),
             Self::Touch => {}
             Self::UpdateData(data) => job.data = data.clone(),
+            // The options that could not be read would be lost with it.
+            Self::ChangePriority(_) if let Some(damage) = job.damage() => return Err(Error::Store(damage.to_string())),
             Self::ChangePriority(priority) => job.opts = job.opts.with_priority(*priority)?,
             Self::ChangeDelay(delay) => {
                 job.stop_awaiting_tick();

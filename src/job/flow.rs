@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::steps::Letter;
 use super::{ChildPolicy, Edit, Job, Json, Moment, NewJob, State, Text, Transition};
 use crate::{Error, Result};
 
@@ -33,6 +34,9 @@ pub struct Parent {
     pub queue: Text,
     pub id: Text,
     pub key: i64,
+    /// For a child that a step called: the number of that step's record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<i64>,
 }
 
 /// One job of a tree that is given as a list, parents first.
@@ -96,6 +100,10 @@ fn check_distinct(jobs: &[Job]) -> Result<()> {
 
 /// What a child's transition does to its parent.
 pub fn edit_for_parent(child: &Transition) -> Option<Edit> {
+    if let Some(call) = child.job.parent().and_then(|parent| parent.call) {
+        let has_ended = !child.was(|job| job.state.is_finished()) && child.job.state.is_finished();
+        return has_ended.then(|| Edit::Deliver(Arc::new(Letter::outcome_of(&child.job, call))));
+    }
     match (child.was(|job| job.state.is_finished()), child.job.state) {
         (false, State::Completed) => Some(Edit::ChildEnded(None)),
         (false, State::Failed) => Some(Edit::ChildEnded(child.job.details().failure.clone())),
@@ -109,7 +117,9 @@ pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
     let ignores_failures = parent.opts.fail_parent_on_child_failure == Some(ChildPolicy::Ignore);
     let was_cancelled_with_it = child.is_cancelled() && child.details().cancelled_at >= parent.details().cancelled_at;
     let is_needed = !ignores_failures || (parent.is_cancelled() && was_cancelled_with_it);
-    parent.state == State::Failed && child.state == State::Failed && is_needed
+    // A step that called a child decides for itself whether to call again.
+    let is_called = child.parent().is_some_and(|link| link.call.is_some());
+    !is_called && parent.state == State::Failed && child.state == State::Failed && is_needed
 }
 
 /// The results of the completed children by id. An id that children in several queues have is `queueName:id`.
@@ -147,13 +157,25 @@ impl Job {
         }
     }
 
+    /// Makes the job one that children can belong to, in a flow of its own if it is in none.
+    pub(super) fn become_parent(&mut self, at: Moment) -> i64 {
+        let links = self.details_mut().flow.get_or_insert_with(|| FlowLinks::of_new_tree(at));
+        *links.key.get_or_insert_with(|| at.ids.random() as i64)
+    }
+
+    /// The child of a call that this job has recorded.
+    pub fn called_child(&self, child: NewJob, call: i64, at: Moment) -> Option<Job> {
+        let parent =
+            Some(Parent { queue: self.queue.clone(), id: self.id.clone(), key: self.flow_key()?, call: Some(call) });
+        let mut child = child.into_job(at);
+        child.details_mut().flow = Some(FlowLinks { key: None, pending: 0, parent, ..self.flow()?.clone() });
+        Some(child)
+    }
+
     fn adopt(&mut self, at: Moment) -> Parent {
         self.state = State::WaitingChildren;
         self.count_pending_children(1);
-        let key = self.flow_key().unwrap_or_else(|| at.ids.random() as i64);
-        if let Some(links) = &mut self.details_mut().flow {
-            links.key = Some(key);
-        }
-        Parent { queue: self.queue.clone(), id: self.id.clone(), key }
+        let key = self.become_parent(at);
+        Parent { queue: self.queue.clone(), id: self.id.clone(), key, call: None }
     }
 }

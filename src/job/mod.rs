@@ -12,7 +12,9 @@ mod ids;
 mod json;
 mod moves;
 mod options;
+pub mod output;
 pub mod schedule;
+pub mod steps;
 mod transition;
 pub mod view;
 
@@ -127,8 +129,9 @@ impl Job {
     }
 
     /// Progress belongs to the claim under which it was reported, so each attempt starts from 0.
+    /// A suspension hands it on to the next claim.
     pub fn progress(&self) -> Option<&Progress> {
-        self.details().progress.as_ref().filter(|progress| progress.token == self.token)
+        self.details().progress.as_ref().filter(|progress| progress.token >= self.token)
     }
 
     /// When [`Edit::Due`] next has something to do.
@@ -137,6 +140,7 @@ impl Job {
         match self.state {
             _ if !self.is_visible() => None,
             State::Active => None,
+            State::WaitingChildren if details.workflow.suspension.is_some() => details.delay_until,
             State::Waiting | State::WaitingChildren => self.expires_at(),
             // A schedule's pending run is started by the schedule, which may skip the tick.
             State::Delayed if self.awaits_tick() => None,

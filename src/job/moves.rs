@@ -1,9 +1,9 @@
 //! How a job gets from one state to the next.
 
-use super::details::MAX_MESSAGE_BYTES;
+use super::details::{MAX_MESSAGE_BYTES, UNREADABLE};
 use super::{
-    Attempt, AttemptStatus, Change, ChildPolicy, EventType, Failure, FailureCode, Job, Json, Moment, Presence, State,
-    Text, Thrown,
+    Attempt, AttemptStatus, Change, ChildPolicy, EntryKind, EventType, Failure, FailureCode, Job, Json, Moment,
+    Presence, State, Text, Thrown,
 };
 use crate::clock::Ms;
 use crate::input::cut;
@@ -25,6 +25,9 @@ impl Job {
         if self.details().delay_until.is_some() {
             self.details_mut().delay_until = None;
         }
+        if self.details().workflow.suspension.is_some() {
+            self.details_mut().workflow.suspension = None;
+        }
         self.stop_awaiting_tick();
     }
 
@@ -36,6 +39,16 @@ impl Job {
     fn delay(&mut self, until: Ms, at: Moment) {
         self.enter(State::Delayed, at);
         self.details_mut().delay_until = Some(until);
+    }
+
+    /// Has the progress of this claim count for the next one too.
+    pub(super) fn keep_progress(&mut self) {
+        let next = self.token + 1;
+        if self.progress().is_some()
+            && let Some(progress) = &mut self.details_mut().progress
+        {
+            progress.token = next;
+        }
     }
 
     pub(super) fn postpone(&mut self, until: Ms, at: Moment) -> EventType {
@@ -57,7 +70,10 @@ impl Job {
         if self.details().failure.is_some() {
             self.details_mut().failure = None;
         }
+        // The row itself describes the run that completed the job, so it keeps that run's worker.
+        let worker = self.locked_by.take();
         self.finish(State::Completed, at);
+        self.locked_by = worker;
         EventType::Completed
     }
 
@@ -126,12 +142,18 @@ impl Job {
         self.details_mut().record(attempt);
     }
 
-    pub(super) fn retry(&mut self, at: Moment) -> Change {
+    pub(super) fn retry(&mut self, from_start: bool, at: Moment) -> Change {
+        if from_start || self.state == State::Completed {
+            self.forget_steps();
+            self.withdraw_all();
+        }
         let finished_at = self.finished_at.take().unwrap_or(at.now);
         if self.result.take().is_some() {
             self.record_run(AttemptStatus::Completed, None, finished_at);
         }
         let details = self.details_mut();
+        details.unknown.remove(UNREADABLE);
+        details.workflow.revivals += u32::from(!details.entries.of(EntryKind::Step).is_empty());
         details.attempts_forgiven = details.attempts_made;
         (details.stalls, details.discarded) = (0, false);
         (details.failure, details.cancelled_at, details.expires_at, details.progress) = (None, None, None, None);

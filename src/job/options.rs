@@ -1,6 +1,7 @@
 //! A job's options: checked once, and stored as the text that they came in.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, de};
@@ -12,6 +13,7 @@ use crate::input::{self, Delay, Instant, Name, Period, Positive, Priority, Span}
 use crate::{Error, Result};
 
 const MAX_OPTIONS_BYTES: usize = 64 << 10;
+const MAX_META_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,6 +34,7 @@ pub struct JobOptions {
     pub repeat: Option<Box<Repeat>>,
     pub group: Option<Group>,
     pub fail_parent_on_child_failure: Option<ChildPolicy>,
+    pub meta: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -110,6 +113,10 @@ impl JobOptions {
         {
             return Err(Error::Type("Deduplication requires either a key or hash: true, and not both".into()));
         }
+        let meta_bytes: usize = options.meta.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
+        if meta_bytes > MAX_META_BYTES {
+            return Err(Error::Range(format!("Invalid meta: it takes {meta_bytes} bytes, and the limit is 8 KiB")));
+        }
         options.backoff.as_ref().map(Backoff::check).transpose()?;
         Ok(Arc::new(options))
     }
@@ -128,6 +135,12 @@ impl JobOptions {
             Ok(Arc::new(Self { text: Json::checked(text).unwrap_or_default(), ..known }))
         };
         LAST.with_borrow_mut(|last| reuse_or(last, text, parse))
+    }
+
+    /// Whether format 1 would refuse them.
+    pub(super) fn needs_format_2(&self) -> bool {
+        let is_negative = || self.text.as_str().contains(r#""delay":-"#);
+        self.meta.is_some() || (self.delay == Some(Delay(0)) && is_negative())
     }
 
     pub fn priority(&self) -> u32 {

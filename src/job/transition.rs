@@ -24,6 +24,10 @@ pub enum Change {
     /// An active job was cancelled, and its handler has yet to stop.
     CancelRequested,
     Removed,
+    /// An active job has something new in its inbox.
+    Letter,
+    /// Output was written or withdrawn.
+    Output,
     /// Anything that nobody outside needs to hear of.
     Quiet,
 }

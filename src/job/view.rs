@@ -1,6 +1,6 @@
 //! A job as users see it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -19,6 +19,7 @@ pub struct JobData<'a> {
     data: Option<&'a Json>,
     #[schema(value_type = Object)]
     opts: &'a Json,
+    meta: BTreeMap<&'a str, &'a str>,
     #[schema(value_type = Value)]
     returnvalue: Option<&'a Json>,
     locked_by: Option<&'a str>,
@@ -54,6 +55,8 @@ pub struct Extras<'a> {
     #[schema(value_type = Vec<String>)]
     children_ids: Json,
     pending_children_count: u32,
+    /// The names of the messages that a suspended job waits for.
+    waiting_for: Vec<&'a str>,
     #[schema(value_type = Option<String>, format = DateTime)]
     failed_at: Option<Instant>,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -84,6 +87,7 @@ struct AttemptLog<'a> {
     status: Option<AttemptStatus>,
     error: Option<&'a str>,
     stacktrace: Option<&'a str>,
+    worker_id: Option<&'a str>,
     logs: Vec<&'a str>,
 }
 
@@ -100,8 +104,9 @@ impl<'a> JobData<'a> {
             state: job.state,
             data: Some(&job.data),
             opts: &job.opts.text,
+            meta: job.opts.meta.iter().flatten().map(|(key, value)| (&**key, &**value)).collect(),
             returnvalue: job.result.as_ref(),
-            locked_by: job.locked_by.as_deref(),
+            locked_by: job.locked_by.as_deref().filter(|_| job.state == State::Active),
             created_at: Instant(job.created_at),
             processed_at: job.started_at.map(Instant),
             completed_at: finished_as(job, State::Completed),
@@ -124,6 +129,7 @@ impl<'a> Extras<'a> {
 
     pub fn without_history(job: &'a Job) -> Self {
         let details = job.details();
+        let suspension = details.workflow.suspension.as_ref();
         Self {
             attempts_made: details.attempts_made,
             progress: job.progress().map_or(0.0, |progress| progress.percent),
@@ -143,7 +149,8 @@ impl<'a> Extras<'a> {
             parent_id: job.parent().map(|parent| &*parent.id),
             parent_queue_name: job.parent().map(|parent| &*parent.queue),
             children_ids: job.children.clone().unwrap_or_else(|| Json::trusted("[]")),
-            pending_children_count: job.pending_children(),
+            pending_children_count: job.pending_children() + suspension.map_or(0, |it| it.calls),
+            waiting_for: suspension.iter().flat_map(|it| &it.messages).map(|name| &**name).collect(),
             failed_at: finished_as(job, State::Failed),
             cancelled_at: details.cancelled_at.map(Instant),
             delay_until: details.delay_until.map(Instant),
@@ -180,6 +187,7 @@ fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
         status: Some(attempt.status),
         error: attempt.error.as_deref(),
         stacktrace: attempt.stack.as_deref(),
+        worker_id: attempt.worker.as_deref(),
         logs: lines.remove(&attempt.token).unwrap_or_default(),
     });
     let mut attempts: Vec<_> = ended.collect();
@@ -191,6 +199,7 @@ fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
             status: job.finished_at.map(|_| AttemptStatus::Completed),
             error: None,
             stacktrace: None,
+            worker_id: job.locked_by.as_deref(),
             logs: lines.remove(&job.token).unwrap_or_default(),
         });
     }

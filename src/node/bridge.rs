@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::direct;
 use super::finished::{self, Numbers};
 use super::mailbox::Mailbox;
+use super::output::OpenReader;
 use super::reply::{Reply, reply};
 use super::runner::Interest;
 use super::wire::{self, Handle};
@@ -20,6 +21,7 @@ use super::{RUNTIME, host};
 use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Watch;
+use crate::job::steps::Answer;
 use crate::job::view::History;
 use crate::job::{Job, Json, Seq};
 use crate::store::Lease;
@@ -40,6 +42,7 @@ pub struct Open {
     pub engines: Vec<Weak<Engine>>,
     pub workers: HashMap<Handle, (Arc<Worker>, Interest)>,
     pub watches: HashMap<Handle, Arc<Watch>>,
+    pub readers: HashMap<Handle, OpenReader>,
     pub servers: HashMap<Handle, Server>,
     /// Rows that a caller's own transaction is inserting.
     pub inserts: HashMap<Handle, Prepared>,
@@ -127,8 +130,13 @@ impl Bridge {
     }
 
     #[napi(catch_unwind)]
-    pub fn start_worker(&self, worker: Handle) {
-        self.0.worker(worker).inspect(|worker| worker.start());
+    pub fn start_worker(&self, worker: Handle, names: Option<Vec<String>>) -> napi::Result<()> {
+        let Some(worker) = self.0.worker(worker) else { return Ok(()) };
+        if let Some(names) = names {
+            worker.set_names(&crate::input::from_json::<Vec<_>>(&Json::string_of(&names))?)?;
+        }
+        worker.start();
+        Ok(())
     }
 
     #[napi(catch_unwind)]
@@ -139,6 +147,31 @@ impl Bridge {
     #[napi(catch_unwind)]
     pub fn begin_run(&self, worker: Handle, run: i64) {
         self.0.worker(worker).inspect(|worker| worker.begin(run as RunId));
+    }
+
+    /// Takes a handler's requests about its steps and output, and returns the first answers. Both are JSON.
+    #[napi(catch_unwind)]
+    pub fn request(&self, worker: Handle, seq: Seq, token: i64, requests: String) -> napi::Result<String> {
+        let requests = serde_json::from_str(&requests).map_err(|error| Error::Internal(error.to_string()))?;
+        let answers = self.0.worker(worker).map(|worker| worker.request(Lease { seq, token }, requests));
+        Ok(Json::string_of(&answers.unwrap_or_else(|| vec![Answer::Gone(())])))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close_output(&self, reader: Handle) {
+        let reader = self.0.open.lock().readers.remove(&reader);
+        reader.inspect(|reader| reader.closed.cancel());
+    }
+
+    /// Answers behind all that has been posted, after this much real time.
+    #[napi(catch_unwind)]
+    pub fn ping(&self, ticket: Handle, milliseconds: u32) {
+        self.0.answer(ticket, async move {
+            if milliseconds > 0 {
+                tokio::time::sleep(Duration::from_millis(milliseconds.into())).await;
+            }
+            Ok(reply(()))
+        });
     }
 
     /// Keeps a running job for [`read_history`](Self::read_history), since few handlers ever look at a long one.

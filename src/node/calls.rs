@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 use super::bridge::Shared;
+use super::output::OpenReader;
 use super::reply::{Reply, reply, reply_job, reply_jobs, reply_with};
 use super::requests::{Call, Holder, ToAdd, read_batch, read_call};
 use super::store_options::Backend;
@@ -13,7 +14,7 @@ use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Target;
 use crate::input;
-use crate::job::{Edit, State, flow};
+use crate::job::{Edit, Json, State, flow};
 use crate::store::postgres::{CallerStatement, Names, read_inserted};
 use crate::store::{Depth, Inserted, Lease, Page};
 use crate::worker::DEFAULT_CLOSE_TIMEOUT;
@@ -34,7 +35,8 @@ impl Session {
     pub async fn call(self, name: String, args: String, payload: Option<String>) -> Result<Reply> {
         let (engine, text) = (&self.engine, payload.as_deref().unwrap_or_default());
         let call = read_call(&name, &args)?;
-        let _in_flight = (!matches!(call, Call::Disconnect {} | Call::NextEvents { .. })).then(|| self.calls.token());
+        let _in_flight = (!matches!(call, Call::Disconnect {} | Call::NextEvents { .. } | Call::NextOutput { .. }))
+            .then(|| self.calls.token());
         Ok(match call {
             Call::Connect {} => reply(engine.connect().await?),
             Call::Disconnect {} => {
@@ -61,6 +63,18 @@ impl Session {
                 reply(flow::results_by_id(&engine.children(&job.into(), Depth::Outline).await?))
             }
             Call::Edit { job, edit, lease } => self.edit(job.into(), edit.into_edit(text), lease).await?,
+            Call::GetSteps { job } => reply(engine.steps(&job.into()).await?),
+            Call::Send { job, name, id } => reply(engine.send(job.into(), name, Json::trusted(text), id).await?),
+            Call::OpenOutput { handle, job, after, is_for_browser } => {
+                let reader = engine.read_output(job.into(), after.as_deref()).await?;
+                let has_had_all = reader.has_had_all;
+                self.shared.open.lock().readers.insert(handle, OpenReader::new(reader, is_for_browser));
+                reply(has_had_all)
+            }
+            Call::NextOutput { handle } => {
+                let Some(reader) = self.shared.open.lock().readers.get(&handle).cloned() else { return Ok(reply(())) };
+                reader.next().await?
+            }
             Call::ListJobs { queue, state, start, end } => {
                 let page = Page::first(queue, state.parse()?, end.0.saturating_sub(start.0) as usize);
                 reply_jobs(engine.list(Page { skip: start.0 as usize, ..page }, Depth::Whole).await?.0)?

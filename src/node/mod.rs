@@ -9,11 +9,13 @@ mod direct;
 mod doorbell;
 mod finished;
 mod mailbox;
+mod output;
 mod reply;
 mod requests;
 mod runner;
 mod store;
 mod store_options;
+mod test_clock;
 mod wire;
 
 use std::sync::{Arc, LazyLock};

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::wire::Handle;
 use crate::config::ApiOptions;
 use crate::events::Target;
-use crate::input::{self, Delay, Instant, Priority, Span, Whole};
+use crate::input::{self, Delay, Instant, Name, Priority, Span, Whole};
 use crate::job::flow::FlowNode;
 use crate::job::{Edit, JobOptions, Json, NewJob, Seq, Text, Thrown};
 use crate::{Error, Result};
@@ -42,6 +42,25 @@ pub enum Call {
         job: JobRef,
         edit: EditRequest,
         lease: Option<Holder>,
+    },
+    GetSteps {
+        job: JobRef,
+    },
+    /// The payload is the message's value.
+    Send {
+        job: JobRef,
+        name: Text,
+        id: Option<Name>,
+    },
+    /// Replies with whether `after` is the cursor of the outcome.
+    OpenOutput {
+        handle: Handle,
+        job: JobRef,
+        after: Option<String>,
+        is_for_browser: bool,
+    },
+    NextOutput {
+        handle: Handle,
     },
     ListJobs {
         queue: Text,
@@ -144,6 +163,7 @@ pub enum EditRequest {
     MoveToFailed(Thrown),
     Cancel,
     Retry,
+    RetryFromStart,
     Remove,
 }
 
@@ -163,6 +183,7 @@ impl EditRequest {
             Self::MoveToFailed(thrown) => Edit::MoveToFailed(thrown),
             Self::Cancel => Edit::Cancel,
             Self::Retry => Edit::Retry,
+            Self::RetryFromStart => Edit::RetryFromStart,
             Self::Remove => Edit::Remove,
         }
     }

@@ -12,10 +12,13 @@ use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
 /// The events that carry a whole job, and so are sent only when they have a listener. Each has one bit.
-const COSTLY: [&str; 4] = ["progress", "completed", "failed", "cancelled"];
+const COSTLY: [&str; 5] = ["progress", "completed", "failed", "cancelled", "attemptFailed"];
 
 /// A longer history stays on this side, so that a job's thousandth attempt costs what its first did.
 const MOST_HISTORY_SENT: i64 = 16;
+
+/// Each may hold a result of the largest size.
+const MOST_ANSWERS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Interest(Arc<AtomicU32>);
@@ -92,7 +95,10 @@ impl JsRunner {
         });
     }
 
-    fn changed(&self, Transition { job, change, .. }: &Transition) {
+    fn changed(&self, transition @ Transition { job, change, .. }: &Transition) {
+        if transition.was(|before| before.details().attempts_made < job.details().attempts_made) {
+            self.notify_if_heard("attemptFailed", job);
+        }
         let name = match change {
             Change::Progress => "progress",
             Change::Lifecycle(EventType::Completed) => "completed",
@@ -100,6 +106,10 @@ impl JsRunner {
             Change::Lifecycle(EventType::Archived) => "failed",
             _ => return,
         };
+        self.notify_if_heard(name, job);
+    }
+
+    fn notify_if_heard(&self, name: &str, job: &Job) {
         if self.interest.0.load(Relaxed) & bit(name) != 0 {
             self.notify(name, |out| wire::row(out, job));
         }
@@ -113,6 +123,11 @@ impl Runner for JsRunner {
             WorkerEvent::Abort { run, reason } => self.notify("abort", |out| put(out, &(run, reason))),
             WorkerEvent::Changed(transition) => self.changed(transition),
             WorkerEvent::FailureSettled(seq) => self.notify("settled", |out| put(out, &seq)),
+            WorkerEvent::Answers(lease, answers) => {
+                for answers in answers.chunks(MOST_ANSWERS_AT_ONCE) {
+                    self.notify("answers", |out| put(out, &(lease.seq, lease.token, answers)));
+                }
+            }
             WorkerEvent::Stalled(id) => self.notify("stalled", |out| put(out, id)),
             WorkerEvent::Drained => self.notify("drained", |out| put(out, &())),
             WorkerEvent::Error(error) => self.notify("error", |out| put(out, &Thrown::of(error))),

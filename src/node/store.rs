@@ -15,6 +15,7 @@ use super::direct;
 use super::reply::reply_with;
 use super::runner::{Interest, JsRunner};
 use super::store_options::Backend;
+use super::test_clock::{ManualClock, Workers};
 use super::wire::{self, Handle, put};
 use super::{RUNTIME, host};
 use crate::engine::{Added, Engine};
@@ -27,6 +28,8 @@ use crate::worker::{Worker, WorkerOptions};
 pub struct Store {
     session: Session,
     kind: Rc<RefCell<Option<Kind>>>,
+    /// For a store that goes by a manual clock.
+    clock_workers: Option<Workers>,
 }
 
 /// A job's queue, name and options.
@@ -37,6 +40,7 @@ pub struct WorkerInfo {
     pub id: String,
     pub auto_start: bool,
     pub is_batch: bool,
+    pub cancel_timeout: i64,
 }
 
 #[napi]
@@ -49,11 +53,15 @@ impl Store {
         kind: String,
         options: String,
         earlier: Option<&Store>,
+        clock: Option<&ManualClock>,
     ) -> napi::Result<Self> {
         let shared: Arc<Shared> = bridge.shared();
         let mailbox = shared.mailbox.clone();
-        let host =
+        let mut host =
             host(Arc::new(move |text| mailbox.post(|out| wire::notice(out, handle, "warn", |out| put(out, &text)))));
+        if let Some(manual) = clock {
+            host.clock = Arc::new(manual.clock.clone());
+        }
         let (fresh, options) = Backend::new(&kind, &options, host.clock.clone())?;
         let kept = earlier
             .map(|earlier| earlier.session.backend.clone())
@@ -66,6 +74,7 @@ impl Store {
         Ok(Self {
             session: Session { engine, backend, shared: bridge.shared(), calls: Default::default() },
             kind: Rc::default(),
+            clock_workers: clock.map(|clock| clock.workers.clone()),
         })
     }
 
@@ -107,9 +116,10 @@ impl Store {
         let runner =
             JsRunner { mailbox: shared.mailbox.clone(), handle, interest: interest.clone(), kind: Default::default() };
         let worker = Worker::new(engine.clone(), queue.into(), options, Box::new(runner))?;
-        let id = worker.id.to_string();
+        let (id, cancel_timeout) = (worker.id.to_string(), worker.options.cancel_timeout.0);
+        self.clock_workers.iter().for_each(|workers| workers.lock().push(Arc::downgrade(&worker)));
         shared.open.lock().workers.insert(handle, (worker, interest));
-        Ok(WorkerInfo { id, auto_start, is_batch })
+        Ok(WorkerInfo { id, auto_start, is_batch, cancel_timeout })
     }
 
     /// Makes the function that takes a handle, a job's queue, id and row, and whether only its outcome is

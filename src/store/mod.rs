@@ -17,7 +17,9 @@ use futures::future::BoxFuture;
 
 pub use memory::MemoryStore;
 pub use postgres::{PgOptions, PgStore};
-pub use rows::{Cursor, Depth, EntryRange, Line, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
+pub use rows::{
+    Cursor, Depth, EntryRange, Line, Lock, Names, Outlook, Page, Record, RecordKind, Records, Rows, Select,
+};
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous};
 
 use crate::clock::Ms;
@@ -77,6 +79,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Of these rows, parks or unparks the waiting ones of this name, as its pause now stands.
     async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()>;
+
+    /// Enters those of these rows that are waiting in the index by name. Later writes do that by themselves.
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()>;
 
     /// One bounded step of cleaning up: it deletes tombstones and records whose time has come, unparks
     /// what a resume has missed, and gives space back. A result of `limit` or more means that there is more to do.
@@ -189,6 +194,8 @@ pub struct Claim {
     pub worker: Text,
     pub limit: usize,
     pub duration: Ms,
+    /// Only jobs of these names. The queue must have a [`RecordKind::ByName`].
+    pub names: Option<Names>,
 }
 
 #[derive(Debug, Default)]

@@ -21,6 +21,9 @@ pub trait Rows: Send {
     /// Entries are not locked: whoever has their job's row has them. They come in the order asked for.
     async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>>;
 
+    /// The bytes of each entry, for a caller that must not read too much at once.
+    async fn entry_sizes(&mut self, range: EntryRange) -> Result<Vec<u64>>;
+
     /// A row that cannot be read in full is no error: see [`Job::damage`].
     async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
 
@@ -139,8 +142,12 @@ pub enum Select {
         line: Line,
         limit: usize,
         newest_first: bool,
+        /// Each of these is then a line of its own within `line`.
+        names: Option<Names>,
     },
 }
+
+pub type Names = Arc<[Text]>;
 
 /// Waiting jobs that are claimed in one order.
 #[derive(Clone, Debug)]
@@ -208,6 +215,8 @@ pub enum RecordKind {
     Schedule = 1,
     /// A rate limit's recent starts, by group or under an empty key. Purged when due.
     Window = 2,
+    /// Says that the queue has had a worker that claims by name, so its waiting rows are indexed by name too.
+    ByName = 3,
 }
 
 #[derive(Clone, Debug)]

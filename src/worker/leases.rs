@@ -78,6 +78,11 @@ impl Leases {
         self.held.get(&job.seq).is_some_and(|held| held.job.token == job.token)
     }
 
+    pub fn seat_and_job(&self, lease: Lease) -> Option<(Seat, &Arc<Job>)> {
+        let held = self.held.get(&lease.seq).filter(|held| held.job.token == lease.token)?;
+        Some((held.seat?, &held.job))
+    }
+
     pub fn job(&self, lease: Lease) -> Option<&Arc<Job>> {
         self.held.get(&lease.seq).map(|held| &held.job).filter(|job| job.token == lease.token)
     }

@@ -9,11 +9,12 @@ mod runner;
 mod settle;
 mod shutdown;
 mod slots;
+mod steps;
 mod timers;
 mod upkeep;
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -25,11 +26,12 @@ pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 
 use self::leases::Leases;
 use self::slots::Slots;
+use self::steps::Replays;
 use crate::clock::Ms;
 use crate::engine::{Engine, JointClaim, Listener};
-use crate::input::check_name;
+use crate::input::{Name, check_name};
 use crate::job::{Edit, Job, Seq, Text, Thrown, check_payload};
-use crate::store::{Lease, Outlook};
+use crate::store::{Lease, Names, Outlook};
 use crate::task::catch_panic;
 use crate::{Error, Few, Result};
 
@@ -45,6 +47,7 @@ pub struct Worker {
     pub options: WorkerOptions,
     engine: Arc<Engine>,
     runner: Box<dyn Runner>,
+    names: OnceLock<Names>,
     state: Mutex<State>,
     /// The timers should look at their deadlines again.
     rearm: Notify,
@@ -63,6 +66,7 @@ pub struct Worker {
 struct State {
     slots: Slots,
     leases: Leases,
+    replays: Replays,
     is_started: bool,
     is_connected: bool,
     is_paused: bool,
@@ -80,14 +84,25 @@ struct State {
     vacated: Vec<Text>,
     /// The last poll found no active job, so no lease can have run out.
     is_queue_idle: bool,
+    /// The last poll found a waiting job, of whatever name.
+    has_backlog: bool,
     /// The uptime until which the timers are asleep.
     alarm: Ms,
+}
+
+fn to_names(names: &[Name]) -> Result<Names> {
+    if names.is_empty() {
+        return Err(Error::Type("Invalid handlers: the map must have at least one".into()));
+    }
+    Ok(names.iter().map(|name| name.0.clone()).collect())
 }
 
 impl Worker {
     pub fn new(engine: Arc<Engine>, queue: Text, options: WorkerOptions, runner: Box<dyn Runner>) -> Result<Arc<Self>> {
         check_name("queue name", &queue)?;
+        let names = options.names.as_deref().map(to_names).transpose()?;
         Ok(Arc::new_cyclic(|me| Self {
+            names: names.map_or_else(OnceLock::new, OnceLock::from),
             id: format!("worker-{:016x}", engine.ids.random()).into(),
             state: Mutex::default(),
             rearm: Notify::new(),
@@ -106,6 +121,11 @@ impl Worker {
     }
 
     /// Does nothing when already started. It waits for the store for as long as that takes.
+    /// For a map of handlers that is known only once a module has loaded. It must come before `start`.
+    pub fn set_names(&self, names: &[Name]) -> Result<()> {
+        to_names(names).map(|names| _ = self.names.set(names))
+    }
+
     pub fn start(self: &Arc<Self>) {
         if !std::mem::replace(&mut self.state.lock().is_started, true) {
             self.engine.run_in_place(self.guarded(self.clone().connect_and_run()));
@@ -157,6 +177,11 @@ impl Worker {
         }
         let lost = Error::LockLost { id: id.into() };
         async { replied.await.unwrap_or(Err(lost)) }
+    }
+
+    /// The handler calls that are under way.
+    pub fn runs(&self) -> Vec<RunId> {
+        self.state.lock().slots.ids().collect()
     }
 
     /// The job of a lease that is still held, with its history.
@@ -219,7 +244,7 @@ impl Worker {
 
 impl State {
     fn next_deadline(&self) -> Ms {
-        self.slots.next_deadline().min(self.held_back_until.unwrap_or(Ms::MAX))
+        self.slots.next_deadline().min(self.replays.first_wake()).min(self.held_back_until.unwrap_or(Ms::MAX))
     }
 }
 
@@ -238,6 +263,7 @@ impl Listener for Worker {
             return;
         };
         self.update(|state| {
+            state.has_backlog = has_waiting;
             (state.may_have_work, state.is_queue_idle) = (state.may_have_work || has_waiting, !has_active)
         });
         // If the store's clock has jumped, upkeep may be sleeping through what is due already.

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use crate::input::{Period, Positive, Span, Whole};
+use crate::input::{Name, Period, Positive, Span, Whole};
 use crate::job::claim::{GroupLimits, Limiter, Policy};
 
 const MOST_AT_ONCE: u32 = 100_000;
@@ -20,6 +20,8 @@ pub struct WorkerOptions {
     pub group: Option<GroupLimits>,
     pub batch: Option<Batch>,
     pub lifo: bool,
+    /// The names that it has handlers for, if it was given a map of them.
+    pub names: Option<Vec<Name>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -43,6 +45,7 @@ impl Default for WorkerOptions {
             group: None,
             batch: None,
             lifo: false,
+            names: None,
         }
     }
 }
@@ -53,7 +56,9 @@ impl WorkerOptions {
     }
 
     pub(super) fn policy(&self) -> Policy {
+        let batches_by_name = self.batch.filter(|_| self.names.is_some()).map(|_| self.batch_size());
         Policy {
+            batches_by_name,
             max_active: self.max_global_concurrency,
             limiter: self.limiter,
             group: self.group,

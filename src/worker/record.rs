@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Worker;
 use super::leases::{Attempted, Backlog};
 use crate::engine::{Committed, FlowLocks};
-use crate::job::{Edit, Job, Moment, Transition};
+use crate::job::{Edit, EntryKind, Job, Moment, Transition};
 use crate::store::{Depth, Select};
 use crate::{Error, Few, Result};
 
@@ -62,9 +62,14 @@ impl Folded {
     }
 }
 
+fn step_count(job: &Job) -> i64 {
+    job.details().entries.of(EntryKind::Step).next
+}
+
 /// Whether the edits can be written without reading the row first, guarded by its version alone.
 pub fn may_write_blind(job: &Job, backlog: &Backlog) -> bool {
-    !backlog.is_in_doubt && (job.flow().is_none() || backlog.edits.iter().all(Edit::is_note))
+    let is_alone = job.flow().is_none() || backlog.edits.iter().all(Edit::is_own_business);
+    !backlog.is_in_doubt && is_alone && backlog.edits.iter().all(|edit| edit.call().is_none())
 }
 
 impl Worker {
@@ -90,6 +95,7 @@ impl Worker {
                 let mut all = Vec::with_capacity(asked.len());
                 for (held, edits, unconfirmed) in asked.iter() {
                     let row = rows.get(&held.seq).map(|row| draft.current(row));
+                    let steps_before = row.as_deref().map_or(0, step_count);
                     let recognised = row
                         .as_ref()
                         .zip(unconfirmed.as_ref())
@@ -97,6 +103,10 @@ impl Worker {
                     let folded = recognised.unwrap_or_else(|| fold(row, held, edits, draft.at()));
                     if !folded.is_recognised {
                         folded.transitions.iter().for_each(|transition| draft.record(transition.clone()));
+                        let recorded = steps_before..folded.job.as_deref().map_or(0, step_count);
+                        let calls = edits.iter().filter_map(Edit::call).filter(|call| recorded.contains(&call.number));
+                        let children = calls.filter_map(|call| Some((call.number, call.child.clone()?))).collect();
+                        draft.add_called(held, children).await?;
                     }
                     if edits.iter().any(|edit| matches!(edit, Edit::Cancel))
                         && folded.job.as_ref().is_some_and(|job| job.is_cancelled())

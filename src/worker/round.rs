@@ -12,7 +12,7 @@ use super::runner::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
 use crate::clock::{Ms, doubling};
 use crate::engine::{Author, ClaimRequest, Claimed, JointClaim};
-use crate::job::{Edit, Job, Thrown, Transition};
+use crate::job::{Edit, Job, Thrown, Transition, claim};
 use crate::store::{Claim, Depth, Exchanged, Lease, Select, Write};
 use crate::{Error, Few, Result};
 
@@ -27,7 +27,7 @@ type Joint = (usize, oneshot::Receiver<Result<Exchanged>>);
 
 impl Worker {
     pub(super) fn has_work(&self, state: &State) -> bool {
-        state.leases.is_dirty() || self.wanted(state) > 0
+        state.leases.is_dirty() || state.replays.is_any_behind() || self.wanted(state) > 0
     }
 
     fn is_claiming(state: &State) -> bool {
@@ -49,7 +49,13 @@ impl Worker {
     }
 
     fn claim_of(&self, limit: usize) -> Claim {
-        Claim { queue: self.queue.clone(), worker: self.id.clone(), limit, duration: self.options.lock_duration.0 }
+        Claim {
+            names: self.names.get().cloned(),
+            queue: self.queue.clone(),
+            worker: self.id.clone(),
+            limit,
+            duration: self.options.lock_duration.0,
+        }
     }
 
     fn needs_rule(&self, state: &State) -> bool {
@@ -126,7 +132,7 @@ impl Worker {
 
     async fn round(&self, mut blind: Work, wanted: usize) -> Result<()> {
         let careful: Work = blind.extract_if(.., |(job, backlog)| !may_write_blind(job, backlog)).collect();
-        if !careful.is_empty()
+        if (!careful.is_empty() || self.state.lock().replays.is_any_behind())
             && let Err(error) = Box::pin(self.write_with_care(careful)).await
         {
             self.update(|state| blind.into_iter().for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
@@ -200,6 +206,13 @@ impl Worker {
     }
 
     async fn write_with_care(&self, work: Work) -> Result<()> {
+        if !work.is_empty() {
+            self.record_and_settle(work).await?;
+        }
+        if self.state.lock().replays.is_any_behind() { self.read_for_replays().await } else { Ok(()) }
+    }
+
+    async fn record_and_settle(&self, work: Work) -> Result<()> {
         match self.record_with_care(&work).await {
             (Ok(committed), folded) => {
                 let earlier =
@@ -230,13 +243,23 @@ impl Worker {
                 self.report_damage(&job);
                 self.end_unstarted(state, job, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }));
             }
-            for batch in jobs.chunks(self.options.batch_size()) {
-                let run = state.slots.open(batch);
-                batch.iter().enumerate().for_each(|(nth, job)| self.hold(state, job.clone(), Some(Seat { run, nth })));
-                state.owes_drained = true;
-                self.runner.send(WorkerEvent::Run { run, jobs: batch });
+            match self.options.policy().batches_by_name {
+                Some(size) => claim::batches_by_name(jobs, size).iter().for_each(|batch| self.start_run(state, batch)),
+                None => jobs.chunks(self.options.batch_size()).for_each(|batch| self.start_run(state, batch)),
             }
         });
+    }
+
+    fn start_run(&self, state: &mut State, jobs: &[Arc<Job>]) {
+        let run = state.slots.open(jobs);
+        for (nth, job) in jobs.iter().enumerate() {
+            self.hold(state, job.clone(), Some(Seat { run, nth }));
+            if let Some(withdrawal) = job.withdrawal_at_start() {
+                state.leases.push(Lease { seq: job.seq, token: job.token }, withdrawal, None);
+            }
+        }
+        state.owes_drained = true;
+        self.runner.send(WorkerEvent::Run { run, jobs });
     }
 
     fn hold(&self, state: &mut State, job: Arc<Job>, seat: Option<Seat>) {

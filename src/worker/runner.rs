@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::clock::Ms;
+use crate::job::steps::Answer;
 use crate::job::{Job, Json, Seq, Text, Thrown, Transition};
+use crate::store::Lease;
 use crate::{Error, Result};
 
 /// One call of a handler.
@@ -51,6 +53,8 @@ pub enum WorkerEvent<'a> {
     Changed(&'a Transition),
     /// A job whose handler threw has been dealt with, one way or another.
     FailureSettled(Seq),
+    /// For the handler of this lease, about its steps and output.
+    Answers(Lease, &'a [Answer]),
     Stalled(&'a Text),
     Drained,
     Error(&'a Error),

@@ -48,8 +48,9 @@ impl Worker {
     /// Keeps or ends the lease, as the row says, and stops a handler whose job was cancelled or taken.
     fn follow_row(&self, state: &mut State, held: &Job, folded: Folded) {
         let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
-        let (seat, is_lost) = match folded.job.filter(|job| job.is_leased_under(held.token)) {
-            Some(job) => (state.leases.refresh(job), false),
+        let leased = folded.job.filter(|job| job.is_leased_under(held.token));
+        let (seat, is_lost) = match &leased {
+            Some(job) => (state.leases.refresh(job.clone()), false),
             None => {
                 state.vacated.extend(held.group().filter(|_| self.options.group.is_some()).cloned());
                 (state.leases.remove(held.seq), folded.transitions.is_empty())
@@ -58,6 +59,7 @@ impl Worker {
         if let Some(seat) = seat.filter(|_| is_cancelled || is_lost) {
             self.stop(state, seat, if is_cancelled { AbortReason::Cancelled } else { AbortReason::LockLost });
         }
+        self.follow_with_replay(state, held.seq, leased.as_deref());
     }
 
     pub(super) fn stop(&self, state: &mut State, seat: Seat, reason: AbortReason) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{State, Worker};
-use crate::clock::Ms;
+use crate::clock::{Clock, Ms, SystemClock};
 use crate::engine::Listener;
 
 pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
@@ -44,13 +44,17 @@ impl Worker {
         let mut state = self.state.lock();
         state.is_closing = true;
         let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
+        state.replays = Default::default();
         drop(state);
         drop(unanswered);
         self.progress.notify_waiters();
     }
 
     async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
-        let mut deadline = self.engine.host.clock.sleep(patience);
+        let clock = &self.engine.host.clock;
+        // A test that closes its worker is no longer moving its clock.
+        let mut deadline =
+            if clock.is_manual() { SystemClock::default().sleep(patience) } else { clock.sleep(patience) };
         loop {
             let progress = self.progress.notified();
             if self.closed.is_cancelled() || is_met(&self.state.lock()) {

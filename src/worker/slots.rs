@@ -101,6 +101,20 @@ impl Slots {
         }
     }
 
+    /// Frees the slot of a handler that will never return.
+    pub fn leave(&mut self, seat: Seat) {
+        self.runs.remove(&seat.run);
+    }
+
+    /// Whether the job's handler has neither returned nor been stopped.
+    pub fn is_running(&self, seat: Seat) -> bool {
+        self.runs.get(&seat.run).is_some_and(|run| run.members[seat.nth].stage == Stage::Running)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = RunId> {
+        self.runs.keys().copied()
+    }
+
     pub fn stop_all(&mut self, deadline: Ms, leases: &mut Leases, runner: &dyn Runner) {
         let mut sizes = Vec::from_iter(self.runs.iter().map(|(id, run)| (*id, run.members.len())));
         sizes.sort_unstable();

@@ -7,6 +7,7 @@ use futures::future::{Either, select};
 
 use super::{AbortReason, State, Worker};
 use crate::clock::Ms;
+use crate::engine::Engine;
 use crate::store::Reach;
 
 /// A renewal that takes longer than this, and than its interval, is given up for a fresh one.
@@ -26,11 +27,34 @@ impl Worker {
             return self.halt();
         }
         self.engine.start_purging();
-        let runtime = &self.engine.host.runtime;
-        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_time())));
-        runtime.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_renewing())));
-        runtime.spawn(self.guarded(self.clone().keep_up()));
+        if self.names.get().is_some() && self.closing.run_until_cancelled(self.prepare_for_names()).await.is_none() {
+            return;
+        }
+        let host = &self.engine.host;
+        host.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_time())));
+        host.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_renewing())));
+        host.spawn(self.guarded(self.clone().keep_up()));
         self.update(|state| (state.is_connected, state.may_have_work) = (true, true));
+    }
+
+    /// It tries until it succeeds, and then keeps the index whole.
+    async fn prepare_for_names(self: &Arc<Self>) {
+        let pause = |engine: &Engine| engine.host.clock.sleep_at_least(engine.ids.jitter(engine.poll_interval()));
+        while let Err(error) = self.engine.prepare_for_names(self.queue.clone()).await {
+            self.report(&error);
+            pause(&self.engine).await;
+        }
+        let worker = self.clone();
+        let keep_indexing = async move {
+            let mut after = None;
+            loop {
+                pause(&worker.engine).await;
+                if worker.state.lock().has_backlog {
+                    after = worker.engine.index_by_name(worker.queue.clone(), after).await.unwrap_or(after);
+                }
+            }
+        };
+        self.engine.host.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(keep_indexing)));
     }
 
     async fn keep_time(self: Arc<Self>) {
@@ -38,6 +62,7 @@ impl Worker {
             let now = self.uptime();
             let alarm = self.update(|state| {
                 state.slots.expire(now, &mut state.leases, &*self.runner);
+                self.wake_replays(state, now);
                 state.may_have_work |= state.held_back_until.take_if(|until| *until <= now).is_some();
                 state.alarm = state.next_deadline();
                 state.alarm
@@ -56,7 +81,7 @@ impl Worker {
         let interval = (lease / 3).clamp(1, if store.reach() == Reach::Polled { 500 } else { Ms::MAX });
         let mut wait = interval;
         loop {
-            clock.sleep(std::mem::replace(&mut wait, interval)).await;
+            clock.sleep_at_least(std::mem::replace(&mut wait, interval)).await;
             let leases = self.state.lock().leases.all();
             if leases.is_empty() || self.is_runner_stuck() {
                 continue;

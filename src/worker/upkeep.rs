@@ -20,7 +20,8 @@ const LOCKED_GAP: Duration = Duration::from_millis(20);
 impl Worker {
     /// Ends when the worker closes, but never in mid-sweep, which would leave a commit unannounced.
     pub(super) async fn keep_up(self: Arc<Self>) {
-        let (mut is_registered, mut stall_check_at, mut sweep_at) = (false, self.uptime(), self.uptime());
+        let (mut is_registered, mut sweep_at) = (false, self.uptime());
+        let mut stall_check_at = if self.engine.host.clock.is_manual() { Ms::MAX } else { self.uptime() };
         while !self.closing.is_cancelled() {
             let pass = async {
                 if !is_registered {
@@ -50,7 +51,7 @@ impl Worker {
                 () = self.closing.cancelled() => {}
                 () = self.nudge.notified() => {
                     sweep_at = Ms::MIN;
-                    tokio::time::sleep(SWEEP_GAP).await;
+                    self.engine.host.gather(SWEEP_GAP).await;
                 }
                 () = self.engine.host.clock.sleep_until(wake_at) => {}
             }
@@ -64,7 +65,7 @@ impl Worker {
             let swept = self.engine.sweep_due(self.queue.clone()).await?;
             self.report_swept(&swept).await;
             let ticked = self.engine.tick_schedules(self.queue.clone()).await?;
-            tokio::time::sleep(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;
+            self.engine.host.gather(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;
         }
         Ok(due_at)
     }

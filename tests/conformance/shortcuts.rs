@@ -59,7 +59,7 @@ fn plain_job(node: &Node) -> Vec<Job> {
 }
 
 async fn insert_beside_claim(node: &Node) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
-    let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit: 2, duration: LEASE };
+    let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit: 2, duration: LEASE, names: None };
     node.engine.store.insert_and_claim(plain_job(node), claim).await
 }
 

@@ -151,6 +151,10 @@ impl Store for Link {
         self.carry(self.world.database.repark(queue, name, rows)).await
     }
 
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()> {
+        self.carry(self.world.database.index_by_name(rows)).await
+    }
+
     async fn purge(&self, limit: usize) -> Result<usize> {
         self.carry(self.world.database.purge(limit)).await
     }

@@ -140,7 +140,7 @@ impl Node {
     }
 
     pub async fn claim(&self, limit: usize) -> Vec<Arc<Job>> {
-        let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit, duration: LEASE };
+        let claim = Claim { queue: QUEUE.into(), worker: "worker".into(), limit, duration: LEASE, names: None };
         self.engine.store.exchange(Vec::new(), Some(claim)).await.unwrap().claimed
     }
 

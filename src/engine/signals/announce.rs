@@ -65,7 +65,8 @@ impl Engine {
             }
             if transition.was(|job| job.state == State::Active) {
                 has_vacated |= job.state != State::Active;
-                if author == Author::Other && transition.change != Change::Progress {
+                let is_news = author == Author::Other && transition.change != Change::Progress;
+                if is_news || transition.change == Change::Letter {
                     self.tell(Signal::Interrupt(queue.clone(), job.seq));
                 }
             }

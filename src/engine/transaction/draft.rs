@@ -79,7 +79,7 @@ impl<'a> Draft<'a> {
     /// Like [`apply`](Self::apply), for the edits whose effect reaches other rows at once.
     pub async fn perform(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
         match edit {
-            Edit::Retry => self.retry_with_descendants(job).await?,
+            Edit::Retry | Edit::RetryFromStart => self.retry_with_descendants(job, edit).await?,
             Edit::Cancel if !self.current(job).state.is_finished() => {
                 let job = self.apply(job, edit)?;
                 self.cancel_descendants(&job).await?;

@@ -11,8 +11,8 @@ use crate::job::{Job, Text};
 /// How soon to look again when a limit on concurrency is reached. Other processes do not signal each end.
 const CROWDED_WAIT: Ms = 200;
 
-#[derive(Default)]
 pub struct Allowance {
+    crowded_wait: Ms,
     /// By group. The queue's own is under an empty name.
     pub windows: HashMap<Text, Window>,
     /// A limit cut the claim short, and may allow more after this long.
@@ -20,11 +20,17 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// Where no other process uses the store, every end of a job is heard of.
+    pub fn new(is_shared: bool) -> Self {
+        let crowded_wait = if is_shared { CROWDED_WAIT } else { 3_600_000 };
+        Self { crowded_wait, windows: HashMap::new(), held_back_for: None }
+    }
+
     /// How many of `wanted` may start beside `active` others.
     pub fn beside(&mut self, active: u64, most: Positive, wanted: usize) -> usize {
         let room = u64::from(most.0).saturating_sub(active) as usize;
         if room < wanted {
-            self.hold_back(CROWDED_WAIT);
+            self.hold_back(self.crowded_wait);
         }
         room.min(wanted)
     }

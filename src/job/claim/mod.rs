@@ -4,6 +4,7 @@ mod allowance;
 mod turns;
 mod window;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -23,6 +24,8 @@ pub struct Policy {
     /// With it, groups take turns.
     pub group: Option<GroupLimits>,
     pub newest_first: bool,
+    /// The size of batches that must each be of one name.
+    pub batches_by_name: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -35,7 +38,21 @@ pub struct GroupLimits {
 impl Policy {
     /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
     pub fn needs_rule(&self) -> bool {
-        self.newest_first || self.max_active.is_some() || self.limiter.is_some() || self.group.is_some()
+        self.newest_first
+            || self.max_active.is_some()
+            || self.limiter.is_some()
+            || self.group.is_some()
+            || self.batches_by_name.is_some()
+    }
+
+    /// Drops the jobs that would need more slots than `wanted` jobs of one name do, and returns whether there were any.
+    pub fn fit_to_batches(&self, jobs: &mut Vec<Arc<Job>>, wanted: usize) -> bool {
+        let Some(size) = self.batches_by_name else { return false };
+        let (mut batches, slots) = (batches_by_name(std::mem::take(jobs), size), wanted.div_ceil(size));
+        let is_cut = batches.len() > slots;
+        batches.truncate(slots);
+        *jobs = batches.concat();
+        is_cut
     }
 
     /// Takes the next `room` jobs from the fronts of several lines, as if they were one.
@@ -56,4 +73,18 @@ pub fn sort_for_claim(jobs: &mut [Arc<Job>], newest_first: bool) {
         let sign = if newest_first || job.opts.is_lifo() { -1 } else { 1 };
         (job.opts.priority(), sign * job.position.0, job.seq)
     });
+}
+
+/// Batches of one name each, in the order of their first jobs.
+pub fn batches_by_name(jobs: Vec<Arc<Job>>, size: usize) -> Vec<Vec<Arc<Job>>> {
+    let (mut batches, mut filling) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for job in jobs {
+        let nth = filling.entry(job.name.clone()).or_insert(batches.len());
+        if batches.get(*nth).is_none_or(|batch| batch.len() == size) {
+            *nth = batches.len();
+            batches.push(Vec::new());
+        }
+        batches[*nth].push(job);
+    }
+    batches
 }

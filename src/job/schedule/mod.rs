@@ -121,7 +121,7 @@ impl Schedule {
                 self.key
             )));
         }
-        let meaning = |job: &NewJob| JobOptions { text: Json::null(), ..JobOptions::clone(&job.opts) };
+        let meaning = |job: &NewJob| JobOptions { text: Json::null(), meta: None, ..JobOptions::clone(&job.opts) };
         Ok(!same_data || new.name != old.name || meaning(new) != meaning(old))
     }
 
@@ -196,10 +196,10 @@ impl Schedule {
         job
     }
 
-    pub fn view(&self, pending: Option<&Job>) -> ScheduleData {
-        // A pending run that was cancelled or removed skips its tick.
+    pub fn view(&self, pending: Option<&Job>, now: Ms) -> ScheduleData {
+        // A pending run that was cancelled or removed skips its tick, and one that was promoted has used it up.
         let next = match self.state.next {
-            Some(tick) if pending.is_none_or(Job::is_cancelled) => {
+            Some(tick) if pending.is_none_or(|job| job.is_cancelled() || (tick > now && !job.awaits_tick())) => {
                 self.recurrence.after(tick, tick).filter(|next| self.allows(*next))
             }
             next => next,

@@ -25,6 +25,9 @@ pub struct QueueIndex {
     /// Delayed jobs, by their urgency first.
     pub due_by_urgency: Sorted<(i64, Ms, Seq)>,
     pub groups: BTreeMap<(Lane, Text), Sorted<Entry>>,
+    /// Waiting jobs that are not parked, once the queue is claimed by name.
+    pub names: BTreeMap<(Lane, Text), Sorted<Entry>>,
+    is_by_name: bool,
     pub paused: BTreeSet<Text>,
     /// A name has been resumed, and may still have parked jobs.
     pub may_have_strays: bool,
@@ -62,12 +65,10 @@ impl QueueIndex {
             job.urgency().inspect(|urgency| set(&mut self.due_by_urgency, (*urgency, due_at, job.seq), is_in));
         }
         if let Some(group) = job.group().filter(|_| at.lane <= Lane::Active) {
-            let key = (at.lane, group.clone());
-            let members = self.groups.entry(key.clone()).or_default();
-            set(members, entry, is_in);
-            if members.is_empty() {
-                self.groups.remove(&key);
-            }
+            set_in(&mut self.groups, (at.lane, group.clone()), entry, is_in);
+        }
+        if (self.is_by_name || !self.names.is_empty()) && at.lane <= Lane::Grouped {
+            set_in(&mut self.names, (at.lane, job.name.clone()), entry, is_in);
         }
         match job.held_key() {
             Some(key) if is_in => drop(self.keys.insert(key.clone(), job.seq)),
@@ -81,6 +82,9 @@ impl QueueIndex {
         if let Some(Record { due_at: Some(due_at), .. }) = self.records.remove(&(kind, key.clone())) {
             self.records_due.remove(&(kind, due_at, key.clone()));
         }
+        if kind == RecordKind::ByName {
+            self.is_by_name = record.value.is_some();
+        }
         if record.value.is_some() {
             self.records_due.extend(record.due_at.map(|due_at| (kind, due_at, key.clone())));
             self.records.insert((kind, key), record);
@@ -92,6 +96,14 @@ impl QueueIndex {
         let entries =
             self.records_due.range((kind, Ms::MIN, Text::default())..).take_while(move |entry| entry.0 == kind);
         entries.filter_map(|(kind, _, key)| self.records.get(&(*kind, key.clone())))
+    }
+}
+
+fn set_in(lines: &mut BTreeMap<(Lane, Text), Sorted<Entry>>, key: (Lane, Text), entry: Entry, is_in: bool) {
+    let members = lines.entry(key.clone()).or_default();
+    set(members, entry, is_in);
+    if members.is_empty() {
+        lines.remove(&key);
     }
 }
 

@@ -85,8 +85,13 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
-        self.tables.lock().repark(&queue, &name, &rows);
+    async fn repark(&self, _: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.tables.lock().index_again(&rows, |job| job.name == name);
+        Ok(())
+    }
+
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()> {
+        self.tables.lock().index_again(&rows, |_| true);
         Ok(())
     }
 

@@ -13,7 +13,9 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::job::{self, Job, Position, Seq, State, Text};
 use crate::store::placement::Lane;
-use crate::store::{Cursor, Depth, EntryRange, Line, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
+use crate::store::{
+    Cursor, Depth, EntryRange, Line, Lock, Names, Outlook, Page, Record, RecordKind, Records, Rows, Select,
+};
 
 pub struct MemoryRows<'a> {
     pub tables: &'a Tables,
@@ -51,27 +53,33 @@ impl<'a> MemoryRows<'a> {
         self.fetch(delayed.range(first..=(first.0, self.now, Seq::MAX)).take(limit).map(|due| due.2)).collect()
     }
 
-    fn next(&self, queue: &str, line: Line, limit: usize, newest_first: bool) -> Vec<Arc<Job>> {
+    fn next(&self, queue: &str, line: Line, limit: usize, newest_first: bool, names: Option<Names>) -> Vec<Arc<Job>> {
         let index = self.index(queue);
-        let lines = match line {
-            Line::Ungrouped => vec![index.lane(Lane::Ready)],
-            Line::AllGrouped => vec![index.lane(Lane::Grouped)],
-            Line::Groups(groups) => {
-                groups.into_iter().filter_map(|id| index.groups.get(&(Lane::Grouped, id))).collect()
+        let lane = if matches!(line, Line::Ungrouped) { Lane::Ready } else { Lane::Grouped };
+        let of_groups = |groups: Vec<Text>| groups.into_iter().filter_map(|id| index.groups.get(&(lane, id)));
+        // Each with the name that its jobs must have, if it holds others too.
+        let lines: Vec<(&Sorted<Entry>, Option<&Text>)> = match (line, &names) {
+            (Line::Groups(groups), None) => of_groups(groups).map(|line| (line, None)).collect(),
+            (Line::Groups(groups), Some(names)) => {
+                of_groups(groups).flat_map(|line| names.iter().map(move |name| (line, Some(name)))).collect()
+            }
+            (_, None) => vec![(index.lane(lane), None)],
+            (_, Some(names)) => {
+                names.iter().filter_map(|name| Some((index.names.get(&(lane, name.clone()))?, None))).collect()
             }
         };
-        let heads = |line: &Sorted<Entry>| -> Vec<Seq> {
-            match line.first() {
+        let fronts = |(line, name): (&Sorted<Entry>, Option<&Text>)| -> Vec<Seq> {
+            let fits = |entry: &&Entry| name.is_none_or(|name| self.fetch([entry.2]).any(|job| job.name == *name));
+            match line.iter().find(fits) {
                 Some(&(tier, ..)) if newest_first => {
-                    let lifo = line.range(..(tier, 0, 0)).take(limit);
-                    lifo.chain(line.range((tier, 0, 0)..(tier + 1, i64::MIN, 0)).rev().take(limit))
-                        .map(|at| at.2)
-                        .collect()
+                    let lifo = line.range(..(tier, 0, 0)).filter(fits).take(limit);
+                    let newest = line.range((tier, 0, 0)..(tier + 1, i64::MIN, 0)).rev().filter(fits).take(limit);
+                    lifo.chain(newest).map(|entry| entry.2).collect()
                 }
-                _ => line.iter().take(limit).map(|entry| entry.2).collect(),
+                _ => line.iter().filter(fits).take(limit).map(|entry| entry.2).collect(),
             }
         };
-        self.fetch(lines.into_iter().flat_map(heads)).collect()
+        self.fetch(lines.into_iter().flat_map(fronts)).collect()
     }
 }
 
@@ -98,6 +106,10 @@ impl Rows for MemoryRows<'_> {
         Ok(ranges.into_iter().flat_map(read).collect())
     }
 
+    async fn entry_sizes(&mut self, range: EntryRange) -> Result<Vec<u64>> {
+        Ok(self.entries(vec![range]).await?.iter().map(|(_, entry)| entry.body.as_str().len() as u64).collect())
+    }
+
     async fn jobs(&mut self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {
         Ok(match select {
             Select::Seqs(seqs) | Select::Unlocked(seqs) => self.fetch(seqs).collect(),
@@ -120,7 +132,9 @@ impl Rows for MemoryRows<'_> {
             Select::HeldBy { queue, worker } => {
                 self.active(&queue).filter(|job| job.locked_by.as_ref() == Some(&worker)).collect()
             }
-            Select::Next { queue, line, limit, newest_first } => self.next(&queue, line, limit, newest_first),
+            Select::Next { queue, line, limit, newest_first, names } => {
+                self.next(&queue, line, limit, newest_first, names)
+            }
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::heap::Heap;
-use super::index::QueueIndex;
+use super::index::{Entry, QueueIndex};
 use super::sorted::Sorted;
 use crate::Few;
 use crate::clock::Ms;
@@ -106,13 +106,24 @@ impl Tables {
         if !index.lane(Lane::Grouped).is_empty() {
             return None;
         }
-        let is_live = |seq: &Seq| {
+        let mut is_live = |seq: &Seq| {
             let row = self.rows.get_mut(seq);
             row.is_some_and(|row| row.due_at().is_none_or(|due_at| due_at > now) && !index.paused.contains(&row.name))
         };
-        let ready = index.lane(Lane::Ready).iter().map(|entry| entry.2);
-        let picked: Few<_> = ready.filter(is_live).take(claim.limit).collect();
-        let lease = |seq| {
+        let mut front = |line: &Sorted<Entry>| -> Few<Entry> {
+            line.iter().filter(|entry| is_live(&entry.2)).take(claim.limit).copied().collect()
+        };
+        let picked = match &claim.names {
+            None => front(index.lane(Lane::Ready)),
+            Some(names) => {
+                let lines = names.iter().filter_map(|name| index.names.get(&(Lane::Ready, name.clone())));
+                let mut fronts: Few<_> = lines.flat_map(front).collect();
+                fronts.sort_unstable();
+                fronts.truncate(claim.limit);
+                fronts
+            }
+        };
+        let lease = |(_, _, seq)| {
             let row = self.rows.get_mut(&seq)?;
             index.update(row, false);
             Arc::make_mut(row).lease(&claim.worker, now, claim.duration);
@@ -141,12 +152,13 @@ impl Tables {
         }
     }
 
-    pub fn repark(&mut self, queue: &Text, name: &Text, rows: &[Seq]) {
-        let Some(index) = self.queues.get_mut(queue) else { return };
-        for job in rows.iter().filter_map(|seq| self.rows.get(seq)).filter(|job| job.name == *name && job.is_visible())
-        {
-            index.update(&job, false);
-            index.update(&job, true);
+    /// Puts rows where the queue's pauses and indexes now have them.
+    pub fn index_again(&mut self, rows: &[Seq], is_wanted: impl Fn(&Job) -> bool) {
+        for job in rows.iter().filter_map(|seq| self.rows.get(seq)).filter(|job| job.is_visible() && is_wanted(job)) {
+            if let Some(index) = self.queues.get_mut(&job.queue) {
+                index.update(&job, false);
+                index.update(&job, true);
+            }
         }
     }
 

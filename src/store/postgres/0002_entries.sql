@@ -1,6 +1,9 @@
 -- Format 2. It only adds, so a process of format 1 that is still running can go on. No row is rewritten here:
 -- logs and attempts that are in a row's details move to entries with its next write.
-ALTER TABLE jobs ADD COLUMN urgency bigint, SET (vacuum_index_cleanup = on);
+ALTER TABLE jobs ADD COLUMN urgency bigint,
+  ADD COLUMN by_name bigint, -- 1 in a queue that has a record of kind 3, which says that it is claimed by name
+  SET (vacuum_index_cleanup = on);
+CREATE INDEX jobs_by_name ON jobs (queue, lane, name, tier, place, seq) WHERE by_name = 1 AND lane <= 1;
 CREATE INDEX jobs_due_by_urgency ON jobs (queue, urgency, due_at, seq) WHERE lane = 5 AND urgency IS NOT NULL;
 DROP INDEX jobs_by_parent;
 CREATE INDEX jobs_by_parent ON jobs (parent_key, seq) WHERE parent_key IS NOT NULL;
@@ -32,7 +35,7 @@ BEGIN
   END LOOP;
 END $$;
 
--- Format 1's functions stay for its processes. They learn of the new column, and leave alone the rows
+-- Format 1's functions stay for its processes. They learn of the new columns, and leave alone the rows
 -- that only format 2 can keep whole.
 DO $$
 DECLARE
@@ -40,7 +43,7 @@ DECLARE
   patch text[];
 BEGIN
   FOREACH patch SLICE 1 IN ARRAY ARRAY[
-    ['new_rows', 'NULL, children, data', ', NULL::bigint'],
+    ['new_rows', 'NULL, children, data', ', NULL::bigint, NULL::bigint'],
     ['exchange', 'name <> ALL (paused_names)', is_format_1],
     ['purge', 'place < before_place', is_format_1]
   ] LOOP
@@ -51,13 +54,19 @@ END $$;
 -- The hot paths are functions, and a batch is two arrays, for the reasons given in the first migration.
 
 -- It has no settings of its own, so that the planner inlines it.
-CREATE FUNCTION new_rows_v2(seqs bigint[], numbers bigint[], texts text[]) RETURNS SETOF jobs LANGUAGE sql STABLE AS $$
+CREATE FUNCTION new_rows_v2(seqs bigint[], numbers bigint[], texts text[]) RETURNS TABLE (
+  seq bigint, version bigint, gone bigint, lane bigint, tier bigint, place bigint, token bigint, due_at bigint,
+  created_at bigint, parent_key bigint, urgency bigint, by_name bigint,
+  queue text, id text, name text, group_id text, dedup_key text, opts text, details text, children text, data text
+) LANGUAGE sql STABLE AS $$
   SELECT seq, 0::bigint, 0::bigint,
     CASE WHEN lane < 2 AND (SELECT EXISTS (SELECT FROM pauses WHERE paused))
       AND EXISTS (SELECT FROM pauses p WHERE p.queue = new.queue AND p.name = new.name AND p.paused)
     THEN 2 ELSE lane END,
-    tier, place, 0::bigint, NULL::bigint, due_at, created_at, NULL::bigint, NULL::bigint, parent_key, queue, id, name,
-    NULL, group_id, dedup_key, opts, details, NULL, children, data, urgency
+    tier, place, 0::bigint, due_at, created_at, parent_key, urgency,
+    CASE WHEN (SELECT EXISTS (SELECT FROM records WHERE kind = 3))
+    THEN (SELECT 1::bigint FROM records r WHERE r.kind = 3 AND r.queue = new.queue AND r.key = '') END,
+    queue, id, name, group_id, dedup_key, opts, details, children, data
   FROM (
     SELECT seqs[n] seq, numbers[n][1] lane, numbers[n][2] tier, numbers[n][3] place, numbers[n][4] due_at,
       numbers[n][5] created_at, numbers[n][6] parent_key, numbers[n][7] urgency,
@@ -103,13 +112,19 @@ BEGIN
     PERFORM set_config('lock_timeout', lock_timeout, true);
   END IF;
   IF NOT may_conflict THEN
-    INSERT INTO jobs SELECT * FROM new_rows_v2(seqs, numbers, texts);
+    INSERT INTO jobs (
+      seq, version, gone, lane, tier, place, token, due_at, created_at, parent_key, urgency, by_name,
+      queue, id, name, group_id, dedup_key, opts, details, children, data
+    ) SELECT * FROM new_rows_v2(seqs, numbers, texts);
     RETURN '{"seqs":' || array_to_json(seqs) || '}';
   END IF;
 
   -- Goes round again only if a row that was in the way has finished or gone in between.
   FOR round IN 1 .. 100 LOOP
-    INSERT INTO jobs SELECT * FROM new_rows_v2(seqs, numbers, texts) ON CONFLICT DO NOTHING;
+    INSERT INTO jobs (
+      seq, version, gone, lane, tier, place, token, due_at, created_at, parent_key, urgency, by_name,
+      queue, id, name, group_id, dedup_key, opts, details, children, data
+    ) SELECT * FROM new_rows_v2(seqs, numbers, texts) ON CONFLICT DO NOTHING;
     SELECT count(*), json_agg(json_build_array(n - 1, json_build_array(
       j.seq, j.version, j.queue, j.id, j.name, j.lane, j.place, j.token, j.locked_by, j.lock_until, j.created_at,
       j.started_at, j.finished_at, j.opts, j.details, j.result, j.children, j.data
@@ -160,6 +175,37 @@ BEGIN
   END LOOP;
 END $$;
 
+-- Locks the first jobs of some names. It merges the names' fronts before it locks any row, and looks further
+-- if other workers have too many of those.
+CREATE FUNCTION pick_by_name_v2(from_queue text, only_names text[], paused_names text[], wanted bigint, now bigint)
+RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+  depth bigint := wanted;
+  fronts tid[];
+  picked tid[];
+BEGIN
+  LOOP
+    fronts := ARRAY(
+      SELECT front.ctid FROM unnest(only_names) one, LATERAL (
+        SELECT ctid, tier, place, seq FROM jobs
+        WHERE queue = from_queue AND by_name = 1 AND lane <= 1 AND lane = 0 AND name = one
+          AND (due_at IS NULL OR due_at > now)
+        ORDER BY tier, place, seq LIMIT depth
+      ) front
+      WHERE one <> ALL (paused_names) ORDER BY tier, place, seq LIMIT depth
+    );
+    picked := ARRAY(
+      SELECT free.ctid FROM unnest(fronts) one, LATERAL (
+        SELECT ctid FROM jobs WHERE ctid = one AND lane + 0 = 0 FOR UPDATE SKIP LOCKED
+      ) free
+      LIMIT wanted
+    );
+    EXIT WHEN cardinality(picked) = wanted OR cardinality(fronts) < depth;
+    depth := depth * 4;
+  END LOOP;
+  RETURN picked;
+END $$;
+
 -- Makes the writes whose rows are at the expected version, then claims up to `wanted` jobs. It returns binary
 -- records: (seq) for each write that was refused, then a row for each job, or else () if grouped jobs are waiting.
 --
@@ -168,7 +214,7 @@ END $$;
 CREATE FUNCTION exchange_v2(
   numbers bigint[], texts text[],
   from_queue text, worker text, wanted bigint, now bigint, duration bigint, gap_tier bigint, gap_place bigint,
-  entry_numbers bigint[] DEFAULT NULL, entry_bodies text[] DEFAULT NULL
+  entry_numbers bigint[] DEFAULT NULL, entry_bodies text[] DEFAULT NULL, only_names text[] DEFAULT NULL
 ) RETURNS SETOF bytea LANGUAGE plpgsql AS $$
 DECLARE
   paused_names text[];
@@ -185,6 +231,8 @@ BEGIN
       tier = c.tier, place = c.place, token = c.token, locked_by = c.locked_by,
       lock_until = CASE WHEN c.lock_until IS NOT NULL THEN greatest(c.lock_until, j.lock_until) END,
       due_at = c.due_at, started_at = c.started_at, finished_at = c.finished_at, dedup_key = c.dedup_key,
+      by_name = CASE WHEN c.lane < 2
+        THEN (SELECT 1 FROM records r WHERE r.kind = 3 AND r.queue = j.queue AND r.key = '') END,
       urgency = c.urgency, details = c.details, result = CASE c.result WHEN '' THEN j.result ELSE c.result END,
       opts = coalesce(c.opts, j.opts), data = coalesce(c.data, j.data)
     FROM (
@@ -222,7 +270,9 @@ BEGIN
   END IF;
 
   -- A paused name is checked for too: a row that was in another transaction at the time escaped parking.
-  IF gap_tier IS NOT NULL THEN
+  IF only_names IS NOT NULL THEN
+    picked := pick_by_name_v2(from_queue, only_names, paused_names, wanted, now);
+  ELSIF gap_tier IS NOT NULL THEN
     picked := ARRAY(
       SELECT ctid FROM jobs
       WHERE queue = from_queue AND lane = 0 AND tier = gap_tier AND place >= gap_place
@@ -232,7 +282,7 @@ BEGIN
       ORDER BY place, seq LIMIT wanted FOR UPDATE SKIP LOCKED
     );
   END IF;
-  IF cardinality(picked) < wanted THEN
+  IF cardinality(picked) < wanted AND only_names IS NULL THEN
     picked := ARRAY(
       SELECT ctid FROM jobs
       WHERE queue = from_queue AND lane = 0 AND tier >= 0
@@ -311,7 +361,8 @@ DECLARE
   routine text;
 BEGIN
   FOREACH routine IN ARRAY ARRAY[
-    'catch_up_sequence_v2', 'insert_jobs_v2', 'insert_json_v2', 'write_entries_v2', 'exchange_v2', 'renew_v2', 'purge_v2'
+    'catch_up_sequence_v2', 'insert_jobs_v2', 'insert_json_v2', 'write_entries_v2', 'pick_by_name_v2',
+    'exchange_v2', 'renew_v2', 'purge_v2'
   ] LOOP
     EXECUTE format(
       'ALTER FUNCTION %I SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off '

@@ -101,15 +101,23 @@ async fn exchange_after(
 
     let schema = &names.schema;
     let entries: Vec<_> = writes.iter().flat_map(entry_cells).collect();
-    let (entry_grid, mut more) = (Grid(&entries), "");
+    let only_names = claim.and_then(|(claim, ..)| claim.names.as_deref());
+    let only_names = only_names.map(|names| Vec::from_iter(names.iter().map(|name| name.as_str())));
+    // Parameters cost the server more than a plain job does, so those of features are sent only when they are used.
+    let (entry_grid, mut more) = (Grid(&entries), String::new());
     if !entries.is_empty() {
         params.extend(entry_grid.params());
-        more = ",$10,$11";
+        more += ",$10,$11";
+    }
+    if let Some(only_names) = &only_names {
+        params.push((only_names as _, Type::TEXT_ARRAY));
+        more += &format!(",only_names => ${}", params.len());
     }
     let mut sql = format!("SELECT {schema}.exchange_v2($1,$2,$3,$4,$5,$6,$7,$8,$9{more})");
     if let Some(inserts) = &inserts {
         params.extend(inserts.params());
-        sql = format!("SELECT textsend({schema}.insert_jobs_v2($10,$11,false,false,NULL)) UNION ALL {sql}");
+        let (numbers, texts) = (params.len() - 1, params.len());
+        sql = format!("SELECT textsend({schema}.insert_jobs_v2(${numbers},${texts},false,false,NULL)) UNION ALL {sql}");
     }
     Ok(client.query_typed(&sql, &params).await?)
 }
@@ -188,6 +196,19 @@ pub async fn repark(client: &Client, names: &Names, queue: &str, name: &str, row
          ) misplaced))"
     );
     client.query_typed(&sql, &[(&queue, Type::TEXT), (&name, Type::TEXT), (&rows, Type::INT8_ARRAY)]).await?;
+    Ok(())
+}
+
+/// A locked row is left for the next pass.
+pub async fn index_by_name(client: &Client, names: &Names, rows: &[Seq]) -> Result<()> {
+    let schema = &names.schema;
+    let sql = format!(
+        "UPDATE {schema}.jobs SET by_name = 1 WHERE ctid = ANY (ARRAY(SELECT missed.ctid FROM unnest($1) each, LATERAL (
+           SELECT ctid FROM {schema}.jobs WHERE seq = each AND by_name IS NULL AND lane + 0 <= 2
+           OFFSET 0 FOR UPDATE SKIP LOCKED
+         ) missed))"
+    );
+    client.query_typed(&sql, &[(&rows, Type::INT8_ARRAY)]).await?;
     Ok(())
 }
 

@@ -43,7 +43,8 @@ impl Gaps {
 
     /// `earlier` is what [`take`](Self::take) gave for this claim.
     pub fn note(&self, claim: Claim, exchanged: &Exchanged, earlier: Option<(Gap, Ms)>, uptime: Ms) {
-        let is_full = claim.limit == exchanged.claimed.len();
+        // A claim by name leaves other jobs behind it.
+        let is_full = claim.limit == exchanged.claimed.len() && claim.names.is_none();
         self.count(exchanged.claimed.len());
         if let Some(gap) = exchanged.claimed.last().filter(|_| is_full).and_then(|job| Gap::up_to(job)) {
             let expires = earlier.map_or(uptime + GAP_LIFETIME, |(_, expires)| expires);

@@ -233,6 +233,10 @@ impl Store for PgStore {
         Ok(())
     }
 
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()> {
+        self.pool.run(async |client| calls::index_by_name(client, &self.names, &rows).await).await
+    }
+
     async fn purge(&self, limit: usize) -> Result<usize> {
         if self.gaps.should_vacuum() {
             // For a role that does not own the table this is only a warning, and autovacuum does it later.

@@ -64,6 +64,16 @@ impl Query {
         Self { sql, params: Vec::new(), keys: vec![(":key", keys.into_iter().map(Param::Int).collect())] }
     }
 
+    /// Runs it for every pair of a key that it has already and one of these.
+    fn also_per(mut self, name: &'static str, texts: &[Text]) -> Self {
+        let rows = self.keys.first().map_or(1, |(_, keys)| keys.len());
+        for (_, keys) in &mut self.keys {
+            *keys = keys.iter().flat_map(|key| std::iter::repeat_n(key.clone(), texts.len())).collect();
+        }
+        self.keys.push((name, texts.iter().cycle().take(rows * texts.len()).cloned().map(Param::Text).collect()));
+        self
+    }
+
     fn with_numbers(sql: String, numbers: &[i64]) -> Self {
         Self { sql, params: numbers.iter().copied().map(Param::Int).collect(), keys: Vec::new() }
     }

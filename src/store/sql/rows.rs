@@ -90,6 +90,13 @@ impl<S: Session> Rows for SqlRows<S> {
         self.collect(Query { sql: sql.into(), params: Vec::new(), keys }, read).await
     }
 
+    async fn entry_sizes(&mut self, EntryRange { job, kind, extent }: EntryRange) -> Result<Vec<u64>> {
+        let sql = "SELECT CAST(octet_length(body) AS bigint) FROM entries \
+                   WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4 ORDER BY seq";
+        let query = Query::with_numbers(sql.into(), &[job, kind as i64, extent.first, extent.next]);
+        self.collect(query, |cells| Ok(cells.some_int(0)? as u64)).await
+    }
+
     async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
         let (mut jobs, mut decoder) = (Vec::new(), Decoder::default());
         for query in self.queries_for(select, depth) {

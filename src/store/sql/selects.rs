@@ -61,12 +61,14 @@ impl<S: Session> SqlRows<S> {
                 query(format!("{} AND locked_by = ?2 ORDER BY place, seq {wait}", active()), &queue, &[])
                     .with_text(&worker)
             }
-            Select::Next { queue, line, limit, newest_first } => {
-                let (index, filter) = match line {
-                    Line::Ungrouped => ("in_order", "lane = 0 AND tier >= 0".into()),
-                    Line::AllGrouped => ("in_order", "lane = 1 AND tier >= 0".into()),
-                    Line::Groups(_) => ("by_group", format!("{IN_GROUP} AND lane = 1 AND group_id = :key")),
+            Select::Next { queue, line, limit, newest_first, names } => {
+                let lane = if matches!(line, Line::Ungrouped) { 0 } else { 1 };
+                let (index, mut filter) = match (&line, &names) {
+                    (Line::Groups(_), _) => ("by_group", format!("{IN_GROUP} AND lane = 1 AND group_id = :key")),
+                    (_, Some(_)) => ("by_name", format!("by_name = 1 AND lane <= 1 AND lane = {lane}")),
+                    (_, None) => ("in_order", format!("lane = {lane} AND tier >= 0")),
                 };
+                filter.extend(names.as_ref().map(|_| " AND name = :name"));
                 let source = format!("FROM {} WHERE queue = ?1 AND {filter}", Self::jobs_by(index));
                 let urgent = format!("AND tier = (SELECT tier {source} ORDER BY tier LIMIT 1)");
                 let orders = match newest_first {
@@ -79,7 +81,8 @@ impl<S: Session> SqlRows<S> {
                 let build = |order: String| {
                     let query =
                         query(format!("SELECT {columns} {source} {order} LIMIT ?2 {skip}"), &queue, &[number(limit)]);
-                    if let Line::Groups(groups) = &line { query.per_text(groups) } else { query }
+                    let query = if let Line::Groups(groups) = &line { query.per_text(groups) } else { query };
+                    if let Some(names) = &names { query.also_per(":name", names) } else { query }
                 };
                 return orders.into_iter().map(build).collect();
             }

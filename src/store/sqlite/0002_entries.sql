@@ -34,3 +34,7 @@ END;
 
 ALTER TABLE jobs ADD COLUMN urgency INTEGER;
 CREATE INDEX jobs_due_by_urgency ON jobs (queue, urgency, due_at) WHERE lane = 5 AND urgency IS NOT NULL;
+
+-- 1 for the rows of a queue that has a record of kind 3, which says that it is claimed by name.
+ALTER TABLE jobs ADD COLUMN by_name INTEGER;
+CREATE INDEX jobs_by_name ON jobs (queue, lane, name, tier, place) WHERE by_name = 1 AND lane <= 1;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rusqlite::{Connection, params, params_from_iter};
 
 use super::pauses::park_if_paused;
-use super::payloads;
+use super::{by_name, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
@@ -22,9 +22,10 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
-    let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM pauses WHERE name <> '')";
-    let (last, any_paused): (Seq, bool) =
-        db.prepare_cached(sql)?.query_row([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM pauses WHERE name <> ''),
+                 EXISTS (SELECT 1 FROM records WHERE kind = 3)";
+    let (last, any_paused, any_by_name): (Seq, bool, bool) =
+        db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;
     // Following the clock keeps a purged row's number from coming back, without the extra page
     // that AUTOINCREMENT writes in every commit.
     let first = (last + 1).max(now * 1_000);
@@ -54,6 +55,9 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     };
     let inserted: Vec<_> = jobs.into_iter().map(outcome).collect();
     inserted.iter().filter(|row| row.is_new).try_for_each(|row| payloads::insert(db, &row.job))?;
+    if any_by_name {
+        by_name::index_if_wanted(db, inserted.iter().filter(|row| row.is_new).map(|row| &*row.job))?;
+    }
     if on_duplicate == OnDuplicate::InsertNothing && inserted.iter().any(|row| !row.is_new) {
         db.execute("DELETE FROM jobs WHERE seq >= ?1", [first])?;
     }

@@ -1,6 +1,7 @@
 //! One file, shared by the processes of one host. Each connection has a thread of its own,
 //! so no caller ever waits on a lock or the disk.
 
+mod by_name;
 mod checkpoint;
 mod file;
 mod insert;
@@ -195,6 +196,10 @@ impl Store for SqliteStore {
 
     async fn repark(&self, queue: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
         self.run(HINT, move |db, _| pauses::repark(db, &queue, &name, &rows)).await
+    }
+
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()> {
+        self.run(HINT, move |db, _| by_name::index(db, rows.into_iter())).await
     }
 
     async fn purge(&self, limit: usize) -> Result<usize> {

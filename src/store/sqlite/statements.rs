@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::pauses::park_if_paused;
-use super::payloads;
+use super::{by_name, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq};
@@ -58,6 +58,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
             write_entries(db, write)?;
         }
     }
+    by_name::index_if_wanted(db, writes.iter().map(|write| &*write.after))?;
     Ok(stale)
 }
 
@@ -109,16 +110,24 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
         (first_pause, _) => first_pause.is_some(),
     };
     let (mut claimed, mut decoder) = (Vec::new(), Decoder::default());
-    let mut next = db.prepare_cached(&NEXT)?;
-    let mut rows = next.query(params![&*claim.queue, now, has_paused_names])?;
-    while claimed.len() < claim.limit
-        && let Some(row) = rows.next()?
-    {
-        let mut job = decoder.job(row, Depth::Whole)?;
-        job.lease(&claim.worker, now, claim.duration);
-        claimed.push(Arc::new(job));
+    let mut take = |mut rows: rusqlite::Rows| {
+        while claimed.len() < claim.limit
+            && let Some(row) = rows.next()?
+        {
+            let mut job = decoder.job(row, Depth::Whole)?;
+            job.lease(&claim.worker, now, claim.duration);
+            claimed.push(Arc::new(job));
+        }
+        Ok::<_, crate::Error>(())
+    };
+    match &claim.names {
+        None => take(db.prepare_cached(&NEXT)?.query(params![&*claim.queue, now, has_paused_names])?)?,
+        Some(names) => {
+            let mut by_seq =
+                db.prepare_cached(&format!("SELECT {} FROM jobs WHERE seq = ?1", payloads::columns(Depth::Whole)))?;
+            by_name::front(db, claim, names, now)?.into_iter().try_for_each(|seq| take(by_seq.query([seq])?))?;
+        }
     }
-    drop(rows);
     let mut lease = db.prepare_cached(&LEASE)?;
     for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
         lease.execute(params![run[0].seq, &*claim.worker, run[0].lock_until, now, run[run.len() - 1].seq])?;

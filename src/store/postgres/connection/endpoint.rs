@@ -60,6 +60,8 @@ impl Endpoint {
         for config in servers {
             match self.connect_to(config).await {
                 Ok(connected) => return Ok(connected),
+                // A refused login says more than a host that is down, and trying again would not help.
+                Err(error) if matches!(failure, Error::Store(_)) => drop(error),
                 Err(error) => failure = error,
             }
         }

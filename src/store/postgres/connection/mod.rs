@@ -58,7 +58,14 @@ impl Connection {
                 url.map(|url| url.as_str().unwrap_or_default().to_owned())
             }
         };
+        let is_among =
+            |given: &Parameters, modes| names(modes).any(|mode| given.word("sslmode").as_deref() == Some(mode));
+        let is_checked = is_among(&given, "verify-full true");
         url.map(|url| given.read_url(url.trim())).transpose()?;
+        // A URL that asks for less does not take back the check that `ssl` asked for.
+        if is_checked && is_among(&given, "allow prefer require verify-ca") {
+            given.set("sslmode", "verify-full")?;
+        }
         given.fill_from_environment();
         Ok((given, ssl))
     }

@@ -160,10 +160,14 @@ impl Parameters {
     pub fn fill_from_environment(&mut self) {
         for (name, variable) in VARIABLES {
             let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) else { continue };
-            // Neither may spoil a connection that is fully given: an address would redirect it, and a missing file fail it.
+            let has = |name, variable| {
+                self.0.contains_key(name)
+                    || std::env::var(variable).is_ok_and(|file| std::path::Path::new(&file).exists())
+            };
+            // None may spoil a connection that is fully given: an address would redirect it, and half a pair fail it.
             let is_stray = match name {
                 "hostaddr" => self.0.contains_key("host"),
-                "sslcert" | "sslkey" => !std::path::Path::new(&value).exists(),
+                "sslcert" | "sslkey" => !has("sslcert", "PGSSLCERT") || !has("sslkey", "PGSSLKEY"),
                 "sslrootcert" => {
                     let is_needed = self.word("sslmode").is_some_and(|mode| mode.starts_with("verify"));
                     !is_needed && value != "system" && !std::path::Path::new(&value).exists()

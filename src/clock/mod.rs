@@ -1,9 +1,13 @@
 //! Time, behind a trait so that tests can move it.
 
+mod test_clock;
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::future::BoxFuture;
 use tokio::time::Instant;
+
+pub use self::test_clock::TestClock;
 
 /// Milliseconds: a length of time, or a moment on one of the two scales of [`Clock`].
 pub type Ms = i64;
@@ -19,6 +23,17 @@ pub trait Clock: Send + Sync + 'static {
 
     fn sleep(&self, duration: Ms) -> BoxFuture<'static, ()> {
         self.sleep_until(self.uptime() + duration)
+    }
+
+    /// For housekeeping, which nobody would move a clock for. It ends at the same time as `sleep`, or later.
+    fn sleep_at_least(&self, duration: Ms) -> BoxFuture<'static, ()> {
+        self.sleep(duration)
+    }
+
+    /// Whether it stands still until a user's test moves it. Then no lease runs out, and all that a
+    /// move sets off is done before it returns.
+    fn is_manual(&self) -> bool {
+        false
     }
 }
 

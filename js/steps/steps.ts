@@ -1,0 +1,251 @@
+// The steps and output of one run of a handler. Rust decides what happens to them. This side calls their
+// functions, settles their promises, and says when the handler has got as far as it can.
+import { encodePayload } from '../encode.js';
+import { ConveyorError } from '../errors.js';
+import { afterCallbacks } from '../heeded.js';
+import type { Warnings } from '../log.js';
+import { describe } from '../thrown.js';
+import { forgetLastAsked } from './awaited.js';
+import { Chunks } from './chunks.js';
+import { type Answer, fromStepError, type Link, type Outcome, toStepError } from './protocol.js';
+import { currentTry, Step, type Try, type Work } from './step.js';
+
+/** Requests go early once they are this long, to stay far from the longest possible string. */
+const MOST_UNSENT_CHARS = 4 << 20;
+const settled = Promise.resolve();
+
+const orderOf = (outcome: Outcome): number =>
+  ('resolved' in outcome ? outcome.resolved : outcome.rejected)[1];
+
+export class Steps {
+  readonly #link: Link;
+  readonly #warnings: Warnings;
+  readonly #isBusy: () => boolean;
+  readonly #chunks = new Chunks((request) => this.#append(request));
+  /** By handle, until they are settled. */
+  readonly #open = new Map<number, Step>();
+  #handles = 0;
+  #unsent = '';
+  #unanswered = 0;
+  #toStart: [handle: number, attempt: number][] = [];
+  /** In the order in which they first settled. Those before `#nextReady` have been handed out. */
+  #ready: Outcome[] = [];
+  #nextReady = 0;
+  #outcomes = 0;
+  /** Failures that were thrown into the handler. They count as caught once it opens another step. */
+  #thrownIn: number[] = [];
+  #isTurnDue = false;
+  #hasMissedTurn = false;
+  #isSuspended = false;
+  /** Nothing more is sent. */
+  #isCutOff = false;
+  /** Why no further step starts. */
+  #stopped: [reason: unknown] | undefined;
+
+  /** `isBusy` tells whether another of the handler's calls on its job is under way. */
+  constructor(link: Link, warnings: Warnings, isBusy: () => boolean) {
+    this.#link = link;
+    this.#warnings = warnings;
+    this.#isBusy = isBusy;
+  }
+
+  open(method: string, request: string, work?: Work): Promise<unknown> {
+    if (this.#currentTry !== undefined)
+      throw new TypeError(`job.${method}() cannot be called inside a step's function`);
+    if (this.#stopped) throw this.#stopped[0];
+    const [handle, step] = [this.#handles++, new Step(method, work)];
+    if (this.#isSuspended) return step.promise;
+    this.#open.set(handle, step);
+    for (const failed of this.#thrownIn.splice(0)) this.#request(`{"caught":${failed}}`);
+    this.#request(request);
+    step.promise.onChange = (isAwaited) => {
+      step.wasEverAwaited = true;
+      if (this.#open.has(handle)) this.#request(`{"heeded":[${handle},${isAwaited}]}`);
+    };
+    return step.promise;
+  }
+
+  write(json: string): Promise<void> {
+    if (this.#isCutOff) return settled;
+    if (this.#chunks.add(this.#currentTry?.owner ?? 'null', json)) this.#send();
+    this.lookAgain();
+    return this.#chunks.room ?? settled;
+  }
+
+  receive(answers: Answer[]): void {
+    for (const answer of answers) {
+      if ('run' in answer) this.#toStart.push(answer.run);
+      else if ('written' in answer) this.#chunks.noteWritten(answer.written);
+      else if ('timedOut' in answer) this.#timeOut(answer.timedOut[0], fromStepError(answer.timedOut[1]));
+      else if ('suspended' in answer) this.#suspend();
+      else if ('gone' in answer) this.#cutOff(new ConveyorError('Job lease was lost', 'lock_lost'));
+      else this.#keepInOrder(answer);
+    }
+    if (answers.length > 0) this.lookAgain();
+  }
+
+  /** Waits end at once. A running step ends when its function does, and is recorded if that returns. */
+  abort(reason: unknown): void {
+    this.#stopped ??= [reason];
+    for (const [handle, step] of this.#open) {
+      if (step.underWay === undefined) this.#drop(handle, this.#stopped[0]);
+      else step.abort(reason);
+    }
+  }
+
+  /** The handler has ended. What it wrote goes ahead of its outcome, and the steps that it left open never settle. */
+  end(): void {
+    this.#send();
+    const left = [...this.#open.values()];
+    this.#open.clear();
+    this.#cutOff(undefined);
+    for (const step of left) step.abort(new Error('The handler has ended'));
+  }
+
+  /** Has the next turn taken once the handler has done all that it can do now. */
+  lookAgain(): void {
+    if (this.#isTurnDue) return;
+    this.#isTurnDue = true;
+    afterCallbacks(this.#takeTurn);
+  }
+
+  get #hasAnswers(): boolean {
+    return this.#toStart.length > 0 || this.#nextReady < this.#ready.length;
+  }
+
+  get #currentTry(): Try | undefined {
+    const current = currentTry.getStore();
+    // A socket or timer keeps the context that it was made in, long after that step.
+    return current?.run === this && !current.hasReturned ? current : undefined;
+  }
+
+  /** One outcome a turn, so that the steps which it leads to are known before the next is chosen. */
+  readonly #takeTurn = (): void => {
+    this.#isTurnDue = false;
+    forgetLastAsked();
+    this.#hasMissedTurn = this.#unanswered > 0;
+    if (this.#isSuspended || this.#hasMissedTurn) return;
+    if (!this.#hasAnswers && !this.#stopped) {
+      const isBusy = this.#isBusy() || this.#chunks.room !== undefined;
+      this.#chunks.seal();
+      this.#append(`{"idle":{"outcomes":${this.#outcomes},"isBusy":${isBusy}}}`);
+    }
+    this.#send();
+    if (this.#isSuspended || this.#unanswered > 0) return;
+    if (this.#toStart.length > 0) for (const start of this.#toStart.splice(0)) this.#start(...start);
+    else if (this.#nextReady < this.#ready.length) this.#settle(this.#ready[this.#nextReady++]);
+    else return;
+    this.lookAgain();
+  };
+
+  #keepInOrder(outcome: Outcome): void {
+    if (this.#nextReady === this.#ready.length) [this.#ready, this.#nextReady] = [[], 0];
+    let [low, high] = [this.#nextReady, this.#ready.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (orderOf(this.#ready[middle]) <= orderOf(outcome)) low = middle + 1;
+      else high = middle;
+    }
+    this.#ready.splice(low, 0, outcome);
+  }
+
+  #start(handle: number, number: number): void {
+    const step = this.#open.get(handle);
+    if (this.#stopped) this.#drop(handle, this.#stopped[0]);
+    if (step === undefined || this.#stopped) return;
+    const owner = `${handle},${number}`;
+    const attempt = { run: this, owner: `[${owner}]`, controller: new AbortController(), hasReturned: false };
+    const fail = (thrown: unknown, isFinal = describe(thrown).unrecoverable === true) => {
+      if (step.underWay !== attempt) return;
+      [step.underWay, step.thrown] = [undefined, [thrown]];
+      // It was told to stop, so this is no failure of its own.
+      if (this.#stopped) this.#drop(handle, thrown);
+      else this.#request(`{"threw":[${owner},${JSON.stringify(toStepError(thrown))},${isFinal}]}`);
+    };
+    step.call(attempt).then((result) => {
+      if (step.underWay !== attempt) return;
+      try {
+        const json = result === undefined ? '' : encodePayload('result', result, this.#warnings);
+        attempt.hasReturned = true;
+        if (this.#isCutOff) this.#drop(handle, this.#stopped?.[0]);
+        else this.#request(`{"returned":[${owner},[${json}]]}`);
+      } catch (error) {
+        fail(error, true);
+      }
+    }, fail);
+  }
+
+  #timeOut(handle: number, error: Error): void {
+    const step = this.#open.get(handle);
+    if (step === undefined) return;
+    step.abort(error);
+    [step.underWay, step.thrown] = [undefined, [error]];
+    if (this.#stopped) this.#drop(handle, this.#stopped[0]);
+  }
+
+  #settle(outcome: Outcome): void {
+    this.#outcomes++;
+    if ('resolved' in outcome) {
+      this.#open.get(outcome.resolved[0])?.resolve(outcome.resolved[2][0]);
+      this.#open.delete(outcome.resolved[0]);
+      return;
+    }
+    const [handle, , recorded] = outcome.rejected;
+    const step = this.#open.get(handle);
+    if (step === undefined) return;
+    const error = step.thrown ? step.thrown[0] : fromStepError(recorded);
+    this.#thrownIn.push(handle);
+    this.#drop(handle, error);
+    afterCallbacks(() => step.wasEverAwaited || this.#link.onUnheeded(step.method, error));
+  }
+
+  #drop(handle: number, reason: unknown): void {
+    const step = this.#open.get(handle);
+    this.#open.delete(handle);
+    step?.promise.tolerateRejection();
+    step?.reject(reason);
+  }
+
+  #suspend(): void {
+    this.#isSuspended = this.#isCutOff = true;
+    this.#open.clear();
+    this.#link.onSuspended();
+  }
+
+  #cutOff(reason: unknown): void {
+    if (this.#isSuspended) return;
+    this.#isCutOff = true;
+    this.#chunks.noteWritten();
+    this.abort(reason);
+    for (const [handle, step] of this.#open)
+      if (step.underWay?.hasReturned) this.#drop(handle, this.#stopped?.[0]);
+  }
+
+  #request(request: string): void {
+    this.#chunks.seal();
+    this.#append(request);
+    if (this.#unsent.length > MOST_UNSENT_CHARS) this.#send();
+    this.lookAgain();
+  }
+
+  #append(request: string): void {
+    this.#unsent = this.#unsent === '' ? request : `${this.#unsent},${request}`;
+  }
+
+  #send(): void {
+    this.#chunks.seal();
+    const requests = this.#unsent;
+    this.#unsent = '';
+    if (requests === '' || this.#isCutOff) return;
+    const answers = this.#link.send(`[${requests}]`);
+    if (Array.isArray(answers)) this.receive(answers);
+    else this.#expect(answers);
+  }
+
+  async #expect(answers: Promise<Answer[]>): Promise<void> {
+    this.#unanswered++;
+    this.receive(await answers);
+    this.#unanswered--;
+    if (this.#hasMissedTurn || this.#hasAnswers) this.lookAgain();
+  }
+}

@@ -1,0 +1,48 @@
+//! Claiming by name needs an index that other queues should not pay for. So a queue's waiting rows are
+//! entered in it only from when its first such worker starts.
+
+use super::{Engine, FlowLocks};
+use crate::Result;
+use crate::job::{Json, State, Text};
+use crate::store::{Cursor, Page, Record, RecordKind, Records};
+
+const PAGE: usize = 2_000;
+
+impl Engine {
+    pub async fn prepare_for_names(&self, queue: Text) -> Result<()> {
+        let record = Record {
+            queue: queue.clone(),
+            kind: RecordKind::ByName,
+            key: Text::default(),
+            value: Some(Json::null()),
+            due_at: None,
+        };
+        let is_first = self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("claims", &record.queue).await?;
+                let is_first = draft.rows.records(&record.queue, record.kind, Records::All).await?.is_empty();
+                draft.plan.records.extend(is_first.then_some(record));
+                Ok(is_first)
+            })
+        });
+        let (is_first, mut after) = (is_first.await?, None);
+        loop {
+            after = self.index_by_name(queue.clone(), after).await?;
+            if after.is_none() || !is_first {
+                return Ok(());
+            }
+            self.leave_thread().await;
+        }
+    }
+
+    /// Enters one page of waiting rows, and returns where the next starts. Workers keep going round with
+    /// it, for the rows of a transaction that began before the first of them, or of a format 1 process.
+    pub async fn index_by_name(&self, queue: Text, after: Option<Cursor>) -> Result<Option<Cursor>> {
+        let page = Page { after, ..Page::first(queue, State::Waiting, PAGE) };
+        let found = self.read(move |rows| rows.page(page)).await?;
+        if !found.is_empty() {
+            self.store.index_by_name(found.iter().map(|at| at.seq).collect()).await?;
+        }
+        Ok(found.last().copied().filter(|_| found.len() == PAGE))
+    }
+}

@@ -1,0 +1,158 @@
+//! What the readers of one job's output on this node share: an observer, and the entries last read.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::engine::Engine;
+use crate::engine::combiner::Combiner;
+use crate::events::{ObserverId, Start, Target};
+use crate::job::output::{Pack, Withdrawal};
+use crate::job::{EntryKind, Extent, Job, Seq};
+use crate::store::{Depth, EntryRange};
+use crate::{Error, Result};
+
+const PAGE_ENTRIES: i64 = 512;
+const PAGE_BYTES: u64 = 256 << 10;
+/// So few entries are read without asking for their sizes first.
+const FEW_ENTRIES: i64 = 4;
+const MOST_KEPT_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Feeds {
+    by_job: Mutex<HashMap<Seq, Weak<Feed>>>,
+    finding: Combiner<Target, Option<Arc<Job>>>,
+}
+
+pub struct Feed {
+    pub engine: Arc<Engine>,
+    seq: Seq,
+    observer: ObserverId,
+    /// `None` once the job has been purged. Its sender goes when the job ends or the store closes.
+    pub latest: watch::Receiver<Option<Arc<Job>>>,
+    /// Held while reading, so that whoever wants the same entries finds them here.
+    read: tokio::sync::Mutex<Read>,
+}
+
+#[derive(Default)]
+struct Read {
+    withdrawals: Arc<Vec<Withdrawal>>,
+    packs: HashMap<i64, Arc<Pack>>,
+    /// The numbers and sizes of those, oldest read first.
+    order: VecDeque<(i64, usize)>,
+    bytes: usize,
+}
+
+impl Engine {
+    /// The job's outline, from a read that began after this call. Callers that overlap share it.
+    pub(super) async fn find_for_output(&self, target: Target) -> Result<Option<Arc<Job>>> {
+        let find_all = |targets: Vec<Target>| async move {
+            let found = self.read_targets(&targets.iter().cloned().collect(), Depth::Outline).await;
+            let found = found.map(|jobs| HashMap::<_, _>::from_iter(jobs.into_iter().flat_map(Target::each_for)));
+            targets
+                .iter()
+                .map(|target| found.as_ref().map(|found| found.get(target).cloned()).map_err(Clone::clone))
+                .collect()
+        };
+        self.feeds.finding.ask(target, find_all).await
+    }
+
+    pub(super) fn feed_of(&self, job: &Arc<Job>) -> Arc<Feed> {
+        let shared = self.feeds.by_job.lock().get(&job.seq).and_then(Weak::upgrade);
+        // One that has seen the job end knows nothing of a retry.
+        let is_current = |feed: &Arc<Feed>| {
+            feed.latest.borrow().as_ref().is_some_and(|seen| !seen.state.is_finished() || seen.version >= job.version)
+        };
+        if let Some(feed) = shared.filter(is_current) {
+            return feed;
+        }
+        let (sender, latest) = watch::channel(Some(job.clone()));
+        let target = Target { queue: job.queue.clone(), id: job.id.clone(), seq: Some(job.seq) };
+        let seq = job.seq;
+        let sink =
+            move |_, job: Option<&Arc<Job>>| drop(sender.send_replace(job.filter(|job| job.seq == seq).cloned()));
+        let observer = self.add_observer(target, Box::new(sink), Start::ReadOutline);
+        let feed = Arc::new(Feed { engine: self.shared(), seq, observer, latest, read: Default::default() });
+        self.feeds.by_job.lock().insert(seq, Arc::downgrade(&feed));
+        feed
+    }
+}
+
+impl Feed {
+    /// The job's first `count` withdrawals, and perhaps later ones.
+    pub async fn withdrawals(&self, count: i64) -> Result<Arc<Vec<Withdrawal>>> {
+        let mut read = self.read.lock().await;
+        let extent = Extent { first: read.withdrawals.len() as i64, next: count };
+        if !extent.is_empty() {
+            let range = EntryRange { job: self.seq, kind: EntryKind::Withdrawal, extent };
+            for (_, entry) in self.engine.read(move |rows| rows.entries(vec![range])).await? {
+                Arc::make_mut(&mut read.withdrawals).push(serde_json::from_str(entry.body.as_str()).map_err(damaged)?);
+            }
+        }
+        Ok(read.withdrawals.clone())
+    }
+
+    /// A page of the entries from the start of `wanted`. It is empty if the first of them has been deleted.
+    pub async fn page(&self, wanted: Extent) -> Result<Vec<Arc<Pack>>> {
+        let mut read = self.read.lock().await;
+        if !read.packs.contains_key(&wanted.first) {
+            let extent = Extent { next: wanted.next.min(wanted.first + PAGE_ENTRIES), ..wanted };
+            let mut range = EntryRange { job: self.seq, kind: EntryKind::Chunk, extent };
+            let entries = self.engine.read(move |rows| {
+                Box::pin(async move {
+                    if range.extent.len() > FEW_ENTRIES {
+                        range.extent.next = range.extent.first + page_length(rows.entry_sizes(range).await?) as i64;
+                    }
+                    rows.entries(vec![range]).await
+                })
+            });
+            let entries = entries.await?;
+            read.make_room();
+            for (_, entry) in entries {
+                let (pack, size) =
+                    (serde_json::from_str(entry.body.as_str()).map_err(damaged)?, entry.body.as_str().len());
+                if read.packs.insert(entry.number, Arc::new(pack)).is_none() {
+                    read.order.push_back((entry.number, size));
+                    read.bytes += size;
+                }
+            }
+        }
+        let known = (wanted.first..wanted.next).take(PAGE_ENTRIES as usize).map_while(|number| read.packs.get(&number));
+        let mut packs: Vec<_> = known.cloned().collect();
+        packs.truncate(page_length(packs.iter().map(|pack| pack.1.iter().map(|it| it.as_str().len() as u64).sum())));
+        Ok(packs)
+    }
+}
+
+impl Read {
+    fn make_room(&mut self) {
+        while self.bytes > MOST_KEPT_BYTES
+            && let Some((number, size)) = self.order.pop_front()
+        {
+            self.packs.remove(&number);
+            self.bytes -= size;
+        }
+    }
+}
+
+/// How many entries of these sizes make a page. That is at least one, however large.
+fn page_length(sizes: impl IntoIterator<Item = u64>) -> usize {
+    let starts = sizes.into_iter().scan(0, |bytes, size| Some(std::mem::replace(bytes, *bytes + size)));
+    starts.take_while(|start| *start < PAGE_BYTES).count()
+}
+
+fn damaged(cause: serde_json::Error) -> Error {
+    Error::Store(format!("A stored part of the output is damaged: {cause}"))
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.engine.unobserve(&self.observer);
+        let mut feeds = self.engine.feeds.by_job.lock();
+        if feeds.get(&self.seq).is_some_and(|feed| feed.strong_count() == 0) {
+            feeds.remove(&self.seq);
+        }
+    }
+}

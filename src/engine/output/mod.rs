@@ -1,0 +1,152 @@
+//! Reading a job's output. A reader is pulled, and holds only its place.
+
+mod feed;
+mod part;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub(super) use self::feed::Feeds;
+pub use self::part::Part;
+
+use self::feed::Feed;
+use super::Engine;
+use crate::clock::{doubling, duration};
+use crate::events::Target;
+use crate::input::check_name;
+use crate::job::output::Cursor;
+use crate::job::{EntryKind, Extent, Job, State};
+use crate::{Error, Result};
+
+pub struct Reader {
+    feed: Arc<Feed>,
+    latest: watch::Receiver<Option<Arc<Job>>>,
+    job: Arc<Job>,
+    /// The version whose state and progress it has told.
+    told: Option<Arc<Job>>,
+    cursor: Cursor,
+    /// The entry to look at next. It is ahead of the cursor when those between are withdrawn.
+    next_entry: i64,
+    owes_reset: bool,
+    has_ended: bool,
+    /// It was opened with the cursor of the job's outcome.
+    pub has_had_all: bool,
+}
+
+impl Engine {
+    pub async fn read_output(&self, target: Target, after: Option<&str>) -> Result<Reader> {
+        let after = after.map(Cursor::parse).transpose()?;
+        check_name("queue name", &target.queue)?;
+        check_name("id", &target.id).map_err(|_| target.not_found())?;
+        let job = self.find_for_output(target.clone()).await?.ok_or_else(|| target.not_found())?;
+        let cursor = after.filter(|after| after.fits(&job)).unwrap_or_else(|| Cursor::start_of(&job));
+        let feed = self.feed_of(&job);
+        Ok(Reader {
+            latest: feed.latest.clone(),
+            next_entry: cursor.entry,
+            owes_reset: after.is_some_and(|after| after != cursor),
+            has_had_all: after.is_some() && after == Cursor::end_of(&job),
+            told: None,
+            has_ended: false,
+            feed,
+            job,
+            cursor,
+        })
+    }
+}
+
+impl Reader {
+    /// Waits until there is something to tell, through an outage too. `None` comes after the outcome.
+    /// An observer wakes it under a lock, so it must not run in place.
+    pub async fn next(&mut self) -> Result<Option<Vec<Part>>> {
+        let (mut parts, mut failures) = (Vec::new(), 0);
+        while !self.has_ended {
+            let newest = self.latest.borrow_and_update().clone();
+            let newest = newest.ok_or_else(|| self.not_found())?;
+            if newest.version > self.job.version {
+                self.job = newest;
+            }
+            let is_caught_up = match self.read_on(&mut parts).await {
+                Err(Error::Unavailable(_)) => {
+                    failures += 1;
+                    tokio::time::sleep(duration(doubling(50, 2_000, failures))).await;
+                    continue;
+                }
+                other => other?,
+            };
+            self.has_ended = is_caught_up && self.job.state.is_finished();
+            parts.extend(self.has_ended.then(|| Part::Outcome(self.job.clone())));
+            if !parts.is_empty() {
+                return Ok(Some(parts));
+            }
+            if is_caught_up {
+                self.latest.changed().await.map_err(|_| Error::Closed)?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the next page of what this version of the job has. Returns whether that was all.
+    async fn read_on(&mut self, parts: &mut Vec<Part>) -> Result<bool> {
+        let job = self.job.clone();
+        let (chunks, count) =
+            (job.details().entries.of(EntryKind::Chunk), job.details().entries.of(EntryKind::Withdrawal).next);
+        let withdrawals = self.feed.withdrawals(count).await?;
+        let withdrawals = withdrawals.get(..count as usize).ok_or_else(|| self.not_found())?;
+        if self.cursor.catch_up(withdrawals) | std::mem::take(&mut self.owes_reset) {
+            self.next_entry = 0;
+            parts.push(Part::Reset(self.cursor));
+        }
+        self.tell_state(parts);
+        let wanted = Extent { first: self.next_entry.max(chunks.first), next: chunks.next };
+        if wanted.is_empty() {
+            return Ok(true);
+        }
+        let page = self.feed.page(wanted).await?;
+        if page.is_empty() {
+            return self.look_again().await.map(|()| false);
+        }
+        for (number, pack) in (wanted.first..).zip(page) {
+            let had = if number == self.cursor.entry { self.cursor.taken } else { 0 };
+            if had > pack.1.len() {
+                self.cursor.rewind();
+                self.owes_reset = true;
+                return Ok(false);
+            }
+            self.next_entry = number + 1;
+            if had < pack.1.len() && !pack.is_withdrawn(number, withdrawals) {
+                (self.cursor.entry, self.cursor.taken) = (number, had);
+                parts.push(Part::Chunks(self.cursor, pack.clone()));
+                self.cursor.taken = pack.1.len();
+            }
+        }
+        Ok(self.next_entry >= chunks.next)
+    }
+
+    /// Entries that this version has are gone, so the job has been purged, or has started again.
+    async fn look_again(&mut self) -> Result<()> {
+        let (engine, Job { queue, id, seq, version, .. }) = (self.feed.engine.clone(), &*self.job);
+        let found = engine.find_for_output(Target { queue: queue.clone(), id: id.clone(), seq: Some(*seq) }).await?;
+        self.job = found.filter(|job| job.version > *version).ok_or_else(|| self.not_found())?;
+        self.feed = engine.feed_of(&self.job);
+        self.latest = self.feed.latest.clone();
+        Ok(())
+    }
+
+    fn tell_state(&mut self, parts: &mut Vec<Part>) {
+        let (told, job) = (self.told.replace(self.job.clone()), &self.job);
+        let run = |job: &Job| (job.state == State::Active).then_some(job.token);
+        if !job.state.is_finished() && told.as_deref().map(run) != Some(run(job)) {
+            parts.push(if run(job).is_some() { Part::Active } else { Part::Waiting });
+        }
+        let report = |job: &Job| job.progress().map(|progress| progress.version);
+        if told.as_deref().map_or(!job.state.is_finished(), |told| report(told) != report(job)) {
+            parts.extend(job.progress().cloned().map(Part::Progress));
+        }
+    }
+
+    fn not_found(&self) -> Error {
+        Error::not_found(&self.job.queue, &self.job.id)
+    }
+}

@@ -1,0 +1,150 @@
+//! A job's output. It is always that of one clean run: what a step or a run wrote before it started
+//! again is withdrawn. Chunks stay where they are, and a withdrawal tells readers to pass over them.
+
+mod cursor;
+mod writer;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cursor::{Cursor, Pack};
+pub use self::writer::Writer;
+
+use super::steps::{StepKind, StepRecord, StepState};
+use super::{Change, Edit, EntryKind, Job, Json};
+
+/// The index of the step that wrote a chunk, or else the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Owner(i64);
+
+impl Owner {
+    pub const RUN: Self = Self(-1);
+}
+
+impl From<u32> for Owner {
+    fn from(step: u32) -> Self {
+        Self(step.into())
+    }
+}
+
+/// Chunks that one owner wrote together. They are one entry, whose body is `[owner, [chunk, …]]`.
+#[derive(Debug)]
+pub struct Chunks {
+    /// The entry that they are to be. After a lost reply, this tells whether it is there already.
+    pub number: i64,
+    owner: Owner,
+    count: u64,
+    bytes: u64,
+    pub body: Json,
+}
+
+/// The chunk entries from `first` up to `next`, of one owner or of all.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Withdrawal {
+    owner: Option<Owner>,
+    first: i64,
+    next: i64,
+}
+
+/// What a job's row knows of its output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Output {
+    bytes: u64,
+    /// How many chunks from outside steps are there to stay, and so are not written by a replay.
+    kept_of_run: u64,
+    /// What no record vouches for yet.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    provisional: BTreeMap<Owner, Provisional>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Provisional {
+    first: i64,
+    count: u64,
+    bytes: u64,
+    /// Its step has failed, and is not tried again in this epoch.
+    failed_in: Option<u32>,
+}
+
+impl Output {
+    fn add(&mut self, chunks: &Chunks) {
+        let new = Provisional { first: chunks.number, count: 0, bytes: 0, failed_in: None };
+        let written = self.provisional.entry(chunks.owner).or_insert(new);
+        (written.count, written.bytes) = (written.count + chunks.count, written.bytes + chunks.bytes);
+        self.bytes += chunks.bytes;
+    }
+
+    pub(super) fn note_record(&mut self, record: &StepRecord) {
+        if record.is_final() {
+            self.provisional.remove(&record.index.into());
+        } else if let Some(written) = self.provisional.get_mut(&record.index.into()) {
+            written.failed_in = record.uncaught_in;
+        }
+        // The start of a wait is recorded for good too.
+        if record.is_final() || (record.kind != StepKind::Step && record.state == StepState::Waiting) {
+            self.keep_run();
+        }
+    }
+
+    pub(super) fn keep_run(&mut self) {
+        self.kept_of_run += self.provisional.remove(&Owner::RUN).map_or(0, |written| written.count);
+    }
+
+    /// See [`Edit::Withdraw`].
+    fn withdraw(&mut self, owner: Option<Owner>, before: i64, epoch: u32) -> Vec<Withdrawal> {
+        let goes = |of: &Owner, written: &mut Provisional| {
+            written.first < before && owner.map_or(written.failed_in != Some(epoch), |owner| owner == *of)
+        };
+        let withdrawn: Vec<_> = self.provisional.extract_if(.., goes).collect();
+        self.bytes = self.bytes.saturating_sub(withdrawn.iter().map(|(_, written)| written.bytes).sum());
+        withdrawn
+            .into_iter()
+            .map(|(owner, written)| Withdrawal { owner: Some(owner), first: written.first, next: before })
+            .collect()
+    }
+}
+
+impl Job {
+    /// What a run does first if an earlier one has left output that is not to stay.
+    pub fn withdrawal_at_start(&self) -> Option<Edit> {
+        let details = self.details.as_deref().filter(|details| !details.output.provisional.is_empty())?;
+        Some(Edit::Withdraw { owner: None, before: details.entries.of(EntryKind::Chunk).next })
+    }
+
+    pub(super) fn write(&mut self, chunks: &Chunks) -> Option<Change> {
+        if chunks.number != self.details().entries.of(EntryKind::Chunk).next {
+            return None;
+        }
+        let details = self.details_mut();
+        details.append(EntryKind::Chunk, chunks.body.clone());
+        details.output.add(chunks);
+        Some(Change::Output)
+    }
+
+    pub(super) fn withdraw(&mut self, owner: Option<Owner>, before: i64) -> Option<Change> {
+        let epoch = self.epoch();
+        let details = self.details_mut();
+        let withdrawals = details.output.withdraw(owner, before, epoch);
+        withdrawals.iter().for_each(|withdrawal| _ = details.append(EntryKind::Withdrawal, Json::of(withdrawal)));
+        if details.output.bytes == 0 {
+            // No reader wants any of them, so a job that fails again and again does not pile them up.
+            details.drop_entries(EntryKind::Chunk);
+        }
+        (!withdrawals.is_empty()).then_some(Change::Output)
+    }
+
+    pub(super) fn withdraw_all(&mut self) {
+        let chunks = self.details().entries.of(EntryKind::Chunk);
+        if !chunks.is_empty() {
+            let details = self.details_mut();
+            details.append(
+                EntryKind::Withdrawal,
+                Json::of(&Withdrawal { owner: None, first: chunks.first, next: chunks.next }),
+            );
+            details.drop_entries(EntryKind::Chunk);
+            details.output = Output::default();
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! One run's writing. It keeps its own copy of the row's account, since it is ahead of the store.
+
+use super::{Chunks, Output, Owner};
+use crate::job::steps::StepRecord;
+use crate::job::{Edit, EntryKind, Job, Json};
+use crate::{Error, Result};
+
+const MOST_BYTES: u64 = 256 << 20;
+
+pub struct Writer {
+    output: Output,
+    epoch: u32,
+    next_entry: i64,
+    /// How many of the run's next chunks an earlier run has written already.
+    to_skip: u64,
+}
+
+impl Writer {
+    pub fn new(job: &Job) -> Self {
+        let (mut output, next_entry) = (job.details().output.clone(), job.details().entries.of(EntryKind::Chunk).next);
+        output.withdraw(None, next_entry, job.epoch());
+        Self { to_skip: output.kept_of_run, output, epoch: job.epoch(), next_entry }
+    }
+
+    /// `None` if none of them is new.
+    pub fn write(&mut self, owner: Owner, chunks: &[Json]) -> Result<Option<Chunks>> {
+        let skipped = if owner == Owner::RUN { self.to_skip.min(chunks.len() as u64) } else { 0 };
+        self.to_skip -= skipped;
+        let texts: Vec<_> = chunks[skipped as usize..].iter().map(Json::as_str).collect();
+        let bytes = texts.iter().map(|text| text.len() as u64).sum();
+        if self.output.bytes + bytes > MOST_BYTES {
+            return Err(Error::Range("Too much output: a job can write at most 256 MiB".into()));
+        }
+        if texts.is_empty() {
+            return Ok(None);
+        }
+        let body = Json::trusted(&format!("[{},[{}]]", owner.0, texts.join(",")));
+        let chunks = Chunks { number: self.next_entry, owner, count: texts.len() as u64, bytes, body };
+        self.next_entry += 1;
+        self.output.add(&chunks);
+        Ok(Some(chunks))
+    }
+
+    /// The run has got further than any before it, so what it writes from now on is new, whatever a deploy has changed.
+    pub fn stop_skipping(&mut self) {
+        self.to_skip = 0;
+    }
+
+    pub fn note_record(&mut self, record: &StepRecord) {
+        self.output.note_record(record);
+    }
+
+    /// Withdraws what an earlier try of a step wrote.
+    pub fn start_again(&mut self, owner: Owner) -> Option<Edit> {
+        let has_any = self.output.provisional.contains_key(&owner);
+        has_any.then(|| {
+            self.output.withdraw(Some(owner), self.next_entry, self.epoch);
+            Edit::Withdraw { owner: Some(owner), before: self.next_entry }
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! A clock that a test moves, as a JavaScript object.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use napi_derive::napi;
+use parking_lot::Mutex;
+
+use crate::clock::{Clock, TestClock};
+use crate::worker::Worker;
+
+/// The workers of the stores that go by one clock.
+pub type Workers = Arc<Mutex<Vec<Weak<Worker>>>>;
+
+#[napi]
+pub struct ManualClock {
+    pub(super) clock: TestClock,
+    pub(super) workers: Workers,
+    made_at: Instant,
+}
+
+#[napi]
+impl ManualClock {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(now: i64) -> Self {
+        Self { clock: TestClock::starting_at(now), workers: Workers::default(), made_at: Instant::now() }
+    }
+
+    #[napi(catch_unwind)]
+    pub fn now(&self) -> i64 {
+        self.clock.wall()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn step(&self, limit: i64) {
+        self.clock.step(limit);
+    }
+
+    /// A name for each handler call that is under way.
+    #[napi(catch_unwind)]
+    pub fn runs(&self) -> Vec<String> {
+        let workers: Vec<_> = self.workers.lock().iter().filter_map(Weak::upgrade).collect();
+        workers.iter().flat_map(|worker| worker.runs().into_iter().map(|run| format!("{} {run}", worker.id))).collect()
+    }
+
+    /// Milliseconds that no test framework can fake.
+    #[napi(catch_unwind)]
+    pub fn real_time(&self) -> f64 {
+        self.made_at.elapsed().as_secs_f64() * 1e3
+    }
+}

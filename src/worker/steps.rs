@@ -1,0 +1,136 @@
+//! Drives the [`Replay`] of each run that uses steps or writes output. Its edits travel in the worker's
+//! rounds like any others, so the steps of many runs share a commit.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{AbortReason, Replayable, State, Worker, WorkerEvent};
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::steps::{Answer, Replay, Request};
+use crate::job::{Job, Moment, Seq};
+use crate::store::{EntryRange, Lease};
+
+#[derive(Default)]
+pub struct Replays {
+    by_job: Replayable<Seq, Driven>,
+    /// When each next has something to do, in uptime.
+    wakes: BTreeSet<(Ms, Seq)>,
+    /// Those that wait for entries to be read.
+    behind: BTreeSet<Seq>,
+}
+
+struct Driven {
+    token: i64,
+    replay: Box<Replay>,
+    wake_at: Option<Ms>,
+}
+
+impl Replays {
+    pub fn first_wake(&self) -> Ms {
+        self.wakes.first().map_or(Ms::MAX, |(at, _)| *at)
+    }
+
+    pub fn is_any_behind(&self) -> bool {
+        !self.behind.is_empty()
+    }
+
+    fn lease_of(&self, seq: Seq) -> Option<Lease> {
+        self.by_job.get(&seq).map(|driven| Lease { seq, token: driven.token })
+    }
+
+    fn remove(&mut self, seq: Seq) -> Option<Driven> {
+        self.behind.remove(&seq);
+        self.by_job.remove(&seq).inspect(|driven| _ = driven.wake_at.map(|at| self.wakes.remove(&(at, seq))))
+    }
+}
+
+impl Worker {
+    /// Takes a handler's requests, and returns the answers that need no commit. The others go to the runner.
+    pub fn request(&self, lease: Lease, requests: Vec<Request>) -> Vec<Answer> {
+        self.update(|state| {
+            let live = state.leases.seat_and_job(lease).filter(|(seat, _)| state.slots.is_running(*seat));
+            let Some((_, job)) = live else { return vec![Answer::Gone(())] };
+            if state.replays.lease_of(lease.seq).is_none_or(|known| known.token != lease.token) {
+                let replay = Box::new(Replay::new(job, self.engine.options.max_payload_bytes));
+                state.replays.remove(lease.seq);
+                state.replays.by_job.insert(lease.seq, Driven { token: lease.token, replay, wake_at: None });
+            }
+            self.drive(state, lease, |replay, at| replay.take(requests, at))
+        })
+    }
+
+    /// After a write or a read of a job's row. `job` is `None` if the lease has ended.
+    pub(super) fn follow_with_replay(&self, state: &mut State, seq: Seq, job: Option<&Job>) {
+        let Some(lease) = state.replays.lease_of(seq) else { return };
+        self.drive_and_tell(state, lease, |replay, _| job.into_iter().for_each(|job| replay.follow(job)));
+    }
+
+    pub(super) fn wake_replays(&self, state: &mut State, now: Ms) {
+        let due: Vec<_> = state.replays.wakes.range(..=(now, Seq::MAX)).map(|(_, seq)| *seq).collect();
+        due.into_iter().for_each(|seq| self.follow_with_replay(state, seq, None));
+    }
+
+    /// Reads, for all the runs that are waiting for them, their earlier steps and their new letters.
+    pub(super) async fn read_for_replays(&self) -> Result<()> {
+        let asked: Vec<_> = {
+            let State { replays, leases, .. } = &mut *self.state.lock();
+            let wanted = |seq: Seq| {
+                let lease = replays.lease_of(seq)?;
+                Some((lease, replays.by_job[&seq].replay.wants(leases.job(lease)?)))
+            };
+            replays.behind.iter().copied().map(|seq| (seq, wanted(seq))).collect()
+        };
+        let ranges = asked.iter().filter_map(|(_, wanted)| wanted.as_ref()).flat_map(|(lease, wanted)| {
+            wanted.iter().map(|&(kind, extent)| EntryRange { job: lease.seq, kind, extent })
+        });
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for (seq, entry) in self.engine.entries(ranges.collect()).await? {
+            found.entry(seq).or_default().push(entry);
+        }
+        self.update(|state| {
+            for (seq, wanted) in asked {
+                state.replays.behind.remove(&seq);
+                let (Some((lease, wanted)), entries) = (wanted, found.remove(&seq).unwrap_or_default()) else {
+                    continue;
+                };
+                self.drive_and_tell(state, lease, |replay, at| replay.read(&wanted, &entries, at));
+            }
+        });
+        Ok(())
+    }
+
+    fn drive_and_tell(&self, state: &mut State, lease: Lease, feed: impl FnOnce(&mut Replay, Moment)) {
+        let answers = self.drive(state, lease, feed);
+        if !answers.is_empty() {
+            self.runner.send(WorkerEvent::Answers(lease, &answers));
+        }
+    }
+
+    /// Lets `feed` give the replay its news, and carries out what follows.
+    fn drive(&self, state: &mut State, lease: Lease, feed: impl FnOnce(&mut Replay, Moment)) -> Vec<Answer> {
+        let State { replays, leases, slots, is_closing, .. } = state;
+        let Some(driven) = replays.by_job.get_mut(&lease.seq).filter(|driven| driven.token == lease.token) else {
+            return Vec::new();
+        };
+        let Some((seat, job)) = leases.seat_and_job(lease).filter(|(seat, _)| slots.is_running(*seat)) else {
+            replays.remove(lease.seq);
+            return vec![Answer::Gone(())];
+        };
+        let at = self.engine.at();
+        driven.replay.is_closing = *is_closing;
+        feed(&mut driven.replay, at);
+        let effects = driven.replay.advance(at);
+        replays.behind.extend((!driven.replay.wants(job).is_empty()).then_some(lease.seq));
+        let wake_at = driven.replay.next_wake().map(|wake| self.uptime() + (wake - at.now).max(1));
+        std::mem::replace(&mut driven.wake_at, wake_at).map(|at| replays.wakes.remove(&(at, lease.seq)));
+        replays.wakes.extend(wake_at.map(|at| (at, lease.seq)));
+        effects.edits.into_iter().for_each(|edit| leases.push(lease, edit, None));
+        if effects.is_suspended {
+            slots.leave(seat);
+            replays.remove(lease.seq);
+        } else if effects.has_failed {
+            self.stop(state, seat, AbortReason::LockLost);
+        }
+        effects.answers
+    }
+}
