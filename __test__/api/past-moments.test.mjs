@@ -8,12 +8,14 @@ const PASSED = [0, -1, -0.5, -HOUR, -Date.now()];
 onEveryStore('A moment that has passed means now', (it) => {
   it('in every way to add a job', async ({ t, store, queue, flows }) => {
     const { api } = await serve(t, { store });
+    // A date is read against the store's clock, which may be a little behind this host's.
+    const { createdAt } = await queue.add('a', {});
     const ways = {
       add: (delay) => queue.add('a', {}, { delay }),
       addBulk: async (delay) => (await queue.addBulk(named(['a'], { delay })))[0],
       default: (delay) => new Queue(QUEUE, { store, defaultJobOptions: { delay } }).add('a', {}),
       duration: (delay) => queue.schedule(delay, 'a', {}),
-      date: (delay) => queue.schedule(new Date(Date.now() + delay), 'a', {}),
+      date: (delay) => queue.schedule(new Date(createdAt.getTime() + delay), 'a', {}),
       every: (delay) => queue.every('1h', `every ${delay}`, {}, { delay }),
       flow: async (delay) =>
         (await flows.add({ name: 'a', queueName: QUEUE, data: {}, opts: { delay } })).job,
