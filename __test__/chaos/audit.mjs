@@ -1,5 +1,6 @@
 // Holds what the processes recorded against what the store says in the end.
 import { peakOverlap, peakPerWindow } from '../support/overlap.mjs';
+import { FLOOD } from './faults.mjs';
 import { QUEUES } from './plan.mjs';
 
 const isFinished = ({ state }) => state === 'completed' || state === 'failed';
@@ -67,7 +68,7 @@ const CHECKS = {
   },
 
   *'each job has one outcome, the planned one'({ stored, recorded, lastRun, childrenOf, cancellable }) {
-    for (const job of stored.filter(isFinished)) {
+    for (const job of stored.filter(isFinished).filter(({ name }) => name !== 'damaged')) {
       const [ending, planned] = [endingOf(job), plannedEnding(job, childrenOf(job))];
       const announced = recorded('completed', job).length;
       if (announced > (ending === 'completed' ? 1 : 0))
@@ -133,6 +134,25 @@ const CHECKS = {
       for (const child of childrenOf(parent).filter(({ state }) => state === 'completed')) {
         if (lastRun(child).to > firstStart) yield `${parent.id} ran before ${child.id} had ended`;
       }
+    }
+  },
+
+  *'a damaged job fails with the cause, and never runs'({ damages, jobs, recorded }) {
+    for (const { id, column } of damages.filter(({ id }) => jobs.has(id))) {
+      const { state, failedCode, failedReason } = jobs.get(id);
+      const namesCause = new RegExp(`^A stored row is damaged.*${column}`).test(failedReason);
+      if (state !== 'failed' || failedCode !== 'error' || !namesCause)
+        yield `${id}, with bad ${column}, is ${state}: ${failedReason}`;
+      if (recorded('started', { id }).length > 0) yield `${id} ran with bad ${column}`;
+    }
+  },
+
+  *'a flood of reads costs no lease'({ struck, records }) {
+    const floods = records.filter(({ type }) => type === 'flooded');
+    if (floods.length < struck.filter((fault) => fault === FLOOD).length) yield 'a flood left no record';
+    for (const { answered, leases } of floods) {
+      if (answered === 0) yield 'no read of a flood was answered';
+      if (leases.join() !== 'completed') yield `the leases of a job under a flood ended as ${leases}`;
     }
   },
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { openStore } from '@conveyor/core';
 import { temporaryFolder } from '../support/stores.mjs';
-import { startDatabase } from './database.mjs';
+import { damageRows, startDatabase } from './database.mjs';
 import { faultsFor } from './faults.mjs';
 import { readJournals } from './journal.mjs';
 import { Member } from './member.mjs';
@@ -42,6 +42,7 @@ export async function runChaos({ store: kind, jobs, seed, log = () => {} }) {
       cancellable: batches.flatMap(({ cancels }) =>
         cancels.flatMap(({ job }) => flatten(job).map(({ opts }) => opts.jobId)),
       ),
+      damages: batches.flatMap(({ damages }) => damages),
       records: await readJournals(journals),
       surprises: [
         ...everyone.flatMap(({ surprises }) => [...surprises]),
@@ -65,7 +66,9 @@ async function sendWaves(batches, crew, database, random, log) {
   for (let first = 0; first < batches.length; first += perWave) {
     const wave = batches.slice(first, first + perWave);
     waves.push(
-      Promise.all(wave.map((batch) => sendBatch(batch, random.pick(crew.producers), crew, evidence))),
+      Promise.all(
+        wave.map((batch) => sendBatch(batch, random.pick(crew.producers), crew, database, evidence)),
+      ),
     );
     await pause(random.below(300));
     if (deck.length === 0) deck = random.shuffle(Object.keys(faults));
@@ -79,11 +82,13 @@ async function sendWaves(batches, crew, database, random, log) {
   return { ...evidence, finished: await inTime(Promise.all(waves)) };
 }
 
-async function sendBatch({ jobs, flow, inBulk, observed, cancels }, producer, { observers }, evidence) {
+async function sendBatch(batch, producer, { observers }, database, evidence) {
+  const { jobs, flow, inBulk, observed, cancels, damages } = batch;
   await producer.perform('add', { jobs, flow, inBulk });
   evidence.acknowledged.push(...[...jobs, ...flatten(flow)].map(({ opts }) => opts.jobId));
   evidence.observed.push(...observed.map(({ id }) => id));
   await Promise.all([
+    damageRows(database.directUrl, damages),
     ...observers.map((observer) => observer.perform('follow', observed)),
     ...cancels.map(({ job, afterMs }) =>
       pause(afterMs).then(() => producer.perform('cancel', addressOf(job))),

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { eachDurableStore } from '../support/stores.mjs';
+import { tablesSkip } from '../support/tables.mjs';
 import { audit } from './audit.mjs';
 import { runChaos } from './chaos.mjs';
 
@@ -23,11 +24,14 @@ const FORGERIES = {
   },
   'no parent is stranded, or runs early': (evidence) =>
     Object.assign(completed(evidence, 'parent'), { state: 'waiting-children' }),
+  'a damaged job fails with the cause, and never runs': (evidence) =>
+    evidence.records.push({ ...recordOf(evidence, 'started'), id: evidence.damages[0].id }),
+  'a flood of reads costs no lease': (evidence) => recordOf(evidence, 'flooded').leases.unshift('stalled'),
   'nothing crashes, hangs or fails in an unexpected way': ({ surprises }) => surprises.push('a crash'),
 };
 
 eachDurableStore('chaos', ({ kind }) => {
-  test('every guarantee holds under every kind of fault', async (t) => {
+  test('every guarantee holds under every kind of fault', { skip: tablesSkip(kind) }, async (t) => {
     const evidence = await runChaos({ store: kind, jobs: JOBS, seed: 1 });
     assert.equal(evidence.acknowledged.length, JOBS);
 

@@ -1,12 +1,15 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { LEASE_MS } from './plan.mjs';
 
+export const FLOOD = "flood a worker's store with reads";
+
 /** The faults that can strike this database and crew, by name. */
 export function faultsFor({ server, proxy }, crew, random) {
   const { producers, workers, observers } = crew;
   const everyone = Object.values(crew).flat();
   // A freeze is not awaited, so that it overlaps with the faults that follow.
-  const freeze = (members, ms) => void random.pick(members).freeze(ms);
+  const freezes = [];
+  const freeze = (members, ms) => void freezes.push(random.pick(members).freeze(ms));
 
   const common = {
     'kill a worker': () => random.pick(workers).kill(),
@@ -14,6 +17,11 @@ export function faultsFor({ server, proxy }, crew, random) {
     'kill an observer': () => random.pick(observers).kill(),
     'freeze a worker past its lease': () => freeze(workers, LEASE_MS * 1.5 + random.below(LEASE_MS)),
     'freeze any process': () => freeze(everyone, random.below(LEASE_MS)),
+    // It strikes alone, so that no other fault can excuse a lease that it costs.
+    [FLOOD]: async () => {
+      await Promise.all(freezes.splice(0));
+      await random.pick(workers).perform('flood');
+    },
   };
   // SQLite lives in its clients, so its crash is the death of them all.
   if (!server)

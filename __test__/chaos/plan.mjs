@@ -13,7 +13,7 @@ export const QUEUES = {
 
 /** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
 const KINDS = {
-  quick: { share: 66, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  quick: { share: 63, make: (random) => ({ opts: { priority: random.below(3) } }) },
   delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
   slow: { share: 4, observed: true, make: (random) => ({ ms: random.below(400) }) },
   flaky: {
@@ -32,6 +32,15 @@ const KINDS = {
     make: (random) => ({ queueName: 'limited', ms: 3, opts: { group: { id: `group ${random.below(4)}` } } }),
   },
   rated: { share: 2, observed: true, make: () => ({ queueName: 'rated' }) },
+  // These wait until their rows have been damaged.
+  damaged: {
+    share: 3,
+    observed: true,
+    make: (random) => ({
+      queueName: random.pick(Object.keys(QUEUES)),
+      opts: { delay: '1d', attempts: 3, ...(random.percent(20) && { group: { id: 'group 0' } }) },
+    }),
+  },
 };
 
 const jobOf = (id, name, { queueName = 'plain', ms = 0, failures = 0, opts, children }) => ({
@@ -70,6 +79,9 @@ export function planBatch(seed, number) {
     jobs,
     flow,
     inBulk: random.percent(70),
+    damages: jobs
+      .filter(({ name }) => name === 'damaged')
+      .map(({ opts }) => ({ id: opts.jobId, column: random.pick(['data', 'opts', 'details']) })),
     observed: [flow, ...jobs.filter(({ name }) => KINDS[name].observed || random.percent(5))].map(addressOf),
     cancels: unwanted.map((job) => ({ job, afterMs: random.below(300) })),
   };

@@ -2,9 +2,15 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { FlowProducer, PgStore, Queue, SqliteStore, Worker } from '@conveyor/core';
+import { once } from '../support/signals.mjs';
 import { openJournal } from './journal.mjs';
 import { LEASE_MS, QUEUES } from './plan.mjs';
 
+const FLOOD_READERS = 2000;
+// Longer than the others, since a flood also takes all the processor time that there is.
+const FLOOD_LEASE_MS = 2 * LEASE_MS;
+
+let connect;
 let store;
 let queues;
 let record;
@@ -12,9 +18,11 @@ let record;
 /** Does not wait for a connection: the database may be down right now. */
 export function join({ url, journals }, role) {
   record = openJournal(journals);
-  store = url.startsWith('sqlite:')
-    ? new SqliteStore({ filename: url.slice('sqlite:'.length) })
-    : new PgStore({ connection: url });
+  connect = () =>
+    url.startsWith('sqlite:')
+      ? new SqliteStore({ filename: url.slice('sqlite:'.length) })
+      : new PgStore({ connection: url });
+  store = connect();
   queues = Object.fromEntries(Object.keys(QUEUES).map((name) => [name, new Queue(name, { store })]));
   if (role === 'worker') startWorkers();
 }
@@ -75,6 +83,51 @@ function subscribe({ queueName, id }, done) {
     onCancelled: tell('cancelled'),
     onNotFound: tell('not found'),
   });
+}
+
+/** Reads that cost the store much and this process little. */
+const READS = [
+  (queue) => queue.getJobCounts(),
+  (queue) => queue.getJobs('completed', 1e6, 1e6 + 1),
+  (queue) => queue.getJobs('waiting', 1e6, 1e6 + 1),
+];
+
+/** Keeps thousands of reads in flight until `work` has ended, and gives how many were answered. */
+async function readThroughout(work) {
+  let [isOver, answered] = [false, 0];
+  async function keepReading(_, nth) {
+    while (!isOver) {
+      try {
+        await READS[nth % READS.length](queues.plain);
+        answered++;
+      } catch (error) {
+        if (error.code !== 'unavailable') throw error;
+      }
+    }
+  }
+  const ended = work.finally(() => (isOver = true));
+  await Promise.all([ended, ...Array.from({ length: FLOOD_READERS }, keepReading)]);
+  return answered;
+}
+
+/** Floods this store with reads while it runs a job for longer than a lease, and a rival waits to take that job. */
+export async function flood() {
+  const name = `flood ${randomUUID()}`;
+  const rival = connect();
+  const options = { lockDuration: FLOOD_LEASE_MS, stalledInterval: 100, maxStalledCount: 500 };
+  const worker = new Worker(name, () => pause(1.25 * FLOOD_LEASE_MS), { store, ...options });
+  try {
+    const started = once(worker, 'active');
+    const { id } = await new Queue(name, { store }).add('long', null);
+    await started;
+    new Worker(name, () => {}, { store: rival, ...options });
+    const job = await new Queue(name, { store: rival }).getJob(id);
+    const answered = await readThroughout(job.waitUntilFinished());
+    const { attemptLogs } = await rival.getJob(name, id);
+    record('flooded', { answered, leases: attemptLogs.map(({ status }) => status) });
+  } finally {
+    await Promise.all([worker.close(), rival.disconnect()]);
+  }
 }
 
 export const leave = () => store.disconnect();

@@ -3,6 +3,7 @@
 import { randomInt } from 'node:crypto';
 import { readOptions } from '../support/options.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
+import { tablesSkip } from '../support/tables.mjs';
 import { audit, summarise } from './audit.mjs';
 import { runChaos } from './chaos.mjs';
 
@@ -12,7 +13,8 @@ const SHOWN_PER_GUARANTEE = 10;
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 
 const options = readOptions(['sqlite', 'postgres'], { jobs: 200_000, seed: randomInt(1, 1e9) });
-if (options.store === 'postgres' && postgresSkip) throw new Error(postgresSkip);
+const missing = options.store === 'postgres' ? postgresSkip : tablesSkip(options.store);
+if (missing) throw new Error(missing);
 const log = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);
 
 log(`--store ${options.store} --jobs ${options.jobs} --seed ${options.seed}`);
