@@ -51,6 +51,7 @@ export interface NativeClock {
   now(): number;
   step(limit: number): void;
   runs(): string[];
+  runsBegun(): number;
   realTime(): number;
 }
 

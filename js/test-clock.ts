@@ -69,15 +69,18 @@ export class TestClock {
   }
 
   async #letWorkersFinish(firstSeen: Map<string, number>, patience: number): Promise<void> {
-    for (let idleLooks = 0; ; ) {
+    let begun = this.native.runsBegun();
+    for (let looks = 0; ; looks++) {
       const received = pump.received;
-      await pump.ping(idleLooks < EAGER_LOOKS ? 0 : 1);
+      await pump.ping(looks < EAGER_LOOKS ? 0 : 1);
       await new Promise<void>((resolve) => afterCallbacks(resolve));
-      const isQuiet = pump.received === received + 1;
-      const [now, runs] = [this.native.realTime(), this.native.runs()];
+      const [now, runs, begunBefore] = [this.native.realTime(), this.native.runs(), begun];
       for (const run of runs) if (!firstSeen.has(run)) firstSeen.set(run, now);
+      begun = this.native.runsBegun();
+      if (begun !== begunBefore) looks = 0;
+      // A listener may add a job, so the messages must have stopped too. Those of other stores may never stop.
+      const isQuiet = pump.received === received + 1 || looks >= EAGER_LOOKS;
       if (isQuiet && runs.every((run) => now - (firstSeen.get(run) ?? now) >= patience)) return;
-      idleLooks = isQuiet ? idleLooks + 1 : 0;
     }
   }
 }

@@ -32,6 +32,8 @@ export class Steps {
   #ready: Outcome[] = [];
   #nextReady = 0;
   #outcomes = 0;
+  /** The last place in the order that has been handed out, until a write has told Rust of it. */
+  #reached: number | undefined;
   /** Failures that were thrown into the handler. They count as caught once it opens another step. */
   #thrownIn: number[] = [];
   #isTurnDue = false;
@@ -67,6 +69,8 @@ export class Steps {
 
   write(json: string): Promise<void> {
     if (this.#isCutOff) return settled;
+    if (this.#reached !== undefined) this.#request(`{"reached":${this.#reached}}`);
+    this.#reached = undefined;
     if (this.#chunks.add(this.#currentTry?.owner ?? 'null', json)) this.#send();
     this.lookAgain();
     return this.#chunks.room ?? settled;
@@ -78,18 +82,19 @@ export class Steps {
       else if ('written' in answer) this.#chunks.noteWritten(answer.written);
       else if ('timedOut' in answer) this.#timeOut(answer.timedOut[0], fromStepError(answer.timedOut[1]));
       else if ('suspended' in answer) this.#suspend();
-      else if ('gone' in answer) this.#cutOff(new ConveyorError('Job lease was lost', 'lock_lost'));
+      else if ('gone' in answer) this.#loseLease();
       else this.#keepInOrder(answer);
     }
     if (answers.length > 0) this.lookAgain();
   }
 
-  /** Waits end at once. A running step ends when its function does, and is recorded if that returns. */
+  /** Rejects all open steps at once, without waiting for their functions to heed their signals. */
   abort(reason: unknown): void {
     this.#stopped ??= [reason];
+    this.#cutOff();
     for (const [handle, step] of this.#open) {
-      if (step.underWay === undefined) this.#drop(handle, this.#stopped[0]);
-      else step.abort(reason);
+      this.#drop(handle, this.#stopped[0]);
+      step.abort(this.#stopped[0]);
     }
   }
 
@@ -98,7 +103,7 @@ export class Steps {
     this.#send();
     const left = [...this.#open.values()];
     this.#open.clear();
-    this.#cutOff(undefined);
+    this.#cutOff();
     for (const step of left) step.abort(new Error('The handler has ended'));
   }
 
@@ -125,7 +130,7 @@ export class Steps {
     forgetLastAsked();
     this.#hasMissedTurn = this.#unanswered > 0;
     if (this.#isSuspended || this.#hasMissedTurn) return;
-    if (!this.#hasAnswers && !this.#stopped) {
+    if (!this.#hasAnswers) {
       const isBusy = this.#isBusy() || this.#chunks.room !== undefined;
       this.#chunks.seal();
       this.#append(`{"idle":{"outcomes":${this.#outcomes},"isBusy":${isBusy}}}`);
@@ -151,24 +156,21 @@ export class Steps {
 
   #start(handle: number, number: number): void {
     const step = this.#open.get(handle);
-    if (this.#stopped) this.#drop(handle, this.#stopped[0]);
-    if (step === undefined || this.#stopped) return;
+    if (step === undefined) return;
     const owner = `${handle},${number}`;
     const attempt = { run: this, owner: `[${owner}]`, controller: new AbortController(), hasReturned: false };
     const fail = (thrown: unknown, isFinal = describe(thrown).unrecoverable === true) => {
       if (step.underWay !== attempt) return;
       [step.underWay, step.thrown] = [undefined, [thrown]];
-      // It was told to stop, so this is no failure of its own.
-      if (this.#stopped) this.#drop(handle, thrown);
-      else this.#request(`{"threw":[${owner},${JSON.stringify(toStepError(thrown))},${isFinal}]}`);
+      this.#request(`{"threw":[${owner},${JSON.stringify(toStepError(thrown))},${isFinal}]}`);
     };
     step.call(attempt).then((result) => {
       if (step.underWay !== attempt) return;
       try {
         const json = result === undefined ? '' : encodePayload('result', result, this.#warnings);
         attempt.hasReturned = true;
-        if (this.#isCutOff) this.#drop(handle, this.#stopped?.[0]);
-        else this.#request(`{"returned":[${owner},[${json}]]}`);
+        step.underWay = undefined;
+        this.#request(`{"returned":[${owner},[${json}]]}`);
       } catch (error) {
         fail(error, true);
       }
@@ -180,11 +182,11 @@ export class Steps {
     if (step === undefined) return;
     step.abort(error);
     [step.underWay, step.thrown] = [undefined, [error]];
-    if (this.#stopped) this.#drop(handle, this.#stopped[0]);
   }
 
   #settle(outcome: Outcome): void {
     this.#outcomes++;
+    this.#reached = Math.max(this.#reached ?? -1, orderOf(outcome));
     if ('resolved' in outcome) {
       this.#open.get(outcome.resolved[0])?.resolve(outcome.resolved[2][0]);
       this.#open.delete(outcome.resolved[0]);
@@ -212,13 +214,17 @@ export class Steps {
     this.#link.onSuspended();
   }
 
-  #cutOff(reason: unknown): void {
-    if (this.#isSuspended) return;
+  #loseLease(): void {
+    this.#cutOff();
+    // An abort may be just behind, with a better reason.
+    afterCallbacks(
+      () => this.#isSuspended || this.abort(new ConveyorError('Job lease was lost', 'lock_lost')),
+    );
+  }
+
+  #cutOff(): void {
     this.#isCutOff = true;
     this.#chunks.noteWritten();
-    this.abort(reason);
-    for (const [handle, step] of this.#open)
-      if (step.underWay?.hasReturned) this.#drop(handle, this.#stopped?.[0]);
   }
 
   #request(request: string): void {

@@ -39,8 +39,19 @@ impl ManualClock {
     /// A name for each handler call that is under way.
     #[napi(catch_unwind)]
     pub fn runs(&self) -> Vec<String> {
-        let workers: Vec<_> = self.workers.lock().iter().filter_map(Weak::upgrade).collect();
-        workers.iter().flat_map(|worker| worker.runs().into_iter().map(|run| format!("{} {run}", worker.id))).collect()
+        self.workers()
+            .iter()
+            .flat_map(|worker| worker.runs().into_iter().map(|run| format!("{} {run}", worker.id)))
+            .collect()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn runs_begun(&self) -> f64 {
+        self.workers().iter().map(|worker| worker.runs_begun() as f64).sum()
+    }
+
+    fn workers(&self) -> Vec<Arc<Worker>> {
+        self.workers.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Milliseconds that no test framework can fake.

@@ -138,7 +138,9 @@ impl Worker {
 
     /// Starts the timeouts of a run, so that time spent waiting for a busy runner does not count.
     pub fn begin(&self, run: RunId) {
-        self.update(|state| state.slots.begin(run, self.uptime()));
+        // Real time is rounded down, and a timeout must never be early.
+        let now = self.uptime() + Ms::from(!self.engine.host.clock.is_manual());
+        self.update(|state| state.slots.begin(run, now));
     }
 
     /// Takes runs' outcomes, one per job.
@@ -182,6 +184,10 @@ impl Worker {
     /// The handler calls that are under way.
     pub fn runs(&self) -> Vec<RunId> {
         self.state.lock().slots.ids().collect()
+    }
+
+    pub fn runs_begun(&self) -> RunId {
+        self.state.lock().slots.last_run
     }
 
     /// The job of a lease that is still held, with its history.

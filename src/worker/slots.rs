@@ -13,7 +13,7 @@ use crate::store::Lease;
 #[derive(Default)]
 pub struct Slots {
     runs: Replayable<RunId, Slot>,
-    last_run: RunId,
+    pub last_run: RunId,
     /// No later than any member's deadline.
     earliest: Option<Ms>,
 }
@@ -68,8 +68,7 @@ impl Slots {
     pub fn begin(&mut self, run: RunId, now: Ms) {
         let members = self.runs.get_mut(&run).into_iter().flat_map(|run| &mut run.members);
         for member in members.filter(|member| member.stage == Stage::Running) {
-            // One more, since `now` is rounded down and a timeout must never be early.
-            member.deadline = member.timeout.map(|timeout| now + timeout + 1);
+            member.deadline = member.timeout.map(|timeout| now + timeout);
             self.earliest = self.earliest.into_iter().chain(member.deadline).min();
         }
     }

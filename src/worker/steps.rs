@@ -48,8 +48,7 @@ impl Worker {
     /// Takes a handler's requests, and returns the answers that need no commit. The others go to the runner.
     pub fn request(&self, lease: Lease, requests: Vec<Request>) -> Vec<Answer> {
         self.update(|state| {
-            let live = state.leases.seat_and_job(lease).filter(|(seat, _)| state.slots.is_running(*seat));
-            let Some((_, job)) = live else { return vec![Answer::Gone(())] };
+            let Some((_, job)) = state.leases.seat_and_job(lease) else { return vec![Answer::Gone(())] };
             if state.replays.lease_of(lease.seq).is_none_or(|known| known.token != lease.token) {
                 let replay = Box::new(Replay::new(job, self.engine.options.max_payload_bytes));
                 state.replays.remove(lease.seq);
@@ -112,9 +111,11 @@ impl Worker {
         let Some(driven) = replays.by_job.get_mut(&lease.seq).filter(|driven| driven.token == lease.token) else {
             return Vec::new();
         };
-        let Some((seat, job)) = leases.seat_and_job(lease).filter(|(seat, _)| slots.is_running(*seat)) else {
+        let held = leases.seat_and_job(lease);
+        let Some((seat, job)) = held.filter(|(seat, _)| slots.is_running(*seat)) else {
             replays.remove(lease.seq);
-            return vec![Answer::Gone(())];
+            // A run that is being stopped hears of that by its abort, with the reason.
+            return Vec::from_iter(held.is_none().then_some(Answer::Gone(())));
         };
         let at = self.engine.at();
         driven.replay.is_closing = *is_closing;

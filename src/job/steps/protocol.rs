@@ -25,6 +25,8 @@ pub enum Request {
     Heeded(usize, bool),
     /// The handle and try of the step that wrote them, if any; a size to acknowledge; and the chunks.
     Write(Option<(usize, u32)>, u64, Vec<Json>),
+    /// The writes that follow come after the handler was given the outcome with this place in the order.
+    Reached(i64),
     /// The handler can do no more with the outcomes that it has had, which are this many. It may
     /// still be busy with a call on its job.
     Idle { outcomes: u64, is_busy: bool },

@@ -52,6 +52,8 @@ pub struct Replay {
     /// Those that are stored and not read yet.
     pub(super) letters: Extent,
     pub(super) writer: Writer,
+    /// The number of the first entry that this run records, and of the next.
+    first_record: i64,
     pub(super) next_record: i64,
     /// Answers that wait for the commit of the entry with their number: a step's, and a chunk's.
     pub(super) uncommitted: [VecDeque<(i64, Answer)>; 2],
@@ -86,6 +88,7 @@ impl Replay {
             inbox: Inbox::default(),
             letters,
             writer: Writer::new(job),
+            first_record: steps.next,
             next_record: steps.next,
             uncommitted: Default::default(),
             outcomes: 0,
@@ -155,6 +158,8 @@ impl Replay {
                 Request::Threw(handle, attempt, error, is_final) => {
                     self.end_try(handle, attempt, Err((error, is_final)), at)
                 }
+                Request::Reached(order) if order >= self.first_record => self.writer.stop_skipping(),
+                Request::Reached(_) => {}
                 Request::Caught(handle) => self.catch(handle),
                 Request::Heeded(handle, true) if self.is_unsettled(handle) => _ = self.heeded.insert(handle),
                 Request::Heeded(handle, _) => _ = self.heeded.remove(&handle),
@@ -218,7 +223,6 @@ impl Replay {
         });
         self.heeded.remove(&handle);
         self.outcomes += 1;
-        self.writer.stop_skipping();
         let record = &self.opened[&handle].record;
         self.uncommitted[0].push_back((record.since, outcome_of(handle, record)));
         // Only a failure is ever recorded again, so a long run need not keep its results.
