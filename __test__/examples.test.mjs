@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 const cwd = fileURLToPath(new URL('../examples', import.meta.url));
-const TESTED_ELSEWHERE = ['dashboard.mjs', 'demo.mjs', 'workers.mjs'];
+const TESTED_ELSEWHERE = ['dashboard.mjs', 'demo.mjs', 'output.mjs', 'workers.mjs'];
 
 const exactly =
   (...expected) =>
