@@ -61,6 +61,13 @@ const checks = {
     'd@example.com: sent',
     'e@example.com: sent',
   ),
+  'steps.mjs': exactly(
+    'Charging the card',
+    'Packing',
+    'The worker was killed',
+    'Packing',
+    'Shipped by bicycle, with receipt 1042',
+  ),
   'sqlite.mjs': exactly('The job is waiting, with no worker yet', 'Another process answered 5'),
 };
 
