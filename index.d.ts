@@ -77,6 +77,14 @@ export declare type BackoffOptions =
 /** Runs several jobs, and returns one result for each. `signal` aborts once none of them is wanted any more. */
 export declare type BatchHandler<T = unknown, R = unknown> = (jobs: Job<T, R>[], signal: AbortSignal) => BatchResult<R>[] | PromiseLike<BatchResult<R>[]>;
 
+export declare type BatchHandlerMap<T = unknown, R = unknown> = Record<string, {
+    handle(jobs: Job<T, R>[], signal: AbortSignal): BatchResult<R>[] | PromiseLike<BatchResult<R>[]>;
+}['handle']>;
+
+export declare type BatchHandlersOf<D> = {
+    [N in keyof D]?: BatchHandler<SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
+};
+
 export declare type BatchResult<R = unknown> = {
     status: 'completed';
     value?: R;
@@ -98,13 +106,23 @@ export declare interface BulkJob<T = unknown> {
     opts?: AddOptions;
 }
 
+export declare type BulkJobOf<D> = {
+    [N in keyof D & string]: {
+        name: N;
+        data: DataOf<D[N]>;
+        opts?: AddOptions;
+    };
+}[keyof D & string];
+
 /** The child that `job.call` adds. */
-export declare interface CallJob<T = unknown> {
+export declare interface CallJob<T = unknown, R = unknown> {
     /** Default: the caller's queue. */
     queueName?: string;
     name: string;
     data: T;
     opts?: Omit<JobOptions, 'repeat'>;
+    /** Never set. It carries the type of the result, for an entry that a queue's definition made. */
+    '~result'?: R;
 }
 
 /** A node's settings. */
@@ -125,6 +143,9 @@ export declare class ConveyorError extends Error {
     name: string;
 }
 
+/** A job's data, as it is added and stored. */
+export declare type DataOf<Definition> = SchemaType<Definition, 'input', 'input'>;
+
 export declare interface DeduplicationOptions {
     key?: string;
     /** Uses a hash of the name and data as the key. The order of the data's keys does not matter. */
@@ -132,6 +153,9 @@ export declare interface DeduplicationOptions {
     /** A job that is older than this no longer stands in for the new one. */
     ttl?: Duration;
 }
+
+/** Names a queue's jobs, each with optional schemas for its data and result, and its own default options. */
+export declare function defineQueue<D extends JobDefinitions>(name: string, jobs: D): QueueDefinition<D>;
 
 /** Milliseconds, or text such as `'250ms'`, `'5s'`, `'10 minutes'` or `'1 week'`. At most 100 years. */
 export declare type Duration = number | string;
@@ -191,12 +215,14 @@ declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, Async
 export declare type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
 
 /** A job to add, with the jobs that must end before it starts. */
-export declare interface FlowJob<T = unknown> {
+export declare interface FlowJob<T = unknown, R = unknown> {
     name: string;
     queueName: string;
     data: T;
     opts?: AddOptions;
     children?: readonly FlowJob[];
+    /** Never set. It carries the type of the result, for an entry that a queue's definition made. */
+    '~result'?: R;
 }
 
 /** Adds trees of jobs, across queues. A parent runs once its children have ended. */
@@ -204,7 +230,7 @@ export declare class FlowProducer implements AsyncDisposable {
     #private;
     constructor(options: FlowProducerOptions);
     /** Commits the whole tree or none of it. If the root's id or key is taken, it resolves with that job's tree. */
-    add<T = unknown, R = unknown>(flow: FlowJob<T>, options?: TransactionOptions): Promise<FlowResult<T, R>>;
+    add<T = unknown, R = unknown>(flow: FlowJob<T, R>, options?: TransactionOptions): Promise<FlowResult<T, R>>;
     /** Later calls reject. The store stays open. */
     close(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;
@@ -214,6 +240,8 @@ export declare interface FlowProducerOptions {
     store: Store;
     /** Default: the store's. */
     logger?: Logger;
+    /** Goes inside the store's. */
+    middleware?: readonly Middleware[];
 }
 
 /** A flow as it was added. */
@@ -230,6 +258,16 @@ export declare class GroupFullError extends ConveyorError {
 
 /** Runs a job. Once `signal` has aborted, what it returns or throws is ignored. */
 export declare type Handler<T = unknown, R = unknown> = (job: Job<T, R>, signal: AbortSignal) => R | PromiseLike<R>;
+
+/** A handler for each job name. They are methods, so that each may declare the type of its own job. */
+export declare type HandlerMap<T = unknown, R = unknown> = Record<string, {
+    handle(job: Job<T, R>, signal: AbortSignal): R | PromiseLike<R>;
+}['handle']>;
+
+/** A handler gets what the `input` schema gives, and returns what the `output` schema takes. */
+export declare type HandlersOf<D> = {
+    [N in keyof D]?: Handler<SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
+};
 
 /** The job is not in a state that allows the call. */
 export declare class InvalidJobStateError extends ConveyorError {
@@ -262,7 +300,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     }): Promise<V>;
     waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<V | undefined>;
     /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
-    call<V = unknown>(name: string, child: CallJob): Promise<V>;
+    call<V = unknown>(name: string, child: CallJob<unknown, V>): Promise<V>;
     /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
     write(value: unknown): Promise<void>;
     /** The same as {@link JobObservable.send}. */
@@ -326,6 +364,8 @@ export declare interface JobData<T = unknown, R = unknown> {
     data: T;
     /** As given, over the queue's defaults. */
     opts: JobOptions;
+    /** The option `meta`, or an empty map. */
+    meta: Record<string, string>;
     state: JobState;
     /** Failed attempts so far. */
     attemptsMade: number;
@@ -360,6 +400,17 @@ export declare interface JobData<T = unknown, R = unknown> {
     /** The tick of a schedule that it stands for. */
     scheduledFor: Date | null;
 }
+
+export declare interface JobDefinition {
+    /** Checks the data at each add, and parses it before each run. */
+    input?: StandardSchema;
+    /** Parses what the handler returns. */
+    output?: StandardSchema;
+    /** Over the queue's defaults, and under those of an add. */
+    options?: JobOptions;
+}
+
+export declare type JobDefinitions = Record<string, JobDefinition>;
 
 /** The job failed for good. The message is its `failedReason`. */
 export declare class JobFailedError extends ConveyorError {
@@ -407,6 +458,8 @@ declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     get scheduledFor(): Date | null;
     /** As given, over the queue's defaults. */
     get opts(): JobOptions;
+    /** The option `meta`, or an empty map. */
+    get meta(): Record<string, string>;
     toJSON(): JobData<T, R>;
 }
 
@@ -455,6 +508,8 @@ export declare interface JobObserver<T = unknown, R = unknown> {
     onNotFound?: () => void;
 }
 
+export declare type JobOf<Definition> = Job<DataOf<Definition>, ResultOf<Definition>>;
+
 export declare interface JobOptions {
     /** Default: 1. */
     attempts?: number;
@@ -477,6 +532,8 @@ export declare interface JobOptions {
     removeOnComplete?: boolean | Duration;
     /** Like `removeOnComplete`. */
     removeOnFail?: boolean | Duration;
+    /** What goes with the job but is not its data, such as a tenant or a trace. At most 8 KiB. */
+    meta?: Record<string, string>;
     /** Makes a schedule. */
     repeat?: RepeatOptions;
     /** `add` rejects with `GroupFullError` when `maxSize` jobs of the group are waiting. */
@@ -553,6 +610,29 @@ export declare class MemoryStore extends Store {
 export declare interface MemoryStoreOptions extends StoreOptions {
     /** For tests: the store and its workers go by this clock. */
     clock?: TestClock;
+}
+
+/** Each hook must call `next`, or throw. The first of a list is outermost, and a store's come before all others. */
+export declare interface Middleware {
+    /** Wraps one call's jobs. `next` adds them and resolves with them, or with none for `job.call`. */
+    add?(jobs: readonly NewJob[], next: () => Promise<Job[]>): unknown;
+    /**
+     * Wraps a run of a handler. `next` resolves with the result, or with `undefined` once the job is suspended.
+     * If the hook returns anything but `undefined`, that is the result instead.
+     */
+    run?(job: Job, signal: AbortSignal, next: () => Promise<unknown>): unknown;
+    /** Wraps each call of a step's function, as `run` wraps a handler. A replayed step is not seen. */
+    step?(job: Job, name: string, next: () => Promise<unknown>): unknown;
+}
+
+/** A job that is about to be added. Middleware may change or replace its `data` and `meta`. */
+export declare interface NewJob {
+    readonly queueName: string;
+    readonly name: string;
+    /** As given, over the queue's defaults. */
+    readonly opts: Readonly<Omit<JobOptions, 'meta'>>;
+    data: unknown;
+    meta: Record<string, string>;
 }
 
 /** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
@@ -677,6 +757,21 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     [Symbol.asyncDispose](): Promise<void>;
 }
 
+/** What `defineQueue` returns. It holds no store, so producers and workers can import the same one. */
+export declare interface QueueDefinition<D> {
+    readonly name: string;
+    queue(options: QueueOptions): TypedQueue<D>;
+    /** A worker that claims only the names in `handlers`. */
+    worker(handlers: HandlersOf<D>, options: WorkerOptions & {
+        batch?: undefined;
+    }): Worker<unknown, ResultOf<D[keyof D]>>;
+    worker(handlers: BatchHandlersOf<D>, options: BatchWorkerOptions): Worker<unknown, ResultOf<D[keyof D]>>;
+    /** The handlers with their checks around them, as the default export of a module that runs in child processes. */
+    handlers(handlers: HandlersOf<D>): Record<string, Handler>;
+    /** A checked entry for a flow or for `job.call`. */
+    job<N extends keyof D & string>(name: N, data: DataOf<D[N]>, opts?: AddOptions): FlowJob<DataOf<D[N]>, ResultOf<D[N]>>;
+}
+
 /** What this queue object has done itself. For all processes' jobs, see `store.watchEvents`. */
 export declare interface QueueEvents<T = unknown, R = unknown> {
     waiting: JobData<T, R>;
@@ -697,6 +792,8 @@ export declare interface QueueOptions {
     defaultJobOptions?: JobOptions;
     /** Default: the store's. */
     logger?: Logger;
+    /** Goes inside the store's. */
+    middleware?: readonly Middleware[];
 }
 
 export declare interface RepeatOptions {
@@ -712,6 +809,9 @@ export declare interface RepeatOptions {
     /** What identifies the schedule in its queue. Default: the job's name. */
     key?: string;
 }
+
+/** A job's result, as it is stored. */
+export declare type ResultOf<Definition> = SchemaType<Definition, 'output', 'output'>;
 
 export declare interface RetryOptions {
     /** Forgets the recorded steps and the output. */
@@ -737,6 +837,21 @@ export declare interface Schedule<T = unknown> {
     nextRunAt: Date | null;
 }
 
+/** The type that one of a job's schemas takes or gives. With no schema it is `unknown`. */
+export declare type SchemaType<Definition, Which extends 'input' | 'output', Side extends 'input' | 'output'> = Definition extends Record<Which, StandardSchema> ? NonNullable<Definition[Which]['~standard']['types']>[Side] : unknown;
+
+export declare type SchemaVerdict<Output = unknown> = {
+    readonly value: Output;
+    readonly issues?: undefined;
+} | {
+    readonly issues: readonly {
+        readonly message: string;
+        readonly path?: readonly (PropertyKey | {
+            readonly key: PropertyKey;
+        })[] | undefined;
+    }[];
+};
+
 export declare interface SendOptions {
     /** A message with an id that the job has had is ignored. */
     id?: string;
@@ -754,6 +869,19 @@ export declare interface SqliteStoreOptions extends StoreOptions {
     filename: string;
     /** `'full'`, the default, survives a power cut. `'normal'` survives the crash of a process. */
     synchronous?: 'full' | 'normal';
+}
+
+/** A schema of Zod, Valibot, ArkType or any other library that follows Standard Schema. */
+export declare interface StandardSchema<Input = unknown, Output = Input> {
+    readonly '~standard': {
+        readonly version: 1;
+        readonly vendor: string;
+        readonly validate: (value: unknown) => SchemaVerdict<Output> | Promise<SchemaVerdict<Output>>;
+        readonly types?: {
+            readonly input: Input;
+            readonly output: Output;
+        } | undefined;
+    };
 }
 
 export declare interface StepData {
@@ -811,6 +939,8 @@ export declare interface StoreOptions {
     /** Lifecycle events and their webhook. Off by default. */
     events?: EventOptions;
     logger?: Logger;
+    /** Goes around that of the store's queues, flow producers and workers. */
+    middleware?: readonly Middleware[];
     /** With `false`, connecting only checks the schema; `conveyor migrate` creates it. Default: `true`. */
     autoMigrate?: boolean;
     /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
@@ -851,6 +981,21 @@ export declare type Transaction = {
 export declare interface TransactionOptions {
     /** `PgStore` only. The jobs exist once this transaction commits, and not otherwise. */
     tx?: Transaction;
+}
+
+/** A schema that gives a type and checks nothing. */
+export declare function typed<T>(): StandardSchema<T>;
+
+/** A `Queue` on which a job's name fixes the types of its data and result. */
+export declare interface TypedQueue<D> extends Queue {
+    add<N extends keyof D & string>(name: N, data: DataOf<D[N]>, opts?: AddOptions): Promise<JobOf<D[N]>>;
+    addBulk<const Jobs extends readonly BulkJobOf<D>[]>(jobs: Jobs, options?: TransactionOptions): Promise<{
+        -readonly [Nth in keyof Jobs]: JobOf<D[Jobs[Nth]['name']]>;
+    }>;
+    now<N extends keyof D & string>(name: N, data: DataOf<D[N]>, opts?: AddOptions): Promise<JobOf<D[N]>>;
+    schedule<N extends keyof D & string>(when: Duration | Date, name: N, data: DataOf<D[N]>, opts?: AddOptions): Promise<JobOf<D[N]>>;
+    every<N extends keyof D & string>(interval: Duration, name: N, data: DataOf<D[N]>, opts?: JobOptions): Promise<JobOf<D[N]>>;
+    cron<N extends keyof D & string>(pattern: string, name: N, data: DataOf<D[N]>, opts?: JobOptions): Promise<JobOf<D[N]>>;
 }
 
 /** The store cannot be reached just now, or events are off. A write that fails so may have been committed. */
@@ -903,6 +1048,13 @@ export declare class Worker<T = unknown, R = unknown> extends Emitter<WorkerEven
         batch?: undefined;
     });
     constructor(queueName: string, handler: BatchHandler<T, R>, options: BatchWorkerOptions);
+    /** Claims only the jobs whose names are in the map. */
+    constructor(queueName: string, handlers: NoInfer<HandlerMap<T, R>>, options: WorkerOptions & {
+        batch?: undefined;
+    });
+    constructor(queueName: string, handlers: NoInfer<BatchHandlerMap<T, R>>, options: BatchWorkerOptions);
+    /** Runs each job in a child process. The module's default export is a handler, or a map of them. */
+    constructor(queueName: string, module: URL, options: WorkerOptions | BatchWorkerOptions);
     /** For `autoStart: false`. It does nothing if the worker is running. */
     start(): void;
     /** Stops this worker from starting jobs. Running ones go on. */
@@ -927,6 +1079,12 @@ export declare interface WorkerEvents<T = unknown, R = unknown> {
         job: Job<T, R>;
         result: R;
     };
+    /** Each failed attempt, timeouts included. The last comes just before `failed`. */
+    attemptFailed: {
+        job: Job<T, R>;
+        error: Error;
+        willRetry: boolean;
+    };
     /** The final failure only. */
     failed: {
         job: Job<T, R>;
@@ -944,6 +1102,8 @@ export declare interface WorkerOptions {
     store: Store;
     /** Default: the store's. */
     logger?: Logger;
+    /** Goes inside the store's. */
+    middleware?: readonly Middleware[];
     /** How many handlers run at once. Default: 1. */
     concurrency?: number;
     /** With `false`, call `start()`. Default: `true`. */
@@ -956,7 +1116,7 @@ export declare interface WorkerOptions {
     maxBlockedTime?: Duration;
     /** How often a job may lose its lease and still run again. Default: 1. */
     maxStalledCount?: number;
-    /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on. Default: 5 s. */
+    /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
     cancelTimeout?: Duration;
     /** The most active jobs, over all workers of the queue. */
     maxGlobalConcurrency?: number;

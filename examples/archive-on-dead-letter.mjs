@@ -18,7 +18,8 @@ function charge(job) {
   invoice.status = 'paid';
 }
 
-new Worker('payments', charge, { store });
+// The failure is dealt with below, so the worker need not log it too.
+new Worker('payments', charge, { store, logger: {} });
 for (const invoiceId of invoices.keys()) await queue.add('charge', { invoiceId });
 
 for await (const event of deadLetters) {

@@ -17,7 +17,8 @@ function sendAll(batch) {
   );
 }
 
-new Worker('emails', sendAll, { store, batch: { size: 3 } });
+// The failure is printed below, so the worker need not log it too.
+new Worker('emails', sendAll, { store, batch: { size: 3 }, logger: {} });
 
 const outcomes = await Promise.all(
   jobs.map((job) => job.waitUntilFinished().catch((error) => error.message)),

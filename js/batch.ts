@@ -1,4 +1,5 @@
 // Several jobs in one call: a bulk add, a flow, or anything in a caller's transaction.
+import type { Connection } from './connection.js';
 import { checkText, encodePayload, wrongType } from './encode.js';
 import { type Home, Job } from './job.js';
 import { pump } from './pump.js';
@@ -23,16 +24,17 @@ const MOST_JOBS = 1_000_000;
 const MOST_CHARS = 256 << 20;
 
 export class Batch {
-  readonly #home: Home;
+  readonly #home: Home<Connection>;
   /** For a flow, the index of each job's parent. */
-  parents: (number | null)[] | undefined;
+  readonly #parents: (number | null)[] | null;
   readonly #runs: SameJobs[] = [];
   /** The first is filled in last. Each of the others is a job's data, in which JSON has no line break. */
   readonly #lines = [''];
   #chars = 0;
 
-  constructor(home: Home) {
+  constructor(home: Home<Connection>, parents: (number | null)[] | null = null) {
     this.#home = home;
+    this.#parents = parents;
   }
 
   push(queue: string, name: string, value: unknown, opts: string): void {
@@ -47,13 +49,7 @@ export class Batch {
       });
     const data = encodePayload('data', value, this.#home.connection.warnings);
     this.#chars += data.length;
-    this.checkRoomFor(this.#lines.push(data) - 1);
-  }
-
-  checkRoomFor(jobs: number): void {
-    if (jobs > MOST_JOBS || this.#chars > MOST_CHARS) {
-      throw new RangeError('Too many jobs: one call takes at most 1000000 jobs and 256 MiB of data');
-    }
+    checkRoomFor(this.#lines.push(data) - 1, this.#chars);
   }
 
   async add<T, R>(tx?: Transaction): Promise<Job<T, R>[]> {
@@ -62,7 +58,7 @@ export class Batch {
       ({ queue, name, opts, length }) =>
         `[${JSON.stringify(queue)},${JSON.stringify(name)},${opts},${length}]`,
     );
-    this.#lines[0] = `{"runs":[${runs}],"parents":${JSON.stringify(this.parents ?? null)}}`;
+    this.#lines[0] = `{"runs":[${runs}],"parents":${JSON.stringify(this.#parents)}}`;
     const payload = this.#lines.join('\n');
     const rows = onePerJob(
       await (tx === undefined ? home.connection.addAll(payload) : addIn(tx, home, payload)),
@@ -79,6 +75,12 @@ export class Batch {
   }
 }
 
+export function checkRoomFor(jobs: number, chars = 0): void {
+  if (jobs > MOST_JOBS || chars > MOST_CHARS) {
+    throw new RangeError('Too many jobs: one call takes at most 1000000 jobs and 256 MiB of data');
+  }
+}
+
 /** One call has one transaction, wherever it is named. */
 export function sameTransaction(
   known: Transaction | undefined,
@@ -90,7 +92,7 @@ export function sameTransaction(
   return known === undefined ? given : known;
 }
 
-async function addIn(tx: Transaction, { connection }: Home, payload: string): Promise<AddedRows> {
+async function addIn(tx: Transaction, { connection }: Home<Connection>, payload: string): Promise<AddedRows> {
   if (typeof tx !== 'function' && typeof tx?.query !== 'function') {
     throw wrongType('tx', 'a pg client, or a function (sql, params) that returns rows', tx);
   }

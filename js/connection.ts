@@ -2,8 +2,10 @@
 import { checkText, encodeOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
 import { log, Warnings } from './log.js';
+import type { Chain } from './middleware.js';
 import { addon, type NativeStore, natively, unwrap } from './native.js';
 import { pump } from './pump.js';
+import { isLast, type OnNotice, type StoreLink } from './store-link.js';
 import type { TestClock } from './test-clock.js';
 import type { Logger } from './types.js';
 import type { AddedRow, AddedRows, JobRef } from './wire.js';
@@ -33,7 +35,7 @@ function listenForLogs(logger: Logger): number {
   return handle;
 }
 
-export class Connection {
+export class Connection implements StoreLink {
   /** Closed first, while the store still answers. */
   readonly workers = new Set<Closer>();
   readonly servers = new Set<Closer>();
@@ -41,6 +43,7 @@ export class Connection {
   readonly observers = new Set<Closer>();
   readonly logger: Logger;
   readonly warnings: Warnings;
+  readonly middleware: Chain;
   readonly clock: TestClock | undefined;
   readonly #create: (earlier?: NativeStore) => NativeStore;
   #native: NativeStore;
@@ -52,10 +55,18 @@ export class Connection {
   #connecting?: Promise<void>;
   #disconnecting?: Promise<void>;
 
-  constructor(store: object, kind: string, options: object, logger: Logger, clock?: TestClock) {
+  constructor(
+    store: object,
+    kind: string,
+    options: object,
+    logger: Logger,
+    middleware: Chain,
+    clock?: TestClock,
+  ) {
     const [text, handle] = [encodeOptions(options), listenForLogs(logger)];
     collected.register(this, handle);
     this.logger = logger;
+    this.middleware = middleware;
     this.clock = clock;
     this.warnings = new Warnings(logger);
     this.#create = (earlier) =>
@@ -153,10 +164,31 @@ export class Connection {
     return added;
   }
 
-  /** Returns the observer's number. */
-  observe(handle: number, job: JobRef, isOutcomeOnly: boolean): number {
+  subscribe([queue, id, seq]: JobRef, isOutcomeOnly: boolean, onNotice: OnNotice): () => void {
     if (this.#state === 'closed') throw closedError('store');
-    return natively(() => this.#observe(handle, job[0], job[1], job[2], isOutcomeOnly));
+    const handle = pump.newHandle();
+    const observer = natively(() => this.#observe(handle, queue, id, seq, isOutcomeOnly));
+    const forget = () => {
+      if (!pump.receivers.delete(handle)) return false;
+      this.observers.delete(onClosed);
+      pump.release();
+      return true;
+    };
+    const notice: OnNotice = (type, value) => {
+      if (isLast(type)) forget();
+      onNotice(type, value);
+    };
+    const onClosed = () => notice('closed', null);
+    pump.receivers.set(handle, { notice });
+    this.observers.add(onClosed);
+    pump.hold();
+    return () => {
+      if (forget()) this.#native.unobserve(id, observer);
+    };
+  }
+
+  closeOutput(reader: number): void {
+    pump.bridge.closeOutput(reader);
   }
 
   #expectAdded(ticket: number): Promise<AddedRow> {

@@ -41,7 +41,7 @@ export function checkObject<T extends object>(what: string, value: T, known?: st
 export function encodePayload(
   what: 'data' | 'result' | 'chunk' | 'message',
   value: unknown,
-  warnings: Warnings,
+  warnings?: Warnings,
 ): string {
   if (value === undefined) return 'null';
   if (what !== 'result' && (typeof value === 'function' || typeof value === 'symbol')) {
@@ -49,9 +49,9 @@ export function encodePayload(
   }
   try {
     const json = JSON.stringify(value) ?? 'null';
-    const loss = mayBeLossy(json) && !warnings.has('lossy') && findLoss(what, value);
+    const loss = mayBeLossy(json) && warnings?.has('lossy') === false && findLoss(what, value);
     if (loss)
-      warnings.once(
+      warnings?.once(
         'lossy',
         `${JSON.stringify(loss[0])} is ${loss[1]}, which JSON does not keep. Convert it first.`,
       );
@@ -90,13 +90,19 @@ export function toMilliseconds(what: string, duration: Duration): number {
   return natively(() => addon.parseDuration(encodeOptions({ [what]: duration })));
 }
 
-/** Leaves out `tx`, and turns a custom backoff into the list of its answers. */
-export function encodeJobOptions(defaults: JobOptions, given: AddOptions = {}): string {
-  const merged: AddOptions = { ...defaults };
+/** The options that are set, over the defaults. It leaves out `tx`. */
+export function overlay(defaults: JobOptions, given: AddOptions = {}): JobOptions {
+  const merged = { ...defaults };
   for (const [key, value] of Object.entries(checkObject('job options', given))) {
     if (value !== undefined && key !== 'tx')
       Object.defineProperty(merged, key, { value, enumerable: true, writable: true });
   }
+  return merged;
+}
+
+/** Turns a custom backoff into the list of its answers. */
+export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): string {
+  const merged = overlay(defaults, given);
   const { backoff, attempts } = merged;
   if (typeof backoff === 'object' && backoff !== null && 'customStrategy' in backoff) {
     const { customStrategy, ...rest } = backoff;

@@ -1,19 +1,23 @@
-import { Batch, sameTransaction } from './batch.js';
-import { connectionOf } from './connection.js';
+import { Batch, checkRoomFor, sameTransaction } from './batch.js';
+import { type Connection, connectionOf } from './connection.js';
+import { pendingCheck } from './definitions/pending.js';
 import { checkObject, encodeJobOptions, wrongType } from './encode.js';
 import { closedError } from './errors.js';
 import type { Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
+import type { Chain, Entry, Middleware } from './middleware.js';
 import type { Store } from './stores.js';
 import type { AddOptions, Logger, TransactionOptions } from './types.js';
 
 /** A job to add, with the jobs that must end before it starts. */
-export interface FlowJob<T = unknown> {
+export interface FlowJob<T = unknown, R = unknown> {
   name: string;
   queueName: string;
   data: T;
   opts?: AddOptions;
   children?: readonly FlowJob[];
+  /** Never set. It carries the type of the result, for an entry that a queue's definition made. */
+  '~result'?: R;
 }
 
 /** A flow as it was added. */
@@ -26,44 +30,55 @@ export interface FlowProducerOptions {
   store: Store;
   /** Default: the store's. */
   logger?: Logger;
+  /** Goes inside the store's. */
+  middleware?: readonly Middleware[];
 }
 
 const FLOW_KEYS = ['name', 'queueName', 'data', 'opts', 'children'];
 
 /** Adds trees of jobs, across queues. A parent runs once its children have ended. */
 export class FlowProducer implements AsyncDisposable {
-  readonly #home: Home;
+  readonly #home: Home<Connection>;
+  readonly #middleware: Chain;
   #isClosed = false;
 
   constructor(options: FlowProducerOptions) {
-    const connection = connectionOf(checkObject('flow producer options', options, ['store', 'logger']).store);
+    const connection = connectionOf(
+      checkObject('flow producer options', options, ['store', 'logger', 'middleware']).store,
+    );
     this.#home = { connection, logger: chooseLogger(options.logger, connection.logger) };
+    this.#middleware = connection.middleware.around(options.middleware);
   }
 
   /** Commits the whole tree or none of it. If the root's id or key is taken, it resolves with that job's tree. */
   async add<T = unknown, R = unknown>(
-    flow: FlowJob<T>,
+    flow: FlowJob<T, R>,
     options: TransactionOptions = {},
   ): Promise<FlowResult<T, R>> {
     if (this.#isClosed) throw closedError('flow producer');
     let { tx } = checkObject('flow options', options, ['tx']);
-    const batch = new Batch(this.#home);
     const parents: (number | null)[] = [null];
     const nodes: FlowJob[] = [flow];
-    // The list grows as it is walked, so depth needs no stack, and the batch's limit ends a cycle.
+    // The list grows as it is walked, so depth needs no stack, and the limit on jobs ends a cycle.
     for (const [nth, node] of nodes.entries()) {
-      const { name, queueName, data, opts, children = [] } = checkObject('flow job', node, FLOW_KEYS);
+      const { opts, children = [] } = checkObject('flow job', node, FLOW_KEYS);
       if (!Array.isArray(children)) throw wrongType('children', 'an array', children);
-      batch.push(queueName, name, data, opts === undefined ? '{}' : encodeJobOptions({}, opts));
-      batch.checkRoomFor(nodes.length + children.length);
+      checkRoomFor(nodes.length + children.length);
       tx = sameTransaction(tx, opts?.tx);
       for (const child of children) {
         nodes.push(child);
         parents.push(nth);
       }
     }
-    batch.parents = parents;
-    const jobs = await batch.add(tx);
+    const commit = (entries: Entry[]) => {
+      const batch = new Batch(this.#home, parents);
+      for (const { queueName, name, data, opts } of entries)
+        batch.push(queueName, name, data, opts === undefined ? '{}' : encodeJobOptions({}, opts));
+      return batch.add(tx);
+    };
+    const checks = nodes.flatMap((node) => pendingCheck(node) ?? []);
+    if (checks.length > 0) await Promise.all(checks);
+    const jobs = await (this.#middleware.wrapsAdds ? this.#middleware.add(nodes, commit) : commit(nodes));
     // The caller's transaction may hold the existing tree where other connections cannot see it.
     if (jobs[0].deduplicated) return (tx ? { job: jobs[0] } : await readTree(jobs[0])) as FlowResult<T, R>;
     const results = jobs.map((job): FlowResult => ({ job }));

@@ -1,5 +1,4 @@
 // One subscription to one job. Observers, iterators and waiters are all made of it.
-import type { Connection } from './connection.js';
 import { toMilliseconds } from './encode.js';
 import {
   closedError,
@@ -8,7 +7,7 @@ import {
   JobNotFoundError,
   WaitTimeoutError,
 } from './errors.js';
-import { pump } from './pump.js';
+import type { StoreLink } from './store-link.js';
 import type { Duration } from './types.js';
 import { DATA, type JobRef, type Row } from './wire.js';
 
@@ -18,45 +17,13 @@ export type Update =
 
 const LONGEST_TIMER = 2 ** 31 - 1;
 
-export function isLast(type: Update[0]): boolean {
-  return type === 'completed' || type === 'failed' || type === 'cancelled' || type === 'closed';
-}
-
-/** Returns a function that ends the subscription. It also ends by itself, just before its last notice. */
-function subscribe(
-  connection: Connection,
-  job: JobRef,
-  isOutcomeOnly: boolean,
-  onNotice: (type: Update[0], value: unknown) => void,
-): () => void {
-  const handle = pump.newHandle();
-  const observer = connection.observe(handle, job, isOutcomeOnly);
-  const forget = () => {
-    if (!pump.receivers.delete(handle)) return false;
-    connection.observers.delete(onClosed);
-    pump.release();
-    return true;
-  };
-  const notice = (type: Update[0], value: unknown) => {
-    if (isLast(type)) forget();
-    onNotice(type, value);
-  };
-  const onClosed = () => notice('closed', null);
-  pump.receivers.set(handle, { notice });
-  connection.observers.add(onClosed);
-  pump.hold();
-  return () => {
-    if (forget()) connection.nativeEvenIfClosed.unobserve(job[1], observer);
-  };
-}
-
 export function follow(
-  connection: Connection,
+  connection: StoreLink,
   job: JobRef,
   onUpdate: (...update: Update) => void,
 ): () => void {
   let data: unknown;
-  return subscribe(connection, job, false, (type, value) => {
+  return connection.subscribe(job, false, (type, value) => {
     const row = value as Row | null;
     if (row !== null && row.length > DATA) data = row[DATA];
     else if (row !== null) row[DATA] = data;
@@ -70,11 +37,11 @@ export function absence(type: 'notFound' | 'closed', [queue, id]: JobRef): Error
   return new JobNotFoundError(`Job ${JSON.stringify(id)} not found in queue ${JSON.stringify(queue)}`);
 }
 
-export function waitForResult<R>(connection: Connection, job: JobRef, ttl?: Duration): Promise<R> {
+export function waitForResult<R>(connection: StoreLink, job: JobRef, ttl?: Duration): Promise<R> {
   return new Promise((resolve, reject) => {
     const patience = ttl === undefined ? ttl : toMilliseconds('ttl', ttl);
     let cancelTimer: (() => void) | undefined;
-    const stop = subscribe(connection, job, true, (type, value) => {
+    const stop = connection.subscribe(job, true, (type, value) => {
       cancelTimer?.();
       if (type === 'completed') resolve(value as R);
       else if (type === 'failed') reject(new JobFailedError((value as string | null) ?? 'Job failed'));

@@ -8,6 +8,9 @@ import { shareFirstEvaluation } from './evaluations.js';
 
 export { type AdminOptions, type AdminServer, serveAdmin } from './admin.js';
 export { type Config, loadConfig, type OpenStoreOptions, openStore } from './config.js';
+export { defineQueue } from './definitions/define.js';
+export { type SchemaVerdict, type StandardSchema, typed } from './definitions/schema.js';
+export type * from './definitions/types.js';
 export type { Emitter } from './emitter.js';
 export {
   ConveyorError,
@@ -34,6 +37,7 @@ export type {
 export { type FlowJob, FlowProducer, type FlowProducerOptions, type FlowResult } from './flow.js';
 export { Job } from './job.js';
 export type { JobFields } from './job-fields.js';
+export type { Middleware, NewJob } from './middleware.js';
 export { toNodeHandler } from './node-handler.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './observable.js';
 export type { OutputOptions, OutputPart } from './output.js';

@@ -1,6 +1,7 @@
 import type { AttemptLog, FailedCode, JobData, JobOptions, JobState } from './types.js';
 import {
   DATA,
+  EXTRAS,
   type History,
   ID,
   NAME,
@@ -29,6 +30,8 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   // Most handlers read only the data, so the Dates and lists are made on demand.
   #made: JobData<T, R> | undefined;
   #readHistory: (() => string) | undefined;
+  /** What a schema has made of the data. */
+  #parsed: [data: unknown] | undefined;
 
   /** @internal */
   constructor(row: Row, given?: Given) {
@@ -41,6 +44,10 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   }
 
   get data(): T {
+    return this.#parsed === undefined ? this.storedData : (this.#parsed[0] as T);
+  }
+  /** @internal */
+  get storedData(): T {
     return (this.#given?.data === undefined ? this.#row : this.#whole)[DATA] as T;
   }
   get state(): JobState {
@@ -134,6 +141,10 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   get opts(): JobOptions {
     return this.#snapshot.opts;
   }
+  /** The option `meta`, or an empty map. */
+  get meta(): Record<string, string> {
+    return this.#snapshot.meta;
+  }
 
   toJSON(): JobData<T, R> {
     return { ...this.#withHistory, logs: [...this.#snapshot.logs] };
@@ -142,6 +153,19 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   /** @internal */
   [Symbol.for('nodejs.util.inspect.custom')](): JobData<T, R> {
     return this.toJSON();
+  }
+
+  /** @internal Has `data` give a schema's output or, with no argument, what is stored again. */
+  presentData(...parsed: [data: unknown] | []): void {
+    this.#parsed = parsed.length === 0 ? undefined : parsed;
+  }
+
+  /** @internal With all that was left out of it, for another process. */
+  get wholeRow(): Row {
+    if (this.#readHistory === undefined) return this.#whole;
+    const row: Row = [...this.#whole];
+    row[EXTRAS] = { ...row[EXTRAS], ...JSON.parse(this.#readHistory()) };
+    return row;
   }
 
   /** @internal */

@@ -1,15 +1,17 @@
-import type { Connection } from './connection.js';
+import { prepareCall } from './calls.js';
 import { checkObject, encodePayload, prose, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { waitForResult } from './follow.js';
 import { Heeded } from './heeded.js';
 import { type Given, JobFields } from './job-fields.js';
-import { log } from './log.js';
+import type { Entry } from './middleware.js';
 import { JobObservable } from './observable.js';
+import { type Run, reportUnheeded, warnOfGoingOn } from './run.js';
 import { encodeChunk } from './steps/chunks.js';
-import { callRequest, sleepRequest, stepRequest, waitForRequest } from './steps/requests.js';
+import { sleepRequest, stepRequest, waitForRequest } from './steps/requests.js';
 import type { Work } from './steps/step.js';
-import type { Steps } from './steps/steps.js';
+import type { Request, Steps } from './steps/steps.js';
+import type { StoreLink } from './store-link.js';
 import { describe } from './thrown.js';
 import type {
   CallJob,
@@ -26,46 +28,37 @@ import type {
 import { type AddedRow, type JobRef, type Row, SEQ, STATE, TOKEN } from './wire.js';
 
 /** @internal Where a job object came from. */
-export interface Home {
-  connection: Connection;
+export interface Home<Link extends StoreLink = StoreLink> {
+  connection: Link;
   logger: Logger;
-  /** For the jobs of a handler that may use steps, which a batch handler may not. */
-  openSteps?: (run: HandlerCall, row: Row) => Steps;
+  /** For the jobs that handlers get. */
+  openSteps?: (run: Run, row: Row, method: string) => Steps;
+  hooks?: Hooks;
 }
 
-/** @internal The handler call that a job object was made for. */
-export interface HandlerCall {
-  worker: number;
-  /** The handler ended without being aborted. */
-  isOver: boolean;
-  /** The job object that it has postponed. */
-  postponed: object | undefined;
-  /** How many of its calls on its job are under way. */
-  calls: number;
-  steps: Steps | undefined;
+/** @internal The middleware that a handler's steps go through. */
+export interface Hooks {
+  /** Gives the child as middleware has left it. */
+  call?(child: Entry): Promise<Entry>;
+  step?(job: Job, name: string, perform: () => Promise<unknown>): Promise<unknown>;
 }
 
 /** Their promises are not those of other calls: see `js/steps`. */
 const STEP_METHODS = ['step', 'sleep', 'waitFor', 'call', 'write'];
 
-/** @internal */
-export function reportUnheeded({ logger }: Home, method: string, error: unknown): void {
-  log(logger, 'error', `job.${method}() was not awaited, and failed: ${describe(error).message}`, error);
-}
-
-/** @internal */
-export function warnOfGoingOn({ connection }: Home): void {
-  const message =
-    'A handler went on after postpone() or moveToDelayed(), which do not end it. Its job is no longer its own.';
-  connection.warnings.once('going on', `${message} Write "return job.postpone(…)".`);
-}
+/** @internal An `openSteps` for where there can be none. */
+export const refuseSteps =
+  (where: string) =>
+  (_run: Run, _row: Row, method: string): Steps => {
+    throw new TypeError(`job.${method}() cannot be called ${where}`);
+  };
 
 /** A job, and what can be done to it. The one that a handler gets can change the job only while its lease holds. */
 export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Whether `add` returned a job that existed already. */
   declare readonly deduplicated: boolean;
   readonly #home: Home;
-  readonly #run: HandlerCall | undefined;
+  readonly #run: Run | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
 
@@ -82,7 +75,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   /** @internal */
-  constructor(home: Home, row: Row, run?: HandlerCall, given?: Given, deduplicated = false) {
+  constructor(home: Home, row: Row, run?: Run, given?: Given, deduplicated = false) {
     super(row, given);
     this.deduplicated = deduplicated;
     this.#home = home;
@@ -141,7 +134,9 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     work: (signal: AbortSignal) => V | PromiseLike<V>,
     options?: StepOptions,
   ): Promise<V> {
-    return this.#openStep('step', () => stepRequest(name, work, options), work);
+    const wrap = this.#home.hooks?.step;
+    const wrapped: Work = wrap ? (signal) => wrap(this, name, async () => work(signal)) : work;
+    return this.#openStep('step', () => stepRequest(name, work, options), wrapped);
   }
 
   /** Waits until a moment that the first call fixes. The job holds no worker meanwhile. */
@@ -157,8 +152,8 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
-  call<V = unknown>(name: string, child: CallJob): Promise<V> {
-    return this.#openStep('call', () => callRequest(name, child, this.#home.connection.warnings));
+  call<V = unknown>(name: string, child: CallJob<unknown, V>): Promise<V> {
+    return this.#openStep('call', () => prepareCall(this.#home, this.#run as Run, this, name, child));
   }
 
   /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
@@ -217,6 +212,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** For an unfinished job. */
   async updateData(data: T): Promise<void> {
     await this.#edit('updateData', encodePayload('data', data, this.#home.connection.warnings));
+    this.presentData();
   }
 
   /**
@@ -293,7 +289,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   #watch(method: string, answer: Promise<unknown>): Promise<unknown> {
-    const run = this.#run as HandlerCall;
+    const run = this.#run as Run;
     run.calls++;
     const onEnd = () => {
       run.calls--;
@@ -311,14 +307,13 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   #stepsFor(method: string): Steps {
     const [run, { openSteps }] = [this.#run, this.#home];
-    if (run === undefined || run.isOver)
+    if (run === undefined || run.isOver || openSteps === undefined)
       throw new TypeError(`job.${method}() cannot be called outside the job's handler`);
-    if (openSteps === undefined) throw new TypeError(`job.${method}() cannot be called in a batch handler`);
-    run.steps ??= openSteps(run, this.row);
+    run.steps ??= openSteps(run, this.row, method);
     return run.steps;
   }
 
-  #openStep<V>(method: string, request: () => string, work?: Work): Promise<V> {
+  #openStep<V>(method: string, request: () => Request, work?: Work): Promise<V> {
     try {
       return this.#stepsFor(method).open(method, request(), work) as Promise<V>;
     } catch (error) {

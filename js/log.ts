@@ -18,6 +18,15 @@ export function log(logger: Logger, level: keyof Logger, message: string, ...det
   }
 }
 
+/** pino drops what follows a message, but like most structured loggers it takes fields through `child`. */
+export function warnWithFields(logger: Logger, message: string, fields: object, stack?: string): void {
+  const { child } = logger as { child?: (fields: object) => Logger };
+  // The console would print a stack among the fields as quoted pieces.
+  const asArguments = () => log(logger, 'warn', message, fields, ...(stack ? [`\n${stack}`] : []));
+  if (typeof child !== 'function') asArguments();
+  else guarded(() => child.call(logger, stack ? { ...fields, stack } : fields).warn?.(message), asArguments);
+}
+
 /** Tells of each kind of likely mistake once, since a program would make it at every call. */
 export class Warnings {
   readonly #logger: Logger;

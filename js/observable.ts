@@ -2,9 +2,10 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Connection } from './connection.js';
 import { checkObject, checkText, encodePayload, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
-import { absence, follow, isLast, type Update } from './follow.js';
+import { absence, follow, type Update } from './follow.js';
 import { guarded, log } from './log.js';
 import { type OutputOptions, type OutputPart, readOutput, respond } from './output.js';
+import { isLast, type StoreLink } from './store-link.js';
 import { describe } from './thrown.js';
 import type { JobData, Logger, SendOptions } from './types.js';
 import { type JobRef, toJobData } from './wire.js';
@@ -52,13 +53,13 @@ const MOST_UPDATES_BEHIND = 10_000;
 
 /** Follows one job, from any process. Get one from `queue.observe(id)` or `job.observe()`. */
 export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<JobUpdate<T, R>>, Disposable {
-  readonly #connection: Connection;
+  readonly #connection: StoreLink;
   readonly #job: JobRef;
   readonly #logger: Logger;
   readonly #subscriptions = new Set<() => void>();
 
   /** @internal */
-  constructor(connection: Connection, job: JobRef, logger: Logger) {
+  constructor(connection: StoreLink, job: JobRef, logger: Logger) {
     this.#connection = connection;
     this.#job = job;
     this.#logger = logger;
@@ -97,12 +98,12 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
 
   /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */
   output<C = unknown>(options: OutputOptions = {}): AsyncIterableIterator<OutputPart<C>> {
-    return readOutput(this.#connection, this.#job, options);
+    return readOutput(this.#connection as Connection, this.#job, options);
   }
 
   /** The output, progress and outcome as server-sent events, for an `EventSource`. Check first who may see the job. */
   toResponse(request: Request): Promise<Response> {
-    return respond(this.#connection, this.#job, request);
+    return respond(this.#connection as Connection, this.#job, request);
   }
 
   /** Drops all observers. It happens by itself when the job ends, and subscribing works again afterwards. */

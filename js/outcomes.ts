@@ -29,19 +29,34 @@ function success(seq: number, result: unknown, onThrown: OnThrown, warnings: War
   }
 }
 
+export function checkBatchResults(results: unknown): (BatchResult | undefined)[] {
+  if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
+  return results;
+}
+
+/** Returns or throws, as a handler of that job alone would have. */
+export function valueOfResult(result: BatchResult | undefined): unknown {
+  if (result?.status === 'completed') return result.value;
+  throw errorOfResult(result);
+}
+
+function errorOfResult(result: BatchResult | undefined): unknown {
+  if (result?.status === 'failed') return result.error;
+  return new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
+}
+
 export function batchOutcomes(
   seqs: number[],
-  results: unknown,
+  returned: unknown,
   onThrown: OnThrown,
   warnings: Warnings,
 ): string[] {
-  if (!Array.isArray(results)) throw wrongType('batch result', 'an array with one entry per job', results);
+  const results = checkBatchResults(returned);
   // Rust fails the jobs of a list of the wrong length with an error of its own.
   const onOwnThrown = results.length === seqs.length ? onThrown : () => {};
-  const outcomes = Array.from(results, (result: BatchResult | undefined, nth) => {
+  const outcomes = Array.from(results, (result, nth) => {
     if (result?.status === 'completed') return success(seqs[nth], result.value, onOwnThrown, warnings);
-    const malformed = () => new TypeError("Invalid batch result: its status must be 'completed' or 'failed'");
-    return failure(seqs[nth], result?.status === 'failed' ? result.error : malformed(), onOwnThrown);
+    return failure(seqs[nth], errorOfResult(result), onOwnThrown);
   });
   if (outcomes.reduce((chars, outcome) => chars + outcome.length, 0) <= MOST_BATCH_CHARS) return outcomes;
   const error = new RangeError(

@@ -1,11 +1,12 @@
 import { types } from 'node:util';
 import { Batch, sameTransaction } from './batch.js';
-import { connectionOf } from './connection.js';
+import { type Connection, connectionOf } from './connection.js';
 import { Emitter } from './emitter.js';
-import { checkObject, checkText, encodeJobOptions, encodePayload, wrongType } from './encode.js';
+import { checkObject, checkText, encodeJobOptions, encodePayload, overlay, wrongType } from './encode.js';
 import { closedError } from './errors.js';
 import { type Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
+import type { Chain, Entry, Middleware } from './middleware.js';
 import { addon, natively } from './native.js';
 import { JobObservable } from './observable.js';
 import { pump } from './pump.js';
@@ -19,6 +20,7 @@ import type {
   JobState,
   Logger,
   Schedule,
+  Transaction,
   TransactionOptions,
 } from './types.js';
 import { type Row, reviveOptions } from './wire.js';
@@ -29,6 +31,8 @@ export interface QueueOptions {
   defaultJobOptions?: JobOptions;
   /** Default: the store's. */
   logger?: Logger;
+  /** Goes inside the store's. */
+  middleware?: readonly Middleware[];
 }
 
 export interface BulkJob<T = unknown> {
@@ -57,7 +61,8 @@ const BULK_KEYS = ['name', 'data', 'opts'];
 /** Adds jobs and manages them. `T` is their data and `R` their result. */
 export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> implements AsyncDisposable {
   readonly name: string;
-  readonly #home: Home;
+  readonly #home: Home<Connection>;
+  readonly #middleware: Chain;
   readonly #defaults: JobOptions;
   readonly #encodedDefaults: string;
   #callsInFlight = 0;
@@ -68,12 +73,13 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   /** A name is 1 to 255 characters, none of them a control character. */
   constructor(name: string, options: QueueOptions) {
     checkText('queue name', name);
-    checkObject('queue options', options, ['store', 'defaultJobOptions', 'logger']);
+    checkObject('queue options', options, ['store', 'defaultJobOptions', 'logger', 'middleware']);
     const connection = connectionOf(options.store);
     const logger = chooseLogger(options.logger, connection.logger);
     super(logger);
     this.name = name;
     this.#home = { connection, logger };
+    this.#middleware = connection.middleware.around(options.middleware);
     this.#defaults = { ...checkObject('defaultJobOptions', options.defaultJobOptions ?? {}) };
     this.#encodedDefaults = encodeJobOptions(this.#defaults);
     natively(() => addon.checkQueue(name, this.#encodedDefaults));
@@ -82,7 +88,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   /** Resolves once the job is committed. */
   async add(name: string, data: T, opts?: AddOptions): Promise<Job<T, R>> {
     this.#checkOpen();
-    if (opts?.tx !== undefined) return (await this.addBulk([{ name, data, opts }]))[0];
+    if (opts?.tx !== undefined || this.#middleware.wrapsAdds)
+      return (await this.#addAll([{ name, data, opts }]))[0];
     const given = {
       data: encodePayload('data', data, this.#home.connection.warnings),
       opts: this.#encode(opts),
@@ -97,17 +104,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   async addBulk(jobs: readonly BulkJob<T>[], options: TransactionOptions = {}): Promise<Job<T, R>[]> {
     this.#checkOpen();
     if (!Array.isArray(jobs)) throw wrongType('jobs', 'an array', jobs);
-    let { tx } = checkObject('addBulk options', options, ['tx']);
-    const batch = new Batch(this.#home);
-    for (const job of jobs) {
-      const { name, data, opts } = checkObject('job', job, BULK_KEYS);
-      batch.push(this.name, name, data, this.#encode(opts));
-      tx = sameTransaction(tx, opts?.tx);
-    }
-    if (jobs.length === 0) return [];
-    const added = await this.#track(batch.add<T, R>(tx));
-    // In a caller's transaction the jobs do not exist yet, and may never.
-    return tx === undefined ? added.map((job) => this.#announce(job)) : added;
+    return this.#addAll(jobs, checkObject('addBulk options', options, ['tx']).tx);
   }
 
   /** Adds a job with no delay, whatever the queue's default. */
@@ -243,6 +240,29 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  async #addAll(jobs: readonly BulkJob<T>[], givenTx?: Transaction): Promise<Job<T, R>[]> {
+    let tx = givenTx;
+    for (const job of jobs) tx = sameTransaction(tx, checkObject('job', job, BULK_KEYS).opts?.tx);
+    if (jobs.length === 0) return [];
+    const commit = (all: readonly BulkJob[]) => {
+      const batch = new Batch(this.#home);
+      for (const { name, data, opts } of all) batch.push(this.name, name, data, this.#encode(opts));
+      return batch.add<T, R>(tx);
+    };
+    const toEntry = ({ name, data, opts }: BulkJob): Entry => ({
+      queueName: this.name,
+      name,
+      data,
+      opts: overlay(this.#defaults, opts),
+    });
+    const adding = this.#middleware.wrapsAdds
+      ? this.#middleware.add(jobs.map(toEntry), commit)
+      : commit(jobs);
+    const added = (await this.#track<Job[]>(adding)) as Job<T, R>[];
+    // In a caller's transaction the jobs do not exist yet, and may never.
+    return tx === undefined ? added.map((job) => this.#announce(job)) : added;
   }
 
   #checkOpen(): void {

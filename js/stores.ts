@@ -2,6 +2,7 @@ import { Connection } from './connection.js';
 import { checkObject, checkText, toMilliseconds, wrongType } from './encode.js';
 import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
 import { chooseLogger, consoleLogger } from './log.js';
+import { Chain, type Middleware } from './middleware.js';
 import { shareNodeRoots } from './native.js';
 import { TestClock } from './test-clock.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
@@ -12,6 +13,8 @@ export interface StoreOptions {
   /** Lifecycle events and their webhook. Off by default. */
   events?: EventOptions;
   logger?: Logger;
+  /** Goes around that of the store's queues, flow producers and workers. */
+  middleware?: readonly Middleware[];
   /** With `false`, connecting only checks the schema; `conveyor migrate` creates it. Default: `true`. */
   autoMigrate?: boolean;
   /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
@@ -73,9 +76,16 @@ export abstract class Store implements AsyncDisposable {
 
   /** @internal */
   protected constructor(kind: string, options: StoreOptions, clock?: TestClock) {
-    const { logger, ...rest } = checkObject('store options', options);
+    const { logger, middleware, ...rest } = checkObject('store options', options);
     if (kind === 'postgres' || rest.events?.webhook) shareNodeRoots();
-    this.#connection = new Connection(this, kind, rest, chooseLogger(logger, consoleLogger), clock);
+    this.#connection = new Connection(
+      this,
+      kind,
+      rest,
+      chooseLogger(logger, consoleLogger),
+      Chain.empty.around(middleware),
+      clock,
+    );
   }
 
   /** Connects and migrates. It may be called twice, and again after `disconnect`. */

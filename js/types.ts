@@ -75,6 +75,8 @@ export interface JobOptions {
   removeOnComplete?: boolean | Duration;
   /** Like `removeOnComplete`. */
   removeOnFail?: boolean | Duration;
+  /** What goes with the job but is not its data, such as a tenant or a trace. At most 8 KiB. */
+  meta?: Record<string, string>;
   /** Makes a schedule. */
   repeat?: RepeatOptions;
   /** `add` rejects with `GroupFullError` when `maxSize` jobs of the group are waiting. */
@@ -130,12 +132,14 @@ export interface RetryOptions {
 }
 
 /** The child that `job.call` adds. */
-export interface CallJob<T = unknown> {
+export interface CallJob<T = unknown, R = unknown> {
   /** Default: the caller's queue. */
   queueName?: string;
   name: string;
   data: T;
   opts?: Omit<JobOptions, 'repeat'>;
+  /** Never set. It carries the type of the result, for an entry that a queue's definition made. */
+  '~result'?: R;
 }
 
 /** What is recorded of a step's error. */
@@ -164,6 +168,8 @@ export interface JobData<T = unknown, R = unknown> {
   data: T;
   /** As given, over the queue's defaults. */
   opts: JobOptions;
+  /** The option `meta`, or an empty map. */
+  meta: Record<string, string>;
   state: JobState;
   /** Failed attempts so far. */
   attemptsMade: number;

@@ -31,7 +31,7 @@ export const NAME = 3;
 export const QUEUE = 4;
 export const STATE = 5;
 const LOCKED_BY = 10;
-const EXTRAS = 11;
+export const EXTRAS = 11;
 const RESULT = 12;
 export const OPTS = 13;
 export const DATA = 14;
@@ -70,7 +70,16 @@ export type JobRef = [queue: string, id: string, seq: number | null];
 type Time = string | number | null;
 type WithTimes<T> = { [K in keyof T]: Date extends T[K] ? Time : T[K] };
 type InRow =
-  'id' | 'name' | 'queueName' | 'data' | 'opts' | 'state' | 'returnvalue' | 'lockedBy' | 'attemptLogs';
+  | 'id'
+  | 'name'
+  | 'queueName'
+  | 'data'
+  | 'opts'
+  | 'meta'
+  | 'state'
+  | 'returnvalue'
+  | 'lockedBy'
+  | 'attemptLogs';
 type InRowTimes = 'createdAt' | 'processedAt' | 'completedAt' | 'lockUntil';
 
 export type Extras = WithTimes<Omit<JobData, InRow | InRowTimes>> & { attemptLogs: WithTimes<AttemptLog>[] };
@@ -137,6 +146,7 @@ export function toJobData<T, R>(row: Row): JobData<T, R> {
     queueName,
     data: row[DATA] as T,
     opts: reviveOptions(row[OPTS] ?? {}),
+    meta: row[OPTS]?.meta ?? {},
     state,
     returnvalue: row[RESULT] as R | null,
     ...extras,

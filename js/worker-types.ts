@@ -1,4 +1,5 @@
 import type { Job } from './job.js';
+import type { Middleware } from './middleware.js';
 import type { Store } from './stores.js';
 import type { Duration, Logger } from './types.js';
 
@@ -22,6 +23,19 @@ export type BatchHandler<T = unknown, R = unknown> = (
   signal: AbortSignal,
 ) => BatchResult<R>[] | PromiseLike<BatchResult<R>[]>;
 
+/** A handler for each job name. They are methods, so that each may declare the type of its own job. */
+export type HandlerMap<T = unknown, R = unknown> = Record<
+  string,
+  { handle(job: Job<T, R>, signal: AbortSignal): R | PromiseLike<R> }['handle']
+>;
+
+export type BatchHandlerMap<T = unknown, R = unknown> = Record<
+  string,
+  {
+    handle(jobs: Job<T, R>[], signal: AbortSignal): BatchResult<R>[] | PromiseLike<BatchResult<R>[]>;
+  }['handle']
+>;
+
 /** No window of `duration` sees more than `max` starts. */
 export interface LimiterOptions {
   max: number;
@@ -32,6 +46,8 @@ export interface WorkerOptions {
   store: Store;
   /** Default: the store's. */
   logger?: Logger;
+  /** Goes inside the store's. */
+  middleware?: readonly Middleware[];
   /** How many handlers run at once. Default: 1. */
   concurrency?: number;
   /** With `false`, call `start()`. Default: `true`. */
@@ -44,7 +60,7 @@ export interface WorkerOptions {
   maxBlockedTime?: Duration;
   /** How often a job may lose its lease and still run again. Default: 1. */
   maxStalledCount?: number;
-  /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on. Default: 5 s. */
+  /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
   cancelTimeout?: Duration;
   /** The most active jobs, over all workers of the queue. */
   maxGlobalConcurrency?: number;
@@ -66,6 +82,8 @@ export interface WorkerEvents<T = unknown, R = unknown> {
   active: Job<T, R>;
   progress: { job: Job<T, R>; progress: number };
   completed: { job: Job<T, R>; result: R };
+  /** Each failed attempt, timeouts included. The last comes just before `failed`. */
+  attemptFailed: { job: Job<T, R>; error: Error; willRetry: boolean };
   /** The final failure only. */
   failed: { job: Job<T, R>; error: Error };
   cancelled: Job<T, R>;

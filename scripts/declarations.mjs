@@ -1,4 +1,4 @@
-// Rolls the declarations in dist/ up into index.d.ts. With --check, fails instead if that file would change.
+// Rolls the declarations in dist/ up into one file for each entry. With --check, fails instead if one would change.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -48,11 +48,16 @@ function restoreTypeOnlyExports(rollup) {
 }
 
 const { values } = parseArgs({ options: { check: { type: 'boolean' } } });
-const published = join(root, 'index.d.ts');
-const declarations = HEADER + restoreTypeOnlyExports(rollUp());
+const files = {
+  'index.d.ts': restoreTypeOnlyExports(rollUp()),
+  // It takes all its types from the main entry, so it needs no rolling up.
+  'opentelemetry.d.ts': readFileSync(join(root, 'dist/opentelemetry.d.ts'), 'utf8'),
+};
 
-if (!values.check) {
-  writeFileSync(published, declarations);
-} else if (readFileSync(published, 'utf8') !== declarations) {
-  fail('index.d.ts does not match js/. Run "npm run build:js" and commit it');
+for (const [name, declarations] of Object.entries(files)) {
+  if (!values.check) {
+    writeFileSync(join(root, name), HEADER + declarations);
+  } else if (readFileSync(join(root, name), 'utf8') !== HEADER + declarations) {
+    fail(`${name} does not match js/. Run "npm run build:js" and commit it`);
+  }
 }

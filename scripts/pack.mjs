@@ -63,7 +63,10 @@ function mainPackage(platforms) {
   // Yarn asks the registry for a dependency even when its tarball is installed too. It never asks for a peer.
   const binaries = values['for-registry']
     ? { optionalDependencies: versions }
-    : { peerDependencies: versions, peerDependenciesMeta: each(() => ({ optional: true })) };
+    : {
+        peerDependencies: { ...manifest.peerDependencies, ...versions },
+        peerDependenciesMeta: { ...manifest.peerDependenciesMeta, ...each(() => ({ optional: true })) },
+      };
   return { folder: root, manifest: { ...manifest, ...binaries } };
 }
 

@@ -6,6 +6,7 @@ import { assertBetween, assertFields, CLOCK_SLACK, ended, onEveryStore, QUEUE, r
 const FRESH = {
   queueName: QUEUE,
   opts: {},
+  meta: {},
   state: 'waiting',
   attemptsMade: 0,
   progress: 0,
@@ -24,6 +25,7 @@ const FRESH = {
   parentQueueName: null,
   childrenIds: [],
   pendingChildrenCount: 0,
+  waitingFor: [],
   lockedBy: null,
   processedAt: null,
   completedAt: null,
@@ -77,6 +79,7 @@ onEveryStore('Job: fields', (it) => {
         error: null,
         stacktrace: null,
         logs: [],
+        workerId: active.lockedBy,
       },
     ]);
 

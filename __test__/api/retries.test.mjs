@@ -64,7 +64,7 @@ onEveryStore('Retries', (it) => {
     assert.match(job.stacktrace[1], /failure 2\n\s+at .*flaky/);
     assert.deepEqual(job.logs, ['after 0 failures', 'after 1 failures', 'after 2 failures']);
     assert.deepEqual(
-      job.attemptLogs.map(({ startedAt, endedAt, ...rest }) => rest),
+      job.attemptLogs.map(({ startedAt, endedAt, workerId, ...rest }) => rest),
       [
         {
           attempt: 1,

@@ -17,7 +17,12 @@ const settled = Promise.resolve();
 const orderOf = (outcome: Outcome): number =>
   ('resolved' in outcome ? outcome.resolved : outcome.rejected)[1];
 
+/** What opens a step, or a function that gives that once there is nothing more to wait for. */
+export type Request = string | (() => Promise<string>);
+
 export class Steps {
+  /** Set while a request is not ready. Until it is, the run neither goes on nor is suspended. */
+  preparing: Promise<void> | undefined;
   readonly #link: Link;
   readonly #warnings: Warnings;
   readonly #isBusy: () => boolean;
@@ -51,19 +56,14 @@ export class Steps {
     this.#isBusy = isBusy;
   }
 
-  open(method: string, request: string, work?: Work): Promise<unknown> {
+  open(method: string, request: Request, work?: Work): Promise<unknown> {
     if (this.#currentTry !== undefined)
       throw new TypeError(`job.${method}() cannot be called inside a step's function`);
     if (this.#stopped) throw this.#stopped[0];
-    const [handle, step] = [this.#handles++, new Step(method, work)];
+    const step = new Step(method, work);
     if (this.#isSuspended) return step.promise;
-    this.#open.set(handle, step);
-    for (const failed of this.#thrownIn.splice(0)) this.#request(`{"caught":${failed}}`);
-    this.#request(request);
-    step.promise.onChange = (isAwaited) => {
-      step.wasEverAwaited = true;
-      if (this.#open.has(handle)) this.#request(`{"heeded":[${handle},${isAwaited}]}`);
-    };
+    if (typeof request === 'string') this.#register(step, request);
+    else this.#registerWhenReady(step, request());
     return step.promise;
   }
 
@@ -114,6 +114,39 @@ export class Steps {
     afterCallbacks(this.#takeTurn);
   }
 
+  #register(step: Step, request: string): void {
+    const handle = this.#handles++;
+    this.#open.set(handle, step);
+    for (const failed of this.#thrownIn.splice(0)) this.#request(`{"caught":${failed}}`);
+    this.#request(request);
+    step.promise.onChange = (isAwaited) => {
+      step.wasEverAwaited = true;
+      if (this.#open.has(handle)) this.#request(`{"heeded":[${handle},${isAwaited}]}`);
+    };
+  }
+
+  /** In the order in which they were opened, which is part of their identity. */
+  #registerWhenReady(step: Step, request: Promise<string>): void {
+    let isAwaited = false;
+    step.promise.onChange = (isAwaitedNow) => {
+      [step.wasEverAwaited, isAwaited] = [true, isAwaitedNow];
+    };
+    const preparing = Promise.allSettled([request, this.preparing]).then(([ready]) => {
+      if (this.preparing === preparing) this.preparing = undefined;
+      this.lookAgain();
+      if (ready.status === 'fulfilled' && !this.#stopped) {
+        this.#register(step, ready.value);
+        if (isAwaited) step.promise.onChange?.(true);
+        return;
+      }
+      step.promise.tolerateRejection();
+      step.reject(ready.status === 'rejected' ? ready.reason : this.#stopped?.[0]);
+      if (ready.status === 'rejected' && !step.wasEverAwaited)
+        this.#link.onUnheeded(step.method, ready.reason);
+    });
+    this.preparing = preparing;
+  }
+
   get #hasAnswers(): boolean {
     return this.#toStart.length > 0 || this.#nextReady < this.#ready.length;
   }
@@ -129,7 +162,7 @@ export class Steps {
     this.#isTurnDue = false;
     forgetLastAsked();
     this.#hasMissedTurn = this.#unanswered > 0;
-    if (this.#isSuspended || this.#hasMissedTurn) return;
+    if (this.#isSuspended || this.#hasMissedTurn || this.preparing) return;
     if (!this.#hasAnswers) {
       const isBusy = this.#isBusy() || this.#chunks.room !== undefined;
       this.#chunks.seal();

@@ -1,0 +1,233 @@
+// One child process, as its parent sees it.
+import { AsyncResource } from 'node:async_hooks';
+import { type ChildProcess, spawn } from 'node:child_process';
+import { join } from 'node:path';
+import { clearTimeout, setTimeout } from 'node:timers';
+import type { Work } from '../by-name.js';
+import { deferred } from '../deferred.js';
+import type { Home, Hooks, Job } from '../job.js';
+import { log } from '../log.js';
+import type { Run } from '../run.js';
+import type { Answer } from '../steps/protocol.js';
+import type { Row } from '../wire.js';
+import type { BatchResult } from '../worker-types.js';
+import { Channel } from './channel.js';
+import { unpackError } from './errors.js';
+import { inheritedFlags } from './flags.js';
+import { descendantsOf, killGroup, killTree } from './process-tree.js';
+import type { ChildMethods, PackedResult, ParentMethods, Setup } from './protocol.js';
+import { StoreRelay } from './store-relay.js';
+
+const MOST_LOADING_MS = 60_000;
+/** An idle child is asked to exit, so that its `exit` listeners run. */
+const MOST_EXITING_MS = 1000;
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+export interface ChildSettings extends Pick<Setup, 'module' | 'worker' | 'isBatch'> {
+  home: Home;
+  hooks: Hooks;
+  cancelTimeout: number;
+}
+
+/** Opens the way between a job's steps and Rust. It gives the function that takes their requests. */
+export type Connect = (row: Row, listener: (answers: Answer[]) => void) => (requests: string) => Answer[];
+
+/** The run that a child is busy with. */
+interface Task {
+  run: Run;
+  job: Job;
+  /** That of the middleware around the run. */
+  context: AsyncResource;
+  request(requests: string): Answer[];
+}
+
+export class Child {
+  /** Gives the names that the module has handlers for. */
+  readonly loaded: Promise<string[] | undefined>;
+  readonly ended: Promise<void>;
+  readonly #settings: ChildSettings;
+  readonly #process: ChildProcess;
+  readonly #channel: Channel<ChildMethods>;
+  #task: Task | undefined;
+  /** The last run in which it used steps or wrote output. */
+  #stepped: number | undefined;
+  /** Set while it is due to be killed. */
+  #deadline: NodeJS.Timeout | undefined;
+  #hasExited = false;
+  #lastWords: string | undefined;
+
+  constructor(settings: ChildSettings) {
+    const ended = deferred();
+    const relay = new StoreRelay(settings.home.connection, (...notice) =>
+      this.#channel.tell('notice', ...notice),
+    );
+    this.#settings = settings;
+    this.ended = ended.promise;
+    // A message to a dead child is dropped. Whoever waits for its answer is told of the exit.
+    const send = (message: object) => this.#process.connected && this.#process.send(message, () => {});
+    this.#channel = new Channel(send, this.#methods(relay));
+    this.#process = spawn(
+      process.execPath,
+      [...inheritedFlags(), join(__dirname, 'main.js'), String(process.pid)],
+      {
+        stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+        // In a process group of its own, it can be killed with its descendants, and Ctrl-C is left to the parent.
+        detached: process.platform !== 'win32',
+        windowsHide: true,
+      },
+    );
+    const end = (error: Error) => {
+      this.#hasExited = true;
+      this.#spare();
+      relay.close();
+      this.#channel.break(error);
+      ended.resolve();
+    };
+    this.#process
+      .on('message', (message) => this.#channel.receive(message))
+      .on('error', end)
+      .on('exit', () => {
+        this.#hasExited = true;
+        killGroup(this.#process.pid as number);
+      })
+      // Unlike `exit`, this comes after its last message.
+      .on('close', (code, signal) => end(this.#exitError(code, signal)));
+    this.loaded = this.#load();
+  }
+
+  get isReusable(): boolean {
+    return !this.#hasExited && this.#deadline === undefined && this.#task === undefined;
+  }
+
+  async run(run: Run, work: Work, signal: AbortSignal, connect: Connect): Promise<unknown> {
+    signal.throwIfAborted();
+    if (this.#task !== undefined || this.#stepped === run.id)
+      throw new TypeError(
+        'Invalid middleware: it called next() again, for a child that is busy or has taken steps',
+      );
+    const jobs = [work].flat();
+    const rows = jobs.map((job) => job.wholeRow);
+    const onAbort = () => {
+      this.#channel.tell('abort', run.id, signal.reason.code);
+      this.#killAfter(this.#settings.cancelTimeout);
+    };
+    const suspended = deferred<undefined>();
+    const noteSuspension = (answers: Answer[]) => {
+      if (!answers.some((answer) => 'suspended' in answer)) return answers;
+      run.suspend();
+      suspended.resolve(undefined);
+      return answers;
+    };
+    let send: ReturnType<Connect> | undefined;
+    const request = (requests: string) => {
+      this.#stepped = run.id;
+      send ??= connect(rows[0], (answers) => this.#channel.tell('answers', run.id, noteSuspension(answers)));
+      return noteSuspension(send(requests));
+    };
+    this.#task = { run, job: jobs[0], context: new AsyncResource('ConveyorChild'), request };
+    signal.addEventListener('abort', onAbort);
+    try {
+      const results = await Promise.race([this.#channel.ask('run', run.id, rows), suspended.promise]);
+      return results && unpackResults(results, Array.isArray(work));
+    } finally {
+      this.#task = undefined;
+      signal.removeEventListener('abort', onAbort);
+      if (signal.aborted && !this.#hasExited && descendantsOf(this.#process.pid as number).length === 0)
+        this.#spare();
+    }
+  }
+
+  /** For a child that will get no more runs. One that was aborted has the rest of its time. */
+  retire(): void {
+    if (this.#deadline === undefined) this.stop();
+  }
+
+  stop(): Promise<void> {
+    if (this.isReusable) {
+      this.#channel.tell('exit');
+      this.#killAfter(MOST_EXITING_MS);
+    } else this.#kill();
+    return this.ended;
+  }
+
+  async #load(): Promise<string[] | undefined> {
+    this.#killAfter(MOST_LOADING_MS, 'it was still loading after a minute');
+    const { module, worker, isBatch, hooks } = this.#settings;
+    const setup = {
+      module,
+      worker,
+      isBatch,
+      wrapsAdds: hooks.call !== undefined,
+      wrapsSteps: hooks.step !== undefined,
+    };
+    const names = await this.#channel.ask('load', setup);
+    this.#spare();
+    return names;
+  }
+
+  #methods(relay: StoreRelay): ParentMethods {
+    const inContextOf = <V>(id: number, wrap: (hooks: Required<Hooks>, job: Job) => V): V => {
+      const task = this.#task;
+      if (task?.run.id !== id) throw new Error('The handler has ended');
+      return task.context.runInAsyncScope(wrap, undefined, this.#settings.hooks as Required<Hooks>, task.job);
+    };
+    return {
+      call: (...args) => relay.call(...args),
+      subscribe: (...args) => relay.subscribe(...args),
+      unsubscribe: (subscription) => relay.unsubscribe(subscription),
+      closeOutput: (reader) => relay.closeOutput(reader),
+      request: (id, requests) =>
+        this.#task?.run.id === id ? this.#task.request(requests) : [{ gone: null }],
+      wrapCall: (id, child) => inContextOf(id, (hooks) => hooks.call(child)),
+      wrapStep: (id, step, name) =>
+        inContextOf(id, (hooks, job) => hooks.step(job, name, () => this.#channel.ask('perform', step))),
+      log: (level, message) => log(this.#settings.home.logger, level, message),
+      dying: (message) => {
+        this.#lastWords = message;
+      },
+    };
+  }
+
+  #killAfter(milliseconds: number, reason?: string): void {
+    if (this.#hasExited) return;
+    const kill = () => {
+      this.#lastWords ??= reason;
+      this.#kill();
+    };
+    this.#deadline ??= setTimeout(kill, Math.min(milliseconds, LONGEST_TIMER));
+  }
+
+  #spare(): void {
+    clearTimeout(this.#deadline);
+    this.#deadline = undefined;
+  }
+
+  #kill(): void {
+    const { pid } = this.#process;
+    // Once it has exited, its id may be another process's.
+    if (!this.#hasExited && pid !== undefined) killTree(pid);
+    this.#hasExited = true;
+  }
+
+  #exitError(code: number | null, signal: NodeJS.Signals | null): Error {
+    const status = signal === null ? `exit code ${code}` : `signal ${signal}`;
+    // V8 aborts when its heap is full, and the system kills when the machine's memory is.
+    const guess = signal === 'SIGABRT' || signal === 'SIGKILL' ? 'it may have run out of memory' : undefined;
+    const reason = this.#lastWords ?? guess;
+    const message = `The handler's process ended with ${status}${reason === undefined ? '' : `: ${reason}`}`;
+    return Object.assign(new Error(message), { exitCode: code, signal });
+  }
+}
+
+/** As the handler would have returned or thrown them in this process. */
+function unpackResults(packed: PackedResult[], isBatch: boolean): unknown {
+  const results = packed.map(
+    (result): BatchResult =>
+      'error' in result
+        ? { status: 'failed', error: unpackError(result.error) }
+        : { status: 'completed', value: result.json === undefined ? undefined : JSON.parse(result.json) },
+  );
+  if (isBatch) return results;
+  if (results[0].status === 'failed') throw results[0].error;
+  return results[0].value;
+}

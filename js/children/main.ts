@@ -1,0 +1,40 @@
+// The program that a child process runs. Its argument is its parent's id.
+import { join } from 'node:path';
+import { Worker as Thread } from 'node:worker_threads';
+import { describe } from '../thrown.js';
+import { Channel } from './channel.js';
+import { loadHandlers } from './load.js';
+import { killDescendants } from './process-tree.js';
+import type { ChildMethods, ParentMethods } from './protocol.js';
+import { Runner } from './runner.js';
+
+let runner: Runner;
+
+const methods: ChildMethods = {
+  async load(setup) {
+    const { handler, names } = await loadHandlers(setup.module);
+    runner = new Runner(parent, setup, handler);
+    return names;
+  },
+  run: (run, rows) => runner.run(run, rows),
+  abort: (run, code) => runner.find(run)?.abort(code),
+  answers: (run, answers) => runner.find(run)?.steps?.receive(answers),
+  perform: (step) => runner.perform(step),
+  notice: (...notice) => runner.store.notice(...notice),
+  exit: () => process.exit(),
+};
+
+const parent = new Channel<ParentMethods>((message) => process.send?.(message, () => {}), methods);
+
+// With none of this process's flags, which may load a whole application.
+new Thread(join(__dirname, 'watchdog.js'), {
+  workerData: Number(process.argv[2]),
+  execArgv: [],
+  env: {},
+}).unref();
+
+process
+  .on('message', (message) => parent.receive(message))
+  .on('disconnect', () => process.exit())
+  .on('uncaughtExceptionMonitor', (error) => parent.tell('dying', describe(error).message))
+  .on('exit', () => killDescendants(process.pid));

@@ -1,0 +1,48 @@
+// What a parent and its child may ask of each other.
+import type { Entry } from '../middleware.js';
+import type { Answer } from '../steps/protocol.js';
+import type { Notice } from '../store-link.js';
+import type { Logger } from '../types.js';
+import type { JobRef, Row } from '../wire.js';
+import type { AbortCode } from '../worker-types.js';
+import type { PackedError } from './errors.js';
+
+/** What holds for all of a child's runs. */
+export interface Setup {
+  module: string;
+  /** The handle of the worker, which holds the leases. */
+  worker: number;
+  isBatch: boolean;
+  wrapsAdds: boolean;
+  wrapsSteps: boolean;
+}
+
+/** One job's result, with no `json` if it is `undefined`, or its error. */
+export type PackedResult = { json?: string } | { error: PackedError };
+
+export interface ChildMethods {
+  /** Gives the names that the module has handlers for, or nothing if it has one for all. */
+  load(setup: Setup): Promise<string[] | undefined>;
+  run(run: number, rows: Row[]): Promise<PackedResult[]>;
+  abort(run: number, code: AbortCode): void;
+  /** The answers to a run's steps that had to wait for a commit. */
+  answers(run: number, answers: Answer[]): void;
+  /** Calls the function of a step, now that the middleware around it has been entered. */
+  perform(step: number): Promise<unknown>;
+  notice(subscription: number, type: Notice, value: unknown): void;
+  exit(): void;
+}
+
+export interface ParentMethods {
+  /** `args` is JSON. */
+  call(name: string, args: string, payload: string | null, isNow: boolean): Promise<unknown>;
+  subscribe(subscription: number, job: JobRef, isOutcomeOnly: boolean): void;
+  unsubscribe(subscription: number): void;
+  closeOutput(reader: number): void;
+  request(run: number, requests: string): Answer[];
+  wrapCall(run: number, child: Entry): Promise<Entry>;
+  wrapStep(run: number, step: number, name: string): Promise<unknown>;
+  log(level: keyof Logger, message: string): void;
+  /** It is about to exit, because nothing caught this. */
+  dying(message: string): void;
+}

@@ -1,0 +1,75 @@
+import { checkObject, wrongType } from '../encode.js';
+import type { Job } from '../job.js';
+import { type BulkJob, Queue, type QueueOptions } from '../queue.js';
+import type { AddOptions, TransactionOptions } from '../types.js';
+import { Worker } from '../worker.js';
+import type { Handler, WorkerOptions } from '../worker-types.js';
+import { Catalogue } from './catalogue.js';
+import { withPendingCheck } from './pending.js';
+import type { JobDefinitions, QueueDefinition } from './types.js';
+
+/** Names a queue's jobs, each with optional schemas for its data and result, and its own default options. */
+export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): QueueDefinition<D> {
+  const catalogue = new Catalogue(name, jobs);
+  const handlers = (given: unknown): Record<string, Handler> => catalogue.guard(given);
+  return Object.freeze({
+    name,
+    handlers,
+    queue: (options: QueueOptions) => new CheckedQueue(name, options, catalogue),
+    worker: (given: unknown, options: WorkerOptions) => new Worker(name, handlers(given), options),
+    job(jobName: string, data: unknown, given?: AddOptions) {
+      const opts = catalogue.options(jobName, given);
+      const entry = { queueName: name, name: jobName, data, ...(opts && { opts }) };
+      return withPendingCheck(entry, catalogue.check(jobName, data));
+    },
+  }) as QueueDefinition<D>;
+}
+
+/** Every way in which a queue adds comes down to `add` or `addBulk`. */
+class CheckedQueue extends Queue {
+  readonly #catalogue: Catalogue;
+  /** Calls that wait for an asynchronous schema, and so are not yet in flight. */
+  readonly #checks = new Set<Promise<unknown>>();
+
+  constructor(name: string, options: QueueOptions, catalogue: Catalogue) {
+    super(name, options);
+    this.#catalogue = catalogue;
+  }
+
+  override async add(name: string, data: unknown, opts?: AddOptions): Promise<Job> {
+    const merged = this.#catalogue.options(name, opts);
+    return this.#after([{ name, data }], () => super.add(name, data, merged));
+  }
+
+  override async addBulk(jobs: readonly BulkJob[], options?: TransactionOptions): Promise<Job[]> {
+    if (!Array.isArray(jobs)) throw wrongType('jobs', 'an array', jobs);
+    const merged = Array.from(jobs, (job) => ({
+      ...checkObject('job', job),
+      opts: this.#catalogue.options(job.name, job.opts),
+    }));
+    return this.#after(merged, () => super.addBulk(merged, options));
+  }
+
+  override async now(name: string, data: unknown, opts?: AddOptions): Promise<Job> {
+    return super.now(name, data, this.#catalogue.options(name, opts));
+  }
+
+  override async close(): Promise<void> {
+    if (this.#checks.size > 0) await Promise.allSettled(this.#checks);
+    await super.close();
+  }
+
+  #after<V>(jobs: BulkJob[], add: () => Promise<V>): Promise<V> {
+    const pending: Promise<unknown>[] = [];
+    for (const { name, data } of jobs) {
+      const check = this.#catalogue.check(name, data);
+      // A later job may be refused at once, and then nobody waits for this one.
+      check?.catch(() => {});
+      if (check) pending.push(check);
+    }
+    if (pending.length === 0) return add();
+    const checked = Promise.all(pending).finally(() => this.#checks.delete(checked));
+    this.#checks.add(checked);
+    return checked.then(add);
+  }
+}

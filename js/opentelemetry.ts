@@ -1,0 +1,130 @@
+// The entry `@conveyor/core/opentelemetry`. Nothing else imports it, so the peer is needed only by those who do.
+import {
+  type Attributes,
+  type Context,
+  context,
+  propagation,
+  ROOT_CONTEXT,
+  type Span,
+  SpanKind,
+  SpanStatusCode,
+  type TracerProvider,
+  trace,
+} from '@opentelemetry/api';
+import type { Job, Middleware, NewJob } from './index.js';
+import { describe } from './thrown.js';
+
+export interface TracingOptions {
+  /** Default: the global one. */
+  tracerProvider?: TracerProvider;
+}
+
+/** Baggage comes from callers, and could fill `meta` by itself. That must not make an add fail. */
+const MOST_FIELD_CHARS = 4096;
+
+/** Middleware that carries a trace from each add to the job's attempts and steps, in its `meta`. */
+export function tracing({ tracerProvider = trace.getTracerProvider() }: TracingOptions = {}): Middleware {
+  const tracer = tracerProvider.getTracer('@conveyor/core', require('../package.json').version);
+  return {
+    add(jobs, next) {
+      const queue = jobs.every((job) => job.queueName === jobs[0].queueName) ? jobs[0].queueName : undefined;
+      const span = tracer.startSpan(queue === undefined ? 'send' : `send ${queue}`, {
+        kind: SpanKind.PRODUCER,
+        attributes: {
+          ...operation('send', queue),
+          ...(jobs.length === 1
+            ? { 'messaging.conveyor.job.name': jobs[0].name }
+            : { 'messaging.batch.message_count': jobs.length }),
+        },
+      });
+      return within(span, context.active(), async (inner) => {
+        inject(inner, jobs);
+        const added = await next();
+        if (added.length === 1) span.setAttribute('messaging.message.id', added[0].id);
+      });
+    },
+
+    run(job, signal, next) {
+      // Not from the active context, which is that of whoever made the worker.
+      const sender = propagation.extract(ROOT_CONTEXT, job.meta);
+      const attributes = { ...operation('process', job.queueName), ...identity(job) };
+      const span = tracer.startSpan(
+        `process ${job.queueName}`,
+        { kind: SpanKind.CONSUMER, attributes },
+        sender,
+      );
+      return within(span, sender, next, signal);
+    },
+
+    step(job, name, next) {
+      const attributes = { ...identity(job), 'messaging.conveyor.step.name': name };
+      return within(tracer.startSpan(`step ${name}`, { attributes }), context.active(), next);
+    },
+  };
+}
+
+function operation(type: 'send' | 'process', queue: string | undefined): Attributes {
+  return {
+    'messaging.system': 'conveyor',
+    'messaging.operation.type': type,
+    'messaging.operation.name': type,
+    ...(queue !== undefined && { 'messaging.destination.name': queue }),
+  };
+}
+
+function identity(job: Job): Attributes {
+  return {
+    'messaging.message.id': job.id,
+    'messaging.conveyor.job.name': job.name,
+    'messaging.conveyor.job.attempt': job.attemptsMade + 1,
+  };
+}
+
+function inject(from: Context, jobs: readonly NewJob[]): void {
+  const carrier: Record<string, string> = {};
+  propagation.inject(from, carrier);
+  const fields = Object.fromEntries(
+    Object.entries(carrier).filter(([, text]) => text.length <= MOST_FIELD_CHARS),
+  );
+  // A schedule would tie every tick, for ever, to the trace that registered it.
+  for (const job of jobs) if (job.opts.repeat === undefined) Object.assign(job.meta, fields);
+}
+
+/** Ends the span when `work` ends, or when `signal` aborts, since an aborted handler may never end. */
+async function within<V>(
+  span: Span,
+  outer: Context,
+  work: (inner: Context) => Promise<V>,
+  signal?: AbortSignal,
+): Promise<V> {
+  let isOpen = true;
+  const end = (annotate?: () => void) => {
+    if (!isOpen) return;
+    isOpen = false;
+    annotate?.();
+    span.end();
+  };
+  signal?.addEventListener('abort', () => end(() => noteAbort(span, signal.reason)));
+  const inner = trace.setSpan(outer, span);
+  try {
+    return await context.with(inner, work, undefined, inner);
+  } catch (thrown) {
+    end(() => noteError(span, thrown, thrown instanceof Error ? thrown.name : '_OTHER'));
+    throw thrown;
+  } finally {
+    end();
+  }
+}
+
+/** Of the reasons to abort, only a timeout is a failure of the attempt. */
+function noteAbort(span: Span, reason: Error & { code: string }): void {
+  span.setAttribute('messaging.conveyor.abort', reason.code);
+  if (reason.code === 'timeout') noteError(span, reason, reason.code);
+}
+
+function noteError(span: Span, thrown: unknown, type: string): void {
+  const { message, stack } = describe(thrown);
+  span.recordException({ name: type, message, stack });
+  span.setAttribute('error.type', type);
+  span.setStatus({ code: SpanStatusCode.ERROR, message });
+}

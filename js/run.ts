@@ -1,0 +1,96 @@
+// One call of a handler, in a worker's own process or in a child.
+import type { EarlierCalls } from './calls.js';
+import type { Home } from './job.js';
+import { log } from './log.js';
+import type { Link } from './steps/protocol.js';
+import { Steps } from './steps/steps.js';
+import { describe } from './thrown.js';
+import type { AbortCode, AbortReason } from './worker-types.js';
+
+const ABORT_MESSAGES: Record<AbortCode, string> = {
+  cancelled: 'Job cancelled',
+  timeout: 'Job timed out',
+  shutdown: 'Worker is shutting down',
+  lock_lost: 'Job lease was lost',
+};
+
+export class Run {
+  readonly id: number;
+  /** The handle of the worker that holds its leases. */
+  readonly worker: number;
+  /** The handler ended without being aborted. */
+  isOver = false;
+  /** The job object that it has postponed. */
+  postponed: object | undefined;
+  /** How many of its calls on its job are under way. */
+  calls = 0;
+  steps: Steps | undefined;
+  earlierCalls: EarlierCalls | undefined;
+  /** There until the run ends, is aborted or is suspended. A signal is large, and a job object may be kept for long. */
+  #controller: AbortController | undefined;
+  #abortedFor: AbortReason | undefined;
+  #onSuspended: (() => void) | undefined;
+
+  constructor(id: number, worker: number, controller: AbortController) {
+    this.id = id;
+    this.worker = worker;
+    this.#controller = controller;
+  }
+
+  /** To be read before the handler is called. */
+  get signal(): AbortSignal {
+    return (this.#controller as AbortController).signal;
+  }
+
+  openSteps(home: Home, send: Link['send'], onSuspended?: () => void): Steps {
+    const link: Link = {
+      send,
+      onUnheeded: (method, error) => reportUnheeded(home, method, error),
+      onSuspended: () => {
+        this.suspend();
+        onSuspended?.();
+      },
+    };
+    const steps = new Steps(link, home.connection.warnings, () => this.calls > 0);
+    if (this.#abortedFor) steps.abort(this.#abortedFor);
+    return steps;
+  }
+
+  /** A suspended handler never ends, so whatever must be released after it waits for this instead. */
+  untilSuspended(handling: unknown): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.#onSuspended = () => resolve(undefined);
+      Promise.resolve(handling).then(resolve, reject);
+    });
+  }
+
+  suspend(): void {
+    this.#controller = undefined;
+    this.#onSuspended?.();
+  }
+
+  abort(code: AbortCode): void {
+    const controller = this.#controller;
+    if (controller === undefined) return;
+    this.#controller = undefined;
+    this.#abortedFor = Object.assign(new Error(ABORT_MESSAGES[code]), { code });
+    this.steps?.abort(this.#abortedFor);
+    controller.abort(this.#abortedFor);
+  }
+
+  end(): void {
+    this.isOver = this.#controller !== undefined;
+    this.#controller = undefined;
+    this.steps?.end();
+  }
+}
+
+export function reportUnheeded({ logger }: Home, method: string, error: unknown): void {
+  log(logger, 'error', `job.${method}() was not awaited, and failed: ${describe(error).message}`, error);
+}
+
+export function warnOfGoingOn({ connection }: Home): void {
+  const message =
+    'A handler went on after postpone() or moveToDelayed(), which do not end it. Its job is no longer its own.';
+  connection.warnings.once('going on', `${message} Write "return job.postpone(…)".`);
+}

@@ -1,0 +1,217 @@
+// The runs of one worker: it makes their jobs, calls their handler, and tells Rust how they ended.
+import { AsyncResource } from 'node:async_hooks';
+import type { AnyHandler, Work } from './by-name.js';
+import type { Connect } from './children/child.js';
+import type { Pool } from './children/pool.js';
+import { aroundEachJob } from './each-job.js';
+import { encodePayload } from './encode.js';
+import { type Home, Job, refuseSteps } from './job.js';
+import type { Chain } from './middleware.js';
+import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
+import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
+import { Run, warnOfGoingOn } from './run.js';
+import type { Answer } from './steps/protocol.js';
+import type { Steps } from './steps/steps.js';
+import { HAS_HISTORY_APART, type JobKind, type Row, SEQ, type SlimRow, TOKEN } from './wire.js';
+import type { AbortCode } from './worker-types.js';
+
+export interface RunsSettings {
+  handle: number;
+  workerId: string;
+  queueName: string;
+  isBatch: boolean;
+  home: Home;
+  middleware: Chain;
+  handler: AnyHandler | Pool;
+  /** Just before each call of the handler. */
+  onActive(work: Work): void;
+  onThrown: OnThrown;
+}
+
+function newController(): AbortController {
+  const controller = new AbortController();
+  // It makes its signal when first asked.
+  void controller.signal;
+  return controller;
+}
+
+/** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
+const callInOwnScope: (handler: AnyHandler, work: Work, signal: AbortSignal) => unknown =
+  Number.parseInt(process.versions.node, 10) >= 24
+    ? (handler, work, signal) => handler(work, signal)
+    : (handler, work, signal) =>
+        new AsyncResource('ConveyorJob').runInAsyncScope(handler, undefined, work, signal);
+
+export class Runs {
+  readonly #settings: RunsSettings;
+  readonly #handle: number;
+  readonly #home: Home;
+  /** Those that have not ended, been aborted or been suspended. */
+  readonly #running = new Map<number, Run>();
+  /** For the runs that use steps or write output: the lease of each, and by lease who hears its answers. */
+  readonly #leases = new Map<number, string>();
+  readonly #listeners = new Map<string, (answers: Answer[]) => void>();
+  /** What the slim rows that come next have in common. */
+  #kind = { name: '', given: { opts: '{}' }, lease: 0, epoch: 0 };
+  /** Made after each handler's call rather than before the next, which so starts sooner. */
+  #spareController: AbortController | undefined;
+
+  constructor(settings: RunsSettings) {
+    const { handle, home, middleware, isBatch, handler } = settings;
+    let openSteps: Home['openSteps'] = this.#openSteps;
+    if (isBatch) openSteps = refuseSteps('in a batch handler');
+    else if (typeof handler !== 'function') openSteps = refuseSteps("outside the handler's child process");
+    this.#settings = settings;
+    this.#handle = handle;
+    this.#home = { ...home, openSteps, hooks: middleware.hooks };
+  }
+
+  start(id: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void {
+    const run = new Run(id, this.#handle, this.#spareController ?? newController());
+    this.#spareController = undefined;
+    this.#running.set(id, run);
+    if (this.#settings.isBatch) this.#runBatch(run, [...(others ?? []), last], isTimed);
+    else this.#runOne(run, last[SEQ], this.#toJob(last, run), isTimed);
+  }
+
+  abort(id: number, code: AbortCode): void {
+    const run = this.#running.get(id);
+    this.#running.delete(id);
+    run?.abort(code);
+  }
+
+  answer(seq: number, token: number, answers: Answer[]): void {
+    this.#listeners.get(`${seq} ${token}`)?.(answers);
+  }
+
+  setKind(...[name, opts, lease, epoch]: JobKind): void {
+    this.#kind = { name, given: { opts }, lease, epoch };
+  }
+
+  #runOne(run: Run, seq: number, job: Job, isTimed: boolean): void {
+    this.#call(run, job, isTimed).then(
+      (result) => (result === undefined ? this.#finish(run, NOTHING) : this.#finishWith(run, seq, result)),
+      (thrown) => this.#finish(run, LIST, `[${failure(seq, thrown, this.#onThrownIn(run))}]`),
+    );
+  }
+
+  #runBatch(run: Run, rows: (Row | SlimRow)[], isTimed: boolean): void {
+    const jobs = rows.map((row) => this.#toJob(row, run));
+    const seqs = rows.map((row) => row[SEQ]);
+    const onThrown = this.#onThrownIn(run);
+    this.#call(run, jobs, isTimed)
+      .then((results) => batchOutcomes(seqs, results, onThrown, this.#home.connection.warnings))
+      .catch((thrown) => seqs.map((seq) => failure(seq, thrown, onThrown)))
+      .then((outcomes) => this.#finish(run, LIST, `[${outcomes}]`));
+  }
+
+  #toJob(sent: Row | SlimRow, run: Run): Job {
+    if (sent.length !== 6) {
+      const kept = sent[HAS_HISTORY_APART] && pump.bridge.keepHistory(this.#handle, sent[SEQ], sent[TOKEN]);
+      const given = kept ? { history: () => pump.bridge.readHistory(kept) } : undefined;
+      return new Job(this.#home, sent, run, given);
+    }
+    const { name, given, lease, epoch } = this.#kind;
+    const { queueName, workerId } = this.#settings;
+    const startedAt = epoch + sent[3];
+    // biome-ignore format: the order is that of Row
+    const row: Row = [
+      sent[0], sent[1], sent[4], name, queueName, 'active', epoch + sent[2],
+      startedAt, null, startedAt + lease, workerId, null, null, undefined, sent[5],
+    ];
+    return new Job(this.#home, row, run, given);
+  }
+
+  #call(run: Run, work: Work, isTimed: boolean): Promise<unknown> {
+    const { handler } = this.#settings;
+    return typeof handler === 'function'
+      ? this.#invoke(handler, run, work, isTimed)
+      : this.#invokeInChild(handler, run, work, isTimed);
+  }
+
+  #invoke(handler: AnyHandler, run: Run, work: Work, isTimed: boolean): Promise<unknown> {
+    const { signal } = run;
+    const { middleware, onActive } = this.#settings;
+    onActive(work);
+    if (isTimed) pump.bridge.beginRun(this.#handle, run.id);
+    try {
+      const outermost = middleware.wrapsRuns ? inMiddleware(middleware, run, handler) : handler;
+      return Promise.resolve(callInOwnScope(outermost, work, signal));
+    } catch (thrown) {
+      return Promise.reject(thrown);
+    } finally {
+      this.#spareController ??= newController();
+    }
+  }
+
+  /** The child comes first, so that the time which it takes to start is no part of the job's. */
+  async #invokeInChild(pool: Pool, run: Run, work: Work, isTimed: boolean): Promise<unknown> {
+    const { signal } = run;
+    const child = await pool.take(signal);
+    try {
+      if (signal.aborted) return;
+      // The module no longer loads, which is not the job's fault.
+      if (child === undefined) return void (await Promise.all([work].flat().map((job) => job.postpone(0))));
+      const connect: Connect = (row, listener) => this.#connect(run, row, listener);
+      return await this.#invoke((admitted) => child.run(run, admitted, signal, connect), run, work, isTimed);
+    } finally {
+      if (child !== undefined) pool.giveBack(child);
+    }
+  }
+
+  readonly #openSteps = (run: Run, row: Row): Steps => {
+    const send = this.#connect(run, row, (answers) => steps.receive(answers));
+    const steps = run.openSteps(this.#home, send, () => this.#forget(run));
+    return steps;
+  };
+
+  #connect(run: Run, [seq, token]: Row, listener: (answers: Answer[]) => void): ReturnType<Connect> {
+    const lease = `${seq} ${token}`;
+    this.#leases.set(run.id, lease);
+    this.#listeners.set(lease, (answers) => {
+      listener(answers);
+      // An aborted handler may never end.
+      if (answers.some((answer) => 'gone' in answer)) this.#forget(run);
+    });
+    return (requests) => JSON.parse(pump.bridge.request(this.#handle, seq, token, requests));
+  }
+
+  #forget({ id }: Run): void {
+    this.#running.delete(id);
+    if (this.#leases.size === 0) return;
+    this.#listeners.delete(this.#leases.get(id) ?? '');
+    this.#leases.delete(id);
+  }
+
+  #finish(run: Run, form: Form, line?: string): void {
+    // A call that the handler did not await must still add its child.
+    if (run.steps?.preparing) return void run.steps.preparing.then(() => this.#finish(run, form, line));
+    run.end();
+    this.#forget(run);
+    pump.finish(this.#handle, run.id, form, line);
+  }
+
+  #finishWith(run: Run, seq: number, result: unknown): void {
+    let line: string;
+    if (run.postponed !== undefined) warnOfGoingOn(this.#home);
+    try {
+      line = encodePayload('result', result, this.#home.connection.warnings);
+    } catch (error) {
+      this.#finish(run, LIST, `[${unstorable(seq, error, this.#onThrownIn(run))}]`);
+      return;
+    }
+    this.#finish(run, RESULT, line);
+  }
+
+  /** What a handler throws after an abort is not its job's failure. */
+  #onThrownIn({ id }: Run): OnThrown {
+    return (seq, thrown) => this.#running.has(id) && this.#settings.onThrown(seq, thrown);
+  }
+}
+
+function inMiddleware(middleware: Chain, run: Run, handler: AnyHandler): AnyHandler {
+  return aroundEachJob(
+    (job, signal, next) => middleware.run(job, signal, next),
+    (work, signal) => run.untilSuspended(handler(work, signal)),
+  );
+}
