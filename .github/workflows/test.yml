@@ -19,6 +19,9 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The upgrade tests build an earlier release from the history.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 20
