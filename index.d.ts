@@ -1028,6 +1028,23 @@ export declare interface WatchOptions extends EventFilter {
     signal?: AbortSignal;
 }
 
+/**
+ * A handler that posts each job's name and data, with the job's id as the message id. No answer, a 408, a 429 or
+ * a 5xx fails the attempt, or postpones the job if there is a `Retry-After`. Any other refusal fails the job.
+ */
+export declare function webhookHandler<T = unknown>(options: WebhookHandlerOptions): Handler<T, void>;
+
+export declare interface WebhookHandlerOptions {
+    /** `http:` or `https:`. A user and password in it are sent as Basic authorization. */
+    url: string | URL;
+    /** `whsec_` and the key in base64. */
+    secret: string;
+    /** Sent with every request. */
+    headers?: Record<string, string>;
+    /** How long the endpoint has to answer. Default: 15 s. */
+    timeout?: Duration;
+}
+
 export declare interface WebhookOptions extends EventFilter {
     /** Empty turns the webhook off. */
     url?: string | null;

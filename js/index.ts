@@ -56,6 +56,7 @@ export {
 } from './stores.js';
 export { type AdvanceOptions, TestClock } from './test-clock.js';
 export type * from './types.js';
+export { type WebhookHandlerOptions, webhookHandler } from './webhook-handler.js';
 export { Worker } from './worker.js';
 export type * from './worker-types.js';
 
