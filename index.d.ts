@@ -152,6 +152,12 @@ export declare interface DeduplicationOptions {
     hash?: boolean;
     /** A job that is older than this no longer stands in for the new one. */
     ttl?: Duration;
+    /** A job that has not started takes the new data. Adds during a run make one follow-up, which starts after it. */
+    replace?: boolean;
+    /** Like `replace`, and each add puts the start off until this long after it. */
+    debounce?: Duration;
+    /** With `debounce`, the start is put off no further than this after the first add. */
+    maxWait?: Duration;
 }
 
 /** Names a queue's jobs, each with optional schemas for its data and result, and its own default options. */
@@ -541,6 +547,8 @@ export declare interface JobOptions {
         id: string;
         maxSize?: number;
     };
+    /** The commit that ends this job also adds one to another queue, named after the outcome. */
+    onOutcome?: OnOutcomeOptions;
     /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
     failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
 }
@@ -565,6 +573,13 @@ export declare type JobUpdate<T = unknown, R = unknown> = {
     type: 'failed';
     error: string;
 });
+
+/** A finished job is removed once it is past either. */
+export declare interface KeepOptions {
+    age?: Duration | null;
+    /** How many of the newest stay. */
+    count?: number | null;
+}
 
 /** One transition of one job. It is the same JSON in the Admin API's stream and in the webhook. */
 export declare interface LifecycleEvent {
@@ -635,11 +650,30 @@ export declare interface NewJob {
     meta: Record<string, string>;
 }
 
+export declare interface OnOutcomeOptions {
+    queueName: string;
+    /** Default: all. */
+    outcomes?: ('completed' | 'failed' | 'cancelled')[];
+    /** Default: 10 attempts, with exponential backoff from 1 s. */
+    opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat'>;
+}
+
 /** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
 export declare function openStore(from: string | Partial<Config>, options?: OpenStoreOptions): Promise<Store>;
 
 /** The options of whichever store the URL names. */
 export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+
+/** The data of a job that `onOutcome` has added. */
+export declare interface OutcomeData<T = unknown, R = unknown> {
+    queueName: string;
+    id: string;
+    name: string;
+    data: T;
+    result: R | null;
+    error: string | null;
+    failedCode: FailedCode | null;
+}
 
 export declare interface OutputOptions {
     /** The cursor of the last part that was read, in any process. Default: from the beginning. */
@@ -659,9 +693,16 @@ export declare type OutputPart<C = unknown> = {
     cursor: string;
 };
 
-export declare interface PauseOptions {
+export declare interface PauseOptions extends PauseScope {
+    /** It ends by itself after this long. It never shortens a pause that is in force. */
+    for?: Duration;
+}
+
+export declare interface PauseScope {
     /** Only the jobs of this name, rather than the whole queue. */
     jobName?: string;
+    /** Only the jobs of this group. It takes a job's `groupId`, and rejects if that is `null`. */
+    group?: string | null;
 }
 
 /** The fields of node-postgres, so its config can be passed as it is. Those about its own pool and queries are ignored. */
@@ -736,8 +777,12 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     getJobCounts(): Promise<JobCounts>;
     /** Stops all workers, in every process, from starting jobs. Running jobs go on. */
     pause(options?: PauseOptions): Promise<void>;
-    resume(options?: PauseOptions): Promise<void>;
-    isPaused(options?: PauseOptions): Promise<boolean>;
+    resume(options?: PauseScope): Promise<void>;
+    isPaused(options?: PauseScope): Promise<boolean>;
+    /** Merges these into the stored settings, where `null` clears, and resolves with the result. */
+    configure(settings: QueueSettings): Promise<QueueSettings>;
+    /** Only what is set, with durations in milliseconds. */
+    getSettings(): Promise<QueueSettings>;
     /** Removes the waiting and delayed jobs. */
     drain(): Promise<void>;
     /** Removes the jobs of a state that finished, or else were added, this long ago. It resolves with their number. */
@@ -748,7 +793,7 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     }): Promise<number>;
     /** Ends the delay of all delayed jobs. It resolves with their number. */
     promoteJobs(): Promise<number>;
-    /** Removes all of the queue's jobs, schedules and pauses. Unless forced, it refuses while jobs are active. */
+    /** Removes all of the queue's jobs, schedules, pauses and settings. Unless forced, it refuses while jobs are active. */
     obliterate(options?: {
         force?: boolean;
     }): Promise<void>;
@@ -778,9 +823,11 @@ export declare interface QueueEvents<T = unknown, R = unknown> {
     delayed: JobData<T, R>;
     paused: {
         jobName: string | null;
+        group?: string;
     };
     resumed: {
         jobName: string | null;
+        group?: string;
     };
     drained: undefined;
     error: Error;
@@ -794,6 +841,18 @@ export declare interface QueueOptions {
     logger?: Logger;
     /** Goes inside the store's. */
     middleware?: readonly Middleware[];
+}
+
+/** They bind every worker of the queue. Where a worker has a limit of its own too, both hold. */
+export declare interface QueueSettings extends StoreSettings {
+    maxGlobalConcurrency?: number | null;
+    limiter?: LimiterOptions | null;
+    group?: {
+        concurrency?: number | null;
+        limiter?: LimiterOptions | null;
+        /** One job of a group at a time, and the later ones wait behind one that is being retried. */
+        ordered?: boolean | null;
+    } | null;
 }
 
 export declare interface RepeatOptions {
@@ -812,6 +871,12 @@ export declare interface RepeatOptions {
 
 /** A job's result, as it is stored. */
 export declare type ResultOf<Definition> = SchemaType<Definition, 'output', 'output'>;
+
+/** For the finished jobs that have no `removeOnComplete` or `removeOnFail` of their own. */
+export declare interface RetentionOptions {
+    completed?: KeepOptions | null;
+    failed?: KeepOptions | null;
+}
 
 export declare interface RetryOptions {
     /** Forgets the recorded steps and the output. */
@@ -927,6 +992,9 @@ declare abstract class Store implements AsyncDisposable {
     countJobs(queue: string, state: JobState): Promise<number>;
     /** The queues that have a job, a schedule or a pause, or have had a worker. */
     listQueues(): Promise<string[]>;
+    /** Like `queue.configure`, for the retention of every queue that sets none. */
+    configure(settings: StoreSettings): Promise<StoreSettings>;
+    getSettings(): Promise<StoreSettings>;
     /** The lifecycle events of all nodes, from this call on. It throws `UnavailableError` while events are off. */
     watchEvents(options?: WatchOptions): EventWatch;
     /** This process's metrics, in Prometheus' text format. */
@@ -945,6 +1013,10 @@ export declare interface StoreOptions {
     autoMigrate?: boolean;
     /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
     maxPayloadBytes?: number;
+}
+
+export declare interface StoreSettings {
+    retention?: RetentionOptions | null;
 }
 
 /** Time that a test moves, for `new MemoryStore({ clock })`. Between calls it stands still, and ready jobs run as usual. */
@@ -1072,6 +1144,9 @@ export declare class Worker<T = unknown, R = unknown> extends Emitter<WorkerEven
     constructor(queueName: string, handlers: NoInfer<BatchHandlerMap<T, R>>, options: BatchWorkerOptions);
     /** Runs each job in a child process. The module's default export is a handler, or a map of them. */
     constructor(queueName: string, module: URL, options: WorkerOptions | BatchWorkerOptions);
+    /** It can be set while the worker runs. Running jobs go on, even if there are more of them. */
+    get concurrency(): number;
+    set concurrency(concurrency: number);
     /** For `autoStart: false`. It does nothing if the worker is running. */
     start(): void;
     /** Stops this worker from starting jobs. Running ones go on. */

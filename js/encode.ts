@@ -114,5 +114,9 @@ export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): stri
     );
     merged.backoff = { ...rest, delays };
   }
+  if (merged.onOutcome?.opts?.backoff) {
+    const opts = JSON.parse(encodeJobOptions({}, merged.onOutcome.opts));
+    merged.onOutcome = { ...merged.onOutcome, opts };
+  }
   return encodeOptions(merged);
 }

@@ -41,7 +41,15 @@ export type { Middleware, NewJob } from './middleware.js';
 export { toNodeHandler } from './node-handler.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './observable.js';
 export type { OutputOptions, OutputPart } from './output.js';
-export { type BulkJob, type PauseOptions, Queue, type QueueEvents, type QueueOptions } from './queue.js';
+export {
+  type BulkJob,
+  type PauseOptions,
+  type PauseScope,
+  Queue,
+  type QueueEvents,
+  type QueueOptions,
+} from './queue.js';
+export type * from './settings.js';
 export {
   MemoryStore,
   type MemoryStoreOptions,

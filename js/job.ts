@@ -61,6 +61,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   readonly #run: Run | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
+  #sender: JobObservable<T, R> | undefined;
 
   // A handler's calls are often left unawaited, and a rejection of one must not end the process.
   static {
@@ -168,7 +169,8 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   /** The same as {@link JobObservable.send}. */
   send(name: string, value?: unknown, options?: SendOptions): Promise<void> {
-    return this.observe().send(name, value, options);
+    this.#sender ??= this.observe();
+    return this.#sender.send(name, value, options);
   }
 
   /** In the order in which they began. */

@@ -12,6 +12,7 @@ export interface Bridge {
   ring(): void;
   keepAlive(isHeld: boolean): void;
   startWorker(worker: number, names?: string[]): void;
+  setConcurrency(worker: number, options: string): void;
   pauseWorker(worker: number, paused: boolean): void;
   beginRun(worker: number, run: number): void;
   keepHistory(worker: number, seq: number, token: number): KeptHistory | null;

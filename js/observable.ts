@@ -1,5 +1,4 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { Connection } from './connection.js';
 import { checkObject, checkText, encodePayload, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { absence, follow, type Update } from './follow.js';
@@ -57,6 +56,8 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
   readonly #job: JobRef;
   readonly #logger: Logger;
   readonly #subscriptions = new Set<() => void>();
+  /** Keeps messages that are not awaited in order. */
+  #lastSend: Promise<unknown> | undefined;
 
   /** @internal */
   constructor(connection: StoreLink, job: JobRef, logger: Logger) {
@@ -93,17 +94,20 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
   async send(name: string, value: unknown = null, options: SendOptions = {}): Promise<void> {
     const { id } = checkObject('send options', options, ['id']);
     const args = { job: this.#job, name: checkText('message name', name), id };
-    await this.#connection.call('send', args, encodePayload('message', value, this.#connection.warnings));
+    const payload = encodePayload('message', value, this.#connection.warnings);
+    const call = () => this.#connection.call('send', args, payload);
+    this.#lastSend = this.#lastSend?.then(call, call) ?? call();
+    await this.#lastSend;
   }
 
   /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */
   output<C = unknown>(options: OutputOptions = {}): AsyncIterableIterator<OutputPart<C>> {
-    return readOutput(this.#connection as Connection, this.#job, options);
+    return readOutput(this.#connection, this.#job, options);
   }
 
   /** The output, progress and outcome as server-sent events, for an `EventSource`. Check first who may see the job. */
   toResponse(request: Request): Promise<Response> {
-    return respond(this.#connection as Connection, this.#job, request);
+    return respond(this.#connection, this.#job, request);
   }
 
   /** Drops all observers. It happens by itself when the job ends, and subscribing works again afterwards. */

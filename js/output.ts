@@ -1,8 +1,9 @@
 // Reading a job's output, as parts or as server-sent events. Rust pages it, and `src/node/output.rs` is the other side.
-import type { Connection } from './connection.js';
+
 import { checkObject, checkText, wrongType } from './encode.js';
-import { closedError, JobCancelledError, JobFailedError, JobNotFoundError } from './errors.js';
+import { ConveyorError, closedError, JobCancelledError, JobFailedError, JobNotFoundError } from './errors.js';
 import { pump } from './pump.js';
+import type { StoreLink } from './store-link.js';
 import type { JobRef } from './wire.js';
 
 /** A `reset` means that the reader must drop what it has, because the whole output follows. */
@@ -36,7 +37,7 @@ interface Reader<Page> {
 }
 
 async function openReader<Page>(
-  connection: Connection,
+  connection: StoreLink,
   args: { job: JobRef; after?: string; isForBrowser: boolean },
   signal?: AbortSignal,
 ): Promise<Reader<Page>> {
@@ -45,7 +46,7 @@ async function openReader<Page>(
   const close = () => {
     connection.observers.delete(close);
     signal?.removeEventListener('abort', close);
-    pump.bridge.closeOutput(handle);
+    connection.closeOutput(handle);
   };
   connection.observers.add(close);
   signal?.addEventListener('abort', close);
@@ -55,7 +56,7 @@ async function openReader<Page>(
 
 /** @internal */
 export async function* readOutput<C>(
-  connection: Connection,
+  connection: StoreLink,
   job: JobRef,
   options: OutputOptions,
 ): AsyncGenerator<OutputPart<C>, void, undefined> {
@@ -121,7 +122,7 @@ function toStream(reader: Reader<string>): ReadableStream<Uint8Array> {
 }
 
 /** @internal */
-export async function respond(connection: Connection, job: JobRef, request: Request): Promise<Response> {
+export async function respond(connection: StoreLink, job: JobRef, request: Request): Promise<Response> {
   if (typeof request?.headers?.get !== 'function')
     throw wrongType('request', 'a web Request (see toNodeHandler)', request);
   const after = request.headers.get('last-event-id') || undefined;
@@ -133,6 +134,9 @@ export async function respond(connection: Connection, job: JobRef, request: Requ
     reader.close();
     return reader.hasHadAll ? empty(204) : new Response(null, { headers: EVENT_STREAM });
   } catch (error) {
+    // An `EventSource` tries again after a stream that ends, but never after an error status.
+    if (error instanceof ConveyorError && ['unavailable', 'closed'].includes(error.code))
+      return new Response(':\n\n', { headers: EVENT_STREAM });
     if (error instanceof JobNotFoundError) return empty(404);
     if (error instanceof RangeError || error instanceof TypeError) return empty(400);
     throw error;

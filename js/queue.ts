@@ -10,6 +10,7 @@ import type { Chain, Entry, Middleware } from './middleware.js';
 import { addon, natively } from './native.js';
 import { JobObservable } from './observable.js';
 import { pump } from './pump.js';
+import type { QueueSettings } from './settings.js';
 import type { Store } from './stores.js';
 import type {
   AddOptions,
@@ -41,17 +42,36 @@ export interface BulkJob<T = unknown> {
   opts?: AddOptions;
 }
 
-export interface PauseOptions {
+export interface PauseScope {
   /** Only the jobs of this name, rather than the whole queue. */
   jobName?: string;
+  /** Only the jobs of this group. It takes a job's `groupId`, and rejects if that is `null`. */
+  group?: string | null;
 }
+
+export interface PauseOptions extends PauseScope {
+  /** It ends by itself after this long. It never shortens a pause that is in force. */
+  for?: Duration;
+}
+
+function checkScope<S extends PauseScope>(what: string, options: S, ...more: string[]): S {
+  checkObject(`${what} options`, options, ['jobName', 'group', ...more]);
+  // A job without a group must not pause the whole queue.
+  if ('group' in options) checkText('group', options.group);
+  return options;
+}
+
+const toEvent = ({ jobName, group }: PauseScope): QueueEvents['paused'] => ({
+  jobName: jobName ?? null,
+  ...(group && { group }),
+});
 
 /** What this queue object has done itself. For all processes' jobs, see `store.watchEvents`. */
 export interface QueueEvents<T = unknown, R = unknown> {
   waiting: JobData<T, R>;
   delayed: JobData<T, R>;
-  paused: { jobName: string | null };
-  resumed: { jobName: string | null };
+  paused: { jobName: string | null; group?: string };
+  resumed: { jobName: string | null; group?: string };
   drained: undefined;
   error: Error;
 }
@@ -190,17 +210,27 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   /** Stops all workers, in every process, from starting jobs. Running jobs go on. */
   async pause(options: PauseOptions = {}): Promise<void> {
-    await this.#call('pause', checkObject('pause options', options, ['jobName']));
-    this.emit('paused', { jobName: options.jobName ?? null });
+    await this.#call('pause', checkScope('pause', options, 'for'));
+    this.emit('paused', toEvent(options));
   }
 
-  async resume(options: PauseOptions = {}): Promise<void> {
-    await this.#call('resume', checkObject('resume options', options, ['jobName']));
-    this.emit('resumed', { jobName: options.jobName ?? null });
+  async resume(options: PauseScope = {}): Promise<void> {
+    await this.#call('resume', checkScope('resume', options));
+    this.emit('resumed', toEvent(options));
   }
 
-  async isPaused(options: PauseOptions = {}): Promise<boolean> {
-    return this.#call('isPaused', checkObject('isPaused options', options, ['jobName']));
+  async isPaused(options: PauseScope = {}): Promise<boolean> {
+    return this.#call('isPaused', checkScope('isPaused', options));
+  }
+
+  /** Merges these into the stored settings, where `null` clears, and resolves with the result. */
+  async configure(settings: QueueSettings): Promise<QueueSettings> {
+    return this.#call('configure', { settings: checkObject('settings', settings) });
+  }
+
+  /** Only what is set, with durations in milliseconds. */
+  getSettings(): Promise<QueueSettings> {
+    return this.#call('getSettings');
   }
 
   /** Removes the waiting and delayed jobs. */
@@ -224,7 +254,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#call('promoteJobs');
   }
 
-  /** Removes all of the queue's jobs, schedules and pauses. Unless forced, it refuses while jobs are active. */
+  /** Removes all of the queue's jobs, schedules, pauses and settings. Unless forced, it refuses while jobs are active. */
   async obliterate(options: { force?: boolean } = {}): Promise<void> {
     await this.#call('obliterate', checkObject('obliterate options', options, ['force']));
   }

@@ -4,6 +4,7 @@ import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
 import { chooseLogger, consoleLogger } from './log.js';
 import { Chain, type Middleware } from './middleware.js';
 import { shareNodeRoots } from './native.js';
+import type { StoreSettings } from './settings.js';
 import { TestClock } from './test-clock.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
 import { type Row, toJobData } from './wire.js';
@@ -125,6 +126,15 @@ export abstract class Store implements AsyncDisposable {
   /** The queues that have a job, a schedule or a pause, or have had a worker. */
   listQueues(): Promise<string[]> {
     return this.#connection.call('listQueues', {});
+  }
+
+  /** Like `queue.configure`, for the retention of every queue that sets none. */
+  async configure(settings: StoreSettings): Promise<StoreSettings> {
+    return this.#connection.call('configure', { settings: checkObject('settings', settings) });
+  }
+
+  getSettings(): Promise<StoreSettings> {
+    return this.#connection.call('getSettings', {});
   }
 
   /** The lifecycle events of all nodes, from this call on. It throws `UnavailableError` while events are off. */

@@ -32,6 +32,31 @@ export interface DeduplicationOptions {
   hash?: boolean;
   /** A job that is older than this no longer stands in for the new one. */
   ttl?: Duration;
+  /** A job that has not started takes the new data. Adds during a run make one follow-up, which starts after it. */
+  replace?: boolean;
+  /** Like `replace`, and each add puts the start off until this long after it. */
+  debounce?: Duration;
+  /** With `debounce`, the start is put off no further than this after the first add. */
+  maxWait?: Duration;
+}
+
+export interface OnOutcomeOptions {
+  queueName: string;
+  /** Default: all. */
+  outcomes?: ('completed' | 'failed' | 'cancelled')[];
+  /** Default: 10 attempts, with exponential backoff from 1 s. */
+  opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat'>;
+}
+
+/** The data of a job that `onOutcome` has added. */
+export interface OutcomeData<T = unknown, R = unknown> {
+  queueName: string;
+  id: string;
+  name: string;
+  data: T;
+  result: R | null;
+  error: string | null;
+  failedCode: FailedCode | null;
 }
 
 export interface RepeatOptions {
@@ -81,6 +106,8 @@ export interface JobOptions {
   repeat?: RepeatOptions;
   /** `add` rejects with `GroupFullError` when `maxSize` jobs of the group are waiting. */
   group?: { id: string; maxSize?: number };
+  /** The commit that ends this job also adds one to another queue, named after the outcome. */
+  onOutcome?: OnOutcomeOptions;
   /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
   failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
 }

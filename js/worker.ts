@@ -37,6 +37,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly #failures: FailureLog;
   /** What handlers threw, by row, until the failure is recorded. */
   readonly #thrown = new Map<number, unknown>();
+  #concurrency: number;
   #isStarted = false;
   #isPaused = false;
   /** Whether the module of its child processes has loaded, and still does. */
@@ -88,6 +89,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.id = id;
     this.queueName = queueName;
     this.#home = home;
+    this.#concurrency = rest.concurrency ?? 1;
     this.#pool = handler instanceof Pool ? handler : undefined;
     this.#failures = new FailureLog(logger, queueName);
     this.#runs = new Runs({
@@ -114,6 +116,17 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     this.onListenersChanged([]);
     connection.workers.add(this.#closeWithStore);
     if (autoStart) this.start();
+  }
+
+  /** It can be set while the worker runs. Running jobs go on, even if there are more of them. */
+  get concurrency(): number {
+    return this.#concurrency;
+  }
+
+  set concurrency(concurrency: number) {
+    if (typeof concurrency !== 'number') throw wrongType('concurrency', 'a number', concurrency);
+    natively(() => pump.bridge.setConcurrency(this.#handle, encodeOptions({ concurrency })));
+    this.#concurrency = concurrency;
   }
 
   /** For `autoStart: false`. It does nothing if the worker is running. */

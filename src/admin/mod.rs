@@ -1,5 +1,6 @@
 //! The Admin API. It runs on the runtime's threads, so it answers while the event loop is blocked.
 
+mod control;
 mod dashboard;
 mod guard;
 mod jobs;
@@ -76,8 +77,11 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
         .routes(routes!(streams::watch_job))
         .routes(routes!(queues::list_queues))
         .routes(routes!(queues::get_queue))
-        .routes(routes!(queues::pause_queue))
-        .routes(routes!(queues::resume_queue))
+        .routes(routes!(control::pause_queue))
+        .routes(routes!(control::resume_queue))
+        .routes(routes!(control::list_pauses))
+        .routes(routes!(control::get_settings, control::configure_queue))
+        .routes(routes!(control::get_store_settings, control::configure_store))
         .routes(routes!(queues::retry_failed))
         .routes(routes!(queues::list_schedules))
         .routes(routes!(queues::remove_schedule))

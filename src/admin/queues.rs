@@ -3,8 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum_extra::extract::Query;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::problem::{Answer, Problem};
@@ -34,34 +33,6 @@ pub async fn list_queues(api: ApiState) -> Answer<Json<Queues>> {
 #[utoipa::path(get, path = "/v1/queues/{queue}", params(InQueue), responses((status = OK, body = QueueInfo)))]
 pub async fn get_queue(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<QueueInfo>> {
     Ok(Json(api.engine.queue_info(at.queue.into()).await?))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Scope {
-    /// Only the jobs of this name, rather than the whole queue.
-    #[serde(default, deserialize_with = "even_if_empty")]
-    job_name: Option<String>,
-}
-
-/// An empty value would count as none, and so pause the whole queue.
-fn even_if_empty<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
-    String::deserialize(source).map(Some)
-}
-
-/// Stops workers from claiming. Running jobs go on.
-#[utoipa::path(post, path = "/v1/queues/{queue}/pause", params(InQueue, Scope), responses((status = NO_CONTENT)))]
-pub async fn pause_queue(api: ApiState, Path(at): Path<InQueue>, Query(scope): Query<Scope>) -> Answer<StatusCode> {
-    api.engine.set_paused(at.queue.into(), scope.job_name.map(Into::into), true).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-/// Undoes a pause.
-#[utoipa::path(post, path = "/v1/queues/{queue}/resume", params(InQueue, Scope), responses((status = NO_CONTENT)))]
-pub async fn resume_queue(api: ApiState, Path(at): Path<InQueue>, Query(scope): Query<Scope>) -> Answer<StatusCode> {
-    api.engine.set_paused(at.queue.into(), scope.job_name.map(Into::into), false).await?;
-    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Serialize, ToSchema)]

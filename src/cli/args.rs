@@ -63,9 +63,21 @@ pub enum ClientCommand {
     /// List the queues with their counts
     Queues,
     /// Stop workers from claiming a queue's jobs
-    Pause(Scope),
+    Pause {
+        #[command(flatten)]
+        scope: Scope,
+        /// End by itself after this long, such as 30s
+        #[arg(long = "for", value_name = "DURATION")]
+        duration: Option<String>,
+    },
     /// Undo a pause
     Resume(Scope),
+    /// List a queue's pauses
+    Pauses { queue: String },
+    /// Show a queue's stored settings
+    Settings { queue: String },
+    /// Merge JSON into a queue's stored settings; null clears
+    Configure { queue: String, settings: String },
     /// Add, inspect and steer jobs
     #[command(subcommand)]
     Jobs(Jobs),
@@ -93,6 +105,9 @@ pub struct Scope {
     /// Only the jobs of this name
     #[arg(long, value_name = "NAME")]
     pub job_name: Option<String>,
+    /// Only the jobs of this group
+    #[arg(long, value_name = "ID", conflicts_with = "job_name")]
+    pub group: Option<String>,
 }
 
 #[derive(Subcommand)]

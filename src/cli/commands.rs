@@ -6,7 +6,7 @@ use axum::http::Method;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::args::{ClientCommand, Jobs, OneJob, Schedules, Scope};
+use super::args::{ClientCommand, Jobs, OneJob, Schedules};
 use super::client::{Client, escape};
 use super::fields::{Fields, parse};
 use super::output::{Output, printable};
@@ -14,12 +14,12 @@ use super::{Stop, follow};
 use crate::admin::MOST_PER_PAGE;
 use crate::job::State;
 
-fn check_json(what: &str, text: &str) -> Result<(), Stop> {
+pub(super) fn check_json(what: &str, text: &str) -> Result<(), Stop> {
     let refuse = |error| Stop::Failed(format!("Invalid JSON in {what}: {error}; quote it like '{{\"key\": 1}}'"));
     serde_json::from_str::<&RawValue>(text).map(drop).map_err(refuse)
 }
 
-fn queue_path(queue: &str) -> String {
+pub(super) fn queue_path(queue: &str) -> String {
     format!("/v1/queues/{}", escape(queue))
 }
 
@@ -43,8 +43,11 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
             session.send(&job, &name, &value, message_id).await
         }
         ClientCommand::Queues => session.queues().await,
-        ClientCommand::Pause(scope) => session.set_paused(scope, true).await,
-        ClientCommand::Resume(scope) => session.set_paused(scope, false).await,
+        ClientCommand::Pause { scope, duration } => session.set_paused(scope, true, duration).await,
+        ClientCommand::Resume(scope) => session.set_paused(scope, false, None).await,
+        ClientCommand::Pauses { queue } => session.pauses(&queue).await,
+        ClientCommand::Settings { queue } => session.settings(&queue, None).await,
+        ClientCommand::Configure { queue, settings } => session.settings(&queue, Some(settings)).await,
         ClientCommand::Jobs(Jobs::Add { queue, name, data, opts }) => session.add(&queue, &name, &data, &opts).await,
         ClientCommand::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
         ClientCommand::Jobs(Jobs::Get(job)) => session.show(&job).await,
@@ -62,22 +65,27 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
     .map(|()| 0)
 }
 
-struct Session<'a> {
-    client: &'a Client,
-    out: &'a Output,
+pub(super) struct Session<'a> {
+    pub client: &'a Client,
+    pub out: &'a Output,
 }
 
 impl Session<'_> {
-    async fn ask(&self, method: Method, path: &str) -> Result<String, Stop> {
+    pub(super) async fn ask(&self, method: Method, path: &str) -> Result<String, Stop> {
         self.client.fetch(method, path, String::new()).await
     }
 
-    async fn items(&self, path: &str, name: &str) -> Result<(Vec<Box<RawValue>>, Fields), Stop> {
+    pub(super) async fn items(&self, path: &str, name: &str) -> Result<(Vec<Box<RawValue>>, Fields), Stop> {
         let page: Fields = parse(&self.ask(Method::GET, path).await?)?;
         Ok((parse(&page.text(name))?, page))
     }
 
-    fn print(&self, items: &[Box<RawValue>], titles: &[&str], row: impl Fn(Fields) -> Vec<String>) -> Result<(), Stop> {
+    pub(super) fn print(
+        &self,
+        items: &[Box<RawValue>],
+        titles: &[&str],
+        row: impl Fn(Fields) -> Vec<String>,
+    ) -> Result<(), Stop> {
         if self.out.is_json {
             return items.iter().try_for_each(|item| self.out.json(item.get()));
         }
@@ -98,14 +106,6 @@ impl Session<'_> {
             let counts = State::ALL.map(|state| counts.get(&state).unwrap_or(&0).to_string());
             [queue.text("name")].into_iter().chain(counts).chain([paused]).collect()
         })
-    }
-
-    async fn set_paused(&self, Scope { queue, job_name }: Scope, paused: bool) -> Result<(), Stop> {
-        let (verb, done) = if paused { ("pause", "Paused") } else { ("resume", "Resumed") };
-        let query = job_name.as_ref().map(|name| format!("?jobName={}", escape(name))).unwrap_or_default();
-        self.ask(Method::POST, &format!("{}/{verb}{query}", queue_path(&queue))).await?;
-        let what = job_name.as_ref().map_or_else(|| queue.clone(), |name| format!("{name} in {queue}"));
-        self.out.report(&json!({ "queue": queue, "jobName": job_name, "paused": paused }), &format!("{done} {what}"))
     }
 
     async fn add(&self, queue: &str, name: &str, data: &str, opts: &str) -> Result<(), Stop> {

@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod control;
 mod fields;
 mod follow;
 mod output;

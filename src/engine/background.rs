@@ -9,6 +9,7 @@ use futures::future::OptionFuture;
 use super::Engine;
 use crate::clock::Ms;
 use crate::events::{Parcel, Warn};
+use crate::job::Text;
 use crate::task::catch_panic;
 
 /// The least time between two sends. An urgent one goes at once, and what arrives meanwhile is merged.
@@ -48,7 +49,7 @@ impl Engine {
         }
     }
 
-    fn spawn<F: Future<Output = ()> + Send + 'static>(&self, start: fn(Arc<Self>) -> F) {
+    pub(super) fn spawn<F: Future<Output = ()> + Send + 'static>(&self, start: fn(Arc<Self>) -> F) {
         let engine = self.shared();
         let supervised = supervise(self.host.warn.clone(), move || start(engine.clone()));
         self.host.spawn(self.life.stopped.clone().run_until_cancelled_owned(supervised));
@@ -72,7 +73,7 @@ impl Engine {
     async fn keep_polling(&self) {
         loop {
             self.host.clock.sleep(self.ids.jitter(self.poll_interval())).await;
-            self.poll_queues().await;
+            self.look_at(self.listeners.queues()).await;
             if self.is_shared() {
                 self.repeat_watching();
                 self.poll_observed().await;
@@ -80,17 +81,21 @@ impl Engine {
         }
     }
 
-    /// One query serves all of this node's workers, so idle ones cost the store nothing each.
-    async fn poll_queues(&self) {
-        let queues = self.listeners.queues();
+    /// One query serves all of this node's workers, so idle ones cost the store nothing each. Returns whether it was answered.
+    pub async fn look_at(&self, queues: Vec<Text>) -> bool {
         if queues.is_empty() {
-            return;
+            return true;
         }
-        let asked = queues.clone();
+        let (asked, number) = (queues.clone(), self.life.looks.fetch_add(1, SeqCst) + 1);
         let outlooks = self.read(move |rows| Box::pin(async move { rows.outlooks(&asked).await })).await;
         for (nth, queue) in queues.iter().enumerate() {
-            self.listeners.each(queue, |listener| listener.look(outlooks.as_ref().map(|outlooks| outlooks[nth])));
+            self.listeners
+                .each(queue, |listener| listener.look(number, outlooks.as_ref().map(|outlooks| outlooks[nth])));
         }
+        if outlooks.iter().flatten().any(|outlook| outlook.settings.retention.is_some()) {
+            self.start_retaining();
+        }
+        outlooks.is_ok()
     }
 
     async fn keep_signalling(&self) {

@@ -51,13 +51,14 @@ impl Engine {
                 self.edit_all(&queue, state, Edit::Remove, |_| true).await?;
             }
         }
-        for name in self.pauses(queue.clone()).await? {
-            self.set_paused(queue.clone(), Some(name).filter(|name| !name.is_empty()), false).await?;
+        for (scope, _) in self.pause_ends(queue.clone(), true).await? {
+            self.resume(queue.clone(), scope).await?;
         }
+        let name = queue.clone();
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 draft.lock("claims", &queue).await?;
-                for kind in [RecordKind::Queue, RecordKind::Window] {
+                for kind in [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head] {
                     let records = draft.rows.records(&queue, kind, Records::All).await?;
                     draft.plan.records.extend(records.into_iter().map(|record| Record { value: None, ..record }));
                 }
@@ -68,7 +69,9 @@ impl Engine {
                 Ok(())
             })
         })
-        .await
+        .await?;
+        self.announce_settings(name).await;
+        Ok(())
     }
 
     /// A walk stops at the job that was newest when it began, so it ends however fast jobs arrive.

@@ -1,20 +1,24 @@
 //! Claims that take a rule: limits, groups and newest first. They hold the queue's claim lock, so
 //! each counts what all the others have started, and the limits are exact.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::control::{head_record, paused_among, read_heads};
 use super::{Author, Committed, Draft, Engine, FlowLocks};
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::claim::{Allowance, GroupLimits, Policy, Rotation, Turn};
-use crate::job::{Edit, EventType, Job, Json, State, Text, Transition};
+use crate::input::Whole;
+use crate::job::claim::{Allowance, GroupPolicy, Policy, Rotation, Turn};
+use crate::job::{Edit, EventType, Job, Json, Seq, State, Text, Transition};
 use crate::store::{Claim, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
 
 /// Between the claims that go through a long stretch of groups at their limits.
 const SEARCH_GAP: Ms = 10;
 /// How many of the newest jobs' groups such a claim looks at too.
 const NEWEST_JOBS: usize = 64;
+/// How many jobs of paused groups a claim moves out of the way at a time.
+const PARKED_AT_ONCE: usize = 256;
 
 #[derive(Clone)]
 pub struct ClaimRequest {
@@ -40,7 +44,9 @@ impl Engine {
         let committed = self.commit(FlowLocks::NONE, move |draft| {
             let allowance = Allowance::new(draft.engine.is_shared());
             let (queue, claimed) = (request.claim.queue.clone(), Claimed::default());
-            Box::pin(Claiming { draft, queue, request, allowance, claimed }.run())
+            Box::pin(
+                Claiming { draft, queue, request, allowance, claimed, pauses: Vec::new(), heads: HashMap::new() }.run(),
+            )
         });
         let Committed { output, mut transitions, .. } = committed.await?;
         transitions.retain(|transition| transition.event_type() != Some(EventType::Leased));
@@ -55,14 +61,17 @@ struct Claiming<'a, 'r> {
     request: ClaimRequest,
     allowance: Allowance,
     claimed: Claimed,
+    pauses: Vec<Text>,
+    /// By ordered group, the job that has the turn and is waiting again.
+    heads: HashMap<Text, Seq>,
 }
 
 impl Claiming<'_, '_> {
     async fn run(mut self) -> Result<Claimed> {
         let (policy, wanted) = (self.request.policy, self.request.claim.limit);
         self.draft.lock("claims", &self.queue).await?;
-        let pauses = self.draft.rows.pauses(&self.queue).await?;
-        let room = if pauses.iter().any(|name| name.is_empty()) { 0 } else { self.room_in_queue(wanted).await? };
+        self.pauses = self.draft.rows.pauses(&self.queue).await?;
+        let room = if self.pauses.iter().any(|name| name.is_empty()) { 0 } else { self.room_in_queue(wanted).await? };
         let mut chosen = match policy.group {
             _ if room == 0 => Vec::new(),
             Some(limits) => self.choose_fairly(room, limits).await?,
@@ -80,13 +89,16 @@ impl Claiming<'_, '_> {
         for job in &chosen {
             if job.due_at().is_some_and(|due_at| due_at <= now) {
                 self.draft.apply(job, &Edit::Due)?;
-            } else if pauses.contains(&job.name) {
+            } else if self.pauses.contains(&job.name) {
                 self.draft.apply(job, &Edit::Touch)?;
             } else {
                 self.claimed.jobs.push(self.draft.apply(job, &lease)?);
             }
         }
         self.claimed.has_more |= self.claimed.jobs.len() < chosen.len();
+        if policy.group.is_some_and(|group| group.is_ordered) {
+            self.draft.plan.records.extend(self.claimed.jobs.iter().filter_map(|job| head_record(job, now)));
+        }
         for (key, window) in self.allowance.record_starts(&self.claimed.jobs, &policy, now) {
             let (queue, value, due_at) = (self.queue.clone(), Some(Json::of(&window)), Some(window.expires_at()));
             self.draft.plan.records.push(Record { queue, kind: RecordKind::Window, key, value, due_at });
@@ -99,9 +111,9 @@ impl Claiming<'_, '_> {
             let active = self.draft.rows.count(&self.queue, &[State::Active]).await?.iter().sum();
             room = self.allowance.beside(active, most, room);
         }
-        if let Some(limiter) = self.request.policy.limiter {
-            self.load_windows(vec![Text::default()]).await?;
-            room = self.allowance.within("", limiter, room, self.draft.at().now);
+        for (name, limiter) in self.request.policy.limiters.of("") {
+            self.load_windows(vec![name.clone()]).await?;
+            room = self.allowance.within(&name, limiter, room, self.draft.at().now);
         }
         Ok(room)
     }
@@ -136,11 +148,22 @@ impl Claiming<'_, '_> {
     async fn choose_in_order(&mut self, room: usize) -> Result<Vec<Arc<Job>>> {
         let mut jobs = self.fronts(Line::AllGrouped, room).await?;
         self.claimed.saw_groups = !jobs.is_empty();
+        let groups: Vec<_> = jobs.iter().filter_map(|job| job.group()).cloned().collect();
+        let paused = self.park_paused(&groups).await?;
         jobs.extend(self.fronts(Line::Ungrouped, room).await?);
-        Ok(self.request.policy.merge(jobs, room))
+        let mut jobs = self.request.policy.merge(jobs, room);
+        jobs.retain(|job| job.group().is_none_or(|group| !paused.contains(group)));
+        Ok(jobs)
     }
 
-    async fn choose_fairly(&mut self, room: usize, limits: GroupLimits) -> Result<Vec<Arc<Job>>> {
+    /// Returns those of these groups that are paused.
+    async fn park_paused(&mut self, groups: &[Text]) -> Result<BTreeSet<Text>> {
+        let paused = paused_among(self.draft.rows, &self.queue, groups).await?;
+        self.claimed.has_more |= self.draft.park(&self.queue, paused.iter().cloned().collect(), PARKED_AT_ONCE).await?;
+        Ok(paused)
+    }
+
+    async fn choose_fairly(&mut self, room: usize, limits: GroupPolicy) -> Result<Vec<Arc<Job>>> {
         let last = read_turn(self.draft.rows, &self.queue).await?.unwrap_or_default();
         let mut rotation = Rotation::new(last.clone(), room);
         while let Some((after, limit)) = rotation.next_page() {
@@ -156,7 +179,10 @@ impl Claiming<'_, '_> {
         let mut shares = rotation.into_shares();
         while let Some((groups, most)) = shares.next_request() {
             let (ungrouped, groups): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.is_empty());
-            let mut found = self.fronts(Line::Groups(groups), most).await?;
+            let mut found = match limits.is_ordered {
+                true => self.heads_or_fronts(groups).await?,
+                false => self.fronts(Line::Groups(groups), most).await?,
+            };
             if !ungrouped.is_empty() {
                 found.extend(self.fronts(Line::Ungrouped, most).await?);
             }
@@ -168,6 +194,16 @@ impl Claiming<'_, '_> {
         Ok(dealt)
     }
 
+    async fn heads_or_fronts(&mut self, mut groups: Vec<Text>) -> Result<Vec<Arc<Job>>> {
+        let heads = groups.iter().filter_map(|group| self.heads.get(group).copied()).collect();
+        groups.retain(|group| !self.heads.contains_key(group));
+        let mut jobs = self.draft.load(Select::Seqs(heads), Depth::Whole).await?;
+        // One that has changed since it was looked at leaves its group to the next claim.
+        self.claimed.has_more |= jobs.extract_if(.., |job| job.state != State::Waiting).count() > 0;
+        jobs.extend(self.fronts(Line::OrderedGroups(groups), 1).await?);
+        Ok(jobs)
+    }
+
     /// With very many groups at their limits, these need not wait for the rotation to get to them.
     async fn groups_likely_to_have_room(&mut self) -> Result<Vec<Text>> {
         let newest = Page { newest_first: true, ..Page::first(self.queue.clone(), State::Waiting, NEWEST_JOBS) };
@@ -177,8 +213,21 @@ impl Claiming<'_, '_> {
         Ok(Vec::from_iter(groups.cloned().collect::<BTreeSet<_>>()))
     }
 
-    async fn turns_of(&mut self, groups: Vec<Text>, wanted: usize, limits: GroupLimits) -> Result<Vec<Turn>> {
+    async fn turns_of(&mut self, groups: Vec<Text>, wanted: usize, limits: GroupPolicy) -> Result<Vec<Turn>> {
         let mut turns: Vec<_> = groups.iter().map(|group| Turn { group: group.clone(), room: wanted }).collect();
+        let paused = self.park_paused(&groups).await?;
+        turns.iter_mut().filter(|turn| paused.contains(&turn.group)).for_each(|turn| turn.room = 0);
+        if limits.is_ordered {
+            let heads = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
+            for (head, turn) in turns.iter_mut().filter_map(|turn| Some((heads.get(&turn.group)?, turn))) {
+                let is_ours = self.request.claim.names.as_ref().is_none_or(|names| names.contains(&head.name));
+                if head.state == State::Waiting && is_ours && !self.pauses.contains(&head.name) {
+                    self.heads.insert(turn.group.clone(), head.seq);
+                } else {
+                    turn.room = self.allowance.beside(1, Whole(1), turn.room);
+                }
+            }
+        }
         if self.request.claim.names.is_some() {
             let fronts = self.fronts(Line::Groups(groups.clone()), 1).await?;
             let with_jobs: BTreeSet<_> = fronts.iter().filter_map(|job| job.group()).collect();
@@ -191,10 +240,12 @@ impl Claiming<'_, '_> {
                 .zip(active)
                 .for_each(|(turn, active)| turn.room = self.allowance.beside(active, most, turn.room));
         }
-        if let Some(limiter) = limits.limiter {
-            self.load_windows(groups).await?;
-            let now = self.draft.at().now;
-            turns.iter_mut().for_each(|turn| turn.room = self.allowance.within(&turn.group, limiter, turn.room, now));
+        self.load_windows(groups.iter().flat_map(|group| limits.limiters.of(group)).map(|(name, _)| name).collect())
+            .await?;
+        for turn in &mut turns {
+            for (name, limiter) in limits.limiters.of(&turn.group) {
+                turn.room = self.allowance.within(&name, limiter, turn.room, self.draft.at().now);
+            }
         }
         Ok(turns)
     }

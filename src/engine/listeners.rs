@@ -22,8 +22,8 @@ pub trait Listener: Send + Sync {
     /// A job is about to be inserted. An idle worker may have its claim share the commit.
     fn join_insert(&self) -> Option<JointClaim>;
 
-    /// What the node's poll has found for the queue.
-    fn look(&self, outlook: Result<Outlook, &Error>);
+    /// What the node's poll has found for the queue. A look with a higher number began later.
+    fn look(&self, number: u64, outlook: Result<Outlook, &Error>);
 
     /// A job has stopped being active, which may leave room under a limit.
     fn vacate(&self);

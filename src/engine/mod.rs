@@ -6,6 +6,7 @@ mod background;
 mod bulk;
 mod claim;
 mod combiner;
+mod control;
 mod counts;
 mod history;
 mod jobs;
@@ -19,7 +20,7 @@ mod signals;
 mod steps;
 mod transaction;
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::add::{Added, Prepared};
 pub use self::claim::{ClaimRequest, Claimed};
+pub use self::control::{PauseInfo, Scope};
 pub use self::counts::Counts;
 pub use self::listeners::{JointClaim, Listener, Listeners};
 pub use self::queues::QueueInfo;
@@ -127,6 +129,10 @@ struct Life {
     connecting: tokio::sync::Mutex<()>,
     is_connected: AtomicBool,
     is_purging: AtomicBool,
+    is_retaining: AtomicBool,
+    /// A retention has been set through this node since the last pass.
+    was_configured: AtomicBool,
+    looks: AtomicU64,
     stopped: CancellationToken,
 }
 

@@ -3,10 +3,9 @@
 use serde::Serialize;
 
 use super::claim::{read_turn, turn_record};
-use super::{Counts, Engine, FlowLocks};
+use super::{Counts, Engine, FlowLocks, Scope};
 use crate::Result;
 use crate::events::{Signal, Totals};
-use crate::input::check_name;
 use crate::job::{State, Text};
 
 const PARKING_PAGE: usize = 2_000;
@@ -25,14 +24,18 @@ pub struct QueueInfo {
 
 impl Engine {
     pub async fn queue_names(&self) -> Result<Vec<Text>> {
-        self.read(|rows| rows.queues()).await
+        // The store's own settings are under an empty name.
+        Ok(self.read(|rows| rows.queues()).await?.into_iter().filter(|name| !name.is_empty()).collect())
     }
 
     /// The counts of a large queue may be some seconds old.
     pub async fn queue_info(&self, queue: Text) -> Result<QueueInfo> {
         let (counts, totals) = (self.recent_counts(queue.clone()).await?, self.metrics.totals(&queue));
-        let pauses = self.pauses(queue.clone()).await?;
-        let (whole, paused_names): (Vec<_>, _) = pauses.iter().map(ToString::to_string).partition(String::is_empty);
+        let names = self.pause_ends(queue.clone(), false).await?.into_iter().filter_map(|pause| match pause {
+            (Scope::Name(name), until) if until > self.store.now() => Some(name.to_string()),
+            _ => None,
+        });
+        let (whole, paused_names): (Vec<_>, _) = names.partition(String::is_empty);
         Ok(QueueInfo { name: queue.to_string(), paused: !whole.is_empty(), paused_names, counts, totals })
     }
 
@@ -46,17 +49,10 @@ impl Engine {
         Ok(infos)
     }
 
-    /// The paused job names. An empty one stands for the whole queue.
-    pub async fn pauses(&self, queue: Text) -> Result<Vec<Text>> {
-        self.read(move |rows| Box::pin(async move { rows.pauses(&queue).await })).await
-    }
-
-    pub async fn set_paused(&self, queue: Text, job_name: Option<Text>, paused: bool) -> Result<()> {
-        check_name("queue name", &queue)?;
-        job_name.iter().try_for_each(|name| check_name("job name", name))?;
-        self.ensure_connected()?;
-        self.store.set_paused(queue.clone(), job_name.clone().unwrap_or_default(), paused).await?;
-        if let Some(name) = job_name {
+    /// Tells the store of a name's pause. An empty name stands for the whole queue.
+    pub(super) async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        self.store.set_paused(queue.clone(), name.clone(), paused).await?;
+        if !name.is_empty() {
             self.repark(&queue, name).await?;
             if !paused {
                 self.purge_once().await;

@@ -18,9 +18,11 @@ impl Engine {
 
     pub async fn steps(&self, target: &Target) -> Result<Vec<StepData>> {
         let job = self.outline(target).await?;
-        let range =
-            EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
-        let entries = self.read(move |rows| rows.entries(vec![range])).await?;
+        let range = |kind| EntryRange { job: job.seq, kind, extent: job.details().entries.of(kind) };
+        // Only a job that has been retried can have a call that is over without a record of that.
+        let kinds = [EntryKind::Step].into_iter().chain((job.epoch() > 0).then_some(EntryKind::Message));
+        let ranges = kinds.map(range).collect();
+        let entries = self.read(move |rows| rows.entries(ranges)).await?;
         steps::view(&job, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)))
             .map_err(|error| Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id)))
     }

@@ -16,6 +16,8 @@ pub enum Signal {
     Wake(Text),
     /// The queue may have something that falls due soon.
     Due(Text),
+    /// The stored settings of this queue, or with an empty name the store's, have changed.
+    Configured(Text),
     /// An observed job with this id has changed.
     Changed(Text),
     /// Someone other than its worker has cancelled or ended an active job.

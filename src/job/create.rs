@@ -24,6 +24,7 @@ impl NewJob {
     pub fn check(&self, max_payload_bytes: usize) -> Result<()> {
         check_name("queue name", &self.queue)?;
         check_name("job name", &self.name)?;
+        self.opts.on_outcome.iter().try_for_each(|on| on.check(&self.queue, &self.opts))?;
         check_payload("data", &self.data, max_payload_bytes)
     }
 
@@ -32,9 +33,10 @@ impl NewJob {
         let dedup_key = dedup::key_of(&self);
         let id = self.opts.job_id.as_ref().map_or_else(|| id_text(at.id_for(position)), |id| id.0.clone());
         let mut job = self.waiting(id, position, at.now);
-        if let Some(delay) = job.opts.delay.filter(|delay| delay.0 > 0) {
+        let debounce = job.opts.deduplication.as_ref().and_then(|dedup| dedup.debounce).map(|debounce| debounce.0);
+        if let Some(delay) = job.opts.delay.map(|delay| delay.0).max(debounce).filter(|delay| *delay > 0) {
             job.state = State::Delayed;
-            job.details_mut().delay_until = Some(at.now + delay.0);
+            job.details_mut().delay_until = Some(at.now + delay);
         }
         if let Some(expires_in) = job.opts.expires_in {
             job.details_mut().expires_at = Some(at.now + expires_in.0);

@@ -42,6 +42,12 @@ pub struct Details {
     pub key_released: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedup_key: Option<Text>,
+    /// A follow-up may be waiting for this job to end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_followed: bool,
+    /// Set while this job is a follow-up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow_up_key: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_until: Option<Ms>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,6 +82,9 @@ pub struct Details {
     /// Entries that the store does not have yet. The next edit's transition takes them.
     #[serde(skip)]
     pub(super) unsaved: Vec<Entry>,
+    /// Has this version written out of the claims' way. The next write brings the row back.
+    #[serde(skip)]
+    pub is_parked: bool,
     #[serde(skip)]
     pub damage: Option<Text>,
 }
@@ -177,7 +186,7 @@ impl Job {
         let has_news = |details: &Details| {
             let is_called =
                 details.flow.as_ref().and_then(|links| links.parent.as_ref()).is_some_and(|it| it.call.is_some());
-            is_called || !is_default(&details.entries) || !details.unknown.is_empty()
+            is_called || details.is_followed || !is_default(&details.entries) || !details.unknown.is_empty()
         };
         self.opts.needs_format_2() || self.details.as_deref().is_some_and(has_news)
     }

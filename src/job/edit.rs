@@ -8,8 +8,8 @@ use super::moves::shortened;
 use super::output::{Chunks, Owner};
 use super::steps::{Letter, Recording, Suspend};
 use super::{
-    AttemptStatus, Change, EventType, Failure, FailureCode, Job, Json, Moment, Presence, Progress, State, Text,
-    Transition,
+    AttemptStatus, Change, EventType, Failure, FailureCode, Job, JobOptions, Json, Moment, Presence, Progress, State,
+    Text, Transition,
 };
 use crate::clock::Ms;
 use crate::input::Priority;
@@ -78,7 +78,15 @@ pub enum Edit {
     ReleaseKey,
     /// A retried job takes its deduplication key back, having found it free.
     ReclaimKey,
+    /// New data under the job's key, with the options of the add that brought it.
+    Replace(Json, Arc<JobOptions>),
+    /// A follow-up now waits for this job to end.
+    Followed,
+    /// The job that this follow-up waited for has ended.
+    TakeOverKey,
     Watch,
+    /// Moves a waiting job of a paused group out of the claims' way.
+    Park,
     /// Has the row written again, which parks it if its name is paused.
     Touch,
 }
@@ -105,6 +113,9 @@ impl Edit {
             return Err(Error::InvalidState { id: before.id.to_string(), current: before.state, expected });
         }
         let mut job = Job::clone(before);
+        if job.details().is_parked {
+            job.details_mut().is_parked = false;
+        }
         let change = self.change(&mut job, at)?;
         job.version = before.version + 1;
         // A format 1 process may hold the lease, and could not read the row if its history were moved out.
@@ -160,10 +171,10 @@ impl Edit {
     fn allowed_in(&self) -> &'static [State] {
         use Edit::*;
         match self {
-            Promote | ChangeDelay(_) | Reschedule(_) | Tick => &[State::Delayed],
-            ChangePriority(_) => &[State::Waiting, State::Delayed],
-            Claim { .. } => &[State::Waiting],
-            UpdateData(_) | MoveToFailed(_) => UNFINISHED,
+            Promote | ChangeDelay(_) | Reschedule(_) | Tick | TakeOverKey => &[State::Delayed],
+            ChangePriority(_) | Replace(..) => &[State::Waiting, State::Delayed],
+            Claim { .. } | Park => &[State::Waiting],
+            UpdateData(_) | MoveToFailed(_) | Followed => UNFINISHED,
             Deliver(letter) if letter.is_message() => UNFINISHED,
             Deliver(_) => &State::ALL,
             Record(_) | Suspend(_) | Write(_) | Withdraw { .. } => &[State::Active],
@@ -228,6 +239,12 @@ impl Edit {
             Self::Stall { allowed } => job.stall(*allowed, at),
             Self::PostponeUntil(until) => job.postpone(at.now.max(*until), at),
             Self::Postpone(delay) => job.postpone(at.now + delay, at),
+            Self::Promote if job.is_follow_up() => {
+                job.details_mut().delay_until = None;
+                return Ok(Some(Change::Quiet));
+            }
+            Self::Replace(data, by) => return Ok(Some(job.replace(data, by, at))),
+            Self::TakeOverKey => return Ok(Some(job.take_over_key(at))),
             Self::Promote => job.promote(at),
             Self::Suspend(suspend) => job.suspend(suspend, at),
             Self::Deliver(letter) => return job.deliver(letter, at).map(Some),
@@ -263,6 +280,8 @@ impl Edit {
             }
             Self::ClearLogs => job.details_mut().clear_logs(),
             Self::Touch => {}
+            Self::Park => job.details_mut().is_parked = true,
+            Self::Followed if !job.details().is_followed => job.details_mut().is_followed = true,
             Self::UpdateData(data) => job.data = data.clone(),
             // The options that could not be read would be lost with it.
             Self::ChangePriority(_) if let Some(damage) = job.damage() => return Err(Error::Store(damage.to_string())),

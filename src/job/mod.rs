@@ -12,8 +12,11 @@ mod ids;
 mod json;
 mod moves;
 mod options;
+mod outcome;
 pub mod output;
+pub mod replace;
 pub mod schedule;
+pub mod settings;
 pub mod steps;
 mod transition;
 pub mod view;
@@ -119,8 +122,10 @@ impl Job {
     /// The deduplication key, while this job keeps others from using it.
     pub fn held_key(&self) -> Option<&Text> {
         let details = self.details();
-        let holds = !self.state.is_finished() && !self.is_cancelled() && !details.key_released;
-        details.dedup_key.as_ref().filter(|_| holds)
+        // A cancelled job may still be running, and the next under a replacing key must not start beside it.
+        let has_let_go = self.is_cancelled() && !details.is_followed && !self.opts.replaces();
+        let holds = !self.state.is_finished() && !has_let_go && !details.key_released;
+        details.follow_up_key.as_ref().or(details.dedup_key.as_ref()).filter(|_| holds)
     }
 
     /// Whether a store might already have a job with this one's id or key.
@@ -144,6 +149,7 @@ impl Job {
             State::Waiting | State::WaitingChildren => self.expires_at(),
             // A schedule's pending run is started by the schedule, which may skip the tick.
             State::Delayed if self.awaits_tick() => None,
+            State::Delayed if self.is_follow_up() => self.expires_at(),
             State::Delayed => details.delay_until.into_iter().chain(self.expires_at()).min(),
             State::Completed | State::Failed => Some(self.finished_at? + self.removal().age()?),
         }
@@ -182,9 +188,16 @@ impl Job {
         self.details().expires_at.filter(|_| self.started_at.is_none())
     }
 
+    /// Whether its end changes other rows too, and so takes a transaction.
+    pub fn reaches_others(&self) -> bool {
+        self.flow().is_some() || self.opts.on_outcome.is_some() || self.details().is_followed
+    }
+
+    fn own_removal(&self) -> Option<Removal> {
+        if self.state == State::Completed { self.opts.remove_on_complete } else { self.opts.remove_on_fail }
+    }
+
     fn removal(&self) -> Removal {
-        let chosen =
-            if self.state == State::Completed { self.opts.remove_on_complete } else { self.opts.remove_on_fail };
-        chosen.unwrap_or(Removal::Never)
+        self.own_removal().unwrap_or(Removal::Never)
     }
 }

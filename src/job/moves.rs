@@ -36,7 +36,7 @@ impl Job {
         EventType::Enqueued
     }
 
-    fn delay(&mut self, until: Ms, at: Moment) {
+    pub(super) fn delay(&mut self, until: Ms, at: Moment) {
         self.enter(State::Delayed, at);
         self.details_mut().delay_until = Some(until);
     }
@@ -158,7 +158,7 @@ impl Job {
         (details.stalls, details.discarded) = (0, false);
         (details.failure, details.cancelled_at, details.expires_at, details.progress) = (None, None, None, None);
         // Another job may have taken the key since this one finished.
-        details.key_released = details.dedup_key.is_some();
+        (details.key_released, details.is_followed, details.follow_up_key) = (details.dedup_key.is_some(), false, None);
         if self.pending_children() > 0 {
             self.enter(State::WaitingChildren, at);
             return Change::Quiet;

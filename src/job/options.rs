@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::Json;
 use super::backoff::Backoff;
+use super::outcome::OnOutcome;
 use crate::clock::Ms;
 use crate::input::{self, Delay, Instant, Name, Period, Positive, Priority, Span};
 use crate::{Error, Result};
@@ -35,14 +36,18 @@ pub struct JobOptions {
     pub group: Option<Group>,
     pub fail_parent_on_child_failure: Option<ChildPolicy>,
     pub meta: Option<BTreeMap<String, String>>,
+    pub on_outcome: Option<Box<OnOutcome>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with a key or hash")]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with a key or hash")]
 pub struct Deduplication {
     pub key: Option<Name>,
     pub hash: Option<bool>,
     pub ttl: Option<Period>,
+    pub replace: Option<bool>,
+    pub debounce: Option<Period>,
+    pub max_wait: Option<Period>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -113,6 +118,7 @@ impl JobOptions {
         {
             return Err(Error::Type("Deduplication requires either a key or hash: true, and not both".into()));
         }
+        options.deduplication.iter().try_for_each(|dedup| dedup.check_replacing(&options))?;
         let meta_bytes: usize = options.meta.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
         if meta_bytes > MAX_META_BYTES {
             return Err(Error::Range(format!("Invalid meta: it takes {meta_bytes} bytes, and the limit is 8 KiB")));
@@ -140,7 +146,11 @@ impl JobOptions {
     /// Whether format 1 would refuse them.
     pub(super) fn needs_format_2(&self) -> bool {
         let is_negative = || self.text.as_str().contains(r#""delay":-"#);
-        self.meta.is_some() || (self.delay == Some(Delay(0)) && is_negative())
+        let has_replace = self.deduplication.as_ref().is_some_and(|dedup| dedup.replace.is_some() || dedup.replaces());
+        self.meta.is_some()
+            || self.on_outcome.is_some()
+            || has_replace
+            || (self.delay == Some(Delay(0)) && is_negative())
     }
 
     pub fn priority(&self) -> u32 {

@@ -21,6 +21,7 @@ use super::{RUNTIME, host};
 use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Watch;
+use crate::input;
 use crate::job::steps::Answer;
 use crate::job::view::History;
 use crate::job::{Job, Json, Seq};
@@ -133,9 +134,18 @@ impl Bridge {
     pub fn start_worker(&self, worker: Handle, names: Option<Vec<String>>) -> napi::Result<()> {
         let Some(worker) = self.0.worker(worker) else { return Ok(()) };
         if let Some(names) = names {
-            worker.set_names(&crate::input::from_json::<Vec<_>>(&Json::string_of(&names))?)?;
+            names.iter().try_for_each(|name| input::check_name("job name", name))?;
+            worker.set_names(&Vec::from_iter(names.into_iter().map(|name| input::Name(name.into()))))?;
         }
         worker.start();
+        Ok(())
+    }
+
+    /// `options` has only the concurrency, so that it is checked as at the start.
+    #[napi(catch_unwind)]
+    pub fn set_concurrency(&self, worker: Handle, options: String) -> napi::Result<()> {
+        let crate::worker::WorkerOptions { concurrency, .. } = input::from_json(&options)?;
+        self.0.worker(worker).inspect(|worker| worker.set_concurrency(concurrency));
         Ok(())
     }
 

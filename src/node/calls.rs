@@ -11,6 +11,7 @@ use super::requests::{Call, Holder, ToAdd, read_batch, read_call};
 use super::store_options::Backend;
 use super::wire::{self, Handle, put};
 use crate::admin::Server;
+use crate::engine::Scope;
 use crate::engine::{Engine, Prepared};
 use crate::events::Target;
 use crate::input;
@@ -82,11 +83,15 @@ impl Session {
             Call::Count { queue, state } => reply(engine.count(queue, state.parse()?).await?),
             Call::Counts { queue } => reply(engine.counts(queue).await?),
             Call::ListQueues {} => reply(engine.queue_names().await?),
-            Call::Pause { queue, job_name } => reply(engine.set_paused(queue, job_name, true).await?),
-            Call::Resume { queue, job_name } => reply(engine.set_paused(queue, job_name, false).await?),
-            Call::IsPaused { queue, job_name } => {
-                reply(engine.pauses(queue).await?.contains(&job_name.unwrap_or_default()))
+            Call::Pause { queue, job_name, group, r#for } => {
+                reply(engine.pause(queue, Scope::of(job_name, group)?, r#for.map(|it| it.0)).await?)
             }
+            Call::Resume { queue, job_name, group } => reply(engine.resume(queue, Scope::of(job_name, group)?).await?),
+            Call::IsPaused { queue, job_name, group } => {
+                reply(engine.is_paused(queue, Scope::of(job_name, group)?).await?)
+            }
+            Call::Configure { queue, settings } => reply(engine.configure(queue, settings).await?),
+            Call::GetSettings { queue } => reply(engine.settings(queue).await?),
             Call::Drain { queue } => reply(engine.drain(queue).await?),
             Call::Clean { queue, state, older_than } => reply(engine.clean(queue, state.parse()?, older_than.0).await?),
             Call::RetryJobs { queue, state } => {

@@ -79,14 +79,26 @@ pub enum Call {
     Pause {
         queue: Text,
         job_name: Option<Text>,
+        group: Option<Text>,
+        r#for: Option<Span>,
     },
     Resume {
         queue: Text,
         job_name: Option<Text>,
+        group: Option<Text>,
     },
     IsPaused {
         queue: Text,
         job_name: Option<Text>,
+        group: Option<Text>,
+    },
+    /// With no queue, these are about the store.
+    Configure {
+        queue: Option<Text>,
+        settings: serde_json::Value,
+    },
+    GetSettings {
+        queue: Option<Text>,
     },
     Drain {
         queue: Text,

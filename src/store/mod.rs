@@ -162,6 +162,11 @@ impl Write {
         Some(Self { before, after, entries })
     }
 
+    /// Such a write must come after the one that gives the key up, since a key is unique at every moment.
+    pub fn takes_a_key(&self) -> bool {
+        self.after.held_key().is_some() && self.after.held_key() != self.before.held_key()
+    }
+
     /// Data that was not touched, or not even read, is not written.
     fn changes_data(&self) -> bool {
         !self.before.data.is_same(&self.after.data)

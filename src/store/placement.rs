@@ -10,7 +10,7 @@ use crate::job::{Job, Presence, State};
 pub enum Lane {
     Ready = 0,
     Grouped = 1,
-    /// Waiting under a paused name. Only a store puts a row here.
+    /// Waiting under a paused name, which a store sees to, or in a paused group, which claims do.
     Parked = 2,
     Active = 3,
     WaitingChildren = 4,
@@ -67,6 +67,7 @@ impl Placement {
         let lane = match (job.presence, job.state) {
             (Presence::Kept, _) => Kept,
             (Presence::Tombstone, _) => Tombstone,
+            (_, State::Waiting) if job.details().is_parked => Parked,
             (_, State::Waiting) if job.group().is_some() => Grouped,
             (_, state) => Lane::of(state)[0],
         };

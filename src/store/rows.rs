@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use crate::Result;
 use crate::clock::Ms;
+use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Extent, Job, Json, Position, Seq, State, Text};
 
 #[async_trait]
@@ -47,7 +48,7 @@ pub trait Rows: Send {
     /// The paused job names. An empty one stands for the whole queue.
     async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>>;
 
-    /// The earliest `due_at` among the queue's jobs and schedules.
+    /// The earliest `due_at` among the queue's jobs and [timed](RecordKind::TIMED) records.
     async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>>;
 
     /// For each of these queues, in one step, whether its workers have anything to do.
@@ -83,6 +84,7 @@ pub struct Outlook {
     pub has_waiting: bool,
     pub has_active: bool,
     pub next_due: Option<Ms>,
+    pub settings: Settings,
 }
 
 /// Selections by key wait for a row that is locked. The others pass over it.
@@ -135,6 +137,13 @@ pub enum Select {
         queue: Text,
         worker: Text,
     },
+    /// Some of a group's parked jobs, in claim order.
+    Parked {
+        queue: Text,
+        group: Text,
+        skip: usize,
+        limit: usize,
+    },
     /// The first `limit` claimable jobs of each line, and perhaps more, in any order. With
     /// `newest_first` only a line's most urgent priority is looked at.
     Next {
@@ -156,6 +165,8 @@ pub enum Line {
     AllGrouped,
     /// One line per group.
     Groups(Vec<Text>),
+    /// The same, but it waits for a locked row rather than pass over it.
+    OrderedGroups(Vec<Text>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -217,6 +228,17 @@ pub enum RecordKind {
     Window = 2,
     /// Says that the queue has had a worker that claims by name, so its waiting rows are indexed by name too.
     ByName = 3,
+    /// A queue's stored settings. The store's own are those of the queue with an empty name.
+    Settings = 4,
+    /// A group's pause, or when that of a name or the queue ends.
+    Pause = 5,
+    /// By ordered group, the job that it last started.
+    Head = 6,
+}
+
+impl RecordKind {
+    /// Those whose `due_at` the queue's upkeep acts on.
+    pub const TIMED: [Self; 3] = [Self::Schedule, Self::Pause, Self::Head];
 }
 
 #[derive(Clone, Debug)]

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-pub use self::options::WorkerOptions;
+pub use self::options::{Concurrency, WorkerOptions};
 pub use self::runner::{AbortReason, Outcome, RunId, Runner, WorkerEvent};
 pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 
@@ -30,6 +30,7 @@ use self::steps::Replays;
 use crate::clock::Ms;
 use crate::engine::{Engine, JointClaim, Listener};
 use crate::input::{Name, check_name};
+use crate::job::claim::Policy;
 use crate::job::{Edit, Job, Seq, Text, Thrown, check_payload};
 use crate::store::{Lease, Names, Outlook};
 use crate::task::catch_panic;
@@ -67,6 +68,11 @@ struct State {
     slots: Slots,
     leases: Leases,
     replays: Replays,
+    concurrency: usize,
+    /// Its own limits together with the stored ones.
+    policy: Policy,
+    /// The number of the look from which it has those.
+    last_look: u64,
     is_started: bool,
     is_connected: bool,
     is_paused: bool,
@@ -104,7 +110,7 @@ impl Worker {
         Ok(Arc::new_cyclic(|me| Self {
             names: names.map_or_else(OnceLock::new, OnceLock::from),
             id: format!("worker-{:016x}", engine.ids.random()).into(),
-            state: Mutex::default(),
+            state: Mutex::new(State { concurrency: options.concurrency.0 as usize, ..State::default() }),
             rearm: Notify::new(),
             nudge: Notify::new(),
             upkeep_at: Ms::MAX.into(),
@@ -120,16 +126,21 @@ impl Worker {
         }))
     }
 
-    /// Does nothing when already started. It waits for the store for as long as that takes.
     /// For a map of handlers that is known only once a module has loaded. It must come before `start`.
     pub fn set_names(&self, names: &[Name]) -> Result<()> {
         to_names(names).map(|names| _ = self.names.set(names))
     }
 
+    /// Does nothing when already started. It waits for the store for as long as that takes.
     pub fn start(self: &Arc<Self>) {
         if !std::mem::replace(&mut self.state.lock().is_started, true) {
             self.engine.run_in_place(self.guarded(self.clone().connect_and_run()));
         }
+    }
+
+    /// Running jobs go on, even if there are more of them.
+    pub fn set_concurrency(&self, concurrency: Concurrency) {
+        self.update(|state| state.concurrency = concurrency.0 as usize);
     }
 
     pub fn set_paused(&self, paused: bool) {
@@ -263,12 +274,17 @@ impl Listener for Worker {
         self.me.upgrade()?.start_joint_round()
     }
 
-    fn look(&self, outlook: Result<Outlook, &Error>) {
+    fn look(&self, number: u64, outlook: Result<Outlook, &Error>) {
         self.runner.probe();
-        let Ok(Outlook { has_waiting, has_active, next_due }) = outlook.inspect_err(|error| self.report(error)) else {
+        let Ok(Outlook { has_waiting, has_active, next_due, settings }) =
+            outlook.inspect_err(|error| self.report(error))
+        else {
             return;
         };
         self.update(|state| {
+            if number > state.last_look {
+                (state.last_look, state.policy) = (number, self.options.policy(&settings));
+            }
             state.has_backlog = has_waiting;
             (state.may_have_work, state.is_queue_idle) = (state.may_have_work || has_waiting, !has_active)
         });
@@ -277,7 +293,7 @@ impl Listener for Worker {
     }
 
     fn vacate(&self) {
-        if self.options.policy().needs_rule() {
+        if self.state.lock().policy.needs_rule() {
             // A claim that is under way may have counted the job that has just left.
             self.update(|state| state.may_have_work |= state.held_back_until.is_some() || state.in_round);
         }

@@ -2,13 +2,16 @@ use serde::Deserialize;
 
 use crate::input::{Name, Period, Positive, Span, Whole};
 use crate::job::claim::{GroupLimits, Limiter, Policy};
+use crate::job::settings::Settings;
 
 const MOST_AT_ONCE: u32 = 100_000;
+
+pub type Concurrency = Whole<1, MOST_AT_ONCE>;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct WorkerOptions {
-    pub concurrency: Whole<1, MOST_AT_ONCE>,
+    pub concurrency: Concurrency,
     pub auto_start: bool,
     pub lock_duration: Period,
     pub stalled_interval: Period,
@@ -55,14 +58,9 @@ impl WorkerOptions {
         self.batch.map_or(1, |batch| batch.size.0 as usize)
     }
 
-    pub(super) fn policy(&self) -> Policy {
+    pub(super) fn policy(&self, stored: &Settings) -> Policy {
         let batches_by_name = self.batch.filter(|_| self.names.is_some()).map(|_| self.batch_size());
-        Policy {
-            batches_by_name,
-            max_active: self.max_global_concurrency,
-            limiter: self.limiter,
-            group: self.group,
-            newest_first: self.lifo,
-        }
+        let limits = Policy::of(self.max_global_concurrency, self.limiter, self.group, stored);
+        Policy { batches_by_name, newest_first: self.lifo, ..limits }
     }
 }

@@ -68,7 +68,7 @@ fn step_count(job: &Job) -> i64 {
 
 /// Whether the edits can be written without reading the row first, guarded by its version alone.
 pub fn may_write_blind(job: &Job, backlog: &Backlog) -> bool {
-    let is_alone = job.flow().is_none() || backlog.edits.iter().all(Edit::is_own_business);
+    let is_alone = !job.reaches_others() || backlog.edits.iter().all(Edit::is_own_business);
     !backlog.is_in_doubt && is_alone && backlog.edits.iter().all(|edit| edit.call().is_none())
 }
 

@@ -42,7 +42,7 @@ impl Worker {
         if !Self::is_claiming(state) {
             return 0;
         }
-        let (slots, size) = (self.options.concurrency.0 as usize, self.options.batch_size());
+        let (slots, size) = (state.concurrency, self.options.batch_size());
         // With many slots, one half's handlers run while the store works for the other half.
         let share = slots.div_ceil(2).max(self.engine.store.worthwhile_batch()).min(MOST_PER_CLAIM.div_ceil(size));
         slots.saturating_sub(state.slots.len()).min(share) * size
@@ -59,7 +59,7 @@ impl Worker {
     }
 
     fn needs_rule(&self, state: &State) -> bool {
-        self.options.policy().needs_rule() || state.saw_groups
+        state.policy.needs_rule() || state.saw_groups
     }
 
     /// A runner that is not answering could not start a job, and would keep it from workers that can.
@@ -152,8 +152,8 @@ impl Worker {
     }
 
     async fn claim_by_rule(&self, wanted: usize) -> Result<Claimed> {
-        let vacated = std::mem::take(&mut self.state.lock().vacated);
-        let request = ClaimRequest { claim: self.claim_of(wanted), policy: self.options.policy(), vacated };
+        let (policy, vacated) = self.update(|state| (state.policy, std::mem::take(&mut state.vacated)));
+        let request = ClaimRequest { claim: self.claim_of(wanted), policy, vacated };
         let (claimed, passed_over) = self.engine.claim_by_rule(request).await?;
         self.report_swept(&passed_over).await;
         Ok(claimed)
@@ -243,7 +243,7 @@ impl Worker {
                 self.report_damage(&job);
                 self.end_unstarted(state, job, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }));
             }
-            match self.options.policy().batches_by_name {
+            match state.policy.batches_by_name {
                 Some(size) => claim::batches_by_name(jobs, size).iter().for_each(|batch| self.start_run(state, batch)),
                 None => jobs.chunks(self.options.batch_size()).for_each(|batch| self.start_run(state, batch)),
             }

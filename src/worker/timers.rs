@@ -27,7 +27,7 @@ impl Worker {
             return self.halt();
         }
         self.engine.start_purging();
-        if self.names.get().is_some() && self.closing.run_until_cancelled(self.prepare_for_names()).await.is_none() {
+        if self.closing.run_until_cancelled(self.prepare()).await.is_none() {
             return;
         }
         let host = &self.engine.host;
@@ -35,6 +35,16 @@ impl Worker {
         host.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().keep_renewing())));
         host.spawn(self.guarded(self.clone().keep_up()));
         self.update(|state| (state.is_connected, state.may_have_work) = (true, true));
+    }
+
+    /// No claim may come before the stored limits are known.
+    async fn prepare(self: &Arc<Self>) {
+        while !self.engine.look_at(vec![self.queue.clone()]).await {
+            self.engine.host.clock.sleep_at_least(self.engine.ids.jitter(self.engine.poll_interval())).await;
+        }
+        if self.names.get().is_some() {
+            self.prepare_for_names().await;
+        }
     }
 
     /// It tries until it succeeds, and then keeps the index whole.

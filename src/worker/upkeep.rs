@@ -1,4 +1,4 @@
-//! A queue's upkeep: due jobs, schedules and lost leases. There is no leader. Every worker does it,
+//! A queue's upkeep: due jobs, schedules, pauses and lost leases. There is no leader. Every worker does it,
 //! and each sweep is bounded and safe to run twice.
 
 use std::collections::HashMap;
@@ -64,7 +64,9 @@ impl Worker {
         if due_at.is_some_and(|at| at <= self.engine.store.now()) {
             let swept = self.engine.sweep_due(self.queue.clone()).await?;
             self.report_swept(&swept).await;
-            let ticked = self.engine.tick_schedules(self.queue.clone()).await?;
+            let ticked = self.engine.tick_schedules(self.queue.clone()).await?
+                + self.engine.end_due_pauses(&self.queue).await?
+                + self.engine.review_heads(self.queue.clone()).await?;
             self.engine.host.gather(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;
         }
         Ok(due_at)

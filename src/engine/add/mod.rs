@@ -2,6 +2,7 @@
 
 mod admission;
 mod batcher;
+mod replacing;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ impl Added {
 #[derive(Default)]
 pub struct Batchers {
     jobs: Batcher,
+    replacing: Combiner<Vec<NewJob>, Added>,
     pub(super) schedules: Combiner<Vec<NewJob>, Added>,
     /// The queue and name of each schedule that was registered here with no key of its own.
     pub(super) schedule_names: Mutex<HashSet<(Text, Text)>>,
@@ -61,9 +63,15 @@ impl Engine {
     pub async fn add(&self, jobs: Vec<NewJob>) -> Result<Added> {
         if jobs.iter().any(|job| job.opts.repeat.is_some()) {
             self.check_new(jobs.iter())?;
+            jobs.iter().try_for_each(|job| job.opts.refuse_replacing("in one call with a schedule"))?;
             return Box::pin(self.add_with_schedules(jobs)).await;
         }
-        let mut added = self.insert(self.prepare(jobs)?).await?;
+        let mut added = if jobs.iter().any(|job| job.opts.replaces()) {
+            self.check_new(jobs.iter())?;
+            Box::pin(self.add_replacing(jobs)).await?
+        } else {
+            self.insert(self.prepare(jobs)?).await?
+        };
         self.attach_to_existing(&mut added.rows).await?;
         Ok(added)
     }
@@ -89,7 +97,7 @@ impl Engine {
 
     pub fn prepare(&self, jobs: Vec<NewJob>) -> Result<Prepared> {
         self.check_new(jobs.iter())?;
-        refuse_schedules(jobs.iter())?;
+        refuse_what_needs_a_rule(jobs.iter())?;
         let at = self.at();
         Ok(Prepared {
             jobs: jobs.into_iter().map(|job| job.into_job(at)).collect(),
@@ -99,7 +107,7 @@ impl Engine {
 
     pub fn prepare_flow(&self, nodes: Vec<FlowNode>) -> Result<Prepared> {
         self.check_new(nodes.iter().map(|node| &node.job))?;
-        refuse_schedules(nodes.iter().map(|node| &node.job))?;
+        refuse_what_needs_a_rule(nodes.iter().map(|node| &node.job))?;
         Ok(Prepared { jobs: flow::build(nodes, self.at())?, on_duplicate: OnDuplicate::InsertNothing })
     }
 
@@ -176,11 +184,11 @@ impl Engine {
     }
 }
 
-fn refuse_schedules<'a>(mut jobs: impl Iterator<Item = &'a NewJob>) -> Result<()> {
-    match jobs.any(|job| job.opts.repeat.is_some()) {
-        true => Err(Error::Type("Invalid repeat: a schedule cannot be part of a flow, or be added with tx".into())),
-        false => Ok(()),
-    }
+fn refuse_what_needs_a_rule<'a>(mut jobs: impl Iterator<Item = &'a NewJob>) -> Result<()> {
+    jobs.try_for_each(|job| match job.opts.repeat {
+        Some(_) => Err(Error::Type("Invalid repeat: a schedule cannot be part of a flow, or be added with tx".into())),
+        None => job.opts.refuse_replacing("in a flow, or with tx"),
+    })
 }
 
 /// A parent would wait for ever on a child that was really someone else's job.

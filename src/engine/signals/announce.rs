@@ -60,6 +60,8 @@ impl Engine {
             if transition.change == Change::Quiet {
                 continue;
             }
+            // The head of an ordered group can end while it is delayed.
+            has_vacated |= job.state.is_finished() && job.group().is_some();
             if job.details().watched {
                 self.hint(Signal::Changed(job.id.clone()));
             }

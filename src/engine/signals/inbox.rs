@@ -32,6 +32,10 @@ impl Inbox for Engine {
             match signal {
                 Signal::Wake(_) | Signal::Due(_) => self.observers.suspect_missing(),
                 Signal::Changed(id) => self.observers.suspect(&id),
+                Signal::Configured(queue) => {
+                    let engine = self.shared();
+                    self.run_in_place(async move { engine.reread_settings(&queue).await });
+                }
                 Signal::Hello => self.repeat_watching(),
                 Signal::Watching => self.outbox.note_audience(self.host.clock.uptime()),
                 Signal::Ended(queue, totals) => self.metrics.add_foreign_totals(&queue, totals),

@@ -33,7 +33,9 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn finish(self) -> (Plan, Vec<Transition>) {
-        let writes = self.jobs.into_values().filter(|write| !Arc::ptr_eq(&write.before, &write.after)).collect();
+        let mut writes: Vec<_> =
+            self.jobs.into_values().filter(|write| !Arc::ptr_eq(&write.before, &write.after)).collect();
+        writes.sort_by_key(Write::takes_a_key);
         (Plan { writes, ..self.plan }, self.transitions)
     }
 

@@ -109,7 +109,12 @@ impl Draft<'_> {
                 change.job.flow().is_some() && (is_removal(change) || flow::edit_for_parent(change).is_some())
             };
             let level: Vec<_> = self.transitions[self.settled..].iter().filter(reaches_others).cloned().collect();
+            let has_sequel = |change: &&Transition| change.ends_the_job() && change.job.reaches_others();
+            let ended: Vec<_> =
+                self.transitions[self.settled..].iter().filter(has_sequel).map(|it| it.job.clone()).collect();
             self.settled = self.transitions.len();
+            self.add_outcomes(&ended).await?;
+            self.start_follow_ups(&ended).await?;
             self.need_lock_of(level.iter().map(|change| &*change.job).collect::<Vec<_>>())?;
             self.load_parents(&level).await?;
             for change in &level {

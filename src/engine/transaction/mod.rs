@@ -1,6 +1,7 @@
 //! Runs rules and queries on the store, and brings back what they found.
 
 mod draft;
+mod endings;
 mod flows;
 mod in_flight;
 mod locks;

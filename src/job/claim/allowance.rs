@@ -52,9 +52,8 @@ impl Allowance {
     pub fn record_starts(&mut self, jobs: &[Arc<Job>], policy: &Policy, now: Ms) -> Vec<(Text, Window)> {
         let mut starts: HashMap<Text, (Limiter, usize)> = HashMap::new();
         for job in jobs {
-            let of_group = job.group().cloned().zip(policy.group.and_then(|group| group.limiter));
-            for (name, limiter) in of_group.into_iter().chain(policy.limiter.map(|limiter| (Text::default(), limiter)))
-            {
+            let of_group = job.group().zip(policy.group).into_iter().flat_map(|(id, group)| group.limiters.of(id));
+            for (name, limiter) in of_group.chain(policy.limiters.of("")) {
                 starts.entry(name).or_insert((limiter, 0)).1 += 1;
             }
         }

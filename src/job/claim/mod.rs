@@ -13,34 +13,75 @@ pub use self::allowance::Allowance;
 pub use self::turns::{Rotation, Shares, Turn};
 pub use self::window::{Limiter, Window};
 
-use super::Job;
-use crate::input::Positive;
+use super::settings::Settings;
+use super::{Job, Text};
+use crate::input::{Positive, Whole};
 
 /// What a claim must respect beyond the order of the queue.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Policy {
     pub max_active: Option<Positive>,
-    pub limiter: Option<Limiter>,
+    pub limiters: Limiters,
     /// With it, groups take turns.
-    pub group: Option<GroupLimits>,
+    pub group: Option<GroupPolicy>,
     pub newest_first: bool,
     /// The size of batches that must each be of one name.
     pub batches_by_name: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+/// A worker's own and the stored one. Both hold, each with windows of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limiters([Option<Limiter>; 2]);
+
+impl Limiters {
+    /// Each with the name of its window for this group, which is empty for the queue.
+    pub fn of(self, group: &str) -> impl Iterator<Item = (Text, Limiter)> {
+        // No group's id has a control character.
+        let named = self.0.into_iter().zip(["", "\u{1}"]);
+        named.filter_map(move |(limiter, mark)| limiter.map(|limiter| (arcstr::format!("{mark}{group}"), limiter)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GroupPolicy {
+    pub concurrency: Option<Positive>,
+    pub limiters: Limiters,
+    /// One job at a time, and that job keeps its turn until it has ended.
+    pub is_ordered: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 pub struct GroupLimits {
     pub concurrency: Option<Positive>,
     pub limiter: Option<Limiter>,
 }
 
+fn least<const N: usize>(limits: [Option<Positive>; N]) -> Option<Positive> {
+    limits.into_iter().flatten().min_by_key(|limit| limit.0)
+}
+
 impl Policy {
+    /// A worker's own limits, made stricter by the stored ones.
+    pub fn of(most: Option<Positive>, limiter: Option<Limiter>, group: Option<GroupLimits>, stored: &Settings) -> Self {
+        let (own, common) = (group.unwrap_or_default(), stored.group.unwrap_or_default());
+        let is_ordered = common.ordered == Some(true);
+        let concurrency = least([own.concurrency, common.concurrency, is_ordered.then_some(Whole(1))]);
+        let limiters = Limiters([own.limiter, common.limiter]);
+        let takes_turns = group.is_some() || concurrency.is_some() || common.limiter.is_some();
+        Self {
+            max_active: least([most, stored.max_global_concurrency]),
+            limiters: Limiters([limiter, stored.limiter]),
+            group: takes_turns.then_some(GroupPolicy { concurrency, limiters, is_ordered }),
+            ..Self::default()
+        }
+    }
+
     /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
     pub fn needs_rule(&self) -> bool {
         self.newest_first
             || self.max_active.is_some()
-            || self.limiter.is_some()
+            || self.limiters.0 != [None; 2]
             || self.group.is_some()
             || self.batches_by_name.is_some()
     }

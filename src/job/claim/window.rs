@@ -10,7 +10,7 @@ use crate::input::{Period, Positive};
 /// A window keeps about this many entries however high its limit is.
 const MOST_ENTRIES: Ms = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a max and a duration")]
 pub struct Limiter {
     pub max: Positive,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::StepError;
+use super::{StepError, StepKind, StepRecord, StepState};
 use crate::clock::Ms;
 use crate::input::{Name, check_name};
 use crate::job::{Change, Entry, EntryKind, Job, Json, Moment, State, Text, check_payload};
@@ -107,6 +107,12 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
+    /// Its child failed in an earlier epoch, as when it was cancelled with this job.
+    pub fn is_spent_call(&self, record: &StepRecord, epoch: u32) -> bool {
+        let is_open = record.kind == StepKind::Call && record.state == StepState::Waiting;
+        is_open && self.outcomes.get(&record.since).is_some_and(|ended| ended.outcome.is_err() && ended.epoch != epoch)
+    }
+
     pub fn read(&mut self, entries: &[Entry]) -> serde_json::Result<()> {
         for Entry { number, body, .. } in entries.iter().filter(|entry| entry.kind == EntryKind::Message) {
             let Stamped(at, epoch, letter) = serde_json::from_str(body.as_str())?;

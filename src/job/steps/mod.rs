@@ -37,7 +37,7 @@ pub struct Workflow {
 impl Job {
     /// Grows when an attempt fails or the job is retried by hand. A step's failure that the
     /// handler has not caught holds only within its epoch.
-    pub(super) fn epoch(&self) -> u32 {
+    pub fn epoch(&self) -> u32 {
         self.details().attempts_made + self.details().workflow.revivals
     }
 

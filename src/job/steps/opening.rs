@@ -31,6 +31,7 @@ impl Replay {
         if child.opts.repeat.is_some() {
             return Err(Error::Type("Invalid repeat: a call cannot make a schedule".into()));
         }
+        child.opts.refuse_replacing("in a call")?;
         child.check(self.max_payload_bytes).map(|()| child)
     }
 
@@ -55,8 +56,9 @@ impl Replay {
         let index = known.as_ref().map_or(self.count, |known| known.index);
         self.count = self.count.max(index + 1);
         // A failure that ended an attempt is tried afresh.
-        let known = known
-            .filter(|known| known.uncaught_in.is_none_or(|epoch| epoch == self.epoch) && !self.is_spent_call(known));
+        let known = known.filter(|known| {
+            known.uncaught_in.is_none_or(|epoch| epoch == self.epoch) && !self.inbox.is_spent_call(known, self.epoch)
+        });
         let is_new = known.is_none();
         let record = known.unwrap_or(StepRecord {
             index,
@@ -92,14 +94,6 @@ impl Replay {
             }
         }
         Ok(())
-    }
-
-    /// Its child failed in an earlier epoch, as when it was cancelled with this job.
-    fn is_spent_call(&self, record: &StepRecord) -> bool {
-        let outcome = self.inbox.outcomes.get(&record.since).filter(|_| record.kind == StepKind::Call);
-        outcome.is_some_and(|ended| {
-            record.state == StepState::Waiting && ended.outcome.is_err() && ended.epoch != self.epoch
-        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use super::inbox::Inbox;
 use crate::clock::Ms;
 use crate::input::Instant;
 use crate::job::{Change, Entry, EntryKind, Job, Json, Moment, NewJob, State, Text};
@@ -152,9 +153,12 @@ pub struct StepData {
 }
 
 pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
+    let mut inbox = Inbox::default();
+    inbox.read(entries)?;
     let show = |record: StepRecord| StepData {
         // Nobody records that a step was cut off with its run.
         state: match (record.state, job.state) {
+            _ if inbox.is_spent_call(&record, job.epoch()) => StepState::Failed,
             (StepState::Running, State::Completed | State::Failed) => StepState::Failed,
             (StepState::Running, state) if state != State::Active => StepState::Waiting,
             (state, _) => state,

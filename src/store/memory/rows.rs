@@ -11,6 +11,7 @@ use super::sorted::Sorted;
 use super::tables::Tables;
 use crate::Result;
 use crate::clock::Ms;
+use crate::job::settings::Settings;
 use crate::job::{self, Job, Position, Seq, State, Text};
 use crate::store::placement::Lane;
 use crate::store::{
@@ -59,8 +60,10 @@ impl<'a> MemoryRows<'a> {
         let of_groups = |groups: Vec<Text>| groups.into_iter().filter_map(|id| index.groups.get(&(lane, id)));
         // Each with the name that its jobs must have, if it holds others too.
         let lines: Vec<(&Sorted<Entry>, Option<&Text>)> = match (line, &names) {
-            (Line::Groups(groups), None) => of_groups(groups).map(|line| (line, None)).collect(),
-            (Line::Groups(groups), Some(names)) => {
+            (Line::Groups(groups) | Line::OrderedGroups(groups), None) => {
+                of_groups(groups).map(|line| (line, None)).collect()
+            }
+            (Line::Groups(groups) | Line::OrderedGroups(groups), Some(names)) => {
                 of_groups(groups).flat_map(|line| names.iter().map(move |name| (line, Some(name)))).collect()
             }
             (_, None) => vec![(index.lane(lane), None)],
@@ -132,6 +135,10 @@ impl Rows for MemoryRows<'_> {
             Select::HeldBy { queue, worker } => {
                 self.active(&queue).filter(|job| job.locked_by.as_ref() == Some(&worker)).collect()
             }
+            Select::Parked { queue, group, skip, limit } => {
+                let parked = self.index(&queue).groups.get(&(Lane::Parked, group)).into_iter().flat_map(Sorted::iter);
+                self.fetch(parked.skip(skip).take(limit).map(|entry| entry.2)).collect()
+            }
             Select::Next { queue, line, limit, newest_first, names } => {
                 self.next(&queue, line, limit, newest_first, names)
             }
@@ -197,8 +204,8 @@ impl Rows for MemoryRows<'_> {
 
     async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>> {
         let index = self.index(queue);
-        let schedule = index.timed_records(RecordKind::Schedule).next().and_then(|record| record.due_at);
-        Ok(index.due.first().map(|due| due.0).into_iter().chain(schedule).min())
+        let records = RecordKind::TIMED.into_iter().filter_map(|kind| index.timed_records(kind).next()?.due_at);
+        Ok(index.due.first().map(|due| due.0).into_iter().chain(records).min())
     }
 
     async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>> {
@@ -207,7 +214,16 @@ impl Rows for MemoryRows<'_> {
             let (index, next_due) = (self.index(queue), self.next_due(queue).await?);
             let has = |lane| !index.lane(lane).is_empty();
             let has_waiting = !index.paused.contains("") && (has(Lane::Ready) || has(Lane::Grouped));
-            outlooks.push(Outlook { has_waiting, has_active: has(Lane::Active), next_due });
+            let stored = |queue| {
+                self.index(queue)
+                    .records
+                    .get(&(RecordKind::Settings, Text::default()))?
+                    .value
+                    .as_ref()
+                    .map(job::Json::as_str)
+            };
+            let settings = Settings::in_force(stored(queue), stored(""));
+            outlooks.push(Outlook { settings, has_waiting, has_active: has(Lane::Active), next_due });
         }
         Ok(outlooks)
     }

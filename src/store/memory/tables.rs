@@ -171,7 +171,10 @@ impl Tables {
             deletions.into_iter().for_each(|deletion| index.put_record(deletion));
             if index.may_have_strays {
                 let parked = index.lane(Lane::Parked).iter().filter_map(|entry| self.rows.get(&entry.2));
-                let strays: Vec<_> = parked.filter(|job| !index.paused.contains(&job.name)).take(limit).collect();
+                let strays: Vec<_> = parked
+                    .filter(|job| !index.paused.contains(&job.name) && !job.details().is_parked)
+                    .take(limit)
+                    .collect();
                 (index.may_have_strays, done) = (strays.len() == limit, done + strays.len());
                 strays.iter().for_each(|job| [false, true].into_iter().for_each(|is_in| index.update(job, is_in)));
             }

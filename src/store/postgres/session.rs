@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-use futures::future::{OptionFuture, join, join4};
+use futures::future::{OptionFuture, join, join_all, join4};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
@@ -55,16 +55,19 @@ impl<'a> PgSession<'a> {
             }
         };
         let Plan { writes, inserts, on_duplicate, records } = plan;
+        // One statement writes its rows in no fixed order.
+        let (first, later) = writes.split_at(writes.partition_point(|write| !write.takes_a_key()));
+        let parts = [first, later].into_iter().filter(|part| !part.is_empty());
         let pipeline = async {
             // Each sends its request when first polled. After a failure the server turns COMMIT into a rollback.
             let (written, recorded, inserted, committed) = join4(
-                OptionFuture::from((!writes.is_empty()).then(|| calls::exchange(client, names, &writes, None))),
+                join_all(Vec::from_iter(parts.map(|part| calls::exchange(client, names, part, None)))),
                 OptionFuture::from((!records.is_empty()).then(|| calls::put_records(client, &records))),
                 OptionFuture::from((!inserts.is_empty()).then(|| calls::insert(client, names, &inserts, on_duplicate))),
                 client.batch_execute("COMMIT"),
             )
             .await;
-            written.transpose()?;
+            written.into_iter().try_for_each(|written| written.map(drop))?;
             recorded.transpose()?;
             let reply = inserted.transpose()?;
             committed?;

@@ -12,6 +12,7 @@ use super::row::POSITION;
 use super::{IN_GROUP, Param, Query, Session, number, query};
 use crate::Result;
 use crate::clock::Ms;
+use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Job, Json, Position, Seq, State, Text};
 use crate::store::placement::Lane;
 use crate::store::{Cursor, Depth, EntryRange, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
@@ -26,13 +27,14 @@ fn lanes(state: State) -> String {
 }
 
 impl<S: Session> SqlRows<S> {
-    /// Two columns: when the queue's first job, and its first schedule, fall due.
+    /// Two columns: when the queue's first job, and its first timed record, fall due.
     fn first_due(queue: &str) -> String {
         let first = format!("queue = {queue} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1");
-        let (jobs, kind) = (Self::jobs_by("due"), RecordKind::Schedule as u8);
+        let of_kind =
+            |kind| format!("SELECT (SELECT due_at FROM records WHERE kind = {} AND {first}) AS at", kind as u8);
+        let (jobs, records) = (Self::jobs_by("due"), RecordKind::TIMED.map(of_kind).join(" UNION ALL "));
         format!(
-            "(SELECT due_at FROM {jobs} WHERE {first}) AS job, \
-             (SELECT due_at FROM records WHERE kind = {kind} AND {first}) AS schedule"
+            "(SELECT due_at FROM {jobs} WHERE {first}) AS job, (SELECT min(at) FROM ({records}) AS timed) AS record"
         )
     }
 
@@ -195,17 +197,23 @@ impl<S: Session> Rows for SqlRows<S> {
             let filter = format!("queue = :key AND lane = {} AND tier >= 0", lane as u8);
             format!("(SELECT lane FROM {jobs} WHERE {filter} ORDER BY tier, place LIMIT 1)")
         };
+        let kind = RecordKind::Settings as u8;
+        let settings =
+            |queue| format!("(SELECT value FROM records WHERE kind = {kind} AND queue = {queue} AND key = '')");
         let is_paused = "EXISTS (SELECT 1 FROM pauses WHERE queue = :key AND name = '' AND paused)";
         let sql = format!(
-            "SELECT {}, CASE WHEN NOT {is_paused} THEN coalesce({}, {}) END AS waiting, {} AS active",
+            "SELECT {}, CASE WHEN NOT {is_paused} THEN coalesce({}, {}) END AS waiting, {} AS active, {} AS own, {} AS common",
             Self::first_due(":key"),
             any_in(Lane::Ready),
             any_in(Lane::Grouped),
             any_in(Lane::Active),
+            settings(":key"),
+            settings("''"),
         );
         let read = |cells: &dyn Cells| {
             let (has_waiting, has_active) = (cells.int(2)?.is_some(), cells.int(3)?.is_some());
-            Ok(Outlook { has_waiting, has_active, next_due: earlier_due(cells)? })
+            let settings = Settings::in_force(cells.text(4).unwrap_or(None), cells.text(5).unwrap_or(None));
+            Ok(Outlook { has_waiting, has_active, settings, next_due: earlier_due(cells)? })
         };
         self.collect(Query::with_numbers(sql, &[]).per_text(queues), read).await
     }

@@ -61,10 +61,17 @@ impl<S: Session> SqlRows<S> {
                 query(format!("{} AND locked_by = ?2 ORDER BY place, seq {wait}", active()), &queue, &[])
                     .with_text(&worker)
             }
+            Select::Parked { queue, group, skip, limit } => {
+                let filter = format!("queue = ?1 AND {IN_GROUP} AND lane = 2 AND group_id = ?4");
+                let sql = format!("{} {filter} ORDER BY tier, place, seq LIMIT ?2 OFFSET ?3 {wait}", from("by_group"));
+                query(sql, &queue, &[number(limit), number(skip)]).with_text(&group)
+            }
             Select::Next { queue, line, limit, newest_first, names } => {
                 let lane = if matches!(line, Line::Ungrouped) { 0 } else { 1 };
                 let (index, mut filter) = match (&line, &names) {
-                    (Line::Groups(_), _) => ("by_group", format!("{IN_GROUP} AND lane = 1 AND group_id = :key")),
+                    (Line::Groups(_) | Line::OrderedGroups(_), _) => {
+                        ("by_group", format!("{IN_GROUP} AND lane = 1 AND group_id = :key"))
+                    }
                     (_, Some(_)) => ("by_name", format!("by_name = 1 AND lane <= 1 AND lane = {lane}")),
                     (_, None) => ("in_order", format!("lane = {lane} AND tier >= 0")),
                 };
@@ -78,10 +85,15 @@ impl<S: Session> SqlRows<S> {
                         format!("{urgent} AND place > 0 ORDER BY place DESC, seq DESC"),
                     ],
                 };
+                let skip = if matches!(line, Line::OrderedGroups(_)) { wait } else { skip };
                 let build = |order: String| {
                     let query =
                         query(format!("SELECT {columns} {source} {order} LIMIT ?2 {skip}"), &queue, &[number(limit)]);
-                    let query = if let Line::Groups(groups) = &line { query.per_text(groups) } else { query };
+                    let query = if let Line::Groups(groups) | Line::OrderedGroups(groups) = &line {
+                        query.per_text(groups)
+                    } else {
+                        query
+                    };
                     if let Some(names) = &names { query.also_per(":name", names) } else { query }
                 };
                 return orders.into_iter().map(build).collect();

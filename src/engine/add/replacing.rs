@@ -1,0 +1,99 @@
+//! Adds whose data replaces that of a key's holder, or goes to its follow-up.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::Added;
+use super::admission::lock_group_sizes;
+use crate::engine::{Author, Draft, Engine, FlowLocks};
+use crate::job::{Edit, Job, NewJob, Text};
+use crate::store::{Depth, Inserted};
+use crate::{Error, Result};
+
+/// The job that will see an add's data.
+#[derive(Clone)]
+enum Taker {
+    /// By its place among the inserts, and whether this add made it.
+    New(usize, bool),
+    Stored(Arc<Job>),
+}
+
+impl Engine {
+    /// One process's adds go in order, so that its last data is what stays.
+    pub(super) async fn add_replacing(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        let add_all = async |calls: Vec<Vec<NewJob>>| match self.replace_all(calls.concat()).await {
+            Ok(added) => added.split(calls.iter().map(Vec::len).collect()).map(Ok).collect(),
+            // One call's full group must not refuse the others.
+            Err(Error::GroupFull { .. }) if calls.len() > 1 => {
+                let mut answers = Vec::new();
+                for jobs in calls {
+                    answers.push(self.replace_all(jobs).await);
+                }
+                answers
+            }
+            Err(error) => calls.iter().map(|_| Err(error.clone())).collect(),
+        };
+        self.adds.replacing.ask(jobs, add_all).await
+    }
+
+    async fn replace_all(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        let rows: Vec<_> = jobs.iter().map(|job| job.clone().into_job(self.at())).collect();
+        self.release_expired_keys(&rows).await?;
+        let committed = self.commit(FlowLocks::NONE, move |draft| Box::pin(find_takers(draft, rows))).await?;
+        self.announce(&committed.transitions, Author::Other);
+        let (mut rows, mut beaten) = (Vec::new(), Vec::new());
+        for (nth, taker) in committed.output.into_iter().enumerate() {
+            rows.push(match taker {
+                Taker::Stored(job) => Inserted { job, is_new: false },
+                Taker::New(insert, is_maker) => {
+                    let Inserted { job, is_new } = committed.inserted[insert].clone();
+                    beaten.extend((!is_new && jobs[nth].opts.replaces()).then_some(nth));
+                    Inserted { job, is_new: is_new && is_maker }
+                }
+            });
+        }
+        // Another process took the key first, and its job has yet to get this data.
+        if !beaten.is_empty() {
+            let again = Box::pin(self.replace_all(beaten.iter().map(|nth| jobs[*nth].clone()).collect())).await?;
+            beaten.into_iter().zip(again.rows).for_each(|(nth, row)| rows[nth] = row);
+        }
+        Ok(Added::holding(rows, committed.ticket))
+    }
+}
+
+async fn find_takers(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<Vec<Taker>> {
+    let key_of = |job: &Job| job.held_key().filter(|_| job.opts.replaces()).map(|key| (job.queue.clone(), key.clone()));
+    let (mut known, mut followed) = (HashMap::<(Text, Text), Taker>::new(), BTreeSet::new());
+    // Every process locks its keys in one order.
+    for key in jobs.iter().filter_map(key_of).collect::<BTreeSet<_>>() {
+        match draft.holder_and_follow_up(&key.0, &key.1, Depth::Whole).await? {
+            [_, Some(taker)] => drop(known.insert(key, Taker::Stored(taker))),
+            [Some(holder), None] if !holder.has_started() => drop(known.insert(key, Taker::Stored(holder))),
+            [Some(holder), None] => {
+                draft.apply(&holder, &Edit::Followed)?;
+                followed.insert(key);
+            }
+            [None, None] => {}
+        }
+    }
+    let mut takers = Vec::new();
+    for job in jobs {
+        let (key, replace) = (key_of(&job), Edit::Replace(job.data.clone(), job.opts.clone()));
+        takers.push(match key.as_ref().and_then(|key| known.get(key)) {
+            Some(Taker::Stored(taker)) => Taker::Stored(draft.apply(taker, &replace)?),
+            Some(&Taker::New(insert, _)) => {
+                draft.plan.inserts[insert].data = job.data;
+                Taker::New(insert, false)
+            }
+            None => {
+                let taker = Taker::New(draft.plan.inserts.len(), true);
+                let is_follow_up = key.as_ref().is_some_and(|key| followed.contains(key));
+                draft.plan.inserts.push(if is_follow_up { job.into_follow_up() } else { job });
+                known.extend(key.map(|key| (key, taker.clone())));
+                taker
+            }
+        });
+    }
+    lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
+    Ok(takers)
+}

@@ -1,0 +1,10 @@
+//! What can be changed about a queue while it runs.
+
+mod heads;
+mod pauses;
+mod retention;
+mod settings;
+
+pub(super) use self::heads::{head_record, read_heads};
+pub(super) use self::pauses::paused_among;
+pub use self::pauses::{PauseInfo, Scope};

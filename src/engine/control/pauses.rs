@@ -1,0 +1,247 @@
+//! Pauses of a queue, a job name or a group, for a time or until they are resumed.
+//!
+//! Each has a record, which falls due when the pause ends and goes once its jobs are back in line. So a
+//! resume whose process dies is finished by upkeep. The stores themselves keep names out of claims, and
+//! the claims that meet a paused group park its jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::clock::Ms;
+use crate::engine::{Draft, Engine, FlowLocks};
+use crate::events::Signal;
+use crate::input::{Instant, check_name};
+use crate::job::{Edit, Json, Text};
+use crate::store::{Depth, Line, Record, RecordKind, Records, Rows, Select};
+use crate::{Error, Result};
+
+const PAGE: usize = 1_000;
+const PAUSES_PER_SWEEP: usize = 100;
+
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// An empty one stands for the whole queue.
+    Name(Text),
+    Group(Text),
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PauseInfo {
+    job_name: Option<String>,
+    group: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    until: Option<Instant>,
+}
+
+impl Scope {
+    pub fn of(job_name: Option<Text>, group: Option<Text>) -> Result<Self> {
+        match (job_name, group) {
+            (Some(_), Some(_)) => Err(Error::Type("Invalid pause: give a jobName or a group, not both".into())),
+            (Some(name), None) => check_name("job name", &name).map(|()| Self::Name(name)),
+            (None, Some(group)) => check_name("group", &group).map(|()| Self::Group(group)),
+            (None, None) => Ok(Self::Name(Text::default())),
+        }
+    }
+
+    /// These are stored, and PostgreSQL's purge knows a group's by its start.
+    fn key(&self) -> Text {
+        match self {
+            Self::Name(name) => arcstr::format!("name {name}"),
+            Self::Group(group) => arcstr::format!("group {group}"),
+        }
+    }
+
+    fn of_key(key: &str) -> Self {
+        match key.split_once(' ').unwrap_or_default() {
+            ("group", group) => Self::Group(group.into()),
+            (_, name) => Self::Name(name.into()),
+        }
+    }
+}
+
+fn holds_at(record: &Record, now: Ms) -> bool {
+    record.due_at.is_none_or(|until| until > now)
+}
+
+async fn read_record(rows: &mut dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Record>> {
+    Ok(rows.records(queue, RecordKind::Pause, Records::Keys(vec![scope.key()])).await?.pop())
+}
+
+/// When the pause ends, if there is one, which is [`Ms::MAX`] for never.
+async fn paused_until(rows: &mut dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Ms>> {
+    let until = read_record(rows, queue, scope).await?.map(|record| record.due_at.unwrap_or(Ms::MAX));
+    let until = match scope {
+        Scope::Group(_) => until,
+        // A pause of format 1 has no record.
+        Scope::Name(name) => rows.pauses(queue).await?.contains(name).then(|| until.unwrap_or(Ms::MAX)),
+    };
+    Ok(until.filter(|until| *until > rows.now()))
+}
+
+pub async fn paused_among(rows: &mut dyn Rows, queue: &Text, groups: &[Text]) -> Result<BTreeSet<Text>> {
+    let keys: BTreeMap<_, _> = groups.iter().map(|group| (Scope::Group(group.clone()).key(), group)).collect();
+    let records = rows.records(queue, RecordKind::Pause, Records::Keys(keys.keys().cloned().collect())).await?;
+    let holding = records.iter().filter(|record| holds_at(record, rows.now()));
+    Ok(holding.filter_map(|record| keys.get(&record.key).copied().cloned()).collect())
+}
+
+impl Draft<'_> {
+    /// Parks up to `most` jobs from the fronts of these groups, and returns whether there were any.
+    pub(in crate::engine) async fn park(&mut self, queue: &Text, groups: Vec<Text>, most: usize) -> Result<bool> {
+        let (limit, line) = (most.div_ceil(groups.len().max(1)), Line::Groups(groups));
+        let fronts = Select::Next { queue: queue.clone(), line, limit, newest_first: false, names: None };
+        let jobs = self.load(fronts, Depth::Outline).await?;
+        jobs.iter().try_for_each(|job| self.apply(job, &Edit::Park).map(drop))?;
+        Ok(!jobs.is_empty())
+    }
+
+    fn put_pause(&mut self, queue: &Text, scope: &Scope, until: Option<Ms>) {
+        let (value, due_at) = (until.map(|_| Json::null()), until.filter(|until| *until < Ms::MAX));
+        self.plan.records.push(Record {
+            queue: queue.clone(),
+            kind: RecordKind::Pause,
+            key: scope.key(),
+            value,
+            due_at,
+        });
+    }
+}
+
+impl Engine {
+    /// It never shortens a pause that is in force.
+    pub async fn pause(&self, queue: Text, scope: Scope, duration: Option<Ms>) -> Result<()> {
+        check_name("queue name", &queue)?;
+        let asked = (queue.clone(), scope.clone());
+        let until = self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let (queue, scope) = asked;
+                draft.lock("claims", &queue).await?;
+                let wanted = duration.map_or(Ms::MAX, |duration| draft.at().now + duration);
+                let until = paused_until(draft.rows, &queue, &scope).await?.map_or(wanted, |until| until.max(wanted));
+                draft.put_pause(&queue, &scope, Some(until));
+                if let Scope::Group(group) = scope {
+                    draft.park(&queue, vec![group], PAGE).await?;
+                }
+                Ok(until)
+            })
+        });
+        let until = until.await?;
+        if let Scope::Name(name) = scope {
+            self.set_paused(queue.clone(), name, true).await?;
+        }
+        if until < Ms::MAX {
+            self.tell_due(&queue, until);
+        }
+        Ok(())
+    }
+
+    pub async fn resume(&self, queue: Text, scope: Scope) -> Result<()> {
+        check_name("queue name", &queue)?;
+        let asked = (queue.clone(), scope.clone());
+        let fall_due = self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("claims", &asked.0).await?;
+                draft.put_pause(&asked.0, &asked.1, Some(0));
+                Ok(())
+            })
+        });
+        fall_due.await?;
+        self.end_pause(&queue, scope).await
+    }
+
+    pub async fn is_paused(&self, queue: Text, scope: Scope) -> Result<bool> {
+        self.read(move |rows| Box::pin(async move { Ok(paused_until(rows, &queue, &scope).await?.is_some()) })).await
+    }
+
+    /// Those in force, groups first.
+    pub async fn list_pauses(&self, queue: Text) -> Result<Vec<PauseInfo>> {
+        let all = self.pause_ends(queue, true).await?.into_iter().filter(|(_, until)| *until > self.store.now());
+        let show = |(scope, until): (Scope, Ms)| {
+            let until = (until < Ms::MAX).then_some(Instant(until));
+            match scope {
+                Scope::Name(name) => {
+                    PauseInfo { job_name: (!name.is_empty()).then(|| name.to_string()), group: None, until }
+                }
+                Scope::Group(group) => PauseInfo { job_name: None, group: Some(group.to_string()), until },
+            }
+        };
+        Ok(all.map(show).collect())
+    }
+
+    /// Each pause with its end, which may have passed if no worker is there to see to it.
+    pub(in crate::engine) async fn pause_ends(&self, queue: Text, with_groups: bool) -> Result<Vec<(Scope, Ms)>> {
+        check_name("queue name", &queue)?;
+        self.read(move |rows| {
+            Box::pin(async move {
+                let names = rows.pauses(&queue).await?.into_iter().map(|name| (Scope::Name(name).key(), Ms::MAX));
+                let mut ends: BTreeMap<_, _> = names.collect();
+                let which = if with_groups { Records::All } else { Records::Keys(ends.keys().cloned().collect()) };
+                for record in rows.records(&queue, RecordKind::Pause, which).await? {
+                    if ends.contains_key(&record.key) || matches!(Scope::of_key(&record.key), Scope::Group(_)) {
+                        ends.insert(record.key, record.due_at.unwrap_or(Ms::MAX));
+                    }
+                }
+                Ok(ends.into_iter().map(|(key, until)| (Scope::of_key(&key), until)).collect())
+            })
+        })
+        .await
+    }
+
+    /// Returns how many there were.
+    pub async fn end_due_pauses(&self, queue: &Text) -> Result<usize> {
+        let due = self.due_records(queue, RecordKind::Pause, PAUSES_PER_SWEEP).await?;
+        for record in &due {
+            self.end_pause(queue, Scope::of_key(&record.key)).await?;
+        }
+        Ok(due.len())
+    }
+
+    async fn end_pause(&self, queue: &Text, scope: Scope) -> Result<()> {
+        if let Scope::Name(name) = &scope {
+            self.set_paused(queue.clone(), name.clone(), false).await?;
+        }
+        let mut skip = 0;
+        loop {
+            let asked = (queue.clone(), scope.clone());
+            let step = self.change(FlowLocks::NONE, move |draft| {
+                Box::pin(async move { unpark_page(draft, &asked.0, &asked.1, skip).await })
+            });
+            match (step.await?, &scope) {
+                (Ending::GoesOn(next), _) => skip = next,
+                (Ending::PausedAgain, Scope::Name(name)) => {
+                    return self.set_paused(queue.clone(), name.clone(), true).await;
+                }
+                _ => break,
+            }
+            self.leave_thread().await;
+        }
+        self.tell(Signal::Wake(queue.clone()));
+        Ok(())
+    }
+}
+
+enum Ending {
+    /// With the number of jobs that stay parked because their name is paused.
+    GoesOn(usize),
+    PausedAgain,
+    Done,
+}
+
+async fn unpark_page(draft: &mut Draft<'_>, queue: &Text, scope: &Scope, skip: usize) -> Result<Ending> {
+    draft.lock("claims", queue).await?;
+    if read_record(draft.rows, queue, scope).await?.is_some_and(|record| holds_at(&record, draft.at().now)) {
+        return Ok(Ending::PausedAgain);
+    }
+    if let Scope::Group(group) = scope {
+        let parked = Select::Parked { queue: queue.clone(), group: group.clone(), skip, limit: PAGE };
+        let (jobs, names) = (draft.load(parked, Depth::Outline).await?, draft.rows.pauses(queue).await?);
+        jobs.iter().try_for_each(|job| draft.apply(job, &Edit::Touch).map(drop))?;
+        if jobs.len() == PAGE {
+            return Ok(Ending::GoesOn(skip + jobs.iter().filter(|job| names.contains(&job.name)).count()));
+        }
+    }
+    draft.put_pause(queue, scope, None);
+    Ok(Ending::Done)
+}

@@ -1,0 +1,112 @@
+//! Removing the finished jobs that a queue's retention no longer keeps, a page at a time, oldest first.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::Result;
+use crate::clock::Ms;
+use crate::engine::{Engine, FlowLocks};
+use crate::job::settings::Keep;
+use crate::job::{Edit, Job, Position, State, Text};
+use crate::store::{Cursor, Depth, Page, Rows, Select};
+
+const PASS_EVERY: Ms = 1_000;
+/// A full pass covers the queues without a worker too, and looks again at the jobs that earlier ones had to leave.
+const FULL_PASS_EVERY: Ms = 60_000;
+/// Finding where a large count ends takes a while, so the node rests this many times as long.
+const REST_FACTOR: Ms = 20;
+const PAGE: usize = 1_000;
+
+/// How far the passes since the last full one have got.
+type Reached = HashMap<(Text, State), Option<Cursor>>;
+
+impl Engine {
+    pub(in crate::engine) fn start_retaining(&self) {
+        if !self.life.is_retaining.swap(true, SeqCst) {
+            self.spawn(|engine| async move { engine.keep_retaining().await });
+        }
+    }
+
+    async fn keep_retaining(&self) {
+        let (clock, mut reached, mut full_at, mut rest) = (&self.host.clock, Reached::new(), Ms::MIN, 0);
+        loop {
+            clock.sleep_at_least(self.ids.jitter(PASS_EVERY.max(rest))).await;
+            let is_full = self.life.was_configured.swap(false, SeqCst) || clock.uptime() >= full_at;
+            if is_full {
+                (reached, full_at) = (Reached::new(), clock.uptime() + FULL_PASS_EVERY);
+            }
+            // An outage is reported by the workers, and the next pass makes up for this one.
+            rest = self.retain_all(is_full, &mut reached).await.unwrap_or(0) * REST_FACTOR;
+        }
+    }
+
+    /// Returns how long it spent on finding what to remove.
+    async fn retain_all(&self, is_full: bool, reached: &mut Reached) -> Result<Ms> {
+        let queues =
+            if is_full || self.listeners.is_empty() { self.queue_names().await? } else { self.listeners.queues() };
+        let (asked, mut searching) = (queues.clone(), 0);
+        let outlooks = self.read(move |rows| Box::pin(async move { rows.outlooks(&asked).await })).await?;
+        for (queue, outlook) in queues.into_iter().zip(outlooks) {
+            let retention = outlook.settings.retention.unwrap_or_default();
+            for (state, keep) in [(State::Completed, retention.completed), (State::Failed, retention.failed)] {
+                let Some(keep) = keep else { continue };
+                let (began, page) = (self.host.clock.uptime(), Page::first(queue.clone(), state, PAGE));
+                let last = self.last_to_go(page.clone(), keep).await?;
+                searching += self.host.clock.uptime() - began;
+                let after = reached.entry((queue.clone(), state)).or_default();
+                while let Some(last) = last
+                    && self.remove_page(Page { newest_first: false, ..page.clone() }, after, last).await?
+                {
+                    self.leave_thread().await;
+                }
+            }
+        }
+        Ok(searching)
+    }
+
+    async fn last_to_go(&self, newest: Page, keep: Keep) -> Result<Option<Cursor>> {
+        let by_age = keep.age.map(|age| Cursor { position: Position::first_of(self.store.now() - age.0 + 1), seq: 0 });
+        let Some(count) = keep.count else { return Ok(by_age) };
+        let beyond = Page { skip: count.0 as usize, limit: 1, ..newest };
+        Ok(self.read(move |rows| rows.page(beyond)).await?.pop().max(by_age))
+    }
+
+    /// Returns whether there may be more.
+    async fn remove_page(&self, page: Page, after: &mut Option<Cursor>, last: Cursor) -> Result<bool> {
+        let page = Page { after: *after, ..page };
+        let (mut found, versions) = self.read(move |rows| Box::pin(choose(rows, page, last))).await?;
+        if !versions.is_empty() {
+            let removing = self.change(FlowLocks::NONE, move |draft| {
+                Box::pin(async move {
+                    let jobs = draft.load(Select::Seqs(versions.keys().copied().collect()), Depth::Outline).await?;
+                    let mut unchanged = jobs.iter().filter(|job| versions[&job.seq] == job.version && job.is_visible());
+                    unchanged.try_for_each(|job| draft.apply(job, &Edit::Remove).map(drop))
+                })
+            });
+            removing.await?;
+        }
+        let is_full = found.len() == PAGE;
+        *after = found.pop().or(*after);
+        Ok(is_full)
+    }
+}
+
+/// Returns the page up to `last`, and the versions of those of its jobs that may go.
+async fn choose(rows: &mut dyn Rows, page: Page, last: Cursor) -> Result<(Vec<Cursor>, BTreeMap<i64, i64>)> {
+    let state = page.state;
+    let mut found = rows.page(page).await?;
+    found.retain(|at| *at <= last);
+    let jobs = rows.jobs(Select::Unlocked(found.iter().map(|at| at.seq).collect()), Depth::Outline).await?;
+    let (mut parents, mut versions) = (HashMap::<i64, Option<Arc<Job>>>::new(), BTreeMap::new());
+    for job in jobs.iter().filter(|job| job.state == state) {
+        if let Some(link) = job.parent().filter(|link| !parents.contains_key(&link.key)) {
+            let parent = Select::Ids { queue: link.queue.clone(), ids: vec![link.id.clone()] };
+            parents.insert(link.key, rows.jobs(parent, Depth::Outline).await?.pop());
+        }
+        if job.is_left_to_retention(job.parent().and_then(|link| parents[&link.key].as_deref())) {
+            versions.insert(job.seq, job.version);
+        }
+    }
+    Ok((found, versions))
+}

@@ -1,0 +1,110 @@
+//! `onOutcome`: the job that is added by the commit which ends another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{FailureCode, Job, JobOptions, Json, NewJob, State, Text, Transition};
+use crate::input::Name;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with a queueName")]
+pub struct OnOutcome {
+    queue_name: Name,
+    outcomes: Option<Vec<Outcome>>,
+    opts: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    queue_name: &'a Text,
+    id: &'a Text,
+    name: &'a Text,
+    data: &'a Json,
+    result: Option<&'a Json>,
+    error: Option<&'a Text>,
+    failed_code: Option<FailureCode>,
+}
+
+impl OnOutcome {
+    /// Everything that could refuse the outcome's job is settled when its source is added.
+    pub(super) fn check(&self, source_queue: &str, source: &JobOptions) -> Result<()> {
+        let refuse = |fault: &str| Err(Error::Type(format!("Invalid onOutcome.{fault}")));
+        if self.queue_name.0 == source_queue {
+            return refuse("queueName: it is the job's own queue, which would so feed itself");
+        }
+        if self.outcomes.as_ref().is_some_and(Vec::is_empty) {
+            return refuse("outcomes: name at least one, or leave it out for all");
+        }
+        let opts = JobOptions::parse(&self.options_text(source.meta.as_ref()))?;
+        if opts.job_id.is_some() || opts.deduplication.is_some() || opts.repeat.is_some() {
+            return refuse("opts: each outcome makes exactly one job, so it takes no jobId, deduplication or repeat");
+        }
+        opts.on_outcome.iter().try_for_each(|next| next.check(&self.queue_name.0, &opts))
+    }
+
+    fn options_text(&self, meta: Option<&BTreeMap<String, String>>) -> String {
+        let mut opts = self.opts.clone().unwrap_or_default();
+        opts.entry("attempts").or_insert(10.into());
+        opts.entry("backoff").or_insert(json!({ "type": "exponential", "delay": 1_000 }));
+        for (key, value) in meta.into_iter().flatten() {
+            if let Value::Object(own) = opts.entry("meta").or_insert(json!({})) {
+                own.entry(key).or_insert(value.as_str().into());
+            }
+        }
+        Json::string_of(&opts)
+    }
+}
+
+impl Transition {
+    pub fn ends_the_job(&self) -> bool {
+        self.job.state.is_finished() && self.was(|job| !job.state.is_finished())
+    }
+}
+
+impl Job {
+    fn outcome(&self) -> Outcome {
+        match &self.details().failure {
+            _ if self.state == State::Completed => Outcome::Completed,
+            Some(failure) if failure.code == FailureCode::Cancelled => Outcome::Cancelled,
+            _ => Outcome::Failed,
+        }
+    }
+
+    /// Where the outcome of this finished job is wanted, if anywhere.
+    pub fn outcome_target(&self) -> Option<&OnOutcome> {
+        let is_wanted = |on: &&OnOutcome| on.outcomes.as_ref().is_none_or(|wanted| wanted.contains(&self.outcome()));
+        self.opts.on_outcome.as_deref().filter(is_wanted)
+    }
+
+    /// `data` is this job's own, which an outline lacks.
+    pub fn outcome_job(&self, target: &OnOutcome, data: &Json) -> Result<NewJob> {
+        let failure = self.details().failure.as_ref();
+        let report = Report {
+            queue_name: &self.queue,
+            id: &self.id,
+            name: &self.name,
+            data,
+            result: self.result.as_ref(),
+            error: failure.map(|failure| &failure.reason),
+            failed_code: failure.map(|failure| failure.code),
+        };
+        // Options that were spoilt in the store must neither lose the outcome nor keep the job from ending.
+        let opts: Arc<JobOptions> = JobOptions::parse_stored(&target.options_text(self.opts.meta.as_ref()))
+            .or_else(|_| JobOptions::parse("{}"))?;
+        let name = ["completed", "failed", "cancelled"][self.outcome() as usize].into();
+        Ok(NewJob { queue: target.queue_name.0.clone(), name, data: Json::of(&report), opts })
+    }
+}

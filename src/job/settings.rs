@@ -1,0 +1,92 @@
+//! A queue's stored settings: limits that bind all its workers, and how long its finished jobs stay.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::claim::Limiter;
+use super::{Job, State};
+use crate::Result;
+use crate::input::{self, Positive, Source, Span, Whole};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+pub struct Settings {
+    pub max_global_concurrency: Option<Positive>,
+    pub limiter: Option<Limiter>,
+    pub group: Option<GroupSettings>,
+    pub retention: Option<Retention>,
+}
+
+/// What a store sets for all its queues.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct Defaults {
+    #[serde(rename = "retention")]
+    _retention: Option<Retention>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct GroupSettings {
+    pub concurrency: Option<Positive>,
+    pub limiter: Option<Limiter>,
+    pub ordered: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with completed or failed")]
+pub struct Retention {
+    pub completed: Option<Keep>,
+    pub failed: Option<Keep>,
+}
+
+/// A job goes once it is past either.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with an age or a count")]
+pub struct Keep {
+    pub age: Option<Span>,
+    pub count: Option<Whole<0, { i32::MAX as u32 }>>,
+}
+
+impl Settings {
+    /// What holds for a queue, given its own record and the store's. One that cannot be read sets nothing.
+    pub fn in_force(own: Option<&str>, default: Option<&str>) -> Self {
+        let read = |text: Option<&str>| text.and_then(|text| input::from_stored_json::<Self>(text).ok());
+        let own = read(own).unwrap_or_default();
+        let Some(default) = read(default).and_then(|default| default.retention) else { return own };
+        let Retention { completed, failed } = own.retention.unwrap_or_default();
+        let retention = Retention { completed: completed.or(default.completed), failed: failed.or(default.failed) };
+        Self { retention: Some(retention), ..own }
+    }
+
+    /// Checks a change, and gives the stored form of what comes of it: durations in milliseconds, and only what is set.
+    pub fn merged(mut stored: Value, change: Value, is_for_store: bool) -> Result<Value> {
+        if is_for_store {
+            input::decode::<Defaults>(change.clone(), Source::Code)?;
+        }
+        let checked: Self = input::decode(change.clone(), Source::Code)?;
+        merge(&mut stored, &change, &serde_json::json!(checked));
+        Ok(stored)
+    }
+}
+
+/// `change` says which keys are meant, and `checked` has their values in the stored form.
+fn merge(stored: &mut Value, change: &Value, checked: &Value) {
+    let Value::Object(changes) = change else { return *stored = checked.clone() };
+    let mut fields = stored.as_object_mut().map(std::mem::take).unwrap_or_default();
+    for (key, change) in changes {
+        merge(fields.entry(key).or_insert(Value::Null), change, &checked[key]);
+    }
+    fields.retain(|_, value| !value.is_null() && value.as_object().is_none_or(|inner| !inner.is_empty()));
+    *stored = fields.into();
+}
+
+impl Job {
+    /// Whether retention may remove this finished job. `parent` is the job that has its parent's id, if any.
+    pub fn is_left_to_retention(&self, parent: Option<&Job>) -> bool {
+        let parent = parent.filter(|parent| parent.flow_key() == self.parent().map(|link| link.key));
+        // A retry of a failed parent runs its failed children again.
+        let is_needed = |parent: &Job| !parent.state.is_finished() || [parent.state, self.state] == [State::Failed; 2];
+        self.own_removal().is_none() && !parent.is_some_and(is_needed)
+    }
+}
