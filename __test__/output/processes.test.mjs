@@ -18,7 +18,7 @@ import { postgresSkip } from '../support/postgres.mjs';
 import { startNode } from '../support/processes.mjs';
 import { aborted, deferred } from '../support/signals.mjs';
 import { eachDurableStore, temporaryFolder } from '../support/stores.mjs';
-import { committed, outputOf, shown, wholeOutput } from './support.mjs';
+import { committed, eventsOf, outputOf, requestAfter, shown, wholeOutput } from './support.mjs';
 
 eachDurableStore('Output between processes', ({ place }) => {
   async function setUp(t) {
@@ -183,6 +183,14 @@ describe('Output while PostgreSQL is out of reach', { skip: postgresSkip }, () =
     job.write('after');
     finish();
     assert.deepEqual(await wholeOutput(added), ['before', 'unanswered', 'after']);
+  });
+
+  test('toResponse has a browser try again, which any status but 200 would stop', BOUNDED, async (t) => {
+    const { proxy, job, finish } = await setUp(t);
+    proxy.down();
+    assert.deepEqual(await eventsOf(await job.observe().toResponse(requestAfter())).rest(), []);
+    proxy.cut();
+    finish();
   });
 
   test('a reader that is cut off misses nothing', BOUNDED, async (t) => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
+import { AsyncResource } from 'node:async_hooks';
 import { ended, onEveryStore } from '../api/harness.mjs';
-import { aborted, deferred, until } from '../support/signals.mjs';
+import { aborted, channel, deferred, until } from '../support/signals.mjs';
 import { applied, committed, outputOf, shown, upToError, wholeOutput } from './support.mjs';
 
 /** A function that counts its calls, from 1. */
@@ -83,6 +84,20 @@ onEveryStore('Output that is written again', (it) => {
     assert.deepEqual(await wholeOutput(job), ['ahead 1', 'one 1', 'between 1', 'two 1', 'after 3']);
   });
 
+  it('a replay that writes less ahead of its steps loses nothing after them', async ({ queue, work }) => {
+    const runs = counter();
+    work(async (job) => {
+      const run = runs();
+      if (run === 1) job.write('only the old code wrote this');
+      await job.step('one', () => {});
+      job.write(`after ${run}`);
+      if (run === 1) throw AGAIN;
+    });
+    const job = await queue.add('deployed', null, { attempts: 2 });
+    await job.waitUntilFinished();
+    assert.deepEqual(await wholeOutput(job), ['only the old code wrote this', 'after 2']);
+  });
+
   it('sleeping and waiting repeat nothing, and reset nobody', async ({ queue, work }) => {
     work(async (job) => {
       job.write('before');
@@ -148,6 +163,19 @@ onEveryStore('Output that is written again', (it) => {
     };
     work((job) => job.step('flaky', () => flaky(job), { attempts: 2 }));
     assert.deepEqual(applied(await outputOf(await queue.add('deep', null)).rest()), ['try 2']);
+  });
+
+  it('a bound listener on an outside emitter writes for its step', async ({ queue, work }) => {
+    const [tries, listeners] = [counter(), channel()];
+    const listen = (job) =>
+      new Promise((resolve, reject) => {
+        const listener = (word) => job.write(word).then(tries() === 1 ? () => reject(AGAIN) : resolve);
+        listeners.put(AsyncResource.bind(listener));
+      });
+    work((job) => job.step('listen', () => listen(job), { attempts: 2 }));
+    const job = await queue.add('bound', null);
+    for (const word of ['first', 'second']) (await listeners.take())(word);
+    assert.deepEqual(await wholeOutput(job), ['second']);
   });
 
   it('a try that timed out cannot write into the next one', async ({ queue, work }) => {
