@@ -1,34 +1,67 @@
-// Shows that the simulation has teeth: with the lease's token check taken out of a copy of the crate, it must fail.
+// Shows that the simulation has teeth: with a guard taken out of a copy of the crate, it must fail, and for that reason.
+// It tries the first guard, or with --all each in turn.
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parseArgs } from 'node:util';
 import { fail, root } from './commands.mjs';
 
-const CHECK = 'self.state == State::Active && self.token == token';
-const EXPECTED = 'only the valid lease changes a job';
+// A file, the guard, what replaces it, and the promise that then breaks.
+const GUARDS = [
+  [
+    'src/job/mod.rs',
+    'self.state == State::Active && self.token == token',
+    'self.state == State::Active && token > 0',
+    'only the valid lease changes a job',
+  ],
+  [
+    'src/job/steps/opening.rs',
+    'let is_new = known.is_none();',
+    'let known = known.filter(|it| it.kind != StepKind::Step); let is_new = known.is_none();',
+    'a recorded step ran again',
+  ],
+  [
+    'src/job/steps/inbox.rs',
+    'if self.ids.contains(&id)',
+    'if self.ids.contains(&id) && false',
+    'one clean run',
+  ],
+  [
+    'src/engine/add/replacing.rs',
+    'if !holder.has_started()',
+    'if holder.state != crate::job::State::Active',
+    'new data goes to a job that will see it',
+  ],
+  ['src/engine/claim.rs', 'if limits.is_ordered {', 'if false {', 'an ordered group waits'],
+  ['src/job/mod.rs', 'self.opts.on_outcome.is_some()', 'false', 'tell the outcome'],
+];
 
+const { values } = parseArgs({ options: { all: { type: 'boolean' } } });
 const copy = mkdtempSync(join(tmpdir(), 'conveyor-mutant-'));
 process.on('exit', () => rmSync(copy, { recursive: true, force: true }));
 for (const name of ['.cargo', 'Cargo.toml', 'Cargo.lock', 'build.rs', 'src', 'tests']) {
   cpSync(join(root, name), join(copy, name), { recursive: true });
 }
-// Under another version its build products cannot be mistaken for the real ones, though it shares their dependencies.
-const edit = (name, from, to) => {
+
+/** Returns a function that undoes it. */
+function edit(name, from, to) {
   const text = readFileSync(join(copy, name), 'utf8');
   if (text.replace(from, to) === text) fail(`${name} no longer has ${from}`);
   writeFileSync(join(copy, name), text.replace(from, to));
-};
+  return () => writeFileSync(join(copy, name), text);
+}
+
+// Under another version its build products cannot be mistaken for the real ones, though it shares their dependencies.
 edit('Cargo.toml', /^version = "(.*)"/m, 'version = "$1-mutant"');
 edit('Cargo.toml', /^crate-type = .*\n/m, '');
-edit('src/job/mod.rs', CHECK, 'self.state == State::Active && token > 0');
 
 const env = { CARGO_TARGET_DIR: join(root, 'target'), ...process.env };
-const { stdout, stderr } = spawnSync('cargo', ['test', '--offline', '--test', 'simulation', 'no_promise'], {
-  cwd: copy,
-  env,
-  encoding: 'utf8',
-});
-if (!stdout?.includes(EXPECTED))
-  fail(`the simulation did not catch the missing token check:\n${stdout}${stderr}`);
-console.log(`The simulation caught the missing token check, at ${stdout.match(/SIM_SEED=\d+/)}`);
+for (const [name, guard, replacement, promise] of values.all ? GUARDS : GUARDS.slice(0, 1)) {
+  const undo = edit(name, guard, replacement);
+  const args = ['test', '--offline', '--test', 'simulation', 'no_promise'];
+  const { stdout, stderr } = spawnSync('cargo', args, { cwd: copy, env, encoding: 'utf8' });
+  if (!stdout?.includes(promise)) fail(`the simulation did not miss ${guard}:\n${stdout}${stderr}`);
+  console.log(`Without ${guard}, the simulation fails at ${stdout.match(/SIM_SEED=\d+/)}`);
+  undo();
+}

@@ -2,6 +2,7 @@
 
 mod support;
 
+use conveyor::engine::Scope;
 use conveyor::input::Whole;
 use conveyor::job::view::JobData;
 use conveyor::job::{Edit, Job, Json, State, Thrown};
@@ -33,6 +34,7 @@ fn some_options(random: &mut Rng) -> Value {
         ("deduplication", json!({ "key": format!("k{}", random.u8(..3)), "ttl": 4_000 })),
         ("removeOnComplete", pick(random, vec![json!(true), json!("2s")])),
         ("removeOnFail", pick(random, vec![json!(true), json!("2s")])),
+        ("onOutcome", json!({ "queueName": "outcomes" })),
         ("failParentOnChildFailure", pick(random, vec![json!("ignore"), json!("remove")])),
     ];
     for (name, value) in features.into_iter().filter(|_| random.u8(..5) == 0) {
@@ -63,9 +65,9 @@ fn some_edit(random: &mut Rng) -> Edit {
     pick(random, by_users.into_iter().chain(by_workers).chain(others).collect())
 }
 
-/// A schedule's runs get random ids, which are the one thing that may differ.
+/// Generated ids are random, and so the one thing that may differ.
 fn describe(job: &Job) -> String {
-    let id = if job.details().tick.is_some() { "tick".into() } else { job.id.clone() };
+    let id = if job.generated_id().is_some() { "generated".into() } else { job.id.clone() };
     Json::string_of(&JobData::of(&Job { id, ..job.clone() }))
 }
 
@@ -76,7 +78,11 @@ async fn step(node: &Node, random: &mut Rng) -> String {
         0..22 => {
             let jobs = (0..random.usize(1..4)).map(|_| {
                 let mut opts = some_options(random);
-                opts["jobId"] = some_id(random).into();
+                match random.u8(..8) {
+                    0 => opts["deduplication"] = json!({ "key": format!("k{}", random.u8(..3)), "replace": true }),
+                    1 => opts["deduplication"] = json!({ "key": "k0", "debounce": 800, "maxWait": 2_000 }),
+                    _ => opts["jobId"] = some_id(random).into(),
+                }
                 new_job(QUEUE, name, opts)
             });
             let added = engine.add(jobs.collect()).await;
@@ -93,7 +99,7 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                 .iter()
                 .enumerate()
                 .map(|(nth, id)| (id.as_str(), some_options(random), (nth > 0).then(|| random.usize(..nth))));
-            format!("flow {:?}", node.add_flow(nodes.collect()).await)
+            format!("flow {:?}", node.add_flow(nodes.collect()).await.map_err(|error| std::mem::discriminant(&error)))
         }
         30..45 => {
             let claim =
@@ -119,10 +125,25 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                 .map_or_else(|| "none".into(), |job| job.id.clone());
             let edit =
                 if state == State::Active && random.bool() { Edit::Complete(Json::of(&1)) } else { some_edit(random) };
-            format!("edit {:?}", engine.edit(target(&id), edit).await.map(|job| describe(&job)))
+            // A note returns only an outline.
+            let is_note = edit.is_note();
+            format!("edit {:?}", engine.edit(target(&id), edit).await.map(|job| (!is_note).then(|| describe(&job))))
+                .replace(&*id, "it")
         }
         82..90 => format!("pass {:?}", node.pass(random.i64(1..3_000)).await),
-        90..93 => format!("pause {:?}", engine.set_paused(queue(), Some(name.into()), random.u8(..3) == 0).await),
+        90..93 => {
+            let scope = pick(random, vec![Scope::Name(name.into()), Scope::Group("g1".into())]);
+            match random.u8(..3) {
+                0 => format!("pause {:?}", engine.pause(queue(), scope, None).await),
+                _ => {
+                    engine.resume(queue(), scope).await.unwrap();
+                    // A name's resume may unpark jobs of a paused group. The next claim would park them again, as this does.
+                    let group = || Scope::Group("g1".into());
+                    let is_paused = engine.is_paused(queue(), group()).await.unwrap();
+                    format!("resume {:?}", if is_paused { engine.pause(queue(), group(), None).await } else { Ok(()) })
+                }
+            }
+        }
         93 => format!("retry {:?}", engine.retry_jobs(queue(), State::Failed).await),
         94 => format!("clean {:?}", engine.clean(queue(), pick(random, State::ALL.into()), 2_000).await),
         95 => format!("promote {:?}", engine.promote_jobs(queue()).await),
@@ -143,7 +164,10 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                     Depth::Whole,
                 )
                 .await;
-            format!("heads {groups:?} {:?}", heads.unwrap().iter().map(|job| describe(job)).collect::<Vec<_>>())
+            // They may come in any order.
+            let mut heads = Vec::from_iter(heads.unwrap().iter().map(|job| describe(job)));
+            heads.sort();
+            format!("heads {groups:?} {heads:?}")
         }
     }
 }
@@ -154,6 +178,7 @@ async fn history(place: Place, seed: u64) -> Vec<String> {
         history.push(step(&node, &mut random).await);
         let counts = node.engine.queue_info(QUEUE.into()).await.unwrap().counts;
         history.push(format!("{counts:?}, next due {:?}", node.engine.next_due(QUEUE.into()).await));
+        history.push(format!("outcomes {:?}", node.engine.count("outcomes".into(), State::Waiting).await));
         for state in State::ALL.into_iter().filter(|_| nth % 10 == 9) {
             history.extend(node.list(state).await.iter().map(|job| describe(job)));
         }

@@ -42,9 +42,11 @@ pub trait Listener: Send + Sync {
     fn is_in_round(&self) -> bool;
 }
 
-/// A queue's list is replaced rather than changed, so that its workers can be called with no lock held.
+/// Replaced rather than changed, so that they can be called with no lock held.
+type OfQueue = Arc<[Arc<dyn Listener>]>;
+
 #[derive(Default)]
-pub struct Listeners(RwLock<HashMap<Text, Arc<[Arc<dyn Listener>]>>>);
+pub struct Listeners(RwLock<HashMap<Text, OfQueue>>);
 
 impl Listeners {
     pub fn add(&self, queue: &Text, listener: Arc<dyn Listener>) {

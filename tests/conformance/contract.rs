@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conveyor::Error;
 use conveyor::clock::Clock;
-use conveyor::engine::FlowLocks;
+use conveyor::engine::{FlowLocks, Scope};
 use conveyor::job::{Edit, Job, Json, NewJob, State};
 use conveyor::store::{Depth, Lease, Page, Select, Write};
 use serde_json::json;
@@ -162,17 +162,17 @@ pub async fn pages_cover_every_waiting_job_once(_: &Place, node: Node) {
 pub async fn a_paused_name_is_parked_however_its_jobs_arrive(_: &Place, node: Node) {
     node.add("before", json!({})).await;
     node.add("delayed", json!({ "delay": 10 })).await;
-    node.engine.set_paused(QUEUE.into(), Some("job".into()), true).await.unwrap();
+    node.engine.pause(QUEUE.into(), Scope::Name("job".into()), None).await.unwrap();
     node.add("after", json!({})).await;
     node.engine.add(vec![new_job(QUEUE, "other", json!({ "jobId": "free" }))]).await.unwrap();
     node.pass(10).await;
     assert_eq!(ids(&node.claim(9).await), ["free"]);
     assert_eq!(node.engine.count(QUEUE.into(), State::Waiting).await, Ok(3));
 
-    node.engine.set_paused(QUEUE.into(), Some("job".into()), false).await.unwrap();
-    node.engine.set_paused(QUEUE.into(), None, true).await.unwrap();
+    node.engine.resume(QUEUE.into(), Scope::Name("job".into())).await.unwrap();
+    node.engine.pause(QUEUE.into(), Scope::Name("".into()), None).await.unwrap();
     assert_eq!(node.claim(9).await, []);
-    node.engine.set_paused(QUEUE.into(), None, false).await.unwrap();
+    node.engine.resume(QUEUE.into(), Scope::Name("".into())).await.unwrap();
     assert_eq!(ids(&node.claim(9).await), ["before", "after", "delayed"]);
 }
 

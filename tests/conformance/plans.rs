@@ -2,6 +2,7 @@
 //! planner believes about them. Pages are counted, so nothing here is timed.
 
 use conveyor::clock::Clock;
+use conveyor::engine::Scope;
 use conveyor::job::State;
 use serde_json::json;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
@@ -37,7 +38,7 @@ async fn a_claim_reads_few_pages_whatever_the_statistics() {
             // The plans that are cached now must still do once the table is full.
             pages_for_one_claim(&client, schema, 0).await;
         }
-        node.engine.set_paused(QUEUE.into(), Some("paused".into()), true).await.unwrap();
+        node.engine.pause(QUEUE.into(), Scope::Name("paused".into()), None).await.unwrap();
         add("paused", json!({})).await;
         add("later", json!({ "delay": "1d" })).await;
         if schema == "bloated" {

@@ -33,7 +33,7 @@ impl Listener for Busy {
         None
     }
 
-    fn look(&self, _: Result<Outlook, &Error>) {}
+    fn look(&self, _: u64, _: Result<Outlook, &Error>) {}
 
     fn vacate(&self) {}
 

@@ -10,6 +10,8 @@ use conveyor::store::{Depth, MemoryStore, Select, Store};
 use futures::FutureExt;
 
 pub const LIMITED: &str = "limited";
+pub const ORDERED: &str = "ordered";
+pub const OUTCOMES: &str = "outcomes";
 pub const MOST_ACTIVE: usize = 3;
 pub const MOST_ACTIVE_IN_GROUP: usize = 2;
 pub const MOST_STARTS: usize = 5;
@@ -61,6 +63,8 @@ impl Audit {
             let stays_cancelled = matches!(Update::outcome_of(after), None | Some(Update::Cancelled));
             self.require(after.token == before.token && stays_cancelled, after, "a cancelled job never runs again");
         }
+        let has_new_data = before.opts.replaces() && before.data != after.data;
+        self.require(!has_new_data || !before.has_started(), after, "new data goes to a job that will see it");
         // A handler signs its result and its progress with the token that it was started under.
         let signature = Json::of(&after.token);
         let is_signed = after.result.as_ref().is_none_or(|result| *result == signature)
@@ -71,9 +75,19 @@ impl Audit {
             let was_free = before.state == State::Waiting || after.version > before.version + 1;
             self.require(was_free && after.token == before.token + 1, after, "a job never has two leases");
             let has_child_to_wait_for = self.jobs.values().any(|child| {
-                child.parent().is_some_and(|parent| Some(parent.key) == after.flow_key()) && !child.state.is_finished()
+                child.parent().is_some_and(|parent| parent.call.is_none() && Some(parent.key) == after.flow_key())
+                    && !child.state.is_finished()
             });
             self.require(!has_child_to_wait_for, after, "a parent runs after its children");
+            let is_under_way =
+                |other: &&Arc<Job>| other.seq != after.seq && other.has_started() && !other.state.is_finished();
+            let others =
+                Vec::from_iter(self.jobs.values().filter(is_under_way).filter(|it| it.queue == after.queue).cloned());
+            let has_twin = after.opts.replaces() && others.iter().any(|other| other.opts.replaces());
+            self.require(!has_twin, after, "one key never runs twice at once");
+            let is_ahead = |other: &Job| other.state == State::Active || other.details().attempts_made > 0;
+            let overtakes = others.iter().any(|other| other.group() == after.group() && is_ahead(other));
+            self.require(&*after.queue != ORDERED || !overtakes, after, "an ordered group waits for a job's retries");
             self.limited_starts.extend(after.started_at.filter(|_| &*after.queue == LIMITED));
         }
     }
@@ -106,6 +120,11 @@ impl Audit {
             let agrees = updates.last().copied() == stored && updates.iter().filter(is_outcome).count() == 1;
             (!agrees).then(|| format!("node {node} was told {updates:?} of job {seq}, which is {stored:?}"))
         });
-        lost.chain(stranded).chain(misinformed).collect()
+        let miscounted = self.jobs.values().filter(|job| job.opts.on_outcome.is_some()).filter_map(|job| {
+            let is_its = |other: &&Arc<Job>| &*other.queue == OUTCOMES && other.data.as_str().contains(&*job.id);
+            let count = self.jobs.values().filter(is_its).count();
+            (count != 1).then(|| format!("{count} jobs tell the outcome of {job:?}"))
+        });
+        lost.chain(stranded).chain(misinformed).chain(miscounted).collect()
     }
 }

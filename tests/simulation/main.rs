@@ -6,20 +6,23 @@
 mod audit;
 mod network;
 mod node;
+mod workflow;
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use conveyor::clock::Clock;
+use conveyor::engine::Scope;
 use conveyor::job::flow::FlowNode;
-use conveyor::job::{Edit, Job, JobOptions, Json, NewJob};
+use conveyor::job::{Edit, Job, JobOptions, Json, NewJob, State};
 use serde_json::json;
 use tokio::runtime::Builder;
 
-use crate::audit::LIMITED;
+use crate::audit::{LIMITED, ORDERED, OUTCOMES};
 use crate::network::World;
 use crate::node::{BATCHED, LEASE, Node, PLAIN, target_of};
+use crate::workflow::STEPPED;
 
 const RUNS: u64 = 16;
 const STEPS: usize = 150;
@@ -33,6 +36,7 @@ fn some_job(world: &World) -> NewJob {
         ("timeout", json!(300)),
         ("expiresIn", json!(800)),
         ("group", json!({ "id": format!("g{}", world.below(2)) })),
+        ("onOutcome", json!({ "queueName": OUTCOMES })),
         ("failParentOnChildFailure", json!(["ignore", "remove"][world.below(2) as usize])),
     ];
     for (name, value) in features.into_iter().filter(|_| world.one_in(5)) {
@@ -47,6 +51,19 @@ fn some_job(world: &World) -> NewJob {
     }
 }
 
+/// A job that cannot be part of a flow.
+fn special_job(world: &World) -> NewJob {
+    let backoff = json!({ "type": "fixed", "delay": 70 });
+    let (queue, opts) = match world.below(3) {
+        0 => (STEPPED, json!({ "attempts": 4 })),
+        1 => (ORDERED, json!({ "attempts": 3, "backoff": backoff, "group": { "id": format!("g{}", world.below(2)) } })),
+        _ if world.one_in(2) => (PLAIN, json!({ "attempts": 2, "deduplication": { "key": "k", "replace": true } })),
+        _ => (PLAIN, json!({ "deduplication": { "key": "k", "debounce": 60, "maxWait": 200 } })),
+    };
+    let (data, opts) = (Json::of(&world.below(1 << 30)), JobOptions::parse(&opts.to_string()).unwrap());
+    NewJob { queue: queue.into(), name: "job".into(), data, opts }
+}
+
 async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
     let added = if world.one_in(4) {
         let parent_of = |nth| (nth > 0).then(|| world.below(nth) as usize);
@@ -56,7 +73,7 @@ async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
             )
             .await
     } else {
-        node.engine.add(vec![some_job(&world)]).await
+        node.engine.add(vec![if world.one_in(2) { special_job(&world) } else { some_job(&world) }]).await
     };
     for row in added.map(|added| added.rows).unwrap_or_default() {
         world.audit.lock().acknowledged.insert(row.job.seq);
@@ -67,7 +84,17 @@ async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
 async fn run(seed: u64) -> Vec<Arc<Job>> {
     let world = World::new(seed);
     let mut nodes = futures::future::join_all((0..3).map(|number| Node::start(&world, number))).await;
+    while nodes[0].engine.configure(Some(ORDERED.into()), json!({ "group": { "ordered": true } })).await.is_err() {}
+    // Long enough for every worker to have heard of it.
+    world.clock.sleep(10_000).await;
+    let mut messaged = std::collections::BTreeSet::new();
+    let mut send_messages = || {
+        for job in world.audit.lock().jobs.values().filter(|job| job.queue == STEPPED && messaged.insert(job.seq)) {
+            tokio::spawn(workflow::send_messages(world.clone(), job.clone()));
+        }
+    };
     for step in 0..STEPS {
+        send_messages();
         world.clock.sleep(world.below(100)).await;
         let chosen = world.below(3) as usize;
         let node = nodes[chosen].clone();
@@ -83,15 +110,26 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
                 let edit = if world.one_in(5) { Edit::Remove } else { Edit::Cancel };
                 tokio::spawn(async move { node.engine.edit(target_of(&job), edit).await });
             }
+            (33..37, Some(job)) if job.group().is_some() => {
+                let (scope, duration) = (Scope::Group(job.group().unwrap().clone()), world.below(900));
+                tokio::spawn(async move { node.engine.pause(job.queue.clone(), scope, Some(duration)).await });
+            }
             _ => drop(tokio::spawn(add(world.clone(), node, nodes.clone()))),
         }
     }
     world.is_faulty.store(false, Relaxed);
     for _ in 0..30 {
         world.clock.sleep(3 * LEASE).await;
+        send_messages();
         if world.audit.lock().unsettled().is_empty() {
             break;
         }
+    }
+    let is_readable = |job: &&Arc<Job>| job.queue == STEPPED && job.is_visible() && job.state.is_finished();
+    let stepped = Vec::from_iter(world.audit.lock().jobs.values().filter(is_readable).cloned());
+    for job in stepped {
+        let broken = workflow::audit(&nodes[0].engine, &job).await;
+        world.audit.lock().violations.extend(broken);
     }
     let audit = world.audit.lock();
     let broken = audit.violations.iter().cloned().chain(audit.unsettled()).next();
@@ -113,6 +151,8 @@ fn no_promise_is_broken() {
     }
     let jobs: Vec<_> = (0..setting("SIM_RUNS").unwrap_or(RUNS)).flat_map(simulate).collect();
     let extras = format!("{:?}", jobs.iter().take(2_000).map(|job| job.details()).collect::<Vec<_>>());
+    assert!(jobs.iter().any(|job| job.queue == STEPPED && job.state == State::Completed && job.details().retries > 0));
+    assert!(jobs.iter().any(|job| job.details().is_followed));
     for mishap in ["Stalled", "Released", "Postponed", "Timeout", "Expired", "ChildFailed", "status: Cancelled"] {
         assert!(extras.contains(mishap), "the runs never led to {mishap}, so they prove too little");
     }

@@ -33,6 +33,8 @@ impl Clock for VirtualClock {
 }
 
 pub struct World {
+    /// That of the node which started last.
+    pub newest_engine: Mutex<Option<Arc<conveyor::engine::Engine>>>,
     pub clock: Arc<VirtualClock>,
     pub database: MemoryStore,
     pub audit: Mutex<Audit>,
@@ -46,6 +48,7 @@ impl World {
         let clock = Arc::new(VirtualClock::default());
         let (database, random) = (MemoryStore::new(clock.clone()), Mutex::new(Rng::with_seed(seed)));
         Arc::new(Self {
+            newest_engine: Mutex::default(),
             clock,
             database,
             random,

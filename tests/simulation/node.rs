@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::audit::{LIMITED, MOST_ACTIVE, MOST_ACTIVE_IN_GROUP, MOST_STARTS, WINDOW};
+use crate::audit::{LIMITED, MOST_ACTIVE, MOST_ACTIVE_IN_GROUP, MOST_STARTS, ORDERED, OUTCOMES, WINDOW};
 use crate::network::{Link, World};
+use crate::workflow::{Handler, STEPPED};
 
 pub const PLAIN: &str = "plain";
 pub const BATCHED: &str = "batched";
@@ -33,6 +34,7 @@ pub struct Node {
 enum Order {
     Run(RunId, Vec<Arc<Job>>),
     Abort(RunId),
+    Answers(Lease, Vec<Value>),
 }
 
 struct Orders(mpsc::UnboundedSender<Order>);
@@ -42,6 +44,9 @@ impl Runner for Orders {
         let _ = match event {
             WorkerEvent::Run { run, jobs } => self.0.send(Order::Run(run, jobs.to_vec())),
             WorkerEvent::Abort { run, .. } => self.0.send(Order::Abort(run)),
+            WorkerEvent::Answers(lease, answers) => {
+                self.0.send(Order::Answers(lease, answers.iter().map(|it| json!(it)).collect()))
+            }
             _ => Ok(()),
         };
     }
@@ -64,12 +69,20 @@ impl Node {
         };
         let engine = Engine::new(link.clone(), EngineOptions::default(), host).unwrap();
         engine.connect().await.unwrap();
+        *world.newest_engine.lock() = Some(engine.clone());
         let limits = json!({
             "maxGlobalConcurrency": MOST_ACTIVE,
             "limiter": { "max": MOST_STARTS, "duration": WINDOW },
             "group": { "concurrency": MOST_ACTIVE_IN_GROUP },
         });
-        let kinds = [(PLAIN, json!({})), (BATCHED, json!({ "batch": { "size": 3 } })), (LIMITED, limits)];
+        let kinds = [
+            (PLAIN, json!({})),
+            (BATCHED, json!({ "batch": { "size": 3 } })),
+            (LIMITED, limits),
+            (STEPPED, json!({})),
+            (ORDERED, json!({})),
+            (OUTCOMES, json!({})),
+        ];
         let workers = kinds.map(|(queue, options)| start_worker(world, &engine, queue, options)).into();
         Arc::new(Self { number, engine, link, workers, world: world.clone() })
     }
@@ -115,8 +128,32 @@ fn start_worker(world: &Arc<World>, engine: &Arc<Engine>, queue: &str, mut optio
     let (world, running) = (world.clone(), worker.clone());
     tokio::spawn(async move {
         let mut signals = BTreeMap::<RunId, CancellationToken>::new();
+        let mut inboxes = BTreeMap::new();
         while let Some(order) = orders.recv().await {
             match order {
+                Order::Run(run, jobs) if running.queue == STEPPED => {
+                    let (lease, (inbox, answers)) =
+                        (Lease { seq: jobs[0].seq, token: jobs[0].token }, mpsc::unbounded_channel());
+                    inboxes.insert((lease.seq, lease.token), inbox);
+                    let (worker, signal) = (running.clone(), signals.entry(run).or_default().clone());
+                    let handler = Handler {
+                        world: world.clone(),
+                        worker: worker.clone(),
+                        lease,
+                        answers,
+                        early: Vec::new(),
+                        opened: 0,
+                    };
+                    tokio::spawn(async move {
+                        worker.begin(run);
+                        let outcome =
+                            signal.run_until_cancelled(handler.run()).await.unwrap_or(Some(Err(Thrown::default())));
+                        worker.finish(outcome.map(|outcome| (run, [outcome].into_iter().collect())));
+                    });
+                }
+                Order::Answers(lease, answers) => {
+                    answers.into_iter().for_each(|it| _ = inboxes[&(lease.seq, lease.token)].send(it))
+                }
                 Order::Run(run, jobs) => drop(tokio::spawn(handle(
                     world.clone(),
                     running.clone(),

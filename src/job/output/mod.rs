@@ -54,6 +54,8 @@ pub struct Output {
     bytes: u64,
     /// How many chunks from outside steps are there to stay, and so are not written by a replay.
     kept_of_run: u64,
+    /// The step entry that kept the last of those. What a handler writes after its outcome, or a later one, is new.
+    kept_by: i64,
     /// What no record vouches for yet.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     provisional: BTreeMap<Owner, Provisional>,
@@ -76,7 +78,7 @@ impl Output {
         self.bytes += chunks.bytes;
     }
 
-    pub(super) fn note_record(&mut self, record: &StepRecord) {
+    pub(super) fn note_record(&mut self, number: i64, record: &StepRecord) {
         if record.is_final() {
             self.provisional.remove(&record.index.into());
         } else if let Some(written) = self.provisional.get_mut(&record.index.into()) {
@@ -84,12 +86,14 @@ impl Output {
         }
         // The start of a wait is recorded for good too.
         if record.is_final() || (record.kind != StepKind::Step && record.state == StepState::Waiting) {
-            self.keep_run();
+            self.keep_run(number);
         }
     }
 
-    pub(super) fn keep_run(&mut self) {
-        self.kept_of_run += self.provisional.remove(&Owner::RUN).map_or(0, |written| written.count);
+    pub(super) fn keep_run(&mut self, step_entry: i64) {
+        if let Some(written) = self.provisional.remove(&Owner::RUN) {
+            (self.kept_of_run, self.kept_by) = (self.kept_of_run + written.count, step_entry);
+        }
     }
 
     /// See [`Edit::Withdraw`].

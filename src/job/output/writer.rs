@@ -13,13 +13,14 @@ pub struct Writer {
     next_entry: i64,
     /// How many of the run's next chunks an earlier run has written already.
     to_skip: u64,
+    skip_ends_at: i64,
 }
 
 impl Writer {
     pub fn new(job: &Job) -> Self {
         let (mut output, next_entry) = (job.details().output.clone(), job.details().entries.of(EntryKind::Chunk).next);
         output.withdraw(None, next_entry, job.epoch());
-        Self { to_skip: output.kept_of_run, output, epoch: job.epoch(), next_entry }
+        Self { to_skip: output.kept_of_run, skip_ends_at: output.kept_by, output, epoch: job.epoch(), next_entry }
     }
 
     /// `None` if none of them is new.
@@ -41,13 +42,16 @@ impl Writer {
         Ok(Some(chunks))
     }
 
-    /// The run has got further than any before it, so what it writes from now on is new, whatever a deploy has changed.
-    pub fn stop_skipping(&mut self) {
-        self.to_skip = 0;
+    /// The handler has had the outcome of this step entry. Past the last kept chunk all is new, even if this
+    /// run has written fewer than the one before it.
+    pub fn reach(&mut self, step_entry: i64) {
+        if step_entry >= self.skip_ends_at {
+            self.to_skip = 0;
+        }
     }
 
-    pub fn note_record(&mut self, record: &StepRecord) {
-        self.output.note_record(record);
+    pub fn note_record(&mut self, number: i64, record: &StepRecord) {
+        self.output.note_record(number, record);
     }
 
     /// Withdraws what an earlier try of a step wrote.

@@ -126,7 +126,7 @@ impl Job {
         }
         let details = self.details_mut();
         details.append(EntryKind::Step, Json::of(record));
-        details.output.note_record(record);
+        details.output.note_record(*number, record);
         details.workflow.unread = details.workflow.unread.saturating_sub(record.message.is_some().into());
         if record.is_final() {
             details.stalls = 0;

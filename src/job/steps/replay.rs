@@ -52,8 +52,6 @@ pub struct Replay {
     /// Those that are stored and not read yet.
     pub(super) letters: Extent,
     pub(super) writer: Writer,
-    /// What is written once the outcome at this place in the order has been handed out is new.
-    skip_ends_at: i64,
     pub(super) next_record: i64,
     /// Answers that wait for the commit of the entry with their number: a step's, and a chunk's.
     pub(super) uncommitted: [VecDeque<(i64, Answer)>; 2],
@@ -88,7 +86,6 @@ impl Replay {
             inbox: Inbox::default(),
             letters,
             writer: Writer::new(job),
-            skip_ends_at: steps.next,
             next_record: steps.next,
             uncommitted: Default::default(),
             outcomes: 0,
@@ -123,11 +120,6 @@ impl Replay {
         self.letters.first = letters.map_or(self.letters.first, |(_, extent)| extent.next);
         if self.recorded.is_none() {
             self.count = records.last_key_value().map_or(0, |(index, _)| index + 1);
-            // Only a suspension or a caught failure keeps chunks that were written after the last outcome.
-            if records.values().all(|it| it.state != StepState::Waiting && !(it.is_final() && it.error.is_some())) {
-                let completed = records.values().filter(|it| it.state == StepState::Completed);
-                self.skip_ends_at = completed.map(|it| it.since).max().unwrap_or(self.skip_ends_at);
-            }
             self.recorded = Some(records.into_values().map(|it| ((it.kind, it.name.clone(), it.nth), it)).collect());
             let early = std::mem::take(&mut self.early);
             self.take(early, at);
@@ -163,8 +155,7 @@ impl Replay {
                 Request::Threw(handle, attempt, error, is_final) => {
                     self.end_try(handle, attempt, Err((error, is_final)), at)
                 }
-                Request::Reached(order) if order >= self.skip_ends_at => self.writer.stop_skipping(),
-                Request::Reached(_) => {}
+                Request::Reached(order) => self.writer.reach(order),
                 Request::Caught(handle) => self.catch(handle),
                 Request::Heeded(handle, true) if self.is_unsettled(handle) => _ = self.heeded.insert(handle),
                 Request::Heeded(handle, _) => _ = self.heeded.remove(&handle),
@@ -203,7 +194,7 @@ impl Replay {
     pub(super) fn record(&mut self, handle: usize, child: Option<NewJob>) -> i64 {
         let (number, record) = (self.next_record, self.opened[&handle].record.clone());
         self.next_record += 1;
-        self.writer.note_record(&record);
+        self.writer.note_record(number, &record);
         self.effects.edits.push(Edit::Record(Arc::new(Recording { number, record, child })));
         number
     }

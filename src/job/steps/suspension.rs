@@ -38,7 +38,7 @@ impl Job {
         self.keep_progress();
         self.end_run(AttemptStatus::Postponed, None, at);
         let details = self.details_mut();
-        details.output.keep_run();
+        details.output.keep_run(details.entries.of(EntryKind::Step).next);
         details.stalls = 0;
         details.workflow.idle_runs = if suspend.has_begun_a_step { 0 } else { details.workflow.idle_runs + 1 };
         // A letter came at the last moment, and may be what the run was waiting for.

@@ -325,11 +325,14 @@ BEGIN
   SELECT name, queue INTO parked FROM jobs WHERE lane = 2 ORDER BY name, queue LIMIT 1;
   WHILE parked.name IS NOT NULL AND unparked < most LOOP
     IF NOT EXISTS (SELECT FROM pauses WHERE queue = parked.queue AND name = parked.name AND paused)
-      -- The rows of a paused group are parked too, and are no strays.
-      AND NOT EXISTS (SELECT FROM records WHERE kind = 5 AND queue = parked.queue AND starts_with(key, 'group '))
+      -- The rows of a paused group are parked too. Looking for strays among them is slow, and so done seldom.
+      AND (random() < 0.1
+        OR NOT EXISTS (SELECT FROM records WHERE kind = 5 AND queue = parked.queue AND starts_with(key, 'group ')))
     THEN
       UPDATE jobs SET lane = (group_id IS NOT NULL)::int WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM jobs WHERE queue = parked.queue AND name = parked.name AND lane = 2
+          AND (group_id IS NULL
+            OR NOT EXISTS (SELECT FROM records WHERE kind = 5 AND queue = parked.queue AND key = 'group ' || group_id))
         LIMIT most FOR UPDATE SKIP LOCKED
       ));
       GET DIAGNOSTICS done = ROW_COUNT;

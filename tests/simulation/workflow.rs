@@ -1,0 +1,147 @@
+//! A handler with steps, a message, a call and output, and what must be true of a job that has run it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use conveyor::Error;
+use conveyor::clock::Clock;
+use conveyor::engine::Engine;
+use conveyor::engine::output::Part;
+use conveyor::input::Name;
+use conveyor::job::steps::{StepRecord, StepState};
+use conveyor::job::{EntryKind, Job, Json, State, Thrown};
+use conveyor::store::{EntryRange, Lease};
+use conveyor::worker::{Outcome, Worker};
+use serde_json::{Value, json};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::network::World;
+use crate::node::{PLAIN, target_of};
+
+pub const STEPPED: &str = "stepped";
+const MESSAGES: [&str; 2] = ["first", "second"];
+const CLEAN_OUTPUT: [&str; 7] = ["begun", "fetch", "first", "second", "rested", "save", "done"];
+
+/// The runner's side of one run, as `js/steps` has it, for steps that come one after another.
+pub struct Handler {
+    pub world: Arc<World>,
+    pub worker: Arc<Worker>,
+    pub lease: Lease,
+    pub answers: UnboundedReceiver<Value>,
+    pub early: Vec<Value>,
+    pub opened: u64,
+}
+
+/// Why a handler does not get to its end.
+enum Stop {
+    Threw,
+    Suspended,
+}
+
+impl Handler {
+    /// `None` if the run was suspended.
+    pub async fn run(mut self) -> Option<Outcome> {
+        match self.program().await {
+            Ok(()) => Some(Ok(Json::of(&self.lease.token))),
+            Err(Stop::Threw) => Some(Err(Thrown::default())),
+            Err(Stop::Suspended) => None,
+        }
+    }
+
+    async fn program(&mut self) -> Result<(), Stop> {
+        self.write(Value::Null, "begun".into());
+        self.step("fetch").await?;
+        for _ in MESSAGES {
+            let message = self.open(json!({ "open": ["waitFor", "word", {}] }), "").await?;
+            self.write(Value::Null, message);
+        }
+        self.open(json!({ "open": ["sleep", "rest", { "duration": 150 }] }), "").await?;
+        self.write(Value::Null, "rested".into());
+        self.open(json!({ "call": ["help", PLAIN, "job", { "attempts": 9 }, null] }), "").await?;
+        self.step("save").await?;
+        self.write(Value::Null, "done".into());
+        if self.world.one_in(4) { Err(Stop::Threw) } else { Ok(()) }
+    }
+
+    async fn step(&mut self, name: &str) -> Result<Value, Stop> {
+        let options = json!({ "attempts": 2, "backoff": { "type": "fixed", "delay": self.world.below(2) * 80 } });
+        self.open(json!({ "open": ["step", name, options] }), name).await
+    }
+
+    async fn open(&mut self, request: Value, name: &str) -> Result<Value, Stop> {
+        let handle = self.opened;
+        self.opened += 1;
+        let idle = json!({ "idle": { "outcomes": handle, "isBusy": false } });
+        self.send(json!([request, { "heeded": [handle, true] }, idle]));
+        loop {
+            let answer = if self.early.is_empty() { self.answers.recv().await } else { Some(self.early.remove(0)) };
+            let (kind, details) =
+                answer.and_then(|it| it.as_object()?.clone().into_iter().next()).ok_or(Stop::Threw)?;
+            match kind.as_str() {
+                "run" => {
+                    self.write(details.clone(), name.into());
+                    self.world.clock.sleep(self.world.below(if self.world.one_in(6) { 900 } else { 60 })).await;
+                    let end = match self.world.one_in(4) {
+                        true => json!({ "threw": [handle, details[1], { "name": "Error", "message": "no" }, false] }),
+                        false => json!({ "returned": [handle, details[1], []] }),
+                    };
+                    self.send(json!([end, idle]));
+                }
+                "resolved" => {
+                    self.send(json!([{ "reached": details[1] }]));
+                    return Ok(details[2][0].clone());
+                }
+                "suspended" => return Err(Stop::Suspended),
+                "written" => {}
+                _ => return Err(Stop::Threw),
+            }
+        }
+    }
+
+    fn write(&mut self, owner: Value, chunk: Value) {
+        self.send(json!([{ "write": [owner, 1, [chunk]] }]));
+    }
+
+    fn send(&mut self, requests: Value) {
+        let answers = self.worker.request(self.lease, serde_json::from_str(&requests.to_string()).unwrap());
+        self.early.extend(answers.iter().map(|answer| json!(answer)));
+    }
+}
+
+/// Sends each message until it is acknowledged, as a careful user would. The job is stranded if one is lost.
+pub async fn send_messages(world: Arc<World>, job: Arc<Job>) {
+    for message in MESSAGES {
+        loop {
+            world.clock.sleep(world.below(400)).await;
+            let engine = world.newest_engine.lock().clone().unwrap();
+            let sent = engine.send(target_of(&job), "word".into(), Json::of(&message), Some(Name(message.into())));
+            let answer = tokio::time::timeout(std::time::Duration::from_secs(3), sent).await;
+            if matches!(answer, Ok(Ok(()) | Err(Error::InvalidState { .. } | Error::JobNotFound { .. }))) {
+                break;
+            }
+        }
+    }
+}
+
+/// The promises that a finished job has broken.
+pub async fn audit(engine: &Engine, job: &Job) -> Vec<String> {
+    let range = EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
+    let (mut completed, mut broken) = (BTreeSet::new(), Vec::new());
+    for (_, entry) in engine.entries(vec![range]).await.unwrap() {
+        let record: StepRecord = serde_json::from_str(entry.body.as_str()).unwrap();
+        broken.extend(completed.contains(&record.index).then(|| format!("a recorded step ran again: {record:?}")));
+        completed.extend((record.state == StepState::Completed).then_some(record.index));
+    }
+    let (mut reader, mut output) = (engine.read_output(target_of(job), None).await.unwrap(), Vec::<String>::new());
+    while let Some(parts) = reader.next().await.unwrap() {
+        for part in parts {
+            if let Part::Chunks(cursor, pack) = part {
+                output.extend(pack.1[cursor.taken..].iter().map(|chunk| chunk.as_str().trim_matches('"').into()));
+            }
+        }
+    }
+    let is_clean = CLEAN_OUTPUT.get(..output.len()).is_some_and(|start| start == output)
+        && (job.state != State::Completed || output.len() == CLEAN_OUTPUT.len());
+    broken.extend((!is_clean).then(|| format!("the output is not that of one clean run: {output:?} of {job:?}")));
+    broken
+}
