@@ -4,6 +4,7 @@
 //   compare  optionally, further figures worked out from those of the trials
 //   stores   where it applies (default: all three)
 //   runs     how many runs to take the median of (default: 1)
+import * as control from './control.mjs';
 import * as crowds from './crowds.mjs';
 import * as footprint from './footprint.mjs';
 import * as latency from './latency.mjs';
@@ -30,6 +31,8 @@ export const scenarios = {
   'due-at-once': crowds.dueAtOnce,
   schedules: crowds.schedules,
   'pause-name': operations.pauseName,
+  'paused-groups': control.pausedGroups,
+  retention: control.retention,
   admin: operations.admin,
   upgrade: operations.upgrade,
 };
