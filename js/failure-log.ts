@@ -1,4 +1,5 @@
 // Failures that nobody listens for. They are told, but a queue that fails wholesale must not flood the log.
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { Job } from './job.js';
 import { warnWithFields } from './log.js';
 import { shortened } from './thrown.js';

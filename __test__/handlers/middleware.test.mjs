@@ -11,7 +11,7 @@ import {
   onEveryStore,
   throwing,
 } from '../api/harness.mjs';
-import { channel, deferred } from '../support/signals.mjs';
+import { channel, deferred, until } from '../support/signals.mjs';
 
 const stamping = (mark) => ({
   add(jobs, next) {
@@ -106,6 +106,44 @@ onEveryStore('middleware around adds', (it) => {
     work({ parent, child: (job) => job.data }, { middleware: [{ add }] });
     assert.equal(await (await queue.add('parent', null)).waitUntilFinished(), 3);
     assert.deepEqual(seen, ['jobs 1', 'jobs 2']);
+  });
+
+  it('sees a call again when a retry makes it afresh', async ({ store, queue, work }) => {
+    const call = (job) => job.call('child', { queueName: 'children', name: 'child', data: null });
+    work(call, { middleware: [stamping('w')] });
+    const parent = await queue.add('parent', null);
+    await until(() => store.countJobs('children', 'waiting'));
+    await parent.cancel();
+    await ended(parent);
+    await parent.retry();
+    work((job) => job.meta.marks, { queueName: 'children' });
+    assert.equal(await parent.waitUntilFinished(), 'w');
+  });
+
+  it('holds up a call, but not its order, and may refuse it', async ({ queue, work }) => {
+    const second = deferred();
+    const add = async ([job], next) => {
+      if (job.data === 'refused') throw new Error('not this one');
+      if (job.data === 'first') await second.promise;
+      await next();
+      second.resolve();
+    };
+    const parent = (job) =>
+      Promise.all(
+        ['first', 'second', 'refused'].map((data) =>
+          job.call('child', { name: 'child', data }).catch(String),
+        ),
+      );
+    work({ parent, child: (job) => job.data }, { middleware: [{ add }] });
+    const results = await (await queue.add('parent', null)).waitUntilFinished();
+    assert.deepEqual(results, ['first', 'second', 'Error: not this one']);
+  });
+
+  it('loses no call that its handler does not await', async ({ store, queue, work }) => {
+    const parent = (job) => void job.call('child', { queueName: 'children', name: 'child', data: null });
+    work(parent, { middleware: [stamping('w')] });
+    await (await queue.add('parent', null)).waitUntilFinished();
+    assert.deepEqual((await store.listJobs('children', 'waiting'))[0].meta, { marks: 'w' });
   });
 
   it('rejects the add if it throws, or does not call next', async ({ store, queue }) => {
