@@ -12,7 +12,7 @@ import { sql } from '../__test__/support/sql.mjs';
 const DEFAULT_SETTINGS = { fsync: 'on', full_page_writes: 'on', shared_buffers: '128MB' };
 const TRIAL_TIMEOUT = 10 * 60_000;
 
-function installPeers() {
+export function installPeers() {
   const cwd = import.meta.dirname;
   if (existsSync(join(cwd, 'node_modules', '.package-lock.json'))) return;
   console.error('Installing the peers into bench/node_modules');
@@ -20,7 +20,7 @@ function installPeers() {
   execFileSync('npm', ['ci', '--ignore-scripts'], { cwd, stdio: ['ignore', 2, 2] });
 }
 
-async function startRedis() {
+export async function startRedis() {
   const port = await freePort();
   const child = spawn('redis-server', ['--port', String(port), '--bind', '127.0.0.1', '--save', '']);
   process.once('exit', () => child.kill());

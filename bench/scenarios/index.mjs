@@ -7,6 +7,7 @@
 import * as control from './control.mjs';
 import * as crowds from './crowds.mjs';
 import * as footprint from './footprint.mjs';
+import * as handlers from './handlers.mjs';
 import * as latency from './latency.mjs';
 import * as operations from './operations.mjs';
 import * as processes from './processes.mjs';
@@ -18,6 +19,8 @@ export const scenarios = {
   'four-workers': processes.fourWorkers,
   events: throughput.events,
   backlog: throughput.backlog,
+  'handlers-by-name': handlers.byName,
+  'handlers-in-children': handlers.children,
   percentiles: latency.percentiles,
   cancel: processes.cancel,
   'event-loop': latency.eventLoop,

@@ -1,0 +1,2 @@
+// What the child processes of handlers.mjs run.
+export default async () => {};
