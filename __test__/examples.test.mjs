@@ -68,6 +68,11 @@ const checks = {
     'Packing',
     'Shipped by bicycle, with receipt 1042',
   ),
+  'handlers.mjs': exactly(
+    '^(a+)+$: Job timed out after 1000ms',
+    '^a+!$: true',
+    'A job that the module has no handler for is waiting',
+  ),
   'sqlite.mjs': exactly('The job is waiting, with no worker yet', 'Another process answered 5'),
 };
 
