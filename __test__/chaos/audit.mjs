@@ -2,6 +2,7 @@
 import { peakOverlap, peakPerWindow } from '../support/overlap.mjs';
 import { FLOOD } from './faults.mjs';
 import { QUEUES } from './plan.mjs';
+import { WORKFLOW_CHECKS } from './workflow-audit.mjs';
 
 const isFinished = ({ state }) => state === 'completed' || state === 'failed';
 const endingOf = (job) => job.failedCode ?? job.state;
@@ -156,6 +157,8 @@ const CHECKS = {
     }
   },
 
+  ...WORKFLOW_CHECKS,
+
   *'nothing crashes, hangs or fails in an unexpected way'({ surprises, finished }) {
     yield* surprises;
     if (!finished) yield 'an add, a cancel or an observer never finished';
@@ -179,5 +182,6 @@ export function summarise({ struck, stored, records }) {
     jobs: tally(stored.map(endingOf)),
     leases: tally(stored.flatMap(({ attemptLogs }) => attemptLogs.map(({ status }) => status))),
     records: tally(records.map(({ type }) => type)),
+    resets: records.reduce((sum, { resets = 0 }) => sum + resets, 0),
   };
 }

@@ -83,13 +83,17 @@ async function sendWaves(batches, crew, database, random, log) {
 }
 
 async function sendBatch(batch, producer, { observers }, database, evidence) {
-  const { jobs, flow, inBulk, observed, cancels, damages } = batch;
+  const { jobs, flow, inBulk, observed, cancels, damages, workflows } = batch;
   await producer.perform('add', { jobs, flow, inBulk });
   evidence.acknowledged.push(...[...jobs, ...flatten(flow)].map(({ opts }) => opts.jobId));
   evidence.observed.push(...observed.map(({ id }) => id));
   await Promise.all([
     damageRows(database.directUrl, damages),
     ...observers.map((observer) => observer.perform('follow', observed)),
+    ...workflows.flatMap((workflow) => [
+      producer.perform('send', workflow),
+      ...observers.map((observer) => observer.perform('read', workflow)),
+    ]),
     ...cancels.map(({ job, afterMs }) =>
       pause(afterMs).then(() => producer.perform('cancel', addressOf(job))),
     ),

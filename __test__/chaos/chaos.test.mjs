@@ -27,6 +27,12 @@ const FORGERIES = {
   'a damaged job fails with the cause, and never runs': (evidence) =>
     evidence.records.push({ ...recordOf(evidence, 'started'), id: evidence.damages[0].id }),
   'a flood of reads costs no lease': (evidence) => recordOf(evidence, 'flooded').leases.unshift('stalled'),
+  'a recorded step never runs again': (evidence) =>
+    evidence.records.push({ ...recordOf(evidence, 'step ran'), lease: 1000 }),
+  'no message is lost, or taken twice': (evidence) => recordOf(evidence, 'heard').words.push('three'),
+  'every reader ends with the output of one clean run': ({ records }) => {
+    for (const record of records) if (record.type === 'read') record.chunks.unshift('start');
+  },
   'nothing crashes, hangs or fails in an unexpected way': ({ surprises }) => surprises.push('a crash'),
 };
 

@@ -13,7 +13,7 @@ export const QUEUES = {
 
 /** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
 const KINDS = {
-  quick: { share: 63, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  quick: { share: 59, make: (random) => ({ opts: { priority: random.below(3) } }) },
   delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
   slow: { share: 4, observed: true, make: (random) => ({ ms: random.below(400) }) },
   flaky: {
@@ -32,6 +32,12 @@ const KINDS = {
     make: (random) => ({ queueName: 'limited', ms: 3, opts: { group: { id: `group ${random.below(4)}` } } }),
   },
   rated: { share: 2, observed: true, make: () => ({ queueName: 'rated' }) },
+  // See workflow.mjs.
+  workflow: {
+    share: 4,
+    observed: true,
+    make: (random) => ({ ms: random.below(40), failures: random.below(2), opts: { attempts: 2 } }),
+  },
   // These wait until their rows have been damaged.
   damaged: {
     share: 3,
@@ -83,6 +89,9 @@ export function planBatch(seed, number) {
       .filter(({ name }) => name === 'damaged')
       .map(({ opts }) => ({ id: opts.jobId, column: random.pick(['data', 'opts', 'details']) })),
     observed: [flow, ...jobs.filter(({ name }) => KINDS[name].observed || random.percent(5))].map(addressOf),
+    workflows: jobs
+      .filter(({ name }) => name === 'workflow')
+      .map((job) => ({ ...addressOf(job), gapMs: random.below(100) })),
     cancels: unwanted.map((job) => ({ job, afterMs: random.below(300) })),
   };
 }

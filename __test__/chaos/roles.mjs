@@ -5,6 +5,7 @@ import { FlowProducer, PgStore, Queue, SqliteStore, Worker } from '@conveyor/cor
 import { once } from '../support/signals.mjs';
 import { openJournal } from './journal.mjs';
 import { LEASE_MS, QUEUES } from './plan.mjs';
+import { readOutput, runWorkflow, sendWords } from './workflow.mjs';
 
 const FLOOD_READERS = 2000;
 // Longer than the others, since a flood also takes all the processor time that there is.
@@ -38,6 +39,7 @@ function startWorkers() {
 async function handle(job, signal) {
   const run = { id: job.id, lease: job.attemptLogs.length };
   record('started', { ...run, lockUntil: job.lockUntil.getTime() });
+  if (job.name === 'workflow') await runWorkflow(job, run, record);
   if (job.data.ms > 10) job.updateProgress(50);
   if (job.data.ms > 0) await pause(job.data.ms, undefined, { signal });
   record('ended', run);
@@ -64,6 +66,12 @@ export async function cancel({ queueName, id }) {
     marked: Boolean(job?.cancelledAt),
     leases: job?.attemptLogs.length,
   });
+}
+
+export const send = ({ queueName, id, gapMs }) => sendWords(queues[queueName].observe(id), gapMs);
+
+export async function read({ queueName, id }) {
+  record('read', { id, ...(await readOutput(queues[queueName].observe(id))) });
 }
 
 /** Resolves once every one of these jobs has given an outcome. */
