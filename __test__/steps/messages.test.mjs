@@ -39,6 +39,13 @@ onEveryStore('messages', (it) => {
     assert.deepEqual(statuses(await reread(queue, job)), ['completed']);
   });
 
+  it('keep their order when the sends are not awaited', async ({ queue, work }) => {
+    work(taking(30));
+    const job = await queue.add('job', null);
+    await Promise.all(range(30).map((value) => job.send('word', value)));
+    assert.deepEqual(await job.waitUntilFinished(), range(30));
+  });
+
   it('do not end a delay, or release a parent from its children', async ({ jobIn, stateOf }) => {
     for (const state of ['delayed', 'waiting-children']) {
       const job = await jobIn(state);
