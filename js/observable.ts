@@ -1,9 +1,9 @@
-import { AsyncResource } from 'node:async_hooks';
 import { checkObject, checkText, encodePayload, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { absence, follow, type Update } from './follow.js';
 import { guarded, log } from './log.js';
 import { type OutputOptions, type OutputPart, readOutput, respond } from './output.js';
+import { Scope } from './scope.js';
 import { isLast, type StoreLink } from './store-link.js';
 import { describe } from './thrown.js';
 import type { JobData, Logger, SendOptions } from './types.js';
@@ -74,7 +74,7 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
       if (callback !== undefined && typeof callback !== 'function')
         throw wrongType(name, 'a function', callback);
     }
-    const context = new AsyncResource('ConveyorObserver');
+    const context = new Scope('ConveyorObserver');
     const onError = (error: unknown) =>
       log(this.#logger, 'error', `An observer threw: ${describe(error).message}`, error);
     return this.#follow((...update) =>

@@ -1,5 +1,5 @@
 // The runs of one worker: it makes their jobs, calls their handler, and tells Rust how they ended.
-import { AsyncResource } from 'node:async_hooks';
+
 import type { AnyHandler, Work } from './by-name.js';
 import type { Connect } from './children/child.js';
 import type { Pool } from './children/pool.js';
@@ -10,6 +10,7 @@ import type { Chain } from './middleware.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
 import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
 import { Run, warnOfGoingOn } from './run.js';
+import { Scope } from './scope.js';
 import type { Answer } from './steps/protocol.js';
 import type { Steps } from './steps/steps.js';
 import { HAS_HISTORY_APART, type JobKind, type Row, SEQ, type SlimRow, TOKEN } from './wire.js';
@@ -39,8 +40,7 @@ function newController(): AbortController {
 const callInOwnScope: (handler: AnyHandler, work: Work, signal: AbortSignal) => unknown =
   Number.parseInt(process.versions.node, 10) >= 24
     ? (handler, work, signal) => handler(work, signal)
-    : (handler, work, signal) =>
-        new AsyncResource('ConveyorJob').runInAsyncScope(handler, undefined, work, signal);
+    : (handler, work, signal) => new Scope('ConveyorJob').runInAsyncScope(handler, undefined, work, signal);
 
 export class Runs {
   readonly #settings: RunsSettings;
@@ -171,16 +171,19 @@ export class Runs {
     this.#listeners.set(lease, (answers) => {
       listener(answers);
       // An aborted handler may never end.
-      if (answers.some((answer) => 'gone' in answer)) this.#forget(run);
+      if (answers.some((answer) => 'gone' in answer)) this.#disconnect(run);
     });
     return (requests) => JSON.parse(pump.bridge.request(this.#handle, seq, token, requests));
   }
 
-  #forget({ id }: Run): void {
-    this.#running.delete(id);
-    if (this.#leases.size === 0) return;
+  #disconnect({ id }: Run): void {
     this.#listeners.delete(this.#leases.get(id) ?? '');
     this.#leases.delete(id);
+  }
+
+  #forget(run: Run): void {
+    this.#running.delete(run.id);
+    if (this.#leases.size > 0) this.#disconnect(run);
   }
 
   #finish(run: Run, form: Form, line?: string): void {
@@ -195,7 +198,9 @@ export class Runs {
     let line: string;
     if (run.postponed !== undefined) warnOfGoingOn(this.#home);
     try {
-      line = encodePayload('result', result, this.#home.connection.warnings);
+      // What an aborted handler returns is ignored, and so is worth no warning.
+      const warnings = this.#running.has(run.id) ? this.#home.connection.warnings : undefined;
+      line = encodePayload('result', result, warnings);
     } catch (error) {
       this.#finish(run, LIST, `[${unstorable(seq, error, this.#onThrownIn(run))}]`);
       return;

@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import { type Handling, handlingOf } from './by-name.js';
 import { Pool } from './children/pool.js';
 import { type Connection, connectionOf } from './connection.js';
@@ -11,6 +10,7 @@ import { chooseLogger } from './log.js';
 import { natively } from './native.js';
 import { pump } from './pump.js';
 import { Runs } from './runs.js';
+import { Scope } from './scope.js';
 import type { Answer } from './steps/protocol.js';
 import type { Duration } from './types.js';
 import { type JobKind, type Row, SEQ } from './wire.js';
@@ -30,7 +30,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   readonly id: string;
   readonly queueName: string;
   readonly #handle = pump.newHandle();
-  readonly #context = new AsyncResource('ConveyorWorker');
+  readonly #context = new Scope('ConveyorWorker');
   readonly #home: Home<Connection>;
   readonly #runs: Runs;
   readonly #pool: Pool | undefined;

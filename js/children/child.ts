@@ -1,5 +1,5 @@
 // One child process, as its parent sees it.
-import { AsyncResource } from 'node:async_hooks';
+
 import { type ChildProcess, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { clearTimeout, setTimeout } from 'node:timers';
@@ -8,6 +8,7 @@ import { deferred } from '../deferred.js';
 import type { Home, Hooks, Job } from '../job.js';
 import { log } from '../log.js';
 import type { Run } from '../run.js';
+import { Scope } from '../scope.js';
 import type { Answer } from '../steps/protocol.js';
 import type { Row } from '../wire.js';
 import type { BatchResult } from '../worker-types.js';
@@ -37,7 +38,7 @@ interface Task {
   run: Run;
   job: Job;
   /** That of the middleware around the run. */
-  context: AsyncResource;
+  context: Scope;
   request(requests: string): Answer[];
 }
 
@@ -124,7 +125,7 @@ export class Child {
       send ??= connect(rows[0], (answers) => this.#channel.tell('answers', run.id, noteSuspension(answers)));
       return noteSuspension(send(requests));
     };
-    this.#task = { run, job: jobs[0], context: new AsyncResource('ConveyorChild'), request };
+    this.#task = { run, job: jobs[0], context: new Scope('ConveyorChild'), request };
     signal.addEventListener('abort', onAbort);
     try {
       const results = await Promise.race([this.#channel.ask('run', run.id, rows), suspended.promise]);

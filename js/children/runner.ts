@@ -44,14 +44,16 @@ export class Runner {
     const jobs = rows.map((row) => new Job(home, row, run));
     this.#current = run;
     try {
+      const { signal } = run;
       const scope = new AsyncResource('ConveyorJob');
       const returned = await run.untilSuspended(
-        scope.runInAsyncScope(this.#handler, undefined, isBatch ? jobs : jobs[0], run.signal),
+        scope.runInAsyncScope(this.#handler, undefined, isBatch ? jobs : jobs[0], signal),
       );
       if (isBatch)
         return Array.from(checkBatchResults(returned), (result) => this.#pack(() => valueOfResult(result)));
       if (returned !== undefined && run.postponed !== undefined) warnOfGoingOn(home);
-      return [this.#pack(() => returned)];
+      // What an aborted handler returns is ignored.
+      return [signal.aborted ? {} : this.#pack(() => returned)];
     } finally {
       while (run.steps?.preparing) await run.steps.preparing;
       run.end();
