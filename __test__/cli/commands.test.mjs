@@ -114,7 +114,9 @@ eachDurableStore('client commands with --store', ({ place }) => {
     const { admin, queue } = await served(t);
     await queue.add('job', null);
     const env = { CONVEYOR_ADDR: admin.url, CONVEYOR_TOKEN: TOKEN };
-    const { code, stdout } = await run(t, ['queues', '--json', '--store', await place()], { env });
+    const url = await place();
+    await openAt(t, url);
+    const { code, stdout } = await run(t, ['queues', '--json', '--store', url], { env });
     assert.deepEqual([code, stdout], [0, '']);
   });
 });

@@ -12,6 +12,7 @@ import * as latency from './latency.mjs';
 import * as operations from './operations.mjs';
 import * as processes from './processes.mjs';
 import * as throughput from './throughput.mjs';
+import * as workflows from './workflows.mjs';
 
 export const scenarios = {
   kept: throughput.kept,
@@ -21,6 +22,8 @@ export const scenarios = {
   backlog: throughput.backlog,
   'handlers-by-name': handlers.byName,
   'handlers-in-children': handlers.children,
+  steps: workflows.steps,
+  output: workflows.output,
   percentiles: latency.percentiles,
   cancel: processes.cancel,
   'event-loop': latency.eventLoop,

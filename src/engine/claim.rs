@@ -9,7 +9,7 @@ use super::{Author, Committed, Draft, Engine, FlowLocks};
 use crate::Result;
 use crate::clock::Ms;
 use crate::input::Whole;
-use crate::job::claim::{Allowance, GroupPolicy, Policy, Rotation, Turn};
+use crate::job::claim::{Allowance, GroupPolicy, Policy, Rotation, Turn, sort_for_claim};
 use crate::job::{Edit, EventType, Job, Json, Seq, State, Text, Transition};
 use crate::store::{Claim, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
 
@@ -62,7 +62,7 @@ struct Claiming<'a, 'r> {
     allowance: Allowance,
     claimed: Claimed,
     pauses: Vec<Text>,
-    /// By ordered group, the job that has the turn and is waiting again.
+    /// By ordered group, the job that has the turn, if this worker can start it.
     heads: HashMap<Text, Seq>,
 }
 
@@ -128,13 +128,14 @@ impl Claiming<'_, '_> {
 
     /// A damaged job may not even say which group it is in, so it is failed here.
     async fn fronts(&mut self, line: Line, limit: usize) -> Result<Vec<Arc<Job>>> {
-        let newest_first = self.request.policy.newest_first;
+        let is_ordered = matches!(line, Line::OrderedGroups(_));
+        let newest_first = self.request.policy.newest_first && !is_ordered;
         let next = Select::Next {
             queue: self.queue.clone(),
             line,
             limit,
             newest_first,
-            names: self.request.claim.names.clone(),
+            names: self.request.claim.names.clone().filter(|_| !is_ordered),
         };
         let mut jobs = self.draft.load(next, Depth::Whole).await?;
         for damaged in jobs.extract_if(.., |job| job.damage().is_some()) {
@@ -180,7 +181,7 @@ impl Claiming<'_, '_> {
         while let Some((groups, most)) = shares.next_request() {
             let (ungrouped, groups): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| group.is_empty());
             let mut found = match limits.is_ordered {
-                true => self.heads_or_fronts(groups).await?,
+                true => self.load_heads(&groups).await?,
                 false => self.fronts(Line::Groups(groups), most).await?,
             };
             if !ungrouped.is_empty() {
@@ -194,13 +195,26 @@ impl Claiming<'_, '_> {
         Ok(dealt)
     }
 
-    async fn heads_or_fronts(&mut self, mut groups: Vec<Text>) -> Result<Vec<Arc<Job>>> {
+    /// By ordered group, the one job that may start next, whether or not this worker can start it now.
+    async fn next_in_order(&mut self, mut groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
+        let mut next = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
+        groups.retain(|group| !next.contains_key(group));
+        let mut fronts = self.fronts(Line::OrderedGroups(groups.clone()), 1).await?;
+        // A job whose name is paused is out of the line, but keeps its place.
+        for group in groups.into_iter().filter(|_| !self.pauses.is_empty()) {
+            let parked = Select::Parked { queue: self.queue.clone(), group, skip: 0, limit: 1 };
+            fronts.extend(self.draft.load(parked, Depth::Whole).await?);
+        }
+        sort_for_claim(&mut fronts, false);
+        next.extend(fronts.into_iter().rev().filter_map(|job| Some((job.group()?.clone(), job))));
+        Ok(next)
+    }
+
+    async fn load_heads(&mut self, groups: &[Text]) -> Result<Vec<Arc<Job>>> {
         let heads = groups.iter().filter_map(|group| self.heads.get(group).copied()).collect();
-        groups.retain(|group| !self.heads.contains_key(group));
         let mut jobs = self.draft.load(Select::Seqs(heads), Depth::Whole).await?;
         // One that has changed since it was looked at leaves its group to the next claim.
         self.claimed.has_more |= jobs.extract_if(.., |job| job.state != State::Waiting).count() > 0;
-        jobs.extend(self.fronts(Line::OrderedGroups(groups), 1).await?);
         Ok(jobs)
     }
 
@@ -218,7 +232,7 @@ impl Claiming<'_, '_> {
         let paused = self.park_paused(&groups).await?;
         turns.iter_mut().filter(|turn| paused.contains(&turn.group)).for_each(|turn| turn.room = 0);
         if limits.is_ordered {
-            let heads = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
+            let heads = self.next_in_order(groups.clone()).await?;
             for (head, turn) in turns.iter_mut().filter_map(|turn| Some((heads.get(&turn.group)?, turn))) {
                 let is_ours = self.request.claim.names.as_ref().is_none_or(|names| names.contains(&head.name));
                 if head.state == State::Waiting && is_ours && !self.pauses.contains(&head.name) {
@@ -227,8 +241,7 @@ impl Claiming<'_, '_> {
                     turn.room = self.allowance.beside(1, Whole(1), turn.room);
                 }
             }
-        }
-        if self.request.claim.names.is_some() {
+        } else if self.request.claim.names.is_some() {
             let fronts = self.fronts(Line::Groups(groups.clone()), 1).await?;
             let with_jobs: BTreeSet<_> = fronts.iter().filter_map(|job| job.group()).collect();
             turns.iter_mut().filter(|turn| !with_jobs.contains(&turn.group)).for_each(|turn| turn.room = 0);

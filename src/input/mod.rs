@@ -94,7 +94,8 @@ pub fn unknown_option<'a>(parent: &str, given: &str, known: impl Iterator<Item =
     };
     let known: Vec<_> = known.collect();
     let counterpart = COUNTERPARTS.iter().find(|(theirs, ours)| *theirs == given && known.contains(ours));
-    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    // Of an option's two spellings, the camel case one is the shorter.
+    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)).then(b.len().cmp(&a.len())));
     let meant = counterpart.map(|(_, ours)| *ours).or(nearest.filter(|name| likeness(name) >= NEAR));
     let hint = meant.map(|name| format!("; did you mean \"{parent}{name}\"?")).unwrap_or_default();
     Error::Type(format!("Unknown option {:?}{hint}", format!("{parent}{given}")))

@@ -18,12 +18,16 @@ pub fn head_record(job: &Job, now: Ms) -> Option<Record> {
     Some(Record { queue, kind: RecordKind::Head, key, value, due_at: Some(now + REVIEW_AFTER) })
 }
 
-/// By group, the heads that still have their turn. A suspended job has none, since waiting holds nothing.
+/// By group, the heads that still have their turn. A suspended job has none, unless one of its steps is being retried.
 pub async fn read_heads(rows: &mut dyn Rows, queue: &Text, groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
     let records = rows.records(queue, RecordKind::Head, Records::Keys(groups)).await?;
     let seqs = records.iter().filter_map(|record| record.value.as_ref()?.as_str().parse().ok()).collect();
     let mut heads = rows.jobs(Select::Unlocked(seqs), Depth::Outline).await?;
-    heads.retain(|job| job.queue == *queue && !job.state.is_finished() && job.details().workflow.suspension.is_none());
+    heads.retain(|job| {
+        job.queue == *queue
+            && !job.state.is_finished()
+            && job.details().workflow.suspension.as_ref().is_none_or(|it| it.is_backing_off)
+    });
     Ok(heads.into_iter().filter_map(|job| Some((job.group()?.clone(), job))).collect())
 }
 

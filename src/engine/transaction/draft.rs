@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::FlowLocks;
-use crate::Result;
 use crate::engine::Engine;
 use crate::job::{Edit, Job, Moment, Seq, Text, Transition};
 use crate::store::{Depth, Lock, Plan, Rows, Select, Write};
+use crate::{Error, Result};
 
 pub struct Draft<'a> {
     pub rows: &'a mut dyn Rows,
@@ -81,7 +81,10 @@ impl<'a> Draft<'a> {
     /// Like [`apply`](Self::apply), for the edits whose effect reaches other rows at once.
     pub async fn perform(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
         match edit {
-            Edit::Retry | Edit::RetryFromStart => self.retry_with_descendants(job, edit).await?,
+            Edit::Retry | Edit::RetryFromStart => {
+                self.refuse_second_run(job).await?;
+                self.retry_with_descendants(job, edit).await?;
+            }
             Edit::Cancel if !self.current(job).state.is_finished() => {
                 let job = self.apply(job, edit)?;
                 self.cancel_descendants(&job).await?;
@@ -89,6 +92,20 @@ impl<'a> Draft<'a> {
             _ => drop(self.apply(job, edit)?),
         }
         Ok(self.current(job))
+    }
+
+    /// Under a replacing key, a retry would run stale data beside the newer job.
+    async fn refuse_second_run(&mut self, job: &Job) -> Result<()> {
+        let key = job.details().dedup_key.clone().filter(|_| job.opts.replaces() && job.state.is_finished());
+        let Some(key) = key else { return Ok(()) };
+        let is_held = self.holder_and_follow_up(&job.queue, &key, Depth::Outline).await?.iter().any(Option::is_some);
+        if is_held || self.reclaimed_keys.contains(&(job.queue.clone(), key)) {
+            return Err(Error::Conflict(format!(
+                "Cannot retry job {:?}: an unfinished job has its deduplication key",
+                job.id
+            )));
+        }
+        Ok(())
     }
 
     pub(super) async fn reclaim_key(&mut self, job: &Arc<Job>) -> Result<()> {

@@ -19,6 +19,8 @@ pub struct Suspension {
     pub messages: Vec<Text>,
     /// The calls that have not ended.
     pub calls: u32,
+    /// A step waits for its next attempt.
+    pub is_backing_off: bool,
 }
 
 /// What a run asks for when all that it has open is waiting.

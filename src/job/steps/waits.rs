@@ -95,7 +95,11 @@ impl Replay {
             (true, _) => Edit::Release,
             (_, 0) => return,
             _ => Edit::Suspend(Arc::new(Suspend {
-                on: Suspension { messages: names.into_iter().take(MOST_NAMED).collect(), calls: calls as u32 },
+                on: Suspension {
+                    messages: names.into_iter().take(MOST_NAMED).collect(),
+                    calls: calls as u32,
+                    is_backing_off: of_kind(StepKind::Step).next().is_some(),
+                },
                 until: self.waits().filter_map(|(_, record)| record.until).min(),
                 is_only_on_calls: calls == waits,
                 has_begun_a_step: self.has_begun_a_step,

@@ -231,7 +231,10 @@ impl Rows for MemoryRows<'_> {
     async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
         let index = self.index(queue);
         Ok(match which {
-            Records::All => index.records.values().filter(|record| record.kind == kind).cloned().collect(),
+            Records::All => {
+                let from_first = index.records.range((kind, Text::default())..).map(|(_, record)| record);
+                from_first.take_while(|record| record.kind == kind).cloned().collect()
+            }
             Records::Keys(keys) => {
                 keys.into_iter().filter_map(|key| index.records.get(&(kind, key))).cloned().collect()
             }
