@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 
-use super::Engine;
+use super::{Engine, FlowLocks};
 use crate::clock::Ms;
 use crate::events::{Parcel, Warn};
 use crate::job::Text;
@@ -73,7 +73,7 @@ impl Engine {
     async fn keep_polling(&self) {
         loop {
             self.host.clock.sleep(self.ids.jitter(self.poll_interval())).await;
-            self.look_at(self.listeners.queues()).await;
+            self.look_at(self.listeners.queues(), false).await;
             if self.is_shared() {
                 self.repeat_watching();
                 self.poll_observed().await;
@@ -82,12 +82,19 @@ impl Engine {
     }
 
     /// One query serves all of this node's workers, so idle ones cost the store nothing each. Returns whether it was answered.
-    pub async fn look_at(&self, queues: Vec<Text>) -> bool {
+    /// An urgent look goes as a transaction, which never waits behind reads.
+    pub async fn look_at(&self, queues: Vec<Text>, is_urgent: bool) -> bool {
         if queues.is_empty() {
             return true;
         }
         let (asked, number) = (queues.clone(), self.life.looks.fetch_add(1, SeqCst) + 1);
-        let outlooks = self.read(move |rows| Box::pin(async move { rows.outlooks(&asked).await })).await;
+        let outlooks = match is_urgent {
+            true => {
+                self.change(FlowLocks::NONE, move |draft| Box::pin(async move { draft.rows.outlooks(&asked).await }))
+                    .await
+            }
+            false => self.read(move |rows| Box::pin(async move { rows.outlooks(&asked).await })).await,
+        };
         for (nth, queue) in queues.iter().enumerate() {
             self.listeners
                 .each(queue, |listener| listener.look(number, outlooks.as_ref().map(|outlooks| outlooks[nth])));

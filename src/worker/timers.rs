@@ -39,7 +39,7 @@ impl Worker {
 
     /// No claim may come before the stored limits are known.
     async fn prepare(self: &Arc<Self>) {
-        while !self.engine.look_at(vec![self.queue.clone()]).await {
+        while !self.engine.look_at(vec![self.queue.clone()], true).await {
             self.engine.host.clock.sleep_at_least(self.engine.ids.jitter(self.engine.poll_interval())).await;
         }
         if self.names.get().is_some() {
