@@ -33,7 +33,12 @@ const GUARDS = [
     'if holder.state != crate::job::State::Active',
     'new data goes to a job that will see it',
   ],
-  ['src/engine/claim.rs', 'policy.group.is_some_and(|group| group.is_ordered)', 'false', 'an ordered group waits'],
+  [
+    'src/engine/claim.rs',
+    'policy.group.is_some_and(|group| group.is_ordered)',
+    'false',
+    'an ordered group waits',
+  ],
   ['src/job/mod.rs', 'self.opts.on_outcome.is_some()', 'false', 'tell the outcome'],
 ];
 
