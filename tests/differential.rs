@@ -76,11 +76,13 @@ async fn step(node: &Node, random: &mut Rng) -> String {
     let name = pick(random, vec!["a", "b"]);
     match random.u8(..100) {
         0..22 => {
-            let jobs = (0..random.usize(1..4)).map(|_| {
+            let jobs = (0..random.usize(1..4)).rev().map(|later| {
                 let mut opts = some_options(random);
                 match random.u8(..8) {
                     0 => opts["deduplication"] = json!({ "key": format!("k{}", random.u8(..3)), "replace": true }),
                     1 => opts["deduplication"] = json!({ "key": "k0", "debounce": 800, "maxWait": 2_000 }),
+                    // With its key taken, and its id taken later in the call, a store may answer with either job.
+                    _ if later > 0 && opts.get("deduplication").is_some() => {}
                     _ => opts["jobId"] = some_id(random).into(),
                 }
                 new_job(QUEUE, name, opts)

@@ -52,7 +52,7 @@ impl Worker {
         let (seat, is_lost) = match &leased {
             Some(job) => (state.leases.refresh(job.clone()), false),
             None => {
-                state.vacated.extend(held.group().filter(|_| self.options.group.is_some()).cloned());
+                state.vacated.extend(held.group().filter(|_| state.policy.group.is_some()).cloned());
                 (state.leases.remove(held.seq), folded.transitions.is_empty())
             }
         };
