@@ -3,10 +3,11 @@ import { types } from 'node:util';
 
 /** A walk of a payload stops after this many values, so that a huge one is not read twice. */
 const MOST_VALUES = 10_000;
+const SIGN_OF_LOSS = /\{\}|null|"code":/;
 
 /** What JSON makes of them shows in the text, so any other text needs no walk. */
 export function mayBeLossy(json: string): boolean {
-  return json.includes('{}') || json.includes('null') || json.includes('"code":');
+  return SIGN_OF_LOSS.test(json);
 }
 
 function kindOfLoss(value: unknown): string | undefined {

@@ -28,9 +28,9 @@ pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
         .wake();
 }
 
-/// Runs `work`, and returns the error if it panics.
-pub async fn catch_panic<T>(work: impl Future<Output = T>) -> crate::Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(crate::Error::from_panic)
+/// Runs `work`, and returns the error if it panics. It is no `async fn`, which would hold room for `work` twice.
+pub fn catch_panic<F: Future>(work: F) -> impl Future<Output = crate::Result<F::Output>> {
+    AssertUnwindSafe(work).catch_unwind().map(|outcome| outcome.map_err(crate::Error::from_panic))
 }
 
 struct Task {

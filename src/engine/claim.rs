@@ -200,11 +200,9 @@ impl Claiming<'_, '_> {
         let mut next = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
         groups.retain(|group| !next.contains_key(group));
         let mut fronts = self.fronts(Line::OrderedGroups(groups.clone()), 1).await?;
-        // A job whose name is paused is out of the line, but keeps its place.
-        for group in groups.into_iter().filter(|_| !self.pauses.is_empty()) {
-            let parked = Select::Parked { queue: self.queue.clone(), group, skip: 0, limit: 1 };
-            fronts.extend(self.draft.load(parked, Depth::Whole).await?);
-        }
+        // A parked job keeps its place, also while a resume has yet to get to it.
+        let parked = Select::Parked { queue: self.queue.clone(), groups, skip: 0, limit: 1 };
+        fronts.extend(self.draft.load(parked, Depth::Whole).await?);
         sort_for_claim(&mut fronts, false);
         next.extend(fronts.into_iter().rev().filter_map(|job| Some((job.group()?.clone(), job))));
         Ok(next)

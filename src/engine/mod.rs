@@ -24,6 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -255,7 +256,7 @@ impl Engine {
 
     pub fn run_in_place(&self, work: impl Future<Output = ()> + Send + 'static) {
         let warn = self.host.warn.clone();
-        let reported = async move { catch_panic(work).await.unwrap_or_else(|error| warn(error.to_string())) };
+        let reported = catch_panic(work).map(move |outcome| outcome.unwrap_or_else(|error| warn(error.to_string())));
         run_in_place(&self.host.runtime, Box::pin(reported));
     }
 

@@ -137,10 +137,10 @@ pub enum Select {
         queue: Text,
         worker: Text,
     },
-    /// Some of a group's parked jobs, in claim order.
+    /// Some of each group's parked jobs, in claim order.
     Parked {
         queue: Text,
-        group: Text,
+        groups: Vec<Text>,
         skip: usize,
         limit: usize,
     },

@@ -16,6 +16,7 @@ mod upkeep;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -209,8 +210,8 @@ impl Worker {
     /// After a panic the worker's state cannot be trusted. It says so and stops, and other workers take its jobs back.
     fn guarded<F: Future<Output = ()>>(self: &Arc<Self>, work: F) -> impl Future<Output = ()> + use<F> {
         let worker = self.clone();
-        async move {
-            let Err(error) = catch_panic(work).await else { return };
+        catch_panic(work).map(move |outcome| {
+            let Err(error) = outcome else { return };
             worker.runner.send(WorkerEvent::Error(&error));
             worker.runner.send(WorkerEvent::Error(&Error::Internal("this worker has stopped".into())));
             worker.update(|state| {
@@ -218,7 +219,7 @@ impl Worker {
                 state.slots.stop_all(Ms::MAX, &mut state.leases, &*worker.runner);
             });
             worker.halt();
-        }
+        })
     }
 
     /// Changes the state, then does whatever that calls for, with the lock released.

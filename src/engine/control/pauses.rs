@@ -235,7 +235,7 @@ async fn unpark_page(draft: &mut Draft<'_>, queue: &Text, scope: &Scope, skip: u
         return Ok(Ending::PausedAgain);
     }
     if let Scope::Group(group) = scope {
-        let parked = Select::Parked { queue: queue.clone(), group: group.clone(), skip, limit: PAGE };
+        let parked = Select::Parked { queue: queue.clone(), groups: vec![group.clone()], skip, limit: PAGE };
         let (jobs, names) = (draft.load(parked, Depth::Outline).await?, draft.rows.pauses(queue).await?);
         jobs.iter().try_for_each(|job| draft.apply(job, &Edit::Touch).map(drop))?;
         if jobs.len() == PAGE {

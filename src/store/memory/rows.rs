@@ -135,9 +135,10 @@ impl Rows for MemoryRows<'_> {
             Select::HeldBy { queue, worker } => {
                 self.active(&queue).filter(|job| job.locked_by.as_ref() == Some(&worker)).collect()
             }
-            Select::Parked { queue, group, skip, limit } => {
-                let parked = self.index(&queue).groups.get(&(Lane::Parked, group)).into_iter().flat_map(Sorted::iter);
-                self.fetch(parked.skip(skip).take(limit).map(|entry| entry.2)).collect()
+            Select::Parked { queue, groups, skip, limit } => {
+                let lines =
+                    groups.into_iter().filter_map(|group| self.index(&queue).groups.get(&(Lane::Parked, group)));
+                self.fetch(lines.flat_map(|line| line.iter().skip(skip).take(limit)).map(|entry| entry.2)).collect()
             }
             Select::Next { queue, line, limit, newest_first, names } => {
                 self.next(&queue, line, limit, newest_first, names)

@@ -61,10 +61,10 @@ impl<S: Session> SqlRows<S> {
                 query(format!("{} AND locked_by = ?2 ORDER BY place, seq {wait}", active()), &queue, &[])
                     .with_text(&worker)
             }
-            Select::Parked { queue, group, skip, limit } => {
-                let filter = format!("queue = ?1 AND {IN_GROUP} AND lane = 2 AND group_id = ?4");
+            Select::Parked { queue, groups, skip, limit } => {
+                let filter = format!("queue = ?1 AND {IN_GROUP} AND lane = 2 AND group_id = :key");
                 let sql = format!("{} {filter} ORDER BY tier, place, seq LIMIT ?2 OFFSET ?3 {wait}", from("by_group"));
-                query(sql, &queue, &[number(limit), number(skip)]).with_text(&group)
+                query(sql, &queue, &[number(limit), number(skip)]).per_text(&groups)
             }
             Select::Next { queue, line, limit, newest_first, names } => {
                 let lane = if matches!(line, Line::Ungrouped) { 0 } else { 1 };
