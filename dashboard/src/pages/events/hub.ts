@@ -1,0 +1,54 @@
+// A browser opens six HTTP/1.1 connections to a host, for all its tabs, and a stream keeps one for good.
+// So the tabs share their streams through a hub, which runs in a shared worker.
+import { Api } from '../../api/client';
+import type { EventFilter } from '../../api/types';
+import { Inbox } from './inbox';
+import { Stream } from './stream';
+
+/** Past this many streams, tabs share one that has everything, and the hub does the filtering. */
+const MAX_FILTERED_STREAMS = 2;
+/** A tab that has crashed says no goodbye. A hidden one still asks once a minute. */
+const ABANDONED_MS = 180_000;
+
+const EVERYTHING: EventFilter = { queues: [], types: [] };
+
+/** A tab's messages. Each `take` is answered with its `News`, or with `null` once the hub has let the tab go. */
+export type Request = { join: EventFilter; token: string | null } | 'take' | 'leave';
+
+const streams = new Map<string, Stream>();
+
+export function serve(port: MessagePort): void {
+  let member: ReturnType<typeof join> | undefined;
+  let abandoned: ReturnType<typeof setTimeout> | undefined;
+  function leave() {
+    member?.leave();
+    member = undefined;
+  }
+  port.onmessage = ({ data: request }: MessageEvent<Request>) => {
+    clearTimeout(abandoned);
+    if (request === 'leave') return leave();
+    abandoned = setTimeout(leave, ABANDONED_MS);
+    if (request === 'take') port.postMessage(member?.inbox.take() ?? null);
+    else member = join(request.join, request.token);
+  };
+}
+
+function join(filter: EventFilter, token: string | null) {
+  const keyOf = ({ queues, types }: EventFilter) =>
+    JSON.stringify([token, queues.toSorted(), types.toSorted()]);
+  const isOwn = streams.has(keyOf(filter)) || streams.size < MAX_FILTERED_STREAMS;
+  const served = isOwn ? filter : EVERYTHING;
+  const key = keyOf(served);
+  const stream = streams.get(key) ?? new Stream(new Api(token), served);
+  const inbox = new Inbox(isOwn ? { ...EVERYTHING, text: filter.text } : filter, stream.connection);
+  streams.set(key, stream);
+  stream.listeners.add(inbox);
+
+  function leave() {
+    stream.listeners.delete(inbox);
+    if (stream.listeners.size > 0) return;
+    stream.close();
+    streams.delete(key);
+  }
+  return { inbox, leave };
+}
