@@ -46,7 +46,7 @@ test("a user's Jest tests pass and exit, with real and fake timers", async () =>
     '--no-cache',
   ];
   const { stderr } = await run(project, devTool('jest'), args);
-  assert.match(stderr, /Tests: +32 passed, 32 total/);
+  assert.match(stderr, /Tests: +38 passed, 38 total/);
   assert.doesNotMatch(stderr, /open handle|did not exit/);
 });
 
@@ -54,7 +54,7 @@ for (const pool of ['forks', 'threads']) {
   test(`a user's Vitest tests pass and exit in ${pool}, with real and fake timers`, async () => {
     const args = ['run', '--globals', `--pool=${pool}`, '--testTimeout=60000'];
     const { stdout, stderr } = await run(project, devTool('vitest'), args);
-    assert.match(stdout, /Tests +16 passed \(16\)/);
+    assert.match(stdout, /Tests +19 passed \(19\)/);
     assert.equal(stderr, '');
   });
 }
