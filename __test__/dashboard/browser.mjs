@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, describe } from 'node:test';
 import { MemoryStore, Queue, serveAdmin, Worker } from '@conveyor/core';
+import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 import { optionalProgram } from '../support/programs.mjs';
 import { startProxy } from './proxy.mjs';
@@ -90,4 +91,32 @@ export async function pressAndConfirm(page, name) {
 export async function signIn(page, token = TOKEN) {
   await page.getByLabel('Token').fill(token);
   await button(page, 'Sign in').click();
+}
+
+/** Fails on whatever axe finds in the page as it stands, in the light theme and in the dark. */
+export async function assertAccessible(page) {
+  if (!(await page.evaluate(() => 'axe' in window))) await page.evaluate(axe.source);
+  const faults = await page.evaluate(async () => {
+    const { dataset } = document.documentElement;
+    const [before, faults] = [dataset.theme, []];
+    for (const [theme, options] of [
+      ['light', {}],
+      ['dark', { runOnly: ['color-contrast', 'link-in-text-block'] }],
+    ]) {
+      dataset.theme = theme;
+      const { violations } = await axe.run({ ...options, preload: false, resultTypes: ['violations'] });
+      for (const { id, nodes } of violations) {
+        faults.push(...nodes.map((node) => `${theme}, ${id}: ${node.html} ${node.failureSummary}`));
+      }
+    }
+    dataset.theme = before;
+    return faults;
+  });
+  assert.deepEqual(faults, []);
+}
+
+/** Fails if the page scrolls sideways. */
+export async function assertFits(page) {
+  const excess = await page.evaluate(() => document.documentElement.scrollWidth - innerWidth);
+  assert.ok(excess <= 0, `${page.url()} is ${excess} px too wide`);
 }

@@ -1,135 +1,242 @@
-import type { EventFilter, Info, Job, JobRef, Queue, Schedule, State } from './types';
+import { elements, members, objectOf } from '../lib/json';
+import { ApiError, Http, type Query } from './http';
+import type {
+  EventFilter,
+  Failure,
+  Group,
+  HistoryStep,
+  Info,
+  Job,
+  JobFilter,
+  JobPage,
+  JobRef,
+  Pause,
+  Queue,
+  QueueOverview,
+  Schedule,
+  Settings,
+  State,
+  Status,
+  Step,
+  WholeJob,
+  WorkerInfo,
+} from './types';
 
-/** A request that hangs must end some time, or its poll would never ask again. */
-const TIMEOUT_MS = 30_000;
+export { ApiError, queryString } from './http';
 
-export class ApiError extends Error {
-  constructor(
-    /** The Admin API's error code, or `disconnected` when the API itself did not answer. */
-    readonly code: string,
-    message: string,
-  ) {
-    super(message);
-  }
+/** This call does not touch the store, so a server that takes longer is frozen or out of reach. */
+const INFO_TIMEOUT_MS = 5000;
+/** Changing a million jobs takes what it takes, and giving up would not undo it. */
+const BULK_TIMEOUT_MS = 3_600_000;
 
-  static from(error: unknown): ApiError {
-    return error instanceof ApiError ? error : new ApiError('disconnected', 'The server does not answer.');
-  }
-}
+/** The change is made only if the job is in this state, or in one of these. */
+type IfState = Status | Status[];
+type Slice = { limit: number; cursor?: string };
 
-/** The Admin API. Its URLs are relative to the page, so any path prefix works. */
+const inQueue = (queue: string, ...rest: string[]) => ['queues', queue, ...rest];
+const inJob = ({ queueName, id }: JobRef, ...rest: string[]) => inQueue(queueName, 'jobs', id, ...rest);
+const settingsOf = (queue: string | null) => (queue === null ? ['settings'] : inQueue(queue, 'settings'));
+const filterQuery = ({ states, ...rest }: JobFilter): Query => ({ state: states, ...rest });
+
+/** The routes of the Admin API. Payloads go in and out as JSON text, so that they stay as they are stored. */
 export class Api {
-  constructor(
-    private readonly token: string | null,
-    private readonly onUnauthenticated?: () => void,
-  ) {}
+  private readonly http: Http;
+
+  constructor(readonly token: string | null, onUnauthenticated?: () => void) {
+    this.http = new Http(token, onUnauthenticated);
+  }
 
   info(signal?: AbortSignal): Promise<Info> {
-    return this.read(['info'], signal);
+    return this.http.json('GET', ['info'], { signal, timeoutMs: INFO_TIMEOUT_MS });
   }
 
   queues(signal: AbortSignal): Promise<{ queues: Queue[] }> {
     return this.read(['queues'], signal);
   }
 
-  jobs(
-    queue: string,
-    page: { state: State; limit: number; cursor?: string },
-    signal: AbortSignal,
-  ): Promise<{ jobs: Job[]; nextCursor: string | null }> {
-    return this.read(['queues', queue, 'jobs'], signal, { ...page, payloads: false });
+  overview(signal: AbortSignal): Promise<{ now: string; queues: QueueOverview[] }> {
+    return this.read(['overview'], signal);
   }
 
-  job(job: JobRef, signal?: AbortSignal): Promise<Job> {
-    return this.read(jobPath(job), signal);
+  queueOverview(queue: string, signal: AbortSignal): Promise<QueueOverview> {
+    return this.read(inQueue(queue, 'overview'), signal);
+  }
+
+  workers(signal: AbortSignal): Promise<{ workers: WorkerInfo[] }> {
+    return this.read(['workers'], signal);
+  }
+
+  history(
+    queue: string,
+    range: { since: string; step: string },
+    signal: AbortSignal,
+  ): Promise<{ steps: HistoryStep[] }> {
+    return this.read(inQueue(queue, 'history'), signal, range);
+  }
+
+  failures(queue: string, since: string, signal: AbortSignal): Promise<{ failures: Failure[] }> {
+    return this.read(inQueue(queue, 'failures'), signal, { since });
+  }
+
+  groups(
+    queue: string,
+    slice: Slice,
+    signal: AbortSignal,
+  ): Promise<{ groups: Group[]; nextCursor: string | null }> {
+    return this.read(inQueue(queue, 'groups'), signal, slice);
+  }
+
+  pauses(queue: string, signal: AbortSignal): Promise<{ pauses: Pause[] }> {
+    return this.read(inQueue(queue, 'pauses'), signal);
+  }
+
+  async changeQueue(
+    queue: string,
+    change: 'pause' | 'resume',
+    scope: { jobName?: string; group?: string; for?: string } = {},
+  ): Promise<void> {
+    await this.http.text('POST', inQueue(queue, change), { query: scope });
+  }
+
+  /** A queue's settings, or with `null` the store's. */
+  settings(queue: string | null, signal?: AbortSignal): Promise<Settings> {
+    return this.read(settingsOf(queue), signal);
+  }
+
+  configure(queue: string | null, change: Settings): Promise<Settings> {
+    return this.http.json('PATCH', settingsOf(queue), { body: JSON.stringify(change) });
+  }
+
+  schedules(queue: string, signal: AbortSignal): Promise<{ schedules: Schedule[] }> {
+    return this.read(inQueue(queue, 'schedules'), signal);
+  }
+
+  runSchedule(queue: string, key: string): Promise<Job> {
+    return this.http.json('POST', inQueue(queue, 'schedules', key, 'run'));
+  }
+
+  async removeSchedule(queue: string, key: string): Promise<void> {
+    await this.http.text('DELETE', inQueue(queue, 'schedules', key));
+  }
+
+  jobs(queue: string, slice: Slice & { state: State }, signal: AbortSignal): Promise<JobPage> {
+    return this.read(inQueue(queue, 'jobs'), signal, { ...slice, payloads: false });
+  }
+
+  /** One bounded step of a search, without payloads. */
+  search(queue: string, filter: JobFilter, slice: Slice, signal: AbortSignal): Promise<JobPage> {
+    return this.read(inQueue(queue, 'search'), signal, { ...filterQuery(filter), ...slice, payloads: false });
+  }
+
+  /** One bounded step of a count. */
+  count(
+    queue: string,
+    filter: JobFilter,
+    cursor?: string,
+    signal?: AbortSignal,
+  ): Promise<{ count: number; nextCursor: string | null }> {
+    return this.read(inQueue(queue, 'count'), signal, { ...filterQuery(filter), cursor });
+  }
+
+  /** One bounded step of looking for an id, or the end of one, in all queues. */
+  locate(id: string, cursor: string | undefined, signal: AbortSignal): Promise<JobPage> {
+    return this.read(['jobs'], signal, { id, cursor });
+  }
+
+  changeJobs(
+    queue: string,
+    change: 'retry' | 'cancel' | 'remove',
+    filter: JobFilter,
+    limit?: number,
+  ): Promise<{ count: number }> {
+    const query = { ...filterQuery(filter), limit };
+    return this.http.json('POST', inQueue(queue, change), { query, timeoutMs: BULK_TIMEOUT_MS });
+  }
+
+  /** `created` is false if a job with that id or deduplication key was there already. */
+  async addJob(
+    queue: string,
+    job: { name: string; data: string; opts: string },
+  ): Promise<{ job: Job; created: boolean }> {
+    const body = objectOf(Object.entries({ ...job, name: JSON.stringify(job.name) }));
+    let created = false;
+    const onStatus = (status: number) => {
+      created = status === 201;
+    };
+    return { job: await this.http.json('POST', inQueue(queue, 'jobs'), { body, onStatus }), created };
+  }
+
+  async job(job: JobRef, signal?: AbortSignal): Promise<WholeJob> {
+    const text = await this.http.text('GET', inJob(job), { signal });
+    const fields = members(text);
+    const raw = (name: string) => fields.get(name) ?? 'null';
+    return {
+      ...JSON.parse(text),
+      raw: { data: raw('data'), returnvalue: raw('returnvalue'), opts: raw('opts') },
+    };
+  }
+
+  /** `null` if it has none, or that one is gone. */
+  async parent(job: JobRef, signal?: AbortSignal): Promise<Job | null> {
+    try {
+      return await this.read(inJob(job, 'parent'), signal);
+    } catch (error) {
+      if (error instanceof ApiError && error.code.endsWith('not_found')) return null;
+      throw error;
+    }
   }
 
   children(
     job: JobRef,
-    page: { limit: number; offset: number },
-    signal: AbortSignal,
+    slice: { limit: number; offset: number; failed?: true },
+    signal?: AbortSignal,
   ): Promise<{ jobs: Job[]; total: number }> {
-    return this.read([...jobPath(job), 'children'], signal, page);
+    return this.read(inJob(job, 'children'), signal, slice);
   }
 
-  schedules(queue: string, signal: AbortSignal): Promise<{ schedules: Schedule[] }> {
-    return this.read(['queues', queue, 'schedules'], signal);
+  async steps(job: JobRef, signal?: AbortSignal): Promise<Step[]> {
+    const text = await this.http.text('GET', inJob(job, 'steps'), { signal });
+    return elements(members(text).get('steps') ?? '[]').map((step) => ({
+      ...JSON.parse(step),
+      rawResult: members(step).get('result') ?? 'null',
+    }));
   }
 
-  async changeJob(job: JobRef, change: 'cancel' | 'retry' | 'promote'): Promise<void> {
-    await this.write('POST', [...jobPath(job), change]);
+  /** Resolves with the job as it now is. */
+  changeJob(
+    job: JobRef,
+    change: 'cancel' | 'retry' | 'promote',
+    query: { ifState?: IfState; fromStart?: true } = {},
+  ): Promise<Job> {
+    return this.http.json('POST', inJob(job, change), { query });
   }
 
-  async removeJob(job: JobRef): Promise<void> {
-    await this.write('DELETE', jobPath(job));
+  async removeJob(job: JobRef, query: { ifState?: IfState } = {}): Promise<void> {
+    await this.http.text('DELETE', inJob(job), { query });
   }
 
-  async changeQueue(queue: string, change: 'pause' | 'resume', jobName?: string): Promise<void> {
-    await this.write('POST', ['queues', queue, change], { jobName });
+  updateData(job: JobRef, data: string, query: { ifState?: IfState } = {}): Promise<Job> {
+    return this.http.json('PUT', inJob(job, 'data'), { query, body: data });
   }
 
-  async retryFailed(queue: string): Promise<{ count: number }> {
-    return (await this.write('POST', ['queues', queue, 'retry'])).json();
+  async sendMessage(job: JobRef, name: string, value: string, id?: string): Promise<void> {
+    const body = objectOf(Object.entries({ name: JSON.stringify(name), value, id: JSON.stringify(id ?? null) }));
+    await this.http.text('POST', inJob(job, 'messages'), { body });
   }
 
-  async removeSchedule(queue: string, key: string): Promise<void> {
-    await this.write('DELETE', ['queues', queue, 'schedules', key]);
+  /** Server-sent events, as text; `null` if `lastEventId` is that of the outcome. */
+  output(job: JobRef, signal: AbortSignal, lastEventId?: string): Promise<ReadableStream<string> | null> {
+    return this.http.stream(inJob(job, 'output'), { signal }, lastEventId);
   }
 
-  /** Uses fetch, since an EventSource cannot send a header and would need the token in its URL. */
+  /** Server-sent events, as text. */
   async events({ queues, types }: EventFilter, signal: AbortSignal): Promise<ReadableStream<string>> {
-    const { body } = await this.send(url(['events'], { queue: queues, type: types }), { signal });
-    if (!body) throw new ApiError('disconnected', 'The event stream is empty.');
-    return body.pipeThrough(new TextDecoderStream());
+    const stream = await this.http.stream(['events'], { query: { queue: queues, type: types }, signal });
+    if (!stream) throw new ApiError('disconnected', 'The event stream is empty.');
+    return stream;
   }
 
-  private async read<T>(path: string[], signal?: AbortSignal, query?: Query): Promise<T> {
-    const timeout = AbortSignal.timeout(TIMEOUT_MS);
-    const response = await this.send(url(path, query), {
-      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
-    });
-    return response.json();
+  private read<T>(path: string[], signal?: AbortSignal, query?: Query): Promise<T> {
+    return this.http.json('GET', path, { signal, query });
   }
-
-  /** No timeout: retrying a million jobs takes what it takes, and giving up would not undo it. */
-  private write(method: 'POST' | 'DELETE', path: string[], query?: Query): Promise<Response> {
-    return this.send(url(path, query), { method });
-  }
-
-  private async send(url: string, init: RequestInit): Promise<Response> {
-    const headers: HeadersInit = this.token ? { authorization: `Bearer ${this.token}` } : {};
-    const response = await fetch(url, { ...init, headers, cache: 'no-store' });
-    if (response.ok) return response;
-    const error = await errorOf(response);
-    if (error.code === 'unauthenticated') this.onUnauthenticated?.();
-    throw error;
-  }
-}
-
-type Query = Record<string, string | number | boolean | string[] | undefined>;
-
-/** Lists repeat their key, and what is undefined is left out. */
-export function queryString(query: Query): string {
-  const pairs = Object.entries(query).flatMap(([key, values]) =>
-    [values ?? []].flat().map((value) => [key, String(value)]),
-  );
-  return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : '';
-}
-
-function jobPath({ queueName, id }: JobRef): string[] {
-  return ['queues', queueName, 'jobs', id];
-}
-
-function url(path: string[], query: Query = {}): string {
-  // Browsers resolve dot segments, even encoded ones: retrying the job ".." would retry its whole queue.
-  const dots = path.find((segment) => segment === '.' || segment === '..');
-  if (dots) throw new ApiError('invalid_argument', `A browser cannot put the name “${dots}” in a URL.`);
-  return `v1/${path.map(encodeURIComponent).join('/')}${queryString(query)}`;
-}
-
-async function errorOf(response: Response): Promise<ApiError> {
-  const body: { code?: unknown; message?: unknown } | null = await response.json().catch(() => null);
-  return typeof body?.code === 'string' && typeof body.message === 'string'
-    ? new ApiError(body.code, body.message)
-    : new ApiError('disconnected', `Something in front of the server answered HTTP ${response.status}.`);
 }

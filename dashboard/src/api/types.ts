@@ -3,6 +3,14 @@
 export const STATES = ['active', 'waiting', 'waiting-children', 'delayed', 'completed', 'failed'] as const;
 export type State = (typeof STATES)[number];
 
+/** The states as filters name them: a cancelled job is not `failed`. */
+export const STATUSES = [...STATES, 'cancelled'] as const;
+export type Status = (typeof STATUSES)[number];
+
+export function statusOf(job: Pick<Job, 'state' | 'failedCode'>): Status {
+  return job.state === 'failed' && job.failedCode === 'cancelled' ? 'cancelled' : job.state;
+}
+
 export const EVENT_TYPES = [
   'enqueued',
   'scheduled',
@@ -17,7 +25,7 @@ export type EventType = (typeof EVENT_TYPES)[number];
 
 export interface Info {
   version: string;
-  store: 'memory' | 'sqlite' | 'postgres';
+  store: 'memory' | 'sqlite' | 'postgres' | 'redis';
   readOnly: boolean;
   events: boolean;
 }
@@ -36,6 +44,95 @@ export interface Queue {
   totals: Totals;
 }
 
+export interface Activity {
+  added: number;
+  completed: number;
+  failed: number;
+  cancelled: number;
+  retried: number;
+}
+
+export interface QueueOverview extends Queue {
+  /** How many of `counts.failed`. */
+  cancelled: number;
+  oldestWaitingMs: number;
+  workers: number;
+  /** Jobs wait that no live worker would take. */
+  unserved: boolean;
+  unservedNames: string[];
+  /** A recent delayed job waits for a retry. */
+  backingOff: boolean;
+  /** The last 15 minutes. */
+  recent: Activity;
+}
+
+export interface Percentiles {
+  p50: number | null;
+  p95: number | null;
+}
+
+export interface HistoryStep extends Activity {
+  at: string;
+  waitMs: Percentiles;
+  runMs: Percentiles;
+}
+
+export interface Failure {
+  /** `null` stands for the errors that were too many to tell apart. */
+  error: string | null;
+  count: number;
+  retried: number;
+  lastAt: string;
+  jobId: string;
+  jobName: string;
+}
+
+export interface WorkerInfo {
+  id: string;
+  queueName: string;
+  names: string[] | null;
+  host: string;
+  pid: number;
+  version: string;
+  concurrency: number;
+  active: number;
+  startedAt: string;
+  seenAt: string;
+}
+
+export interface Group {
+  id: string;
+  waiting: number;
+  active: number;
+  paused: boolean;
+  pausedUntil: string | null;
+}
+
+export interface Pause {
+  jobName: string | null;
+  group: string | null;
+  until: string | null;
+}
+
+/** A tree of numbers and flags, with durations in milliseconds. In a change, `null` clears. */
+export interface Settings {
+  [name: string]: Settings | number | string | boolean | null | undefined;
+}
+
+export interface JobFilter {
+  states?: Status[];
+  name?: string;
+  group?: string;
+  since?: string;
+  until?: string;
+  text?: string;
+}
+
+export interface JobPage {
+  jobs: Job[];
+  nextCursor: string | null;
+}
+
 export interface JobRef {
   queueName: string;
   id: string;
@@ -48,6 +145,8 @@ export interface Attempt {
   status: 'completed' | 'failed' | 'cancelled' | 'stalled' | 'released' | 'postponed' | null;
   error: string | null;
   stacktrace: string | null;
+  logs: string[];
+  workerId: string | null;
 }
 
 export interface Job extends JobRef {
@@ -55,6 +154,7 @@ export interface Job extends JobRef {
   state: State;
   data: unknown;
   opts: { attempts?: number; priority?: number };
+  meta: Record<string, string> | null;
   returnvalue: unknown;
   progress: number;
   progressMessage: string | null;
@@ -77,6 +177,25 @@ export interface Job extends JobRef {
   failedAt: string | null;
   cancelledAt: string | null;
   delayUntil: string | null;
+  scheduledFor: string | null;
+  waitingFor: string[];
+}
+
+/** A job with its payloads also as the JSON text that is stored. */
+export interface WholeJob extends Job {
+  raw: { data: string; returnvalue: string; opts: string };
+}
+
+export interface Step {
+  name: string;
+  kind: 'step' | 'sleep' | 'waitFor' | 'call';
+  state: 'running' | 'waiting' | 'completed' | 'failed';
+  attempts: number;
+  startedAt: string;
+  endedAt: string | null;
+  /** As the JSON text that is stored. */
+  rawResult: string;
+  error: { name: string; message: string; code?: string | number } | null;
 }
 
 export interface Schedule {
@@ -98,9 +217,12 @@ export interface LifecycleEvent {
   occurred_at: string;
   attempt: number;
   last_error: string;
+  reason?: string;
 }
 
 export interface EventFilter {
   queues: string[];
-  types: EventType[];
+  /** As typed in the address, so they may be unknown. */
+  types: string[];
+  text?: string;
 }

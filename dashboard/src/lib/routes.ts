@@ -1,10 +1,10 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { queryString } from '../api/client';
-import { EVENT_TYPES, type EventFilter, type JobRef, STATES, type State } from '../api/types';
+import { type EventFilter, type JobRef, STATES, type Status } from '../api/types';
 
 // Everything that a view shows is named in the URL's hash: links can be shared, and proxies never see it.
 
-export type QueueTab = State | 'schedules';
+export type QueueTab = Status | 'schedules';
 
 export type Route =
   | { page: 'overview' }
@@ -18,8 +18,8 @@ export const links = {
   queue: (name: string, tab?: QueueTab, cursor?: string): string =>
     `#/queues/${encodeURIComponent(name)}${queryString({ tab, cursor })}`,
   job: ({ queueName, id }: JobRef): string => `${links.queue(queueName)}/jobs/${encodeURIComponent(id)}`,
-  events: ({ queues, types }: Partial<EventFilter> = {}): string =>
-    `#/events${queryString({ queue: queues, type: types })}`,
+  events: ({ queues, types, text }: Partial<EventFilter> = {}): string =>
+    `#/events${queryString({ queue: queues, type: types, text: text || undefined })}`,
 };
 
 export function navigate(link: string): void {
@@ -45,8 +45,8 @@ function parse(hash: string): Route {
   if (!section) return { page: 'overview' };
   if (section === 'events' && !name) {
     const queues = [...new Set(query.getAll('queue'))].filter(Boolean);
-    const types = EVENT_TYPES.filter((type) => query.getAll('type').includes(type));
-    return { page: 'events', filter: { queues, types } };
+    const types = [...new Set(query.getAll('type'))].filter(Boolean);
+    return { page: 'events', filter: { queues, types, text: query.get('text') ?? undefined } };
   }
   if (section === 'queues' && name && !kind) {
     const tab = ([...STATES, 'schedules'] as const).find((known) => known === query.get('tab'));

@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import { Dialog } from '../ui/dialog';
 import { Icon } from '../ui/icon';
 
 const TOAST_MS = 5000;
@@ -9,6 +10,8 @@ export interface Question {
   detail: ComponentChildren;
   /** The label of the button that goes ahead. */
   accept: string;
+  /** Nothing is lost by going ahead, so the button is not red. */
+  harmless?: boolean;
 }
 
 export interface Feedback {
@@ -40,7 +43,16 @@ export function useFeedback(): [Feedback, VNode] {
 
   const view = (
     <>
-      {question && <Dialog {...question} />}
+      {question && (
+        <Dialog
+          title={question.title}
+          accept={question.accept}
+          danger={!question.harmless}
+          onClose={question.answer}
+        >
+          <div class="detail">{question.detail}</div>
+        </Dialog>
+      )}
       <div class="toasts" role="status">
         {toast && (
           <div class="toast" data-tone={toast.outcome === 'done' ? 'green' : 'red'}>
@@ -55,28 +67,4 @@ export function useFeedback(): [Feedback, VNode] {
     </>
   );
   return [feedback, view];
-}
-
-function Dialog({ title, detail, accept, answer }: OpenQuestion) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  useLayoutEffect(() => dialog.current?.showModal(), []);
-  return (
-    <dialog
-      ref={dialog}
-      class="card dialog"
-      aria-labelledby="question"
-      onClose={(event) => answer(event.currentTarget.returnValue === 'accept')}
-    >
-      <h2 id="question">{title}</h2>
-      <p>{detail}</p>
-      <div class="actions">
-        <button type="button" class="button" onClick={() => dialog.current?.close()}>
-          Go back
-        </button>
-        <button type="button" class="button primary danger" onClick={() => dialog.current?.close('accept')}>
-          {accept}
-        </button>
-      </div>
-    </dialog>
-  );
 }

@@ -9,6 +9,8 @@ import type { Feedback } from './feedback';
 interface Session extends Feedback {
   api: Api;
   info: Info;
+  /** The server answers. */
+  connected: boolean;
 }
 
 /** The queues, polled once for all pages so that the charts keep their history between them. */

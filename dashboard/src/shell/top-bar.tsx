@@ -4,7 +4,7 @@ import { Icon, type IconName } from '../ui/icon';
 import { useSession } from './session';
 import type { Theme } from './theme';
 
-const STORE_NAMES = { memory: 'Memory', sqlite: 'SQLite', postgres: 'PostgreSQL' };
+const STORE_NAMES = { memory: 'Memory', sqlite: 'SQLite', postgres: 'PostgreSQL', redis: 'Redis' };
 
 interface Props {
   route: Route;

@@ -28,7 +28,6 @@ interface Props {
 export function Workspace({ api, info, theme, onSignOut }: Props) {
   const route = useRoute();
   const [feedback, feedbackView] = useFeedback();
-  const session = useMemo(() => ({ api, info, ...feedback }), [api, info, feedback]);
   const [history] = useState(() => new RateHistory());
   const { value: activity, error } = usePoll(
     'queues',
@@ -38,6 +37,8 @@ export function Workspace({ api, info, theme, onSignOut }: Props) {
     },
     QUEUES_INTERVAL_MS,
   );
+  const connected = !error;
+  const session = useMemo(() => ({ api, info, connected, ...feedback }), [api, info, connected, feedback]);
   useEffect(focusSearchOnSlash, []);
 
   return (

@@ -1,41 +1,67 @@
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
+import { isSettling, settle, useSettling } from '../lib/intent';
 import { refreshAll } from '../lib/poll';
 import type { Question } from '../shell/feedback';
 import { useSession } from '../shell/session';
 import { Icon, type IconName } from './icon';
 
+type Asked = Omit<Question, 'accept'> & { accept?: string };
+
 interface Props {
   label: string;
   icon: IconName;
-  /** Asked first, for what cannot be undone. */
-  question?: Omit<Question, 'accept'>;
-  /** Makes the change, and resolves with a sentence that reports it. */
+  /** What it acts on, for a screen reader, where several buttons have one label. */
+  subject?: string;
+  /** Asked first, for what cannot be undone. A function may look things up before it asks. */
+  question?: Asked | (() => Promise<Asked | undefined>);
+  /** Makes the change, and resolves with a sentence that reports it. It is the one from when the button was pressed. */
   run(): Promise<string>;
   small?: boolean;
 }
 
-/** A button that changes something on the server. A read-only server gets none. */
-export function Action({ label, icon, question, run, small }: Props) {
+/** A button that changes something on the server, once for each intent. A read-only server gets none. */
+export function Action({ label, icon, subject, question, run, small }: Props) {
   const { info, confirm, notify } = useSession();
   const [busy, setBusy] = useState(false);
+  const engaged = useRef(false);
+  const settling = useSettling();
   if (info.readOnly) return null;
 
+  async function isMeant() {
+    const place = location.hash;
+    const asked = typeof question === 'function' ? await question() : question;
+    return location.hash === place && (!asked || confirm({ accept: label, ...asked }));
+  }
+
   async function perform() {
-    if (busy || (question && !(await confirm({ ...question, accept: label })))) return;
+    if (engaged.current || isSettling()) return;
+    engaged.current = true;
     setBusy(true);
     try {
+      if (!(await isMeant())) return;
+      settle();
       notify('done', await run());
     } catch (error) {
       notify('failed', `${label} failed. ${ApiError.from(error).message}`);
+    } finally {
+      engaged.current = false;
+      setBusy(false);
+      refreshAll();
     }
-    setBusy(false);
-    refreshAll();
   }
 
   // Not `disabled`, which would take the keyboard's focus away.
   return (
-    <button type="button" class={small ? 'button small' : 'button'} aria-disabled={busy} onClick={perform}>
+    <button
+      type="button"
+      class={small ? 'button small' : 'button'}
+      data-once
+      aria-label={subject === undefined ? undefined : `${label} ${subject}`}
+      aria-busy={busy}
+      aria-disabled={busy || settling}
+      onClick={perform}
+    >
       <Icon name={icon} />
       {label}
     </button>

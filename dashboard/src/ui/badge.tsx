@@ -1,16 +1,17 @@
 import type { ComponentChildren } from 'preact';
-import type { Job, State } from '../api/types';
+import { type Job, type Status, statusOf } from '../api/types';
 
 /** Set as `data-tone`, which the style sheet turns into `--tone`. */
 export type Tone = 'grey' | 'blue' | 'teal' | 'violet' | 'amber' | 'green' | 'red';
 
-export const STATE_LOOKS: Record<State, { label: string; tone: Tone }> = {
+export const STATE_LOOKS: Record<Status, { label: string; tone: Tone }> = {
   active: { label: 'Active', tone: 'blue' },
   waiting: { label: 'Waiting', tone: 'teal' },
   'waiting-children': { label: 'On children', tone: 'violet' },
   delayed: { label: 'Delayed', tone: 'amber' },
   completed: { label: 'Completed', tone: 'green' },
   failed: { label: 'Failed', tone: 'red' },
+  cancelled: { label: 'Cancelled', tone: 'grey' },
 };
 
 export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }) {
@@ -23,8 +24,7 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
 
 /** A job's state, with a cancellation told apart from a failure. */
 export function JobBadge({ job }: { job: Job }) {
-  if (job.failedCode === 'cancelled' && job.state === 'failed') return <Badge tone="grey">Cancelled</Badge>;
   if (job.cancelledAt && job.state === 'active') return <Badge tone="amber">Cancelling</Badge>;
-  const { label, tone } = STATE_LOOKS[job.state];
+  const { label, tone } = STATE_LOOKS[statusOf(job)];
   return <Badge tone={tone}>{label}</Badge>;
 }

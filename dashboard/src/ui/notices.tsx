@@ -11,7 +11,7 @@ export function Empty(props: { icon: IconName; title: string; children?: Compone
   return (
     <div class="empty">
       <Icon name={props.icon} />
-      <h3>{props.title}</h3>
+      <h2>{props.title}</h2>
       {props.children}
     </div>
   );

@@ -60,7 +60,12 @@ function QueueDetail({ queue, samples, tab, cursor }: View & { queue: Queue; sam
         {current === 'schedules' ? (
           <ScheduleList queue={queue.name} />
         ) : (
-          <JobList key={current} queue={queue} state={current} cursor={cursor} />
+          <JobList
+            key={current}
+            queue={queue}
+            state={current === 'cancelled' ? 'failed' : current}
+            cursor={cursor}
+          />
         )}
       </section>
     </>
@@ -117,14 +122,14 @@ function QueueActions({ queue: { name, paused, counts } }: { queue: Queue }) {
             title: 'Retry all failed jobs?',
             detail: `${name} has ${plural(counts.failed, 'failed job')}. All but the cancelled ones will run again.`,
           }}
-          run={async () => `Retried ${plural((await api.retryFailed(name)).count, 'job')}.`}
+          run={async () => `Retried ${plural((await api.changeJobs(name, 'retry', {})).count, 'job')}.`}
         />
       )}
       <Action
         label={paused ? 'Resume' : 'Pause'}
         icon={paused ? 'play' : 'pause'}
         run={async () => {
-          await api.changeQueue(name, paused ? 'resume' : 'pause');
+          await api.changeQueue(name, paused ? 'resume' : 'pause', {});
           return paused ? `Resumed ${name}.` : `Paused ${name}. Active jobs will finish.`;
         }}
       />
@@ -134,6 +139,6 @@ function QueueActions({ queue: { name, paused, counts } }: { queue: Queue }) {
 
 function ResumeName({ queue, jobName }: { queue: string; jobName: string }) {
   const { api } = useSession();
-  const run = () => api.changeQueue(queue, 'resume', jobName).then(() => `Resumed ${jobName}.`);
+  const run = () => api.changeQueue(queue, 'resume', { jobName }).then(() => `Resumed ${jobName}.`);
   return <Action small label="Resume these" icon="play" run={run} />;
 }

@@ -1,0 +1,73 @@
+import { useState } from 'preact/hooks';
+import type { WholeJob } from '../api/types';
+import { members, objectOf, pretty } from '../lib/json';
+import { links, navigate } from '../lib/routes';
+import { useSession } from '../shell/session';
+import { Dialog } from './dialog';
+import { Field, readJson } from './fields';
+import { Icon } from './icon';
+
+/** With these, a clone would be the same job again, would start late, or would be a schedule. */
+const NOT_CLONED = ['jobId', 'deduplication', 'delay', 'repeat'];
+
+interface Props {
+  /** Without one, the dialog asks for it. */
+  queue?: string;
+  /** The job to clone. */
+  from?: WholeJob;
+}
+
+/** The button "Add job", or with `from` "Clone", and its dialog. It leads to the new job's page. */
+export function AddJob({ queue, from }: Props) {
+  const { api, info, notify } = useSession();
+  const [draft, setDraft] = useState<ReturnType<typeof draftOf> | null>(null);
+  if (info.readOnly) return null;
+
+  async function submit(form: FormData) {
+    const { job, created } = await api.addJob(queue ?? String(form.get('queue')), {
+      name: String(form.get('name')),
+      data: readJson(form, 'data'),
+      opts: readJson(form, 'options', '{}'),
+    });
+    notify(
+      'done',
+      created ? `Added ${job.name}.` : 'Nothing was added: this job already has that id or key.',
+    );
+    navigate(links.job(job));
+  }
+
+  return (
+    <>
+      <button type="button" class="button" data-once onClick={() => setDraft(draftOf(from))}>
+        <Icon name={from ? 'copy' : 'plus'} />
+        {from ? 'Clone' : 'Add job'}
+      </button>
+      {draft && (
+        <Dialog
+          roomy
+          title={queue === undefined ? 'Add a job' : `Add a job to ${queue}`}
+          accept="Add job"
+          submit={submit}
+          onClose={() => setDraft(null)}
+        >
+          {queue === undefined && <Field label="Queue" name="queue" required />}
+          <Field label="Name" name="name" initial={draft.name} required />
+          <Field label="Data" name="data" initial={draft.data} rows={8} hint="Any JSON." />
+          <Field
+            label="Options"
+            name="options"
+            initial={draft.opts}
+            rows={3}
+            hint={'Those of queue.add, such as {"attempts": 3, "delay": "5m"}.'}
+          />
+        </Dialog>
+      )}
+    </>
+  );
+}
+
+function draftOf(job?: WholeJob) {
+  if (!job) return { name: '', data: '{}', opts: '' };
+  const opts = [...members(job.raw.opts)].filter(([name]) => !NOT_CLONED.includes(name));
+  return { name: job.name, data: pretty(job.raw.data), opts: opts.length > 0 ? pretty(objectOf(opts)) : '' };
+}

@@ -1,0 +1,42 @@
+import { useId } from 'preact/hooks';
+import { ApiError } from '../api/client';
+import { compact, jsonProblem } from '../lib/json';
+
+interface Props {
+  label: string;
+  name: string;
+  initial?: string;
+  hint?: string;
+  placeholder?: string;
+  required?: boolean;
+  /** Makes it an area of this many lines, for JSON. */
+  rows?: number;
+}
+
+/** A labelled field. It keeps what is typed, whatever the polls around it redraw. */
+export function Field({ label, initial, hint, rows, ...rest }: Props) {
+  const id = useId();
+  const common = {
+    ...rest,
+    id,
+    defaultValue: initial,
+    spellcheck: false,
+    autocomplete: 'off',
+    'aria-describedby': hint && `${id}-hint`,
+  };
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      {rows ? <textarea rows={rows} {...common} /> : <input {...common} />}
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+    </div>
+  );
+}
+
+/** A field's JSON text without its layout, or `ifEmpty`. It throws what a dialog can show. */
+export function readJson(form: FormData, name: string, ifEmpty = 'null'): string {
+  const text = String(form.get(name)).trim() || ifEmpty;
+  const problem = jsonProblem(text);
+  if (problem) throw new ApiError('invalid_argument', `What is given as ${name} is not JSON: ${problem}`);
+  return compact(text);
+}
