@@ -14,6 +14,7 @@ const { outputFiles } = await build({
   absWorkingDir: locate('.'),
   entryPoints: [
     { in: 'src/main.tsx', out: 'app' },
+    { in: 'src/pages/events/worker.ts', out: 'tail' },
     { in: 'src/styles/index.css', out: 'app' },
     'index.html',
     'icon.svg',

@@ -42,7 +42,10 @@ const filterQuery = ({ states, ...rest }: JobFilter): Query => ({ state: states,
 export class Api {
   private readonly http: Http;
 
-  constructor(readonly token: string | null, onUnauthenticated?: () => void) {
+  constructor(
+    readonly token: string | null,
+    onUnauthenticated?: () => void,
+  ) {
     this.http = new Http(token, onUnauthenticated);
   }
 
@@ -220,7 +223,9 @@ export class Api {
   }
 
   async sendMessage(job: JobRef, name: string, value: string, id?: string): Promise<void> {
-    const body = objectOf(Object.entries({ name: JSON.stringify(name), value, id: JSON.stringify(id ?? null) }));
+    const body = objectOf(
+      Object.entries({ name: JSON.stringify(name), value, id: JSON.stringify(id ?? null) }),
+    );
     await this.http.text('POST', inJob(job, 'messages'), { body });
   }
 
