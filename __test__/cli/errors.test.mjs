@@ -15,7 +15,7 @@ describe('a server that cannot start says why, and how to fix it, in one line', 
   const cases = {
     'no store': { args: [], env: tokens, says: [/store\.url|--store/, /--dev/] },
     'no tokens': { args: ['--store', 'memory:'], says: [/api\.auth_tokens/, /api\.allow_unauthenticated/] },
-    'an unknown kind of store': { args: ['--dev', '--store', 'redis:'], says: [/sqlite:/, /postgres:/] },
+    'an unknown kind of store': { args: ['--dev', '--store', 'mysql:'], says: [/sqlite:/, /postgres:/] },
     'a misspelt key': { args: withFile('events: { bufer_size: 1 }'), says: [/bufer_size.*buffer_size/] },
     'a bad duration': {
       args: withFile('events: { webhook: { timeout: 10 sex } }'),

@@ -6,11 +6,11 @@ import { BOUNDED, numbered } from '../api/harness.mjs';
 import { assertWorks, openQueue } from '../durable/helpers.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
 import { collect, until } from '../support/signals.mjs';
-import { eachDurableStore, temporaryFolder } from '../support/stores.mjs';
+import { eachSqlStore, temporaryFolder } from '../support/stores.mjs';
 import { ageRemovedJobs, query, scalar, tablesSkip } from '../support/tables.mjs';
 import { meteredServer } from './meters.mjs';
 
-eachDurableStore('the purge', ({ kind, place }) => {
+eachSqlStore('the purge', ({ kind, place }) => {
   const options = { ...BOUNDED, skip: tablesSkip(kind) };
 
   test("takes a removed job's history and payload with it, and no other job's", options, async (t) => {

@@ -4,7 +4,7 @@ import { FlowProducer, Worker } from '@conveyor/core';
 import { serve } from '../admin/support.mjs';
 import { assertFields, BOUNDED, ended, names } from '../api/harness.mjs';
 import { until } from '../support/signals.mjs';
-import { eachDurableStore } from '../support/stores.mjs';
+import { eachSqlStore } from '../support/stores.mjs';
 import { query, quoted, scalar, tablesSkip } from '../support/tables.mjs';
 import { openQueue, QUIET, RESCUER } from './helpers.mjs';
 
@@ -25,7 +25,7 @@ function assertFailedFor(column, job) {
   assert.match(job.failedReason, new RegExp(`^A stored row is damaged.*\\b${column}\\b`));
 }
 
-eachDurableStore('a damaged row', ({ kind, place }) => {
+eachSqlStore('a damaged row', ({ kind, place }) => {
   const it = (name, body) =>
     test(name, { ...BOUNDED, skip: tablesSkip(kind) }, async (t) => {
       const url = await place();

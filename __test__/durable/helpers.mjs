@@ -23,10 +23,10 @@ export async function openQueue(t, url, options) {
   return { store, queue: new Queue('jobs', { store }) };
 }
 
-/** A server for the enclosing `describe` alone, filled in before its first test. */
-export function ownServer(options = () => {}) {
+/** A server, by default PostgreSQL, for the enclosing `describe` alone, filled in before its first test. */
+export function ownServer(options = () => {}, start = startPostgres) {
   const server = {};
-  before(async () => Object.assign(server, await startPostgres(await options())));
+  before(async () => Object.assign(server, await start(await options())));
   after(() => server.stop());
   return server;
 }

@@ -50,11 +50,11 @@ eachDurableStore('processes that end', ({ place, kind }) => {
     const url = await place();
     const node = startProcess(t);
     await node.run(
-      async ({ PgStore, SqliteStore, Queue, Worker }, kind, url) => {
+      async ({ PgStore, RedisStore, SqliteStore, Queue, Worker }, kind, url) => {
         const store =
           kind === 'sqlite'
             ? new SqliteStore({ filename: url.slice('sqlite:'.length) })
-            : new PgStore({ connection: url });
+            : new (kind === 'redis' ? RedisStore : PgStore)({ connection: url });
         const queue = new Queue('jobs', { store });
         const worker = new Worker('jobs', () => {}, { store });
         await Promise.all([worker.close(), queue.close(), store.disconnect()]);

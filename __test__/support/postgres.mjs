@@ -7,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { skipUnless } from './programs.mjs';
+import { leftOut } from './selection.mjs';
 
 const exec = promisify(execFile);
 
@@ -32,10 +33,12 @@ function findBinaries() {
 const binaries = findBinaries();
 
 /** `false`, or the reason to give to a test's `skip` option. */
-export const postgresSkip = skipUnless(
-  binaries,
-  'PostgreSQL tests skipped: no server is installed (apt install postgresql, or brew install postgresql)',
-);
+export const postgresSkip =
+  leftOut('postgres') ||
+  skipUnless(
+    binaries,
+    'PostgreSQL tests skipped: no server is installed (apt install postgresql, or brew install postgresql)',
+  );
 
 /** PostgreSQL refuses to run as root. */
 export async function unprivilegedUser() {

@@ -9,13 +9,16 @@ export function skipUnless(found, reason) {
 }
 
 /** The `path` of a program that only some tests need, and their `skip` option. */
-export function optionalProgram(name, { aliases = [], aptPackage = name } = {}) {
+export function optionalProgram(
+  name,
+  { aliases = [], aptPackage = name, hint = `apt install ${aptPackage}` } = {},
+) {
   const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
-  const path = folders
-    .flatMap((folder) => [name, ...aliases].map((file) => join(folder, file)))
+  const path = [name, ...aliases]
+    .flatMap((file) => folders.map((folder) => join(folder, file)))
     .find(existsSync);
   return {
     path,
-    skip: skipUnless(path, `Tests with ${name} skipped: it is not installed (apt install ${aptPackage})`),
+    skip: skipUnless(path, `Tests with ${name} skipped: it is not installed (${hint})`),
   };
 }

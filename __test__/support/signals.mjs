@@ -48,14 +48,14 @@ export function channel() {
 }
 
 /** Polls for a change that no event announces, and resolves with the first truthy answer. */
-export async function until(probe) {
-  const deadline = performance.now() + PATIENCE_MS;
+export async function until(probe, patience = PATIENCE_MS) {
+  const deadline = performance.now() + patience;
   while (performance.now() < deadline) {
     const answer = await probe();
     if (answer) return answer;
     await pause(10);
   }
-  throw new Error(`Still false after ${PATIENCE_MS} ms: ${probe}`);
+  throw new Error(`Still false after ${patience} ms: ${probe}`);
 }
 
 /** Holds the thread as a busy handler would, without using a core. */

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { describe } from 'node:test';
 import { openStore, Queue } from '@conveyor/core';
 import { postgresSkip, startPostgres } from './postgres.mjs';
+import { redisSkip, startRedis } from './redis.mjs';
+import { leftOut, STORES } from './selection.mjs';
 import { until } from './signals.mjs';
 
-let server;
 let scratch;
 
 /** A fresh folder. It goes at exit, since a test's own hooks may still be closing files in it. */
@@ -18,14 +19,24 @@ export function temporaryFolder() {
   return mkdtempSync(join(scratch, 'case-'));
 }
 
+/** Gives fresh databases on one server, which starts when the first is asked for. */
+function databasesOn(start) {
+  let server;
+  return async () => {
+    server ??= start();
+    return (await server).newDatabase();
+  };
+}
+
 const places = {
   memory: async () => 'memory:',
   sqlite: async () => `sqlite:${join(temporaryFolder(), 'jobs.db')}`,
-  async postgres() {
-    server ??= startPostgres();
-    return (await server).newDatabase();
-  },
+  postgres: databasesOn(startPostgres),
+  redis: databasesOn(startRedis),
 };
+
+/** `false`, or why this kind of store cannot be tested here. */
+export const storeSkip = (kind) => ({ postgres: postgresSkip, redis: redisSkip })[kind] ?? false;
 
 /** Opens the store at `url` until test `t` ends. */
 export async function openAt(t, url, options) {
@@ -41,13 +52,11 @@ export function storeClockPasses(store, time) {
 }
 
 function suitePerStore(kinds) {
-  // TEST_STORES=memory,sqlite narrows a run while debugging.
-  const chosen = process.env.TEST_STORES?.split(',') ?? kinds;
   return (title, define) => {
-    for (const kind of kinds.filter((each) => chosen.includes(each))) {
+    for (const kind of kinds.filter((each) => !leftOut(each))) {
       const place = places[kind];
       const open = async (t, options) => openAt(t, await place(), options);
-      describe(`${title} (${kind})`, { skip: kind === 'postgres' && postgresSkip }, () => {
+      describe(`${title} (${kind})`, { skip: storeSkip(kind) }, () => {
         define({ kind, open, place });
       });
     }
@@ -56,9 +65,12 @@ function suitePerStore(kinds) {
 
 /**
  * Defines one suite per store. `open(t, options?)` gives a connected store on a fresh database, closed
- * after the test; `place()` gives the URL of a fresh database. A test file shares one PostgreSQL server.
+ * after the test; `place()` gives the URL of a fresh database. A test file shares one server of each kind.
  */
-export const eachStore = suitePerStore(['memory', 'sqlite', 'postgres']);
+export const eachStore = suitePerStore(STORES);
 
 /** As `eachStore`, for the stores that several processes can share. */
-export const eachDurableStore = suitePerStore(['sqlite', 'postgres']);
+export const eachDurableStore = suitePerStore(['sqlite', 'postgres', 'redis']);
+
+/** As `eachStore`, for the stores whose tables a test can reach with SQL. */
+export const eachSqlStore = suitePerStore(['sqlite', 'postgres']);

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { optionalProgram } from './programs.mjs';
+import { command } from './resp.mjs';
 
 const shell = optionalProgram('sqlite3');
 const SHELL_FLAGS = ['-bail', '-json', '-cmd', '.timeout 30000'];
@@ -52,6 +53,12 @@ export async function beginTransaction(t, url, text = '') {
 
 /** Keeps everyone else from writing jobs, until the function that it resolves with is called. */
 export async function blockWrites(t, url) {
+  if (url.startsWith('redis:')) {
+    const unblock = () => command(url, 'CLIENT', 'UNPAUSE');
+    t.after(unblock);
+    await command(url, 'CLIENT', 'PAUSE', 600_000, 'WRITE');
+    return unblock;
+  }
   if (!isSqlite(url)) {
     const client = await beginTransaction(t, url, 'LOCK jobs IN EXCLUSIVE MODE');
     return () => client.query('COMMIT');

@@ -4,11 +4,11 @@ import { Queue, Worker } from '@conveyor/core';
 import { BOUNDED, ended } from '../api/harness.mjs';
 import { RESCUER, statuses } from '../durable/helpers.mjs';
 import { collect } from '../support/signals.mjs';
-import { eachDurableStore, openAt } from '../support/stores.mjs';
+import { eachSqlStore, openAt } from '../support/stores.mjs';
 import { DECADES } from './fixtures/workload.mjs';
 import { asReleased, assertWhole, jobsOf, restore } from './format-1.mjs';
 
-eachDurableStore('a format 1 store', ({ kind, place }) => {
+eachSqlStore('a format 1 store', ({ kind, place }) => {
   const reported = (id) => jobsOf(kind).find((job) => job.id === id);
 
   const it = (name, body) =>

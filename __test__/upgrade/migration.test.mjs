@@ -7,7 +7,7 @@ import { assertWorks, ownServer, statuses } from '../durable/helpers.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
 import { startProcess } from '../support/processes.mjs';
 import { until } from '../support/signals.mjs';
-import { eachDurableStore, openAt, temporaryFolder } from '../support/stores.mjs';
+import { eachSqlStore, openAt, temporaryFolder } from '../support/stores.mjs';
 import {
   applicationRole,
   beginTransaction,
@@ -22,7 +22,7 @@ import { assertWhole, restore, versionOf } from './format-1.mjs';
 const migrate = async (url) => (await openStore(url)).disconnect();
 const connect = async ({ openStore }, url) => void (await openStore(url));
 
-eachDurableStore('the upgrade to format 2', ({ kind, place }) => {
+eachSqlStore('the upgrade to format 2', ({ kind, place }) => {
   const options = { ...BOUNDED, skip: tablesSkip(kind) };
 
   test('six processes can start it at once', options, async (t) => {

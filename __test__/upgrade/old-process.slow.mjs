@@ -5,14 +5,14 @@ import { FlowProducer, Worker } from '@conveyor/core';
 import { BOUNDED, ended, numbered } from '../api/harness.mjs';
 import { openQueue, runUntilAborted, statuses } from '../durable/helpers.mjs';
 import { once, until } from '../support/signals.mjs';
-import { eachDurableStore } from '../support/stores.mjs';
+import { eachSqlStore } from '../support/stores.mjs';
 import { query, scalar, tablesSkip } from '../support/tables.mjs';
 import { versionOf } from './format-1.mjs';
 import { loadReleased } from './released.mjs';
 
 const released = await loadReleased();
 
-eachDurableStore('a format 1 process', ({ kind, place }) => {
+eachSqlStore('a format 1 process', ({ kind, place }) => {
   const it = (name, body) =>
     test(name, { ...BOUNDED, skip: tablesSkip(kind) }, async (t) => {
       const url = await place();

@@ -1,0 +1,10 @@
+export const STORES = ['memory', 'sqlite', 'postgres', 'redis'];
+
+const chosen = process.env.TEST_STORES ? process.env.TEST_STORES.split(',') : STORES.slice(0, 3);
+
+// A typo would otherwise pass, with nothing tested.
+const unknown = chosen.find((kind) => !STORES.includes(kind));
+if (unknown !== undefined) throw new Error(`TEST_STORES names "${unknown}", which is none of ${STORES}`);
+
+/** `false`, or the reason to skip the tests of a store that TEST_STORES does not name. */
+export const leftOut = (kind) => !chosen.includes(kind) && `TEST_STORES leaves out ${kind}`;
