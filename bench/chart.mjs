@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { describeRun } from './report.mjs';
 import { standings } from './standings.mjs';
 
-const STORES = { memory: 'Memory', sqlite: 'SQLite', postgres: 'PostgreSQL' };
+const STORES = { memory: 'Memory', sqlite: 'SQLite', postgres: 'PostgreSQL', redis: 'Redis' };
 const WIDTH = 860;
 const ROW = 22;
 const TOP = 92;

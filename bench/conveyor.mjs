@@ -1,28 +1,51 @@
-import { MemoryStore, PgStore, Queue, SqliteStore, Worker } from '@conveyor/core';
+import * as conveyor from '@conveyor/core';
+import { flowOf } from './measures.mjs';
 
 const stores = {
-  memory: (_, options) => new MemoryStore(options),
+  memory: (_, options) => new conveyor.MemoryStore(options),
   // plainjob runs SQLite with synchronous=NORMAL, so both get that durability.
-  sqlite: ({ file }, options) => new SqliteStore({ filename: file, synchronous: 'normal', ...options }),
-  postgres: ({ url }, options) => new PgStore({ connection: url, ...options }),
+  sqlite: ({ file }, options) =>
+    new conveyor.SqliteStore({ filename: file, synchronous: 'normal', ...options }),
+  postgres: ({ url }, options) => new conveyor.PgStore({ connection: url, ...options }),
+  redis: ({ url }, options) => new conveyor.RedisStore({ connection: url, ...options }),
 };
 
 /** Conveyor as an adapter (see systems.mjs), with its own objects beside for the scenarios. */
-export async function openConveyor(place, { removeOnComplete = true, ...storeOptions } = {}) {
+export async function openConveyor(place, { removeOnComplete = true, prefetches, ...storeOptions } = {}) {
   const store = stores[place.store](place, storeOptions);
   await store.connect();
-  const queue = new Queue('bench', { store, defaultJobOptions: { removeOnComplete } });
-  const startWorker = (handler, options) => new Worker('bench', handler, { store, ...options });
+  const queue = new conveyor.Queue('bench', { store, defaultJobOptions: { removeOnComplete } });
+  const flows = new conveyor.FlowProducer({ store });
+  const add = (data) => queue.add('job', data);
+  const startWorker = (handler, options) => new conveyor.Worker('bench', handler, { store, ...options });
+  async function work(handler, options) {
+    const worker = startWorker(handler, options);
+    return () => worker.close();
+  }
+  const ahead = (concurrency) => (prefetches ? { prefetch: concurrency + 1 } : {});
   return {
     store,
     queue,
     startWorker,
-    add: (data) => queue.add('job', data),
+    add,
     addBulk: (list) => queue.addBulk(list.map((data) => ({ name: 'job', data }))),
-    call: async (data) => (await queue.add('job', data)).waitUntilFinished(),
-    async work(concurrency, handle) {
-      const worker = startWorker(async (job) => handle(job.data), { concurrency });
-      return () => worker.close();
+    work: (concurrency, handle) =>
+      work(async (job) => handle(job.data), { concurrency, ...ahead(concurrency) }),
+    call: async (data) => (await add(data)).waitUntilFinished(),
+    addFlow: (root, children) => flows.add(flowOf(root, children)),
+    addGrouped: (list) =>
+      queue.addBulk(list.map((data) => ({ name: 'job', data, opts: { group: { id: data.group } } }))),
+    workGroups: (concurrency, handle) =>
+      work(async (job) => handle(job.data), { concurrency, group: { concurrency: 1 } }),
+    addRun: add,
+    workSteps: (concurrency, handle) =>
+      work((job) => handle(job.data, (name, run) => job.step(name, run)), { concurrency }),
+    async *stream(chunks) {
+      startWorker(async (job) => {
+        for (const chunk of chunks) await job.write(chunk);
+      });
+      for await (const part of (await add({})).observe().output())
+        if (part.type === 'chunk') yield part.value;
     },
   };
 }

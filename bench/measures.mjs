@@ -28,6 +28,11 @@ export async function milliseconds(run) {
 
 export const perSecond = async (count, run) => count / ((await milliseconds(run)) / 1000);
 
+export function residentMegabytes() {
+  globalThis.gc();
+  return process.memoryUsage.rss() / 1e6;
+}
+
 export async function fill(system, count, make = payload) {
   for (let n = 0; n < count; n += 1000) await system.addBulk(range(n, Math.min(1000, count - n)).map(make));
 }
@@ -38,13 +43,32 @@ export function fillWith({ queue }, count, opts, name = 'job') {
   return fill({ addBulk }, count);
 }
 
-/** Jobs a second, timed to the end of a graceful stop so that recording the results counts. */
-export async function drain(system, count, concurrency) {
+/** Conveyor's and BullMQ's flows have one shape. */
+export function flowOf(root, children) {
+  const node = (data) => ({ name: 'job', queueName: 'bench', data, opts: { removeOnComplete: true } });
+  return { ...node(root), children: children.map(node) };
+}
+
+/** Adds `count` jobs as parents of nine children. */
+export async function fillWithFlows(system, count) {
+  for (let n = 0; n < count; n += 10)
+    await system.addFlow(payload(n), range(n + 1, Math.min(9, count - n - 1)).map(payload));
+}
+
+/** Adds `count` jobs to a thousand groups in turn. */
+export const fillWithGroups = (system, count) =>
+  fill({ addBulk: system.addGrouped }, count, (n) => ({ ...payload(n), group: `tenant-${n % 1000}` }));
+
+/**
+ * Jobs a second, timed to the end of a graceful stop so that recording the results counts.
+ * `work(handle)` starts a worker, and resolves with that stop.
+ */
+export async function drainBy(count, work) {
   const runs = new Uint8Array(count);
   const { promise: allRan, resolve } = Promise.withResolvers();
   let left = count;
   const rate = await perSecond(count, async () => {
-    const stop = await system.work(concurrency, ({ n }) => {
+    const stop = await work(({ n }) => {
       runs[n]++;
       if (--left === 0) resolve();
     });
@@ -54,6 +78,9 @@ export async function drain(system, count, concurrency) {
   if (runs.some((times) => times !== 1)) throw new Error('a job did not run exactly once');
   return rate;
 }
+
+export const drain = (system, count, concurrency) =>
+  drainBy(count, (handle) => system.work(concurrency, handle));
 
 export async function fillAndDrain(system, count, concurrency = 100) {
   await fill(system, count);

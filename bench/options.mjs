@@ -1,15 +1,22 @@
 import { parseArgs } from 'node:util';
-import { scenarios } from './scenarios/index.mjs';
+import { STORES, scenarios, storesOf } from './scenarios/index.mjs';
 import { systems } from './systems.mjs';
 import { workloads } from './workloads.mjs';
 
-const catalogue = { systems, workloads, scenarios };
-const names = (kind) => Object.keys(catalogue[kind]);
+const catalogue = {
+  stores: STORES,
+  systems: Object.keys(systems),
+  workloads: Object.keys(workloads),
+  scenarios: Object.keys(scenarios),
+};
+const names = (kind) => catalogue[kind];
 
 export const USAGE = `Usage: npm run bench -- [options]
 
-With neither --workloads nor --scenarios, all of both run. A PATTERN is a regular expression; . takes all.
+With neither --workloads nor --scenarios, all of both run. A PATTERN is names with commas between,
+or else a regular expression; . takes all. Each figure goes to stderr as it comes, and the tables to stdout.
 
+  --stores PATTERN     ${names('stores').join(', ')}
   --systems PATTERN    ${names('systems').join(', ')}
   --workloads PATTERN  beside the peers: ${names('workloads').join(', ')}
   --scenarios PATTERN  Conveyor alone: ${names('scenarios').join(', ')}
@@ -17,12 +24,13 @@ With neither --workloads nor --scenarios, all of both run. A PATTERN is a regula
   --scale FACTOR       multiply every count and duration; 0.02 makes a smoke run
   --json FILE          also write the results there, for bench/chart.mjs
 
-The exit status is 1 if a trial fails or, at full scale, if a ratio of bench/targets.mjs is missed.`;
+The exit status is 1 if a trial fails or, at full scale, if a target is missed.`;
 
 export function parseOptions() {
   const text = { type: 'string' };
   const { values: flags } = parseArgs({
     options: {
+      stores: text,
       systems: text,
       workloads: text,
       scenarios: text,
@@ -35,6 +43,8 @@ export function parseOptions() {
 
   function pick(kind, byDefault) {
     if (flags[kind] === undefined) return byDefault ? names(kind) : [];
+    const listed = flags[kind].split(',');
+    if (listed.every((name) => names(kind).includes(name))) return listed;
     const picked = names(kind).filter((name) => new RegExp(flags[kind]).test(name));
     if (picked.length === 0) throw new Error(`--${kind} matches none of: ${names(kind).join(', ')}`);
     return picked;
@@ -48,10 +58,17 @@ export function parseOptions() {
 
   const everything = flags.workloads === undefined && flags.scenarios === undefined;
   const chosen = { workloads: pick('workloads', everything), scenarios: pick('scenarios', everything) };
-  const takesPart = (system) => chosen.workloads.length > 0 || system.endsWith('/conveyor');
+  const stores = pick('stores', true);
+  const picked = pick('systems', true).filter((system) => {
+    const [store, name] = system.split('/');
+    const hasScenario =
+      name === 'conveyor' && chosen.scenarios.some((each) => storesOf(each).includes(store));
+    return stores.includes(store) && (chosen.workloads.length > 0 || hasScenario);
+  });
+  if (picked.length === 0) throw new Error('Nothing that was chosen runs on these stores and systems');
   return {
     ...chosen,
-    systems: pick('systems', true).filter(takesPart),
+    systems: picked,
     runs,
     scale,
     json: flags.json,

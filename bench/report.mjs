@@ -1,5 +1,5 @@
 // Results as Markdown.
-import { missesTarget } from './standings.mjs';
+import { isOutside, missesTarget } from './standings.mjs';
 
 const threeDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 const figure = (value) => (typeof value === 'number' ? threeDigits.format(value) : '-');
@@ -14,6 +14,14 @@ function table(rows) {
 export const describeRun = ({ cores, cpu, node, scale }) =>
   `Node ${node}, ${cores} cores of ${cpu}${scale === 1 ? '' : `, every count and duration scaled by ${scale}`}`;
 
+/** One trial's outcome on one line: a number, or `{ label: figure }`. */
+export const describeTrial = (outcome, unit) =>
+  unit
+    ? `${figure(outcome)} ${unit}`
+    : Object.entries(outcome)
+        .map(([label, value]) => `${label}: ${figure(value)}`)
+        .join('; ');
+
 export function workloadsReport(workloads, systems) {
   const columns = Object.entries(workloads);
   const heading = ['', ...columns.map(([name, { unit }]) => `${name}, ${unit}`)];
@@ -24,20 +32,30 @@ export function workloadsReport(workloads, systems) {
   return `\n## Beside its peers\n\n${table([heading, ...rows])}`;
 }
 
+const verdict = (row) => (missesTarget(row) ? 'missed' : 'met');
+
+export const describeStanding = (row) =>
+  `${row.workload} on ${row.store}: ${figure(row.ratio)}× ${row.peer}, target ${row.target}×, ${verdict(row)}`;
+
 export function standingsReport(standings) {
   const rows = standings.map((row) => [
     `${row.store} ${row.workload}`,
     row.peer,
     `${figure(row.ratio)}×`,
     `${row.target}×`,
-    missesTarget(row) ? 'missed' : 'met',
+    verdict(row),
   ]);
   return `\n## Against the targets\n\n${table([['', 'best peer', 'Conveyor', 'target', ''], ...rows])}`;
 }
 
-export function scenarioReport(name, { about, results }) {
+export function scenarioReport(name, { about, targets, results }) {
   const columns = Object.values(results);
   const labels = [...new Set(columns.flatMap(Object.keys))];
-  const rows = labels.map((label) => [label, ...columns.map((figures) => figure(figures[label]))]);
-  return `\n## ${name}\n\n${about}\n\n${table([['', ...Object.keys(results)], ...rows])}`;
+  const rows = labels.map((label) => {
+    const target = targets[label];
+    const aim = target && ('least' in target ? `at least ${target.least}` : `at most ${target.most}`);
+    const cell = (value) => `${figure(value)}${isOutside(value, target) ? ', missed' : ''}`;
+    return [aim ? `${label} (${aim})` : label, ...columns.map((figures) => cell(figures[label]))];
+  });
+  return `\n## ${name}\n\n${about}\n\n${table([['', ...Object.keys(results)], ...rows])}\n`;
 }

@@ -1,35 +1,25 @@
 // Gives each trial a process, a fresh database and, on loopback, the servers that it needs.
 
-import { execFile, execFileSync, spawn } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { execFile, execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { freePort, postgresSkip, startPostgres } from '../__test__/support/postgres.mjs';
+import { postgresSkip, startPostgres } from '../__test__/support/postgres.mjs';
+import { redisSkip, startRedis } from '../__test__/support/redis.mjs';
 import { sql } from '../__test__/support/sql.mjs';
 
 // The tests' server trades durability for speed. These are PostgreSQL's own defaults.
 const DEFAULT_SETTINGS = { fsync: 'on', full_page_writes: 'on', shared_buffers: '128MB' };
 const TRIAL_TIMEOUT = 10 * 60_000;
 
-export function installPeers() {
+function installPeers() {
   const cwd = import.meta.dirname;
-  if (existsSync(join(cwd, 'node_modules', '.package-lock.json'))) return;
+  const { dependencies } = JSON.parse(readFileSync(join(cwd, 'package.json'), 'utf8'));
+  if (Object.keys(dependencies).every((name) => existsSync(join(cwd, 'node_modules', name)))) return;
   console.error('Installing the peers into bench/node_modules');
   // Their native parts come prebuilt, so no script needs to run.
   execFileSync('npm', ['ci', '--ignore-scripts'], { cwd, stdio: ['ignore', 2, 2] });
-}
-
-export async function startRedis() {
-  const port = await freePort();
-  const child = spawn('redis-server', ['--port', String(port), '--bind', '127.0.0.1', '--save', '']);
-  process.once('exit', () => child.kill());
-  await new Promise((resolve, reject) => {
-    child.on('error', () => reject(new Error('Install redis-server, or leave it out with --systems')));
-    child.on('exit', (code) => reject(new Error(`redis-server ended with ${code}`)));
-    child.stdout.on('data', (text) => String(text).includes('Ready to accept') && resolve());
-  });
-  return { port, stop: () => child.kill() };
 }
 
 /** So that the vacuuming and the checkpoint of one trial's rows do not fall into the next. */
@@ -38,10 +28,12 @@ const dropDatabase = (postgres, url) =>
 
 export async function startRig(systems, scale) {
   const needsPostgres = systems.some((name) => name.startsWith('postgres/'));
-  if (needsPostgres && postgresSkip) throw new Error('Install PostgreSQL, or leave it out with --systems');
-  if (systems.some((name) => !name.endsWith('/conveyor'))) installPeers();
+  if (needsPostgres && postgresSkip) throw new Error('Install PostgreSQL, or leave it out with --stores');
+  const needsRedis = systems.some((name) => name.startsWith('redis/'));
+  if (needsRedis && redisSkip) throw new Error(`${redisSkip}; leave it out with --stores`);
+  // Some scenarios on Redis have BullMQ beside them.
+  if (needsRedis || systems.some((name) => !name.endsWith('/conveyor'))) installPeers();
   const postgres = needsPostgres ? await startPostgres({ settings: DEFAULT_SETTINGS }) : null;
-  const redis = systems.some((name) => name.endsWith('-redis')) ? await startRedis() : null;
   const failures = [];
 
   /** Resolves with what trial.mjs makes of `task`; with `null` if it fails. */
@@ -49,8 +41,9 @@ export async function startRig(systems, scale) {
     const title = `${task.workload ?? task.scenario} on ${system}`;
     const [store] = system.split('/');
     const dir = mkdtempSync(join(tmpdir(), 'conveyor-bench-'));
-    const url = store === 'postgres' ? await postgres.newDatabase() : undefined;
-    const place = { store, scale, url, file: join(dir, 'jobs.db'), redisPort: redis?.port };
+    const redis = store === 'redis' ? await startRedis({ settings: { databases: 16 } }) : null;
+    const url = store === 'postgres' ? await postgres.newDatabase() : redis?.url;
+    const place = { store, scale, url, file: join(dir, 'jobs.db') };
     const args = [
       '--expose-gc',
       join(import.meta.dirname, 'trial.mjs'),
@@ -65,9 +58,10 @@ export async function startRig(systems, scale) {
       return null;
     } finally {
       rmSync(dir, { recursive: true, force: true });
-      if (url) await dropDatabase(postgres, url);
+      if (store === 'postgres') await dropDatabase(postgres, url);
+      await redis?.stop();
     }
   }
 
-  return { measure, failures, stop: () => Promise.all([postgres?.stop(), redis?.stop()]) };
+  return { measure, failures, stop: () => postgres?.stop() };
 }

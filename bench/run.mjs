@@ -3,39 +3,55 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { median } from './measures.mjs';
 import { parseOptions, USAGE } from './options.mjs';
-import { describeRun, scenarioReport, standingsReport, workloadsReport } from './report.mjs';
+import {
+  describeRun,
+  describeStanding,
+  describeTrial,
+  scenarioReport,
+  standingsReport,
+  workloadsReport,
+} from './report.mjs';
 import { startRig } from './rig.mjs';
-import { scenarios } from './scenarios/index.mjs';
-import { missesTarget, standings } from './standings.mjs';
+import { scenarios, storesOf } from './scenarios/index.mjs';
+import { isOutside, missesTarget, standings } from './standings.mjs';
 import { workloads } from './workloads.mjs';
 
 /** One failed run spoils the figure: the median of the others would hide it. */
 const settle = (values) => (values.every((value) => typeof value === 'number') ? median(values) : null);
 
-/** Runs the contenders in turns, so that a drift of the machine falls on all alike. */
+/** Runs the contenders in turns, so that a drift of the machine falls on all alike. One that gives no figure drops out. */
 async function inTurns(runs, contenders, measure) {
   const samples = contenders.map(() => []);
   for (let run = 0; run < runs; run++) {
-    for (const [index, contender] of contenders.entries())
-      samples[index].push(await measure(contender, index));
+    for (const [index, contender] of contenders.entries()) {
+      if (!samples[index].includes(null)) samples[index].push(await measure(contender, index));
+    }
   }
   return samples;
 }
 
 async function runWorkload(rig, workload, { systems, runs = 3 }) {
-  const samples = await inTurns(runs, systems, (system) => rig.measure(system, { workload }));
+  const { unit } = workloads[workload];
+  const samples = await inTurns(runs, systems, async (system) => {
+    const outcome = await rig.measure(system, { workload });
+    if (outcome !== null) console.error(`  ${workload} on ${system}: ${describeTrial(outcome, unit)}`);
+    return outcome;
+  });
   const results = Object.fromEntries(systems.map((system, index) => [system, settle(samples[index])]));
-  return { unit: workloads[workload].unit, runs, results };
+  return { unit, runs, results };
 }
 
 async function runScenario(rig, scenario, options) {
-  const { about, trials, compare, stores = ['memory', 'sqlite', 'postgres'] } = scenarios[scenario];
+  const { about, trials, compare, targets = {} } = scenarios[scenario];
   const runs = options.runs ?? scenarios[scenario].runs ?? 1;
   const results = {};
-  for (const store of stores.filter((each) => options.systems.includes(`${each}/conveyor`))) {
-    const samples = await inTurns(runs, trials, (_, trial) =>
-      rig.measure(`${store}/conveyor`, { scenario, trial }),
-    );
+  for (const store of storesOf(scenario).filter((each) => options.systems.includes(`${each}/conveyor`))) {
+    const samples = await inTurns(runs, trials, async (_, trial) => {
+      const outcome = await rig.measure(`${store}/conveyor`, { scenario, trial });
+      const line = describeTrial(outcome ?? {});
+      if (line) console.error(`  ${scenario} on ${store}: ${line}`);
+      return outcome;
+    });
     const figures = {};
     for (const outcomes of samples.filter((list) => !list.includes(null))) {
       for (const label of Object.keys(outcomes[0]))
@@ -43,8 +59,13 @@ async function runScenario(rig, scenario, options) {
     }
     results[store] = samples.flat().includes(null) ? figures : { ...figures, ...compare?.(figures) };
   }
-  return { about, runs, results };
+  return { about, runs, targets, results };
 }
+
+const hasMiss = ({ targets, results }) =>
+  Object.values(results)
+    .flatMap(Object.entries)
+    .some(([label, value]) => isOutside(value, targets[label]));
 
 async function main(options) {
   const { scale, json } = options;
@@ -57,8 +78,8 @@ async function main(options) {
   try {
     console.log(`${describeRun(run)}.`);
     for (const name of options.workloads) {
-      console.error(`Measuring ${name}`);
       all.workloads[name] = await runWorkload(rig, name, options);
+      for (const row of standings({ [name]: all.workloads[name] })) console.error(describeStanding(row));
       save();
     }
     const ratios = standings(all.workloads);
@@ -73,7 +94,8 @@ async function main(options) {
       save();
     }
     if (rig.failures.length > 0) console.error(`Failed: ${rig.failures.join(', ')}`);
-    if (rig.failures.length > 0 || (scale === 1 && ratios.some(missesTarget))) process.exitCode = 1;
+    const isShort = ratios.some(missesTarget) || Object.values(all.scenarios).some(hasMiss);
+    if (rig.failures.length > 0 || (scale === 1 && isShort)) process.exitCode = 1;
   } finally {
     await rig.stop();
   }

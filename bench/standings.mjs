@@ -1,7 +1,7 @@
 import { targets } from './targets.mjs';
 
 /**
- * Conveyor against the best peer on the same kind of store, for each workload that has both.
+ * Conveyor against the best peer on the same kind of store, for each workload that has both and a target.
  * `ratio` is how many times better Conveyor is, so a loss is below 1.
  */
 export function standings(workloads) {
@@ -13,9 +13,13 @@ export function standings(workloads) {
         .filter(([system, value]) => system.startsWith(`${store}/`) && !system.endsWith('/conveyor') && value)
         .map(([system, value]) => ({ peer: system.split('/')[1], theirs: value, ratio: ratioTo(value) }))
         .sort((a, b) => a.ratio - b.ratio);
-      return own && best ? [{ store, workload, unit, own, ...best, target: targets[store][workload] }] : [];
+      const target = targets[store][workload];
+      return own && best && target ? [{ store, workload, unit, own, ...best, target }] : [];
     }),
   );
 }
 
 export const missesTarget = ({ ratio, target }) => ratio < target;
+
+/** Whether a scenario's figure is outside its target, if it has one. */
+export const isOutside = (value, { least, most } = {}) => value < least || value > most;

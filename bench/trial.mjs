@@ -3,8 +3,9 @@ import { scaled } from './measures.mjs';
 
 async function runWorkload({ workload, system, place }) {
   const { systems } = await import('./systems.mjs');
-  const { run, counts } = (await import('./workloads.mjs')).workloads[workload];
-  return run(await systems[system](place), scaled(place, counts[place.store]));
+  const { needs, run, counts } = (await import('./workloads.mjs')).workloads[workload];
+  const adapter = await systems[system](place);
+  return adapter[needs] ? run(adapter, scaled(place, counts[place.store])) : null;
 }
 
 async function runScenario({ scenario, trial, place }) {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { openConveyor } from '../conveyor.mjs';
 import { drain, fill, fillWith, median, milliseconds, pickups, range, scaled } from '../measures.mjs';
 
-const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000 };
+const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000, redis: 100_000 };
 const KEPT = 1000;
 
 async function besidePaused(place, groups, label) {

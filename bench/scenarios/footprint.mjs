@@ -1,12 +1,8 @@
 import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openConveyor } from '../conveyor.mjs';
-import { drain, fill, median, pickups, scaled } from '../measures.mjs';
-
-function residentMegabytes() {
-  globalThis.gc();
-  return process.memoryUsage.rss() / 1e6;
-}
+import { drain, fill, median, pickups, residentMegabytes, scaled } from '../measures.mjs';
+import { redisBytes } from './redis.mjs';
 
 const databaseBytes = {
   memory: () => null,
@@ -20,6 +16,7 @@ const databaseBytes = {
     await client.end();
     return rows[0].bytes;
   },
+  redis: redisBytes,
 };
 
 /** Starts a worker, and returns a function that feeds it until `isOver(jobs run so far)`. */
@@ -92,7 +89,7 @@ export const steady = {
 export const drained = {
   about:
     'The size of the database and the median pickup, around a backlog of a million with removeOnComplete.',
-  stores: ['sqlite', 'postgres'],
+  stores: ['sqlite', 'postgres', 'redis'],
   trials: [
     async (place) => {
       const system = await openConveyor(place);

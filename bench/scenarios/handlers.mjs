@@ -1,9 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, payload, perSecond, range, scaled } from '../measures.mjs';
-import { installPeers, startRedis } from '../rig.mjs';
+import { systems } from '../systems.mjs';
 
-const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000 };
+const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000, redis: 100_000 };
 const NAMES = ['welcome', 'digest', 'receipt', 'reminder'];
 
 /** The names take turns, which is the hardest order for a claim by name. */
@@ -42,13 +42,13 @@ const EMPTY_HANDLER = new URL('empty-handler.mjs', import.meta.url);
 const CHILDREN = 4;
 
 /** Timed from before the first child starts until the last has ended. */
-async function drainInChildren(place, system, startWorker) {
+async function drainInChildren(place, system, handler) {
   const count = scaled(place, 20_000);
   await fill(system, count);
   const { promise: allRan, resolve, reject } = Promise.withResolvers();
   let left = count;
   return perSecond(count, async () => {
-    const worker = startWorker();
+    const worker = system.startWorker(handler, { concurrency: CHILDREN });
     worker.on('completed', () => --left === 0 && resolve()).on('error', reject);
     await allRan;
     await worker.close();
@@ -56,26 +56,19 @@ async function drainInChildren(place, system, startWorker) {
 }
 
 async function conveyorChildren(place) {
-  const system = await openConveyor(place);
-  const startWorker = () => system.startWorker(EMPTY_HANDLER, { concurrency: CHILDREN });
-  return { 'Conveyor, jobs/s': await drainInChildren(place, system, startWorker) };
+  return { 'Conveyor, jobs/s': await drainInChildren(place, await openConveyor(place), EMPTY_HANDLER) };
 }
 
 async function bullmqChildren(place) {
-  installPeers();
-  const { Queue, Worker } = await import('bullmq');
-  const connection = { host: '127.0.0.1', port: (await startRedis()).port };
-  const queue = new Queue('bench', { connection, defaultJobOptions: { removeOnComplete: true } });
-  const system = { addBulk: (list) => queue.addBulk(list.map((data) => ({ name: 'job', data }))) };
-  const startWorker = () =>
-    new Worker('bench', fileURLToPath(EMPTY_HANDLER), { connection, concurrency: CHILDREN });
-  return { 'BullMQ on Redis, jobs/s': await drainInChildren(place, system, startWorker) };
+  if (place.store !== 'redis') return {};
+  const system = await systems['redis/bullmq'](place);
+  return { 'BullMQ, jobs/s': await drainInChildren(place, system, fileURLToPath(EMPTY_HANDLER)) };
 }
 
 export const children = {
   about:
     "Empty jobs in four child processes, beside BullMQ's sandboxed processors. The target is 2,000 a second.",
-  stores: ['memory'],
+  stores: ['memory', 'redis'],
   runs: 3,
   trials: [conveyorChildren, bullmqChildren],
 };

@@ -2,28 +2,34 @@
 //   about    one sentence, for the report
 //   trials   functions of a place, each run in a fresh process on a fresh database, that give `{ label: figure }`
 //   compare  optionally, further figures worked out from those of the trials
-//   stores   where it applies (default: all three)
+//   targets  optionally, `{ label: { least } }` or `{ label: { most } }`
+//   stores   where it applies (default: all four)
 //   runs     how many runs to take the median of (default: 1)
 import * as control from './control.mjs';
 import * as crowds from './crowds.mjs';
+import * as dashboard from './dashboard.mjs';
 import * as footprint from './footprint.mjs';
 import * as handlers from './handlers.mjs';
 import * as latency from './latency.mjs';
 import * as operations from './operations.mjs';
 import * as processes from './processes.mjs';
+import * as redis from './redis.mjs';
+import { relay } from './relay.mjs';
 import * as throughput from './throughput.mjs';
 import * as workflows from './workflows.mjs';
 
 export const scenarios = {
   kept: throughput.kept,
   'large-payloads': throughput.largePayloads,
-  'four-workers': processes.fourWorkers,
+  processes: processes.workers,
+  relay,
   events: throughput.events,
   backlog: throughput.backlog,
   'handlers-by-name': handlers.byName,
   'handlers-in-children': handlers.children,
-  steps: workflows.steps,
-  output: workflows.output,
+  'late-steps': workflows.lateSteps,
+  sleeping: workflows.sleeping,
+  'test-clock': workflows.testClock,
   percentiles: latency.percentiles,
   cancel: processes.cancel,
   'event-loop': latency.eventLoop,
@@ -40,5 +46,14 @@ export const scenarios = {
   'paused-groups': control.pausedGroups,
   retention: control.retention,
   admin: operations.admin,
+  search: dashboard.search,
+  history: dashboard.history,
+  dashboard: dashboard.dashboard,
   upgrade: operations.upgrade,
+  'redis-memory': redis.memory,
+  'redis-scripts': redis.scripts,
 };
+
+export const STORES = ['memory', 'sqlite', 'postgres', 'redis'];
+
+export const storesOf = (name) => scenarios[name].stores ?? STORES;

@@ -1,7 +1,8 @@
 // What an operator does to a large store.
-import { FlowProducer, Queue, serveAdmin } from '@conveyor/core';
+import { FlowProducer, Queue } from '@conveyor/core';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, median, milliseconds, range, sample, scaled } from '../measures.mjs';
+import { adminClient } from './admin-client.mjs';
 
 /** How long `change` takes, and the longest that an add to another queue takes meanwhile. */
 async function disturbance({ store }, name, change) {
@@ -14,7 +15,7 @@ async function disturbance({ store }, name, change) {
 
 export const pauseName = {
   about: 'Pausing and resuming a name with 500,000 jobs waiting, while another queue is added to.',
-  stores: ['sqlite', 'postgres'],
+  stores: ['sqlite', 'postgres', 'redis'],
   trials: [
     async (place) => {
       const system = await openConveyor(place);
@@ -29,14 +30,8 @@ export const pauseName = {
 
 /** Serves `store`, and gives a function that times one request. */
 async function timedClient(store) {
-  const { url } = await serveAdmin(store, { listen: '127.0.0.1:0', allowUnauthenticated: true });
-  const get = async (path) => {
-    const response = await fetch(new URL(path, url));
-    const text = await response.text();
-    if (!response.ok) throw new Error(text);
-  };
-  await get('/healthz');
-  return (path) => milliseconds(() => get(path));
+  const ask = await adminClient(store);
+  return async (path) => (await ask(path)).ms;
 }
 
 export const admin = {

@@ -3,7 +3,7 @@ import { on, once } from 'node:events';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, payload, perSecond, range, sample, scaled, sharedNow, spread } from '../measures.mjs';
 
-const stores = ['sqlite', 'postgres'];
+const stores = ['sqlite', 'postgres', 'redis'];
 
 /** Starts worker-process.mjs, and resolves once it has connected. */
 async function forkWorker(place) {
@@ -15,32 +15,34 @@ async function forkWorker(place) {
   return child;
 }
 
-export const fourWorkers = {
-  about: 'Four processes, each at concurrency 100, drain 100,000 jobs together.',
-  stores,
-  trials: [
-    async (place) => {
-      const system = await openConveyor(place);
-      const count = scaled(place, 100_000);
-      await fill(system, count);
-      const children = await Promise.all(range(0, 4).map(() => forkWorker(place)));
-      const shares = children.map(() => 0);
-      const total = () => shares.reduce((sum, share) => sum + share);
-      const { promise: allRecorded, resolve } = Promise.withResolvers();
-      const rate = await perSecond(count, () => {
-        for (const [index, child] of children.entries()) {
-          child.on('message', (completed) => {
-            shares[index] = completed;
-            if (total() >= count) resolve();
-          });
-          child.send('drain');
-        }
-        return allRecorded;
+async function drainTogether(place, processes) {
+  const count = scaled(place, place.store === 'postgres' ? 60_000 : 100_000);
+  await fill(await openConveyor(place), count);
+  const children = await Promise.all(range(0, processes).map(() => forkWorker(place)));
+  const shares = children.map(() => 0);
+  const total = () => shares.reduce((sum, share) => sum + share);
+  const { promise: allRecorded, resolve } = Promise.withResolvers();
+  const rate = await perSecond(count, () => {
+    for (const [index, child] of children.entries()) {
+      child.on('message', (completed) => {
+        shares[index] = completed;
+        if (total() >= count) resolve();
       });
-      if (total() !== count) throw new Error('a job did not complete exactly once');
-      return { 'drain, jobs/s': rate, 'smallest share, %': (Math.min(...shares) / count) * 100 };
-    },
-  ],
+      child.send('drain');
+    }
+    return allRecorded;
+  });
+  if (total() !== count) throw new Error('a job did not complete exactly once');
+  return {
+    [`by ${processes}, jobs/s`]: rate,
+    ...(processes === 4 && { 'smallest share of 4, %': (Math.min(...shares) / count) * 100 }),
+  };
+}
+
+export const workers = {
+  about: 'A drain by one to four processes, each at concurrency 100.',
+  stores,
+  trials: [1, 2, 3, 4].map((processes) => (place) => drainTogether(place, processes)),
 };
 
 export const cancel = {

@@ -5,7 +5,7 @@ import { serveAdmin } from '@conveyor/core';
 import { openConveyor } from '../conveyor.mjs';
 import { drain, fill, fillAndDrain, perSecond, range, scaled } from '../measures.mjs';
 
-const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000 };
+const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000, redis: 100_000 };
 
 async function drainRate(place, options) {
   return fillAndDrain(await openConveyor(place, options), scaled(place, JOBS[place.store]));

@@ -1,0 +1,138 @@
+// What the dashboard's pages take to answer on a large store, and what they cost the workers.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { openConveyor } from '../conveyor.mjs';
+import { fill, median, payload, range, scaled } from '../measures.mjs';
+import { adminClient } from './admin-client.mjs';
+import { writeHistory } from './past.mjs';
+
+const QUEUE = '/v1/queues/bench';
+const PROMPT = { most: 200 };
+
+/** A million waiting jobs, of which one in a thousand is named `rare`. */
+async function fillMillion(place) {
+  const { store, queue } = await openConveyor(place);
+  const count = scaled(place, 1e6);
+  const jobOf = (n) => ({ name: n % 1000 === 0 ? 'rare' : 'job', data: payload(n) });
+  await fill({ addBulk: (jobs) => queue.addBulk(jobs) }, count, jobOf);
+  await store.disconnect();
+  return count;
+}
+
+/** A node that has just connected has nothing cached. */
+async function askNewNode(place, path) {
+  const { store } = await openConveyor(place);
+  return (await adminClient(store))(path);
+}
+
+/** Follows a search for up to 20 pages. */
+async function timeSearch(ask, label, filter, expectsJobs) {
+  const times = [];
+  let cursor;
+  do {
+    const query = new URLSearchParams({ ...filter, ...(cursor && { cursor }) });
+    const { ms, body } = await ask(`${QUEUE}/search?${query}`);
+    if (!cursor && body.jobs.length > 0 !== expectsJobs)
+      throw new Error(`${query} found ${body.jobs.length} jobs`);
+    times.push(ms);
+    cursor = body.nextCursor;
+  } while (cursor && times.length < 20);
+  return { [`${label}, median ms`]: median(times), [`${label}, slowest ms`]: Math.max(...times) };
+}
+
+export const search = {
+  about: 'Pages of a search, and the first overview of a new node, with a million jobs waiting.',
+  stores: ['sqlite', 'postgres', 'redis'],
+  trials: [
+    async (place) => {
+      const count = await fillMillion(place);
+      const overview = await askNewNode(place, '/v1/overview');
+      if (overview.body.queues[0].counts.waiting !== count) throw new Error('the overview misses jobs');
+      const ask = await adminClient((await openConveyor(place)).store);
+      return {
+        'first overview, ms': overview.ms,
+        ...(await timeSearch(ask, 'text with no match', { text: 'nowhere' }, false)),
+        ...(await timeSearch(ask, 'a rare name', { name: 'rare' }, true)),
+      };
+    },
+  ],
+  targets: {
+    'first overview, ms': PROMPT,
+    'text with no match, slowest ms': PROMPT,
+    'a rare name, slowest ms': PROMPT,
+  },
+};
+
+export const history = {
+  about:
+    'A day in which jobs ran every minute, read by a new node, with a million jobs waiting. SQLite needs faketime.',
+  stores: ['sqlite', 'postgres'],
+  trials: [
+    async (place) => {
+      const minutes = scaled(place, 1440);
+      const since = new Date(Date.now() - (minutes + 1) * 60_000).toISOString();
+      await writeHistory(place, minutes);
+      await fillMillion(place);
+      const byMinute = await askNewNode(place, `${QUEUE}/history?since=${since}&step=1m`);
+      const busy = byMinute.body.steps.filter(({ completed }) => completed > 0).length;
+      if (busy < minutes) throw new Error(`only ${busy} of ${minutes} minutes have a history`);
+      const byHour = await askNewNode(place, `${QUEUE}/history?since=${since}&step=1h`);
+      return { 'by the minute, ms': byMinute.ms, 'by the hour, ms': byHour.ms };
+    },
+  ],
+  targets: { 'by the minute, ms': PROMPT, 'by the hour, ms': PROMPT },
+};
+
+/** What an open dashboard asks for, and the milliseconds that it rests after each answer. */
+const POLLS = { '/v1/overview': 1000, '/v1/workers': 2000, [`${QUEUE}/history?since=1h`]: 2000 };
+const TURN_MS = 2000;
+
+/** Makes the requests of one turn. */
+function poll(ask, place) {
+  const repeat = async ([path, rest]) => {
+    for (const _ of range(0, TURN_MS / rest)) {
+      const { ms } = await ask(path);
+      // The dashboard asks a slow store less often.
+      await sleep(Math.max(scaled(place, rest), 2 * ms));
+    }
+  };
+  return Promise.all(Object.entries(POLLS).map(repeat));
+}
+
+// Two drains differ by more than the 5% that is looked for, so both figures come from one.
+export const dashboard = {
+  about: 'One long drain at concurrency 100, in which a dashboard is open and closed in turns of 2 s.',
+  stores: ['sqlite', 'postgres', 'redis'],
+  trials: [
+    async (place) => {
+      const system = await openConveyor(place);
+      const count = scaled(place, place.store === 'sqlite' ? 1e6 : 400_000);
+      await fill(system, count);
+      const ask = await adminClient(system.store);
+      let ran = 0;
+      await system.work(100, () => void ran++);
+      async function rateDuring(turn) {
+        const [before, start] = [ran, performance.now()];
+        await turn();
+        return ((ran - before) * 1000) / (performance.now() - start);
+      }
+      const rest = () => sleep(scaled(place, TURN_MS));
+
+      // The first turn is V8's warm-up.
+      await rest();
+      const turns = [];
+      while (ran < count) {
+        const [closed, open] = [await rateDuring(rest), await rateDuring(() => poll(ask, place))];
+        if (ran < count) turns.push({ closed, open });
+      }
+      if (turns.length === 0) throw new Error('the drain ended within the first turns');
+      const mean = (side) => turns.reduce((sum, turn) => sum + turn[side], 0) / turns.length;
+      return {
+        'closed, jobs/s': mean('closed'),
+        'open, jobs/s': mean('open'),
+        'turns of each': turns.length,
+      };
+    },
+  ],
+  compare: (figures) => ({ 'cost, %': (1 - figures['open, jobs/s'] / figures['closed, jobs/s']) * 100 }),
+  targets: { 'cost, %': { most: 5 } },
+};
