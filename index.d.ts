@@ -18,6 +18,19 @@ export declare interface AbortReason extends Error {
 export declare interface AddOptions extends JobOptions, TransactionOptions {
 }
 
+/**
+ * The Admin API and the dashboard as a function, to mount behind the application's own login. It asks for no
+ * token, and refuses a request from another site that would change something.
+ */
+export declare function adminHandler(store: Store, options?: AdminHandlerOptions): (request: Request) => Promise<Response>;
+
+export declare interface AdminHandlerOptions {
+    /** The path that the handler is mounted at, as the application sees it, such as `'/ops'`. */
+    basePath?: string;
+    /** Refuses every request that would change something. */
+    readOnly?: boolean;
+}
+
 export declare interface AdminOptions {
     /** `HOST:PORT`, where port 0 picks a free one. Default: `'127.0.0.1:8080'`. */
     listen?: string;
@@ -98,6 +111,11 @@ export declare interface BatchWorkerOptions extends WorkerOptions {
     batch: {
         size: number;
     };
+}
+
+export declare interface BulkFilter extends JobFilter {
+    /** The most jobs to change. */
+    limit?: number;
 }
 
 export declare interface BulkJob<T = unknown> {
@@ -220,6 +238,26 @@ declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, Async
 
 export declare type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
 
+/** The failed attempts that had one error. */
+export declare interface FailureCount {
+    /** The first line of the message, or `null` for all that were too rare to be told apart. */
+    error: string | null;
+    count: number;
+    /** How many of them got another attempt. */
+    retried: number;
+    lastAt: Date;
+    /** Of the latest. */
+    jobId: string;
+    jobName: string;
+}
+
+export declare interface FindOptions extends JobFilter {
+    /** From 1 to 1,000. Default: 50. */
+    limit?: number;
+    /** That of the page before. */
+    cursor?: string | null;
+}
+
 /** A job to add, with the jobs that must end before it starts. */
 export declare interface FlowJob<T = unknown, R = unknown> {
     name: string;
@@ -256,6 +294,13 @@ export declare interface FlowResult<T = unknown, R = unknown> {
     children?: FlowResult[];
 }
 
+export declare interface FoundJobs<T = unknown, R = unknown> {
+    /** Each call does bounded work, so a page may be short, or empty, before the end. */
+    jobs: Job<T, R>[];
+    /** `null` at the end. */
+    cursor: string | null;
+}
+
 /** The job's group already has `maxSize` jobs waiting. */
 export declare class GroupFullError extends ConveyorError {
     name: string;
@@ -274,6 +319,27 @@ export declare type HandlerMap<T = unknown, R = unknown> = Record<string, {
 export declare type HandlersOf<D> = {
     [N in keyof D]?: Handler<SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
 };
+
+export declare interface HistoryOptions {
+    since: Moment;
+    /** Default: now. */
+    until?: Moment;
+    /** A whole number of minutes. Default: a minute if `since` is within two days, and otherwise an hour. */
+    step?: Duration;
+}
+
+export declare interface HistoryStep {
+    at: Date;
+    added: number;
+    completed: number;
+    /** For good, and not by a cancel. */
+    failed: number;
+    cancelled: number;
+    /** Failed attempts after which the job got another. */
+    retried: number;
+    waitMs: Percentiles;
+    runMs: Percentiles;
+}
 
 /** The job is not in a state that allows the call. */
 export declare class InvalidJobStateError extends ConveyorError {
@@ -469,6 +535,18 @@ declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     toJSON(): JobData<T, R>;
 }
 
+export declare interface JobFilter {
+    states?: readonly JobStatus[];
+    name?: string;
+    group?: string;
+    /** From this moment on. A finished job counts from its end, and any other from when it was added. */
+    since?: Moment;
+    /** Before this moment. */
+    until?: Moment;
+    /** Looked for in the id, the data and the error, in any letter case. It has no wildcards. */
+    text?: string;
+}
+
 /** There is no such job. */
 export declare class JobNotFoundError extends ConveyorError {
     name: string;
@@ -555,6 +633,9 @@ export declare interface JobOptions {
 
 export declare type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | 'completed' | 'failed';
 
+/** A state as an operator sees it: here `'failed'` leaves the cancelled jobs out. */
+export declare type JobStatus = JobState | 'cancelled';
+
 /** What iterating over a {@link JobObservable} yields. */
 export declare type JobUpdate<T = unknown, R = unknown> = {
     job: JobData<T, R>;
@@ -640,6 +721,9 @@ export declare interface Middleware {
     step?(job: Job, name: string, next: () => Promise<unknown>): unknown;
 }
 
+/** A `Date`, milliseconds since the epoch, an ISO date, or text such as `'8h'` for that long ago. */
+export declare type Moment = Date | number | string;
+
 /** A job that is about to be added. Middleware may change or replace its `data` and `meta`. */
 export declare interface NewJob {
     readonly queueName: string;
@@ -703,6 +787,12 @@ export declare interface PauseScope {
     jobName?: string;
     /** Only the jobs of this group. It takes a job's `groupId`, and rejects if that is `null`. */
     group?: string | null;
+}
+
+/** In milliseconds, and `null` if nothing was timed. */
+export declare interface Percentiles {
+    p50: number | null;
+    p95: number | null;
 }
 
 /** The fields of node-postgres, so its config can be passed as it is. Those about its own pool and queries are ignored. */
@@ -773,7 +863,18 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     getJob(id: string): Promise<Job<T, R> | null>;
     /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
     getJobs(state: JobState, start?: number, end?: number): Promise<Job<T, R>[]>;
-    count(state: JobState): Promise<number>;
+    /** One page of the jobs that a filter takes: by state, and within a state in the order of `getJobs`. */
+    findJobs(options?: FindOptions): Promise<FoundJobs<T, R>>;
+    /** What happened on all nodes, oldest first, whether or not the jobs are kept. */
+    getHistory(options: HistoryOptions): Promise<HistoryStep[]>;
+    /** Failed attempts by error, the most frequent first. `since` is an hour ago by default. */
+    getFailures(options?: {
+        since?: Moment;
+    }): Promise<FailureCount[]>;
+    /** How many milliseconds the oldest waiting job has waited, or 0 if there is none. */
+    getOldestWaitingAge(): Promise<number>;
+    /** The `'failed'` jobs include the `'cancelled'` ones, as in `getJobCounts`. */
+    count(state: JobStatus): Promise<number>;
     getJobCounts(): Promise<JobCounts>;
     /** Stops all workers, in every process, from starting jobs. Running jobs go on. */
     pause(options?: PauseOptions): Promise<void>;
@@ -787,13 +888,17 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     drain(): Promise<void>;
     /** Removes the jobs of a state that finished, or else were added, this long ago. It resolves with their number. */
     clean(state: JobState, olderThan: Duration): Promise<number>;
-    /** Runs the failed, or the completed, jobs again, but not the cancelled ones. It resolves with their number. */
-    retryJobs(options?: {
+    /** Runs finished jobs again: by default the failed ones, but not the cancelled. It resolves with their number. */
+    retryJobs(options?: BulkFilter & {
         state?: 'failed' | 'completed';
     }): Promise<number>;
+    /** Cancels the unfinished jobs that a filter takes. It resolves with their number. */
+    cancelJobs(filter?: BulkFilter): Promise<number>;
+    /** Removes the jobs that a filter takes, in whatever state. It resolves with their number. */
+    removeJobs(filter?: BulkFilter): Promise<number>;
     /** Ends the delay of all delayed jobs. It resolves with their number. */
     promoteJobs(): Promise<number>;
-    /** Removes all of the queue's jobs, schedules, pauses and settings. Unless forced, it refuses while jobs are active. */
+    /** Removes all of the queue's jobs, schedules, pauses, settings and history. Unless forced, it refuses while jobs are active. */
     obliterate(options?: {
         force?: boolean;
     }): Promise<void>;
@@ -992,6 +1097,8 @@ declare abstract class Store implements AsyncDisposable {
     countJobs(queue: string, state: JobState): Promise<number>;
     /** The queues that have a job, a schedule or a pause, or have had a worker. */
     listQueues(): Promise<string[]>;
+    /** The live workers of all processes. One that dies is gone within its `lockDuration`. */
+    listWorkers(): Promise<WorkerInfo[]>;
     /** Like `queue.configure`, for the retention of every queue that sets none. */
     configure(settings: StoreSettings): Promise<StoreSettings>;
     getSettings(): Promise<StoreSettings>;
@@ -1188,6 +1295,20 @@ export declare interface WorkerEvents<T = unknown, R = unknown> {
     /** It has finished its jobs and found no more. */
     drained: undefined;
     error: Error;
+}
+
+export declare interface WorkerInfo {
+    id: string;
+    queueName: string;
+    /** `null` for a worker that takes every name. */
+    names: string[] | null;
+    host: string;
+    pid: number;
+    version: string;
+    concurrency: number;
+    active: number;
+    startedAt: Date;
+    seenAt: Date;
 }
 
 export declare interface WorkerOptions {

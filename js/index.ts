@@ -7,6 +7,7 @@
 import { shareFirstEvaluation } from './evaluations.js';
 
 export { type AdminOptions, type AdminServer, serveAdmin } from './admin.js';
+export { type AdminHandlerOptions, adminHandler } from './admin-handler.js';
 export { type Config, loadConfig, type OpenStoreOptions, openStore } from './config.js';
 export { defineQueue } from './definitions/define.js';
 export { type SchemaVerdict, type StandardSchema, typed } from './definitions/schema.js';
@@ -40,6 +41,7 @@ export type { JobFields } from './job-fields.js';
 export type { Middleware, NewJob } from './middleware.js';
 export { toNodeHandler } from './node-handler.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './observable.js';
+export type * from './operations.js';
 export type { OutputOptions, OutputPart } from './output.js';
 export {
   type BulkJob,

@@ -19,6 +19,7 @@ export interface Bridge {
   readHistory(kept: KeptHistory): string;
   setInterest(worker: number, events: string[]): void;
   request(worker: number, seq: number, token: number, requests: string): string;
+  closeBody(stream: number): void;
   closeOutput(reader: number): void;
   ping(ticket: number, milliseconds: number): void;
   droppedEvents(watch: number): number | null;
@@ -67,6 +68,7 @@ interface Addon {
     earlier?: NativeStore,
     clock?: NativeClock,
   ) => NativeStore;
+  checkAdminHandler(options: string): void;
   checkQueue(name: string, options: string): void;
   trustRoots(pem: string): void;
   refuseOption(given: string, known: string[]): never;

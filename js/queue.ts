@@ -9,6 +9,16 @@ import { chooseLogger } from './log.js';
 import type { Chain, Entry, Middleware } from './middleware.js';
 import { addon, natively } from './native.js';
 import { JobObservable } from './observable.js';
+import type {
+  BulkFilter,
+  FailureCount,
+  FindOptions,
+  FoundJobs,
+  HistoryOptions,
+  HistoryStep,
+  JobStatus,
+  Moment,
+} from './operations.js';
 import { pump } from './pump.js';
 import type { QueueSettings } from './settings.js';
 import type { Store } from './stores.js';
@@ -76,6 +86,7 @@ export interface QueueEvents<T = unknown, R = unknown> {
   error: Error;
 }
 
+const FILTER_KEYS = ['states', 'name', 'group', 'since', 'until', 'text', 'limit'];
 const BULK_KEYS = ['name', 'data', 'opts'];
 
 /** Adds jobs and manages them. `T` is their data and `R` their result. */
@@ -200,7 +211,37 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     );
   }
 
-  count(state: JobState): Promise<number> {
+  /** One page of the jobs that a filter takes: by state, and within a state in the order of `getJobs`. */
+  async findJobs(options: FindOptions = {}): Promise<FoundJobs<T, R>> {
+    const { limit, cursor, ...filter } = checkObject('findJobs options', options, [...FILTER_KEYS, 'cursor']);
+    const [rows, next] = await this.#call<[Row[], string | null]>('findJobs', { filter, limit, cursor });
+    return { jobs: rows.map((row) => new Job(this.#home, row)), cursor: next };
+  }
+
+  /** What happened on all nodes, oldest first, whether or not the jobs are kept. */
+  async getHistory(options: HistoryOptions): Promise<HistoryStep[]> {
+    const steps = await this.#call<HistoryStep[]>('getHistory', {
+      filter: checkObject('getHistory options', options),
+    });
+    return steps.map((step) => ({ ...step, at: new Date(step.at) }));
+  }
+
+  /** Failed attempts by error, the most frequent first. `since` is an hour ago by default. */
+  async getFailures(options: { since?: Moment } = {}): Promise<FailureCount[]> {
+    const all = await this.#call<FailureCount[]>(
+      'getFailures',
+      checkObject('getFailures options', options, ['since']),
+    );
+    return all.map((failure) => ({ ...failure, lastAt: new Date(failure.lastAt) }));
+  }
+
+  /** How many milliseconds the oldest waiting job has waited, or 0 if there is none. */
+  getOldestWaitingAge(): Promise<number> {
+    return this.#call('getOldestWaitingAge');
+  }
+
+  /** The `'failed'` jobs include the `'cancelled'` ones, as in `getJobCounts`. */
+  count(state: JobStatus): Promise<number> {
     return this.#call('count', { state });
   }
 
@@ -244,9 +285,23 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#call('clean', { state, olderThan });
   }
 
-  /** Runs the failed, or the completed, jobs again, but not the cancelled ones. It resolves with their number. */
-  async retryJobs(options: { state?: 'failed' | 'completed' } = {}): Promise<number> {
-    return this.#call('retryJobs', checkObject('retryJobs options', options, ['state']));
+  /** Runs finished jobs again: by default the failed ones, but not the cancelled. It resolves with their number. */
+  async retryJobs(options: BulkFilter & { state?: 'failed' | 'completed' } = {}): Promise<number> {
+    const { state, ...filter } = checkObject('retryJobs options', options, ['state', ...FILTER_KEYS]);
+    if (state === undefined || state === null) return this.#bulk('retry', filter);
+    if (filter.states !== undefined)
+      throw new TypeError('Invalid retryJobs options: give state or states, not both');
+    return this.#bulk('retry', { ...filter, states: [state] });
+  }
+
+  /** Cancels the unfinished jobs that a filter takes. It resolves with their number. */
+  cancelJobs(filter: BulkFilter = {}): Promise<number> {
+    return this.#bulk('cancel', filter);
+  }
+
+  /** Removes the jobs that a filter takes, in whatever state. It resolves with their number. */
+  removeJobs(filter: BulkFilter = {}): Promise<number> {
+    return this.#bulk('remove', filter);
   }
 
   /** Ends the delay of all delayed jobs. It resolves with their number. */
@@ -254,7 +309,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#call('promoteJobs');
   }
 
-  /** Removes all of the queue's jobs, schedules, pauses and settings. Unless forced, it refuses while jobs are active. */
+  /** Removes all of the queue's jobs, schedules, pauses, settings and history. Unless forced, it refuses while jobs are active. */
   async obliterate(options: { force?: boolean } = {}): Promise<void> {
     await this.#call('obliterate', checkObject('obliterate options', options, ['force']));
   }
@@ -293,6 +348,11 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     const added = (await this.#track<Job[]>(adding)) as Job<T, R>[];
     // In a caller's transaction the jobs do not exist yet, and may never.
     return tx === undefined ? added.map((job) => this.#announce(job)) : added;
+  }
+
+  async #bulk(action: string, options: BulkFilter): Promise<number> {
+    const { limit, ...filter } = checkObject(`${action}Jobs options`, options, FILTER_KEYS);
+    return this.#call('bulk', { action, filter, limit });
   }
 
   #checkOpen(): void {

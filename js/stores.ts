@@ -4,6 +4,7 @@ import { type EventOptions, EventWatch, type WatchOptions } from './events.js';
 import { chooseLogger, consoleLogger } from './log.js';
 import { Chain, type Middleware } from './middleware.js';
 import { shareNodeRoots } from './native.js';
+import type { WorkerInfo } from './operations.js';
 import type { StoreSettings } from './settings.js';
 import { TestClock } from './test-clock.js';
 import type { Duration, JobData, JobState, Logger } from './types.js';
@@ -126,6 +127,15 @@ export abstract class Store implements AsyncDisposable {
   /** The queues that have a job, a schedule or a pause, or have had a worker. */
   listQueues(): Promise<string[]> {
     return this.#connection.call('listQueues', {});
+  }
+
+  /** The live workers of all processes. One that dies is gone within its `lockDuration`. */
+  async listWorkers(): Promise<WorkerInfo[]> {
+    return (await this.#connection.call<WorkerInfo[]>('listWorkers', {})).map((worker) => ({
+      ...worker,
+      startedAt: new Date(worker.startedAt),
+      seenAt: new Date(worker.seenAt),
+    }));
   }
 
   /** Like `queue.configure`, for the retention of every queue that sets none. */

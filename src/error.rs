@@ -16,6 +16,9 @@ pub enum Error {
     JobNotFound { queue: String, id: String },
     #[error("Job {id:?} is {current}, but must be {}", list(expected))]
     InvalidState { id: String, current: State, expected: &'static [State] },
+    /// The job is no longer in the state that the caller meant its change for.
+    #[error("{0}")]
+    Moved(String),
     #[error("The lease on job {id:?} is gone, so its handler can no longer change it")]
     LockLost { id: String },
     #[error("Group {group:?} is full: it allows at most {max} waiting jobs")]
@@ -42,7 +45,7 @@ impl Error {
         match self {
             Self::Type(_) | Self::Range(_) => "invalid_argument",
             Self::JobNotFound { .. } => "job_not_found",
-            Self::InvalidState { .. } => "invalid_job_state",
+            Self::InvalidState { .. } | Self::Moved(_) => "invalid_job_state",
             Self::LockLost { .. } => "lock_lost",
             Self::GroupFull { .. } => "group_full",
             Self::Conflict(_) => "conflict",

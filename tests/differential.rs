@@ -146,7 +146,10 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                 }
             }
         }
-        93 => format!("retry {:?}", engine.retry_jobs(queue(), State::Failed).await),
+        93 => format!(
+            "retry {:?}",
+            engine.bulk(queue(), conveyor::engine::BulkAction::Retry, Default::default(), None).await
+        ),
         94 => format!("clean {:?}", engine.clean(queue(), pick(random, State::ALL.into()), 2_000).await),
         95 => format!("promote {:?}", engine.promote_jobs(queue()).await),
         96 => format!(
@@ -155,7 +158,11 @@ async fn step(node: &Node, random: &mut Rng) -> String {
         ),
         _ => {
             let groups = engine
-                .read(move |rows| Box::pin(async move { rows.groups(&QUEUE.into(), &"".into(), 2).await }))
+                .read(move |rows| {
+                    Box::pin(
+                        async move { rows.groups(&QUEUE.into(), conveyor::store::Lane::Grouped, &"".into(), 2).await },
+                    )
+                })
                 .await
                 .unwrap();
             let (limit, newest_first) = (random.usize(1..4), random.bool());

@@ -5,7 +5,7 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum_extra::extract::Query;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
@@ -14,26 +14,21 @@ use super::queues::InQueue;
 use super::{ApiState, NoQuery};
 use crate::Error;
 use crate::engine::{PauseInfo, Scope};
-use crate::input::Span;
+use crate::input::{Span, given};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Pausing {
     /// Only the jobs of this name, rather than the whole queue.
-    #[serde(default, deserialize_with = "even_if_empty")]
+    #[serde(default, deserialize_with = "given")]
     job_name: Option<String>,
     /// Only the jobs of this group.
-    #[serde(default, deserialize_with = "even_if_empty")]
+    #[serde(default, deserialize_with = "given")]
     group: Option<String>,
     /// For a pause, the duration after which it ends by itself.
-    #[serde(default, rename = "for", deserialize_with = "even_if_empty")]
+    #[serde(default, rename = "for", deserialize_with = "given")]
     duration: Option<String>,
-}
-
-/// An empty value would count as none, and so pause the whole queue.
-fn even_if_empty<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
-    String::deserialize(source).map(Some)
 }
 
 impl Pausing {

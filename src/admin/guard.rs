@@ -18,11 +18,14 @@ use super::problem::Problem;
 use crate::config::ApiOptions;
 use crate::{Error, Result};
 
+#[derive(Default)]
 pub struct Guard {
     /// Hashed, so that comparing them does not even reveal a length.
     tokens: Vec<[u8; 32]>,
     read_only: bool,
     is_on_loopback: bool,
+    /// An application's login comes first, so a browser sends its cookies along for any page that asks.
+    is_behind_login: bool,
     public_paths: HashSet<String>,
 }
 
@@ -53,19 +56,36 @@ impl Guard {
             tokens: options.auth_tokens.0.iter().map(|token| Sha256::digest(&token.0).into()).collect(),
             read_only: options.read_only,
             is_on_loopback: address.ip().is_loopback(),
+            is_behind_login: false,
             public_paths: public.map(|name| format!("/{name}")).collect(),
         }
+    }
+
+    pub fn behind_login(read_only: bool) -> Self {
+        Self { read_only, is_behind_login: true, ..Self::default() }
     }
 
     fn refusal(&self, request: &Request) -> Option<Response> {
         let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let forbid = |code, message: &str| Some(Problem::new(StatusCode::FORBIDDEN, code, message).into_response());
-        if self.tokens.is_empty() {
+        let is_from = |host: &str| {
+            let is_host = |(_, from): (&str, &str)| from.eq_ignore_ascii_case(host);
+            header(ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(is_host))
+        };
+        // A browser's own word holds even behind a proxy that changes the host.
+        let (host, site) = (header(HOST).unwrap_or_default(), header(HeaderName::from_static("sec-fetch-site")));
+        if self.is_behind_login {
+            let forwarded = header(HeaderName::from_static("x-forwarded-host"));
+            let is_own = site.map_or_else(
+                || is_from(host) || forwarded.is_some_and(is_from),
+                |site| ["same-origin", "none"].contains(&site),
+            );
+            if !is_own && !request.method().is_safe() {
+                return forbid("forbidden", "A request from another site may not change anything");
+            }
+        } else if self.tokens.is_empty() {
             // With no token to ask for, these keep a web page from driving the server through a browser.
-            let host = header(HOST).unwrap_or_default();
-            if header(ORIGIN).is_some_and(|origin| {
-                !origin.split_once("://").is_some_and(|(_, from)| from.eq_ignore_ascii_case(host))
-            }) {
+            if !is_from(host) && site != Some("same-origin") {
                 return forbid(
                     "forbidden",
                     "Requests from another Origin are refused; set api.auth_tokens to allow them",
@@ -80,7 +100,7 @@ impl Guard {
             return Some(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
         }
         if self.read_only && !request.method().is_safe() {
-            return forbid("read_only", "This server is read-only, since api.read_only is set");
+            return forbid("read_only", "This server is read-only, since api.read_only (readOnly) is set");
         }
         None
     }

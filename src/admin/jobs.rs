@@ -1,5 +1,7 @@
 //! Routes about jobs.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::Path;
@@ -14,6 +16,7 @@ use super::queues::InQueue;
 use super::{ApiState, NoQuery};
 use crate::Error;
 use crate::events::Target;
+use crate::job::filter::Status;
 use crate::job::view::JobData;
 use crate::job::{self, Edit, Job, JobOptions, NewJob, Position, State};
 use crate::store::{Cursor, Depth, Page};
@@ -37,7 +40,11 @@ fn show(job: &Job) -> Response {
     Json(JobData::of(job)).into_response()
 }
 
-fn page_size(limit: Option<usize>, default: usize) -> Answer<usize> {
+pub(super) fn depth_of(payloads: Option<bool>) -> Depth {
+    if payloads == Some(false) { Depth::Outline } else { Depth::Whole }
+}
+
+pub(super) fn page_size(limit: Option<usize>, default: usize) -> Answer<usize> {
     let limit = Some(limit.unwrap_or(default)).filter(|limit| (1..=MOST_PER_PAGE).contains(limit));
     Ok(limit
         .ok_or_else(|| Error::Range(format!("Invalid limit: expected a whole number from 1 to {MOST_PER_PAGE}")))?)
@@ -60,9 +67,16 @@ pub struct Listing {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct JobPage<'a> {
+pub(super) struct JobPage<'a> {
     jobs: Vec<JobData<'a>>,
     next_cursor: Option<String>,
+}
+
+impl JobPage<'_> {
+    pub(super) fn respond(jobs: &[Arc<Job>], depth: Depth, next_cursor: Option<String>) -> Response {
+        let show = if depth == Depth::Whole { JobData::of } else { JobData::brief };
+        Json(JobPage { jobs: jobs.iter().map(|job| show(job)).collect(), next_cursor }).into_response()
+    }
 }
 
 /// ListTasks: finished jobs newest first, others oldest first.
@@ -72,10 +86,9 @@ pub async fn list_jobs(api: ApiState, Path(at): Path<InQueue>, Query(listing): Q
     let invalid = || Error::Range("Invalid cursor: pass the nextCursor of the page before".into());
     let after = listing.cursor.map(|text| parse_cursor(&text).ok_or_else(invalid)).transpose()?;
     let page = Page { after, ..Page::first(at.queue.into(), state, page_size(listing.limit, 50)?) };
-    let is_brief = listing.payloads == Some(false);
-    let (jobs, next) = api.engine.list(page, if is_brief { Depth::Outline } else { Depth::Whole }).await?;
-    let jobs = jobs.iter().map(|job| if is_brief { JobData::brief(job) } else { JobData::of(job) }).collect();
-    Ok(Json(JobPage { jobs, next_cursor: next.map(|at| format!("{}-{}", at.position.0, at.seq)) }).into_response())
+    let depth = depth_of(listing.payloads);
+    let (jobs, next) = api.engine.list(page, depth).await?;
+    Ok(JobPage::respond(&jobs, depth, next.map(|at| format!("{}-{}", at.position.0, at.seq))))
 }
 
 fn parse_cursor(text: &str) -> Option<Cursor> {
@@ -140,14 +153,54 @@ pub async fn get_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response>
     Ok(show(&*api.engine.job(&target).await?.ok_or_else(|| target.not_found())?))
 }
 
-async fn edit(api: ApiState, job: OneJob, edit: Edit) -> Answer<Response> {
-    Ok(show(&*api.engine.edit(job.into(), edit).await?))
+/// The job's parent, without its payloads. One that only has the same id as a parent that is gone does not count.
+#[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/parent", params(OneJob), responses(OneJobResponses))]
+pub async fn get_parent(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
+    let none = || Problem::new(StatusCode::NOT_FOUND, "not_found", "The job has no parent, or that has been removed");
+    Ok(Json(JobData::brief(&*api.engine.parent(&job.into()).await?.ok_or_else(none)?)).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct MeantFor {
+    /// Repeats. A job in none of these states is left as it is. `cancelled` is one, which `failed` then leaves out.
+    #[serde(default)]
+    #[param(value_type = Option<Vec<String>>)]
+    if_state: Vec<Status>,
+}
+
+async fn edit(api: ApiState, job: OneJob, edit: Edit, MeantFor { if_state }: MeantFor) -> Answer<Response> {
+    Ok(show(&*api.engine.edit_if(job.into(), edit, if_state).await?))
+}
+
+/// Replaces an unfinished job's data with the body.
+#[utoipa::path(
+    put,
+    path = "/v1/queues/{queue}/jobs/{id}/data",
+    params(OneJob, MeantFor),
+    request_body = Value,
+    responses(OneJobResponses, WrongState)
+)]
+pub async fn update_data(
+    api: ApiState,
+    Query(only): Query<MeantFor>,
+    Path(job): Path<OneJob>,
+    body: Bytes,
+) -> Answer<Response> {
+    let data = serde_json::from_slice(&body).map_err(|error| Error::Type(format!("Invalid JSON body: {error}")))?;
+    edit(api, job, Edit::UpdateData(data), only).await
 }
 
 /// Cancels a job and its unfinished descendants. An active job ends once its handler has stopped.
-#[utoipa::path(post, path = "/v1/queues/{queue}/jobs/{id}/cancel", params(OneJob), responses(OneJobResponses))]
-pub async fn cancel_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
-    edit(api, job, Edit::Cancel).await
+#[utoipa::path(
+    post,
+    path = "/v1/queues/{queue}/jobs/{id}/cancel",
+    params(OneJob, MeantFor),
+    responses(OneJobResponses, WrongState)
+)]
+pub async fn cancel_job(api: ApiState, Query(only): Query<MeantFor>, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, Edit::Cancel, only).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -156,6 +209,10 @@ pub async fn cancel_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> A
 pub struct Retrying {
     /// `true` forgets the job's steps, messages and output.
     from_start: Option<bool>,
+    /// Repeats. A job in none of these states is left as it is.
+    #[serde(default)]
+    #[param(value_type = Option<Vec<String>>)]
+    if_state: Vec<Status>,
 }
 
 /// Runs a finished job again.
@@ -166,29 +223,30 @@ pub struct Retrying {
     responses(OneJobResponses, WrongState)
 )]
 pub async fn retry_job(api: ApiState, Query(how): Query<Retrying>, Path(job): Path<OneJob>) -> Answer<Response> {
-    edit(api, job, if how.from_start == Some(true) { Edit::RetryFromStart } else { Edit::Retry }).await
+    let retry = if how.from_start == Some(true) { Edit::RetryFromStart } else { Edit::Retry };
+    edit(api, job, retry, MeantFor { if_state: how.if_state }).await
 }
 
 /// Ends a delayed job's delay.
 #[utoipa::path(
     post,
     path = "/v1/queues/{queue}/jobs/{id}/promote",
-    params(OneJob),
+    params(OneJob, MeantFor),
     responses(OneJobResponses, WrongState)
 )]
-pub async fn promote_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<Response> {
-    edit(api, job, Edit::Promote).await
+pub async fn promote_job(api: ApiState, Query(only): Query<MeantFor>, Path(job): Path<OneJob>) -> Answer<Response> {
+    edit(api, job, Edit::Promote, only).await
 }
 
 /// Removes a job.
 #[utoipa::path(
     delete,
     path = "/v1/queues/{queue}/jobs/{id}",
-    params(OneJob),
-    responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem))
+    params(OneJob, MeantFor),
+    responses((status = NO_CONTENT), (status = NOT_FOUND, body = Problem), WrongState)
 )]
-pub async fn remove_job(api: ApiState, _: NoQuery, Path(job): Path<OneJob>) -> Answer<StatusCode> {
-    api.engine.edit(job.into(), Edit::Remove).await?;
+pub async fn remove_job(api: ApiState, Query(only): Query<MeantFor>, Path(job): Path<OneJob>) -> Answer<StatusCode> {
+    api.engine.edit_if(job.into(), Edit::Remove, only.if_state).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -199,6 +257,8 @@ pub struct Slice {
     /// From 1 to 1,000; 100 by default.
     limit: Option<usize>,
     offset: Option<usize>,
+    /// `true` gives only the failed and the cancelled ones.
+    failed: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -211,6 +271,7 @@ struct Children<'a> {
 #[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/children", params(OneJob, Slice), responses((status = OK, body = Children)))]
 pub async fn list_children(api: ApiState, Path(job): Path<OneJob>, Query(slice): Query<Slice>) -> Answer<Response> {
     let limit = page_size(slice.limit, 100)?;
-    let (page, total) = api.engine.page_of_children(&job.into(), slice.offset.unwrap_or(0), limit).await?;
+    let (page, total) =
+        api.engine.page_of_children(&job.into(), slice.failed == Some(true), slice.offset.unwrap_or(0), limit).await?;
     Ok(Json(Children { jobs: page.iter().map(|child| JobData::brief(child)).collect(), total }).into_response())
 }

@@ -2,10 +2,13 @@
 
 mod control;
 mod dashboard;
+mod embedded;
 mod guard;
 mod jobs;
+mod operations;
 mod problem;
 mod queues;
+mod search;
 mod service;
 mod steps;
 mod streams;
@@ -29,6 +32,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use dashboard::Assets;
+pub use embedded::{Handler, HandlerOptions};
 pub use guard::{check_options, names_loopback};
 pub use jobs::MOST_PER_PAGE;
 
@@ -68,6 +72,10 @@ pub fn router(engine: Arc<Engine>) -> Router {
     api_router(engine, false, CancellationToken::new()).layer(middleware::map_response(problem::as_json))
 }
 
+pub fn most_body_bytes(engine: &Engine) -> usize {
+    engine.options.max_payload_bytes + BODY_SLACK
+}
+
 fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(<Description as utoipa::OpenApi>::openapi())
         .routes(routes!(service::health))
@@ -82,12 +90,27 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
         .routes(routes!(control::list_pauses))
         .routes(routes!(control::get_settings, control::configure_queue))
         .routes(routes!(control::get_store_settings, control::configure_store))
-        .routes(routes!(queues::retry_failed))
+        .routes(routes!(operations::list_overviews))
+        .routes(routes!(operations::get_overview))
+        .routes(routes!(operations::get_history))
+        .routes(routes!(operations::list_failures))
+        .routes(routes!(operations::list_groups))
+        .routes(routes!(operations::list_workers))
+        .routes(routes!(search::find_jobs))
+        .routes(routes!(search::count_jobs))
+        .routes(routes!(search::locate_jobs))
+        .routes(routes!(search::retry_failed))
+        .routes(routes!(search::retry_jobs))
+        .routes(routes!(search::cancel_jobs))
+        .routes(routes!(search::remove_jobs))
+        .routes(routes!(queues::run_schedule))
         .routes(routes!(queues::list_schedules))
         .routes(routes!(queues::remove_schedule))
         .routes(routes!(jobs::list_jobs, jobs::add_job))
         .routes(routes!(jobs::get_job, jobs::remove_job))
         .routes(routes!(jobs::list_children))
+        .routes(routes!(jobs::get_parent))
+        .routes(routes!(jobs::update_data))
         .routes(routes!(jobs::cancel_job))
         .routes(routes!(jobs::retry_job))
         .routes(routes!(jobs::promote_job))
@@ -99,7 +122,7 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
     document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
     let document = with_descriptions(serde_json::json!(document));
-    let most_bytes = engine.options.max_payload_bytes + BODY_SLACK;
+    let most_bytes = most_body_bytes(&engine);
     router
         .route("/openapi.json", get(async move || Json(document)))
         .layer(DefaultBodyLimit::max(most_bytes))

@@ -3,14 +3,15 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::problem::{Answer, Problem};
 use super::{ApiState, NoQuery};
 use crate::engine::QueueInfo;
-use crate::job::State;
 use crate::job::schedule::ScheduleData;
+use crate::job::view::JobData;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -33,17 +34,6 @@ pub async fn list_queues(api: ApiState) -> Answer<Json<Queues>> {
 #[utoipa::path(get, path = "/v1/queues/{queue}", params(InQueue), responses((status = OK, body = QueueInfo)))]
 pub async fn get_queue(api: ApiState, Path(at): Path<InQueue>) -> Answer<Json<QueueInfo>> {
     Ok(Json(api.engine.queue_info(at.queue.into()).await?))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Retried {
-    count: usize,
-}
-
-/// Retries all failed jobs but the cancelled ones.
-#[utoipa::path(post, path = "/v1/queues/{queue}/retry", params(InQueue), responses((status = OK, body = Retried)))]
-pub async fn retry_failed(api: ApiState, _: NoQuery, Path(at): Path<InQueue>) -> Answer<Json<Retried>> {
-    Ok(Json(Retried { count: api.engine.retry_jobs(at.queue.into(), State::Failed).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -71,10 +61,23 @@ pub async fn remove_schedule(
 ) -> Answer<StatusCode> {
     match api.engine.remove_schedule(queue.as_str().into(), key.as_str().into()).await? {
         true => Ok(StatusCode::NO_CONTENT),
-        false => Err(Problem::new(
-            StatusCode::NOT_FOUND,
-            "not_found",
-            format!("Schedule {key:?} not found in queue {queue:?}"),
-        )),
+        false => Err(no_schedule(&queue, &key)),
     }
+}
+
+fn no_schedule(queue: &str, key: &str) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "not_found", format!("Schedule {key:?} not found in queue {queue:?}"))
+}
+
+/// Adds a job as the schedule would, now. Its ticks stay as they are.
+#[utoipa::path(
+    post,
+    path = "/v1/queues/{queue}/schedules/{key}/run",
+    params(InQueue, ("key" = String, Path)),
+    responses((status = CREATED, body = JobData), (status = NOT_FOUND, body = Problem))
+)]
+pub async fn run_schedule(api: ApiState, _: NoQuery, Path((queue, key)): Path<(String, String)>) -> Answer<Response> {
+    let added = api.engine.run_schedule(queue.as_str().into(), key.as_str().into()).await?;
+    let added = added.ok_or_else(|| no_schedule(&queue, &key))?;
+    Ok((StatusCode::CREATED, Json(JobData::of(&added.rows[0].job))).into_response())
 }

@@ -37,9 +37,6 @@ pub async fn info(api: ApiState) -> Json<Info> {
 /// Prometheus metrics.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, content_type = "text/plain")))]
 pub async fn metrics(api: ApiState) -> impl IntoResponse {
-    // Counting sets the gauges. An outage is when the other metrics matter most, so it costs only the job counts.
-    if api.engine.queue_infos().await.is_err() {
-        api.engine.metrics.set_jobs(std::iter::empty());
-    }
+    api.engine.refresh_gauges().await;
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], api.engine.metrics.render())
 }

@@ -2,6 +2,7 @@
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::job::filter::Status;
 use crate::job::{EventType, State};
 
 /// Run a Conveyor node, or look at and steer the queues of one.
@@ -62,6 +63,31 @@ pub enum ClientCommand {
     },
     /// List the queues with their counts
     Queues,
+    /// Show how far behind the queues are, and what is wrong with them
+    Status { queue: Option<String> },
+    /// List the live workers
+    Workers,
+    /// Show what happened in a queue
+    History {
+        queue: String,
+        /// A date, or a duration for that long ago
+        #[arg(long, default_value = "1h", value_name = "WHEN")]
+        since: String,
+        #[arg(long, value_name = "WHEN")]
+        until: Option<String>,
+        /// A whole number of minutes, such as 5m
+        #[arg(long, value_name = "DURATION")]
+        step: Option<String>,
+    },
+    /// List a queue's recent failed attempts by error
+    Failures {
+        queue: String,
+        /// A date, or a duration for that long ago
+        #[arg(long, default_value = "1h", value_name = "WHEN")]
+        since: String,
+    },
+    /// List a queue's groups with their counts and pauses
+    Groups { queue: String },
     /// Stop workers from claiming a queue's jobs
     Pause {
         #[command(flatten)]
@@ -81,7 +107,7 @@ pub enum ClientCommand {
     /// Add, inspect and steer jobs
     #[command(subcommand)]
     Jobs(Jobs),
-    /// List and remove schedules
+    /// List, run and remove schedules
     #[command(subcommand)]
     Schedules(Schedules),
 }
@@ -133,6 +159,30 @@ pub enum Jobs {
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
+    /// Search a queue's jobs
+    Find {
+        #[command(flatten)]
+        filter: Filter,
+        /// How many at most
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Find an id, or the end of one, in all queues
+    Locate { id: String },
+    /// Retry the jobs that a filter takes; by default the failed ones
+    RetryAll(Bulk),
+    /// Cancel the jobs that a filter takes; by default the unfinished ones
+    CancelAll(Bulk),
+    /// Remove the jobs that a filter takes; by default all
+    RemoveAll(Bulk),
+    /// Replace an unfinished job's data
+    Update {
+        #[command(flatten)]
+        job: OneJob,
+        /// The new data, as JSON
+        #[arg(allow_negative_numbers = true)]
+        data: String,
+    },
     /// Show a job
     Get(OneJob),
     /// Cancel a job, whether it waits or runs
@@ -170,6 +220,37 @@ pub enum Jobs {
 }
 
 #[derive(Args)]
+pub struct Filter {
+    pub queue: String,
+    /// Only this state, or cancelled, which failed leaves out; repeatable
+    #[arg(long)]
+    pub state: Vec<Status>,
+    /// Only the jobs of this name
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Only the jobs of this group
+    #[arg(long, value_name = "ID")]
+    pub group: Option<String>,
+    /// Only the jobs that ended, or else were added, since: a date, or a duration for that long ago
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+    #[arg(long, value_name = "WHEN")]
+    pub until: Option<String>,
+    /// Only the jobs with this in their id, data or error
+    #[arg(long)]
+    pub text: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Bulk {
+    #[command(flatten)]
+    pub filter: Filter,
+    /// Do it; without this it only says how many jobs match
+    #[arg(long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
 pub struct OneJob {
     pub queue: String,
     pub id: String,
@@ -179,6 +260,8 @@ pub struct OneJob {
 pub enum Schedules {
     /// List a queue's schedules with their next runs
     List { queue: String },
+    /// Add a job as the schedule would, now
+    Run { queue: String, key: String },
     /// Remove a schedule and its pending run
     Remove { queue: String, key: String },
 }

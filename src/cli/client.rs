@@ -33,6 +33,12 @@ pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
+/// The parameters that have a value, as a query.
+pub fn query<'a>(parameters: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> String {
+    let given = parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", escape(value?))));
+    Vec::from_iter(given).join("&")
+}
+
 impl Client {
     pub fn remote(address: &str, token: Option<String>) -> Result<Self, Stop> {
         let address = if address.contains("://") { address.into() } else { format!("http://{address}") };

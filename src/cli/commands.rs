@@ -12,6 +12,7 @@ use super::fields::{Fields, parse};
 use super::output::{Output, printable};
 use super::{Stop, follow};
 use crate::admin::MOST_PER_PAGE;
+use crate::engine::BulkAction;
 use crate::job::State;
 
 pub(super) fn check_json(what: &str, text: &str) -> Result<(), Stop> {
@@ -43,6 +44,22 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
             session.send(&job, &name, &value, message_id).await
         }
         ClientCommand::Queues => session.queues().await,
+        ClientCommand::Status { queue } => session.status(queue).await,
+        ClientCommand::Workers => session.workers().await,
+        ClientCommand::History { queue, since, until, step } => session.history(&queue, &since, until, step).await,
+        ClientCommand::Failures { queue, since } => session.failures(&queue, &since).await,
+        ClientCommand::Groups { queue } => session.groups(&queue).await,
+        ClientCommand::Jobs(Jobs::Find { filter, limit }) => session.find(&filter, limit as usize).await,
+        ClientCommand::Jobs(Jobs::Locate { id }) => session.locate(&id).await,
+        ClientCommand::Jobs(Jobs::RetryAll(bulk)) => session.bulk(BulkAction::Retry, bulk).await,
+        ClientCommand::Jobs(Jobs::CancelAll(bulk)) => session.bulk(BulkAction::Cancel, bulk).await,
+        ClientCommand::Jobs(Jobs::RemoveAll(bulk)) => session.bulk(BulkAction::Remove, bulk).await,
+        ClientCommand::Jobs(Jobs::Update { job, data }) => session.update(&job, data).await,
+        ClientCommand::Schedules(Schedules::Run { queue, key }) => {
+            let job =
+                session.ask(Method::POST, &format!("{}/schedules/{}/run", queue_path(&queue), escape(&key))).await?;
+            session.print_job(&job, |job| job.text("id"))
+        }
         ClientCommand::Pause { scope, duration } => session.set_paused(scope, true, duration).await,
         ClientCommand::Resume(scope) => session.set_paused(scope, false, None).await,
         ClientCommand::Pauses { queue } => session.pauses(&queue).await,
@@ -117,19 +134,27 @@ impl Session<'_> {
         })
     }
 
-    async fn list(&self, queue: &str, state: State, limit: usize) -> Result<(), Stop> {
-        let (mut jobs, mut cursor) = (Vec::new(), Some(String::new()));
-        while let Some(after) = cursor.filter(|_| jobs.len() < limit) {
-            let query = format!(
-                "state={state}&limit={}&payloads={}",
-                (limit - jobs.len()).min(MOST_PER_PAGE),
-                self.out.is_json
-            );
-            let (items, page) =
-                self.items(&format!("{}/jobs?{query}&cursor={after}", queue_path(queue)), "jobs").await?;
-            jobs.extend(items);
+    /// Follows a listing's cursors. `path` has a query already.
+    pub(super) async fn pages(&self, path: &str, name: &str, limit: usize) -> Result<Vec<Box<RawValue>>, Stop> {
+        let (mut all, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(after) = cursor.filter(|_| all.len() < limit) {
+            let size = (limit - all.len()).min(MOST_PER_PAGE);
+            let (items, page) = self.items(&format!("{path}&limit={size}&cursor={}", escape(&after)), name).await?;
+            all.extend(items);
             cursor = page.get("nextCursor");
         }
+        Ok(all)
+    }
+
+    async fn update(&self, job: &OneJob, data: String) -> Result<(), Stop> {
+        check_json("data", &data)?;
+        let job = self.client.fetch(Method::PUT, &format!("{}/data", job_path(job)), data).await?;
+        self.print_job(&job, |job| format!("Updated {}", job.text("id")))
+    }
+
+    async fn list(&self, queue: &str, state: State, limit: usize) -> Result<(), Stop> {
+        let path = format!("{}/jobs?state={state}&payloads={}", queue_path(queue), self.out.is_json);
+        let jobs = self.pages(&path, "jobs", limit).await?;
         let fields = ["id", "name", "state", "attemptsMade", "progress", "createdAt", "failedReason"];
         let titles = ["ID", "NAME", "STATE", "FAILURES", "PROGRESS", "CREATED", "ERROR"];
         self.print(&jobs, &titles, |job| fields.map(|name| crate::input::cut(&job.text(name), 255).into()).into())

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Stop;
 use super::args::Scope;
-use super::client::escape;
+use super::client::query;
 use super::commands::{Session, check_json, queue_path};
 
 impl Session<'_> {
@@ -14,7 +14,7 @@ impl Session<'_> {
         let (verb, done) = if paused { ("pause", "Paused") } else { ("resume", "Resumed") };
         let given = [("jobName", &job_name), ("group", &group), ("for", &duration)];
         let given = Vec::from_iter(given.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))));
-        let query = Vec::from_iter(given.iter().map(|(name, value)| format!("{name}={}", escape(value)))).join("&");
+        let query = query(given.iter().map(|(name, value)| (*name, Some(*value))));
         self.ask(Method::POST, format!("{}/{verb}?{query}", queue_path(&queue)).trim_end_matches('?')).await?;
         let mut report = json!({ "queue": queue, "jobName": job_name, "paused": paused });
         given.iter().for_each(|(name, value)| report[name] = (*value).into());

@@ -6,6 +6,7 @@ mod commands;
 mod control;
 mod fields;
 mod follow;
+mod operations;
 mod output;
 
 use clap::Parser;

@@ -31,8 +31,10 @@ impl Engine {
         if !self.host.clock.is_manual() {
             self.spawn(|engine| async move { engine.keep_polling().await });
         }
+        self.spawn(|engine| async move { engine.keep_writing_timeline().await });
         if self.is_shared() {
             self.greet();
+            self.spawn(|engine| async move { engine.keep_publishing_workers().await });
             self.spawn(|engine| async move { engine.keep_marking().await });
             let engine = self.shared();
             // Not cut off in mid-send like the others, since that would lose what it had taken.

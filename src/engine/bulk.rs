@@ -1,40 +1,90 @@
-//! Operations on all the jobs of a state. They go a page at a time, so no transaction grows with the queue.
+//! Operations on many jobs. They go a page at a time, so no transaction grows with the queue.
 
+use std::sync::Arc;
+
+use super::operations::{Walk, depth_for};
 use super::{Engine, FlowLocks};
 use crate::clock::Ms;
 use crate::input::check_name;
-use crate::job::{Edit, Job, State, Text};
-use crate::store::{Cursor, Depth, Page, Record, RecordKind, Records, Select};
+use crate::job::filter::{Filter, FilterOptions, Status};
+use crate::job::{Edit, State, Text};
+use crate::store::{Cursor, Page, Record, RecordKind, Records, Select};
 use crate::{Error, Result};
 
-const PAGE: usize = 1_000;
+/// The order in which jobs move, so that none slips behind.
+const ONWARDS: [State; 6] =
+    [State::WaitingChildren, State::Delayed, State::Waiting, State::Active, State::Completed, State::Failed];
+
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BulkAction {
+    Retry,
+    Cancel,
+    Remove,
+}
+
+impl BulkAction {
+    fn applies_to(self, status: Status) -> bool {
+        self == Self::Remove || status.state().is_finished() == (self == Self::Retry)
+    }
+
+    /// The states that it is for when none are given.
+    pub fn usual(self) -> impl Iterator<Item = Status> {
+        Status::all()
+            .filter(move |it| self.applies_to(*it) && (self != Self::Retry || *it == Status::Is(State::Failed)))
+    }
+
+    fn check(self, filter: &FilterOptions) -> Result<()> {
+        if filter.text.as_deref() == Some("") {
+            return Err(Error::Range(
+                "Invalid text: an empty one would match every job; leave it out to mean that".into(),
+            ));
+        }
+        let allowed = match self {
+            Self::Retry => "failed or completed jobs can be retried",
+            _ => "unfinished jobs can be cancelled",
+        };
+        let refuse =
+            |status: &Status| Err(Error::Range(format!("Invalid state: only {allowed}, not {} ones", status.as_str())));
+        filter.states.iter().flatten().find(|status| !self.applies_to(**status)).map_or(Ok(()), refuse)
+    }
+}
 
 impl Engine {
     pub async fn drain(&self, queue: Text) -> Result<usize> {
-        let delayed = self.edit_all(&queue, State::Delayed, Edit::Remove, |_| true).await?;
-        Ok(delayed + self.edit_all(&queue, State::Waiting, Edit::Remove, |_| true).await?)
+        let filter = Filter::any_of([State::Delayed, State::Waiting].into_iter().map(Status::Is));
+        self.edit_all(&queue, filter, Edit::Remove, usize::MAX).await
     }
 
     /// A finished job's age counts from its end, any other's from its creation.
     pub async fn clean(&self, queue: Text, state: State, older_than: Ms) -> Result<usize> {
-        let limit = self.store.now() - older_than;
-        self.edit_all(&queue, state, Edit::Remove, move |job| {
-            older_than == 0 || job.finished_at.unwrap_or(job.created_at) <= limit
-        })
-        .await
+        let mut filter = Filter::whole(state);
+        if older_than > 0 {
+            filter.period.end = self.store.now() - older_than + 1;
+        }
+        self.edit_all(&queue, filter, Edit::Remove, usize::MAX).await
     }
 
-    pub async fn retry_jobs(&self, queue: Text, state: State) -> Result<usize> {
-        if !state.is_finished() {
-            return Err(Error::Range(format!(
-                "Invalid state: only failed or completed jobs can be retried, not {state} ones"
-            )));
-        }
-        self.edit_all(&queue, state, Edit::Retry, |job| !job.is_cancelled()).await
+    /// Returns how many of the filter's jobs it changed, which is no more than `most`.
+    pub async fn bulk(
+        &self,
+        queue: Text,
+        action: BulkAction,
+        filter: FilterOptions,
+        most: Option<usize>,
+    ) -> Result<usize> {
+        action.check(&filter)?;
+        let edit = match action {
+            BulkAction::Retry => Edit::Retry,
+            BulkAction::Cancel => Edit::Cancel,
+            BulkAction::Remove => Edit::Remove,
+        };
+        let filter = Filter::new(filter, action.usual(), self.store.now())?;
+        self.edit_all(&queue, filter, edit, most.unwrap_or(usize::MAX)).await
     }
 
     pub async fn promote_jobs(&self, queue: Text) -> Result<usize> {
-        self.edit_all(&queue, State::Delayed, Edit::Promote, |_| true).await
+        self.edit_all(&queue, Filter::whole(State::Delayed), Edit::Promote, usize::MAX).await
     }
 
     pub async fn obliterate(&self, queue: Text, force: bool) -> Result<()> {
@@ -45,10 +95,10 @@ impl Engine {
             )));
         }
         self.remove_schedules(queue.clone(), Records::All).await?;
-        // In the order in which jobs move, so that none slips behind; then again for those that were retried meanwhile.
+        // Delayed and waiting come again, for the jobs that were retried meanwhile.
         for state in [WaitingChildren, Delayed, Waiting, Active, Delayed, Waiting, Completed, Failed] {
             if force || state != Active {
-                self.edit_all(&queue, state, Edit::Remove, |_| true).await?;
+                self.edit_all(&queue, Filter::whole(state), Edit::Remove, usize::MAX).await?;
             }
         }
         for (scope, _) in self.pause_ends(queue.clone(), true).await? {
@@ -70,6 +120,7 @@ impl Engine {
             })
         })
         .await?;
+        self.forget_timeline(name.clone()).await?;
         self.announce_settings(name).await;
         Ok(())
     }
@@ -86,43 +137,48 @@ impl Engine {
         Ok(self.read(move |rows| rows.page(newest)).await?.pop().map(|last| (page, last)))
     }
 
-    async fn edit_all<F>(&self, queue: &Text, state: State, edit: Edit, is_wanted: F) -> Result<usize>
-    where
-        F: Fn(&Job) -> bool + Clone + Send + Sync + 'static,
-    {
+    async fn edit_all(&self, queue: &Text, filter: Filter, edit: Edit, most: usize) -> Result<usize> {
         check_name("queue name", queue)?;
-        let Some((mut page, last)) = self.first_page_and_end(queue, state, PAGE).await? else { return Ok(0) };
-        let mut total = 0;
-        loop {
-            let (next, edit, is_wanted) = (page.clone(), edit.clone(), is_wanted.clone());
-            let edited = self.change(FlowLocks::NONE, move |draft| {
-                Box::pin(async move {
-                    let found = draft.rows.page(next).await?;
-                    let mut seqs: Vec<_> = found.iter().filter(|at| **at <= last).map(|at| at.seq).collect();
-                    seqs.sort_unstable();
-                    let mut jobs = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
-                    jobs.sort_by_key(|job| job.position);
-                    let mut count = 0;
-                    for job in jobs {
-                        let job = draft.current(&job);
-                        if job.state == state && job.is_visible() && is_wanted(&job) {
-                            match draft.perform(&job, &edit).await {
-                                // A parent that cannot be retried must not keep the others from it.
-                                Err(Error::Conflict(_)) => {}
-                                outcome => count += outcome.map(|_| 1)?,
-                            }
+        let (filter, mut total) = (Arc::new(filter), 0);
+        for state in ONWARDS.into_iter().filter(|state| filter.has_state(*state)) {
+            let Some((_, last)) = self.first_page_and_end(queue, state, 1).await? else { continue };
+            let mut walk = Walk::new(queue.clone(), state, filter.clone(), false);
+            walk.bounds = *walk.bounds.start()..=last.min(*walk.bounds.end());
+            while total < most
+                && let Some(matches) = walk.next(self).await?
+            {
+                if !matches.is_empty() {
+                    total += self.edit_matches(matches, filter.clone(), edit.clone(), most - total).await?;
+                }
+            }
+        }
+        Ok(total)
+    }
+
+    /// Asks the filter again once the rows are locked.
+    async fn edit_matches(&self, matches: Vec<Cursor>, filter: Arc<Filter>, edit: Edit, most: usize) -> Result<usize> {
+        let mut seqs: Vec<_> = matches.iter().map(|at| at.seq).collect();
+        seqs.sort_unstable();
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let mut jobs = draft.load(Select::Seqs(seqs), depth_for(&filter)).await?;
+                jobs.retain(|job| filter.matches(job));
+                jobs.sort_by_key(|job| job.position);
+                let mut count = 0;
+                for job in &jobs {
+                    if count < most && filter.matches(&draft.current(job)) {
+                        match draft.perform(job, &edit).await {
+                            // A parent that cannot be retried must not keep the others from it.
+                            Ok(_) | Err(Error::Conflict(_)) => {}
+                            Err(error) => return Err(error),
                         }
                     }
-                    Ok((count, found.last().copied().filter(|end| *end < last)))
-                })
-            });
-            let count;
-            (count, page.after) = edited.await?;
-            total += count;
-            if page.after.is_none() {
-                return Ok(total);
-            }
-            self.leave_thread().await;
-        }
+                    // It counts too if a relative's turn has changed it.
+                    count += usize::from(count < most && draft.current(job).version != job.version);
+                }
+                Ok(count)
+            })
+        })
+        .await
     }
 }

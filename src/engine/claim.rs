@@ -11,7 +11,7 @@ use crate::clock::Ms;
 use crate::input::Whole;
 use crate::job::claim::{Allowance, GroupPolicy, Policy, Rotation, Turn, sort_for_claim};
 use crate::job::{Edit, EventType, Job, Json, Seq, State, Text, Transition};
-use crate::store::{Claim, Depth, Line, Page, Record, RecordKind, Records, Rows, Select};
+use crate::store::{Claim, Depth, Lane, Line, Page, Record, RecordKind, Records, Rows, Select};
 
 /// Between the claims that go through a long stretch of groups at their limits.
 const SEARCH_GAP: Ms = 10;
@@ -168,7 +168,7 @@ impl Claiming<'_, '_> {
         let last = read_turn(self.draft.rows, &self.queue).await?.unwrap_or_default();
         let mut rotation = Rotation::new(last.clone(), room);
         while let Some((after, limit)) = rotation.next_page() {
-            let groups = self.draft.rows.groups(&self.queue, after, limit).await?;
+            let groups = self.draft.rows.groups(&self.queue, Lane::Grouped, after, limit).await?;
             rotation.take_page(self.turns_of(groups, room, limits).await?);
         }
         let stopped_at = rotation.stopped_at().cloned();

@@ -22,6 +22,12 @@ const LEAST_REUSED: u64 = 50_000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counts(pub Vec<u64>);
 
+impl Counts {
+    pub fn of(&self, state: State) -> u64 {
+        State::ALL.iter().zip(&self.0).find(|(each, _)| **each == state).map_or(0, |(_, count)| *count)
+    }
+}
+
 impl Serialize for Counts {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_map(State::ALL.iter().zip(&self.0))
@@ -39,6 +45,11 @@ pub struct Counter {
 impl Engine {
     pub async fn count(&self, queue: Text, state: State) -> Result<u64> {
         Ok(self.count_states(queue, Some(state)).await?.iter().sum())
+    }
+
+    pub async fn count_cancelled(&self, queue: Text) -> Result<u64> {
+        check_name("queue name", &queue)?;
+        self.read(move |rows| Box::pin(async move { rows.count_cancelled(&queue).await })).await
     }
 
     pub async fn counts(&self, queue: Text) -> Result<Counts> {

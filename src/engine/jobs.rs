@@ -7,6 +7,7 @@ use super::{Author, Engine, FlowLocks};
 use crate::clock::Ms;
 use crate::events::Target;
 use crate::input::check_name;
+use crate::job::filter::Status;
 use crate::job::{Edit, Job, Seq, Text, Transition, check_payload};
 use crate::store::{Cursor, Depth, Page, Select};
 use crate::{Error, Result};
@@ -66,12 +67,18 @@ impl Engine {
     }
 
     /// The outlines of some of the children that have not been removed, and the number of all those.
-    pub async fn page_of_children(&self, parent: &Target, skip: usize, limit: usize) -> Result<(Vec<Arc<Job>>, u64)> {
+    pub async fn page_of_children(
+        &self,
+        parent: &Target,
+        only_failed: bool,
+        skip: usize,
+        limit: usize,
+    ) -> Result<(Vec<Arc<Job>>, u64)> {
         let Some(key) = self.outline(parent).await?.flow_key() else { return Ok((Vec::new(), 0)) };
         self.read(move |rows| {
             Box::pin(async move {
-                let page = rows.jobs(Select::ChildPage { key, skip, limit }, Depth::Outline).await?;
-                Ok((page, rows.count_children(key).await?))
+                let page = rows.jobs(Select::ChildPage { key, only_failed, skip, limit }, Depth::Outline).await?;
+                Ok((page, rows.count_children(key, only_failed).await?))
             })
         })
         .await
@@ -98,6 +105,11 @@ impl Engine {
     }
 
     pub async fn edit(&self, target: Target, edit: Edit) -> Result<Arc<Job>> {
+        self.edit_if(target, edit, Vec::new()).await
+    }
+
+    /// Only if the job is in one of these states, or with none in any.
+    pub async fn edit_if(&self, target: Target, edit: Edit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
         self.check_edit(&edit)?;
         let select = target.select()?.ok_or_else(|| target.not_found())?;
         // Nobody is handed the job after a note or a message, unless it is observed here.
@@ -109,6 +121,7 @@ impl Engine {
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 let job = draft.load(select, depth).await?.pop().ok_or_else(|| target.not_found())?;
+                Status::expect(&job, &meant_for)?;
                 draft.perform(&job, &edit).await
             })
         })

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::oneshot;
 
+use super::operations::Presence;
 use crate::clock::Ms;
 use crate::job::{Seq, Text};
 use crate::store::{Claim, Exchanged, Outlook};
@@ -33,6 +34,8 @@ pub trait Listener: Send + Sync {
 
     /// Someone else has changed this active job, or with `None` perhaps any.
     fn interrupt(&self, seq: Option<Seq>);
+
+    fn presence(&self) -> Presence;
 
     fn has_leases(&self) -> bool;
 

@@ -13,6 +13,7 @@ mod jobs;
 mod listeners;
 mod names;
 mod observe;
+pub mod operations;
 pub mod output;
 mod queues;
 mod schedules;
@@ -25,6 +26,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -32,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::add::{Added, Prepared};
+pub use self::bulk::BulkAction;
 pub use self::claim::{ClaimRequest, Claimed};
 pub use self::control::{PauseInfo, Scope};
 pub use self::counts::Counts;
@@ -43,6 +46,7 @@ pub use self::transaction::{Committed, Draft, FlowLocks};
 use self::add::Batchers;
 use self::counts::Counter;
 use self::history::Histories;
+use self::operations::{Roster, Timeline};
 use self::output::Feeds;
 use self::transaction::InFlight;
 use crate::clock::{Clock, Ms, doubling};
@@ -114,6 +118,8 @@ pub struct Engine {
     counter: Counter,
     histories: Histories,
     feeds: Feeds,
+    timeline: Timeline,
+    roster: Roster,
     life: Life,
     me: Weak<Self>,
 }
@@ -166,6 +172,8 @@ impl Engine {
             counter: Counter::default(),
             histories: Histories::default(),
             feeds: Feeds::default(),
+            timeline: Timeline::default(),
+            roster: Roster::default(),
             life: Life::default(),
             me: me.clone(),
             store,
@@ -216,8 +224,10 @@ impl Engine {
             }
         };
         let leave = async {
-            if self.life.is_connected.swap(false, SeqCst) && self.is_shared() {
-                let _ = timeout(STORE_GRACE, self.send_signals(true)).await;
+            if self.life.is_connected.load(SeqCst) {
+                let signalling = OptionFuture::from(self.is_shared().then(|| self.send_signals(true)));
+                let _ = timeout(STORE_GRACE, futures::future::join(signalling, self.write_timeline())).await;
+                self.life.is_connected.store(false, SeqCst);
             }
             let _ = timeout(STORE_GRACE, self.store.close()).await;
         };

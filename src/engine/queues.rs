@@ -39,13 +39,11 @@ impl Engine {
         Ok(QueueInfo { name: queue.to_string(), paused: !whole.is_empty(), paused_names, counts, totals })
     }
 
-    /// Also brings the `conveyor_jobs` metric up to date.
     pub async fn queue_infos(&self) -> Result<Vec<QueueInfo>> {
         let mut infos = Vec::new();
         for queue in self.queue_names().await? {
             infos.push(self.queue_info(queue).await?);
         }
-        self.metrics.set_jobs(infos.iter().map(|info| (info.name.as_str(), &info.counts.0[..])));
         Ok(infos)
     }
 

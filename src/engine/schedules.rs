@@ -133,6 +133,15 @@ impl Engine {
         .await
     }
 
+    /// `None` if there is no such schedule.
+    pub async fn run_schedule(&self, queue: Text, key: Text) -> Result<Option<Added>> {
+        check_name("queue name", &queue)?;
+        check_name("schedule key", &key)?;
+        let found = self.read(move |rows| Box::pin(async move { load(rows, &queue, Records::Keys(vec![key])).await }));
+        let Some(schedule) = found.await?.0.pop() else { return Ok(None) };
+        self.add(vec![schedule.extra_run()?]).await.map(Some)
+    }
+
     /// Returns whether there was one.
     pub async fn remove_schedule(&self, queue: Text, key: Text) -> Result<bool> {
         check_name("queue name", &queue)?;

@@ -1,13 +1,13 @@
 //! This node's Prometheus metrics.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use hashbrown::HashMap;
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry};
+use prometheus::local::{LocalHistogram, LocalIntCounter};
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry};
 use serde::{Deserialize, Serialize};
 
+use super::activity::Outcomes;
 use crate::clock::Ms;
 use crate::job::{EventType, State, Text, Transition};
 
@@ -36,19 +36,32 @@ pub struct Metrics {
     dropped: IntCounterVec,
     deliveries: IntCounterVec,
     transitions: IntCounterVec,
+    ended: IntCounterVec,
     jobs: IntGaugeVec,
+    cancelled: IntGaugeVec,
+    oldest_waiting: GaugeVec,
     wait: HistogramVec,
     run: HistogramVec,
-    queues: RwLock<HashMap<Text, QueueMetrics>>,
+    queues: Mutex<HashMap<Text, QueueMetrics>>,
 }
 
+/// Plain numbers under one lock cost a job less than shared ones. They are passed on when someone asks.
 struct QueueMetrics {
-    transitions: [IntCounter; 8],
-    wait: Histogram,
-    run: Histogram,
+    transitions: [LocalIntCounter; 8],
+    ended: [LocalIntCounter; 3],
+    wait: LocalHistogram,
+    run: LocalHistogram,
     /// On every node, as far as this one has heard.
-    completed: AtomicU64,
-    failed: AtomicU64,
+    totals: Totals,
+}
+
+/// What the store says of a queue.
+pub struct Gauges<'a> {
+    pub queue: &'a str,
+    /// In the order of [`State::ALL`].
+    pub counts: &'a [u64],
+    pub cancelled: u64,
+    pub oldest_waiting: Ms,
 }
 
 impl Default for Metrics {
@@ -59,6 +72,9 @@ impl Default for Metrics {
             register(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), &["queue"]))
         };
         let jobs = Opts::new("conveyor_jobs", "Jobs in the store.");
+        let cancelled =
+            Opts::new("conveyor_jobs_cancelled", "How many of the failed jobs in the store were cancelled.");
+        let oldest = Opts::new("conveyor_oldest_waiting_seconds", "How long the oldest waiting job has waited.");
         let metrics = Self {
             dropped: counter(
                 "conveyor_events_dropped_total",
@@ -68,9 +84,12 @@ impl Default for Metrics {
             deliveries: counter("conveyor_webhook_deliveries_total", "Webhook requests by their result.", &["result"]),
             transitions: counter("conveyor_transitions_total", "Transitions made by this node.", &["queue", "type"]),
             jobs: register(&registry, IntGaugeVec::new(jobs, &["queue", "state"])),
+            ended: counter("conveyor_jobs_ended_total", "Jobs that this node has ended.", &["queue", "outcome"]),
+            cancelled: register(&registry, IntGaugeVec::new(cancelled, &["queue"])),
+            oldest_waiting: register(&registry, GaugeVec::new(oldest, &["queue"])),
             wait: seconds("conveyor_job_wait_seconds", "Time from becoming runnable to being claimed."),
             run: seconds("conveyor_job_run_seconds", "Time from being claimed to the end of the attempt."),
-            queues: RwLock::default(),
+            queues: Mutex::default(),
             registry,
         };
         for consumer in [Consumer::Watcher, Consumer::Webhook, Consumer::Outgoing] {
@@ -95,77 +114,82 @@ impl Metrics {
     }
 
     /// Counts transitions of one queue, and returns how many of them ended a job.
-    pub fn record(&self, queue: &Text, transitions: &[Transition], now: impl Fn() -> Ms) -> Totals {
-        use EventType::*;
-        let (metrics, mut ended) = (self.of(queue), Totals::default());
-        let seconds = |from: Ms, until: Ms| (until - from).max(0) as f64 / 1e3;
-        for transition @ Transition { job, .. } in transitions {
-            let Some(event_type) = transition.event_type() else { continue };
-            metrics.transitions[event_type as usize].inc();
-            match job.started_at {
-                Some(start) if event_type == Leased => metrics.wait.observe(seconds(job.position.ms(), start)),
-                Some(start) if transition.was(|job| job.state == State::Active) => {
-                    metrics.run.observe(seconds(start, job.finished_at.unwrap_or_else(&now)));
-                }
-                _ => {}
+    pub fn record(&self, queue: &Text, transitions: &[Transition], now: Ms) -> Totals {
+        self.with(queue, |metrics| {
+            let mut counts = Outcomes::default();
+            for transition in transitions {
+                let Some(event_type) = transition.event_type() else { continue };
+                counts.count(transition);
+                metrics.transitions[event_type as usize].inc();
+                transition.wait_time().inspect(|time| metrics.wait.observe(seconds(*time)));
+                transition.run_time(now).inspect(|time| metrics.run.observe(seconds(*time)));
             }
-            ended.completed += u64::from(event_type == Completed);
-            ended.failed += u64::from(matches!(event_type, Archived | Canceled));
-        }
-        metrics.add(ended);
-        ended
+            let Outcomes { completed, failed, cancelled, .. } = counts;
+            metrics.ended.iter().zip([completed, failed, cancelled]).for_each(|(ended, more)| ended.inc_by(more));
+            let ended = Totals { completed, failed: failed + cancelled };
+            metrics.totals += ended;
+            ended
+        })
     }
 
     pub fn add_foreign_totals(&self, queue: &Text, ended: Totals) {
-        self.of(queue).add(ended);
+        self.with(queue, |metrics| metrics.totals += ended);
     }
 
     pub fn totals(&self, queue: &str) -> Totals {
-        let read = |queue: &QueueMetrics| Totals {
-            completed: queue.completed.load(Relaxed),
-            failed: queue.failed.load(Relaxed),
-        };
-        self.queues.read().get(queue).map(read).unwrap_or_default()
+        self.queues.lock().get(queue).map(|metrics| metrics.totals).unwrap_or_default()
     }
 
-    pub fn set_jobs<'a>(&self, queues: impl Iterator<Item = (&'a str, &'a [u64])>) {
+    pub fn set_gauges<'a>(&self, queues: impl Iterator<Item = Gauges<'a>>) {
+        let _in_one_go = self.queues.lock();
         self.jobs.reset();
-        for (queue, counts) in queues.take(MOST_QUEUES) {
+        self.cancelled.reset();
+        self.oldest_waiting.reset();
+        for Gauges { queue, counts, cancelled, oldest_waiting } in queues.take(MOST_QUEUES) {
             for (state, count) in State::ALL.iter().zip(counts) {
                 self.jobs.with_label_values(&[queue, state.as_str()]).set(*count as i64);
             }
+            self.cancelled.with_label_values(&[queue]).set(cancelled as i64);
+            self.oldest_waiting.with_label_values(&[queue]).set(seconds(oldest_waiting));
         }
     }
 
     pub fn render(&self) -> String {
-        prometheus::TextEncoder.encode_to_string(&self.registry.gather()).unwrap_or_default()
+        let queues = self.queues.lock();
+        for metrics in queues.values() {
+            metrics.transitions.iter().chain(&metrics.ended).for_each(LocalIntCounter::flush);
+            metrics.wait.flush();
+            metrics.run.flush();
+        }
+        let families = self.registry.gather();
+        drop(queues);
+        prometheus::TextEncoder.encode_to_string(&families).unwrap_or_default()
     }
 
-    fn of(&self, queue: &Text) -> MappedRwLockReadGuard<'_, QueueMetrics> {
-        let known = self.queues.read();
-        let label = if known.len() < MOST_QUEUES { queue } else { OTHER_QUEUES };
-        if let Ok(metrics) = RwLockReadGuard::try_map(known, |known| known.get(queue).or_else(|| known.get(label))) {
-            return metrics;
-        }
+    fn with<T>(&self, queue: &Text, change: impl FnOnce(&mut QueueMetrics) -> T) -> T {
+        let mut known = self.queues.lock();
+        let label = if known.len() < MOST_QUEUES || known.contains_key(queue) { queue } else { OTHER_QUEUES };
         let create = || QueueMetrics {
-            transitions: EventType::ALL
-                .map(|event_type| self.transitions.with_label_values(&[label, event_type.as_str()])),
-            wait: self.wait.with_label_values(&[label]),
-            run: self.run.with_label_values(&[label]),
-            completed: 0.into(),
-            failed: 0.into(),
+            transitions: EventType::ALL.map(|it| self.transitions.with_label_values(&[label, it.as_str()]).local()),
+            ended: ["completed", "failed", "cancelled"].map(|it| self.ended.with_label_values(&[label, it]).local()),
+            wait: self.wait.with_label_values(&[label]).local(),
+            run: self.run.with_label_values(&[label]).local(),
+            totals: Totals::default(),
         };
-        self.queues.write().entry(label.into()).or_insert_with(create);
-        self.of(queue)
+        match known.get_mut(label) {
+            Some(metrics) => change(metrics),
+            None => change(known.entry(label.into()).or_insert_with(create)),
+        }
     }
 }
 
-impl QueueMetrics {
-    fn add(&self, ended: Totals) {
-        for (total, more) in [(&self.completed, ended.completed), (&self.failed, ended.failed)] {
-            if more > 0 {
-                total.fetch_add(more, Relaxed);
-            }
-        }
+fn seconds(time: Ms) -> f64 {
+    time as f64 / 1e3
+}
+
+impl std::ops::AddAssign for Totals {
+    fn add_assign(&mut self, more: Self) {
+        self.completed += more.completed;
+        self.failed += more.failed;
     }
 }

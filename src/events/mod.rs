@@ -1,6 +1,7 @@
 //! Who hears of a transition: a job's observers, the lifecycle stream and its webhook, the metrics,
 //! and other processes.
 
+pub mod activity;
 mod event;
 mod metrics;
 mod observer;
@@ -13,7 +14,7 @@ mod warnings;
 mod webhook;
 
 pub use event::{Event, Filter};
-pub use metrics::{Consumer, Metrics, Totals};
+pub use metrics::{Consumer, Gauges, Metrics, Totals};
 pub use observer::{Sink, Target, Update};
 pub use observers::{ObserverId, Observers, Reading, Start};
 pub use options::{EventOptions, WebhookOptions};

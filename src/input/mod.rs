@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use reader::Source;
-pub use values::{Delay, Instant, List, Name, Period, Positive, Priority, Secret, Span, Whole};
+pub use values::{Delay, Instant, List, Name, Period, Positive, Priority, Secret, Span, When, Whole};
 
 use self::reader::{Fault, Reader};
 use crate::{Error, Result};
@@ -46,6 +46,11 @@ fn name_fault(name: &str) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// For an optional field whose null, or empty value in a query, must not count as leaving it out.
+pub fn given<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(source: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {

@@ -109,6 +109,37 @@ impl<'de> Deserialize<'de> for Instant {
     }
 }
 
+/// An [`Instant`], or text such as `8h` for that long ago.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum When {
+    At(Ms),
+    Ago(Ms),
+}
+
+impl When {
+    pub fn at(self, now: Ms) -> Ms {
+        match self {
+            Self::At(moment) => moment,
+            Self::Ago(span) => (now - span).max(0),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for When {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        use de::IntoDeserializer;
+        let moment = match source.deserialize_any(Scalars("a date, or a duration such as \"8h\""))? {
+            Scalar::Number(ms) => Instant::deserialize(ms.into_deserializer()),
+            Scalar::Text(text) => match (text.trim().parse::<f64>(), Span::parse(&text)) {
+                (Ok(ms), _) => Instant::deserialize(ms.into_deserializer()),
+                (_, Ok(span)) => return Ok(Self::Ago(span.0)),
+                _ => Instant::deserialize(text.into_deserializer()),
+            },
+        };
+        moment.map(|moment| Self::At(moment.0))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Whole<const MIN: u32, const MAX: u32>(pub u32);
 

@@ -6,6 +6,7 @@ mod create;
 mod dedup;
 mod details;
 mod edit;
+pub mod filter;
 pub mod flow;
 pub mod history;
 mod ids;
@@ -109,6 +110,12 @@ impl Job {
 
     pub fn is_cancelled(&self) -> bool {
         self.details().cancelled_at.is_some()
+    }
+
+    /// Its last attempt failed, and it waits for the next.
+    pub fn is_backing_off(&self) -> bool {
+        let details = self.details();
+        self.state == State::Delayed && details.failure.is_some() && details.workflow.suspension.is_none()
     }
 
     pub fn is_leased_under(&self, token: i64) -> bool {

@@ -161,6 +161,12 @@ impl JobOptions {
         self.lifo == Some(true)
     }
 
+    pub(super) fn without(&self, names: &[&str]) -> Result<Arc<Self>> {
+        let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
+        given.retain(|name, _| !names.contains(&name.as_str()));
+        Self::parse_stored(Json::of(&given).as_str())
+    }
+
     pub(super) fn with_priority(&self, priority: Priority) -> Result<Arc<Self>> {
         let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
         given.insert("priority".into(), priority.0.into());

@@ -45,6 +45,8 @@ pub struct Open {
     pub watches: HashMap<Handle, Arc<Watch>>,
     pub readers: HashMap<Handle, OpenReader>,
     pub servers: HashMap<Handle, Server>,
+    pub handlers: HashMap<Handle, crate::admin::Handler>,
+    pub bodies: HashMap<Handle, super::admin::OpenBody>,
     /// Rows that a caller's own transaction is inserting.
     pub inserts: HashMap<Handle, Prepared>,
 }
@@ -171,6 +173,12 @@ impl Bridge {
     pub fn close_output(&self, reader: Handle) {
         let reader = self.0.open.lock().readers.remove(&reader);
         reader.inspect(|reader| reader.closed.cancel());
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close_body(&self, stream: Handle) {
+        let body = self.0.open.lock().bodies.remove(&stream);
+        body.inspect(|body| body.closed.cancel());
     }
 
     /// Answers behind all that has been posted, after this much real time.

@@ -6,18 +6,18 @@ use tokio_util::task::TaskTracker;
 
 use super::bridge::Shared;
 use super::output::OpenReader;
-use super::reply::{Reply, reply, reply_job, reply_jobs, reply_with};
+use super::reply::{Reply, pair, reply, reply_job, reply_jobs, reply_with};
 use super::requests::{Call, Holder, ToAdd, read_batch, read_call};
 use super::store_options::Backend;
-use super::wire::{self, Handle, put};
-use crate::admin::Server;
+use super::wire::{self, Handle};
+use crate::admin::{self, Handler, Server};
 use crate::engine::Scope;
 use crate::engine::{Engine, Prepared};
 use crate::events::Target;
 use crate::input;
-use crate::job::{Edit, Json, State, flow};
+use crate::job::{Edit, Json, flow};
 use crate::store::postgres::{CallerStatement, Names, read_inserted};
-use crate::store::{Depth, Inserted, Lease, Page};
+use crate::store::{Depth, Lease, Page};
 use crate::worker::DEFAULT_CLOSE_TIMEOUT;
 use crate::{Error, Result};
 
@@ -36,8 +36,11 @@ impl Session {
     pub async fn call(self, name: String, args: String, payload: Option<String>) -> Result<Reply> {
         let (engine, text) = (&self.engine, payload.as_deref().unwrap_or_default());
         let call = read_call(&name, &args)?;
-        let _in_flight = (!matches!(call, Call::Disconnect {} | Call::NextEvents { .. } | Call::NextOutput { .. }))
-            .then(|| self.calls.token());
+        let _in_flight = (!matches!(
+            call,
+            Call::Disconnect {} | Call::NextEvents { .. } | Call::NextOutput { .. } | Call::NextBody { .. }
+        ))
+        .then(|| self.calls.token());
         Ok(match call {
             Call::Connect {} => reply(engine.connect().await?),
             Call::Disconnect {} => {
@@ -80,6 +83,7 @@ impl Session {
                 let page = Page::first(queue, state.parse()?, end.0.saturating_sub(start.0) as usize);
                 reply_jobs(engine.list(Page { skip: start.0 as usize, ..page }, Depth::Whole).await?.0)?
             }
+            Call::Count { queue, state } if state == "cancelled" => reply(engine.count_cancelled(queue).await?),
             Call::Count { queue, state } => reply(engine.count(queue, state.parse()?).await?),
             Call::Counts { queue } => reply(engine.counts(queue).await?),
             Call::ListQueues {} => reply(engine.queue_names().await?),
@@ -94,9 +98,18 @@ impl Session {
             Call::GetSettings { queue } => reply(engine.settings(queue).await?),
             Call::Drain { queue } => reply(engine.drain(queue).await?),
             Call::Clean { queue, state, older_than } => reply(engine.clean(queue, state.parse()?, older_than.0).await?),
-            Call::RetryJobs { queue, state } => {
-                reply(engine.retry_jobs(queue, state.map_or(Ok(State::Failed), |state| state.parse())?).await?)
+            Call::FindJobs { queue, filter, limit, cursor } => {
+                let page = (cursor.as_deref(), limit.map_or(50, |limit| limit.0 as usize));
+                let jobs = engine.find_jobs(queue, filter, page, Depth::Whole).await?;
+                pair(reply_jobs(jobs.found)?, reply(jobs.cursor))
             }
+            Call::Bulk { queue, action, filter, limit } => {
+                reply(engine.bulk(queue, action, filter, limit.map(|limit| limit.0 as usize)).await?)
+            }
+            Call::GetOldestWaitingAge { queue } => reply(engine.oldest_waiting(queue).await?),
+            Call::GetHistory { queue, filter } => reply(engine.timeline(queue, filter).await?),
+            Call::GetFailures { queue, since } => reply(engine.failures(queue, since).await?),
+            Call::ListWorkers {} => reply(engine.list_workers().await?),
             Call::PromoteJobs { queue } => reply(engine.promote_jobs(queue).await?),
             Call::Obliterate { queue, force } => reply(engine.obliterate(queue, force == Some(true)).await?),
             Call::GetSchedules { queue } => reply(engine.schedules(queue).await?),
@@ -117,7 +130,20 @@ impl Session {
                 self.shared.open.lock().servers.insert(handle, server);
                 reply(url)
             }
+            Call::OpenAdminHandler { handle, options } => {
+                let handler = Handler::new(engine.clone(), &options, input::from_json(text)?)?;
+                self.shared.open.lock().handlers.insert(handle, handler);
+                reply(admin::most_body_bytes(engine))
+            }
+            Call::AnswerAdmin { handle, stream, request } => {
+                reply(self.shared.answer_admin(handle, stream, request, text.into()).await?)
+            }
+            Call::NextBody { stream } => {
+                let Some(body) = self.shared.open.lock().bodies.get(&stream).cloned() else { return Ok(reply(())) };
+                reply(body.next().await?)
+            }
             Call::CloseAdmin { handle } => {
+                let _handler = self.shared.open.lock().handlers.remove(&handle);
                 let Some(server) = self.shared.open.lock().servers.remove(&handle) else { return Ok(reply(())) };
                 server.close().await;
                 reply(())
@@ -167,12 +193,6 @@ impl Session {
         self.engine.attach_to_existing(&mut rows).await?;
         let signal =
             CallerStatement::signal(self.postgres_names()?, &self.engine.deferred_signals(&rows, on_duplicate)?);
-        Ok(reply_with((rows, signal), |out, (rows, signal): &(Vec<Inserted>, _)| {
-            out.push(b'[');
-            wire::all_added(out, rows);
-            out.push(b',');
-            put(out, signal);
-            out.push(b']');
-        }))
+        Ok(pair(reply_with(rows, |out, rows| wire::all_added(out, rows)), reply(signal)))
     }
 }

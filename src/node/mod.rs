@@ -3,6 +3,7 @@
 //! Calling into JavaScript once per job would cost more than the job. So Rust never does: it leaves
 //! messages in a [`mailbox`] and rings a [`doorbell`], and JavaScript pulls them in batches.
 
+mod admin;
 mod bridge;
 mod calls;
 mod direct;
@@ -55,6 +56,11 @@ impl From<crate::Error> for napi::Error {
     fn from(error: crate::Error) -> Self {
         Self::from_reason(Json::string_of(&wire::Thrown::of(&error)))
     }
+}
+
+#[napi(catch_unwind)]
+pub fn check_admin_handler(options: String) -> napi::Result<()> {
+    Ok(input::from_json::<crate::admin::HandlerOptions>(&options)?.base_path().map(drop)?)
 }
 
 #[napi(catch_unwind)]

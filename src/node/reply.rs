@@ -20,6 +20,16 @@ pub fn reply_with<T: Send + 'static>(value: T, write: fn(&mut Out, &T)) -> Reply
     Box::new(move |out| write(out, &value))
 }
 
+pub fn pair(mut first: Reply, mut second: Reply) -> Reply {
+    Box::new(move |out| {
+        out.push(b'[');
+        first(out);
+        out.push(b',');
+        second(out);
+        out.push(b']');
+    })
+}
+
 pub fn reply_job(job: Option<Arc<Job>>) -> Reply {
     job.map_or_else(|| reply(()), |job| reply_with(job, |out, job| wire::row(out, job)))
 }

@@ -3,9 +3,13 @@
 use serde::Deserialize;
 
 use super::wire::Handle;
+use crate::admin::{HandlerOptions, MOST_PER_PAGE};
 use crate::config::ApiOptions;
+use crate::engine::BulkAction;
+use crate::engine::operations::HistoryRange;
 use crate::events::Target;
-use crate::input::{self, Delay, Instant, Name, Priority, Span, Whole};
+use crate::input::{self, Delay, Instant, Name, Priority, Span, When, Whole};
+use crate::job::filter::FilterOptions;
 use crate::job::flow::FlowNode;
 use crate::job::{Edit, JobOptions, Json, NewJob, Seq, Text, Thrown};
 use crate::{Error, Result};
@@ -108,10 +112,31 @@ pub enum Call {
         state: Text,
         older_than: Span,
     },
-    RetryJobs {
+    FindJobs {
         queue: Text,
-        state: Option<Text>,
+        filter: FilterOptions,
+        limit: Option<Whole<1, { MOST_PER_PAGE as u32 }>>,
+        cursor: Option<String>,
     },
+    Bulk {
+        queue: Text,
+        action: BulkAction,
+        filter: FilterOptions,
+        #[serde(default, deserialize_with = "input::given")]
+        limit: Option<Index>,
+    },
+    GetOldestWaitingAge {
+        queue: Text,
+    },
+    GetHistory {
+        queue: Text,
+        filter: HistoryRange,
+    },
+    GetFailures {
+        queue: Text,
+        since: Option<When>,
+    },
+    ListWorkers {},
     PromoteJobs {
         queue: Text,
     },
@@ -138,6 +163,21 @@ pub enum Call {
         handle: Handle,
         options: ApiOptions,
     },
+    /// The same. It replies with the most bytes that a request's body may have.
+    OpenAdminHandler {
+        handle: Handle,
+        options: HandlerOptions,
+    },
+    /// The payload is the request's body.
+    AnswerAdmin {
+        handle: Handle,
+        stream: Handle,
+        request: super::admin::Request,
+    },
+    NextBody {
+        stream: Handle,
+    },
+    /// For a server or a handler.
     CloseAdmin {
         handle: Handle,
     },
@@ -237,7 +277,7 @@ pub fn read_batch(payload: &str) -> Result<ToAdd> {
 pub fn read_call(name: &str, args: &str) -> Result<Call> {
     // An error's path would begin with the call's own wrapping, which the user never wrote.
     let unwrap = |message: String| {
-        ["edit.edit.", "serveAdmin.options.", &format!("{name}.")]
+        ["edit.edit.", "serveAdmin.options.", &format!("{name}.filter."), &format!("{name}.")]
             .iter()
             .fold(message, |text, path| text.replace(path, ""))
     };

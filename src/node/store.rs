@@ -158,7 +158,7 @@ impl Store {
     #[napi(catch_unwind)]
     pub fn metrics(&self) -> String {
         let engine = self.session.engine.clone();
-        self.session.engine.run_in_place(async move { drop(engine.queue_infos().await) });
+        self.session.engine.run_in_place(async move { engine.refresh_gauges().await });
         self.session.engine.metrics.render()
     }
 }

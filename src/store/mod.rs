@@ -16,6 +16,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use memory::MemoryStore;
+pub use placement::Lane;
 pub use postgres::{PgOptions, PgStore};
 pub use rows::{
     Cursor, Depth, EntryRange, Line, Lock, Names, Outlook, Page, Record, RecordKind, Records, Rows, Select,

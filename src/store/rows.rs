@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::Lane;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::settings::Settings;
@@ -33,14 +34,17 @@ pub trait Rows: Send {
 
     async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>>;
 
+    /// How many of the failed jobs were cancelled.
+    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64>;
+
     /// Per group, its jobs in `state`, which is waiting or active.
     async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>>;
 
     /// The children of a flow key that have not been removed.
-    async fn count_children(&mut self, key: i64) -> Result<u64>;
+    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64>;
 
-    /// The groups after `after`, by name, that have a job to claim.
-    async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>>;
+    /// The groups after `after`, by name, that have a job in the grouped, the parked or the active lane.
+    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>>;
 
     /// The queues that have a visible job, a record or a pause, by name.
     async fn queues(&mut self) -> Result<Vec<Text>>;
@@ -114,6 +118,7 @@ pub enum Select {
     /// Some of the children that have not been removed, oldest first.
     ChildPage {
         key: i64,
+        only_failed: bool,
         skip: usize,
         limit: usize,
     },
@@ -184,6 +189,8 @@ pub enum Depth {
 pub struct Page {
     pub queue: Text,
     pub state: State,
+    /// For the failed state.
+    pub only_cancelled: bool,
     pub newest_first: bool,
     pub after: Option<Cursor>,
     pub skip: usize,
@@ -193,7 +200,7 @@ pub struct Page {
 impl Page {
     /// The start of a state's listing: finished jobs newest first, the others oldest first.
     pub fn first(queue: Text, state: State, limit: usize) -> Self {
-        Self { queue, state, newest_first: state.is_finished(), after: None, skip: 0, limit }
+        Self { queue, state, only_cancelled: false, newest_first: state.is_finished(), after: None, skip: 0, limit }
     }
 
     pub(super) fn start(&self) -> Cursor {
@@ -234,16 +241,43 @@ pub enum RecordKind {
     Pause = 5,
     /// By ordered group, the job that it last started.
     Head = 6,
+    /// What happened in a queue in one minute. This kind and the later ones are [telemetry](Self::TELEMETRY).
+    Minute = 7,
+    Hour = 8,
+    /// A queue's failed attempts of one minute, by error.
+    Failures = 9,
+    /// A node's workers.
+    Workers = 10,
 }
 
 impl RecordKind {
     /// Those whose `due_at` the queue's upkeep acts on.
     pub const TIMED: [Self; 3] = [Self::Schedule, Self::Pause, Self::Head];
+
+    /// Those that only operators read. All are under an empty queue name, and are purged when due.
+    pub const TELEMETRY: [Self; 4] = [Self::Minute, Self::Hour, Self::Failures, Self::Workers];
+
+    /// Format 1 takes every row of `records` for a queue's, so telemetry has a table of its own.
+    pub(super) fn table(self) -> &'static str {
+        if Self::TELEMETRY.contains(&self) { "telemetry" } else { "records" }
+    }
+
+    pub(super) fn expiring() -> impl Iterator<Item = Self> {
+        [Self::Window].into_iter().chain(Self::TELEMETRY)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Records {
     All,
     Keys(Vec<Text>),
-    Due { limit: usize },
+    Due {
+        limit: usize,
+    },
+    /// By key, from the first up to but not including the second.
+    Between {
+        from: Text,
+        to: Text,
+        limit: usize,
+    },
 }

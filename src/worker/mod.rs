@@ -29,6 +29,7 @@ use self::leases::Leases;
 use self::slots::Slots;
 use self::steps::Replays;
 use crate::clock::Ms;
+use crate::engine::operations::Presence;
 use crate::engine::{Engine, JointClaim, Listener};
 use crate::input::{Name, check_name};
 use crate::job::claim::Policy;
@@ -75,6 +76,8 @@ struct State {
     /// The number of the look from which it has those.
     last_look: u64,
     is_started: bool,
+    /// In the store's time.
+    connected_at: Ms,
     is_connected: bool,
     is_paused: bool,
     is_closing: bool,
@@ -308,6 +311,20 @@ impl Listener for Worker {
 
     fn interrupt(&self, seq: Option<Seq>) {
         self.update(|state| state.leases.doubt(seq, state.in_round));
+    }
+
+    fn presence(&self) -> Presence {
+        let state = self.state.lock();
+        Presence {
+            id: self.id.clone(),
+            queue: self.queue.clone(),
+            names: self.names.get().cloned(),
+            concurrency: state.concurrency,
+            active: state.slots.jobs(),
+            is_claiming: !state.is_paused && !state.is_closing,
+            started_at: state.connected_at,
+            lock_duration: self.options.lock_duration.0,
+        }
     }
 
     fn has_leases(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::future::select;
+
 use super::{State, Worker};
 use crate::clock::{Clock, Ms, SystemClock};
 use crate::engine::Listener;
@@ -10,6 +12,8 @@ pub const DEFAULT_CLOSE_TIMEOUT: Ms = 20_000;
 
 /// How long `close` goes on waiting for a store that does not answer.
 const STORE_GRACE: Ms = 2_000;
+/// The same for leaving the list of workers, which a worker also does by saying nothing.
+const SIGN_OFF_GRACE: Ms = 500;
 
 impl Worker {
     /// Waits up to `timeout` for running jobs, then aborts them and hands them back.
@@ -25,6 +29,9 @@ impl Worker {
             self.wait_until(STORE_GRACE, is_done).await;
         }
         self.halt();
+        if self.state.lock().is_connected {
+            select(Box::pin(self.engine.publish_workers()), self.engine.host.clock.sleep(SIGN_OFF_GRACE)).await;
+        }
     }
 
     /// For a runner that has died: its handlers will never answer, so their jobs are handed back now.

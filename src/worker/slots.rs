@@ -49,6 +49,11 @@ impl Slots {
         self.runs.is_empty()
     }
 
+    /// The jobs whose handlers are at work.
+    pub fn jobs(&self) -> usize {
+        self.runs.values().flat_map(|run| &run.members).filter(|member| member.stage != Stage::Left).count()
+    }
+
     pub fn next_deadline(&self) -> Ms {
         self.earliest.unwrap_or(Ms::MAX)
     }

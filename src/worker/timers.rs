@@ -22,11 +22,13 @@ impl Worker {
         if self.closing.run_until_cancelled(connecting).await.is_none() {
             return;
         }
+        self.state.lock().connected_at = self.engine.store.now();
         self.engine.listeners.add(&self.queue, self.clone());
         if self.closed.is_cancelled() {
             return self.halt();
         }
         self.engine.start_purging();
+        self.engine.note_worker_started();
         if self.closing.run_until_cancelled(self.prepare()).await.is_none() {
             return;
         }

@@ -6,5 +6,5 @@ mod retention;
 mod settings;
 
 pub(super) use self::heads::{head_record, read_heads};
-pub(super) use self::pauses::paused_among;
 pub use self::pauses::{PauseInfo, Scope};
+pub(super) use self::pauses::{paused_among, paused_groups_after};

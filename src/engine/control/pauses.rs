@@ -87,6 +87,18 @@ pub async fn paused_among(rows: &mut dyn Rows, queue: &Text, groups: &[Text]) ->
     Ok(holding.filter_map(|record| keys.get(&record.key).copied().cloned()).collect())
 }
 
+/// The first groups after `after` that have a pause, each with its end.
+pub async fn paused_groups_after(
+    rows: &mut dyn Rows,
+    queue: &Text,
+    after: &str,
+    limit: usize,
+) -> Result<BTreeMap<Text, Ms>> {
+    let between = Records::Between { from: arcstr::format!("group {after}\t"), to: "group!".into(), limit };
+    let end = |record: Record| Some((record.key.strip_prefix("group ")?.into(), record.due_at.unwrap_or(Ms::MAX)));
+    Ok(rows.records(queue, RecordKind::Pause, between).await?.into_iter().filter_map(end).collect())
+}
+
 impl Draft<'_> {
     /// Parks up to `most` jobs from the fronts of these groups, and returns whether there were any.
     pub(in crate::engine) async fn park(&mut self, queue: &Text, groups: Vec<Text>, most: usize) -> Result<bool> {

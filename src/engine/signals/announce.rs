@@ -44,7 +44,9 @@ impl Engine {
     }
 
     fn alert(&self, queue: &Text, transitions: &[Transition], author: Author) {
-        let ended = self.metrics.record(queue, transitions, || self.store.now());
+        let now = self.store.now();
+        let ended = self.metrics.record(queue, transitions, now);
+        self.timeline.count(queue, transitions, now);
         if self.is_shared() && ended != Totals::default() {
             self.outbox.add_totals(queue, ended);
         }

@@ -18,8 +18,7 @@ impl OutgoingTotals {
     /// Returns whether these are the first since the last were taken.
     pub fn add(&mut self, queue: &Text, ended: Totals) -> bool {
         let is_first = self.by_queue.is_empty();
-        let totals = self.by_queue.entry(queue.clone()).or_default();
-        *totals = Totals { completed: totals.completed + ended.completed, failed: totals.failed + ended.failed };
+        *self.by_queue.entry(queue.clone()).or_default() += ended;
         is_first
     }
 

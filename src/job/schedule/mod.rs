@@ -196,6 +196,11 @@ impl Schedule {
         job
     }
 
+    /// A run beside the ticks, which leaves them as they are.
+    pub fn extra_run(&self) -> Result<NewJob> {
+        Ok(NewJob { opts: self.template.opts.without(&["repeat", "delay"])?, ..self.template.clone() })
+    }
+
     pub fn view(&self, pending: Option<&Job>, now: Ms) -> ScheduleData {
         // A pending run that was cancelled or removed skips its tick, and one that was promoted has used it up.
         let next = match self.state.next {

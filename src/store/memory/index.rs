@@ -21,6 +21,7 @@ pub struct QueueIndex {
     pub lanes: [Sorted<Entry>; Lane::Kept as usize],
     /// See [`Placement::is_reordered`]. Ordered by position.
     pub reordered: Sorted<Entry>,
+    pub cancelled: Sorted<Entry>,
     pub due: Sorted<(Ms, Seq)>,
     /// Delayed jobs, by their urgency first.
     pub due_by_urgency: Sorted<(i64, Ms, Seq)>,
@@ -59,6 +60,9 @@ impl QueueIndex {
         set(&mut self.lanes[at.lane as usize], entry, is_in);
         if at.is_reordered() {
             set(&mut self.reordered, (0, job.position.0, job.seq), is_in);
+        }
+        if at.lane == Lane::Failed && job.is_cancelled() {
+            set(&mut self.cancelled, entry, is_in);
         }
         if let Some(due_at) = job.due_at() {
             set(&mut self.due, (due_at, job.seq), is_in);

@@ -46,6 +46,10 @@ impl<'a> MemoryRows<'a> {
         self.fetch(self.tables.children.range((key, 0)..=(key, Seq::MAX)).map(|child| child.1))
     }
 
+    fn visible_children(&self, key: i64, only_failed: bool) -> impl Iterator<Item = Arc<Job>> {
+        self.children(key).filter(move |child| child.is_visible() && (!only_failed || child.state == State::Failed))
+    }
+
     fn most_urgent_due(&self, queue: &str, than: i64, limit: usize) -> Vec<Arc<Job>> {
         let delayed = &self.index(queue).due_by_urgency;
         let next_urgency = |first: &&(i64, Ms, Seq)| delayed.range((first.0 + 1, Ms::MIN, 0)..).next();
@@ -122,8 +126,8 @@ impl Rows for MemoryRows<'_> {
                 self.fetch(keys.iter().filter_map(|key| self.index(&queue).keys.get(key).copied())).collect()
             }
             Select::Children(keys) => keys.into_iter().flat_map(|key| self.children(key)).collect(),
-            Select::ChildPage { key, skip, limit } => {
-                self.children(key).filter(|child| child.is_visible()).skip(skip).take(limit).collect()
+            Select::ChildPage { key, only_failed, skip, limit } => {
+                self.visible_children(key, only_failed).skip(skip).take(limit).collect()
             }
             Select::DueAndMoreUrgent { queue, than, limit } => self.most_urgent_due(&queue, than, limit),
             Select::Due { queue, limit } => {
@@ -151,7 +155,8 @@ impl Rows for MemoryRows<'_> {
         let start = (0, start.position.0, start.seq);
         let reordered = (page.state == State::Waiting).then_some(&index.reordered);
         let mut found: Vec<&Entry> = Vec::new();
-        for entries in reordered.into_iter().chain([index.lane(Lane::of(page.state)[0])]) {
+        let lane = if page.only_cancelled { &index.cancelled } else { index.lane(Lane::of(page.state)[0]) };
+        for entries in reordered.into_iter().chain([lane]) {
             let wanted = page.skip.saturating_add(page.limit);
             if page.newest_first {
                 found.extend(entries.range((0, 0, 0)..start).rev().take(wanted));
@@ -172,6 +177,10 @@ impl Rows for MemoryRows<'_> {
             .collect())
     }
 
+    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64> {
+        Ok(self.index(queue).cancelled.len() as u64)
+    }
+
     async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
         let count = |group: &Text| {
             let lines = Lane::of(state).iter().filter_map(|lane| self.index(queue).groups.get(&(*lane, group.clone())));
@@ -180,18 +189,13 @@ impl Rows for MemoryRows<'_> {
         Ok(groups.iter().map(count).collect())
     }
 
-    async fn count_children(&mut self, key: i64) -> Result<u64> {
-        Ok(self.children(key).filter(|child| child.is_visible()).count() as u64)
+    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64> {
+        Ok(self.visible_children(key, only_failed).count() as u64)
     }
 
-    async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>> {
-        let later = self.index(queue).groups.range((Excluded((Lane::Grouped, after.clone())), Unbounded));
-        Ok(later
-            .map(|(key, _)| key)
-            .take_while(|key| key.0 == Lane::Grouped)
-            .take(limit)
-            .map(|key| key.1.clone())
-            .collect())
+    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
+        let later = self.index(queue).groups.range((Excluded((lane, after.clone())), Unbounded));
+        Ok(later.map(|(key, _)| key).take_while(|key| key.0 == lane).take(limit).map(|key| key.1.clone()).collect())
     }
 
     async fn queues(&mut self) -> Result<Vec<Text>> {
@@ -238,6 +242,10 @@ impl Rows for MemoryRows<'_> {
             }
             Records::Keys(keys) => {
                 keys.into_iter().filter_map(|key| index.records.get(&(kind, key))).cloned().collect()
+            }
+            Records::Between { from, to, limit } => {
+                let from_first = index.records.range((kind, from)..).map(|(_, record)| record);
+                from_first.take_while(|record| record.kind == kind && record.key < to).take(limit).cloned().collect()
             }
             Records::Due { limit } => index
                 .timed_records(kind)

@@ -166,8 +166,9 @@ impl Tables {
         let mut done = self.tombstones.range(..(Position::first_of(now), 0)).take(limit).count();
         (0..done).for_each(|_| self.purge_first());
         self.queues.retain(|_, index| {
-            let windows = index.timed_records(RecordKind::Window).take_while(|window| window.due_at <= Some(now));
-            let deletions: Vec<_> = windows.map(|window| Record { value: None, ..window.clone() }).collect();
+            let spent = |kind| index.timed_records(kind).take_while(|record| record.due_at <= Some(now));
+            let deletions: Vec<_> =
+                RecordKind::expiring().flat_map(spent).map(|record| Record { value: None, ..record.clone() }).collect();
             deletions.into_iter().for_each(|deletion| index.put_record(deletion));
             if index.may_have_strays {
                 let parked = index.lane(Lane::Parked).iter().filter_map(|entry| self.rows.get(&entry.2));

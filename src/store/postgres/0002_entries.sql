@@ -1,10 +1,13 @@
--- Format 2. It only adds, so a process of format 1 that is still running can go on. No row is rewritten here:
--- logs and attempts that are in a row's details move to entries with its next write.
+-- Format 2. It only adds, so a process of format 1 that is still running can go on. Only cancelled jobs are
+-- written here, to mark them. Logs and attempts that are in a row's details move to entries with its next write.
 ALTER TABLE jobs ADD COLUMN urgency bigint,
   ADD COLUMN by_name bigint, -- 1 in a queue that has a record of kind 3, which says that it is claimed by name
+  ADD COLUMN cancelled bigint,
   SET (vacuum_index_cleanup = on);
 CREATE INDEX jobs_by_name ON jobs (queue, lane, name, tier, place, seq) WHERE by_name = 1 AND lane <= 1;
 CREATE INDEX jobs_due_by_urgency ON jobs (queue, urgency, due_at, seq) WHERE lane = 5 AND urgency IS NOT NULL;
+UPDATE jobs SET cancelled = 1 WHERE lane = 7 AND details LIKE '%"cancelled!_at":%' ESCAPE '!';
+CREATE INDEX jobs_cancelled ON jobs (queue, place, seq) WHERE lane = 7 AND cancelled = 1;
 DROP INDEX jobs_by_parent;
 CREATE INDEX jobs_by_parent ON jobs (parent_key, seq) WHERE parent_key IS NOT NULL;
 
@@ -19,7 +22,18 @@ CREATE TABLE entries (
   PRIMARY KEY (job, kind, seq)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_delay = 0);
 
--- Whoever may do something to jobs may do the same to their entries. That includes an owner who is not migrating.
+-- Like records, for what only operators read. Kinds: 7 minute, 8 hour, 9 failures, 10 a node's workers.
+CREATE TABLE telemetry (
+  kind bigint,
+  queue text COLLATE "C",
+  key text COLLATE "C",
+  due_at bigint,
+  value text NOT NULL,
+  PRIMARY KEY (kind, queue, key)
+);
+CREATE INDEX telemetry_due ON telemetry (due_at);
+
+-- Whoever may do something to jobs may do the same to these. That includes an owner who is not migrating.
 DO $$
 DECLARE
   granted record;
@@ -28,7 +42,7 @@ BEGIN
     SELECT acl.* FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) acl WHERE oid = 'jobs'::regclass
   LOOP
     EXECUTE format(
-      'GRANT %s ON entries TO %s %s', granted.privilege_type,
+      'GRANT %s ON entries, telemetry TO %s %s', granted.privilege_type,
       CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END,
       CASE WHEN granted.is_grantable THEN 'WITH GRANT OPTION' END
     );
@@ -43,7 +57,7 @@ DECLARE
   patch text[];
 BEGIN
   FOREACH patch SLICE 1 IN ARRAY ARRAY[
-    ['new_rows', 'NULL, children, data', ', NULL::bigint, NULL::bigint'],
+    ['new_rows', 'NULL, children, data', ', NULL::bigint, NULL::bigint, NULL::bigint'],
     ['exchange', 'name <> ALL (paused_names)', is_format_1],
     ['purge', 'place < before_place', is_format_1]
   ] LOOP
@@ -233,12 +247,13 @@ BEGIN
       due_at = c.due_at, started_at = c.started_at, finished_at = c.finished_at, dedup_key = c.dedup_key,
       by_name = CASE WHEN c.lane < 2
         THEN (SELECT 1 FROM records r WHERE r.kind = 3 AND r.queue = j.queue AND r.key = '') END,
-      urgency = c.urgency, details = c.details, result = CASE c.result WHEN '' THEN j.result ELSE c.result END,
+      urgency = c.urgency, cancelled = c.cancelled, details = c.details,
+      result = CASE c.result WHEN '' THEN j.result ELSE c.result END,
       opts = coalesce(c.opts, j.opts), data = coalesce(c.data, j.data)
     FROM (
       SELECT numbers[n][1] seq, numbers[n][2] expected, numbers[n][3] AS version, numbers[n][4] lane,
         numbers[n][5] tier, numbers[n][6] place, numbers[n][7] token, numbers[n][8] lock_until, numbers[n][9] due_at,
-        numbers[n][10] started_at, numbers[n][11] finished_at, numbers[n][12] urgency,
+        numbers[n][10] started_at, numbers[n][11] finished_at, numbers[n][12] urgency, numbers[n][13] cancelled,
         texts[n][1] locked_by, texts[n][2] dedup_key,
         texts[n][3] details, texts[n][4] result, texts[n][5] opts, texts[n][6] AS data
       FROM generate_subscripts(numbers, 1) n
@@ -343,6 +358,9 @@ BEGIN
   END LOOP;
   DELETE FROM records WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM records WHERE kind = 2 AND due_at <= now LIMIT most FOR UPDATE SKIP LOCKED
+  ));
+  DELETE FROM telemetry WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM telemetry WHERE due_at <= now LIMIT most FOR UPDATE SKIP LOCKED
   ));
 
   SELECT array_agg(ctid), array_agg(seq) FILTER (WHERE has_details) INTO tombstones, with_details FROM (

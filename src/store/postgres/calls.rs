@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_postgres::types::Type;
@@ -147,6 +148,12 @@ fn read_exchanged(records: &[Row]) -> Result<Exchanged> {
 
 /// Runs inside a session, which has set the search path.
 pub async fn put_records(client: &Client, records: &[Record]) -> Result<()> {
+    let tables = records.chunk_by(|record, next| record.kind.table() == next.kind.table());
+    join_all(Vec::from_iter(tables.map(|records| put_in_table(client, records)))).await.into_iter().collect()
+}
+
+async fn put_in_table(client: &Client, records: &[Record]) -> Result<()> {
+    let table = records[0].kind.table();
     let (kinds, queues, keys, due_ats, values): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = records
         .iter()
         .map(|Record { queue, kind, key, value, due_at }| {
@@ -160,14 +167,16 @@ pub async fn put_records(client: &Client, records: &[Record]) -> Result<()> {
         (&due_ats as _, Type::INT8_ARRAY),
         (&values as _, Type::TEXT_ARRAY),
     ];
-    let sql = "WITH given (kind, queue, key, due_at, value) AS (SELECT * FROM unnest($1, $2, $3, $4, $5)),
+    let sql = format!(
+        "WITH given (kind, queue, key, due_at, value) AS (SELECT * FROM unnest($1, $2, $3, $4, $5)),
                deleted AS (
-                 DELETE FROM records r USING given g
+                 DELETE FROM {table} r USING given g
                  WHERE g.value IS NULL AND (r.kind, r.queue, r.key) = (g.kind, g.queue, g.key)
                )
-               INSERT INTO records SELECT * FROM given WHERE value IS NOT NULL
-               ON CONFLICT (kind, queue, key) DO UPDATE SET due_at = excluded.due_at, value = excluded.value";
-    client.query_typed(sql, &params).await?;
+               INSERT INTO {table} SELECT * FROM given WHERE value IS NOT NULL
+               ON CONFLICT (kind, queue, key) DO UPDATE SET due_at = excluded.due_at, value = excluded.value"
+    );
+    client.query_typed(&sql, &params).await?;
     Ok(())
 }
 

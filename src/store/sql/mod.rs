@@ -88,4 +88,8 @@ fn number(count: usize) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
 }
 
+fn children_lanes(only_failed: bool) -> &'static str {
+    if only_failed { "lane = 7" } else { "lane < 8" }
+}
+
 const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";

@@ -80,7 +80,7 @@ pub fn new_cells(job: &Job) -> [Cell<'_>; 16] {
 }
 
 /// The parameters of both stores' `UPDATE`. `opts` and `data` are null when they stay as they are, and `result` is empty.
-pub fn changed_cells(write: &Write) -> [Cell<'_>; 18] {
+pub fn changed_cells(write: &Write) -> [Cell<'_>; 19] {
     let (job, at) = (&write.after, Placement::of(&write.after));
     [
         int(job.seq),
@@ -102,5 +102,6 @@ pub fn changed_cells(write: &Write) -> [Cell<'_>; 18] {
         maybe(Some(job.opts.text.text()).filter(|_| !Arc::ptr_eq(&job.opts, &write.before.opts))),
         maybe(Some(job.data.text()).filter(|_| write.changes_data())),
         Cell::Int(job.urgency()),
+        Cell::Int(job.is_cancelled().then_some(1)),
     ]
 }

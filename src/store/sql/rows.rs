@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::decode::{Cells, Decoder};
 use super::row::POSITION;
-use super::{IN_GROUP, Param, Query, Session, number, query};
+use super::{IN_GROUP, Param, Query, Session, children_lanes, number, query};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::settings::Settings;
@@ -18,6 +18,7 @@ use crate::store::placement::Lane;
 use crate::store::{Cursor, Depth, EntryRange, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
 
 const REORDERED: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
+const CANCELLED: &str = "lane = 7 AND cancelled = 1";
 
 pub struct SqlRows<S>(pub S);
 
@@ -52,6 +53,10 @@ impl<S: Session> SqlRows<S> {
             self.0.fetch(query, &mut |cells| read(cells).map(|value| found.push(value))).await?;
         }
         Ok(found)
+    }
+
+    async fn total(&mut self, query: Query) -> Result<u64> {
+        Ok(self.collect(query, |cells| cells.some_int(0)).await?.iter().sum::<i64>() as u64)
     }
 
     async fn texts(&mut self, query: Query) -> Result<Vec<Text>> {
@@ -119,7 +124,9 @@ impl<S: Session> Rows for SqlRows<S> {
         let above_lifo = if page.newest_first { "AND place > 0" } else { "" };
         let mut ranges =
             range("in_order", &format!("lane = {} AND tier = 0 {above_lifo}", Lane::of(page.state)[0] as u8), "place");
-        if page.state == State::Waiting {
+        if page.only_cancelled {
+            ranges = range("cancelled", CANCELLED, "place");
+        } else if page.state == State::Waiting {
             ranges = format!("{ranges} UNION ALL {}", range("aside", REORDERED, POSITION));
         }
         let sql = format!("{ranges} ORDER BY at {direction}, seq {direction} LIMIT ?5 OFFSET ?6");
@@ -139,6 +146,11 @@ impl<S: Session> Rows for SqlRows<S> {
         Ok(self.collect(query(sql, queue, &[]), read).await?.pop().unwrap_or_default())
     }
 
+    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {} WHERE queue = ?1 AND {CANCELLED}", Self::jobs_by("cancelled"));
+        self.total(query(sql, queue, &[])).await
+    }
+
     async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
         let (jobs, lanes) = (Self::jobs_by("by_group"), lanes(state));
         let sql =
@@ -146,16 +158,20 @@ impl<S: Session> Rows for SqlRows<S> {
         self.collect(query(sql, queue, &[]).per_text(groups), |cells| Ok(cells.some_int(0)? as u64)).await
     }
 
-    async fn count_children(&mut self, key: i64) -> Result<u64> {
-        let sql = format!("SELECT count(*) FROM {} WHERE parent_key = ?1 AND lane < 8", Self::jobs_by("by_parent"));
-        Ok(self.collect(Query::with_numbers(sql, &[key]), |cells| cells.some_int(0)).await?.iter().sum::<i64>() as u64)
+    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64> {
+        let (jobs, lanes) = (Self::jobs_by("by_parent"), children_lanes(only_failed));
+        self.total(Query::with_numbers(
+            format!("SELECT count(*) FROM {jobs} WHERE parent_key = ?1 AND {lanes}"),
+            &[key],
+        ))
+        .await
     }
 
-    async fn groups(&mut self, queue: &Text, after: &Text, limit: usize) -> Result<Vec<Text>> {
-        let jobs = Self::jobs_by("by_group");
+    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
+        let (jobs, lane) = (Self::jobs_by("by_group"), lane as u8);
         let first_after = |name: &str| {
             format!(
-                "(SELECT group_id FROM {jobs} WHERE queue = ?1 AND {IN_GROUP} AND lane = 1 AND group_id > {name} \
+                "(SELECT group_id FROM {jobs} WHERE queue = ?1 AND {IN_GROUP} AND lane = {lane} AND group_id > {name} \
                  ORDER BY group_id LIMIT 1)"
             )
         };
@@ -219,10 +235,15 @@ impl<S: Session> Rows for SqlRows<S> {
     }
 
     async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
-        let from = format!("SELECT key, value, due_at FROM records WHERE kind = {} AND queue = ?1", kind as u8);
+        let from =
+            format!("SELECT key, value, due_at FROM {} WHERE kind = {} AND queue = ?1", kind.table(), kind as u8);
         let query = match which {
             Records::All => query(format!("{from} ORDER BY key"), queue, &[]),
             Records::Keys(keys) => query(format!("{from} AND key = :key"), queue, &[]).per_text(&keys),
+            Records::Between { from: first, to, limit } => {
+                let sql = format!("{from} AND key >= ?3 AND key < ?4 ORDER BY key LIMIT ?2");
+                query(sql, queue, &[number(limit)]).with_text(&first).with_text(&to)
+            }
             Records::Due { limit } => query(
                 format!("{from} AND due_at <= ?2 ORDER BY due_at LIMIT ?3"),
                 queue,

@@ -1,6 +1,6 @@
 //! The SQL of each [`Select`].
 
-use super::{IN_GROUP, Query, Session, SqlRows, number, query};
+use super::{IN_GROUP, Query, Session, SqlRows, children_lanes, number, query};
 use crate::store::{Depth, Line, Select};
 
 /// A sweep looks for due jobs at this many of the most urgent priorities.
@@ -30,8 +30,9 @@ impl<S: Session> SqlRows<S> {
                 query(format!("{} dedup_key = :key AND queue = ?1 {wait}", from("by_key")), &queue, &[]).per_text(&keys)
             }
             Select::Children(keys) => Query::per_int(format!("{} parent_key = :key {wait}", from("by_parent")), keys),
-            Select::ChildPage { key, skip, limit } => {
-                let sql = format!("{} parent_key = ?1 AND lane < 8 ORDER BY seq LIMIT ?2 OFFSET ?3", from("by_parent"));
+            Select::ChildPage { key, only_failed, skip, limit } => {
+                let lanes = children_lanes(only_failed);
+                let sql = format!("{} parent_key = ?1 AND {lanes} ORDER BY seq LIMIT ?2 OFFSET ?3", from("by_parent"));
                 Query::with_numbers(sql, &[key, number(limit), number(skip)])
             }
             Select::DueAndMoreUrgent { queue, than, limit } => {

@@ -1,5 +1,5 @@
--- Format 2. It only adds, so a process of format 1 that is still running can go on. No row is rewritten here:
--- logs and attempts that are in a row's details move to entries with its next write.
+-- Format 2. It only adds, so a process of format 1 that is still running can go on. Only cancelled jobs are
+-- written here, to mark them. Logs and attempts that are in a row's details move to entries with its next write.
 CREATE TABLE migrations (
   version INTEGER PRIMARY KEY,
   oldest INTEGER -- the oldest format that may use the store
@@ -38,3 +38,18 @@ CREATE INDEX jobs_due_by_urgency ON jobs (queue, urgency, due_at) WHERE lane = 5
 -- 1 for the rows of a queue that has a record of kind 3, which says that it is claimed by name.
 ALTER TABLE jobs ADD COLUMN by_name INTEGER;
 CREATE INDEX jobs_by_name ON jobs (queue, lane, name, tier, place) WHERE by_name = 1 AND lane <= 1;
+
+ALTER TABLE jobs ADD COLUMN cancelled INTEGER;
+UPDATE jobs SET cancelled = 1 WHERE lane = 7 AND details LIKE '%"cancelled!_at":%' ESCAPE '!';
+CREATE INDEX jobs_cancelled ON jobs (queue, place) WHERE lane = 7 AND cancelled = 1;
+
+-- Like records, for what only operators read. Kinds: 7 minute, 8 hour, 9 failures, 10 a node's workers.
+CREATE TABLE telemetry (
+  kind INTEGER NOT NULL,
+  queue TEXT NOT NULL,
+  key TEXT NOT NULL,
+  due_at INTEGER,
+  value TEXT NOT NULL,
+  PRIMARY KEY (kind, queue, key)
+);
+CREATE INDEX telemetry_due ON telemetry (due_at);

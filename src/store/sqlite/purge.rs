@@ -21,6 +21,10 @@ pub fn purge(db: &Connection, now: Ms, limit: usize) -> Result<usize> {
     }
     db.prepare_cached("DELETE FROM records WHERE kind = ?1 AND due_at <= ?2")?
         .execute([RecordKind::Window as i64, now])?;
+    db.prepare_cached(
+        "DELETE FROM telemetry WHERE rowid IN (SELECT rowid FROM telemetry WHERE due_at <= ?1 LIMIT ?2)",
+    )?
+    .execute([now, limit as i64])?;
     let bounds = [Position::first_of(now).0, limit as i64];
     let sql = concat!(
         "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE job IN (",

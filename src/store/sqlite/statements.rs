@@ -23,7 +23,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
             concat!(
                 "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7, locked_by = ?8,
                    lock_until = max(?9, coalesce(lock_until, 0)), started_at = ?11, finished_at = ?12, details = ?14,
-                   result = CASE ?15 WHEN '' THEN result ELSE ?15 END, opts = coalesce(?16, opts), data = coalesce(?17, data), urgency = ?18",
+                   result = CASE ?15 WHEN '' THEN result ELSE ?15 END, opts = coalesce(?16, opts), data = coalesce(?17, data), urgency = ?18, cancelled = ?19",
                 $more,
                 " WHERE seq = ?1 AND version = ?2"
             )
@@ -149,12 +149,15 @@ pub fn renew(db: &Connection, leases: &[Lease], until: Ms) -> Result<Vec<(Seq, i
 
 pub fn put_records(db: &Connection, records: &[Record]) -> Result<()> {
     for Record { queue, kind, key, value, due_at } in records {
+        let table = kind.table();
         match value {
             Some(value) => db
-                .prepare_cached("REPLACE INTO records (kind, queue, key, due_at, value) VALUES (?1, ?2, ?3, ?4, ?5)")?
+                .prepare_cached(&format!(
+                    "REPLACE INTO {table} (kind, queue, key, due_at, value) VALUES (?1, ?2, ?3, ?4, ?5)"
+                ))?
                 .execute(params![*kind as i64, queue.as_str(), key.as_str(), due_at, value.as_str()])?,
             None => db
-                .prepare_cached("DELETE FROM records WHERE kind = ?1 AND queue = ?2 AND key = ?3")?
+                .prepare_cached(&format!("DELETE FROM {table} WHERE kind = ?1 AND queue = ?2 AND key = ?3"))?
                 .execute(params![*kind as i64, queue.as_str(), key.as_str()])?,
         };
     }

@@ -1,0 +1,18 @@
+//! What an operator asks of a queue: which jobs, which workers, and what has happened.
+
+mod groups;
+mod overview;
+mod search;
+mod timeline;
+mod walk;
+mod workers;
+
+pub use self::groups::GroupInfo;
+pub use self::overview::Overview;
+pub use self::search::Found;
+pub use self::timeline::{FailureInfo, HistoryRange, HistoryStep};
+pub use self::workers::{Presence, WorkerInfo};
+
+pub(super) use self::timeline::Timeline;
+pub(super) use self::walk::{Walk, depth_for};
+pub(super) use self::workers::Roster;

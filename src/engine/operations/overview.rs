@@ -1,0 +1,140 @@
+//! Whether a queue is in trouble.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::Presence;
+use super::timeline::{MINUTE, outcomes_since};
+use crate::Result;
+use crate::clock::Ms;
+use crate::engine::{Engine, QueueInfo};
+use crate::events::Gauges;
+use crate::events::activity::Outcomes;
+use crate::input::check_name;
+use crate::job::{Job, State, Text};
+use crate::store::{Depth, Page, Rows, Select};
+
+const RECENT: Ms = 15 * MINUTE;
+/// Jobs that nobody takes gather at the front, and retries at the back, so a few of them tell.
+const SAMPLE: usize = 100;
+const QUEUES_AT_ONCE: usize = 3;
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    #[serde(flatten)]
+    info: QueueInfo,
+    /// How many of the failed jobs were cancelled.
+    cancelled: u64,
+    oldest_waiting_ms: i64,
+    workers: usize,
+    /// Jobs are waiting that no live worker would take.
+    unserved: bool,
+    /// Their names, if there are workers for other names.
+    unserved_names: BTreeSet<String>,
+    /// One of the jobs that were delayed last waits for a retry.
+    backing_off: bool,
+    /// The last 15 minutes.
+    recent: Outcomes,
+}
+
+async fn oldest_waiting(rows: &mut dyn Rows, queue: &Text) -> Result<Ms> {
+    let oldest = rows.page(Page::first(queue.clone(), State::Waiting, 1)).await?.pop();
+    Ok(oldest.map_or(0, |at| (rows.now() - at.position.ms()).max(0)))
+}
+
+/// The number of cancelled jobs, and the age of the oldest waiting one.
+async fn gauges(rows: &mut dyn Rows, queue: &Text, [failed, waiting]: [u64; 2]) -> Result<(u64, Ms)> {
+    // The counts may be some seconds old.
+    let cancelled = if failed > 0 { rows.count_cancelled(queue).await?.min(failed) } else { 0 };
+    Ok((cancelled, if waiting > 0 { oldest_waiting(rows, queue).await? } else { 0 }))
+}
+
+async fn sample(rows: &mut dyn Rows, page: Page) -> Result<Vec<std::sync::Arc<Job>>> {
+    let seqs = rows.page(page).await?.iter().map(|at| at.seq).collect();
+    rows.jobs(Select::Unlocked(seqs), Depth::Outline).await
+}
+
+impl QueueInfo {
+    fn failed_and_waiting(&self) -> [u64; 2] {
+        [State::Failed, State::Waiting].map(|state| self.counts.of(state))
+    }
+}
+
+impl Engine {
+    pub async fn oldest_waiting(&self, queue: Text) -> Result<Ms> {
+        check_name("queue name", &queue)?;
+        self.read(move |rows| Box::pin(async move { oldest_waiting(rows, &queue).await })).await
+    }
+
+    /// Brings the metrics that come from the store up to date. An outage is when the others matter most, so it only empties these.
+    pub async fn refresh_gauges(&self) {
+        let read = async {
+            let infos = self.queue_infos().await?;
+            self.read(move |rows| {
+                Box::pin(async move {
+                    let mut all = Vec::new();
+                    for info in infos {
+                        all.push((gauges(rows, &info.name.as_str().into(), info.failed_and_waiting()).await?, info));
+                    }
+                    Ok(all)
+                })
+            })
+            .await
+        };
+        self.metrics.set_gauges(read.await.unwrap_or_default().iter().map(
+            |&((cancelled, oldest_waiting), ref info)| Gauges {
+                queue: &info.name,
+                counts: &info.counts.0,
+                cancelled,
+                oldest_waiting,
+            },
+        ));
+    }
+
+    /// Of one queue, or of all.
+    pub async fn overviews(&self, only: Option<Text>) -> Result<Vec<Overview>> {
+        let queues = if let Some(queue) = only { vec![queue] } else { self.queue_names().await? };
+        let workers: Vec<_> = self.nodes().await?.into_iter().flat_map(|node| node.workers).collect();
+        let _ = self.write_timeline().await;
+        let of_queue = |queue: Text| {
+            let own = workers.iter().filter(|worker| worker.queue == queue).cloned().collect();
+            self.overview(queue, own)
+        };
+        stream::iter(queues).map(of_queue).buffered(QUEUES_AT_ONCE).try_collect().await
+    }
+
+    async fn overview(&self, queue: Text, workers: Vec<Presence>) -> Result<Overview> {
+        let info = self.queue_info(queue.clone()).await?;
+        self.read(move |rows| {
+            Box::pin(async move {
+                let (cancelled, oldest_waiting_ms) = gauges(rows, &queue, info.failed_and_waiting()).await?;
+                let takers = Vec::from_iter(workers.iter().filter(|worker| worker.is_claiming));
+                let (is_waiting, mut unserved_names) = (info.counts.of(State::Waiting) > 0, BTreeSet::new());
+                if is_waiting && !takers.is_empty() && takers.iter().all(|worker| worker.names.is_some()) {
+                    let is_taken =
+                        |job: &Job| takers.iter().any(|it| it.names.iter().any(|all| all.contains(&job.name)));
+                    let oldest = sample(rows, Page::first(queue.clone(), State::Waiting, SAMPLE)).await?;
+                    unserved_names.extend(oldest.iter().filter(|job| !is_taken(job)).map(|job| job.name.to_string()));
+                }
+                let latest = Page { newest_first: true, ..Page::first(queue.clone(), State::Delayed, SAMPLE) };
+                let backing_off = info.counts.of(State::Delayed) > 0
+                    && sample(rows, latest).await?.iter().any(|job| job.is_backing_off());
+                let since = rows.now() - RECENT + MINUTE;
+                Ok(Overview {
+                    unserved: (is_waiting && takers.is_empty()) || !unserved_names.is_empty(),
+                    recent: outcomes_since(rows, &queue, since).await?,
+                    workers: workers.len(),
+                    info,
+                    cancelled,
+                    oldest_waiting_ms,
+                    unserved_names,
+                    backing_off,
+                })
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,79 @@
+//! Goes through the jobs of one state in bounded steps, and picks those that a filter takes.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::clock::Ms;
+use crate::engine::Engine;
+use crate::job::filter::{Filter, Status};
+use crate::job::{Position, Seq, State, Text};
+use crate::store::{Cursor, Depth, Page, Select};
+
+const MOST_PER_STEP: usize = 1_000;
+/// Steps that read data start this small, and grow while they stay below [`BYTES_PER_STEP`].
+const FIRST_WITH_DATA: usize = 4;
+const BYTES_PER_STEP: usize = 4 << 20;
+/// A job's position is of the moment at which it entered its state, by one node's idea of the time.
+const CLOCK_SLACK: Ms = 1_000;
+const LAST_MOMENT: Ms = 1 << 42;
+
+pub struct Walk {
+    filter: Arc<Filter>,
+    /// `None` at the end.
+    pub page: Option<Page>,
+    pub bounds: RangeInclusive<Cursor>,
+    /// The jobs, and the bytes of data, that it has looked at.
+    pub cost: (usize, usize),
+}
+
+pub fn depth_for(filter: &Filter) -> Depth {
+    if filter.reads_data() { Depth::Whole } else { Depth::Outline }
+}
+
+impl Walk {
+    pub fn new(queue: Text, state: State, filter: Arc<Filter>, newest_first: bool) -> Self {
+        let edge = |ms: Ms| Cursor { position: Position::first_of(ms.clamp(0, LAST_MOMENT)), seq: 0 };
+        // An unfinished job counts from when it was added, which may be long before it entered its state.
+        let last = if state.is_finished() { filter.period.end.saturating_add(CLOCK_SLACK) } else { Ms::MAX };
+        let bounds = edge(filter.period.start - CLOCK_SLACK)..=edge(last);
+        let page = Page {
+            newest_first,
+            only_cancelled: state == State::Failed && !filter.statuses.contains(&Status::Is(state)),
+            after: Some(if newest_first { *bounds.end() } else { *bounds.start() }),
+            ..Page::first(queue, state, if filter.reads_data() { FIRST_WITH_DATA } else { MOST_PER_STEP })
+        };
+        Self { filter, page: Some(page), bounds, cost: (0, 0) }
+    }
+
+    /// Returns where the next step's matches are, which may be nowhere, or `None` at the end.
+    pub async fn next(&mut self, engine: &Engine) -> Result<Option<Vec<Cursor>>> {
+        let Some(mut page) = self.page.take() else { return Ok(None) };
+        let (asked, filter, bounds) = (page.clone(), self.filter.clone(), self.bounds.clone());
+        let step = engine.read(move |rows| {
+            Box::pin(async move {
+                let state = asked.state;
+                let mut seen = rows.page(asked).await?;
+                seen.retain(|at| bounds.contains(at));
+                if filter.takes_all(state) {
+                    return Ok((seen.clone(), seen, 0));
+                }
+                let jobs =
+                    rows.jobs(Select::Unlocked(seen.iter().map(|at| at.seq).collect()), depth_for(&filter)).await?;
+                let is_match = jobs.iter().filter(|job| job.state == state && filter.matches(job));
+                let matches: hashbrown::HashSet<Seq> = is_match.map(|job| job.seq).collect();
+                let bytes = jobs.iter().filter(|_| filter.reads_data()).map(|job| job.data.as_str().len()).sum();
+                Ok((seen.iter().copied().filter(|at| matches.contains(&at.seq)).collect(), seen, bytes))
+            })
+        });
+        let (matches, seen, bytes): (_, _, usize) = step.await?;
+        self.cost = (self.cost.0 + seen.len(), self.cost.1 + bytes);
+        if seen.len() == page.limit {
+            let affordable = BYTES_PER_STEP / (bytes / page.limit).max(1);
+            (page.after, page.limit) = (seen.last().copied(), affordable.min(page.limit * 4).clamp(1, MOST_PER_STEP));
+            self.page = Some(page);
+            engine.leave_thread().await;
+        }
+        Ok(Some(matches))
+    }
+}

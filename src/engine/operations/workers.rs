@@ -1,0 +1,160 @@
+//! Which workers are alive. Each node keeps one record of all its own, and a reader leaves out those that have run out.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::Result;
+use crate::clock::Ms;
+use crate::engine::{Engine, FlowLocks};
+use crate::input::Instant;
+use crate::job::{Json, Text};
+use crate::store::{Record, RecordKind, Records};
+
+/// A worker's numbers change with every job, so they are written no more often than this.
+const LOOK_EVERY: Ms = 2_000;
+const LEAST_INTERVAL: Ms = 20;
+
+/// What a worker says of itself. These names are stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    pub id: Text,
+    pub queue: Text,
+    pub names: Option<Arc<[Text]>>,
+    pub concurrency: usize,
+    pub active: usize,
+    /// It is neither paused nor closing.
+    pub is_claiming: bool,
+    pub started_at: Ms,
+    pub lock_duration: Ms,
+}
+
+/// These names are stored.
+#[derive(Serialize, Deserialize)]
+pub struct Node {
+    host: String,
+    pid: u32,
+    version: String,
+    seen_at: Ms,
+    pub workers: Vec<Presence>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerInfo {
+    id: String,
+    queue_name: String,
+    /// Null for a worker that takes every name.
+    names: Option<Vec<String>>,
+    host: String,
+    pid: u32,
+    version: String,
+    concurrency: usize,
+    active: usize,
+    #[schema(value_type = String, format = DateTime)]
+    started_at: Instant,
+    #[schema(value_type = String, format = DateTime)]
+    seen_at: Instant,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub changed: Notify,
+    /// What was last written, or `None` if that is not known, and at which uptime it must be written again.
+    written: tokio::sync::Mutex<(Option<Vec<Presence>>, Ms)>,
+}
+
+fn interval(workers: &[Presence]) -> Option<Ms> {
+    workers.iter().map(|worker| (worker.lock_duration / 3).max(LEAST_INTERVAL)).min()
+}
+
+impl Engine {
+    fn own_node(&self) -> Node {
+        let mut workers: Vec<_> = self.listeners.all().iter().map(|worker| worker.presence()).collect();
+        workers.sort_by(|a, b| a.id.cmp(&b.id));
+        let (host, version) = (gethostname::gethostname().to_string_lossy().into(), env!("CARGO_PKG_VERSION").into());
+        Node { host, pid: std::process::id(), version, seen_at: self.store.now(), workers }
+    }
+
+    fn own_key(&self) -> Text {
+        arcstr::format!("{:016x}", self.outbox.node)
+    }
+
+    pub fn note_worker_started(&self) {
+        self.roster.changed.notify_one();
+    }
+
+    pub(in crate::engine) async fn keep_publishing_workers(&self) {
+        loop {
+            let Some(interval) = interval(&self.own_node().workers) else {
+                self.roster.changed.notified().await;
+                continue;
+            };
+            self.publish_workers().await;
+            let until_stale = self.roster.written.lock().await.1 - self.host.clock.uptime();
+            tokio::select! {
+                biased;
+                () = self.roster.changed.notified() => {}
+                () = self.host.clock.sleep(if until_stale > 0 { until_stale } else { interval }.min(LOOK_EVERY)) => {}
+            }
+        }
+    }
+
+    /// Writes this node's record if it is out of date. If that fails, the record runs out or the next call mends it.
+    pub async fn publish_workers(&self) {
+        if !self.is_shared() {
+            return;
+        }
+        let mut written = self.roster.written.lock().await;
+        let (node, now) = (self.own_node(), self.host.clock.uptime());
+        if written.0.as_ref() == Some(&node.workers) && now < written.1 {
+            return;
+        }
+        *written = (None, now);
+        let due_at = node.workers.iter().map(|worker| node.seen_at + worker.lock_duration).max();
+        let (kind, key, value) = (RecordKind::Workers, self.own_key(), due_at.map(|_| Json::of(&node)));
+        let record = Record { queue: Text::default(), kind, key, value, due_at };
+        let writing = self.change(FlowLocks::NONE, move |draft| {
+            draft.plan.records.push(record);
+            Box::pin(async { Ok(()) })
+        });
+        if writing.await.is_ok() {
+            *written = (Some(node.workers.clone()), interval(&node.workers).map_or(Ms::MAX, |wait| now + wait));
+        }
+    }
+
+    /// With the workers that are alive.
+    pub(super) async fn nodes(&self) -> Result<Vec<Node>> {
+        let all = self
+            .read(|rows| Box::pin(async { rows.records(&Text::default(), RecordKind::Workers, Records::All).await }));
+        let (records, own, now) = (all.await?, self.own_key(), self.store.now());
+        let others = records.into_iter().filter(|record| record.key != own).filter_map(|record| {
+            let mut node: Node = serde_json::from_str(record.value?.as_str()).ok()?;
+            node.workers.retain(|worker| node.seen_at.saturating_add(worker.lock_duration) > now);
+            Some(node)
+        });
+        Ok(others.chain([self.own_node()]).collect())
+    }
+
+    /// By queue, and then the oldest first.
+    pub async fn list_workers(&self) -> Result<Vec<WorkerInfo>> {
+        let mut infos = Vec::new();
+        for node in self.nodes().await? {
+            infos.extend(node.workers.iter().map(|worker| WorkerInfo {
+                id: worker.id.to_string(),
+                queue_name: worker.queue.to_string(),
+                names: worker.names.as_ref().map(|names| names.iter().map(ToString::to_string).collect()),
+                host: node.host.clone(),
+                pid: node.pid,
+                version: node.version.clone(),
+                concurrency: worker.concurrency,
+                active: worker.active,
+                started_at: Instant(worker.started_at),
+                seen_at: Instant(node.seen_at),
+            }));
+        }
+        infos.sort_by(|a, b| (&a.queue_name, a.started_at.0, &a.id).cmp(&(&b.queue_name, b.started_at.0, &b.id)));
+        Ok(infos)
+    }
+}

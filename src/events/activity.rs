@@ -1,0 +1,184 @@
+//! What happened in a queue during some time. Any two of these add up, so nodes and minutes can be merged.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Ms;
+use crate::input::cut;
+use crate::job::{EventType, State, Text, Transition};
+
+const MOST_ERRORS: usize = 20;
+const MAX_ERROR_BYTES: usize = 200;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct Outcomes {
+    pub added: u64,
+    pub completed: u64,
+    /// For good, and not by a cancel.
+    pub failed: u64,
+    pub cancelled: u64,
+    /// Failed attempts after which the job got another.
+    pub retried: u64,
+}
+
+/// These names are stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Activity {
+    pub counts: Outcomes,
+    pub wait: Durations,
+    pub run: Durations,
+}
+
+/// How many took how long, in buckets: one per millisecond up to 16, and then eight for each doubling.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Durations(BTreeMap<u8, u64>);
+
+/// Failed attempts by the start of their error. Those that found no room are under an empty one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Failures(pub BTreeMap<String, Attempts>);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempts {
+    pub count: u64,
+    pub retried: u64,
+    /// When the latest was, and its job's id and name.
+    pub last: (Ms, Text, Text),
+}
+
+pub trait Merge {
+    fn merge(&mut self, other: &Self);
+}
+
+impl Transition {
+    /// How long the job waited, if this is its start.
+    pub(super) fn wait_time(&self) -> Option<Ms> {
+        let start = self.job.started_at.filter(|_| self.event_type() == Some(EventType::Leased))?;
+        Some((start - self.job.position.ms()).max(0))
+    }
+
+    /// How long the run took, if this is its end.
+    pub(super) fn run_time(&self, now: Ms) -> Option<Ms> {
+        let has_ended = self.job.state != State::Active && self.was(|job| job.state == State::Active);
+        let start = self.job.started_at.filter(|_| has_ended && self.event_type().is_some())?;
+        Some((self.job.finished_at.unwrap_or(now) - start).max(0))
+    }
+}
+
+impl Outcomes {
+    pub fn count(&mut self, transition: &Transition) {
+        use EventType::*;
+        match transition.event_type() {
+            Some(Leased) => {}
+            _ if transition.before.is_none() => self.added += 1,
+            Some(Completed) => self.completed += 1,
+            Some(Retried) => self.retried += 1,
+            Some(Archived | Canceled) if transition.job.is_cancelled() => self.cancelled += 1,
+            Some(Archived | Canceled) => self.failed += 1,
+            _ => {}
+        }
+    }
+}
+
+impl Merge for Outcomes {
+    fn merge(&mut self, other: &Self) {
+        self.added += other.added;
+        self.completed += other.completed;
+        self.failed += other.failed;
+        self.cancelled += other.cancelled;
+        self.retried += other.retried;
+    }
+}
+
+impl Activity {
+    pub fn count(&mut self, transition: &Transition, now: Ms) {
+        self.counts.count(transition);
+        transition.wait_time().inspect(|time| self.wait.add(*time));
+        transition.run_time(now).inspect(|time| self.run.add(*time));
+    }
+}
+
+impl Merge for Activity {
+    fn merge(&mut self, other: &Self) {
+        self.counts.merge(&other.counts);
+        self.wait.merge(&other.wait);
+        self.run.merge(&other.run);
+    }
+}
+
+impl Durations {
+    fn add(&mut self, time: Ms) {
+        let shift = (time | 8).ilog2() - 3;
+        *self.0.entry(u8::try_from(Ms::from(shift) * 8 + (time >> shift)).unwrap_or(u8::MAX)).or_default() += 1;
+    }
+
+    /// The middle of the bucket that holds this percentile.
+    pub fn percentile(&self, percent: u64) -> Option<Ms> {
+        let (rank, mut seen) = ((self.0.values().sum::<u64>() * percent).div_ceil(100), 0);
+        let (&bucket, _) = self.0.iter().find(|(_, count)| {
+            seen += **count;
+            seen >= rank
+        })?;
+        let shift = (bucket / 8).saturating_sub(1);
+        Some((Ms::from(bucket - shift * 8) << shift) + (1 << shift) / 2)
+    }
+}
+
+impl Merge for Durations {
+    fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(bucket, count)| *self.0.entry(*bucket).or_default() += count);
+    }
+}
+
+impl Failures {
+    pub fn count(&mut self, transition: &Transition, now: Ms) {
+        use EventType::*;
+        let (Some(event @ (Retried | Archived | Canceled)), job) = (transition.event_type(), &transition.job) else {
+            return;
+        };
+        if let Some(failure) = job.details().failure.as_ref().filter(|_| !job.is_cancelled()) {
+            let error = failure.reason.trim().lines().next().map_or("(no message)", |line| cut(line, MAX_ERROR_BYTES));
+            let last = (now, job.id.clone(), job.name.clone());
+            self.add(error, &Attempts { count: 1, retried: (event == Retried).into(), last });
+        }
+    }
+
+    fn add(&mut self, error: &str, attempts: &Attempts) {
+        let has_room = self.0.len() < MOST_ERRORS || self.0.contains_key(error);
+        self.0.entry(if has_room { error } else { "" }.into()).or_default().merge(attempts);
+    }
+}
+
+impl Merge for Failures {
+    fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(error, attempts)| self.add(error, attempts));
+    }
+}
+
+impl Merge for Attempts {
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.retried += other.retried;
+        if other.last.0 >= self.last.0 {
+            self.last = other.last.clone();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_within_a_sixteenth_of_the_truth() {
+        for time in (0..100).chain((7..33).map(|bits| (1 << bits) + 37)).chain([999, 86_400_000]) {
+            let mut durations = Durations::default();
+            durations.add(time);
+            let told = durations.percentile(50).unwrap();
+            assert!((told - time).abs() <= time / 16, "{time} was told as {told}");
+        }
+    }
+}

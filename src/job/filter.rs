@@ -1,0 +1,164 @@
+//! Which jobs a search or a bulk action is about.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Job, Json, State, Text};
+use crate::clock::Ms;
+use crate::input::{Name, When, given};
+use crate::{Error, Result};
+
+const MAX_TEXT_BYTES: usize = 1_000;
+
+/// A state as an operator sees it, to whom a cancelled job has not failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Is(State),
+    Cancelled,
+}
+
+impl Status {
+    pub fn of(job: &Job) -> Self {
+        if job.state == State::Failed && job.is_cancelled() { Self::Cancelled } else { Self::Is(job.state) }
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        State::ALL.map(Self::Is).into_iter().chain([Self::Cancelled])
+    }
+
+    pub fn state(self) -> State {
+        if let Self::Is(state) = self { state } else { State::Failed }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        if let Self::Is(state) = self { state.as_str() } else { "cancelled" }
+    }
+
+    /// Refuses a job that has moved on since someone looked at it. An empty list allows any.
+    pub fn expect(job: &Job, any_of: &[Self]) -> Result<()> {
+        let current = Self::of(job);
+        if any_of.is_empty() || any_of.contains(&current) {
+            return Ok(());
+        }
+        let meant = Vec::from_iter(any_of.iter().map(|status| status.as_str())).join(" or ");
+        Err(Error::Moved(format!("Job {:?} is {} now, and no longer {meant}", job.id, current.as_str())))
+    }
+}
+
+impl std::str::FromStr for Status {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "cancelled" => Ok(Self::Cancelled),
+            _ => text.parse().map(Self::Is).map_err(|unknown| Error::Range(format!("{unknown}, cancelled"))),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Status {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        String::deserialize(source)?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// A filter as it is given. A null would widen it unnoticed, and so is refused.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FilterOptions {
+    #[serde(deserialize_with = "given")]
+    pub states: Option<Vec<Status>>,
+    #[serde(deserialize_with = "given")]
+    pub name: Option<Name>,
+    #[serde(deserialize_with = "given")]
+    pub group: Option<Name>,
+    #[serde(deserialize_with = "given")]
+    pub since: Option<When>,
+    #[serde(deserialize_with = "given")]
+    pub until: Option<When>,
+    #[serde(deserialize_with = "given")]
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Filter {
+    pub statuses: Vec<Status>,
+    /// When a finished job ended, and when any other was added.
+    pub period: Range<Ms>,
+    pub id_end: Option<Text>,
+    name: Option<Text>,
+    group: Option<Text>,
+    /// In lower case: the text as it was typed, and as JSON would escape it.
+    spellings: Vec<String>,
+}
+
+impl Filter {
+    const ALWAYS: Range<Ms> = 0..Ms::MAX;
+
+    pub fn any_of(statuses: impl Iterator<Item = Status>) -> Self {
+        let (statuses, period) = (statuses.collect(), Self::ALWAYS);
+        Self { statuses, period, id_end: None, name: None, group: None, spellings: Vec::new() }
+    }
+
+    /// The failed state with its cancelled jobs.
+    pub fn whole(state: State) -> Self {
+        Self::any_of(Status::all().filter(|status| status.state() == state))
+    }
+
+    pub fn new(options: FilterOptions, by_default: impl Iterator<Item = Status>, now: Ms) -> Result<Self> {
+        let FilterOptions { states, name, group, since, until, text } = options;
+        let statuses = states.unwrap_or_else(|| by_default.collect());
+        if statuses.is_empty() {
+            return Err(Error::Range("Invalid states: give at least one, or leave them out".into()));
+        }
+        if text.as_ref().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
+            return Err(Error::Range(format!("Invalid text: it takes more than {MAX_TEXT_BYTES} bytes")));
+        }
+        let mut spellings = Vec::new();
+        if let Some(text) = text.filter(|text| !text.is_empty()).map(|text| lower_case(&text)) {
+            let quoted = Json::string_of(&text);
+            spellings = vec![text, quoted[1..quoted.len() - 1].into()];
+            spellings.dedup();
+        }
+        let period = since.map_or(0, |since| since.at(now))..until.map_or(Ms::MAX, |until| until.at(now));
+        let (name, group) = (name.map(|name| name.0), group.map(|group| group.0));
+        Ok(Self { period, name, group, spellings, ..Self::any_of(Status::all().filter(|it| statuses.contains(it))) })
+    }
+
+    pub fn has_state(&self, state: State) -> bool {
+        self.statuses.iter().any(|status| status.state() == state)
+    }
+
+    /// Whether it takes every job of this state, so that none has to be read to tell.
+    pub fn takes_all(&self, state: State) -> bool {
+        let is_wide = self.name.is_none() && self.group.is_none() && self.id_end.is_none() && !self.reads_data();
+        let has = |status| self.statuses.contains(&status);
+        is_wide && self.period == Self::ALWAYS && Status::all().filter(|status| status.state() == state).all(has)
+    }
+
+    pub fn reads_data(&self) -> bool {
+        !self.spellings.is_empty()
+    }
+
+    pub fn matches(&self, job: &Job) -> bool {
+        job.is_visible()
+            && self.statuses.contains(&Status::of(job))
+            && self.period.contains(&job.finished_at.unwrap_or(job.created_at))
+            && self.name.as_ref().is_none_or(|name| job.name == *name)
+            && self.group.as_ref().is_none_or(|group| job.group() == Some(group))
+            && self.id_end.as_ref().is_none_or(|end| job.id.ends_with(&**end))
+            && (!self.reads_data() || self.is_in(job))
+    }
+
+    fn is_in(&self, job: &Job) -> bool {
+        let error = job.details().failure.as_ref().map(|failure| &*failure.reason);
+        let mut texts = [&*job.id, job.data.as_str()].into_iter().chain(error).map(lower_case);
+        texts.any(|text| self.spellings.iter().any(|spelling| text.contains(spelling)))
+    }
+}
+
+/// A sigma at the end of a word has a form of its own, and a search may end in mid-word.
+fn lower_case(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().replace('ς', "σ") }
+}

@@ -1,0 +1,71 @@
+//! Requests that JavaScript hands to an `adminHandler`, and their answers, whose bodies it reads piece by piece.
+
+use std::sync::Arc;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::RUNTIME;
+use super::bridge::Shared;
+use super::wire::Handle;
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+pub struct Request {
+    method: String,
+    /// The path and the query.
+    target: String,
+    headers: Vec<(String, String)>,
+}
+
+#[derive(Serialize)]
+pub struct Head {
+    status: u16,
+    headers: Vec<(String, String)>,
+    /// Null for a stream.
+    body: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct OpenBody {
+    pieces: Arc<tokio::sync::Mutex<BodyDataStream>>,
+    pub closed: CancellationToken,
+}
+
+/// The router's timers and tasks need the runtime.
+async fn on_runtime<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+    RUNTIME.spawn(work).await.map_err(|error| Error::Internal(error.to_string()))
+}
+
+impl OpenBody {
+    /// Each piece is whole text. `None` at the end, and once it is closed.
+    pub async fn next(self) -> Result<Option<String>> {
+        let reading = self.closed.run_until_cancelled_owned(async move { self.pieces.lock().await.next().await });
+        Ok(on_runtime(reading).await?.flatten().and_then(|piece| Some(String::from_utf8_lossy(&piece.ok()?).into())))
+    }
+}
+
+impl Shared {
+    /// A stream is left open under `stream`.
+    pub async fn answer_admin(&self, handler: Handle, stream: Handle, request: Request, body: String) -> Result<Head> {
+        let start = axum::http::Request::builder().method(request.method.as_str()).uri(request.target);
+        let request = request.headers.into_iter().fold(start, |request, (name, value)| request.header(name, value));
+        let request =
+            request.body(Body::from(body)).map_err(|error| Error::Type(format!("Invalid request: {error}")))?;
+        let answering = self.open.lock().handlers.get(&handler).ok_or(Error::Closed)?.answer(request);
+        let (parts, body) = on_runtime(answering).await?.into_parts();
+        let headers =
+            parts.headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into())));
+        let mut head = Head { status: parts.status.as_u16(), headers: headers.collect(), body: None };
+        if body.size_hint().exact().is_some() {
+            head.body =
+                Some(String::from_utf8_lossy(&axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default()).into());
+        } else {
+            let body = OpenBody { pieces: Arc::new(body.into_data_stream().into()), closed: CancellationToken::new() };
+            self.open.lock().bodies.insert(stream, body);
+        }
+        Ok(head)
+    }
+}
