@@ -1,5 +1,7 @@
 // Holds what the processes recorded against what the store says in the end.
 import { peakOverlap, peakPerWindow } from '../support/overlap.mjs';
+import { CONTROL_CHECKS } from './control-audit.mjs';
+import { groupBy, index, outcomeOf } from './evidence.mjs';
 import { FLOOD } from './faults.mjs';
 import { QUEUES } from './plan.mjs';
 import { WORKFLOW_CHECKS } from './workflow-audit.mjs';
@@ -7,44 +9,20 @@ import { WORKFLOW_CHECKS } from './workflow-audit.mjs';
 const isFinished = ({ state }) => state === 'completed' || state === 'failed';
 const endingOf = (job) => job.failedCode ?? job.state;
 
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
-}
-
-function index(evidence) {
-  const records = groupBy(evidence.records, ({ type, id }) => `${type} ${id}`);
-  const jobs = new Map(evidence.stored.map((job) => [job.id, job]));
-  const recorded = (type, { id }) => records.get(`${type} ${id}`) ?? [];
-  /** When the handler ran under the job's last lease, which it held throughout if its result counted. */
-  const lastRun = (job) => {
-    const at = (type) => recorded(type, job).find(({ lease }) => lease === job.attemptLogs.length)?.at;
-    return { from: at('started'), to: at('ended') };
-  };
-  const childrenOf = (job) => job.childrenIds.map((id) => jobs.get(id)).filter(Boolean);
-  return { ...evidence, jobs, recorded, lastRun, childrenOf, cancellable: new Set(evidence.cancellable) };
-}
+// The data of an outcome job is not the plan's.
+const failuresOf = (job) => job.data.failures ?? 0;
 
 /** The `failedCode`, or 'completed', that a job must end with unless it is cancelled. */
 function plannedEnding(job, children) {
   const failsWithChild = job.opts.failParentOnChildFailure === 'fail';
   if (failsWithChild && children.some(({ state }) => state === 'failed')) return 'child_failed';
-  return job.data.failures < (job.opts.attempts ?? 1) ? 'completed' : 'error';
-}
-
-function outcomeOf(job) {
-  if (job.failedCode === 'cancelled') return { outcome: 'cancelled' };
-  return { outcome: job.state, value: job.state === 'completed' ? job.returnvalue : job.failedReason };
+  return failuresOf(job) < (job.opts.attempts ?? 1) ? 'completed' : 'error';
 }
 
 const CHECKS = {
-  *'no acknowledged job is lost'({ acknowledged, stored, jobs }) {
-    for (const id of acknowledged) if (!jobs.has(id)) yield `${id} is gone`;
+  *'no acknowledged job is lost'({ acknowledged, fleeting, stored, jobs }) {
+    const mayGo = new Set(fleeting);
+    for (const id of acknowledged) if (!jobs.has(id) && !mayGo.has(id)) yield `${id} is gone`;
     for (const job of stored) if (!isFinished(job)) yield `${job.id} is still ${job.state}`;
     if (stored.length > jobs.size) yield `${stored.length - jobs.size} jobs are stored twice`;
   },
@@ -78,7 +56,7 @@ const CHECKS = {
       if (ending !== planned) yield `${job.id} ended as ${ending}, not ${planned}`;
       if (ending === 'child_failed') continue;
       if (!lastRun(job).to) yield `${job.id} ended as ${ending} without running`;
-      if (job.attemptsMade !== job.data.failures) yield `${job.id} spent ${job.attemptsMade} attempts`;
+      if (job.attemptsMade !== failuresOf(job)) yield `${job.id} spent ${job.attemptsMade} attempts`;
     }
   },
 
@@ -158,6 +136,7 @@ const CHECKS = {
   },
 
   ...WORKFLOW_CHECKS,
+  ...CONTROL_CHECKS,
 
   *'nothing crashes, hangs or fails in an unexpected way'({ surprises, finished }) {
     yield* surprises;

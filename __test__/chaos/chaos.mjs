@@ -1,19 +1,20 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { openStore } from '@conveyor/core';
+import { openStore, Queue } from '@conveyor/core';
 import { temporaryFolder } from '../support/stores.mjs';
 import { damageRows, startDatabase } from './database.mjs';
+import { readWhenSettled } from './evidence.mjs';
 import { faultsFor } from './faults.mjs';
 import { readJournals } from './journal.mjs';
 import { Member } from './member.mjs';
-import { addressOf, BATCH_SIZE, flatten, planBatch, QUEUES } from './plan.mjs';
+import { addressOf, BATCH_SIZE, flatten, PATIENCE_MS, planBatch, SETTINGS } from './plan.mjs';
 import { seeded } from './random.mjs';
 
-const UNFINISHED = ['waiting', 'waiting-children', 'delayed', 'active'];
-const MAX_WAVES = 100;
+// A longer run has more waves rather than larger ones, so that its faults are no rarer.
+const WAVES = 100;
+const MAX_BATCHES_PER_WAVE = 20;
 const WAVES_IN_FLIGHT = 3;
-const PATIENCE_MS = 90_000;
 
 const inTime = (promise) =>
   Promise.race([promise.then(() => true), pause(PATIENCE_MS, false, { ref: false })]);
@@ -24,25 +25,21 @@ export async function runChaos({ store: kind, jobs, seed, log = () => {} }) {
   const journals = join(folder, 'journals');
   await mkdir(journals);
   const database = await startDatabase(kind, folder);
+  await storeSettings(database.directUrl);
   const hire = (count, role) =>
     Array.from({ length: count }, () => new Member(role, { url: database.url, journals }));
   const crew = { producers: hire(2, 'producer'), workers: hire(3, 'worker'), observers: hire(2, 'observer') };
   const everyone = Object.values(crew).flat();
 
   try {
-    const batches = Array.from({ length: Math.ceil(jobs / BATCH_SIZE) }, (_, number) =>
-      planBatch(seed, number),
-    );
-    const storm = await sendWaves(batches, crew, database, seeded(seed, 'faults'), log);
-    const stored = await readWhenSettled(database.directUrl);
+    const storm = await sendWaves(jobs, seed, crew, database, log);
+    const all = await readWhenSettled(database.directUrl);
     const left = await inTime(Promise.all(everyone.map((member) => member.perform('leave'))));
     return {
       ...storm,
-      stored,
-      cancellable: batches.flatMap(({ cancels }) =>
-        cancels.flatMap(({ job }) => flatten(job).map(({ opts }) => opts.jobId)),
-      ),
-      damages: batches.flatMap(({ damages }) => damages),
+      // A batch that is sent again adds anew what retention has removed, so such jobs have a check of their own.
+      stored: all.filter(({ name }) => name !== 'fleeting'),
+      retained: all.filter(({ name }) => name === 'fleeting'),
       records: await readJournals(journals),
       surprises: [
         ...everyone.flatMap(({ surprises }) => [...surprises]),
@@ -55,16 +52,35 @@ export async function runChaos({ store: kind, jobs, seed, log = () => {} }) {
   }
 }
 
+async function storeSettings(url) {
+  const store = await openStore(url);
+  for (const [name, settings] of Object.entries(SETTINGS))
+    await new Queue(name, { store }).configure(settings);
+  await store.disconnect();
+}
+
 /** One fault strikes each wave of batches, so faults keep pace with the work on any machine. */
-async function sendWaves(batches, crew, database, random, log) {
+async function sendWaves(jobs, seed, crew, database, log) {
+  const random = seeded(seed, 'faults');
   const faults = faultsFor(database, crew, random);
-  const evidence = { acknowledged: [], observed: [], struck: [], observers: crew.observers.length };
-  const perWave = Math.ceil(batches.length / MAX_WAVES);
+  const evidence = {
+    acknowledged: [],
+    observed: [],
+    cancellable: [],
+    fleeting: [],
+    damages: [],
+    documents: [],
+    struck: [],
+    observers: crew.observers.length,
+  };
+  const batches = Math.ceil(jobs / BATCH_SIZE);
+  const perWave = Math.min(Math.ceil(batches / WAVES), MAX_BATCHES_PER_WAVE);
   const waves = [];
   let deck = [];
 
-  for (let first = 0; first < batches.length; first += perWave) {
-    const wave = batches.slice(first, first + perWave);
+  for (let first = 0; first < batches; first += perWave) {
+    const length = Math.min(perWave, batches - first);
+    const wave = Array.from({ length }, (_, nth) => planBatch(seed, first + nth));
     waves.push(
       Promise.all(
         wave.map((batch) => sendBatch(batch, random.pick(crew.producers), crew, database, evidence)),
@@ -83,12 +99,18 @@ async function sendWaves(batches, crew, database, random, log) {
 }
 
 async function sendBatch(batch, producer, { observers }, database, evidence) {
-  const { jobs, flow, inBulk, observed, cancels, damages, workflows } = batch;
+  const { jobs, flow, inBulk, observed, cancels, damages, workflows, document } = batch;
+  const idsOf = (list) => list.map(({ opts }) => opts.jobId);
   await producer.perform('add', { jobs, flow, inBulk });
-  evidence.acknowledged.push(...[...jobs, ...flatten(flow)].map(({ opts }) => opts.jobId));
+  evidence.acknowledged.push(...idsOf([...jobs, ...flatten(flow)]));
   evidence.observed.push(...observed.map(({ id }) => id));
+  evidence.cancellable.push(...idsOf(cancels.flatMap(({ job }) => flatten(job))));
+  evidence.fleeting.push(...idsOf(jobs.filter(({ name }) => name === 'fleeting')));
+  evidence.damages.push(...damages);
+  evidence.documents.push(document.key);
   await Promise.all([
-    damageRows(database.directUrl, damages),
+    damageRows(database, damages),
+    producer.perform('edit', document),
     ...observers.map((observer) => observer.perform('follow', observed)),
     ...workflows.flatMap((workflow) => [
       producer.perform('send', workflow),
@@ -98,22 +120,4 @@ async function sendBatch(batch, producer, { observers }, database, evidence) {
       pause(afterMs).then(() => producer.perform('cancel', addressOf(job))),
     ),
   ]);
-}
-
-/** Every stored job, once none is unfinished or patience has run out. */
-async function readWhenSettled(url) {
-  const store = await openStore(url);
-  const across = (states, read) =>
-    Promise.all(Object.keys(QUEUES).flatMap((queue) => states.map((state) => read(queue, state))));
-  const count = (queue, state) => store.countJobs(queue, state);
-
-  // A job in motion can slip between the counts of one look, so it takes two in a row.
-  const deadline = performance.now() + PATIENCE_MS;
-  for (let calmLooks = 0; calmLooks < 2 && performance.now() < deadline; await pause(100)) {
-    calmLooks = (await across(UNFINISHED, count)).some(Boolean) ? 0 : calmLooks + 1;
-  }
-  const list = async (queue, state) => store.listJobs(queue, state, 0, await count(queue, state));
-  const jobs = await across([...UNFINISHED, 'completed', 'failed'], list);
-  await store.disconnect();
-  return jobs.flat();
 }

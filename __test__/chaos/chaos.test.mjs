@@ -8,11 +8,17 @@ import { runChaos } from './chaos.mjs';
 const JOBS = 1600;
 
 const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
-const recordOf = ({ records }, type) => records.find((record) => record.type === type);
+const recordOf = ({ records, fleeting }, type) =>
+  records.find((record) => record.type === type && !fleeting.includes(record.id));
+const isReport = ({ queueName }) => queueName === 'reports';
 
 /** For each guarantee, a way to falsify true evidence that its check must notice. */
 const FORGERIES = {
-  'no acknowledged job is lost': ({ stored }) => stored.pop(),
+  'no acknowledged job is lost': ({ stored }) =>
+    stored.splice(
+      stored.findIndex(({ name }) => name === 'quick'),
+      1,
+    ),
   'no job has two valid leases': (evidence) => evidence.records.push(recordOf(evidence, 'started')),
   'each job has one outcome, the planned one': (evidence) =>
     evidence.records.push(recordOf(evidence, 'completed')),
@@ -33,6 +39,14 @@ const FORGERIES = {
   'every reader ends with the output of one clean run': ({ records }) => {
     for (const record of records) if (record.type === 'read') record.chunks.unshift('start');
   },
+  'the newest data of a key runs last, and alone': ({ records }) => {
+    for (const record of records) if (record.type === 'edited') record.version--;
+  },
+  'a job of an ordered group keeps its turn until it ends': ({ records }) => {
+    for (const record of records) if (record.id === '0-ordered-1' && record.type === 'started') record.at = 0;
+  },
+  'an outcome is reported once': ({ stored }) => stored.push({ ...stored.find(isReport), id: 'again' }),
+  'retention keeps its count, and removes no job before it has run': ({ retained }) => retained.pop(),
   'nothing crashes, hangs or fails in an unexpected way': ({ surprises }) => surprises.push('a crash'),
 };
 

@@ -4,7 +4,7 @@ import { LEASE_MS } from './plan.mjs';
 export const FLOOD = "flood a worker's store with reads";
 
 /** The faults that can strike this database and crew, by name. */
-export function faultsFor({ server, proxy }, crew, random) {
+export function faultsFor({ kind, server, proxy }, crew, random) {
   const { producers, workers, observers } = crew;
   const everyone = Object.values(crew).flat();
   // A freeze is not awaited, so that it overlaps with the faults that follow.
@@ -36,5 +36,9 @@ export function faultsFor({ server, proxy }, crew, random) {
       await pause(random.below(LEASE_MS / 2));
       proxy.cut();
     },
+    ...(kind === 'redis' && {
+      'flush the scripts': () => server.command('SCRIPT', 'FLUSH'),
+      'end every subscription': () => server.command('CLIENT', 'KILL', 'TYPE', 'pubsub'),
+    }),
   };
 }

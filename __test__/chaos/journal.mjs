@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { openSync, writeSync } from 'node:fs';
-import { readdir, readFile } from 'node:fs/promises';
+import { createReadStream, openSync, writeSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 
 /** Returns `record(type, fields)`. It writes at once, so that SIGKILL cannot erase what a process did. */
@@ -12,9 +12,15 @@ export function openJournal(folder) {
 }
 
 export async function readJournals(folder) {
-  const texts = await Promise.all(
-    (await readdir(folder)).map((name) => readFile(join(folder, name), 'utf8')),
-  );
-  // What follows the last newline is empty, or was torn by a kill.
-  return texts.flatMap((text) => text.split('\n').slice(0, -1)).map((line) => JSON.parse(line));
+  const records = [];
+  for (const name of await readdir(folder)) {
+    // What follows the last newline is empty, or was torn by a kill.
+    let rest = '';
+    for await (const chunk of createReadStream(join(folder, name), 'utf8')) {
+      const lines = (rest + chunk).split('\n');
+      rest = lines.pop();
+      for (const line of lines) records.push(JSON.parse(line));
+    }
+  }
+  return records;
 }

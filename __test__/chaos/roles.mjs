@@ -1,13 +1,16 @@
 // What the child processes do. Each records what it saw, and judges nothing.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
-import { FlowProducer, PgStore, Queue, SqliteStore, Worker } from '@conveyor/core';
+import { FlowProducer, Queue, Worker } from '@conveyor/core';
+import { storeAt } from '../support/classes.mjs';
 import { once } from '../support/signals.mjs';
 import { openJournal } from './journal.mjs';
-import { LEASE_MS, QUEUES } from './plan.mjs';
+import { EDITS, LEASE_MS, QUEUES } from './plan.mjs';
 import { readOutput, runWorkflow, sendWords } from './workflow.mjs';
 
 const FLOOD_READERS = 2000;
+// How far into a list they read. Any further, and a flood would take minutes late in a long run.
+const FLOOD_DEPTH = 20_000;
 // Longer than the others, since a flood also takes all the processor time that there is.
 const FLOOD_LEASE_MS = 2 * LEASE_MS;
 
@@ -19,10 +22,7 @@ let record;
 /** Does not wait for a connection: the database may be down right now. */
 export function join({ url, journals }, role) {
   record = openJournal(journals);
-  connect = () =>
-    url.startsWith('sqlite:')
-      ? new SqliteStore({ filename: url.slice('sqlite:'.length) })
-      : new PgStore({ connection: url });
+  connect = () => storeAt(url);
   store = connect();
   queues = Object.fromEntries(Object.keys(QUEUES).map((name) => [name, new Queue(name, { store })]));
   if (role === 'worker') startWorkers();
@@ -40,6 +40,7 @@ async function handle(job, signal) {
   const run = { id: job.id, lease: job.attemptLogs.length };
   record('started', { ...run, lockUntil: job.lockUntil.getTime() });
   if (job.name === 'workflow') await runWorkflow(job, run, record);
+  if (job.name === 'edit') record('edited', { ...run, version: job.data.version });
   if (job.data.ms > 10) job.updateProgress(50);
   if (job.data.ms > 0) await pause(job.data.ms, undefined, { signal });
   record('ended', run);
@@ -52,9 +53,19 @@ export async function add({ jobs, flow, inBulk }) {
     const own = jobs
       .filter((job) => job.queueName === queueName)
       .map(({ name, data, opts }) => ({ name, data, opts }));
+    // Single adds may fail apart, and would then be repeated out of order.
+    if (queueName === 'ordered') return queue.addBulk(own);
     return inBulk ? queue.addBulk(own) : own.map(({ name, data, opts }) => queue.add(name, data, opts));
   });
   await Promise.all([...adds, new FlowProducer({ store }).add(flow)]);
+}
+
+/** Adds each version of a document under its key, and all of them again if this process dies. */
+export async function edit({ key, how, gapMs }) {
+  for (let version = 1; version <= EDITS; version++) {
+    await pause(gapMs);
+    await queues.plain.add('edit', { document: key, version, ms: 40 }, { deduplication: { key, ...how } });
+  }
 }
 
 export async function cancel({ queueName, id }) {
@@ -96,8 +107,8 @@ function subscribe({ queueName, id }, done) {
 /** Reads that cost the store much and this process little. */
 const READS = [
   (queue) => queue.getJobCounts(),
-  (queue) => queue.getJobs('completed', 1e6, 1e6 + 1),
-  (queue) => queue.getJobs('waiting', 1e6, 1e6 + 1),
+  (queue) => queue.getJobs('completed', FLOOD_DEPTH, FLOOD_DEPTH + 1),
+  (queue) => queue.getJobs('waiting', FLOOD_DEPTH, FLOOD_DEPTH + 1),
 ];
 
 /** Keeps thousands of reads in flight until `work` has ended, and gives how many were answered. */

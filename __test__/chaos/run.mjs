@@ -1,8 +1,8 @@
-// node __test__/chaos/run.mjs [--store sqlite|postgres] [--jobs 200000] [--seed N]
+// node __test__/chaos/run.mjs [--store sqlite|postgres|redis] [--jobs 200000] [--seed N]
 // The seed fixes the jobs and the order of the faults. Where each fault lands is up to the machine.
 import { randomInt } from 'node:crypto';
 import { readOptions } from '../support/options.mjs';
-import { postgresSkip } from '../support/postgres.mjs';
+import { storeSkip } from '../support/stores.mjs';
 import { tablesSkip } from '../support/tables.mjs';
 import { audit, summarise } from './audit.mjs';
 import { runChaos } from './chaos.mjs';
@@ -12,8 +12,8 @@ const SHOWN_PER_GUARANTEE = 10;
 // Exit hooks end the children and delete the database.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 
-const options = readOptions(['sqlite', 'postgres'], { jobs: 200_000, seed: randomInt(1, 1e9) });
-const missing = options.store === 'postgres' ? postgresSkip : tablesSkip(options.store);
+const options = readOptions(['sqlite', 'postgres', 'redis'], { jobs: 200_000, seed: randomInt(1, 1e9) });
+const missing = storeSkip(options.store) || tablesSkip(options.store);
 if (missing) throw new Error(missing);
 const log = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);
 

@@ -4,7 +4,7 @@ import { startNode, startProcess } from '../support/processes.mjs';
 import { eachDurableStore } from '../support/stores.mjs';
 import { openQueue, runUntilAborted, statuses } from './helpers.mjs';
 
-eachDurableStore('processes that end', ({ place, kind }) => {
+eachDurableStore('processes that end', ({ place }) => {
   test('deploy after deploy releases a long job, and never fails it', async (t) => {
     const url = await place();
     const { queue } = await openQueue(t, url);
@@ -49,19 +49,12 @@ eachDurableStore('processes that end', ({ place, kind }) => {
   test('Node exits by itself when everything is closed straight after it was made', async (t) => {
     const url = await place();
     const node = startProcess(t);
-    await node.run(
-      async ({ PgStore, RedisStore, SqliteStore, Queue, Worker }, kind, url) => {
-        const store =
-          kind === 'sqlite'
-            ? new SqliteStore({ filename: url.slice('sqlite:'.length) })
-            : new (kind === 'redis' ? RedisStore : PgStore)({ connection: url });
-        const queue = new Queue('jobs', { store });
-        const worker = new Worker('jobs', () => {}, { store });
-        await Promise.all([worker.close(), queue.close(), store.disconnect()]);
-      },
-      kind,
-      url,
-    );
+    await node.run(async ({ storeAt, Queue, Worker }, url) => {
+      const store = storeAt(url);
+      const queue = new Queue('jobs', { store });
+      const worker = new Worker('jobs', () => {}, { store });
+      await Promise.all([worker.close(), queue.close(), store.disconnect()]);
+    }, url);
     assert.equal(await node.letGo(), 0);
     assert.equal(node.output, '');
   });

@@ -1,6 +1,7 @@
 // The program behind startProcess(): runs the functions that the test sends.
 import { runInThisContext } from 'node:vm';
 import * as conveyor from '@conveyor/core';
+import { storeAt } from './classes.mjs';
 import { Mailbox } from './mailbox.mjs';
 import * as signals from './signals.mjs';
 
@@ -18,7 +19,7 @@ const compile = (source) => runInThisContext(`(${source})`);
 const load = (url) => import(url);
 
 /** A function may also keep things here for a later one. */
-const context = { ...conveyor, ...signals, report, told, load, open, work, observe };
+const context = { ...conveyor, ...signals, report, told, load, storeAt, open, work, observe };
 
 async function open(url, options) {
   context.store = await conveyor.openStore(url, options);
