@@ -1,4 +1,4 @@
-// node __test__/soak/run.mjs [--store sqlite|postgres|memory] [--minutes 10] [--rate 1000]
+// node __test__/soak/run.mjs [--store sqlite|postgres|redis|memory] [--minutes 10] [--rate 1000]
 // Runs a steady load of `rate` jobs a second, and fails unless what it uses levels off. Needs Linux's /proc.
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,18 +6,25 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { readOptions } from '../support/options.mjs';
 import { startPostgres } from '../support/postgres.mjs';
 import { Remote } from '../support/processes.mjs';
+import { DURABLE, startRedis } from '../support/redis.mjs';
+import { info } from '../support/resp.mjs';
 import { sql } from '../support/sql.mjs';
 import { temporaryFolder } from '../support/stores.mjs';
+import { totals } from './jobs.mjs';
 import { levelOf } from './levels.mjs';
 
 const LOAD = new URL('./load.mjs', import.meta.url);
 const SAMPLES = 60;
+const SAMPLES_PER_RESTART = 7;
 const MIB = 2 ** 20;
 
 // Exit hooks end the children and delete the database.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 
-const { store, minutes, rate } = readOptions(['sqlite', 'postgres', 'memory'], { minutes: 10, rate: 1000 });
+const { store, minutes, rate } = readOptions(['sqlite', 'postgres', 'redis', 'memory'], {
+  minutes: 10,
+  rate: 1000,
+});
 
 /** What must level off, summed over the processes, and how much growth in each is mere noise. Sizes are MiB. */
 const SLACK = {
@@ -27,9 +34,10 @@ const SLACK = {
   descriptors: 2,
   database: 2,
   observers: rate / 10,
-  backlog: rate,
+  jobs: rate,
 };
-const COLUMNS = ['seconds', 'added', 'outcomes', 'cancelled', 'events', ...Object.keys(SLACK)];
+const WORK = ['events', ...Object.keys(totals)];
+const COLUMNS = ['seconds', 'added', ...WORK, ...Object.keys(SLACK)];
 
 const databases = {
   memory: () => ({ url: 'memory:', processes: 1, bytes: () => 0 }),
@@ -44,12 +52,17 @@ const databases = {
       Number((await sql(url, 'SELECT pg_database_size(current_database()) AS size'))[0].size);
     return { url, processes: 2, bytes };
   },
+  async redis() {
+    const { url, crash, start } = await startRedis({ settings: DURABLE });
+    const bytes = async () => Number((await info(url, 'memory')).used_memory);
+    return { url, processes: 2, bytes, restart: () => crash().then(start) };
+  },
 };
 
 const printRow = (cells) => console.log(cells.map((cell) => String(cell).padStart(12)).join(''));
 
 async function takeSample(database, nodes) {
-  const sample = { database: (await database.bytes()) / MIB, backlog: await nodes[0].call(LOAD, 'backlog') };
+  const sample = { database: (await database.bytes()) / MIB, jobs: await nodes[0].call(LOAD, 'countJobs') };
   for (const node of nodes) {
     for (const [name, value] of Object.entries(await node.call(LOAD, 'measure')))
       sample[name] = (sample[name] ?? 0) + value;
@@ -71,6 +84,8 @@ async function soak(database, nodes) {
     };
     samples.push(sample);
     printRow(COLUMNS.map((name) => Math.round(sample[name])));
+    // What a reconnection leaves behind would add up too.
+    if (samples.length % SAMPLES_PER_RESTART === 0) await database.restart?.();
   }
   return samples;
 }
@@ -96,8 +111,5 @@ for (const [name, slack] of Object.entries(SLACK)) {
 }
 // A process that has stopped working is level too.
 const [recent, last] = [samples.at(-5), samples.at(-1)];
-verdict(
-  ['outcomes', 'cancelled', 'events'].every((name) => last[name] > recent[name]),
-  'work goes on to the end',
-);
+for (const name of WORK) verdict(last[name] > recent[name], `the count of ${name} rises to the end`);
 for (const { output } of nodes) process.stderr.write(output);
