@@ -1,0 +1,156 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { inspect } from 'node:util';
+import { adminHandler, Queue } from '@conveyor/core';
+import { assertRefusal } from '../admin/support.mjs';
+import { badArgument, numbered, onEveryStore } from '../api/harness.mjs';
+import { openAt } from '../support/stores.mjs';
+import { found, overHttp, Q } from './support.mjs';
+
+const ACTIONS = ['retryJobs', 'cancelJobs', 'removeJobs'];
+
+/** A queue with jobs that a filter which was taken wrongly would touch. */
+async function setUp(t) {
+  const store = await openAt(t, 'memory:');
+  const queue = new Queue('jobs', { store });
+  const [failed] = await queue.addBulk(numbered(3));
+  await failed.moveToFailed(new Error('boom'));
+  const before = await queue.getJobCounts();
+  return {
+    t,
+    store,
+    queue,
+    assertUntouched: async () => assert.deepEqual(await queue.getJobCounts(), before),
+  };
+}
+
+const refused = (queue, method, argument, pattern) =>
+  assert.rejects(queue[method](argument), badArgument(pattern), `${method}(${inspect(argument)})`);
+
+test('a bad filter is refused by the name of its fault, and touches nothing', async (t) => {
+  const { queue, assertUntouched } = await setUp(t);
+  const faults = {
+    states: [[], null, 'failed', ['done'], [null]],
+    name: [null, 7, '', ['a']],
+    group: [null, '', { id: 'a' }],
+    text: [null, 4711, /boom/, 'é'.repeat(501)],
+    since: [null, 'yesterday', '', new Date(Number.NaN), Number.NaN, '-1h', true, {}],
+    until: [null, '2030-13-01T00:00:00Z', new Date(Number.NaN), Number.POSITIVE_INFINITY],
+    limit: [-1, 1.5, '5', Number.NaN],
+    nmae: ['a'],
+  };
+  for (const method of ['findJobs', ...ACTIONS]) {
+    for (const [key, values] of Object.entries(faults)) {
+      for (const value of values) await refused(queue, method, { [key]: value }, new RegExp(key));
+    }
+    for (const filter of ['failed', ['failed'], null, 5]) await refused(queue, method, filter, /object/);
+  }
+  await assertUntouched();
+});
+
+test('a bulk action refuses what would widen it, and the states that it cannot change', async (t) => {
+  const { queue, assertUntouched } = await setUp(t);
+  for (const method of ACTIONS) {
+    await refused(queue, method, { text: '' }, /text/);
+    await refused(queue, method, { limit: null }, /limit/);
+    await refused(queue, method, { cursor: 'x' }, /cursor/);
+  }
+  await refused(queue, 'retryJobs', { states: ['failed', 'waiting'] }, /waiting/);
+  await refused(queue, 'retryJobs', { state: 'failed', states: ['completed'] }, /state/);
+  await refused(queue, 'cancelJobs', { states: ['waiting', 'completed'] }, /completed/);
+  await refused(queue, 'removeJobs', { state: 'completed' }, /state/);
+  await assertUntouched();
+});
+
+test('a bad page or range is refused', async (t) => {
+  const { queue } = await setUp(t);
+  for (const limit of [0, 1001]) await refused(queue, 'findJobs', { limit }, /limit/);
+  for (const cursor of ['nonsense', 7, {}]) await refused(queue, 'findJobs', { cursor }, /cursor/);
+  for (const range of [undefined, {}, { since: 'soon' }])
+    await refused(queue, 'getHistory', range, /since|object/);
+  for (const step of [0, '30s', '90s', -60_000, 'hourly'])
+    await refused(queue, 'getHistory', { since: '1h', step }, /step/);
+  await refused(queue, 'getHistory', { since: '1h', setp: '1m' }, /setp/);
+  await refused(queue, 'getFailures', { since: 'soon' }, /since/);
+  await refused(queue, 'getFailures', { until: '1h' }, /until/);
+});
+
+test('a bad query is refused, and touches nothing', async (t) => {
+  const f = await setUp(t);
+  const { api } = await overHttp(f);
+  const assertBad = async (method, path, key) =>
+    assertRefusal(await api.call(method, path), 400, 'invalid_argument', new RegExp(key, 'i'));
+  const keyOf = (query) => query.split('=')[0];
+  for (const route of [
+    'GET search',
+    'GET count',
+    'POST bulk/retry',
+    'POST bulk/cancel',
+    'POST bulk/remove',
+  ]) {
+    const [method, name] = route.split(' ');
+    const queries = [
+      'state=done',
+      'state=',
+      'since=soon',
+      'until=',
+      'limit=-1',
+      'nmae=a',
+      'name=a&name=b',
+      'cursor=x',
+    ];
+    if (method === 'POST') queries.push('text=', 'name=', 'group=');
+    for (const query of queries) await assertBad(method, `${Q}/${name}?${query}`, keyOf(query));
+  }
+  for (const [path, key] of [
+    ['/v1/jobs?id=a&cursor=x', 'cursor'],
+    [`${Q}/history?since=1h&step=5s`, 'step'],
+    [`${Q}/failures?since=soon`, 'since'],
+    [`${Q}/groups?limit=0`, 'limit'],
+  ]) {
+    await assertBad('GET', path, key);
+  }
+  const [id] = await found(f.queue, {});
+  for (const query of ['ifState=done', 'ifState=', 'ifstate=failed']) {
+    await assertBad('DELETE', `${Q}/jobs/${id}?${query}`, 'state');
+  }
+  await f.assertUntouched();
+});
+
+test('adminHandler refuses bad options at once', async (t) => {
+  const { store } = await setUp(t);
+  for (const options of [{ readonly: true }, { readOnly: 'false' }, { basePath: 7 }, { authTokens: ['a'] }]) {
+    assert.throws(
+      () => adminHandler(store, options),
+      badArgument(new RegExp(Object.keys(options)[0])),
+      inspect(options),
+    );
+  }
+  assert.throws(() => adminHandler({}), badArgument(/store/));
+});
+
+onEveryStore('a filter at the edges', (it) => {
+  it('is answered, and matches what it should', async ({ queue }) => {
+    await queue.addBulk([...numbered(2), { name: 'job', data: 'lone \ud800' }]);
+    const LAST = new Date('9999-12-31');
+    for (const [filter, count] of [
+      [{ since: 0, until: LAST }, 3],
+      [{ since: '5000 weeks' }, 3],
+      [{ since: LAST }, 0],
+      [{ until: 0 }, 0],
+      [{ text: 'x'.repeat(1000) }, 0],
+      [{ text: '\0' }, 0],
+      [{ text: '\\ud800' }, 1],
+      [{ name: undefined, states: undefined }, 3],
+    ]) {
+      assert.equal((await found(queue, filter)).length, count, inspect(filter));
+    }
+    // The cursor of the last page is null, so a loop may as well begin with that.
+    assert.equal((await queue.findJobs({ cursor: null })).jobs.length, 3);
+    const steps = await queue.getHistory({ since: 0, until: LAST, step: '5000 weeks' });
+    assert.deepEqual(
+      steps.map(({ added }) => added),
+      [3],
+    );
+  });
+});

@@ -1,0 +1,182 @@
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { describe, test } from 'node:test';
+import { Queue } from '@conveyor/core';
+import {
+  assertBetween,
+  assertFields,
+  BOUNDED,
+  CLOCK_SLACK,
+  HOUR,
+  named,
+  onEveryStore,
+} from '../api/harness.mjs';
+import { inGroup, timed } from '../control/support.mjs';
+import { metric } from '../events/support.mjs';
+import { onTestClock } from '../steps/support.mjs';
+import { optionalProgram } from '../support/programs.mjs';
+import { until } from '../support/signals.mjs';
+import { eachDurableStore, openAt } from '../support/stores.mjs';
+import { jobsOf, restore } from '../upgrade/format-1.mjs';
+import { failAsTold, found, ids, inEveryState, MINUTE, overHttp, Q, runAll } from './support.mjs';
+
+const promtool = optionalProgram('promtool', { aptPackage: 'prometheus' });
+
+onEveryStore('cancelled jobs', (it) => {
+  it('are counted apart, and still among the failed', async (f) => {
+    const { queue } = f;
+    await inEveryState(f, ['a', 'b']);
+    await (await queue.getJob('waiting:0')).cancel();
+    const counts = async () => [await queue.count('cancelled'), await queue.count('failed')];
+    assert.deepEqual(await counts(), [3, 5]);
+    assert.equal((await queue.getJobCounts()).failed, 5);
+    assert.equal((await queue.getJobs('failed')).length, 5);
+
+    const { get } = await overHttp(f);
+    const overview = await get(`${Q}/overview`);
+    assertFields(overview, { ...(await get(Q)), cancelled: 3 });
+    const text = await get('/metrics');
+    assert.equal(metric(text, 'conveyor_jobs_cancelled', { queue: 'jobs' }), 3);
+    assert.equal(metric(text, 'conveyor_jobs', { queue: 'jobs', state: 'failed' }), 5);
+    for (const [outcome, count] of Object.entries({ completed: 2, failed: 2, cancelled: 3 })) {
+      assert.equal(metric(text, 'conveyor_jobs_ended_total', { queue: 'jobs', outcome }), count, outcome);
+    }
+
+    const job = await queue.getJob('cancelled:0');
+    await job.log('a later write');
+    assert.deepEqual(await counts(), [3, 5]);
+    await job.retry();
+    await job.moveToFailed(new Error('Job cancelled'));
+    await (await queue.getJob('cancelled:1')).remove();
+    assert.deepEqual(await counts(), [1, 4]);
+    assert.deepEqual(await found(queue, { states: ['cancelled'] }), ['waiting:0']);
+  });
+});
+
+eachDurableStore('a format 1 store', ({ kind, place }) => {
+  test('has its cancelled jobs apart, and can be searched', BOUNDED, async (t) => {
+    const store = await openAt(t, await restore(await place()));
+    const queue = new Queue('history', { store });
+    const failed = jobsOf(kind).filter((job) => job.queueName === 'history' && job.state === 'failed');
+    assert.deepEqual([await queue.count('cancelled'), await queue.count('failed')], [1, failed.length]);
+    assert.deepEqual(await found(queue, { states: ['cancelled'] }), ['cancelled']);
+    assert.deepEqual(
+      await found(queue, { states: ['failed'] }),
+      ids(failed).filter((id) => id !== 'cancelled'),
+    );
+    assert.deepEqual(await found(queue, { text: 'TIMED OUT' }), ['timed-out']);
+    assert.deepEqual(await found(new Queue('backlog', { store }), { text: 'xxxx' }), ['large']);
+    assert.ok((await new Queue('backlog', { store }).getOldestWaitingAge()) > 0);
+
+    const { get } = await overHttp({ t, store });
+    assert.equal((await get('/v1/queues/children/jobs/culprit/parent')).id, 'let-down');
+    assert.deepEqual(ids((await get('/v1/queues/parents/jobs/let-down/children?failed=true')).jobs), [
+      'culprit',
+    ]);
+    assert.deepEqual(ids((await get('/v1/queues/groups/groups')).groups), ['a', 'b']);
+    assert.equal(await queue.retryJobs({ states: ['cancelled'] }), 1);
+    assert.equal(await queue.count('cancelled'), 0);
+  });
+});
+
+onEveryStore('the overview', (it) => {
+  it('gives the age of the oldest waiting job, wherever it stands in line', async (f) => {
+    const { queue, clockPasses } = f;
+    await queue.add('later', null, { delay: HOUR });
+    assert.equal(await queue.getOldestWaitingAge(), 0);
+    await queue.pause({ jobName: 'held' });
+    for (const [name, opts] of [
+      ['job', { priority: 9 }],
+      ['job', inGroup('a')],
+      ['held'],
+      ['job', { lifo: true }],
+    ]) {
+      const oldest = await queue.add(name, null, opts);
+      await clockPasses(+oldest.createdAt + 50);
+      const newest = await queue.add('job', null, { lifo: true });
+      const age = await queue.getOldestWaitingAge();
+      assertBetween(age, newest.createdAt - oldest.createdAt - 10, CLOCK_SLACK);
+      assert.equal(await queue.removeJobs({ states: ['waiting'] }), 2);
+    }
+    assert.equal(await queue.getOldestWaitingAge(), 0);
+  });
+
+  it('flags the waiting jobs that no worker would take', async (f) => {
+    const { queue, work, store } = f;
+    const { get } = await overHttp(f);
+    const flags = async () => {
+      const { workers, unserved, unservedNames } = await get(`${Q}/overview`);
+      return [workers, unserved, unservedNames.toSorted()];
+    };
+    const started = (count) => until(async () => (await store.listWorkers()).length === count);
+    await queue.add('later', null, { delay: HOUR });
+    assert.deepEqual(await flags(), [0, false, []]);
+    await queue.addBulk(named(['bill', 'print', 'print']));
+    work(() => {}, { queueName: 'other' });
+    await started(1);
+    assert.deepEqual(await flags(), [0, true, []]);
+    work({ send() {} });
+    await started(2);
+    assert.deepEqual(await flags(), [1, true, ['bill', 'print']]);
+    const { worker, next } = f.manual();
+    await next();
+    assert.deepEqual(await flags(), [2, false, []]);
+    await worker.pause();
+    assert.deepEqual(await flags(), [2, true, ['print']]);
+  });
+
+  it('lists every queue, and marks the one whose jobs back off', async (f) => {
+    const { queue, work, store } = f;
+    await new Queue('calm', { store }).add('later', null, { delay: HOUR });
+    await queue.add('job', { error: 'boom' }, { attempts: 2, backoff: { type: 'fixed', delay: HOUR } });
+    work(failAsTold);
+    await until(() => queue.count('delayed'));
+
+    const { now, queues } = await (await overHttp(f)).get('/v1/overview');
+    assertBetween(Date.parse(now) - Date.now(), -CLOCK_SLACK, CLOCK_SLACK);
+    assert.deepEqual(
+      queues.map(({ name, backingOff, workers, oldestWaitingMs, recent }) => [
+        name,
+        backingOff,
+        workers,
+        oldestWaitingMs,
+        recent.retried,
+      ]),
+      [
+        ['calm', false, 0, 0, 0],
+        ['jobs', true, 1, 0, 1],
+      ],
+    );
+  });
+});
+
+describe('the oldest waiting job, as time passes', () => {
+  timed('has waited since it could last have run', async ({ clock, queue, work }) => {
+    work({ other() {} });
+    await queue.add('job', null, { delay: '10m' });
+    await clock.advance('25m');
+    assert.equal(await queue.getOldestWaitingAge(), 15 * MINUTE);
+    await queue.cancelJobs({});
+    await clock.advance('1h');
+    await queue.retryJobs({ states: ['cancelled'] });
+    await clock.advance('2m');
+    assert.equal(await queue.getOldestWaitingAge(), 2 * MINUTE);
+  });
+
+  test('is a gauge that promtool accepts, and that falls to zero', { skip: promtool.skip }, async (t) => {
+    const f = onTestClock(t);
+    const { get } = await overHttp({ t, store: f.store });
+    await (await f.queue.add('job', null)).cancel();
+    await f.queue.add('job', null);
+    await f.clock.advance(90_500);
+
+    const input = await get('/metrics');
+    for (const text of [input, f.store.metrics()]) {
+      assert.equal(metric(text, 'conveyor_oldest_waiting_seconds', { queue: 'jobs' }), 90.5);
+    }
+    const { status, stdout, stderr } = spawnSync(promtool.path, ['check', 'metrics'], { input });
+    assert.equal(status, 0, `${stdout}${stderr}`);
+    await runAll(f, 1, () => {});
+    assert.equal(metric(await get('/metrics'), 'conveyor_oldest_waiting_seconds', { queue: 'jobs' }), 0);
+  });
+});
