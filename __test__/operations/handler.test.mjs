@@ -14,16 +14,24 @@ import { openAt } from '../support/stores.mjs';
 
 const MAIL = '/v1/queues/mail';
 
-/** Each mounts a handler at /ops as docs/operations.md says, behind the framework's usual body parsers. */
+const STRANGER = 'user=stranger';
+
+/** Each mounts a handler at /ops as docs/operations.md says, behind a login and the usual body parsers. */
 const FRAMEWORKS = {
-  Express: (t, handler) =>
-    listen(t, express().use(express.json(), express.urlencoded()).use('/ops', toNodeHandler(handler))),
-  Fastify: (t, handler) =>
-    listenWithFastify(t, (app) => {
-      for (const path of ['/ops', '/ops/*']) app.all(path, toNodeHandler(handler));
-    }),
+  Express(t, handler) {
+    const login = (req, res, next) => (req.headers.cookie === STRANGER ? res.sendStatus(401) : next());
+    const app = express().use(express.json(), express.urlencoded());
+    return listen(t, app.use('/ops', login, toNodeHandler(handler)));
+  },
+  Fastify(t, handler) {
+    const login = (req, reply, done) => (req.headers.cookie === STRANGER ? reply.code(401).send() : done());
+    return listenWithFastify(t, (app) => {
+      for (const path of ['/ops', '/ops/*']) app.all(path, { onRequest: login }, toNodeHandler(handler));
+    });
+  },
   Hono(t, handler) {
-    const app = new Hono().all('/ops/*', (c) => handler(c.req.raw));
+    const login = (c, next) => (c.req.header('cookie') === STRANGER ? c.body(null, 401) : next());
+    const app = new Hono().all('/ops/*', login, (c) => handler(c.req.raw));
     return listen(t, getRequestListener(app.fetch, { overrideGlobalObjects: false }));
   },
 };
@@ -48,6 +56,8 @@ for (const [name, mount] of Object.entries(FRAMEWORKS)) {
       for (const file of files)
         assert.equal((await api.get(new URL(file, `${origin}/ops/`).pathname)).status, 200, file);
       assert.equal((await api.get('/ops/v1/info')).body.store, 'memory');
+      for (const path of ['/ops/', '/ops/v1/info'])
+        assert.equal((await api.get(path, { cookie: STRANGER })).status, 401);
       assertRefusal(await api.get('/ops/v1/nothing'), 404, 'not_found');
     });
 

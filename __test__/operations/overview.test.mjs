@@ -16,7 +16,7 @@ import { metric } from '../events/support.mjs';
 import { onTestClock } from '../steps/support.mjs';
 import { optionalProgram } from '../support/programs.mjs';
 import { until } from '../support/signals.mjs';
-import { eachDurableStore, openAt } from '../support/stores.mjs';
+import { eachSqlStore, openAt } from '../support/stores.mjs';
 import { jobsOf, restore } from '../upgrade/format-1.mjs';
 import { failAsTold, found, ids, inEveryState, MINUTE, overHttp, Q, runAll } from './support.mjs';
 
@@ -53,7 +53,7 @@ onEveryStore('cancelled jobs', (it) => {
   });
 });
 
-eachDurableStore('a format 1 store', ({ kind, place }) => {
+eachSqlStore('a format 1 store', ({ kind, place }) => {
   test('has its cancelled jobs apart, and can be searched', BOUNDED, async (t) => {
     const store = await openAt(t, await restore(await place()));
     const queue = new Queue('history', { store });
