@@ -11,6 +11,7 @@ export async function startProxy(target) {
   let mode = 'open';
   let accepted = 0;
   let doomed;
+  let onLoss;
 
   function track(socket) {
     sockets.add(socket);
@@ -30,6 +31,7 @@ export async function startProxy(target) {
     client.on('data', (chunk) => {
       if (!doomed?.test(chunk.toString('latin1'))) return;
       doomed = undefined;
+      onLoss();
       upstream.removeAllListeners('data').once('data', () => client.destroy());
     });
     forward(client, upstream);
@@ -62,9 +64,12 @@ export async function startProxy(target) {
     cut: () => cut(),
     /** Breaks every connection, and every new one until `cut()`. */
     down: () => cut('down'),
-    /** Lets the next request that matches reach the server, and breaks its connection in place of the reply. */
+    /** Lets the next request that matches reach the server, and breaks its connection in place of the reply. Resolves when one has come. */
     loseReplyTo(pattern) {
       doomed = pattern;
+      return new Promise((resolve) => {
+        onLoss = resolve;
+      });
     },
     /** Keeps connections open but swallows their bytes until `cut()`, as a dead network does. */
     silence() {

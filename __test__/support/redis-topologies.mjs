@@ -1,6 +1,6 @@
 // Several throw-away Redis servers that work together.
 import { freePort } from './postgres.mjs';
-import { redisProgram, redisSkip, startRedis, supervise } from './redis.mjs';
+import { redisProgram, redisSkip, startRedis, supervise, tlsSettings } from './redis.mjs';
 import { command, info } from './resp.mjs';
 import { until } from './signals.mjs';
 
@@ -10,6 +10,9 @@ const SLOTS = 16_384;
 const sentinelProgram = redisProgram('redis-sentinel', { aliases: ['valkey-sentinel'] });
 
 export const sentinelSkip = redisSkip || sentinelProgram.skip;
+
+/** The port that a store, or another server, is to use. */
+const publicPort = ({ port, tlsPort }) => tlsPort ?? port;
 
 /** Resolves once `replica` has all that `master` has acknowledged so far. */
 export async function caughtUp(master, replica) {
@@ -21,19 +24,25 @@ export async function caughtUp(master, replica) {
 }
 
 /** Starts a master, its replica and a Sentinel. `connection` is what ioredis would be given for them. */
-export async function startSentinel({ password, sentinelPassword } = {}) {
+export async function startSentinel({ password, sentinelPassword, tls } = {}) {
   const name = 'jobs';
-  const master = await startRedis({ password });
-  const replica = await startRedis({ password, settings: { replicaof: `${HOST} ${master.port}` } });
+  const master = await startRedis({ password, tls });
+  const replica = await startRedis({
+    password,
+    tls,
+    settings: { replicaof: `${HOST} ${publicPort(master)}` },
+  });
   await caughtUp(master, replica);
+  const tlsPort = tls && (await freePort());
   const sentinel = await supervise(
     sentinelProgram.path,
     {
-      'sentinel monitor': `${name} ${HOST} ${master.port} 1`,
+      'sentinel monitor': `${name} ${HOST} ${publicPort(master)} 1`,
       // Only failOver() promotes the replica, so that a busy machine cannot.
       'sentinel down-after-milliseconds': `${name} 600000`,
       ...(password && { 'sentinel auth-pass': `${name} ${JSON.stringify(password)}` }),
       ...(sentinelPassword && { requirepass: sentinelPassword }),
+      ...tlsSettings(tls, tlsPort),
     },
     /\+monitor/,
   );
@@ -45,7 +54,7 @@ export async function startSentinel({ password, sentinelPassword } = {}) {
   async function failOver() {
     // It refuses until it has had a look at the replica.
     await until(() => ask('FAILOVER', name).catch(() => false));
-    await until(async () => Number((await ask('GET-MASTER-ADDR-BY-NAME', name))[1]) === replica.port);
+    await until(async () => Number((await ask('GET-MASTER-ADDR-BY-NAME', name))[1]) === publicPort(replica));
   }
 
   return {
@@ -54,7 +63,7 @@ export async function startSentinel({ password, sentinelPassword } = {}) {
     sentinel,
     failOver,
     connection: {
-      sentinels: [{ host: HOST, port: sentinel.port }],
+      sentinels: [{ host: HOST, port: tlsPort ?? sentinel.port }],
       name,
       ...(password && { password }),
       ...(sentinelPassword && { sentinelPassword }),
@@ -63,10 +72,11 @@ export async function startSentinel({ password, sentinelPassword } = {}) {
   };
 }
 
-async function startClusterNode(password) {
+async function startClusterNode({ password, tls }) {
   const busPort = await freePort();
   const node = await startRedis({
     password,
+    tls,
     settings: {
       'cluster-enabled': 'yes',
       'cluster-port': busPort,
@@ -78,14 +88,14 @@ async function startClusterNode(password) {
 }
 
 /** Starts a cluster of three masters. */
-export async function startCluster({ password } = {}) {
-  const nodes = await Promise.all([0, 1, 2].map(() => startClusterNode(password)));
+export async function startCluster({ password, tls } = {}) {
+  const nodes = await Promise.all([0, 1, 2].map(() => startClusterNode({ password, tls })));
   const firstSlot = (nth) => Math.floor((nth * SLOTS) / nodes.length);
   for (const [nth, node] of nodes.entries()) {
     await node.command('CLUSTER', 'SET-CONFIG-EPOCH', nth + 1);
     await node.command('CLUSTER', 'ADDSLOTSRANGE', firstSlot(nth), firstSlot(nth + 1) - 1);
     for (const other of nodes.slice(0, nth)) {
-      await node.command('CLUSTER', 'MEET', HOST, other.port, other.busPort);
+      await node.command('CLUSTER', 'MEET', HOST, publicPort(other), other.busPort);
     }
   }
   for (const node of nodes) {
@@ -101,7 +111,7 @@ export async function startCluster({ password } = {}) {
     return { slot, owner, others: nodes.filter((node) => node !== owner) };
   }
 
-  /** Moves that slot as `redis-cli --cluster reshard` does, ten keys at a time. It awaits `between()` after each ten. */
+  /** Moves that slot as `redis-cli --cluster reshard` does, but half of its keys at a time. It awaits `between()` after each half. */
   async function moveSlot(prefix, between = () => {}) {
     const { slot, owner, others } = await placeOf(prefix);
     const [heir, bystander] = others;
@@ -109,8 +119,9 @@ export async function startCluster({ password } = {}) {
     await owner.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', heir.id);
     const migrate = ['MIGRATE', HOST, heir.port, '', 0, 30_000, ...(password ? ['AUTH', password] : [])];
     for (;;) {
-      const keys = await owner.command('CLUSTER', 'GETKEYSINSLOT', slot, 10);
-      if (keys.length === 0) break;
+      const left = await owner.command('CLUSTER', 'COUNTKEYSINSLOT', slot);
+      if (left === 0) break;
+      const keys = await owner.command('CLUSTER', 'GETKEYSINSLOT', slot, Math.ceil(left / 2));
       await owner.command(...migrate, 'KEYS', ...keys.map((key) => Buffer.from(key, 'latin1')));
       await between();
     }

@@ -83,10 +83,19 @@ export async function supervise(program, settings, ready) {
   };
 }
 
+/** With a `ca`, clients must show a certificate of its, and servers use TLS between themselves. */
+export function tlsSettings(tls, port) {
+  if (!tls) return {};
+  const peers = tls.ca
+    ? { 'tls-ca-cert-file': tls.ca, 'tls-replication': 'yes', 'tls-cluster': 'yes' }
+    : { 'tls-auth-clients': 'no' };
+  return { 'tls-port': port, 'tls-cert-file': tls.cert, 'tls-key-file': tls.key, ...peers };
+}
+
 /**
  * Starts a throw-away server, which never outlives this process. `crash()` kills it, and `start()` brings it back.
  * `settings` is an object of redis.conf values, and `password` is the default user's.
- * With `tls`, the paths `{ cert, key, ca? }`, it also listens on `tlsPort`; with a `ca`, for its clients only.
+ * With `tls`, the paths `{ cert, key, ca? }`, it also listens on `tlsPort`.
  */
 export async function startRedis({ settings, password, tls, program = redis.path } = {}) {
   const tlsPort = tls && (await freePort());
@@ -95,8 +104,7 @@ export async function startRedis({ settings, password, tls, program = redis.path
     {
       ...CHEAP_SETTINGS,
       ...(password && { requirepass: JSON.stringify(password), masterauth: JSON.stringify(password) }),
-      ...(tls && { 'tls-port': tlsPort, 'tls-cert-file': tls.cert, 'tls-key-file': tls.key }),
-      ...(tls && (tls.ca ? { 'tls-ca-cert-file': tls.ca } : { 'tls-auth-clients': 'no' })),
+      ...tlsSettings(tls, tlsPort),
       ...settings,
     },
     /Ready to accept connections/,
