@@ -1,7 +1,8 @@
 // Runs the *.test.mjs files (with --slow, the *.slow.mjs files) of __test__, or the given files and folders.
+// TEST_EXCEPT=chaos,package leaves out those folders of __test__.
 // It finds them itself because the test runner of Node 20 takes no patterns.
 import { readdirSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join, resolve, sep } from 'node:path';
 import { parseArgs } from 'node:util';
 import { fail, root, run } from './commands.mjs';
 
@@ -19,7 +20,11 @@ function testsIn(path) {
     .map((file) => join(path, file));
 }
 
-const files = (positionals.length > 0 ? positionals : ['__test__']).flatMap(testsIn);
+const excepted = process.env.TEST_EXCEPT ? process.env.TEST_EXCEPT.split(',') : [];
+const isWanted = (file) =>
+  !excepted.some((folder) => resolve(root, file).startsWith(join(root, '__test__', folder, sep)));
+
+const files = (positionals.length > 0 ? positionals : ['__test__']).flatMap(testsIn).filter(isWanted);
 if (files.length === 0) fail(`found no *${suffix} file`);
 
 run(process.execPath, [

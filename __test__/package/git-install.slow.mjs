@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
-import { cp } from 'node:fs/promises';
+import { cp, readFile, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -15,6 +15,15 @@ async function snapshot(t) {
   const { stdout } = await run(root, 'git', ['ls-files', '-z', '--cached', '--others', '--exclude-standard']);
   const files = stdout.split('\0').filter((file) => file && existsSync(join(root, file)));
   await Promise.all(files.map((file) => cp(join(root, file), join(repository, file))));
+
+  // The tuned build differs only in Cargo's profile, and would take minutes to link a second time.
+  const manifest = join(repository, 'package.json');
+  const { scripts, ...rest } = JSON.parse(await readFile(manifest, 'utf8'));
+  assert.match(scripts.prepare, /scripts\/build-addon\.mjs$/);
+  await writeFile(
+    manifest,
+    JSON.stringify({ ...rest, scripts: { ...scripts, prepare: `${scripts.prepare} --quick` } }),
+  );
 
   const identity = [
     '-c',
