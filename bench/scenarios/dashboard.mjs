@@ -1,7 +1,7 @@
 // What the dashboard's pages take to answer on a large store, and what they cost the workers.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openConveyor } from '../conveyor.mjs';
-import { fill, median, payload, range, scaled } from '../measures.mjs';
+import { fill, median, payload, scaled } from '../measures.mjs';
 import { adminClient } from './admin-client.mjs';
 import { writeHistory } from './past.mjs';
 
@@ -82,20 +82,13 @@ export const history = {
   targets: { 'by the minute, ms': PROMPT, 'by the hour, ms': PROMPT },
 };
 
-/** What an open dashboard asks for, and the milliseconds that it rests after each answer. */
-const POLLS = { '/v1/overview': 1000, '/v1/workers': 2000, [`${QUEUE}/history?since=1h`]: 2000 };
+/** The dashboard rests this long after each answer, or twice as long as the answer took. */
 const TURN_MS = 2000;
+const POLLED = ['/v1/overview', '/v1/workers', `${QUEUE}/history?since=1h`];
 
-/** Makes the requests of one turn. */
-function poll(ask, place) {
-  const repeat = async ([path, rest]) => {
-    for (const _ of range(0, TURN_MS / rest)) {
-      const { ms } = await ask(path);
-      // The dashboard asks a slow store less often.
-      await sleep(Math.max(scaled(place, rest), 2 * ms));
-    }
-  };
-  return Promise.all(Object.entries(POLLS).map(repeat));
+async function poll(ask, place) {
+  const answers = await Promise.all(POLLED.map(ask));
+  await sleep(Math.max(scaled(place, TURN_MS), ...answers.map(({ ms }) => 2 * ms)));
 }
 
 // Two drains differ by more than the 5% that is looked for, so both figures come from one.
