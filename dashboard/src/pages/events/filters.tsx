@@ -1,6 +1,11 @@
-import { EVENT_TYPES, type EventFilter, type EventType, type Queue } from '../../api/types';
+import { useCallback, useId } from 'preact/hooks';
+import { EVENT_TYPES, type EventFilter, type EventType } from '../../api/types';
 import { links, navigate } from '../../lib/routes';
 import type { Tone } from '../../ui/badge';
+import { Icon } from '../../ui/icon';
+
+/** With more queues than this, the others are chosen by name. */
+const MAX_QUEUE_CHIPS = 10;
 
 export const EVENT_TONES: Record<EventType, Tone> = {
   enqueued: 'teal',
@@ -13,59 +18,126 @@ export const EVENT_TONES: Record<EventType, Tone> = {
   released: 'grey',
 };
 
-/** The `--queue` and `--type` of `conveyor events`. The server applies them; none chosen means all. */
-export function Filters({ filter, queues }: { filter: EventFilter; queues: Queue[] }) {
-  const names = [...new Set([...queues.map((queue) => queue.name), ...filter.queues])];
+/** The `--queue` and `--type` of `conveyor events`; none chosen means all. */
+export function Filters({ filter, queueNames }: { filter: EventFilter; queueNames: string[] }) {
+  const change = (part: Partial<EventFilter>) => navigate(links.events({ ...filter, ...part }));
+  const isCrowded = queueNames.length > MAX_QUEUE_CHIPS;
   return (
-    <div class="card filters">
-      <Chips
-        label="Queue"
-        options={names}
-        chosen={filter.queues}
-        onChange={(queues) => navigate(links.events({ ...filter, queues }))}
-      />
-      <Chips
-        label="Event"
-        options={EVENT_TYPES}
-        chosen={filter.types}
-        tone={(type) => EVENT_TONES[type]}
-        onChange={(types) => navigate(links.events({ ...filter, types }))}
-      />
+    <div class="card tail-filters">
+      <fieldset>
+        <legend>Queue</legend>
+        <div class="tail-chips">
+          <Chips
+            options={[...new Set([...(isCrowded ? [] : queueNames), ...filter.queues])]}
+            chosen={filter.queues}
+            onChange={(queues) => change({ queues })}
+          />
+          {isCrowded && (
+            <QueuePicker names={queueNames} onPick={(name) => change({ queues: [...filter.queues, name] })} />
+          )}
+        </div>
+      </fieldset>
+      <fieldset>
+        <legend>Event</legend>
+        <div class="tail-chips">
+          <Chips
+            options={EVENT_TYPES}
+            chosen={filter.types}
+            tones={EVENT_TONES}
+            onChange={(types) => change({ types })}
+          />
+        </div>
+      </fieldset>
     </div>
   );
 }
 
-interface ChipsProps<T> {
-  label: string;
-  options: readonly T[];
-  chosen: T[];
-  tone?(option: T): Tone;
-  onChange(chosen: T[]): void;
+/** Looked for in each event's name, id and error, from when it is entered. */
+export function TextFilter({ filter }: { filter: EventFilter }) {
+  const apply = (text: string) => navigate(links.events({ ...filter, text: text.trim() }));
+  return (
+    <search>
+      <div class="search">
+        <Icon name="search" />
+        <input
+          type="search"
+          aria-label="Name, id or error"
+          aria-keyshortcuts="/"
+          placeholder="Name, id or error"
+          autocomplete="off"
+          spellcheck={false}
+          ref={useText(filter.text ?? '')}
+          onChange={(event) => apply(event.currentTarget.value)}
+          onInput={(event) => event.currentTarget.value === '' && apply('')}
+        />
+        <kbd class="wide">/</kbd>
+      </div>
+    </search>
+  );
 }
 
-function Chips<T extends string>({ label, options, chosen, tone, onChange }: ChipsProps<T>) {
-  const toggle = (option: T) =>
+/** Puts the address's text in a field when that changes, as by Back, and leaves typing alone otherwise. */
+function useText(text: string) {
+  return useCallback(
+    (input: HTMLInputElement | null) => {
+      if (input) input.value = text;
+    },
+    [text],
+  );
+}
+
+function QueuePicker({ names, onPick }: { names: string[]; onPick(name: string): void }) {
+  const list = useId();
+  function pick(input: HTMLInputElement) {
+    if (input.value) onPick(input.value);
+    input.value = '';
+  }
+  return (
+    <>
+      <input
+        list={list}
+        aria-label="Add a queue"
+        placeholder="Add a queue"
+        autocomplete="off"
+        spellcheck={false}
+        onChange={(event) => pick(event.currentTarget)}
+      />
+      <datalist id={list}>
+        {names.map((name) => (
+          <option key={name} value={name} />
+        ))}
+      </datalist>
+    </>
+  );
+}
+
+interface ChipsProps {
+  options: readonly string[];
+  chosen: string[];
+  tones?: Record<string, Tone>;
+  onChange(chosen: string[]): void;
+}
+
+function Chips({ options, chosen, tones, onChange }: ChipsProps) {
+  const toggle = (option: string) =>
     onChange(chosen.includes(option) ? chosen.filter((other) => other !== option) : [...chosen, option]);
   return (
-    <fieldset>
-      <legend>{label}</legend>
-      <div class="chips">
-        <button type="button" class="chip" aria-pressed={chosen.length === 0} onClick={() => onChange([])}>
-          All
+    <>
+      <button type="button" class="chip" aria-pressed={chosen.length === 0} onClick={() => onChange([])}>
+        All
+      </button>
+      {options.map((option) => (
+        <button
+          key={option}
+          type="button"
+          class={tones ? 'chip dot' : 'chip clipped'}
+          data-tone={tones?.[option]}
+          aria-pressed={chosen.includes(option)}
+          onClick={() => toggle(option)}
+        >
+          {option}
         </button>
-        {options.map((option) => (
-          <button
-            key={option}
-            type="button"
-            class={tone ? 'chip dot' : 'chip clipped'}
-            data-tone={tone?.(option)}
-            aria-pressed={chosen.includes(option)}
-            onClick={() => toggle(option)}
-          >
-            {option}
-          </button>
-        ))}
-      </div>
-    </fieldset>
+      ))}
+    </>
   );
 }

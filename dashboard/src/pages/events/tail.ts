@@ -1,81 +1,124 @@
-import { createParser } from 'eventsource-parser';
-import { type Api, ApiError } from '../../api/client';
 import type { EventFilter, LifecycleEvent } from '../../api/types';
+import { type Request, serve } from './hub';
+import { type Gap, MAX_ROWS, type News } from './inbox';
+import type { Connection } from './stream';
 
-export const MAX_ROWS = 100;
-const RECONNECT_MS = 2000;
+const TAKE_MS = 300;
+/** A flood replaces every row each time, which costs the most and is too fast to read. */
+const FLOODED_TAKE_MS = 1000;
+const HIDDEN_TAKE_MS = 5000;
+/** A shared worker can die with another tab's process, and nobody is told. */
+const ANSWER_MS = 15_000;
 
-export interface Row extends LifecycleEvent {
-  /** The event's place in this tail: events have no id of their own. */
-  serial: number;
+/** `serial` is a row's place in this tail: events have no id of their own. */
+export type Row = (LifecycleEvent | Gap) & { serial: number };
+
+export interface Tail extends Omit<News, 'items'> {
+  /** Newest first; the same array until there is news. */
+  rows: Row[];
 }
 
-export interface TailStatus {
-  connection: 'connecting' | 'live' | ApiError;
-  received: number;
-  /** Events that the server dropped because this browser read too slowly. */
-  dropped: number;
+export const NO_TAIL: Tail = {
+  connection: { is: 'connecting' },
+  rows: [],
+  received: 0,
+  dropped: 0,
+  breaks: 0,
+};
+
+/** Where a browser has no shared workers, or cannot start this one, the tab is its own hub. */
+let canShare = typeof SharedWorker !== 'undefined';
+
+/** Reports the tail, a few times a second, until the signal aborts. */
+export async function follow(
+  filter: EventFilter,
+  token: string | null,
+  signal: AbortSignal,
+  report: (change: (tail: Tail) => Tail) => void,
+): Promise<void> {
+  let serial = 0;
+  let lostSince: number | undefined;
+
+  function add({ items, connection, received, dropped, breaks }: News) {
+    const fresh = items
+      .map((item): Row => ({ ...(typeof item === 'string' ? JSON.parse(item) : item), serial: serial++ }))
+      .reverse();
+    report((tail) => ({
+      connection,
+      rows: fresh.length > 0 ? [...fresh, ...tail.rows].slice(0, MAX_ROWS) : tail.rows,
+      received: tail.received + received,
+      dropped: tail.dropped + dropped,
+      breaks: tail.breaks + breaks,
+    }));
+  }
+
+  while (!signal.aborted) {
+    const hub = connect(signal);
+    hub.send({ join: filter, token });
+    let lastHeard: number | undefined;
+    for (let news = await hub.take(); news && !signal.aborted; news = await hub.take()) {
+      if (news.connection.is === 'live') {
+        lastHeard = Date.now();
+        if (lostSince) news.items.unshift({ gap: 'broken', from: lostSince, to: lastHeard });
+        news.breaks += lostSince ? 1 : 0;
+        lostSince = undefined;
+      }
+      add(news);
+      await new Promise((resolve) => setTimeout(resolve, restAfter(news)));
+    }
+    hub.close();
+    lostSince ??= lastHeard;
+    const connection: Connection = { is: 'connecting' };
+    if (!signal.aborted) report((tail) => ({ ...tail, connection }));
+  }
 }
 
-/**
- * Follows the event stream, through reconnects, and keeps its newest events.
- * They stay text until `rows()` asks for them, so the cost of showing a tail does not grow with its rate.
- */
-export class Tail {
-  status: TailStatus = { connection: 'connecting', received: 0, dropped: 0 };
-  private unparsed: string[] = [];
-  private parsed: Row[] = [];
+function restAfter({ items }: News): number {
+  if (document.hidden) return HIDDEN_TAKE_MS;
+  return items.length >= MAX_ROWS ? FLOODED_TAKE_MS : TAKE_MS;
+}
 
-  async follow(api: Api, filter: EventFilter, signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      const error = await this.read(api, filter, signal).catch((error: unknown) => error);
-      this.update({ connection: ApiError.from(error) });
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+function connect(signal: AbortSignal) {
+  let answer = (_news: News | null) => {};
+  const port = openPort(() => answer(null));
+  port.onmessage = ({ data }: MessageEvent<News | null>) => answer(data);
+  const send = (request: Request) => port.postMessage(request);
+  const leave = () => send('leave');
+  addEventListener('pagehide', leave);
+  signal.addEventListener('abort', leave);
+
+  /** Resolves with `null` if the hub is gone, or has let this tab go. */
+  function take(): Promise<News | null> {
+    const timer = setTimeout(() => answer(null), ANSWER_MS);
+    send('take');
+    return new Promise<News | null>((resolve) => {
+      answer = resolve;
+    }).finally(() => clearTimeout(timer));
+  }
+
+  function close() {
+    leave();
+    removeEventListener('pagehide', leave);
+    signal.removeEventListener('abort', leave);
+    port.close();
+  }
+  return { send, take, close };
+}
+
+function openPort(onFailure: () => void): MessagePort {
+  if (canShare) {
+    try {
+      const worker = new SharedWorker('tail.js', { type: 'module' });
+      worker.onerror = () => {
+        canShare = false;
+        onFailure();
+      };
+      return worker.port;
+    } catch {
+      canShare = false; // As where the browser forbids storage.
     }
   }
-
-  /** Whether the news since `rows()` would replace every row. */
-  get isFlooded(): boolean {
-    return this.unparsed.length >= MAX_ROWS;
-  }
-
-  /** Newest first; the same array until there is news. */
-  rows(): Row[] {
-    if (this.unparsed.length === 0) return this.parsed;
-    const fresh = this.unparsed
-      .slice(-MAX_ROWS)
-      .reverse()
-      .map((json, age): Row => ({ ...JSON.parse(json), serial: this.status.received - age }));
-    this.unparsed = [];
-    this.parsed = [...fresh, ...this.parsed].slice(0, MAX_ROWS);
-    return this.parsed;
-  }
-
-  clear(): void {
-    this.unparsed = [];
-    this.parsed = [];
-  }
-
-  private async read(api: Api, filter: EventFilter, signal: AbortSignal): Promise<void> {
-    const stream = await api.events(filter, signal);
-    const droppedBefore = this.status.dropped;
-    const parser = createParser({
-      onEvent: ({ event, data }) => {
-        if (event === 'dropped') this.update({ dropped: droppedBefore + JSON.parse(data).dropped });
-        else this.receive(data);
-      },
-    });
-    this.update({ connection: 'live' });
-    await stream.pipeTo(new WritableStream({ write: (chunk) => parser.feed(chunk) }));
-  }
-
-  private receive(json: string): void {
-    this.update({ received: this.status.received + 1 });
-    // Nobody takes the rows while the tail is paused or its tab is hidden.
-    if (this.unparsed.push(json) > 2 * MAX_ROWS) this.unparsed.splice(0, MAX_ROWS);
-  }
-
-  private update(change: Partial<TailStatus>): void {
-    this.status = { ...this.status, ...change };
-  }
+  const { port1, port2 } = new MessageChannel();
+  serve(port2);
+  return port1;
 }

@@ -1,0 +1,89 @@
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { EventFilter } from '../../api/types';
+import { formatCount, plural } from '../../lib/format';
+import { useSession } from '../../shell/session';
+import type { Tone } from '../../ui/badge';
+import { Icon } from '../../ui/icon';
+import { Banner, Empty } from '../../ui/notices';
+import { MAX_ROWS } from './inbox';
+import { Rows } from './rows';
+import { follow, NO_TAIL, type Tail } from './tail';
+
+export function LiveTail({ filter }: { filter: EventFilter }) {
+  const { api, connected } = useSession();
+  const [tail, setTail] = useState(NO_TAIL);
+  const [paused, setPaused] = useState(false);
+  const [pointedAt, setPointedAt] = useState(false);
+
+  useEffect(() => {
+    const stop = new AbortController();
+    follow(filter, api.token, stop.signal, setTail);
+    return () => stop.abort();
+  }, [api]);
+
+  // Reaching for a row holds the list still, or the row would be gone before the click.
+  const shown = useRef(tail.rows);
+  if (!paused && !pointedAt) shown.current = tail.rows;
+  const rows = shown.current;
+  const table = useMemo(() => <Rows rows={rows} />, [rows]);
+
+  function clear() {
+    shown.current = [];
+    setPointedAt(false);
+    setTail((tail) => ({ ...NO_TAIL, connection: tail.connection }));
+  }
+
+  const [tone, label] = describe(tail, connected, paused || pointedAt);
+  return (
+    <section class="card panel" aria-label="Live tail">
+      <div class="panel-head">
+        <p class="tail-status">
+          <strong class="dot" data-tone={tone} role="status">
+            {label}
+          </strong>
+          <span class="muted">{plural(tail.received, 'event')}</span>
+          {tail.dropped > 0 && <span class="problem">{formatCount(tail.dropped)} dropped</span>}
+          {tail.breaks > 0 && <span class="problem">{plural(tail.breaks, 'break')}</span>}
+        </p>
+        <div class="actions">
+          <button type="button" class="button small" data-once onClick={() => setPaused(!paused)}>
+            <Icon name={paused ? 'play' : 'pause'} />
+            {paused ? 'Resume' : 'Pause'}
+          </button>
+          <button type="button" class="button small" onClick={clear}>
+            Clear
+          </button>
+        </div>
+      </div>
+      {tail.connection.is === 'broken' && (
+        <Banner tone="red">
+          The event stream is broken, so events are being missed. {tail.connection.why}
+        </Banner>
+      )}
+      {rows.length === 0 ? (
+        <Empty icon="pulse" title="Waiting for events">
+          <p>Events appear as they happen. Earlier ones are not kept.</p>
+        </Empty>
+      ) : (
+        <div
+          class="tail"
+          onFocusIn={() => setPaused(true)}
+          // A move, not an entry: rows that appear under a pointer at rest are not being reached for.
+          onPointerMove={() => setPointedAt(true)}
+          onPointerLeave={() => setPointedAt(false)}
+        >
+          {table}
+        </div>
+      )}
+      {rows.length === MAX_ROWS && <p class="panel-foot">The newest {MAX_ROWS} are shown.</p>}
+    </section>
+  );
+}
+
+function describe({ connection }: Tail, connected: boolean, isHeld: boolean): [Tone, string] {
+  if (connection.is === 'broken') return ['red', 'Reconnecting…'];
+  // The connection to a frozen server stays open, so only the other requests can tell.
+  if (!connected) return ['red', 'No answer'];
+  if (connection.is === 'connecting') return ['grey', 'Connecting…'];
+  return isHeld ? ['amber', 'Paused'] : ['green', 'Streaming'];
+}
