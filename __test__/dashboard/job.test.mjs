@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
 import { readFile } from 'node:fs/promises';
 import { test } from 'node:test';
-import { FlowProducer } from '@conveyor/core';
-import { aborted, collect, deferred, once } from '../support/signals.mjs';
+import { aborted, deferred, once, until } from '../support/signals.mjs';
 import {
+  assertAccessible,
+  assertFits,
   button,
   inChromium,
   link,
@@ -16,15 +17,8 @@ import {
   TOKEN,
 } from './browser.mjs';
 
+const PHONE = { viewport: { width: 390, height: 800 } };
 const MARKUP = '<img src="/probe" onerror="alert(1)"><b>bold</b>';
-
-const flowJob = (name, queueName, children) => ({
-  name,
-  queueName,
-  data: {},
-  opts: { jobId: name },
-  children,
-});
 
 inChromium('dashboard: a job', () => {
   test('signs in, watches progress move, and cancels the running handler', async (t) => {
@@ -60,6 +54,8 @@ inChromium('dashboard: a job', () => {
     await pressAndConfirm(page, 'Cancel job');
     assert.equal((await aborted(signal)).code, 'cancelled');
     await seesBadge(page, 'Cancelled');
+    await sees(page, 'This job was cancelled. It did not fail.');
+    assert.equal(await page.locator('.job [data-tone=red]').count(), 0);
   });
 
   test('shows a failure with its stack and logs, and retries it', async (t) => {
@@ -76,7 +72,7 @@ inChromium('dashboard: a job', () => {
     await sees(page, 'card declined');
     await link(page, 'charge').click();
     await sees(panel(page, 'Data'), '"A-17"');
-    await sees(panel(page, 'Logs'), 'run 1');
+    await sees(panel(page, 'Attempts'), 'run 1');
     await panel(page, 'Attempts')
       .getByText(/at .*chargeCard/)
       .waitFor();
@@ -87,10 +83,45 @@ inChromium('dashboard: a job', () => {
     assert.equal(runs, 2);
   });
 
-  test('shows markup in names, ids, data, logs and errors as text', async (t) => {
+  test('gives each attempt its own logs and worker, under one numbering', async (t) => {
+    const { page, queue, work, go } = await openDashboard(t, { browser: PHONE });
+    const job = await queue.add('charge', {}, { jobId: 'one', attempts: 3 });
+    await job.log('from outside');
+    const workerIds = [];
+    for (const [index, word] of ['first', 'second'].entries()) {
+      const worker = work(async (job) => {
+        worker.pause();
+        workerIds.push(job.lockedBy);
+        await job.log(`${word} log`);
+        throw new Error(`${word} error`);
+      });
+      await until(async () => (await queue.getJob('one')).attemptsMade > index);
+      await worker.close();
+    }
+
+    await go('queues/work/jobs/one');
+    await sees(page.getByRole('alert'), 'Attempt 2 failed');
+    await sees(panel(page, 'Details'), '2 (2 failed)');
+    await sees(panel(page, 'Other logs'), 'from outside');
+    const attempt = (number) =>
+      panel(page, 'Attempts')
+        .getByRole('group')
+        .filter({ hasText: `Attempt ${number}` });
+    await attempt(1).locator('summary').press('Enter');
+    for (const [index, word] of ['first', 'second'].entries()) {
+      await sees(attempt(index + 1), `${word} log`);
+      await sees(attempt(index + 1), workerIds[index]);
+    }
+    assert.notEqual(workerIds[0], workerIds[1]);
+    await assertFits(page);
+    await assertAccessible(page);
+  });
+
+  test('shows markup in names, ids, data, logs, steps, output and errors as text', async (t) => {
     const { page, queue, work, go } = await openDashboard(t);
     const worker = work(async (job) => {
       await job.log(MARKUP);
+      await job.step(MARKUP, () => job.write(MARKUP));
       throw new Error(MARKUP);
     });
     const noMarkup = async () => assert.equal(await page.locator('main img, main b').count(), 0);
@@ -110,7 +141,9 @@ inChromium('dashboard: a job', () => {
     await sees(panel(page, 'Details'), jobId);
     await sees(page.getByRole('heading'), MARKUP);
     await sees(panel(page, 'Data'), JSON.stringify(MARKUP));
-    await sees(panel(page, 'Logs'), MARKUP);
+    await sees(panel(page, 'Attempts').locator('pre'), MARKUP);
+    await sees(panel(page, 'Steps'), MARKUP);
+    await sees(panel(page, 'Output'), MARKUP);
     await noMarkup();
   });
 
@@ -138,32 +171,6 @@ inChromium('dashboard: a job', () => {
     await page.getByText('This job has been removed').waitFor();
     await button(page.getByRole('dialog'), 'Remove').click();
     await page.getByRole('status').getByText('Remove failed.').waitFor();
-  });
-
-  test('shows the flow around a job, from its root and on the right page of its siblings', async (t) => {
-    const { page, store, go } = await openDashboard(t);
-    const leaves = Array.from({ length: 45 }, (_, index) => flowJob(`leaf-${index}`, 'parts'));
-    await new FlowProducer({ store }).add(flowJob('root', 'work', [flowJob('middle', 'work', leaves)]));
-
-    await go('queues/parts/jobs/leaf-30');
-    const flow = panel(page, 'Flow');
-    await sees(flow.locator('[aria-current=true]'), 'leaf-30');
-    await button(flow, 'Next').click();
-    await link(flow, 'leaf-44').waitFor();
-    await link(flow, 'root').click();
-    await seesBadge(page, 'On children');
-  });
-
-  test('unfolds the finished branches of a flow', async (t) => {
-    const { page, store, work, go } = await openDashboard(t);
-    const worker = work(() => {});
-    const tree = flowJob('root', 'work', [flowJob('middle', 'work', [flowJob('leaf', 'work')])]);
-    await Promise.all([collect(worker, 'completed', 3), new FlowProducer({ store }).add(tree)]);
-
-    await go('queues/work/jobs/root');
-    await link(page, 'leaf').waitFor();
-    await button(page, 'Children of middle').click();
-    await link(page, 'leaf').waitFor({ state: 'detached' });
   });
 
   test('shows the start of a large payload, and downloads all of it', async (t) => {

@@ -153,7 +153,7 @@ export interface Job extends JobRef {
   name: string;
   state: State;
   data: unknown;
-  opts: { attempts?: number; priority?: number };
+  opts: { attempts?: number; priority?: number; failParentOnChildFailure?: 'fail' | 'ignore' | 'remove' };
   meta: Record<string, string> | null;
   returnvalue: unknown;
   progress: number;

@@ -1,58 +1,105 @@
-import type { Job } from '../../api/types';
+import { type Job, type State, type Step, statusOf, type WholeJob } from '../../api/types';
 import { links, navigate } from '../../lib/routes';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
+import { AddJob } from '../../ui/add-job';
+import { parentFate } from './parent-fate';
+import { isFinished } from './phase';
+import { explainIfStale } from './stale';
 
-/** What can be done to a job in its present state. */
-export function JobActions({ job }: { job: Job }) {
+const UNFINISHED: State[] = ['active', 'waiting', 'waiting-children', 'delayed'];
+
+/** What can be done to a job. Each action names the state that it was meant for, since the page may be behind. */
+export function JobActions({ job, steps }: { job: WholeJob; steps: Step[] }) {
   const { api } = useSession();
   const { name, state } = job;
-  const finished = state === 'completed' || state === 'failed';
-  const change = (kind: 'cancel' | 'retry' | 'promote', report: string) => () =>
-    api.changeJob(job, kind).then(() => report);
+  const ifState = statusOf(job);
+  const hasChildren = job.pendingChildrenCount > 0;
+
+  async function ask(change: 'cancel' | 'remove' | 'retry', title: string, sentences: (string | false)[]) {
+    const [text, fate] = [sentences.filter(Boolean).join(' '), await parentFate(api, job, change)];
+    if (!text && !fate) return undefined;
+    const detail = (
+      <>
+        {text && <p>{text}</p>}
+        {fate && <p class="fate">{fate}</p>}
+      </>
+    );
+    return { title, detail, harmless: !text };
+  }
+
+  const askCancel = () =>
+    ask('cancel', 'Cancel this job?', [
+      state === 'active' ? `The handler of “${name}” is told to stop.` : `“${name}” will not run.`,
+      hasChildren && 'Its unfinished descendants are cancelled too.',
+    ]);
+  const askRemove = () =>
+    ask('remove', 'Remove this job?', [
+      `“${name}” is deleted for good, with its data and logs.`,
+      state === 'active' && 'Its handler is told to stop.',
+      hasChildren && 'Its unfinished children are not removed with it.',
+    ]);
+  const askRetry = () =>
+    ask('retry', 'Run this job again?', [
+      state === 'completed' && `“${name}” has completed. Its result will be lost.`,
+    ]);
+  const askRestart = () =>
+    ask('retry', 'Run this job from its start?', [
+      `The steps, messages and output of “${name}” are forgotten, so steps that have completed run again.`,
+    ]);
+
+  async function cancel() {
+    // Whoever cancels a waiting job wants it stopped even if it has just started.
+    const now = await explainIfStale(api, job, api.changeJob(job, 'cancel', { ifState: UNFINISHED }));
+    return now.state === 'active' ? `Told the handler of ${name} to stop.` : `Cancelled ${name}.`;
+  }
+
+  async function retry(fromStart?: true) {
+    await explainIfStale(api, job, api.changeJob(job, 'retry', { ifState, fromStart }));
+    return `${name} will run again.`;
+  }
+
+  async function promote() {
+    await explainIfStale(api, job, api.changeJob(job, 'promote', { ifState }));
+    return `Ended the delay of ${name}.`;
+  }
 
   async function remove() {
-    await api.removeJob(job);
-    navigate(links.queue(job.queueName, state));
+    const place = location.hash;
+    await explainIfStale(api, job, api.removeJob(job, { ifState }));
+    // The reader may have gone elsewhere while the server took its time.
+    if (location.hash === place) navigate(links.queue(job.queueName, ifState));
     return `Removed ${name}.`;
   }
 
-  const cancelling = [
-    state === 'active' ? `The handler of “${name}” is told to stop.` : `“${name}” will not run.`,
-    job.pendingChildrenCount > 0 ? 'Its unfinished descendants are cancelled too.' : '',
-  ];
-  const rerun = { title: 'Run this job again?', detail: `“${name}” has completed. Its result will be lost.` };
-
   return (
     <>
-      {state === 'delayed' && (
-        <Action label="Promote" icon="forward" run={change('promote', `${name} is now waiting to run.`)} />
+      {canPromote(job, steps) && <Action key="promote" label="Promote" icon="forward" run={promote} />}
+      {isFinished(job) && (
+        <Action key="retry" label="Retry" icon="retry" question={askRetry} run={() => retry()} />
       )}
-      {finished && (
+      {state === 'failed' && steps.length > 0 && (
         <Action
-          label="Retry"
+          key="restart"
+          label="Retry from start"
           icon="retry"
-          question={state === 'completed' ? rerun : undefined}
-          run={change('retry', `${name} will run again.`)}
+          question={askRestart}
+          run={() => retry(true)}
         />
       )}
-      {!finished && !job.cancelledAt && (
-        <Action
-          label="Cancel job"
-          icon="stop"
-          question={{ title: 'Cancel this job?', detail: cancelling.join(' ') }}
-          run={change('cancel', `Cancelled ${name}.`)}
-        />
+      {!isFinished(job) && !job.cancelledAt && (
+        <Action key="cancel" label="Cancel job" icon="stop" question={askCancel} run={cancel} />
       )}
-      <Action
-        label="Remove"
-        icon="trash"
-        question={{
-          title: 'Remove this job?',
-          detail: `“${name}” is deleted for good, with its data and logs.`,
-        }}
-        run={remove}
-      />
+      <AddJob key="clone" queue={job.queueName} from={job} />
+      <Action key="remove" label="Remove" icon="trash" question={askRemove} run={remove} />
     </>
   );
+}
+
+/** Promoting ends a delay or a sleep, but not a wait for a message. */
+function canPromote({ state, waitingFor }: Job, steps: Step[]): boolean {
+  const isAsleep = steps.some(
+    (step) => step.state === 'waiting' && (step.kind === 'sleep' || step.kind === 'step'),
+  );
+  return state === 'delayed' && (waitingFor.length === 0 || isAsleep);
 }

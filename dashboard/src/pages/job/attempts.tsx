@@ -1,81 +1,133 @@
 import { useState } from 'preact/hooks';
-import type { Attempt } from '../../api/types';
+import type { Job, Attempt as Run } from '../../api/types';
 import { formatSpan, plural } from '../../lib/format';
 import { Badge, type Tone } from '../../ui/badge';
-import { Icon } from '../../ui/icon';
 import { Panel } from '../../ui/page';
 import { Clipped } from '../../ui/table';
 import { Time } from '../../ui/values';
+import { Fold, ShowMore } from './fold';
+import { Code, Logs } from './payloads';
 
-const SHOWN_AT_FIRST = 10;
+const ATTEMPTS_AT_FIRST = 10;
+const RUNS_AT_FIRST = 3;
 
-const TONES: Record<NonNullable<Attempt['status']> | 'running', Tone> = {
-  running: 'blue',
-  completed: 'green',
-  failed: 'red',
-  cancelled: 'grey',
-  stalled: 'amber',
-  released: 'grey',
-  postponed: 'amber',
+const LOOKS: Record<NonNullable<Run['status']> | 'running', [string, Tone]> = {
+  running: ['Running', 'blue'],
+  completed: ['Completed', 'green'],
+  failed: ['Failed', 'red'],
+  cancelled: ['Cancelled', 'grey'],
+  stalled: ['Stalled', 'amber'],
+  released: ['Handed back', 'grey'],
+  postponed: ['Put to wait', 'amber'],
 };
 
-/** Newest first, with the latest stack trace open. */
-export function Attempts({ attempts }: { attempts: Attempt[] }) {
+/** Only a failure spends an attempt, so one that sleeps, stalls or is handed back has several runs. Newest first. */
+function byAttempt(runs: Run[]): [Run, ...Run[]][] {
+  const attempts: [Run, ...Run[]][] = [];
+  for (const run of runs.toReversed()) {
+    const last = attempts.at(-1);
+    if (last?.[0].attempt === run.attempt) last.push(run);
+    else attempts.push([run]);
+  }
+  return attempts;
+}
+
+/** The latest attempt is open, and so is the latest that failed. */
+export function Attempts({ job }: { job: Job }) {
   const [showAll, setShowAll] = useState(false);
-  const shown = attempts.toReversed().slice(0, showAll ? undefined : SHOWN_AT_FIRST);
-  const latestTrace = shown.find((attempt) => attempt.stacktrace);
+  const attempts = byAttempt(job.attemptLogs);
+  const hidden = showAll ? 0 : Math.max(0, attempts.length - ATTEMPTS_AT_FIRST);
+  const latestFailed = attempts.find(([run]) => run.status === 'failed');
   return (
     <Panel title="Attempts">
       {attempts.length === 0 && <p class="panel-body muted">This job has not started.</p>}
-      {shown.map((attempt) => (
-        <AttemptRow
-          key={`${attempt.attempt} ${attempt.startedAt}`}
-          {...attempt}
-          open={attempt === latestTrace}
-        />
+      {attempts.slice(0, attempts.length - hidden).map((runs, age) => (
+        <Attempt key={runs[0].attempt} runs={runs} unfold={age === 0 || runs === latestFailed} />
       ))}
-      {shown.length < attempts.length && (
-        <div class="panel-foot">
-          <button type="button" class="button small" onClick={() => setShowAll(true)}>
-            Show {plural(attempts.length - shown.length, 'earlier attempt')}
-          </button>
-        </div>
+      {hidden > 0 && (
+        <ShowMore onClick={() => setShowAll(true)}>Show {plural(hidden, 'earlier attempt')}</ShowMore>
       )}
     </Panel>
   );
 }
 
-function AttemptRow({
-  attempt,
-  status,
-  error,
-  stacktrace,
-  startedAt,
-  endedAt,
-  open,
-}: Attempt & { open: boolean }) {
+function Attempt({ runs, unfold }: { runs: [Run, ...Run[]]; unfold: boolean }) {
+  const [showAll, setShowAll] = useState(false);
+  const [latest] = runs;
+  const hidden = showAll ? 0 : Math.max(0, runs.length - RUNS_AT_FIRST);
   const summary = (
     <>
-      <strong>#{attempt}</strong>
-      <Badge tone={TONES[status ?? 'running']}>{status ?? 'running'}</Badge>
-      <Clipped text={error} />
+      <strong>Attempt {latest.attempt}</strong>
+      <Outcome run={latest} />
+      <Clipped text={latest.error} />
       <span class="muted timing">
-        <span class="wide">
-          <Time iso={startedAt} /> ·{' '}
-        </span>
-        {formatSpan(startedAt, endedAt)}
+        {runs.length > 1 ? plural(runs.length, 'run') : formatSpan(latest.startedAt, latest.endedAt)}
       </span>
     </>
   );
-  const trace = stacktrace || error;
-  if (!trace) return <div class="attempt plain">{summary}</div>;
+  const body = () => (
+    <>
+      {runs.slice(0, runs.length - hidden).map((run, age) => (
+        <RunDetail key={runs.length - age} run={run} isAlone={runs.length === 1} />
+      ))}
+      {hidden > 0 && (
+        <ShowMore onClick={() => setShowAll(true)}>Show {plural(hidden, 'earlier run')}</ShowMore>
+      )}
+    </>
+  );
+  return <Fold class="attempt" summary={summary} unfold={unfold} body={body} />;
+}
+
+function RunDetail({ run, isAlone }: { run: Run; isAlone: boolean }) {
+  const { error, stacktrace } = run;
+  // A stack begins with its error's message, unless that was changed later.
+  const trace = stacktrace?.includes(error ?? '')
+    ? stacktrace
+    : [error, stacktrace].filter(Boolean).join('\n');
   return (
-    <details open={open}>
-      <summary class="attempt">
-        <Icon name="chevron" />
-        {summary}
-      </summary>
-      <pre class="code">{trace}</pre>
-    </details>
+    <div class="run">
+      <div class="run-head">
+        {!isAlone && <Outcome run={run} />}
+        <span>
+          Started <Time iso={run.startedAt} />
+          {!isAlone && `, ran for ${formatSpan(run.startedAt, run.endedAt)}`}
+        </span>
+        {run.workerId && (
+          <span>
+            Worker <span class="mono selectable">{run.workerId}</span>
+          </span>
+        )}
+        <span>{run.logs.length > 0 ? plural(run.logs.length, 'log line') : 'No logs'}</span>
+      </div>
+      {run.logs.length > 0 && <Logs lines={run.logs} />}
+      {trace && (
+        <div class="trace">
+          <Code>{trace}</Code>
+        </div>
+      )}
+    </div>
+  );
+}
+
+function Outcome({ run }: { run: Run }) {
+  const [label, tone] = LOOKS[run.status ?? 'running'];
+  return <Badge tone={tone}>{label}</Badge>;
+}
+
+/** The lines that belong to no attempt that is kept, such as those written from outside a handler. */
+export function OtherLogs({ job }: { job: Job }) {
+  const placed = new Map<string, number>();
+  for (const line of job.attemptLogs.flatMap((run) => run.logs))
+    placed.set(line, (placed.get(line) ?? 0) + 1);
+  const lines = job.logs.filter((line) => {
+    const times = placed.get(line) ?? 0;
+    placed.set(line, times - 1);
+    return times <= 0;
+  });
+  if (lines.length === 0) return null;
+  return (
+    <Panel title="Other logs" aside={<span class="muted">Not from an attempt above</span>}>
+      <Logs lines={lines} />
+    </Panel>
   );
 }

@@ -1,40 +1,72 @@
 import type { ComponentChildren } from 'preact';
-import type { Job } from '../../api/types';
-import { formatCount, formatSpan } from '../../lib/format';
+import { type Job, statusOf } from '../../api/types';
+import { formatCount, formatDateTime, formatSpan } from '../../lib/format';
 import { links } from '../../lib/routes';
 import { Panel } from '../../ui/page';
 import { Time } from '../../ui/values';
+import { endOf } from './phase';
+
+type Fact = [string, ComponentChildren];
+
+const when = (iso: string | null) =>
+  iso && (
+    <span class="when">
+      <Time iso={iso} />
+      <span class="muted">{formatDateTime(iso)}</span>
+    </span>
+  );
+
+/** The count goes by the numbers in the list of attempts. */
+function attemptsOf({ attemptLogs, attemptsMade }: Job): string | undefined {
+  const latest = attemptLogs.at(-1)?.attempt;
+  if (!latest) return undefined;
+  return attemptsMade > 0
+    ? `${formatCount(latest)} (${formatCount(attemptsMade)} failed)`
+    : formatCount(latest);
+}
 
 export function Facts({ job }: { job: Job }) {
-  const when = (iso: string | null) => iso && <Time iso={iso} />;
-  const endedAt = job.completedAt ?? job.failedAt;
-  const facts: [string, ComponentChildren][] = [
+  const endedAt = endOf(job);
+  const facts: Fact[] = [
     ['Id', <span class="mono selectable">{job.id}</span>],
     ['Queue', <a href={links.queue(job.queueName)}>{job.queueName}</a>],
     ['Schedule', job.scheduleKey && <a href={links.queue(job.queueName, 'schedules')}>{job.scheduleKey}</a>],
     ['Group', job.groupId],
     ['Deduplication', job.deduplicationKey],
     ['Worker', job.lockedBy && <span class="mono">{job.lockedBy}</span>],
-    ['Failures', job.attemptsMade > 0 && formatCount(job.attemptsMade)],
-    ['Cause', job.state === 'failed' && job.failedCode && <code>{job.failedCode}</code>],
+    ['Attempts', attemptsOf(job)],
+    ['Cause', statusOf(job) === 'failed' && job.failedCode && <code>{job.failedCode}</code>],
     ['Added', when(job.createdAt)],
-    ['Due', job.state === 'delayed' && when(job.delayUntil)],
-    ['Started', when(job.processedAt)],
+    ['Tick', when(job.scheduledFor)],
+    [job.attemptLogs.length > 1 ? 'Last started' : 'Started', when(job.processedAt)],
     ['Cancelled', when(job.cancelledAt)],
-    ['Finished', when(endedAt)],
-    ['Took', job.processedAt && endedAt && formatSpan(job.processedAt, endedAt)],
+    ['Finished', endedAt !== job.cancelledAt && when(endedAt)],
+    [job.attemptLogs.length > 1 ? 'Last run took' : 'Took', tookOf(job)],
   ];
+  const meta = Object.entries(job.meta ?? {});
   return (
-    <Panel title="Details">
+    <>
+      <List title="Details" facts={facts.filter(([, value]) => value)} />
+      {meta.length > 0 && <List title="Metadata" facts={meta} />}
+    </>
+  );
+}
+
+function tookOf({ attemptLogs }: Job): string | undefined {
+  const run = attemptLogs.at(-1);
+  return run?.endedAt ? formatSpan(run.startedAt, run.endedAt) : undefined;
+}
+
+function List({ title, facts }: { title: string; facts: Fact[] }) {
+  return (
+    <Panel title={title}>
       <dl class="facts">
-        {facts
-          .filter(([, value]) => value)
-          .map(([label, value]) => (
-            <div key={label}>
-              <dt>{label}</dt>
-              <dd>{value}</dd>
-            </div>
-          ))}
+        {facts.map(([label, value]) => (
+          <div key={label}>
+            <dt>{label}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
       </dl>
     </Panel>
   );

@@ -1,7 +1,6 @@
-import { useEffect, useState } from 'preact/hooks';
-import { type Api, ApiError } from '../../api/client';
-import type { Job, JobRef } from '../../api/types';
-import { formatCount } from '../../lib/format';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { type Job, statusOf } from '../../api/types';
+import { formatCount, shortId } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
@@ -9,51 +8,48 @@ import { JobBadge } from '../../ui/badge';
 import { Icon } from '../../ui/icon';
 import { Loaded } from '../../ui/notices';
 import { Panel } from '../../ui/page';
+import { Clipped } from '../../ui/table';
 import { Progress } from '../../ui/values';
+import {
+  type Brood,
+  FAILED_PAGE_SIZE,
+  loadAncestry,
+  loadBrood,
+  PAGE_SIZE,
+  pageOf,
+  type Slice,
+} from './family';
 
-// A flow may be 1,000 deep and a million wide, so only the part around one job is loaded.
-const MAX_ANCESTORS = 5;
-const PAGE_SIZE = 20;
 /** Branches open by themselves only in families this small, as each open one is a poll. */
 const SMALL_FAMILY = 4;
 const ANCESTORS_INTERVAL_MS = 2000;
 const CHILDREN_INTERVAL_MS = 1000;
+/** Finding the failed among many children is more work for the store. */
+const MANY_CHILDREN_INTERVAL_MS = 3000;
+/** How far the tree opens by itself along a chain of failures. */
+const MAX_UNFOLDED = 8;
 
-const same = (a: JobRef, b?: JobRef): boolean => a.id === b?.id && a.queueName === b.queueName;
-
-const pageOf = (position: number): number => Math.floor(Math.max(0, position) / PAGE_SIZE) * PAGE_SIZE;
-
-function parentOf({ parentQueueName, parentId }: Job): JobRef | null {
-  return parentQueueName && parentId ? { queueName: parentQueueName, id: parentId } : null;
-}
-
-/** The nearest ancestors that still exist, from the top down. */
-async function loadAncestors(api: Api, job: Job, signal: AbortSignal): Promise<Job[]> {
-  const ancestors: Job[] = [];
-  try {
-    for (let next = parentOf(job); next && ancestors.length < MAX_ANCESTORS; ) {
-      const parent = await api.job(next, signal);
-      ancestors.unshift(parent);
-      next = parentOf(parent);
-    }
-  } catch (error) {
-    if (ApiError.from(error).code !== 'job_not_found') throw error;
-  }
-  return ancestors;
-}
+const keyOf = (job: Job): string => `${links.job(job)} ${job.createdAt}`;
 
 export function Flow({ job }: { job: Job }) {
   const { api } = useSession();
-  const poll = usePoll(links.job(job), (signal) => loadAncestors(api, job, signal), ANCESTORS_INTERVAL_MS);
-  const above = poll.value && parentOf(poll.value[0] ?? job);
+  const poll = usePoll(keyOf(job), (signal) => loadAncestry(api, job, signal), ANCESTORS_INTERVAL_MS);
+  const above = poll.value?.above;
+  const further = above && above !== 'removed' && <a href={links.job(above)}>Further up</a>;
   return (
-    <Panel title="Flow" aside={above && <a href={links.job(above)}>Further up</a>}>
+    <Panel title="Flow" aside={further}>
       <Loaded poll={poll}>
-        {(ancestors) => (
-          <ul class="tree">
-            <Branch job={ancestors[0] ?? job} path={[...ancestors, job]} />
-          </ul>
-        )}
+        {({ ancestors }) => {
+          const top = ancestors[0] ?? job;
+          return (
+            <ul class="tree">
+              {above === 'removed' && (
+                <li class="node muted">The parent {shortId(top.parentId ?? '')} has been removed.</li>
+              )}
+              <Branch key={keyOf(top)} job={top} path={[...ancestors, job]} depth={0} />
+            </ul>
+          );
+        }}
       </Loaded>
     </Panel>
   );
@@ -63,28 +59,29 @@ interface BranchProps {
   job: Job;
   /** The jobs from this one down to the page's own; empty for a branch off that line. */
   path: Job[];
+  depth: number;
   startOpen?: boolean;
 }
 
 /** Listed jobs come without their `childrenIds`, so whether a finished one has children is asked, once. */
-function useIsParent(job: Job, [whole]: Job[]): boolean {
+function useIsParent(job: Job, path: Job[]): boolean {
   const { api } = useSession();
-  const [isParent, setIsParent] = useState(
-    whole ? whole.childrenIds.length > 0 : job.pendingChildrenCount > 0,
-  );
+  const [hasListed, setHasListed] = useState(false);
+  const isKnown = path.length > 1 || job.childrenIds.length > 0 || job.pendingChildrenCount > 0;
   useEffect(() => {
-    if (whole || isParent) return;
+    if (isKnown) setHasListed(true);
+    if (isKnown || hasListed) return;
     const stop = new AbortController();
     api.children(job, { limit: 1, offset: 0 }, stop.signal).then(
-      ({ total }) => setIsParent(total > 0),
+      ({ total }) => setHasListed(total > 0),
       () => {}, // It stays a leaf here; its own page has the truth.
     );
     return () => stop.abort();
-  }, [api]);
-  return isParent;
+  }, [api, isKnown, job.completedAt, job.failedAt]);
+  return isKnown || hasListed;
 }
 
-function Branch({ job: listed, path, startOpen = false }: BranchProps) {
+function Branch({ job: listed, path, depth, startOpen = false }: BranchProps) {
   // The page's own job is polled faster than its family, and the two readings must not disagree.
   const job = (path.length === 1 && path[0]) || listed;
   const [open, setOpen] = useState(startOpen || path.length > 0);
@@ -103,72 +100,125 @@ function Branch({ job: listed, path, startOpen = false }: BranchProps) {
             <Icon name="chevron" />
           </button>
         )}
-        <a class="clipped name" href={links.job(job)}>
+        <a class="clipped name" href={links.job(job)} title={job.name}>
           {job.name}
         </a>
-        <span class="clipped muted wide">{job.queueName}</span>
+        {job.id !== job.name && <Clipped class="mono muted" text={shortId(job.id)} />}
+        <Clipped class="muted wide" text={job.queueName} />
+        {statusOf(job) === 'failed' && <Clipped class="problem" text={job.failedReason} />}
         <span class="node-state">
           {job.state === 'active' && <Progress job={job} />}
           <JobBadge job={job} />
         </span>
       </div>
-      {isParent && open && <Children job={job} path={path} />}
+      {isParent && open && <Children job={job} path={path} depth={depth + 1} />}
     </li>
   );
 }
 
-function Children({ job, path }: BranchProps) {
+function useBrood({ job, path }: BranchProps) {
   const { api } = useSession();
-  const [{ childrenIds } = job, ...below] = path;
-  const [offset, setOffset] = useState(() => pageOf(childrenIds.indexOf(below[0]?.id ?? '')));
-  const poll = usePoll(
-    String(offset),
-    (signal) => api.children(job, { limit: PAGE_SIZE, offset }, signal),
-    CHILDREN_INTERVAL_MS,
+  const known = useRef<{ born: number; offsets: { all: number; failed: number } }>(undefined);
+  const [turns, setTurns] = useState(0);
+  const last = useRef<Brood & { removed: number }>(undefined);
+
+  async function load(signal: AbortSignal) {
+    if (!known.current) {
+      const { childrenIds } = path.length === 1 ? job : await api.job(job, signal);
+      const all = pageOf(childrenIds.indexOf(path[1]?.id ?? ''), PAGE_SIZE);
+      known.current = { born: childrenIds.length, offsets: { all, failed: 0 } };
+    }
+    const brood = await loadBrood(api, job, known.current.offsets, signal);
+    return { ...brood, removed: Math.max(0, known.current.born - brood.all.total) };
+  }
+  const poll = usePoll(String(turns), load, ({ failed }) =>
+    failed ? MANY_CHILDREN_INTERVAL_MS : CHILDREN_INTERVAL_MS,
   );
-  const total = poll.value?.total ?? childrenIds.length;
-  // Removed children leave the list, which may then end before this page.
-  useEffect(() => {
-    if (poll.value && offset >= total) setOffset(pageOf(total - 1));
-  }, [poll.value]);
-  const end = Math.min(offset + PAGE_SIZE, total);
+  // The old page stays until the new one comes, so that the button keeps the keyboard's focus.
+  last.current = poll.value ?? last.current;
+
+  function turn(list: 'all' | 'failed', offset: number) {
+    if (known.current) known.current.offsets[list] = offset;
+    setTurns(turns + 1);
+  }
+  return { poll: { ...poll, value: last.current }, turn };
+}
+
+const RANKS: Record<string, number> = { failed: 0, cancelled: 1 };
+const rankOf = (job: Job): number => RANKS[statusOf(job)] ?? 2;
+
+/** Failures come first, and the child on the way to the page's own job is always there. */
+function Children(props: BranchProps) {
+  const { path, depth } = props;
+  const { poll, turn } = useBrood(props);
+  const [, ...below] = path;
+
+  function show({ all, failed, removed }: Brood & { removed: number }) {
+    const first = failed?.jobs ?? [];
+    const isAllFailed = failed?.total === all.total;
+    const listed = [...first, ...(isAllFailed ? [] : all.jobs), ...below.slice(0, 1)];
+    const jobs = listed.filter((job, at) => listed.findIndex((other) => keyOf(other) === keyOf(job)) === at);
+    const rest = jobs.slice(first.length).toSorted((a, b) => rankOf(a) - rankOf(b));
+    const cause = jobs.find((job) => job.failedCode === 'child_failed');
+    const list = (children: Job[]) => (
+      <ul>
+        {children.map((child) => (
+          <Branch
+            key={keyOf(child)}
+            job={child}
+            path={below[0] && keyOf(below[0]) === keyOf(child) ? below : []}
+            depth={depth}
+            startOpen={
+              (path.length > 0 && all.total <= SMALL_FAMILY) || (child === cause && depth < MAX_UNFOLDED)
+            }
+          />
+        ))}
+      </ul>
+    );
+    return (
+      <>
+        {failed && failed.total > 0 && (
+          <>
+            <Pager of="failed" slice={failed} size={FAILED_PAGE_SIZE} onTurn={(to) => turn('failed', to)} />
+            {list(first)}
+          </>
+        )}
+        {failed && !isAllFailed && (
+          <Pager of="children" slice={all} size={PAGE_SIZE} onTurn={(to) => turn('all', to)} />
+        )}
+        {list(rest)}
+        {removed > 0 && (
+          <p class="node muted">
+            {formatCount(removed)} {removed === 1 ? 'child has' : 'children have'} been removed.
+          </p>
+        )}
+      </>
+    );
+  }
+  return (
+    <div class="children">
+      <Loaded poll={poll}>{show}</Loaded>
+    </div>
+  );
+}
+
+function Pager(props: { of: string; slice: Slice; size: number; onTurn(offset: number): void }) {
+  const { of, size, onTurn } = props;
+  const { offset, total } = props.slice;
   const turn = (label: string, to: number) => {
     const exists = to >= 0 && to < total;
     return (
-      <button
-        type="button"
-        class="button small"
-        aria-disabled={!exists}
-        onClick={() => exists && setOffset(to)}
-      >
+      <button type="button" class="button small" aria-disabled={!exists} onClick={() => exists && onTurn(to)}>
         {label}
       </button>
     );
   };
-
+  const range = `${formatCount(offset + 1)}–${formatCount(Math.min(offset + size, total))} of `;
   return (
-    <div class="children">
-      <Loaded poll={poll}>
-        {({ jobs }) => (
-          <ul>
-            {jobs.map((child) => (
-              <Branch
-                key={links.job(child)}
-                job={child}
-                path={same(child, below[0]) ? below : []}
-                startOpen={path.length > 0 && total <= SMALL_FAMILY}
-              />
-            ))}
-          </ul>
-        )}
-      </Loaded>
-      {total > PAGE_SIZE && (
-        <div class="node muted">
-          {formatCount(offset + 1)}–{formatCount(end)} of {formatCount(total)}
-          {turn('Previous', offset - PAGE_SIZE)}
-          {turn('Next', offset + PAGE_SIZE)}
-        </div>
-      )}
+    <div class="node pager muted">
+      <span>{`${total > size ? range : ''}${formatCount(total)} ${of}`}</span>
+      {total > size && turn('Previous', offset - size)}
+      {total > size && turn('Next', offset + size)}
     </div>
   );
 }

@@ -1,5 +1,5 @@
-import type { Job, JobRef } from '../../api/types';
-import { usePoll } from '../../lib/poll';
+import { type Job, type JobRef, type Step, statusOf, type WholeJob } from '../../api/types';
+import { type Polled, usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
 import { JobBadge } from '../../ui/badge';
@@ -7,14 +7,22 @@ import { Banner, Empty, Loaded } from '../../ui/notices';
 import { Page, Panel } from '../../ui/page';
 import { Progress } from '../../ui/values';
 import { JobActions } from './actions';
-import { Attempts } from './attempts';
+import { Attempts, OtherLogs } from './attempts';
+import { EditData } from './edit-data';
 import { Facts } from './facts';
 import { Flow } from './flow';
-import { JsonPanel, Logs } from './payloads';
+import { Output } from './output';
+import { Json } from './payloads';
+import { isFinished } from './phase';
+import { Steps, useSteps } from './steps';
+import { Waiting } from './waiting';
 
-function interval({ state }: Job): number {
-  if (state === 'active') return 400;
-  return state === 'completed' || state === 'failed' ? 4000 : 1000;
+/** The banner has the start of an error; its attempt has all of it. */
+const MAX_REASON = 500;
+
+function interval(job: Job): number {
+  if (job.state === 'active') return 400;
+  return isFinished(job) ? 4000 : 1000;
 }
 
 export function JobPage({ target }: { target: JobRef }) {
@@ -22,9 +30,10 @@ export function JobPage({ target }: { target: JobRef }) {
   const poll = usePoll(links.job(target), (signal) => api.job(target, signal), interval);
   const job = poll.value;
   const gone = poll.error?.code === 'job_not_found';
+  const steps = useSteps(job, gone);
   const trail = [
     { label: 'Queues', link: links.overview },
-    { label: target.queueName, link: links.queue(target.queueName, job?.state) },
+    { label: target.queueName, link: links.queue(target.queueName, job && statusOf(job)) },
   ];
 
   return (
@@ -32,7 +41,7 @@ export function JobPage({ target }: { target: JobRef }) {
       title={job?.name ?? target.id}
       trail={trail}
       badge={job && !gone && <JobBadge job={job} />}
-      actions={job && !gone && <JobActions job={job} />}
+      actions={job && !gone && <JobActions job={job} steps={steps.value ?? []} />}
     >
       {gone && job && <Banner tone="amber">This job has been removed. This is how it was last seen.</Banner>}
       {gone && !job ? (
@@ -42,39 +51,67 @@ export function JobPage({ target }: { target: JobRef }) {
           </Empty>
         </div>
       ) : (
-        <Loaded poll={gone ? { value: job } : poll}>{(job) => <JobDetail job={job} gone={gone} />}</Loaded>
+        <Loaded poll={gone ? { value: job } : poll}>
+          {/* Another job may take the id, and must inherit nothing from this one. */}
+          {(job) => <JobDetail key={job.createdAt} job={job} steps={steps} gone={gone} />}
+        </Loaded>
       )}
     </Page>
   );
 }
 
-function JobDetail({ job, gone }: { job: Job; gone: boolean }) {
-  const inFlow = job.parentId !== null || job.childrenIds.length > 0;
+function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>; gone: boolean }) {
+  const hasCalled = steps.value?.some((step) => step.kind === 'call');
+  const inFlow = job.parentId !== null || job.childrenIds.length > 0 || hasCalled;
   return (
     <div class="job">
       <div class="stack">
-        {job.state === 'active' && (
+        <Trouble job={job} />
+        {job.state === 'active' && (job.progress > 0 || job.progressMessage) && (
           <Panel title="Progress" aside={<span class="clipped muted">{job.progressMessage}</span>}>
             <div class="panel-body">
               <Progress job={job} />
             </div>
           </Panel>
         )}
-        {job.state === 'failed' && (
-          <Banner tone={job.failedCode === 'cancelled' ? 'grey' : 'red'}>
-            <span class="reason">{job.failedReason}</span>
-          </Banner>
-        )}
+        {!gone && <Waiting job={job} steps={steps.value ?? []} />}
+        <Steps job={job} poll={steps} />
+        <Output job={job} gone={gone} />
         {inFlow && !gone && <Flow job={job} />}
-        <JsonPanel title="Data" value={job.data} />
-        {job.state === 'completed' && <JsonPanel title="Result" value={job.returnvalue} />}
-        <Attempts attempts={job.attemptLogs} />
-        <Logs lines={job.logs} />
+        {job.state === 'completed' && (
+          <Panel title="Result">
+            <Json name="result" json={job.raw.returnvalue} />
+          </Panel>
+        )}
+        <Attempts job={job} />
+        <OtherLogs job={job} />
       </div>
       <div class="stack">
         <Facts job={job} />
-        {Object.keys(job.opts).length > 0 && <JsonPanel title="Options" value={job.opts} />}
+        <Panel title="Data" aside={!gone && <EditData job={job} />}>
+          <Json name="data" json={job.raw.data} />
+        </Panel>
+        {Object.keys(job.opts).length > 0 && (
+          <Panel title="Options">
+            <Json name="options" json={job.raw.opts} />
+          </Panel>
+        )}
       </div>
     </div>
+  );
+}
+
+/** Why the job has ended badly, or why it is being tried again. */
+function Trouble({ job }: { job: Job }) {
+  if (statusOf(job) === 'cancelled')
+    return <Banner tone="grey">This job was cancelled. It did not fail.</Banner>;
+  if (job.failedReason === null || job.state === 'completed') return null;
+  const { failedReason: reason, failedCode, attemptsMade } = job;
+  const isOfAttempt = (failedCode === 'error' || failedCode === 'timeout') && attemptsMade > 0;
+  return (
+    <Banner tone={job.state === 'failed' ? 'red' : 'amber'}>
+      {isOfAttempt && <strong>Attempt {attemptsMade} failed</strong>}
+      <span class="reason">{reason.length > MAX_REASON ? `${reason.slice(0, MAX_REASON)}…` : reason}</span>
+    </Banner>
   );
 }

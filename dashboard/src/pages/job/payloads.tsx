@@ -1,52 +1,57 @@
-import type { ComponentChild } from 'preact';
+import type { ComponentChild, ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { formatCount, plural } from '../../lib/format';
+import { formatCount } from '../../lib/format';
+import { pretty } from '../../lib/json';
 import { Icon } from '../../ui/icon';
-import { Panel } from '../../ui/page';
 
 /** A payload may be 16 MiB, far more than a page can lay out while it stays responsive. */
 const MAX_SHOWN = 20_000;
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"?)(:)?|[-\w.+]+|[^-"\w.+]+/g;
 
-export function JsonPanel({ title, value }: { title: string; value: unknown }) {
-  const text = useMemo(() => JSON.stringify(value ?? null, null, 2), [value]);
+/** Stored text in a box that scrolls. With `follow` it stays at its end, unless the reader has scrolled up. */
+export function Code({ follow, children }: { follow?: boolean; children: ComponentChildren }) {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must be in the keyboard's reach.
+    <div class={follow ? 'code follow' : 'code'} tabIndex={0}>
+      <pre>{children}</pre>
+    </div>
+  );
+}
+
+/** JSON as it is stored: it is laid out as text and never parsed, so no number is rounded. */
+export function Json({ name, json }: { name: string; json: string }) {
+  const text = useMemo(() => pretty(json, MAX_SHOWN), [json]);
   const coloured = useMemo(() => colour(text.slice(0, MAX_SHOWN)), [text]);
   return (
-    <Panel title={title}>
-      <pre class="code">{coloured}</pre>
-      {text.length > MAX_SHOWN && (
-        <div class="panel-foot">
-          <span>
-            The first {formatCount(MAX_SHOWN)} of {formatCount(text.length)} characters
-          </span>
-          <button
-            type="button"
-            class="button small"
-            onClick={() => save(`${title.toLowerCase()}.json`, text)}
-          >
-            <Icon name="download" />
-            Download
-          </button>
-        </div>
-      )}
-    </Panel>
+    <>
+      <Code>{coloured}</Code>
+      {text.length > MAX_SHOWN && <Whole shown="first" file={`${name}.json`} text={json} />}
+    </>
   );
 }
 
 export function Logs({ lines }: { lines: string[] }) {
+  const text = lines.join('\n');
   return (
-    <Panel title="Logs" aside={lines.length > 0 && <span class="muted">{plural(lines.length, 'line')}</span>}>
-      {lines.length === 0 ? (
-        <p class="panel-body muted">
-          Nothing was written with <code>job.log()</code>.
-        </p>
-      ) : (
-        <div class="code logs">
-          <pre>{lines.join('\n')}</pre>
-        </div>
-      )}
-    </Panel>
+    <>
+      <Code follow>{text.slice(-MAX_SHOWN)}</Code>
+      {text.length > MAX_SHOWN && <Whole shown="last" file="logs.txt" text={text} />}
+    </>
+  );
+}
+
+function Whole({ shown, file, text }: { shown: 'first' | 'last'; file: string; text: string }) {
+  return (
+    <div class="panel-foot">
+      <span>
+        The {shown} {formatCount(MAX_SHOWN)} characters are shown.
+      </span>
+      <button type="button" class="button small" onClick={() => save(file, text)}>
+        <Icon name="download" />
+        Download
+      </button>
+    </div>
   );
 }
 
@@ -58,7 +63,7 @@ function colour(json: string): ComponentChild[] {
 }
 
 function save(name: string, text: string): void {
-  const href = URL.createObjectURL(new Blob([text], { type: 'application/json' }));
+  const href = URL.createObjectURL(new Blob([text], { type: 'application/octet-stream' }));
   Object.assign(document.createElement('a'), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

@@ -1,0 +1,55 @@
+import { useState } from 'preact/hooks';
+import { ApiError } from '../../api/client';
+import type { State, WholeJob } from '../../api/types';
+import { pretty } from '../../lib/json';
+import { useSession } from '../../shell/session';
+import { Dialog } from '../../ui/dialog';
+import { Field, readJson } from '../../ui/fields';
+import { Icon } from '../../ui/icon';
+import { explainIfStale } from './stale';
+
+/** A running handler has its data already, and would not see a change. */
+const EDITABLE: State[] = ['waiting', 'delayed', 'waiting-children'];
+
+/** The button and its dialog, which stays open with what was typed if the job starts meanwhile. */
+export function EditData({ job }: { job: WholeJob }) {
+  const { api, info, notify } = useSession();
+  const [draft, setDraft] = useState<{ seen: WholeJob; text: string } | null>(null);
+
+  async function save(seen: WholeJob, form: FormData) {
+    const data = readJson(form, 'data');
+    const stored = (await api.job(seen)).raw.data;
+    if (stored !== seen.raw.data && stored !== data) {
+      throw new ApiError('conflict', 'The data has been changed since you opened it. Go back to see it.');
+    }
+    await explainIfStale(api, seen, api.updateData(seen, data, { ifState: EDITABLE }));
+    notify('done', `Saved the data of ${seen.name}.`);
+  }
+
+  return (
+    <>
+      {!info.readOnly && EDITABLE.includes(job.state) && (
+        <button
+          type="button"
+          class="button small"
+          data-once
+          onClick={() => setDraft({ seen: job, text: pretty(job.raw.data) })}
+        >
+          <Icon name="edit" />
+          Edit data
+        </button>
+      )}
+      {draft && (
+        <Dialog
+          roomy
+          title={`Edit the data of ${job.name}`}
+          accept="Save"
+          submit={(form) => save(draft.seen, form)}
+          onClose={() => setDraft(null)}
+        >
+          <Field label="Data" name="data" initial={draft.text} rows={12} required hint="Any JSON." />
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,111 @@
+import { createParser } from 'eventsource-parser';
+import type { Api } from '../../api/client';
+import type { JobRef } from '../../api/types';
+import { compact } from '../../lib/json';
+
+/** Output may be 256 MiB. The page keeps its end. */
+export const MAX_CHARACTERS = 100_000;
+const TURN_MS = 1000;
+const QUIET_MS = 200;
+const TIMEOUT_MS = 30_000;
+const OUTCOMES = ['completed', 'failed', 'cancelled'];
+
+export interface Written {
+  text: string;
+  /** Earlier text has been let go. */
+  isCut: boolean;
+  /** Text that was shown has been withdrawn, because its work started again. */
+  wasReset: boolean;
+}
+
+/** Why a turn is over: the job has ended, nothing came, nothing more came, or there is more than one turn's worth. */
+export type TurnEnd = 'outcome' | 'nothing' | 'quiet' | 'more';
+
+/**
+ * Reads a job's output in short turns, each from the cursor of the one before. A browser has six HTTP/1.1
+ * connections to a host for all its tabs, so a stream that stayed open in each would lock them all up.
+ */
+export class OutputReader {
+  written: Written = { text: '', isCut: false, wasReset: false };
+  /** The characters that have come over the wire. */
+  received = 0;
+  private cursor?: string;
+  private isMidLine = false;
+
+  constructor(private readonly job: JobRef) {}
+
+  /** `onRead` is called as the pieces come. */
+  async turn(api: Api, signal: AbortSignal, onRead: () => void): Promise<TurnEnd> {
+    const over = new AbortController();
+    const timer = setTimeout(() => over.abort(), TIMEOUT_MS);
+    try {
+      const stream = await api.output(this.job, AbortSignal.any([signal, over.signal]), this.cursor);
+      return stream ? await this.read(stream.getReader(), signal, onRead) : 'outcome';
+    } finally {
+      clearTimeout(timer);
+      over.abort();
+    }
+  }
+
+  private async read(
+    reader: ReadableStreamDefaultReader<string>,
+    signal: AbortSignal,
+    onRead: () => void,
+  ): Promise<TurnEnd> {
+    const [began, firstCursor] = [performance.now(), this.cursor];
+    let hasEnded = false;
+    const parser = createParser({
+      onEvent: ({ id, event = '', data }) => {
+        this.cursor = id ?? this.cursor;
+        if (event === 'chunk') this.append(data);
+        if (event === 'reset') this.reset();
+        hasEnded = OUTCOMES.includes(event);
+      },
+    });
+    // The first answer may be slow, and a large chunk may arrive in parts: neither is quiet.
+    for (let isBetweenEvents = false; !hasEnded; ) {
+      const piece: string | undefined = (await (isBetweenEvents ? unlessQuiet(reader.read()) : reader.read()))
+        ?.value;
+      // The next turn may have begun already, from the same cursor.
+      signal.throwIfAborted();
+      if (piece === undefined) return this.cursor === firstCursor ? 'nothing' : 'quiet';
+      this.received += piece.length;
+      parser.feed(piece);
+      this.cut();
+      onRead();
+      isBetweenEvents = piece.endsWith('\n\n');
+      if (hasEnded || performance.now() - began < TURN_MS) continue;
+      if (this.cursor !== firstCursor) return 'more';
+      if (isBetweenEvents) return 'nothing';
+    }
+    return 'outcome';
+  }
+
+  /** Strings run on, as in a terminal. Other values get a line each, unparsed, so that no number is rounded. */
+  private append(json: string): void {
+    const piece: string = json.startsWith('"')
+      ? JSON.parse(json)
+      : `${this.isMidLine ? '\n' : ''}${compact(json)}\n`;
+    if (piece) this.isMidLine = !piece.endsWith('\n');
+    this.written = { ...this.written, text: this.written.text + piece };
+  }
+
+  private reset(): void {
+    const { text, wasReset } = this.written;
+    this.written = { text: '', isCut: false, wasReset: wasReset || text !== '' };
+    this.isMidLine = false;
+  }
+
+  private cut(): void {
+    const { text } = this.written;
+    if (text.length <= MAX_CHARACTERS) return;
+    this.written = { ...this.written, text: text.slice(-MAX_CHARACTERS), isCut: true };
+  }
+}
+
+function unlessQuiet<T>(next: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), QUIET_MS);
+    next.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

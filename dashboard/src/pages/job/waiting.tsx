@@ -1,0 +1,110 @@
+import type { ComponentChildren } from 'preact';
+import { useState } from 'preact/hooks';
+import { ApiError } from '../../api/client';
+import type { Job, Step } from '../../api/types';
+import { formatCount, formatDateTime } from '../../lib/format';
+import { useSession } from '../../shell/session';
+import { Dialog } from '../../ui/dialog';
+import { Field, readJson } from '../../ui/fields';
+import { Icon, type IconName } from '../../ui/icon';
+import { Panel } from '../../ui/page';
+import { Time } from '../../ui/values';
+
+/** What an unfinished job that is not running waits for. A message that is being typed outlasts the wait. */
+export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
+  const { info } = useSession();
+  const [draft, setDraft] = useState<{ name: string; id: string } | null>(null);
+  const children = job.pendingChildrenCount;
+  // With an id, sending again after a lost answer delivers it once.
+  const compose = (name: string) =>
+    setDraft({ name, id: crypto.getRandomValues(new Uint32Array(4)).join('-') });
+
+  return (
+    <>
+      {(job.state === 'delayed' || job.state === 'waiting-children') && (
+        <Panel title="Waiting for">
+          <ul class="waits">
+            {job.waitingFor.map((name) => (
+              <Wait key={name} icon="inbox">
+                <span>
+                  The message <strong>{name}</strong>
+                </span>
+                {!info.readOnly && (
+                  <button
+                    type="button"
+                    class="button small"
+                    data-once
+                    aria-label={`Send ${name}`}
+                    onClick={() => compose(name)}
+                  >
+                    <Icon name="send" />
+                    Send
+                  </button>
+                )}
+              </Wait>
+            ))}
+            {children > 0 && (
+              <Wait icon="down">
+                {formatCount(children)} unfinished {children === 1 ? 'child' : 'children'}
+              </Wait>
+            )}
+            {job.state === 'delayed' && job.delayUntil && (
+              <Wait icon="clock">
+                <span>
+                  {momentOf(job, steps)}, <Time iso={job.delayUntil} />{' '}
+                  <span class="muted">({formatDateTime(job.delayUntil)})</span>
+                </span>
+              </Wait>
+            )}
+          </ul>
+        </Panel>
+      )}
+      {draft && <Message job={job} {...draft} onClose={() => setDraft(null)} />}
+    </>
+  );
+}
+
+function Wait({ icon, children }: { icon: IconName; children: ComponentChildren }) {
+  return (
+    <li>
+      <Icon name={icon} />
+      {children}
+    </li>
+  );
+}
+
+/** What happens when the delay ends. */
+function momentOf(job: Job, steps: Step[]): string {
+  if (job.attemptLogs.at(-1)?.status === 'failed') return `Attempt ${job.attemptsMade + 1}`;
+  const [only, another] = steps.filter((step) => step.state === 'waiting' && step.kind !== 'call');
+  if (!only) return job.scheduleKey && !job.processedAt ? 'Its schedule’s tick' : 'The end of its delay';
+  if (another) return 'Its next timer';
+  if (only.kind === 'step') return `Another try of “${only.name}”`;
+  return only.kind === 'sleep' ? `The end of the sleep “${only.name}”` : 'Or else its timeout';
+}
+
+function Message({ job, name, id, onClose }: { job: Job; name: string; id: string; onClose(): void }) {
+  const { api, notify } = useSession();
+  async function submit(form: FormData) {
+    const value = readJson(form, 'value');
+    // The store would keep a late message, and a later wait of the same name would take it.
+    if (!(await api.job(job)).waitingFor.includes(name)) {
+      throw new ApiError(
+        'invalid_job_state',
+        `The job does not wait for “${name}” now, so this was not sent.`,
+      );
+    }
+    await api.sendMessage(job, name, value, id);
+    notify('done', `Sent ${name}.`);
+  }
+  return (
+    <Dialog roomy title={`Send “${name}”`} accept="Send" submit={submit} onClose={onClose}>
+      <Field
+        label="Value"
+        name="value"
+        rows={6}
+        hint={'Any JSON, such as {"approved": true}. Empty is null.'}
+      />
+    </Dialog>
+  );
+}
