@@ -147,7 +147,7 @@ export declare interface CallJob<T = unknown, R = unknown> {
 export declare interface Config {
     store: {
         url: string | null;
-    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen'>;
+    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
     events: EventOptions;
     api: AdminOptions;
 }
@@ -742,11 +742,11 @@ export declare interface OnOutcomeOptions {
     opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat'>;
 }
 
-/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
+/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'`, `'redis://…'` or what `loadConfig` returns. */
 export declare function openStore(from: string | Partial<Config>, options?: OpenStoreOptions): Promise<Store>;
 
 /** The options of whichever store the URL names. */
-export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions & RedisStoreOptions, 'connection'>;
 
 /** The data of a job that `onOutcome` has added. */
 export declare interface OutcomeData<T = unknown, R = unknown> {
@@ -958,6 +958,55 @@ export declare interface QueueSettings extends StoreSettings {
         /** One job of a group at a time, and the later ones wait behind one that is being retried. */
         ordered?: boolean | null;
     } | null;
+}
+
+/** The fields of ioredis, so BullMQ's `connection` can be passed as it is. Those about its own client are ignored. */
+export declare interface RedisConnectionOptions {
+    /** Its parts win over the other fields. */
+    url?: string;
+    /** A lone server, or any node of a cluster. Default: `'localhost'`. */
+    host?: string;
+    port?: number | string;
+    username?: string;
+    password?: string;
+    db?: number | string;
+    tls?: boolean | RedisTlsOptions;
+    /** Further nodes of a cluster, in case the first is down. */
+    nodes?: {
+        host: string;
+        port?: number | string;
+    }[];
+    sentinels?: {
+        host: string;
+        port?: number | string;
+    }[];
+    /** The master's name among the sentinels. */
+    name?: string;
+    sentinelUsername?: string;
+    sentinelPassword?: string;
+    sentinelTLS?: boolean | RedisTlsOptions;
+    /** The same as `tls: true`. */
+    enableTLSForSentinelMode?: boolean;
+    maxRetriesPerRequest?: number | null;
+    enableReadyCheck?: boolean;
+}
+
+/** Jobs in Redis 7 or later, or in Valkey, for any number of hosts. */
+export declare class RedisStore extends Store {
+    constructor(options: RedisStoreOptions);
+}
+
+export declare interface RedisStoreOptions extends StoreOptions {
+    /** A `redis://` or `rediss://` URL, or its parts. */
+    connection: string | RedisConnectionOptions;
+    /** Every key begins with this, in braces. Default: `'conveyor'`. */
+    prefix?: string;
+}
+
+/** Certificates and keys are PEM. */
+export declare interface RedisTlsOptions extends PgSslOptions {
+    /** The name that the server's certificate must have, if not the host's. */
+    servername?: string;
 }
 
 export declare interface RepeatOptions {

@@ -1,4 +1,5 @@
 // Carries web requests to the Admin API's router and its answers back. `src/node/admin.rs` is the other side.
+import { isUtf8 } from 'node:buffer';
 import { type Connection, connectionOf } from './connection.js';
 import { checkObject, encodeOptions } from './encode.js';
 import { ConveyorError } from './errors.js';
@@ -51,13 +52,18 @@ export function adminHandler(
   };
 
   return async (request) => {
+    if (typeof request?.headers?.get !== 'function')
+      throw new TypeError('adminHandler takes a web Request; for node:http, Express or Fastify wrap it in toNodeHandler');
     try {
       opened ??= open();
       const { handle, mostBytes } = await opened.catch((error: unknown) => {
         opened = undefined;
         throw error;
       });
-      return await answer(connection, handle, request, await readBody(request, mostBytes));
+      const body = await readBody(request, mostBytes);
+      if (body.length <= mostBytes && !isUtf8(body))
+        return Response.json({ code: 'invalid_argument', message: 'Invalid body: it is not UTF-8' }, { status: 400 });
+      return await answer(connection, handle, request, body.toString());
     } catch (error) {
       if (!(error instanceof ConveyorError)) throw error;
       return Response.json({ code: error.code, message: error.message }, { status: 503 });
@@ -66,7 +72,7 @@ export function adminHandler(
 }
 
 /** Stops just past the limit, which is enough for the router to refuse it. */
-async function readBody(request: Request, mostBytes: number): Promise<string> {
+async function readBody(request: Request, mostBytes: number): Promise<Buffer> {
   const pieces: Uint8Array[] = [];
   let bytes = 0;
   for await (const piece of request.body ?? []) {
@@ -74,7 +80,7 @@ async function readBody(request: Request, mostBytes: number): Promise<string> {
     bytes += piece.length;
     if (bytes > mostBytes) break;
   }
-  return Buffer.concat(pieces).toString();
+  return Buffer.concat(pieces);
 }
 
 async function answer(

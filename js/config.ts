@@ -6,6 +6,8 @@ import {
   MemoryStore,
   PgStore,
   type PgStoreOptions,
+  RedisStore,
+  type RedisStoreOptions,
   SqliteStore,
   type SqliteStoreOptions,
   type Store,
@@ -15,14 +17,14 @@ import {
 export interface Config {
   store: { url: string | null } & Pick<
     OpenStoreOptions,
-    'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen'
+    'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'
   >;
   events: EventOptions;
   api: AdminOptions;
 }
 
 /** The options of whichever store the URL names. */
-export type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions, 'connection'>;
+export type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions & RedisStoreOptions, 'connection'>;
 
 /** Reads the YAML file at `path`, or else the one that `CONVEYOR_CONFIG` names, and then the environment. */
 export function loadConfig(path?: string): Config {
@@ -30,7 +32,7 @@ export function loadConfig(path?: string): Config {
   return JSON.parse(natively(() => addon.loadConfig(path, environment())));
 }
 
-/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'` or what `loadConfig` returns. */
+/** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'`, `'redis://…'` or what `loadConfig` returns. */
 export async function openStore(
   from: string | Partial<Config>,
   options: OpenStoreOptions = {},
@@ -42,8 +44,8 @@ export async function openStore(
   const { url, ...configured } = config.store ?? {};
   if (url === undefined || url === null) throw new TypeError('Invalid config: it has no store.url');
   const { kind, ...place } = JSON.parse(natively(() => addon.parseStoreUrl(checkText('store URL', url))));
-  const StoreClass = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore }[
-    kind as 'memory' | 'sqlite' | 'postgres'
+  const StoreClass = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore, redis: RedisStore }[
+    kind as 'memory' | 'sqlite' | 'postgres' | 'redis'
   ];
   const store = new StoreClass({
     events: config.events,

@@ -72,6 +72,44 @@ export interface PgStoreOptions extends StoreOptions {
   listen?: boolean | string;
 }
 
+/** Certificates and keys are PEM. */
+export interface RedisTlsOptions extends PgSslOptions {
+  /** The name that the server's certificate must have, if not the host's. */
+  servername?: string;
+}
+
+/** The fields of ioredis, so BullMQ's `connection` can be passed as it is. Those about its own client are ignored. */
+export interface RedisConnectionOptions {
+  /** Its parts win over the other fields. */
+  url?: string;
+  /** A lone server, or any node of a cluster. Default: `'localhost'`. */
+  host?: string;
+  port?: number | string;
+  username?: string;
+  password?: string;
+  db?: number | string;
+  tls?: boolean | RedisTlsOptions;
+  /** Further nodes of a cluster, in case the first is down. */
+  nodes?: { host: string; port?: number | string }[];
+  sentinels?: { host: string; port?: number | string }[];
+  /** The master's name among the sentinels. */
+  name?: string;
+  sentinelUsername?: string;
+  sentinelPassword?: string;
+  sentinelTLS?: boolean | RedisTlsOptions;
+  /** The same as `tls: true`. */
+  enableTLSForSentinelMode?: boolean;
+  maxRetriesPerRequest?: number | null;
+  enableReadyCheck?: boolean;
+}
+
+export interface RedisStoreOptions extends StoreOptions {
+  /** A `redis://` or `rediss://` URL, or its parts. */
+  connection: string | RedisConnectionOptions;
+  /** Every key begins with this, in braces. Default: `'conveyor'`. */
+  prefix?: string;
+}
+
 /** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
 export abstract class Store implements AsyncDisposable {
   readonly #connection: Connection;
@@ -79,7 +117,7 @@ export abstract class Store implements AsyncDisposable {
   /** @internal */
   protected constructor(kind: string, options: StoreOptions, clock?: TestClock) {
     const { logger, middleware, ...rest } = checkObject('store options', options);
-    if (kind === 'postgres' || rest.events?.webhook) shareNodeRoots();
+    if (kind === 'postgres' || kind === 'redis' || rest.events?.webhook) shareNodeRoots();
     this.#connection = new Connection(
       this,
       kind,
@@ -185,26 +223,38 @@ export class PgStore extends Store {
   }
 }
 
-/** Fields of node-postgres that hold code for its own client. */
-const PG_HOOKS = ['types', 'Promise', 'Client', 'log', 'onConnect', 'verify'];
+/** Jobs in Redis 7 or later, or in Valkey, for any number of hosts. */
+export class RedisStore extends Store {
+  constructor(options: RedisStoreOptions) {
+    super('redis', withPlainConnection(checkObject('store options', options)));
+  }
+}
 
-function withPlainConnection(options: PgStoreOptions): PgStoreOptions {
+/** Fields of node-postgres and of ioredis that hold code for their own clients. */
+const HOOKS = /^(types|Promise|Client|log|onConnect|verify|reconnectOnError|\w*[rR]e(try|connect)Strategy)$/;
+const TLS_FIELDS = ['ssl', 'tls', 'sentinelTLS'];
+
+/** Makes a connection's fields fit for JSON. */
+function withPlainConnection<O extends { connection: string | object }>(options: O): O {
   const given = options.connection;
   if (typeof given === 'string') return options;
   if (typeof given !== 'object' || given === null) throw wrongType('connection', 'a URL or an object', given);
+  if ('defineCommand' in given)
+    throw new TypeError('Invalid connection: it is a Redis client; give its options or its URL instead');
   // An unset variable makes a port NaN.
-  const isKept = ([name, value]: [string, unknown]) => !PG_HOOKS.includes(name) && !Number.isNaN(value);
-  const connection: PgConnectionOptions = Object.fromEntries(Object.entries(given).filter(isKept));
-  if (typeof connection.ssl !== 'object' || connection.ssl === null) return { ...options, connection };
+  const fields = Object.entries(given).filter(([name, value]) => !HOOKS.test(name) && !Number.isNaN(value));
+  const plain = fields.map(([name, value]) => [name, TLS_FIELDS.includes(name) ? withPemText(value) : value]);
+  return { ...options, connection: Object.fromEntries(plain) };
+}
+
+function withPemText(tls: unknown): unknown {
+  if (typeof tls !== 'object' || tls === null) return tls;
   const text = (pem: PgSslOptions['ca']) =>
     pem &&
     [pem]
       .flat()
       .map((part) => Buffer.from(part).toString())
       .join('\n');
-  const { ca, cert, key } = connection.ssl;
-  return {
-    ...options,
-    connection: { ...connection, ssl: { ...connection.ssl, ca: text(ca), cert: text(cert), key: text(key) } },
-  };
+  const { ca, cert, key }: PgSslOptions = tls;
+  return { ...tls, ca: text(ca), cert: text(cert), key: text(key) };
 }

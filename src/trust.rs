@@ -1,4 +1,4 @@
-//! Whose certificates are believed, by PostgreSQL connections and HTTP clients alike.
+//! Whose certificates are believed, by the stores' connections and HTTP clients alike.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 

@@ -153,11 +153,16 @@ pub async fn get_job(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response>
     Ok(show(&*api.engine.job(&target).await?.ok_or_else(|| target.not_found())?))
 }
 
-/// The job's parent, without its payloads. One that only has the same id as a parent that is gone does not count.
-#[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/parent", params(OneJob), responses(OneJobResponses))]
+#[derive(Serialize, ToSchema)]
+struct Parent<'a> {
+    parent: Option<JobData<'a>>,
+}
+
+/// The job's parent, without its payloads. It is null once that is removed, even if another job has taken its id.
+#[utoipa::path(get, path = "/v1/queues/{queue}/jobs/{id}/parent", params(OneJob), responses((status = OK, body = Parent)))]
 pub async fn get_parent(api: ApiState, Path(job): Path<OneJob>) -> Answer<Response> {
-    let none = || Problem::new(StatusCode::NOT_FOUND, "not_found", "The job has no parent, or that has been removed");
-    Ok(Json(JobData::brief(&*api.engine.parent(&job.into()).await?.ok_or_else(none)?)).into_response())
+    let parent = api.engine.parent(&job.into()).await?;
+    Ok(Json(Parent { parent: parent.as_deref().map(JobData::brief) }).into_response())
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,6 +1,7 @@
 //! Routes that find jobs, and that act on all that a filter takes.
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::Path;
 use axum::response::Response;
 use axum_extra::extract::Query;
@@ -108,7 +109,10 @@ pub struct Changed {
     count: usize,
 }
 
-async fn act(api: ApiState, at: InQueue, action: BulkAction, asked: Filtering) -> Answer<Json<Changed>> {
+async fn act(api: ApiState, at: InQueue, action: BulkAction, asked: Filtering, body: &[u8]) -> Answer<Json<Changed>> {
+    if !matches!(body.trim_ascii(), b"" | b"{}") {
+        return Err(Error::Type("Invalid body: the filter goes in the query".into()).into());
+    }
     if asked.cursor.is_some() || asked.payloads.is_some() {
         return Err(Error::Type("Invalid query: cursor and payloads are for a search".into()).into());
     }
@@ -118,7 +122,7 @@ async fn act(api: ApiState, at: InQueue, action: BulkAction, asked: Filtering) -
 /// Retries all failed jobs but the cancelled ones.
 #[utoipa::path(post, path = "/v1/queues/{queue}/retry", params(InQueue), responses((status = OK, body = Changed)))]
 pub async fn retry_failed(api: ApiState, _: NoQuery, Path(at): Path<InQueue>) -> Answer<Json<Changed>> {
-    act(api, at, BulkAction::Retry, Filtering::default()).await
+    act(api, at, BulkAction::Retry, Filtering::default(), b"").await
 }
 
 /// Retries the jobs that a filter takes: by default all failed ones but the cancelled.
@@ -126,9 +130,8 @@ pub async fn retry_failed(api: ApiState, _: NoQuery, Path(at): Path<InQueue>) ->
 pub async fn retry_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>,
-) -> Answer<Json<Changed>> {
-    act(api, at, BulkAction::Retry, asked).await
+    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    act(api, at, BulkAction::Retry, asked, &body).await
 }
 
 /// Cancels the jobs that a filter takes: by default all unfinished ones.
@@ -136,9 +139,8 @@ pub async fn retry_jobs(
 pub async fn cancel_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>,
-) -> Answer<Json<Changed>> {
-    act(api, at, BulkAction::Cancel, asked).await
+    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    act(api, at, BulkAction::Cancel, asked, &body).await
 }
 
 /// Removes the jobs that a filter takes: by default all.
@@ -146,7 +148,6 @@ pub async fn cancel_jobs(
 pub async fn remove_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>,
-) -> Answer<Json<Changed>> {
-    act(api, at, BulkAction::Remove, asked).await
+    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    act(api, at, BulkAction::Remove, asked, &body).await
 }

@@ -19,12 +19,12 @@ pub struct Cli {
 #[command(next_help_heading = "Where and how")]
 pub struct Shared {
     /// The Admin API to talk to [env: CONVEYOR_ADDR] [default: http://127.0.0.1:8080]
-    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "config", "schema"])]
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "config", "schema", "prefix"])]
     pub addr: Option<String>,
     /// Its bearer token [env: CONVEYOR_TOKEN]
     #[arg(long, global = true)]
     pub token: Option<String>,
-    /// Open this store directly: memory:, sqlite:PATH or postgres://…
+    /// Open this store directly: memory:, sqlite:PATH, postgres://… or redis://…
     #[arg(long, global = true, value_name = "URL")]
     pub store: Option<String>,
     /// Open the store that this YAML file configures
@@ -33,6 +33,9 @@ pub struct Shared {
     /// The PostgreSQL schema of that store [default: conveyor]
     #[arg(long, global = true, value_name = "NAME")]
     pub schema: Option<String>,
+    /// What the Redis keys of that store begin with [default: conveyor]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub prefix: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,

@@ -86,6 +86,7 @@ fn load(shared: &Shared, env: &Variables, amend: impl FnOnce(&mut Config)) -> cr
     Config::load(shared.config.as_deref(), env, |config| {
         config.store.url = shared.store.clone().map(Secret).or(config.store.url.take());
         config.store.schema = shared.schema.clone().or(config.store.schema.take());
+        config.store.prefix = shared.prefix.clone().or(config.store.prefix.take());
         amend(config);
     })
 }
@@ -120,8 +121,8 @@ async fn migrate(shared: &Shared, env: &Variables, host: Host) -> Result<Outcome
 async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, host: Host) -> Result<i32, Stop> {
     let out = Output::new(shared.json);
     if shared.store.is_none() && shared.config.is_none() {
-        if shared.schema.is_some() {
-            return Err(Stop::Failed("--schema names a part of a store, so it needs --store or --config".into()));
+        if let Some(flag) = shared.schema.as_ref().map(|_| "--schema").or(shared.prefix.as_ref().map(|_| "--prefix")) {
+            return Err(Stop::Failed(format!("{flag} names a part of a store, so it needs --store or --config")));
         }
         let setting = |flag: &Option<String>, name: &str| {
             flag.clone().or_else(|| env.get(name).cloned()).filter(|value| !value.is_empty())

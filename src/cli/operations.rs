@@ -15,6 +15,7 @@ use super::output::note;
 use crate::engine::BulkAction;
 use crate::input::cut;
 use crate::job::State;
+use crate::job::filter::FilterOptions;
 
 impl Filter {
     fn query(&self) -> String {
@@ -81,23 +82,25 @@ impl Session<'_> {
         if filter.state.is_empty() {
             filter.state = action.usual().collect();
         }
+        action.check(&FilterOptions { states: Some(filter.state.clone()), text: filter.text.clone(), ..Default::default() })?;
         let (queue, query) = (queue_path(&filter.queue), filter.query());
         let (mut matching, mut cursor) = (0, Some(String::new()));
         while let Some(after) = cursor {
             let part: Fields = parse(&self.ask(Method::GET, &format!("{queue}/count?{query}&cursor={after}")).await?)?;
             (matching, cursor) = (matching + part.get::<u64>("count").unwrap_or(0), part.get("nextCursor"));
         }
+        let matches = if matching == 1 { "1 job matches".into() } else { format!("{matching} jobs match") };
         if !yes {
             return self.out.report(
                 &json!({ "matching": matching }),
-                &format!("{matching} jobs match; pass --yes to {verb} them"),
+                &format!("{matches}; pass --yes to {verb} them"),
             );
         }
-        note(&format!("{matching} jobs match"));
+        note(&matches);
         let changed: Fields =
             parse(&self.ask(Method::POST, &format!("{queue}/bulk/{verb}?{query}&limit={matching}")).await?)?;
         let count = changed.get::<u64>("count").unwrap_or(0);
-        self.out.report(&json!({ "count": count }), &format!("{done} {count} jobs"))
+        self.out.report(&json!({ "count": count }), &format!("{done} {count} job{}", if count == 1 { "" } else { "s" }))
     }
 
     pub(super) async fn status(&self, queue: Option<String>) -> Result<(), Stop> {

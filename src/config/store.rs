@@ -10,7 +10,7 @@ use crate::events::EventOptions;
 use crate::input::{Secret, Whole};
 use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
-use crate::store::{MemoryStore, PgOptions, PgStore, SqliteOptions, SqliteStore, Store, Synchronous};
+use crate::store::{MemoryStore, PgOptions, PgStore, RedisOptions, RedisStore, redis, SqliteOptions, SqliteStore, Store, Synchronous};
 use crate::{Error, Result};
 
 /// It serialises as the options of the JavaScript class for its kind.
@@ -20,6 +20,7 @@ pub enum StoreUrl {
     Memory,
     Sqlite { filename: String },
     Postgres { connection: String },
+    Redis { connection: String },
 }
 
 impl StoreUrl {
@@ -29,8 +30,9 @@ impl StoreUrl {
             ("memory", "") => Ok(Self::Memory),
             ("sqlite", filename) if !filename.is_empty() => Ok(Self::Sqlite { filename: filename.into() }),
             (scheme @ ("postgres" | "postgresql"), _) => Ok(Self::Postgres { connection: format!("{scheme}:{rest}") }),
+            (scheme @ ("redis" | "rediss"), rest) => Ok(Self::Redis { connection: format!("{scheme}://{rest}") }),
             _ => Err(Error::Type(
-                "Invalid store URL: expected memory:, sqlite:PATH or postgres://USER@HOST/DATABASE".into(),
+                "Invalid store URL: expected memory:, sqlite:PATH or postgres://USER@HOST/DATABASE, or else redis://HOST".into(),
             )),
         }
     }
@@ -55,6 +57,8 @@ pub struct StoreConfig {
     pub pool_size: Option<Whole<1, 1_000>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub listen: Option<Listen>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
 }
 
 impl StoreConfig {
@@ -70,6 +74,9 @@ impl StoreConfig {
         if self.synchronous.is_some() && !matches!(url, StoreUrl::Sqlite { .. }) {
             return Err(Error::Range("Invalid store: synchronous is for SQLite only".into()));
         }
+        if self.prefix.is_some() && !matches!(url, StoreUrl::Redis { .. }) {
+            return Err(Error::Range("Invalid store: prefix is for Redis only; PostgreSQL has a schema".into()));
+        }
         Ok(url)
     }
 
@@ -80,6 +87,7 @@ impl StoreConfig {
             StoreUrl::Postgres { connection } => {
                 Arc::new(PgStore::new(self.for_postgres(Connection::Url(connection)), clock)?)
             }
+            StoreUrl::Redis { connection } => Arc::new(RedisStore::new(self.for_redis(redis::Connection::Url(connection)), clock)?),
         })
     }
 
@@ -94,6 +102,11 @@ impl StoreConfig {
             synchronous: self.synchronous.unwrap_or_default(),
             auto_migrate: self.auto_migrate != Some(false),
         }
+    }
+
+    pub fn for_redis(self, connection: redis::Connection) -> RedisOptions {
+        let defaults = RedisOptions::new(connection);
+        RedisOptions { prefix: self.prefix.unwrap_or(defaults.prefix), auto_migrate: self.auto_migrate != Some(false), ..defaults }
     }
 
     pub fn for_postgres(self, connection: Connection) -> PgOptions {

@@ -1,5 +1,6 @@
 //! Operations on many jobs. They go a page at a time, so no transaction grows with the queue.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::operations::{Walk, depth_for};
@@ -34,7 +35,7 @@ impl BulkAction {
             .filter(move |it| self.applies_to(*it) && (self != Self::Retry || *it == Status::Is(State::Failed)))
     }
 
-    fn check(self, filter: &FilterOptions) -> Result<()> {
+    pub fn check(self, filter: &FilterOptions) -> Result<()> {
         if filter.text.as_deref() == Some("") {
             return Err(Error::Range(
                 "Invalid text: an empty one would match every job; leave it out to mean that".into(),
@@ -140,14 +141,24 @@ impl Engine {
     async fn edit_all(&self, queue: &Text, filter: Filter, edit: Edit, most: usize) -> Result<usize> {
         check_name("queue name", queue)?;
         let (filter, mut total) = (Arc::new(filter), 0);
-        for state in ONWARDS.into_iter().filter(|state| filter.has_state(*state)) {
-            let Some((_, last)) = self.first_page_and_end(queue, state, 1).await? else { continue };
+        let states = Vec::from_iter(ONWARDS.into_iter().filter(|state| filter.has_state(*state)));
+        // Its own work can finish a job, which must not bring that job into the filter. So these ends are fixed first.
+        let mut ends = HashMap::new();
+        for state in states.iter().filter(|state| state.is_finished() && states.len() < ONWARDS.len()) {
+            ends.insert(*state, self.first_page_and_end(queue, *state, 1).await?);
+        }
+        for state in states {
+            let end = match ends.remove(&state) {
+                Some(end) => end,
+                None => self.first_page_and_end(queue, state, 1).await?,
+            };
+            let Some((_, last)) = end else { continue };
             let mut walk = Walk::new(queue.clone(), state, filter.clone(), false);
             walk.bounds = *walk.bounds.start()..=last.min(*walk.bounds.end());
             while total < most
                 && let Some(matches) = walk.next(self).await?
             {
-                if !matches.is_empty() {
+                for matches in matches.chunks(self.store.rows_per_step()) {
                     total += self.edit_matches(matches, filter.clone(), edit.clone(), most - total).await?;
                 }
             }
@@ -156,7 +167,7 @@ impl Engine {
     }
 
     /// Asks the filter again once the rows are locked.
-    async fn edit_matches(&self, matches: Vec<Cursor>, filter: Arc<Filter>, edit: Edit, most: usize) -> Result<usize> {
+    async fn edit_matches(&self, matches: &[Cursor], filter: Arc<Filter>, edit: Edit, most: usize) -> Result<usize> {
         let mut seqs: Vec<_> = matches.iter().map(|at| at.seq).collect();
         seqs.sort_unstable();
         self.change(FlowLocks::NONE, move |draft| {

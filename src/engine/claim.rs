@@ -263,8 +263,8 @@ impl Claiming<'_, '_> {
 }
 
 /// The group that was served last, which is what a queue's own record holds.
-pub(super) async fn read_turn(rows: &mut dyn Rows, queue: &Text) -> Result<Option<Text>> {
-    let record = rows.records(queue, RecordKind::Queue, Records::All).await?.pop();
+pub(super) async fn read_turn(rows: &dyn Rows, queue: &Text) -> Result<Option<Text>> {
+    let record = rows.records(queue, RecordKind::Queue, Records::Keys(vec![Text::default()])).await?.pop();
     Ok(record.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()))
 }
 

@@ -58,7 +58,7 @@ impl Histories {
         missing
     }
 
-    pub async fn attach(&self, rows: &mut dyn Rows, jobs: &mut [Arc<Job>]) -> Result<()> {
+    pub async fn attach(&self, rows: &dyn Rows, jobs: &mut [Arc<Job>]) -> Result<()> {
         let missing = self.recall(jobs);
         if missing.is_empty() {
             return Ok(());
@@ -86,7 +86,7 @@ impl Engine {
     }
 
     /// Reads jobs, with their history unless `depth` is an outline.
-    pub(super) async fn load(&self, rows: &mut dyn Rows, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
+    pub(super) async fn load(&self, rows: &dyn Rows, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
         let mut jobs = rows.jobs(select, depth).await?;
         if depth != Depth::Outline {
             self.histories.attach(rows, &mut jobs).await?;

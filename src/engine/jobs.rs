@@ -12,8 +12,6 @@ use crate::job::{Edit, Job, Seq, Text, Transition, check_payload};
 use crate::store::{Cursor, Depth, Page, Select};
 use crate::{Error, Result};
 
-const SWEEP_PAGE: usize = 1_000;
-
 impl Target {
     /// `None` for an id that no job can have, and that a store might choke on.
     fn select(&self) -> Result<Option<Select>> {
@@ -134,12 +132,13 @@ impl Engine {
 
     /// Starts, expires or removes some of the jobs whose time has come.
     pub async fn sweep_due(&self, queue: Text) -> Result<Vec<Transition>> {
+        let limit = self.store.rows_per_step();
         let mut swept =
-            self.sweep(Select::Due { queue: queue.clone(), limit: SWEEP_PAGE }, Edit::Due, HashMap::new()).await?;
+            self.sweep(Select::Due { queue: queue.clone(), limit }, Edit::Due, HashMap::new()).await?;
         // With a backlog of due jobs, a more urgent one must not wait for all that were due before it.
         let least_urgent = swept.iter().filter_map(|change| change.before.as_ref()?.urgency()).max();
-        if let Some(than) = least_urgent.filter(|_| swept.len() >= SWEEP_PAGE) {
-            let urgent = Select::DueAndMoreUrgent { queue, than, limit: SWEEP_PAGE };
+        if let Some(than) = least_urgent.filter(|_| swept.len() >= limit) {
+            let urgent = Select::DueAndMoreUrgent { queue, than, limit };
             swept.extend(self.sweep(urgent, Edit::Due, HashMap::new()).await?);
         }
         Ok(swept)
@@ -147,7 +146,7 @@ impl Engine {
 
     /// Takes back some of the leases that have run out, except the `held` ones, which are known to be alive.
     pub async fn sweep_stalled(&self, queue: Text, allowed: u32, held: HashMap<Seq, i64>) -> Result<Vec<Transition>> {
-        self.sweep(Select::Stalled { queue, limit: SWEEP_PAGE + held.len() }, Edit::Stall { allowed }, held).await
+        self.sweep(Select::Stalled { queue, limit: self.store.rows_per_step() + held.len() }, Edit::Stall { allowed }, held).await
     }
 
     async fn sweep(&self, select: Select, edit: Edit, spared: HashMap<Seq, i64>) -> Result<Vec<Transition>> {

@@ -253,7 +253,7 @@ fn insert(draft: &mut Draft, job: Job) -> Answer {
 }
 
 /// Those that cannot be read come apart, each with the cause, so that they trouble no other.
-async fn load(rows: &mut dyn Rows, queue: &Text, which: Records) -> Result<(Vec<Schedule>, Vec<(Record, Error)>)> {
+async fn load(rows: &dyn Rows, queue: &Text, which: Records) -> Result<(Vec<Schedule>, Vec<(Record, Error)>)> {
     let (mut schedules, mut damaged) = (Vec::new(), Vec::new());
     for record in rows.records(queue, RecordKind::Schedule, which).await? {
         match Schedule::decode(queue, record.value.clone().unwrap_or_default().as_str()) {

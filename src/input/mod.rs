@@ -19,7 +19,7 @@ const MAX_NAME_CHARS: usize = 255;
 const NEAR: f64 = 1.4;
 
 /// BullMQ's names for options, each with ours.
-const COUNTERPARTS: [(&str, &str); 11] = [
+const COUNTERPARTS: [(&str, &str); 12] = [
     ("pattern", "cron"),
     ("id", "key"),
     ("debounce", "deduplication"),
@@ -30,6 +30,7 @@ const COUNTERPARTS: [(&str, &str); 11] = [
     ("autorun", "autoStart"),
     ("connection", "store"),
     ("prefix", "schema"),
+    ("schema", "prefix"),
     ("timezone", "tz"),
 ];
 

@@ -127,16 +127,18 @@ impl When {
 
 impl<'de> Deserialize<'de> for When {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        use de::IntoDeserializer;
-        let moment = match source.deserialize_any(Scalars("a date, or a duration such as \"8h\""))? {
-            Scalar::Number(ms) => Instant::deserialize(ms.into_deserializer()),
+        const EXPECTED: &str = r#"a date such as 2030-01-31T09:00:00Z, or a duration such as "8h""#;
+        // A year, a number of seconds or a duration in milliseconds would pass for a moment of 1970, and match everything.
+        let at = |ms: f64| Instant::deserialize(de::value::F64Deserializer::<D::Error>::new(ms)).ok().filter(|_| ms == 0.0 || ms >= 1e11);
+        let moment = match source.deserialize_any(Scalars(EXPECTED))? {
+            Scalar::Number(ms) => at(ms),
             Scalar::Text(text) => match (text.trim().parse::<f64>(), Span::parse(&text)) {
-                (Ok(ms), _) => Instant::deserialize(ms.into_deserializer()),
+                (Ok(ms), _) => at(ms),
                 (_, Ok(span)) => return Ok(Self::Ago(span.0)),
-                _ => Instant::deserialize(text.into_deserializer()),
+                _ => Instant::deserialize(de::value::StringDeserializer::<D::Error>::new(text)).ok(),
             },
         };
-        moment.map(|moment| Self::At(moment.0))
+        moment.map(|moment| Self::At(moment.0)).ok_or_else(|| de::Error::custom(format!("expected {EXPECTED}")))
     }
 }
 

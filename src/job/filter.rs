@@ -153,8 +153,15 @@ impl Filter {
 
     fn is_in(&self, job: &Job) -> bool {
         let error = job.details().failure.as_ref().map(|failure| &*failure.reason);
-        let mut texts = [&*job.id, job.data.as_str()].into_iter().chain(error).map(lower_case);
-        texts.any(|text| self.spellings.iter().any(|spelling| text.contains(spelling)))
+        let has = |text: &str| {
+            let text = lower_case(text);
+            self.spellings.iter().any(|spelling| text.contains(spelling))
+        };
+        // Data that came over HTTP is kept as it was spelled, perhaps with spaces and escapes that JavaScript leaves out.
+        let data = job.data.as_str();
+        let is_spelled_otherwise = || [r"\u", r"\/", r#"": "#, "\n"].iter().any(|mark| data.contains(mark));
+        let respelled = || serde_json::from_str::<serde_json::Value>(data).map(|value| value.to_string());
+        [&*job.id, data].into_iter().chain(error).any(has) || (is_spelled_otherwise() && respelled().is_ok_and(|text| has(&text)))
     }
 }
 

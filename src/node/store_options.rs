@@ -1,4 +1,4 @@
-//! The options of the three store classes.
+//! The options of the store classes.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::engine::EngineOptions;
 use crate::events::EventOptions;
 use crate::input::{Whole, from_json};
 use crate::store::postgres::{Connection, Listen};
-use crate::store::{MemoryStore, PgStore, SqliteStore, Store, Synchronous};
+use crate::store::{MemoryStore, PgStore, RedisStore, redis, SqliteStore, Store, Synchronous};
 use crate::{Error, Result};
 
 /// serde cannot both flatten shared fields and refuse unknown ones.
@@ -41,12 +41,14 @@ macro_rules! store_options {
 store_options!(Memory {});
 store_options!(Sqlite { filename: String, synchronous: Option<Synchronous> });
 store_options!(Postgres { connection: Connection, schema: Option<String>, pool_size: Option<Whole<1, 1_000>>, listen: Option<Listen> });
+store_options!(Redis { connection: redis::Connection, prefix: Option<String> });
 
 #[derive(Clone)]
 pub enum Backend {
     Memory(Arc<MemoryStore>),
     Sqlite(Arc<SqliteStore>),
     Postgres(Arc<PgStore>),
+    Redis(Arc<RedisStore>),
 }
 
 impl Backend {
@@ -61,6 +63,12 @@ impl Backend {
                 let (shared, config) = given.shared();
                 let options = StoreConfig { synchronous: given.synchronous, ..config }.for_sqlite(given.filename);
                 Ok((Self::Sqlite(Arc::new(SqliteStore::new(options, clock))), shared))
+            }
+            "redis" => {
+                let mut given: Redis = from_json(options)?;
+                let (shared, config) = given.shared();
+                let options = StoreConfig { prefix: given.prefix, ..config }.for_redis(given.connection);
+                Ok((Self::Redis(Arc::new(RedisStore::new(options, clock)?)), shared))
             }
             _ => {
                 let mut given: Postgres = from_json(options)?;
@@ -77,6 +85,7 @@ impl Backend {
             Self::Memory(store) => store.clone(),
             Self::Sqlite(store) => store.clone(),
             Self::Postgres(store) => store.clone(),
+            Self::Redis(store) => store.clone(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which releases may use a SQL store.
+//! Which releases may use a store.
 
 use crate::{Error, Result};
 

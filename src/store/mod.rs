@@ -1,13 +1,17 @@
 //! The contract between the rules and a backend. A backend knows rows, order and uniqueness, and
 //! decides nothing about a job.
 
+mod decode;
 mod format;
 mod memory;
 mod placement;
 pub mod postgres;
+pub mod redis;
 mod rows;
+mod server_clock;
 mod sql;
 mod sqlite;
+mod tls;
 
 use std::sync::{Arc, Weak};
 
@@ -18,6 +22,7 @@ use futures::future::BoxFuture;
 pub use memory::MemoryStore;
 pub use placement::Lane;
 pub use postgres::{PgOptions, PgStore};
+pub use self::redis::{RedisOptions, RedisStore};
 pub use rows::{
     Cursor, Depth, EntryRange, Line, Lock, Names, Outlook, Page, Record, RecordKind, Records, Rows, Select,
 };
@@ -39,6 +44,11 @@ pub trait Store: Send + Sync + 'static {
     /// The number of rows below which a call's own cost outweighs theirs.
     fn worthwhile_batch(&self) -> usize {
         32
+    }
+
+    /// How many rows one step of a sweep or a bulk action should change, since others may have to wait for it.
+    fn rows_per_step(&self) -> usize {
+        1_000
     }
 
     /// Whether [`insert_and_claim`](Self::insert_and_claim) is worth calling for these jobs.
@@ -68,8 +78,9 @@ pub trait Store: Send + Sync + 'static {
     /// Extends the leases that are still held, and returns their rows' versions.
     async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>>;
 
-    /// Runs `rule`, locking the rows that it selects, and commits its plan.
-    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>>;
+    /// Runs `rule`, locking the rows that it selects, and commits its plan. A store may instead check at the commit
+    /// that they have not changed, and fail with [`Error::Contended`]. With `has_lost` it must then see that the rule gets its turn.
+    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>>;
 
     /// Runs `rule` without locks, and ignores its plan.
     async fn read(&self, rule: Rule) -> Result<()>;
@@ -115,10 +126,10 @@ pub trait Inbox: Send + Sync {
     fn warn(&self, message: String);
 }
 
-pub type Rule = Box<dyn for<'a> FnOnce(&'a mut dyn Rows) -> BoxFuture<'a, Result<Plan>> + Send>;
+pub type Rule = Box<dyn for<'a> FnOnce(&'a dyn Rows) -> BoxFuture<'a, Result<Plan>> + Send>;
 
 /// For a store whose rows never keep a rule waiting.
-fn plan_at_once(rule: Rule, rows: &mut dyn Rows) -> Result<Plan> {
+fn plan_at_once(rule: Rule, rows: &dyn Rows) -> Result<Plan> {
     rule(rows).now_or_never().unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
 }
 

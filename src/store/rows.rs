@@ -10,56 +10,57 @@ use crate::clock::Ms;
 use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Extent, Job, Json, Position, Seq, State, Text};
 
+/// Questions that are asked together, as with `try_join`, share one trip to a server.
 #[async_trait]
-pub trait Rows: Send {
+pub trait Rows: Send + Sync {
     fn now(&self) -> Ms;
 
     /// Whether other transactions run beside this one. If none do, locks mean nothing.
     fn has_locks(&self) -> bool;
 
     /// Takes named locks, in the order given, until the transaction ends.
-    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()>;
+    async fn lock(&self, locks: Vec<Lock>) -> Result<()>;
 
     /// Entries are not locked: whoever has their job's row has them. They come in the order asked for.
-    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>>;
+    async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>>;
 
     /// The bytes of each entry, for a caller that must not read too much at once.
-    async fn entry_sizes(&mut self, range: EntryRange) -> Result<Vec<u64>>;
+    async fn entry_sizes(&self, range: EntryRange) -> Result<Vec<u64>>;
 
     /// A row that cannot be read in full is no error: see [`Job::damage`].
-    async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
+    async fn jobs(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
 
     /// Where the jobs of a page are. It locks none of them.
-    async fn page(&mut self, page: Page) -> Result<Vec<Cursor>>;
+    async fn page(&self, page: Page) -> Result<Vec<Cursor>>;
 
-    async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>>;
+    async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>>;
 
     /// How many of the failed jobs were cancelled.
-    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64>;
+    async fn count_cancelled(&self, queue: &Text) -> Result<u64>;
 
     /// Per group, its jobs in `state`, which is waiting or active.
-    async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>>;
+    async fn count_in_groups(&self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>>;
 
     /// The children of a flow key that have not been removed.
-    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64>;
+    async fn count_children(&self, key: i64, only_failed: bool) -> Result<u64>;
 
     /// The groups after `after`, by name, that have a job in the grouped, the parked or the active lane.
-    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>>;
+    async fn groups(&self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>>;
 
     /// The queues that have a visible job, a record or a pause, by name.
-    async fn queues(&mut self) -> Result<Vec<Text>>;
+    async fn queues(&self) -> Result<Vec<Text>>;
 
     /// The paused job names. An empty one stands for the whole queue.
-    async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>>;
+    async fn pauses(&self, queue: &Text) -> Result<Vec<Text>>;
 
     /// The earliest `due_at` among the queue's jobs and [timed](RecordKind::TIMED) records.
-    async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>>;
+    async fn next_due(&self, queue: &Text) -> Result<Option<Ms>>;
 
     /// For each of these queues, in one step, whether its workers have anything to do.
-    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>>;
+    async fn outlooks(&self, queues: &[Text]) -> Result<Vec<Outlook>>;
 
     /// Records are not locked: a rule that writes them takes a named lock first.
-    async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>>;
+    async fn records(&self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>>;
 }
 
 #[derive(Clone, Debug)]

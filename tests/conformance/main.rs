@@ -63,3 +63,4 @@ macro_rules! conforms {
 conforms!(memory);
 conforms!(sqlite);
 conforms!(postgres);
+conforms!(redis);

@@ -138,8 +138,8 @@ impl Store for Link {
         self.carry(self.world.database.renew(leases, until)).await
     }
 
-    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
-        self.carry(self.world.database.transact(rule)).await
+    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
+        self.carry(self.world.database.transact(rule, has_lost)).await
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {

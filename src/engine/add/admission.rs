@@ -62,13 +62,13 @@ fn by_queue<'a>(
 }
 
 /// Keeps other adds with a `maxSize` out of these queues until the commit, and checks the sizes.
-pub(in crate::engine) async fn lock_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+pub(in crate::engine) async fn lock_group_sizes(rows: &dyn Rows, jobs: &[Job]) -> Result<()> {
     let queues = by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group);
     rows.lock(queues.map(|(queue, _)| Lock::exclusive(format!("group sizes {queue}"))).collect()).await?;
     check_group_sizes(rows, jobs).await
 }
 
-pub(in crate::engine) async fn check_group_sizes(rows: &mut dyn Rows, jobs: &[Job]) -> Result<()> {
+pub(in crate::engine) async fn check_group_sizes(rows: &dyn Rows, jobs: &[Job]) -> Result<()> {
     let mut sizes = HashMap::new();
     for (queue, groups) in by_queue(jobs.iter().filter(|job| max_size(job).is_some()), Job::group) {
         let counts = rows.count_in_groups(&queue, State::Waiting, &groups).await?;

@@ -11,7 +11,8 @@ use crate::job::{Job, State, Transition};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Few, Result};
 
-const MOST_MERGED_JOBS: usize = 5_000;
+/// An insert costs a row less than a change does, so a batch may hold this many steps' worth.
+const MOST_MERGED_STEPS: usize = 4;
 const MOST_MERGED_BYTES: usize = 16 << 20;
 const FIRST_CONTENDED_WAIT: Ms = 20;
 const LONGEST_CONTENDED_WAIT: Ms = 500;
@@ -123,7 +124,7 @@ impl Drop for Turn<'_> {
         let mut state = self.0.adds.jobs.waiting.lock();
         let Some(waiting) = state.as_mut().filter(|waiting| !waiting.is_empty()) else { return *state = None };
         let (mut batch, mut jobs, mut bytes) = (Vec::new(), 0, 0);
-        while jobs < MOST_MERGED_JOBS
+        while jobs < MOST_MERGED_STEPS * self.0.store.rows_per_step()
             && bytes < MOST_MERGED_BYTES
             && let Some(request) = waiting.pop_front()
         {

@@ -19,7 +19,7 @@ pub fn head_record(job: &Job, now: Ms) -> Option<Record> {
 }
 
 /// By group, the heads that still have their turn. A suspended job has none, unless one of its steps is being retried.
-pub async fn read_heads(rows: &mut dyn Rows, queue: &Text, groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
+pub async fn read_heads(rows: &dyn Rows, queue: &Text, groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
     let records = rows.records(queue, RecordKind::Head, Records::Keys(groups)).await?;
     let seqs = records.iter().filter_map(|record| record.value.as_ref()?.as_str().parse().ok()).collect();
     let mut heads = rows.jobs(Select::Unlocked(seqs), Depth::Outline).await?;

@@ -16,7 +16,6 @@ use crate::job::{Edit, Json, Text};
 use crate::store::{Depth, Line, Record, RecordKind, Records, Rows, Select};
 use crate::{Error, Result};
 
-const PAGE: usize = 1_000;
 const PAUSES_PER_SWEEP: usize = 100;
 
 #[derive(Clone, Debug)]
@@ -65,12 +64,12 @@ fn holds_at(record: &Record, now: Ms) -> bool {
     record.due_at.is_none_or(|until| until > now)
 }
 
-async fn read_record(rows: &mut dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Record>> {
+async fn read_record(rows: &dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Record>> {
     Ok(rows.records(queue, RecordKind::Pause, Records::Keys(vec![scope.key()])).await?.pop())
 }
 
 /// When the pause ends, if there is one, which is [`Ms::MAX`] for never.
-async fn paused_until(rows: &mut dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Ms>> {
+async fn paused_until(rows: &dyn Rows, queue: &Text, scope: &Scope) -> Result<Option<Ms>> {
     let until = read_record(rows, queue, scope).await?.map(|record| record.due_at.unwrap_or(Ms::MAX));
     let until = match scope {
         Scope::Group(_) => until,
@@ -80,7 +79,7 @@ async fn paused_until(rows: &mut dyn Rows, queue: &Text, scope: &Scope) -> Resul
     Ok(until.filter(|until| *until > rows.now()))
 }
 
-pub async fn paused_among(rows: &mut dyn Rows, queue: &Text, groups: &[Text]) -> Result<BTreeSet<Text>> {
+pub async fn paused_among(rows: &dyn Rows, queue: &Text, groups: &[Text]) -> Result<BTreeSet<Text>> {
     let keys: BTreeMap<_, _> = groups.iter().map(|group| (Scope::Group(group.clone()).key(), group)).collect();
     let records = rows.records(queue, RecordKind::Pause, Records::Keys(keys.keys().cloned().collect())).await?;
     let holding = records.iter().filter(|record| holds_at(record, rows.now()));
@@ -89,7 +88,7 @@ pub async fn paused_among(rows: &mut dyn Rows, queue: &Text, groups: &[Text]) ->
 
 /// The first groups after `after` that have a pause, each with its end.
 pub async fn paused_groups_after(
-    rows: &mut dyn Rows,
+    rows: &dyn Rows,
     queue: &Text,
     after: &str,
     limit: usize,
@@ -134,7 +133,7 @@ impl Engine {
                 let until = paused_until(draft.rows, &queue, &scope).await?.map_or(wanted, |until| until.max(wanted));
                 draft.put_pause(&queue, &scope, Some(until));
                 if let Scope::Group(group) = scope {
-                    draft.park(&queue, vec![group], PAGE).await?;
+                    draft.park(&queue, vec![group], draft.engine.store.rows_per_step()).await?;
                 }
                 Ok(until)
             })
@@ -247,10 +246,11 @@ async fn unpark_page(draft: &mut Draft<'_>, queue: &Text, scope: &Scope, skip: u
         return Ok(Ending::PausedAgain);
     }
     if let Scope::Group(group) = scope {
-        let parked = Select::Parked { queue: queue.clone(), groups: vec![group.clone()], skip, limit: PAGE };
+        let limit = draft.engine.store.rows_per_step();
+        let parked = Select::Parked { queue: queue.clone(), groups: vec![group.clone()], skip, limit };
         let (jobs, names) = (draft.load(parked, Depth::Outline).await?, draft.rows.pauses(queue).await?);
         jobs.iter().try_for_each(|job| draft.apply(job, &Edit::Touch).map(drop))?;
-        if jobs.len() == PAGE {
+        if jobs.len() == limit {
             return Ok(Ending::GoesOn(skip + jobs.iter().filter(|job| names.contains(&job.name)).count()));
         }
     }

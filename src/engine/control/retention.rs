@@ -16,7 +16,6 @@ const PASS_EVERY: Ms = 1_000;
 const FULL_PASS_EVERY: Ms = 60_000;
 /// Finding where a large count ends takes a while, so the node rests this many times as long.
 const REST_FACTOR: Ms = 20;
-const PAGE: usize = 1_000;
 
 /// How far the passes since the last full one have got.
 type Reached = HashMap<(Text, State), Option<Cursor>>;
@@ -51,7 +50,7 @@ impl Engine {
             let retention = outlook.settings.retention.unwrap_or_default();
             for (state, keep) in [(State::Completed, retention.completed), (State::Failed, retention.failed)] {
                 let Some(keep) = keep else { continue };
-                let (began, page) = (self.host.clock.uptime(), Page::first(queue.clone(), state, PAGE));
+                let (began, page) = (self.host.clock.uptime(), Page::first(queue.clone(), state, self.store.rows_per_step()));
                 let last = self.last_to_go(page.clone(), keep).await?;
                 searching += self.host.clock.uptime() - began;
                 let after = reached.entry((queue.clone(), state)).or_default();
@@ -86,14 +85,14 @@ impl Engine {
             });
             removing.await?;
         }
-        let is_full = found.len() == PAGE;
+        let is_full = found.len() == self.store.rows_per_step();
         *after = found.pop().or(*after);
         Ok(is_full)
     }
 }
 
 /// Returns the page up to `last`, and the versions of those of its jobs that may go.
-async fn choose(rows: &mut dyn Rows, page: Page, last: Cursor) -> Result<(Vec<Cursor>, BTreeMap<i64, i64>)> {
+async fn choose(rows: &dyn Rows, page: Page, last: Cursor) -> Result<(Vec<Cursor>, BTreeMap<i64, i64>)> {
     let state = page.state;
     let mut found = rows.page(page).await?;
     found.retain(|at| *at <= last);

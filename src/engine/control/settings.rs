@@ -17,7 +17,7 @@ fn owner(queue: Option<Text>) -> Result<Text> {
     Ok(queue.unwrap_or_default())
 }
 
-async fn read(rows: &mut dyn Rows, queue: &Text) -> Result<Value> {
+async fn read(rows: &dyn Rows, queue: &Text) -> Result<Value> {
     let record = rows.records(queue, RecordKind::Settings, Records::Keys(vec![Text::default()])).await?.pop();
     Ok(record.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()).unwrap_or(json!({})))
 }

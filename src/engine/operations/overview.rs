@@ -40,19 +40,19 @@ pub struct Overview {
     recent: Outcomes,
 }
 
-async fn oldest_waiting(rows: &mut dyn Rows, queue: &Text) -> Result<Ms> {
+async fn oldest_waiting(rows: &dyn Rows, queue: &Text) -> Result<Ms> {
     let oldest = rows.page(Page::first(queue.clone(), State::Waiting, 1)).await?.pop();
     Ok(oldest.map_or(0, |at| (rows.now() - at.position.ms()).max(0)))
 }
 
 /// The number of cancelled jobs, and the age of the oldest waiting one.
-async fn gauges(rows: &mut dyn Rows, queue: &Text, [failed, waiting]: [u64; 2]) -> Result<(u64, Ms)> {
+async fn gauges(rows: &dyn Rows, queue: &Text, [failed, waiting]: [u64; 2]) -> Result<(u64, Ms)> {
     // The counts may be some seconds old.
     let cancelled = if failed > 0 { rows.count_cancelled(queue).await?.min(failed) } else { 0 };
     Ok((cancelled, if waiting > 0 { oldest_waiting(rows, queue).await? } else { 0 }))
 }
 
-async fn sample(rows: &mut dyn Rows, page: Page) -> Result<Vec<std::sync::Arc<Job>>> {
+async fn sample(rows: &dyn Rows, page: Page) -> Result<Vec<std::sync::Arc<Job>>> {
     let seqs = rows.page(page).await?.iter().map(|at| at.seq).collect();
     rows.jobs(Select::Unlocked(seqs), Depth::Outline).await
 }

@@ -110,7 +110,7 @@ impl Series {
     /// Each record from `since` up to `until`, with its start. One that cannot be read is left out.
     async fn read<T: DeserializeOwned>(
         self,
-        rows: &mut dyn Rows,
+        rows: &dyn Rows,
         queue: &str,
         since: Ms,
         until: Ms,
@@ -270,7 +270,7 @@ impl Engine {
 }
 
 /// What has happened in a queue from the minute of `since` on.
-pub async fn outcomes_since(rows: &mut dyn Rows, queue: &str, since: Ms) -> Result<Outcomes> {
+pub async fn outcomes_since(rows: &dyn Rows, queue: &str, since: Ms) -> Result<Outcomes> {
     let (mut sum, until) = (Outcomes::default(), rows.now() + 1);
     MINUTES.read::<Activity>(rows, queue, since, until).await?.iter().for_each(|(_, minute)| sum.merge(&minute.counts));
     Ok(sum)

@@ -7,12 +7,13 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::engine::Engine;
 use crate::job::filter::{Filter, Status};
-use crate::job::{Position, Seq, State, Text};
+use crate::job::{Job, Position, Seq, State, Text};
 use crate::store::{Cursor, Depth, Page, Select};
 
 const MOST_PER_STEP: usize = 1_000;
 /// Steps that read data start this small, and grow while they stay below [`BYTES_PER_STEP`].
 const FIRST_WITH_DATA: usize = 4;
+const MOST_WITH_DATA: usize = 64;
 const BYTES_PER_STEP: usize = 4 << 20;
 /// A job's position is of the moment at which it entered its state, by one node's idea of the time.
 const CLOCK_SLACK: Ms = 1_000;
@@ -62,7 +63,8 @@ impl Walk {
                     rows.jobs(Select::Unlocked(seen.iter().map(|at| at.seq).collect()), depth_for(&filter)).await?;
                 let is_match = jobs.iter().filter(|job| job.state == state && filter.matches(job));
                 let matches: hashbrown::HashSet<Seq> = is_match.map(|job| job.seq).collect();
-                let bytes = jobs.iter().filter(|_| filter.reads_data()).map(|job| job.data.as_str().len()).sum();
+                let size = |job: &Arc<Job>| job.result.iter().chain([&job.data]).map(|it| it.as_str().len()).sum::<usize>();
+                let bytes = jobs.iter().filter(|_| filter.reads_data()).map(size).sum();
                 Ok((seen.iter().copied().filter(|at| matches.contains(&at.seq)).collect(), seen, bytes))
             })
         });
@@ -70,7 +72,8 @@ impl Walk {
         self.cost = (self.cost.0 + seen.len(), self.cost.1 + bytes);
         if seen.len() == page.limit {
             let affordable = BYTES_PER_STEP / (bytes / page.limit).max(1);
-            (page.after, page.limit) = (seen.last().copied(), affordable.min(page.limit * 4).clamp(1, MOST_PER_STEP));
+            let most = if self.filter.reads_data() { MOST_WITH_DATA } else { MOST_PER_STEP };
+            (page.after, page.limit) = (seen.last().copied(), affordable.min(page.limit * 4).clamp(1, most));
             self.page = Some(page);
             engine.leave_thread().await;
         }

@@ -10,7 +10,7 @@ use crate::store::{Depth, Lock, Plan, Rows, Select, Write};
 use crate::{Error, Result};
 
 pub struct Draft<'a> {
-    pub rows: &'a mut dyn Rows,
+    pub rows: &'a dyn Rows,
     /// Inserts and records. The writes are filled in at the end.
     pub plan: Plan,
     pub engine: &'a Engine,
@@ -26,7 +26,7 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) async fn begin(rows: &'a mut dyn Rows, engine: &'a Engine, locks: FlowLocks) -> Result<Self> {
+    pub(super) async fn begin(rows: &'a dyn Rows, engine: &'a Engine, locks: FlowLocks) -> Result<Self> {
         rows.lock(locks.in_order()).await?;
         let (plan, jobs, transitions, parents, reclaimed_keys) = Default::default();
         Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, reclaimed_keys })

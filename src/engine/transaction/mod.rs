@@ -54,7 +54,8 @@ impl Engine {
         let mut failures = 0;
         loop {
             let report = Arc::new(Mutex::new((locks.clone(), None)));
-            let stored = self.store.transact(self.as_store_rule(locks.clone(), rule.clone(), report.clone())).await;
+            let attempt = self.as_store_rule(locks.clone(), rule.clone(), report.clone());
+            let stored = self.store.transact(attempt, failures > 0).await;
             let (needed, committed) = std::mem::take(&mut *report.lock());
             match (stored, committed) {
                 (Ok(inserted), Some(mut committed)) => {
@@ -65,8 +66,10 @@ impl Engine {
                 (Err(Error::Contended), _) if needed != locks => locks = needed,
                 (Err(Error::Contended), unfinished) if failures < MOST_CONTENDED_TRIES => {
                     drop(unfinished);
+                    if failures > 0 {
+                        tokio::time::sleep(duration(self.ids.jitter(doubling(4, 500, failures)))).await;
+                    }
                     failures += 1;
-                    tokio::time::sleep(duration(self.ids.jitter(doubling(4, 500, failures)))).await;
                 }
                 (Err(error), _) => return Err(error),
             }
@@ -114,7 +117,7 @@ impl Engine {
     pub async fn read<T, Q>(&self, query: Q) -> Result<T>
     where
         T: Send + 'static,
-        Q: for<'a> FnOnce(&'a mut dyn Rows) -> BoxFuture<'a, Result<T>> + Send + 'static,
+        Q: for<'a> FnOnce(&'a dyn Rows) -> BoxFuture<'a, Result<T>> + Send + 'static,
     {
         self.ensure_connected()?;
         let answer = Arc::new(Mutex::new(None));

@@ -30,7 +30,7 @@ impl MemoryStore {
     }
 
     fn plan(&self, tables: &Tables, rule: Rule) -> Result<Plan> {
-        plan_at_once(rule, &mut MemoryRows { tables, now: self.now() })
+        plan_at_once(rule, &MemoryRows { tables, now: self.now() })
     }
 }
 
@@ -68,7 +68,7 @@ impl Store for MemoryStore {
         Ok(leases.into_iter().filter_map(|lease| Some((lease.seq, tables.renew(lease, until)?))).collect())
     }
 
-    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+    async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         let mut tables = self.tables.lock();
         let plan = self.plan(&tables, rule)?;
         tables.write(plan.writes);

@@ -100,11 +100,11 @@ impl Rows for MemoryRows<'_> {
         false
     }
 
-    async fn lock(&mut self, _: Vec<Lock>) -> Result<()> {
+    async fn lock(&self, _: Vec<Lock>) -> Result<()> {
         Ok(())
     }
 
-    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, job::Entry)>> {
+    async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, job::Entry)>> {
         let read = |EntryRange { job, kind, extent }| {
             let stored = self.tables.entries.get(&job).filter(|_| !extent.is_empty()).into_iter();
             let found = stored.flat_map(move |entries| entries.range((kind, extent.first)..(kind, extent.next)));
@@ -113,11 +113,11 @@ impl Rows for MemoryRows<'_> {
         Ok(ranges.into_iter().flat_map(read).collect())
     }
 
-    async fn entry_sizes(&mut self, range: EntryRange) -> Result<Vec<u64>> {
+    async fn entry_sizes(&self, range: EntryRange) -> Result<Vec<u64>> {
         Ok(self.entries(vec![range]).await?.iter().map(|(_, entry)| entry.body.as_str().len() as u64).collect())
     }
 
-    async fn jobs(&mut self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {
+    async fn jobs(&self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {
         Ok(match select {
             Select::Seqs(seqs) | Select::Unlocked(seqs) => self.fetch(seqs).collect(),
             Select::Ids { queue, ids } => self.latest(&queue, ids).filter(|job| job.is_visible()).collect(),
@@ -150,7 +150,7 @@ impl Rows for MemoryRows<'_> {
         })
     }
 
-    async fn page(&mut self, page: Page) -> Result<Vec<Cursor>> {
+    async fn page(&self, page: Page) -> Result<Vec<Cursor>> {
         let (index, start) = (self.index(&page.queue), page.start());
         let start = (0, start.position.0, start.seq);
         let reordered = (page.state == State::Waiting).then_some(&index.reordered);
@@ -169,7 +169,7 @@ impl Rows for MemoryRows<'_> {
         Ok(chosen.map(|&(_, place, seq)| Cursor { position: Position(place), seq }).collect())
     }
 
-    async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
+    async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
         let index = self.index(queue);
         Ok(states
             .iter()
@@ -177,11 +177,11 @@ impl Rows for MemoryRows<'_> {
             .collect())
     }
 
-    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64> {
+    async fn count_cancelled(&self, queue: &Text) -> Result<u64> {
         Ok(self.index(queue).cancelled.len() as u64)
     }
 
-    async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
+    async fn count_in_groups(&self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
         let count = |group: &Text| {
             let lines = Lane::of(state).iter().filter_map(|lane| self.index(queue).groups.get(&(*lane, group.clone())));
             lines.map(|line| line.len() as u64).sum()
@@ -189,31 +189,31 @@ impl Rows for MemoryRows<'_> {
         Ok(groups.iter().map(count).collect())
     }
 
-    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64> {
+    async fn count_children(&self, key: i64, only_failed: bool) -> Result<u64> {
         Ok(self.visible_children(key, only_failed).count() as u64)
     }
 
-    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
+    async fn groups(&self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
         let later = self.index(queue).groups.range((Excluded((lane, after.clone())), Unbounded));
         Ok(later.map(|(key, _)| key).take_while(|key| key.0 == lane).take(limit).map(|key| key.1.clone()).collect())
     }
 
-    async fn queues(&mut self) -> Result<Vec<Text>> {
+    async fn queues(&self) -> Result<Vec<Text>> {
         let listed = self.tables.queues.iter().filter(|(_, index)| index.is_listed());
         Ok(Vec::from_iter(listed.map(|(name, _)| name.clone()).collect::<BTreeSet<_>>()))
     }
 
-    async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>> {
+    async fn pauses(&self, queue: &Text) -> Result<Vec<Text>> {
         Ok(self.index(queue).paused.iter().cloned().collect())
     }
 
-    async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>> {
+    async fn next_due(&self, queue: &Text) -> Result<Option<Ms>> {
         let index = self.index(queue);
         let records = RecordKind::TIMED.into_iter().filter_map(|kind| index.timed_records(kind).next()?.due_at);
         Ok(index.due.first().map(|due| due.0).into_iter().chain(records).min())
     }
 
-    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>> {
+    async fn outlooks(&self, queues: &[Text]) -> Result<Vec<Outlook>> {
         let mut outlooks = Vec::with_capacity(queues.len());
         for queue in queues {
             let (index, next_due) = (self.index(queue), self.next_due(queue).await?);
@@ -233,7 +233,7 @@ impl Rows for MemoryRows<'_> {
         Ok(outlooks)
     }
 
-    async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
+    async fn records(&self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
         let index = self.index(queue);
         Ok(match which {
             Records::All => {

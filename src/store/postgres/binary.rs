@@ -7,7 +7,7 @@ use postgres_protocol::types::{ArrayDimension, array_to_sql};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::Result;
-use crate::store::sql::decode::{Cells, unreadable};
+use crate::store::decode::{Cells, unreadable};
 use crate::store::sql::row::Cell;
 
 /// An array of two dimensions, with either the numbers or the texts of each row.

@@ -14,7 +14,7 @@ use super::gaps::Gap;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Json, Seq, claim};
-use crate::store::sql::decode::{Cells, Decoder, unreadable};
+use crate::store::decode::{Cells, Decoder, unreadable};
 use crate::store::sql::row::{self, Cell};
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write};
 

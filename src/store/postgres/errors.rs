@@ -18,7 +18,9 @@ const POOLER_REFUSALS: [&str; 7] = [
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        const LOST_A_RACE: [SqlState; 4] = [
+        const LOST_A_RACE: [SqlState; 5] = [
+            // What the statements behind a lost one say.
+            SqlState::IN_FAILED_SQL_TRANSACTION,
             SqlState::T_R_DEADLOCK_DETECTED,
             SqlState::T_R_SERIALIZATION_FAILURE,
             SqlState::LOCK_NOT_AVAILABLE,

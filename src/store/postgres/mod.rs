@@ -3,7 +3,6 @@
 mod binary;
 mod caller;
 mod calls;
-mod clock;
 mod connection;
 mod errors;
 mod gaps;
@@ -27,7 +26,7 @@ pub use self::calls::read_inserted;
 pub use self::connection::Connection;
 pub use self::settings::{Listen, PgOptions};
 
-use self::clock::ServerClock;
+use super::server_clock::ServerClock;
 use self::connection::Endpoint;
 use self::gaps::Gaps;
 use self::pool::{Pool, Share};
@@ -198,10 +197,10 @@ impl Store for PgStore {
             .await
     }
 
-    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+    async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         let inserted = self.pool.run_transaction(async |client| {
-            let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
-            let plan = rule(&mut rows).await;
+            let rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
+            let plan = rule(&rows).await;
             let writes = plan.iter().flat_map(|plan| &plan.writes);
             self.gaps.count(writes.filter(|write| write.before.state == State::Waiting).count());
             rows.0.finish(plan).await
@@ -214,8 +213,8 @@ impl Store for PgStore {
 
     async fn read(&self, rule: Rule) -> Result<()> {
         let reading = self.pool.run_transaction(async |client| {
-            let mut rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
-            let nothing = rule(&mut rows).await.map(|_| Default::default());
+            let rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
+            let nothing = rule(&rows).await.map(|_| Default::default());
             rows.0.finish(nothing).await.map(drop)
         });
         self.pool.within(Share::Reads, reading).await

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_postgres::Client;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::clock::ServerClock;
+use crate::store::server_clock::ServerClock;
 use super::connection::{Endpoint, Wire};
 use crate::{Error, Result};
 
@@ -39,6 +39,11 @@ pub struct Link {
 
 fn advance(wire: &mut Option<Wire>, context: &mut Context) {
     wire.take_if(|wire| wire.poll_unpin(context).is_ready());
+}
+
+async fn server_time(client: &Client) -> Result<i64> {
+    let sql = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+    Ok(client.query_typed_one(sql, &[]).await?.try_get(0)?)
 }
 
 impl Link {
@@ -168,7 +173,7 @@ impl Pool {
             })?;
             let mut in_use = InUse(None);
             let link = in_use.0.insert(link);
-            link.drive(async |client| self.clock.check(client).await).await?;
+            link.drive(async |client| self.clock.check(server_time(client)).await).await?;
             let needs_begin = link.needs_begin;
             let outcome = link.drive(async |client| work(client, needs_begin).await).await;
             link.used_at = Instant::now();

@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use futures::future::{OptionFuture, join, join_all, join4};
+use parking_lot::Mutex;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
-use super::clock::ServerClock;
+use crate::store::server_clock::ServerClock;
 use super::{Names, calls, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
-use crate::store::sql::decode::{Cells, LEADING_COLUMNS, unreadable};
+use crate::store::decode::{Cells, LEADING_COLUMNS, unreadable};
 use crate::store::sql::{Param, Query, RowReader, Session};
 use crate::store::{Depth, Inserted, Lock, Plan};
 
@@ -26,25 +27,25 @@ pub struct PgSession<'a> {
     clock: &'a ServerClock,
     locks_rows: bool,
     /// Statements whose results nobody needs, held back until something else is sent.
-    preamble: String,
+    preamble: Mutex<String>,
 }
 
 impl<'a> PgSession<'a> {
     pub fn new(client: &'a Client, names: &'a Names, clock: &'a ServerClock, locks_rows: bool) -> Self {
         let preamble =
             format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {}; {SETTINGS}", names.schema);
-        Self { client, names, clock, locks_rows, preamble }
+        Self { client, names, clock, locks_rows, preamble: preamble.into() }
     }
 
-    async fn after_preamble<T>(&mut self, next: impl Future<Output = Result<T>>) -> Result<T> {
-        let preamble = std::mem::take(&mut self.preamble);
+    async fn after_preamble<T>(&self, next: impl Future<Output = Result<T>>) -> Result<T> {
+        let preamble = std::mem::take(&mut *self.preamble.lock());
         let sending = OptionFuture::from((!preamble.is_empty()).then(|| self.client.batch_execute(&preamble)));
         let (sent, outcome) = join(sending, next).await;
         sent.transpose()?;
         outcome
     }
 
-    pub async fn finish(mut self, plan: Result<Plan>) -> Result<Vec<Inserted>> {
+    pub async fn finish(self, plan: Result<Plan>) -> Result<Vec<Inserted>> {
         let (client, names) = (self.client, self.names);
         let plan = match plan {
             Ok(plan) => plan,
@@ -96,15 +97,15 @@ impl Session for PgSession<'_> {
         self.clock.now()
     }
 
-    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()> {
+    async fn lock(&self, locks: Vec<Lock>) -> Result<()> {
         for Lock { name, is_shared } in locks {
             let (mode, number) = (if is_shared { "_shared" } else { "" }, self.names.number_for(&name));
-            let _ = write!(self.preamble, "; SELECT pg_advisory_xact_lock{mode}('{number}'::bigint)");
+            let _ = write!(self.preamble.lock(), "; SELECT pg_advisory_xact_lock{mode}('{number}'::bigint)");
         }
         Ok(())
     }
 
-    async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()> {
+    async fn fetch(&self, query: Query, each: RowReader<'_>) -> Result<()> {
         let mut sql = query.sql.replace('?', "$");
         let mut values: Vec<(Box<dyn ToSql + Send + Sync>, Type)> = Vec::new();
         for param in query.params {

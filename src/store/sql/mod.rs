@@ -1,6 +1,5 @@
 //! What SQLite and PostgreSQL share: the columns of a row, and the text of every query.
 
-pub mod decode;
 pub mod row;
 mod rows;
 mod selects;
@@ -9,7 +8,7 @@ use async_trait::async_trait;
 
 pub use rows::SqlRows;
 
-use self::decode::Cells;
+use super::decode::Cells;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::Text;
@@ -34,20 +33,20 @@ pub type RowReader<'a> = &'a mut (dyn FnMut(&dyn Cells) -> Result<()> + Send);
 
 /// An open transaction.
 #[async_trait]
-pub trait Session: Send {
+pub trait Session: Send + Sync {
     /// Whether `INDEXED BY` is understood.
     const NAMES_INDEXES: bool;
 
-    /// What [`decode::Decoder`] reads.
+    /// What [`super::decode::Decoder`] reads.
     fn columns(depth: Depth) -> &'static str;
 
     fn locks_rows(&self) -> bool;
 
     fn now(&self) -> Ms;
 
-    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()>;
+    async fn lock(&self, locks: Vec<Lock>) -> Result<()>;
 
-    async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()>;
+    async fn fetch(&self, query: Query, each: RowReader<'_>) -> Result<()>;
 }
 
 fn query(sql: String, queue: &Text, numbers: &[i64]) -> Query {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::decode::{Cells, Decoder};
+use crate::store::decode::{Cells, Decoder};
 use super::row::POSITION;
 use super::{IN_GROUP, Param, Query, Session, children_lanes, number, query};
 use crate::Result;
@@ -44,7 +44,7 @@ impl<S: Session> SqlRows<S> {
     }
 
     async fn collect<T: Send>(
-        &mut self,
+        &self,
         query: Query,
         mut read: impl FnMut(&dyn Cells) -> Result<T> + Send,
     ) -> Result<Vec<T>> {
@@ -55,11 +55,11 @@ impl<S: Session> SqlRows<S> {
         Ok(found)
     }
 
-    async fn total(&mut self, query: Query) -> Result<u64> {
+    async fn total(&self, query: Query) -> Result<u64> {
         Ok(self.collect(query, |cells| cells.some_int(0)).await?.iter().sum::<i64>() as u64)
     }
 
-    async fn texts(&mut self, query: Query) -> Result<Vec<Text>> {
+    async fn texts(&self, query: Query) -> Result<Vec<Text>> {
         self.collect(query, |cells| cells.some_text(0).map(Text::from)).await
     }
 }
@@ -74,11 +74,11 @@ impl<S: Session> Rows for SqlRows<S> {
         self.0.locks_rows()
     }
 
-    async fn lock(&mut self, locks: Vec<Lock>) -> Result<()> {
+    async fn lock(&self, locks: Vec<Lock>) -> Result<()> {
         self.0.lock(locks).await
     }
 
-    async fn entries(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
+    async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
         let column = |cell: fn(&EntryRange) -> i64| ranges.iter().map(|range| Param::Int(cell(range))).collect();
         let keys = vec![
             (":job", column(|range| range.job)),
@@ -97,14 +97,14 @@ impl<S: Session> Rows for SqlRows<S> {
         self.collect(Query { sql: sql.into(), params: Vec::new(), keys }, read).await
     }
 
-    async fn entry_sizes(&mut self, EntryRange { job, kind, extent }: EntryRange) -> Result<Vec<u64>> {
+    async fn entry_sizes(&self, EntryRange { job, kind, extent }: EntryRange) -> Result<Vec<u64>> {
         let sql = "SELECT CAST(octet_length(body) AS bigint) FROM entries \
                    WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4 ORDER BY seq";
         let query = Query::with_numbers(sql.into(), &[job, kind as i64, extent.first, extent.next]);
         self.collect(query, |cells| Ok(cells.some_int(0)? as u64)).await
     }
 
-    async fn jobs(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
+    async fn jobs(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
         let (mut jobs, mut decoder) = (Vec::new(), Decoder::default());
         for query in self.queries_for(select, depth) {
             jobs.extend(self.collect(query, |cells| decoder.job(cells, depth).map(Arc::new)).await?);
@@ -112,7 +112,7 @@ impl<S: Session> Rows for SqlRows<S> {
         Ok(jobs)
     }
 
-    async fn page(&mut self, page: Page) -> Result<Vec<Cursor>> {
+    async fn page(&self, page: Page) -> Result<Vec<Cursor>> {
         let (past, direction) = if page.newest_first { ("<", "DESC") } else { (">", "") };
         let range = |index: &str, filter: &str, at: &str| {
             format!(
@@ -136,7 +136,7 @@ impl<S: Session> Rows for SqlRows<S> {
         self.collect(query(sql, &page.queue, &numbers), cursor).await
     }
 
-    async fn count(&mut self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
+    async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
         let jobs = Self::jobs_by("in_order");
         let count = |state: &State| {
             format!("(SELECT count(*) FROM {jobs} WHERE queue = ?1 AND {} AND tier >= 0)", lanes(*state))
@@ -146,19 +146,19 @@ impl<S: Session> Rows for SqlRows<S> {
         Ok(self.collect(query(sql, queue, &[]), read).await?.pop().unwrap_or_default())
     }
 
-    async fn count_cancelled(&mut self, queue: &Text) -> Result<u64> {
+    async fn count_cancelled(&self, queue: &Text) -> Result<u64> {
         let sql = format!("SELECT count(*) FROM {} WHERE queue = ?1 AND {CANCELLED}", Self::jobs_by("cancelled"));
         self.total(query(sql, queue, &[])).await
     }
 
-    async fn count_in_groups(&mut self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
+    async fn count_in_groups(&self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
         let (jobs, lanes) = (Self::jobs_by("by_group"), lanes(state));
         let sql =
             format!("SELECT count(*) FROM {jobs} WHERE queue = ?1 AND {IN_GROUP} AND {lanes} AND group_id = :key");
         self.collect(query(sql, queue, &[]).per_text(groups), |cells| Ok(cells.some_int(0)? as u64)).await
     }
 
-    async fn count_children(&mut self, key: i64, only_failed: bool) -> Result<u64> {
+    async fn count_children(&self, key: i64, only_failed: bool) -> Result<u64> {
         let (jobs, lanes) = (Self::jobs_by("by_parent"), children_lanes(only_failed));
         self.total(Query::with_numbers(
             format!("SELECT count(*) FROM {jobs} WHERE parent_key = ?1 AND {lanes}"),
@@ -167,7 +167,7 @@ impl<S: Session> Rows for SqlRows<S> {
         .await
     }
 
-    async fn groups(&mut self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
+    async fn groups(&self, queue: &Text, lane: Lane, after: &Text, limit: usize) -> Result<Vec<Text>> {
         let (jobs, lane) = (Self::jobs_by("by_group"), lane as u8);
         let first_after = |name: &str| {
             format!(
@@ -184,7 +184,7 @@ impl<S: Session> Rows for SqlRows<S> {
         self.texts(query(sql, queue, &[number(limit)]).with_text(after)).await
     }
 
-    async fn queues(&mut self) -> Result<Vec<Text>> {
+    async fn queues(&self) -> Result<Vec<Text>> {
         let jobs = Self::jobs_by("in_order");
         let first_after =
             |name| format!("(SELECT queue FROM {jobs} WHERE tier >= 0 AND queue > {name} ORDER BY queue LIMIT 1)");
@@ -198,16 +198,16 @@ impl<S: Session> Rows for SqlRows<S> {
         self.texts(Query::with_numbers(sql, &[])).await
     }
 
-    async fn pauses(&mut self, queue: &Text) -> Result<Vec<Text>> {
+    async fn pauses(&self, queue: &Text) -> Result<Vec<Text>> {
         self.texts(query("SELECT name FROM pauses WHERE queue = ?1 AND paused ORDER BY name".into(), queue, &[])).await
     }
 
-    async fn next_due(&mut self, queue: &Text) -> Result<Option<Ms>> {
+    async fn next_due(&self, queue: &Text) -> Result<Option<Ms>> {
         let sql = format!("SELECT {}", Self::first_due("?1"));
         Ok(self.collect(query(sql, queue, &[]), earlier_due).await?.pop().flatten())
     }
 
-    async fn outlooks(&mut self, queues: &[Text]) -> Result<Vec<Outlook>> {
+    async fn outlooks(&self, queues: &[Text]) -> Result<Vec<Outlook>> {
         let jobs = Self::jobs_by("in_order");
         let any_in = |lane: Lane| {
             let filter = format!("queue = :key AND lane = {} AND tier >= 0", lane as u8);
@@ -234,7 +234,7 @@ impl<S: Session> Rows for SqlRows<S> {
         self.collect(Query::with_numbers(sql, &[]).per_text(queues), read).await
     }
 
-    async fn records(&mut self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
+    async fn records(&self, queue: &Text, kind: RecordKind, which: Records) -> Result<Vec<Record>> {
         let from =
             format!("SELECT key, value, due_at FROM {} WHERE kind = {} AND queue = ?1", kind.table(), kind as u8);
         let query = match which {

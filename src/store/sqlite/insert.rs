@@ -9,7 +9,7 @@ use super::{by_name, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
-use crate::store::sql::decode::{Decoder, unreadable};
+use crate::store::decode::{Decoder, unreadable};
 use crate::store::sql::row::{self, Cell};
 use crate::store::{Depth, Inserted, OnDuplicate};
 

@@ -176,7 +176,7 @@ impl Store for SqliteStore {
         self.run(HINT, move |db, _| statements::renew(db, &leases, until)).await
     }
 
-    async fn transact(&self, rule: Rule) -> Result<Vec<Inserted>> {
+    async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         self.run(KEPT, move |db, now| {
             let plan = session::plan(db, now, rule)?;
             statements::write(db, &plan.writes)?;

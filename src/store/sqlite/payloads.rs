@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 
 use crate::Result;
 use crate::job::{Job, Json};
-use crate::store::sql::decode::LEADING_COLUMNS;
+use crate::store::decode::LEADING_COLUMNS;
 use crate::store::sql::row::Cell;
 use crate::store::{Depth, Write};
 

@@ -1,23 +1,24 @@
 //! Runs the shared queries on a SQLite connection.
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ToSql};
 
 use super::payloads;
 use crate::Result;
 use crate::clock::Ms;
-use crate::store::sql::decode::{Cells, unreadable};
+use crate::store::decode::{Cells, unreadable};
 use crate::store::sql::row::Cell;
 use crate::store::sql::{Param, Query, RowReader, Session, SqlRows};
 use crate::store::{Depth, Lock, Plan, Rule, plan_at_once};
 
 pub fn plan(db: &mut Connection, now: Ms, rule: Rule) -> Result<Plan> {
-    plan_at_once(rule, &mut SqlRows(SqliteSession { db, now }))
+    plan_at_once(rule, &SqlRows(SqliteSession { db: Mutex::new(db), now }))
 }
 
 struct SqliteSession<'a> {
-    db: &'a mut Connection,
+    db: Mutex<&'a mut Connection>,
     now: Ms,
 }
 
@@ -38,14 +39,15 @@ impl Session for SqliteSession<'_> {
         self.now
     }
 
-    async fn lock(&mut self, _: Vec<Lock>) -> Result<()> {
+    async fn lock(&self, _: Vec<Lock>) -> Result<()> {
         Ok(())
     }
 
-    async fn fetch(&mut self, query: Query, each: RowReader<'_>) -> Result<()> {
+    async fn fetch(&self, query: Query, each: RowReader<'_>) -> Result<()> {
         let slots = query.keys.iter().zip(query.params.len() + 1..);
         let sql = slots.fold(query.sql, |sql, ((name, _), slot)| sql.replace(name, &format!("?{slot}")));
-        let mut statement = self.db.prepare_cached(&sql)?;
+        let db = self.db.lock();
+        let mut statement = db.prepare_cached(&sql)?;
         for nth in 0..query.keys.first().map_or(1, |(_, keys)| keys.len()) {
             let keys = query.keys.iter().map(|(_, keys)| &keys[nth]);
             let mut rows = statement.query(rusqlite::params_from_iter(query.params.iter().chain(keys)))?;

@@ -9,7 +9,7 @@ use super::{by_name, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq};
-use crate::store::sql::decode::Decoder;
+use crate::store::decode::Decoder;
 use crate::store::sql::row::{self, Cell, POSITION};
 use crate::store::{Claim, Depth, Lease, Record, Write};
 

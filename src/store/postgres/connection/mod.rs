@@ -2,9 +2,7 @@
 //! node-postgres and Prisma do, and follows libpq where they differ.
 
 mod endpoint;
-mod legacy_certificates;
 mod parameters;
-mod tls;
 
 use std::time::Duration;
 
@@ -16,7 +14,7 @@ use tokio_postgres::config::SslMode;
 pub use self::endpoint::{Endpoint, Wire};
 
 use self::parameters::{FOR_THE_DRIVER, Parameters, names, refuse};
-use self::tls::{Pem, Tls, Verify};
+use crate::store::tls::{Pem, Tls, Verify};
 use crate::error::with_causes;
 use crate::input::{self, Source};
 use crate::{Error, Result};

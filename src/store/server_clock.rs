@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio_postgres::Client;
 
 use crate::Result;
 use crate::clock::{Clock, Ms};
@@ -28,13 +27,13 @@ impl ServerClock {
         self.known.lock().map_or_else(|| self.host.wall(), |(offset, _)| self.host.uptime() + offset)
     }
 
-    pub async fn check(&self, client: &Client) -> Result<()> {
+    /// Awaits `server_time` only if a check is due.
+    pub async fn check(&self, server_time: impl Future<Output = Result<Ms>>) -> Result<()> {
         let asked = self.host.uptime();
         if self.trusts_host || self.known.lock().is_some_and(|(_, checked)| asked - checked < CHECK_EVERY) {
             return Ok(());
         }
-        let sql = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
-        let server: Ms = client.query_typed_one(sql, &[]).await?.try_get(0)?;
+        let server = server_time.await?;
         let answered = self.host.uptime();
         // The true offset lies between these. Moving only as far as that demands keeps a slow reply,
         // or a process frozen in between, from disturbing a good estimate.

@@ -1,4 +1,6 @@
-//! libpq's three degrees of checking a server's certificate, on rustls.
+//! Three degrees of checking a server's certificate, as libpq has them, on rustls.
+
+mod legacy_certificates;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -10,9 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::legacy_certificates::Parsed;
+use self::legacy_certificates::Parsed;
 use crate::trust;
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -54,8 +55,9 @@ impl Pem {
 }
 
 impl Tls {
-    pub fn connector(&self) -> Fallible<MakeRustlsConnect> {
-        let pinned: Vec<CertificateDer> = self.roots.as_ref().map_or(Ok(Vec::new()), |pem| pem.read("sslrootcert"))?;
+    /// Takes the names under which a user gives the roots, the certificate and its key.
+    pub fn config(&self, [ca, cert, key_name]: [&str; 3]) -> Fallible<rustls::ClientConfig> {
+        let pinned: Vec<CertificateDer> = self.roots.as_ref().map_or(Ok(Vec::new()), |pem| pem.read(ca))?;
         let roots = if pinned.is_empty() && self.verify != Verify::Nothing {
             trust::system_roots()
         } else {
@@ -66,14 +68,12 @@ impl Tls {
         let algorithms = trust::provider().signature_verification_algorithms;
         let verifier = Arc::new(Verifier { verify: self.verify, pinned, roots, algorithms });
         let builder = trust::client_config(self.needs_tls_1_3)?.dangerous().with_custom_certificate_verifier(verifier);
-        let mut config = match (&self.certificate, &self.key) {
+        Ok(match (&self.certificate, &self.key) {
             (Some(certificate), Some(key)) => builder
-                .with_client_auth_cert(certificate.read("sslcert")?, key.read::<PrivateKeyDer>("sslkey")?.remove(0))?,
+                .with_client_auth_cert(certificate.read(cert)?, key.read::<PrivateKeyDer>(key_name)?.remove(0))?,
             (None, None) => builder.with_no_client_auth(),
-            _ => return Err("a client certificate needs both sslcert and sslkey".into()),
-        };
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(MakeRustlsConnect::new(config))
+            _ => return Err(format!("a client certificate needs both {cert} and {key_name}").into()),
+        })
     }
 }
 

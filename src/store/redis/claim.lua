@@ -1,0 +1,82 @@
+-- Takes rows from the front of a queue's ready lane, and moves them to its active lane. It raises their fencing
+-- numbers and notes the claim. What that means for a job is for whoever reads the row.
+
+local NO_TIER = '00000000'
+-- A claim looks past this many rows that it may not take, and leaves the rest to upkeep.
+local MOST_PASSED_OVER = 250
+
+local function front(queue, names, depth)
+  if #names == 0 then
+    return redis.call('ZRANGE', queue .. 'lane:0', 0, depth - 1)
+  end
+  local best = {}
+  for _, name in ipairs(names) do
+    local start = name .. SEPARATOR
+    local found = redis.call('ZRANGEBYLEX', queue .. 'names:0', '(' .. start, '(' .. start .. (best[depth] or '~'), 'LIMIT', 0, depth)
+    if #found > 0 then
+      local merged, old, new = {}, 1, 1
+      for nth = 1, math.min(depth, #best + #found) do
+        local member = found[new] and string.sub(found[new], #start + 1)
+        if member and (not best[old] or member < best[old]) then
+          merged[nth], new = member, new + 1
+        else
+          merged[nth], old = best[old], old + 1
+        end
+      end
+      best = merged
+    end
+  end
+  return best
+end
+
+local function pick(queue, names, paused, limit, now, depth)
+  local members, seqs, picked = front(queue, names, depth), {}, {}
+  for nth, member in ipairs(members) do
+    seqs[nth] = seq_of(member)
+  end
+  for nth, row in ipairs(call_with('HMGET', root .. 'rows', seqs)) do
+    local version, token, _, rest, due, position, name = head_of(row)
+    if version and #picked < limit and not paused[name] and (due == '' or tonumber(due, 16) > now) then
+      picked[#picked + 1] = { members[nth], seqs[nth], version, token, string.sub(row, rest), due, position, name }
+    end
+  end
+  return picked, #members == depth
+end
+
+local function claim(is_any_held)
+  local queue, limit, now, lease, is_by_name, names = take(), take_number(), take_number(), take(), take() == '1', take_table()
+  local paused = {}
+  for _, name in ipairs(take_table()) do
+    paused[name] = true
+  end
+  if redis.call('EXISTS', queue .. 'lane:1') == 1 then
+    return { 'groups' }
+  end
+  local picked, has_more = pick(queue, names, paused, limit, now, limit)
+  if #picked < limit and has_more then
+    picked = pick(queue, names, paused, limit, now, limit + MOST_PASSED_OVER)
+  end
+
+  local seqs, rows, written, ready, active, reordered, timed, named = {}, {}, {}, {}, {}, {}, {}, {}
+  for nth, one in ipairs(picked) do
+    local member, seq, version, token, rest, due, position, name = unpack(one)
+    local listed = NO_TIER .. position .. seq
+    seqs[nth], ready[nth] = seq, member
+    rows[nth] = string.format('%d\31%d\31', version + 1, token + 1) .. lease .. rest
+    written[2 * nth - 1], written[2 * nth] = seq, rows[nth]
+    active[2 * nth - 1], active[2 * nth] = '0', listed
+    reordered[#reordered + 1] = listed ~= member and listed or nil
+    timed[#timed + 1] = due ~= '' and due .. seq or nil
+    named[#named + 1] = is_by_name and name .. SEPARATOR .. member or nil
+  end
+  if is_any_held(seqs) then
+    return { 'busy' }
+  end
+  call_with('HSET', root .. 'rows', written)
+  call_with('ZREM', queue .. 'lane:0', ready)
+  call_with('ZADD', queue .. 'lane:3', active)
+  call_with('ZREM', queue .. 'reordered', reordered)
+  call_with('ZREM', queue .. 'due', timed)
+  call_with('ZREM', queue .. 'names:0', named)
+  return { 'done', { seqs, rows, call_with('HMGET', root .. 'children', seqs), call_with('HMGET', root .. 'data', seqs) } }
+end

@@ -1,0 +1,197 @@
+//! Makes a plan's changes in one script. When a check fails nothing has been written, and the plan is sent again with what that taught.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+use redis::Value;
+
+use super::change::{Change, Surprise, Unique};
+use super::edits::{Edits, uniques};
+use super::link::Lane;
+use super::script::{ADD, PAGE, WRITE, items, parse, status_of};
+use super::session::{Seen, Session};
+use super::{RedisStore, keys, pause_briefly, row};
+use crate::job::{Job, Seq};
+use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Plan, Select};
+use crate::{Error, Result};
+
+/// Each try learns something, so only a store that changes under every one of them needs more.
+const MOST_TRIES: usize = 100;
+
+pub enum Sent {
+    /// With the seq of the first new row, and the claim's reply.
+    Done(Seq, Value),
+    /// Something is held by the transaction that has the gate.
+    Busy,
+    /// Each with the value that the check found. The layouts among them have been learned.
+    Differs(Vec<(Surprise, Option<String>)>),
+}
+
+/// What becomes of one of a plan's inserts.
+#[derive(Clone)]
+enum Fate {
+    /// It is the new row of this number.
+    New(usize),
+    TwinOf(usize),
+    Existing(Arc<Job>),
+}
+
+/// The rows that are known to have ids and keys, and with `None` those that the plan's own writes set free.
+type Holders = HashMap<Unique, Option<Arc<Job>>>;
+
+pub struct Committed {
+    pub inserted: Vec<Inserted>,
+    pub exchanged: Exchanged,
+    /// The claim met a held row, and has yet to be made.
+    pub owes_claim: bool,
+}
+
+impl RedisStore {
+    pub(super) async fn send(&self, change: &Change, owner: &str, claim: Option<(&Claim, &super::Layout)>) -> Result<Sent> {
+        // New rows that come with writes, such as an outcome, are part of finishing a job.
+        let mut call = if change.is_only_adding { &ADD } else { &WRITE }.call(&self.keys.root);
+        let now = self.clock.now();
+        change.write(call.put(owner), now.saturating_mul(1_000));
+        if let Some((claim, layout)) = claim {
+            call.put(self.keys.of_queue(&claim.queue, "")).put(claim.limit.min(PAGE)).put(now);
+            call.put(row::claim(&claim.worker, now, claim.duration)).put(layout.is_by_name);
+            call.list(claim.names.as_deref().unwrap_or_default()).list(&layout.paused);
+        }
+        let (status, first, second) = status_of(self.links.call(Lane::Writes, call).await?)?;
+        Ok(match status.as_str() {
+            "done" => Sent::Done(parse(first)?, second),
+            "busy" => Sent::Busy,
+            _ => {
+                let (surprises, mut found) = (change.surprises(), Vec::new());
+                for difference in items(first) {
+                    let (nth, value): (usize, Option<Vec<u8>>) = parse(difference)?;
+                    let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+                    match surprises.get(nth).copied().cloned().unwrap_or(Surprise::Conflict) {
+                        Surprise::Layout(queue) => self.layouts.learn(&queue, value.as_deref()),
+                        other => found.push((other, value)),
+                    }
+                }
+                Sent::Differs(found)
+            }
+        })
+    }
+
+    /// With what a transaction has `seen`, all of it is made or none. Without, writes whose rows have changed are left out.
+    pub(super) async fn commit(&self, mut plan: Plan, seen: Option<&Seen>, claim: Option<&Claim>) -> Result<Committed> {
+        let (mut stale, mut holders, mut tries) = (Vec::new(), holders_after(&plan), 0);
+        while tries < MOST_TRIES {
+            let mut edits = Edits::new(self);
+            let fates = describe(&mut edits, &plan, seen, &holders)?;
+            let layout = claim.map(|claim| edits.layout(&claim.queue));
+            let claim = claim.zip(layout.as_deref()).filter(|(_, layout)| !layout.paused.contains(""));
+            let (change, mut taken) = (edits.change, Vec::new());
+            match self.send(&change, seen.map_or("", |seen| &seen.owner), claim).await? {
+                Sent::Done(first, claimed) => return finish(plan, fates, first, stale, claimed),
+                Sent::Busy if seen.is_some() => return Err(Error::Contended),
+                Sent::Busy => pause_briefly().await,
+                Sent::Differs(surprises) => {
+                    tries += 1;
+                    for surprise in surprises {
+                        match surprise {
+                            (Surprise::Row(seq), _) if seen.is_none() => stale.push(seq),
+                            (Surprise::Taken(unique), Some(seq)) => taken.extend(keys::seq_in(&seq).map(|seq| (unique, seq))),
+                            _ => return Err(Error::Contended),
+                        }
+                    }
+                }
+            }
+            let refused: HashSet<_> = stale.iter().collect();
+            plan.writes.retain(|write| !refused.contains(&write.before.seq));
+            if !taken.is_empty() {
+                let seqs = Select::Unlocked(taken.iter().map(|(_, seq)| *seq).collect());
+                let rows = Session::reading(self, Lane::Writes).select(seqs, Depth::Whole).await?;
+                let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
+                holders.extend(taken.into_iter().filter_map(|(unique, seq)| Some((unique, Some(rows.get(&seq)?.clone())))));
+            }
+        }
+        Err(Error::Contended)
+    }
+}
+
+fn holders_after(plan: &Plan) -> Holders {
+    if plan.inserts.is_empty() && !plan.writes.iter().any(|write| write.takes_a_key()) {
+        return Holders::new();
+    }
+    let freed = plan.writes.iter().flat_map(|write| uniques(&write.before)).map(|unique| (unique, None));
+    let kept = plan.writes.iter().flat_map(|write| uniques(&write.after).map(|unique| (unique, Some(write.after.clone()))));
+    freed.chain(kept).collect()
+}
+
+fn describe(edits: &mut Edits, plan: &Plan, seen: Option<&Seen>, holders: &Holders) -> Result<Vec<Fate>> {
+    seen.inspect(|seen| seen.expect(edits));
+    let given_up: HashSet<_> = match plan.writes.iter().any(|write| write.takes_a_key()) {
+        true => plan.writes.iter().flat_map(|write| uniques(&write.before)).collect(),
+        false => HashSet::new(),
+    };
+    for write in &plan.writes {
+        if seen.is_none() {
+            edits.expect_version(write.before.seq, write.before.version);
+        }
+        for key in uniques(&write.after).filter(|unique| write.takes_a_key() && !given_up.contains(unique)) {
+            edits.expect_free(key, Surprise::Conflict);
+        }
+        edits.write(write);
+    }
+    // Of two records under one key, the later counts.
+    let records: BTreeMap<_, _> = plan.records.iter().map(|it| ((&it.queue, it.kind, &it.key), it)).collect();
+    records.into_values().for_each(|record| edits.put_record(record));
+
+    let fates = fates_of(&plan.inserts, holders);
+    let has_duplicate = fates.iter().any(|fate| !matches!(fate, Fate::New(_)));
+    if has_duplicate && plan.on_duplicate == OnDuplicate::TryAgain {
+        return Err(Error::Contended);
+    }
+    for (job, _) in plan.inserts.iter().zip(&fates).filter(|(_, fate)| matches!(fate, Fate::New(_))) {
+        for unique in uniques(job).filter(|unique| job.may_be_duplicate() && !holders.contains_key(unique)) {
+            edits.expect_free(unique.clone(), Surprise::Taken(unique));
+        }
+        if !(has_duplicate && plan.on_duplicate == OnDuplicate::InsertNothing) {
+            edits.insert(job);
+        }
+    }
+    edits.change.is_only_adding = edits.change.new_rows > 0 && plan.writes.is_empty();
+    Ok(fates)
+}
+
+fn fates_of(jobs: &[Job], holders: &Holders) -> Vec<Fate> {
+    let (mut earlier, mut count) = (HashMap::new(), 0..);
+    let fate_of = |(nth, job): (usize, &Job)| {
+        let own = || uniques(job).filter(|_| job.may_be_duplicate());
+        let holder = |unique| match holders.get(&unique) {
+            Some(Some(row)) => Some(Fate::Existing(row.clone())),
+            _ => earlier.get(&unique).copied().map(Fate::TwinOf),
+        };
+        own().find_map(holder).unwrap_or_else(|| {
+            earlier.extend(own().map(|unique| (unique, nth)));
+            Fate::New(count.next().unwrap_or_default())
+        })
+    };
+    jobs.iter().enumerate().map(fate_of).collect()
+}
+
+fn finish(plan: Plan, fates: Vec<Fate>, first: Seq, stale: Vec<Seq>, claimed: Value) -> Result<Committed> {
+    let mut inserted: Vec<Inserted> = Vec::with_capacity(fates.len());
+    for (job, fate) in plan.inserts.into_iter().zip(fates) {
+        inserted.push(match fate {
+            Fate::New(nth) => Inserted { job: Arc::new(Job { seq: first + nth as Seq, ..job }), is_new: true },
+            Fate::TwinOf(nth) => Inserted { job: inserted[nth].job.clone(), is_new: false },
+            Fate::Existing(job) => Inserted { job, is_new: false },
+        });
+    }
+    let (status, found, _) = if claimed == Value::Nil { Default::default() } else { status_of(claimed)? };
+    let claimed = match <[Value; 4]>::try_from(items(found)) {
+        // A waiting job has no renewal and no result.
+        Ok([seqs, rows, children, data]) => {
+            row::decode(&parse::<Vec<_>>(seqs)?, vec![rows, Value::Nil, Value::Nil, children, data], Depth::Whole)?
+        }
+        Err(_) => Vec::new(),
+    };
+    let exchanged = Exchanged { stale, claimed, has_groups: status == "groups" };
+    Ok(Committed { inserted, exchanged, owes_claim: status == "busy" })
+}

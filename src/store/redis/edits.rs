@@ -1,0 +1,181 @@
+//! Rows, entries and records as the commands that store them.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::RedisStore;
+use super::change::{Change, Role, Surprise, Unique, Verb};
+use super::keys::{self, Keys, Listing};
+use super::layout::{Layout, stamp};
+use super::row;
+use crate::job::{EntryKind, Job, Seq, State, Text};
+use crate::store::placement::Lane;
+use crate::store::{Record, RecordKind, Write};
+
+pub struct Edits<'a> {
+    pub change: Change,
+    store: &'a RedisStore,
+    pub keys: &'a Keys,
+    /// Those that the change rests on.
+    layouts: HashMap<Text, Arc<Layout>>,
+    last_marked: Option<Text>,
+}
+
+pub fn entry_field(kind: EntryKind, number: i64) -> String {
+    format!("{}:{number}", kind as u8)
+}
+
+/// The id and the deduplication key that a job keeps others from having.
+pub fn uniques(job: &Job) -> impl Iterator<Item = Unique> + use<> {
+    let unique = |among, text: &Text| Unique { queue: job.queue.clone(), among, text: text.clone() };
+    job.is_visible().then(|| unique("ids", &job.id)).into_iter().chain(job.held_key().map(|key| unique("keys", key)))
+}
+
+impl<'a> Edits<'a> {
+    pub fn new(store: &'a RedisStore) -> Self {
+        Self { change: Change::default(), store, keys: &store.keys, layouts: HashMap::new(), last_marked: None }
+    }
+
+    pub fn layout(&mut self, queue: &Text) -> Arc<Layout> {
+        if let Some(layout) = self.layouts.get(queue) {
+            return layout.clone();
+        }
+        let layout = self.store.layouts.of(queue);
+        let (key, surprise) = (self.keys.of_store("layouts"), Surprise::Layout(queue.clone()));
+        self.change.expect(key, queue.to_string(), layout.stamp.clone(), surprise);
+        self.layouts.entry(queue.clone()).or_insert(layout).clone()
+    }
+
+    pub fn change_layout(&mut self, queue: &Text, change: impl FnOnce(&mut Layout)) {
+        let mut layout = Layout::clone(&self.layout(queue));
+        change(&mut layout);
+        self.mark_queue(queue);
+        self.set(self.keys.of_store("layouts"), queue.to_string(), layout.encode());
+    }
+
+    pub fn expect_version(&mut self, seq: Seq, version: i64) {
+        self.change.expect(self.keys.of_store("rows"), keys::seq(seq), version.to_string(), Surprise::Row(seq));
+    }
+
+    pub fn expect_free(&mut self, unique: Unique, or_else: Surprise) {
+        self.change.expect(self.keys.of_queue(&unique.queue, unique.among), unique.text.to_string(), String::new(), or_else);
+    }
+
+    pub fn set(&mut self, hash: String, field: String, value: Option<String>) {
+        match value {
+            Some(value) => self.change.run(Verb::Hset, hash, [field, value]),
+            None => self.change.run(Verb::Hdel, hash, [field]),
+        }
+    }
+
+    fn rank(&mut self, set: String, member: String, score: Option<i64>) {
+        match score {
+            Some(score) => self.change.run(Verb::Zadd, set, [score.to_string(), member]),
+            None => self.change.run(Verb::Zrem, set, [member]),
+        }
+    }
+
+    /// A fresh stamp keeps the queue in the list of queues, even if the purge has just found it empty.
+    fn mark_queue(&mut self, queue: &Text) {
+        if self.last_marked.replace(queue.clone()).as_ref() != Some(queue) {
+            self.set(self.keys.of_store("queues"), queue.to_string(), Some(stamp()));
+        }
+    }
+
+    fn listings(&mut self, job: &Job) -> Vec<Listing> {
+        if job.state != State::Waiting {
+            return self.keys.listings(job, Layout::default().lane_of(job), false);
+        }
+        let layout = self.layout(&job.queue);
+        self.keys.listings(job, layout.lane_of(job), layout.is_by_name)
+    }
+
+    /// A row does not say whether it is parked, so a waiting one is taken from both places.
+    fn possible_listings(&mut self, job: &Job) -> Vec<Listing> {
+        if job.state != State::Waiting {
+            return self.listings(job);
+        }
+        let (is_by_name, lane) = (self.layout(&job.queue).is_by_name, job.group().map_or(Lane::Ready, |_| Lane::Grouped));
+        let mut all = [lane, Lane::Parked].map(|lane| self.keys.listings(job, lane, is_by_name)).concat();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    /// `after` is `None` for a row that is deleted.
+    pub fn relist(&mut self, before: &Job, after: Option<&Job>) {
+        let (old, new) = (self.possible_listings(before), after.map(|job| self.listings(job)).unwrap_or_default());
+        let (seq, is_old_sure) = (keys::seq(before.seq), before.state != State::Waiting);
+        for (set, member) in old.iter().filter(|listing| !new.contains(listing)) {
+            self.rank(set.clone(), [member, &*seq].concat(), None);
+        }
+        for (set, member) in new.into_iter().filter(|listing| !(is_old_sure && old.contains(listing))) {
+            self.rank(set, member + &seq, Some(0));
+        }
+    }
+
+    pub fn insert(&mut self, job: &Job) {
+        self.change.new_rows += 1;
+        self.mark_queue(&job.queue);
+        let parts = [("rows", row::encode(job)), ("data", job.data.as_str().into())];
+        for (part, text) in parts.into_iter().chain(job.children.as_ref().map(|ids| ("children", ids.as_str().into()))) {
+            self.change.number(Role::Field, self.keys.of_store(part), text);
+        }
+        for Unique { queue, among, text } in uniques(job) {
+            self.change.number(Role::Value, self.keys.of_queue(&queue, among), text.to_string());
+        }
+        self.listings(job).into_iter().for_each(|(set, member)| self.change.number(Role::Member, set, member));
+    }
+
+    pub fn write(&mut self, write: &Write) {
+        let (Write { before, after, .. }, keys, seq) = (write, self.keys, keys::seq(write.before.seq));
+        self.set(keys.of_store("rows"), seq.clone(), Some(row::encode(after)));
+        if write.changes_data() {
+            self.set(keys.of_store("data"), seq.clone(), Some(after.data.as_str().into()));
+        }
+        if write.changes_result() && (before.result.is_some() || after.result.is_some()) {
+            self.set(keys.of_store("results"), seq.clone(), after.result.as_ref().map(|result| result.as_str().into()));
+        }
+        if before.lock_until.is_some() && !after.is_leased_under(before.token) {
+            self.set(keys.of_store("renewals"), seq.clone(), None);
+        }
+        if before.is_visible() && !after.is_visible() {
+            self.set(keys.of_store("removed"), keys::within(&after.queue, &after.id), Some(seq.clone()));
+        }
+        for (from, to, value) in [(before, after, None), (after, before, Some(&seq))] {
+            for unique in uniques(from).filter(|unique| uniques(to).all(|other| other != *unique)) {
+                self.set(keys.of_queue(&unique.queue, unique.among), unique.text.to_string(), value.cloned());
+            }
+        }
+        self.relist(before, Some(after));
+        for (kind, from, to) in write.dropped_entries() {
+            (from..to).for_each(|number| self.set(keys.entries(before.seq), entry_field(kind, number), None));
+        }
+        for entry in write.new_entries() {
+            self.set(keys.entries(before.seq), entry_field(entry.kind, entry.number), Some(entry.body.as_str().into()));
+        }
+    }
+
+    /// A value is stored behind its due time, which the purge checks.
+    pub fn put_record(&mut self, Record { queue, kind, key, value, due_at }: &Record) {
+        let ([values, in_order, due], due_at) = (self.keys.records(queue, *kind), due_at.filter(|_| value.is_some()));
+        let start = due_at.map_or("never".into(), |at| at.to_string());
+        self.set(values, key.to_string(), value.as_ref().map(|value| keys::within(&start, value.as_str())));
+        self.rank(in_order, key.to_string(), value.as_ref().map(|_| 0));
+        self.rank(due, key.to_string(), due_at);
+        if RecordKind::expiring().any(|expiring| expiring == *kind) {
+            let member = keys::within(&(*kind as u8).to_string(), &keys::within(queue, key));
+            self.rank(self.keys.of_store("expiring"), member, due_at);
+        }
+        if value.is_some() && !queue.is_empty() {
+            self.mark_queue(queue);
+        }
+        if *kind == RecordKind::ByName {
+            self.change_layout(queue, |layout| layout.is_by_name = value.is_some());
+            for index in ["names:0", "names:1", "names:groups"].into_iter().filter(|_| value.is_none()) {
+                self.change.run(Verb::Unlink, self.keys.of_queue(queue, index), []);
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The one connection on which a node hears all signals. It is also how a node learns that its server has gone silent, or been replaced.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::StreamExt;
+use redis::aio::{PubSub, PubSubSink, PubSubStream};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::endpoint::{Address, CONNECT_TIMEOUT, within};
+use super::errors::explain;
+use super::link::{Lane, Links};
+use crate::Result;
+use crate::clock::{doubling, duration};
+use crate::store::Inbox;
+
+const PING_EVERY: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// A master that has been replaced may go on taking writes, and they are lost.
+const ASK_SENTINELS_EVERY: Duration = Duration::from_secs(1);
+
+type Listening = (Address, PubSubSink, PubSubStream);
+
+/// Returns once it is listening. From then on it reconnects by itself.
+pub async fn start(links: Arc<Links>, channel: String, inbox: Weak<dyn Inbox>) -> Result<AbortOnDropHandle<()>> {
+    let mut listening = listen(&links, &channel).await?;
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            let (address, sink, messages) = listening;
+            let hear = messages.for_each(|message| {
+                inbox.upgrade().inspect(|inbox| inbox.receive(&String::from_utf8_lossy(message.get_payload_bytes())));
+                async {}
+            });
+            tokio::select! {
+                () = hear => {}
+                () = until_silent(sink) => links.cut(),
+                () = until_replaced(&links, &address) => links.cut(),
+            }
+            let lost = format!("Lost the subscription to Redis at {address}; polling until it is back");
+            inbox.upgrade().inspect(|inbox| inbox.warn(lost));
+            let mut failures = 0;
+            listening = loop {
+                failures += 1;
+                tokio::time::sleep(duration(doubling(50, 3_000, failures) + fastrand::i64(0..50))).await;
+                if let Ok(again) = listen(&links, &channel).await {
+                    break again;
+                }
+            };
+            inbox.upgrade().inspect(|inbox| inbox.resync());
+        }
+    })))
+}
+
+async fn listen(links: &Links, channel: &str) -> Result<Listening> {
+    let (address, login) = (links.get(Lane::Urgent).await?.address.clone(), &links.endpoint.login);
+    let subscribe = async {
+        let (mut sink, messages) = PubSub::new(&login.info, login.dial(&address).await?).await?.split();
+        sink.subscribe(channel).await?;
+        Ok((address.clone(), sink, messages))
+    };
+    within(CONNECT_TIMEOUT, subscribe).await.map_err(|error| explain(&error, &address.to_string()))
+}
+
+async fn until_silent(mut sink: PubSubSink) {
+    loop {
+        tokio::time::sleep(PING_EVERY).await;
+        if within(PING_TIMEOUT, sink.ping::<()>()).await.is_err_and(|error| error.is_timeout()) {
+            return;
+        }
+    }
+}
+
+async fn until_replaced(links: &Links, master: &Address) {
+    let Some(sentinels) = &links.endpoint.sentinels else { return std::future::pending().await };
+    while !sentinels.find_master().await.is_ok_and(|named| named != *master) {
+        tokio::time::sleep(ASK_SENTINELS_EVERY).await;
+    }
+}

@@ -1,0 +1,274 @@
+//! Redis 7 and later, and Valkey. What to write is worked out here. The scripts check that it still applies,
+//! and make it in one step.
+
+mod change;
+mod commit;
+mod edits;
+mod endpoint;
+mod errors;
+mod keys;
+mod layout;
+mod link;
+mod listen;
+mod purge;
+mod row;
+mod rows;
+mod script;
+mod selects;
+mod session;
+mod settings;
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::settings::{Connection, RedisOptions};
+
+use self::change::Change;
+use self::commit::{Committed, Sent};
+use self::edits::Edits;
+use self::keys::Keys;
+use self::layout::{Layout, Layouts};
+use self::link::{Lane, Links};
+use self::script::{PAGE, RENEW, items, parse};
+use self::session::Session;
+use super::format::Format;
+use super::server_clock::ServerClock;
+use super::{Claim, Depth, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Select, Store, Write};
+use crate::Result;
+use crate::clock::{Clock, Ms};
+use crate::job::{Job, Seq, State, Text};
+
+/// There was no Redis store in format 1, and an empty one needs nothing but its mark.
+const MIGRATIONS: [&str; 2] = ["", ""];
+
+pub struct RedisStore {
+    keys: Keys,
+    links: Arc<Links>,
+    clock: Arc<ServerClock>,
+    layouts: Layouts,
+    auto_migrate: bool,
+    /// This node's transactions line up for the gate here, so that only one of them has to keep asking.
+    gate: tokio::sync::Mutex<()>,
+    listener: Mutex<Option<AbortOnDropHandle<()>>>,
+}
+
+/// For the transaction that has the gate to end.
+async fn pause_briefly() {
+    tokio::time::sleep(Duration::from_micros(fastrand::u64(0..2_000))).await;
+}
+
+impl RedisStore {
+    pub fn new(options: RedisOptions, clock: Arc<dyn Clock>) -> Result<Self> {
+        let keys = Keys::new(options.checked_prefix()?);
+        let clock = Arc::new(ServerClock::new(clock, options.trust_host_clock));
+        Ok(Self {
+            links: Arc::new(Links::new(options.connection.endpoint(keys.root.clone())?, clock.clone())),
+            layouts: Layouts::default(),
+            auto_migrate: options.auto_migrate,
+            gate: Default::default(),
+            listener: Mutex::default(),
+            keys,
+            clock,
+        })
+    }
+
+    /// Channels are shared by all of a server's databases.
+    fn channel(&self) -> String {
+        self.keys.of_store(&format!("signals:{}", self.links.endpoint.login.info.db()))
+    }
+
+    async fn check_format(&self) -> Result<()> {
+        let (key, fields) = (self.keys.of_store("store"), ["version", "oldest"].map(String::from));
+        let stored = Session::reading(self, Lane::Writes).fields(&key, &fields).await?;
+        let number = |nth: usize| stored.get(nth)?.as_ref()?.parse().ok();
+        let format = Format { version: number(0).unwrap_or(0), oldest: number(1) };
+        if format.migrations_due(&MIGRATIONS, self.auto_migrate)?.is_empty() {
+            return Ok(());
+        }
+        let version = Some(MIGRATIONS.len().to_string());
+        self.edit(|edits| fields.iter().for_each(|field| edits.set(key.clone(), field.clone(), version.clone()))).await
+    }
+
+    /// For a change that rests on nothing but layouts.
+    async fn edit(&self, describe: impl Fn(&mut Edits)) -> Result<()> {
+        loop {
+            let mut edits = Edits::new(self);
+            describe(&mut edits);
+            if let Sent::Done(..) = self.send(&edits.change, "", None).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Puts waiting rows where their queue's layout now has them. One that changes meanwhile is put there by that write.
+    async fn relist(&self, rows: Vec<Seq>, is_wanted: impl Fn(&Job) -> bool) -> Result<()> {
+        for page in rows.chunks(PAGE) {
+            let mut jobs = Session::reading(self, Lane::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
+            jobs.retain(|job| job.state == State::Waiting && is_wanted(job));
+            while !jobs.is_empty() {
+                let mut edits = Edits::new(self);
+                for job in &jobs {
+                    edits.expect_version(job.seq, job.version);
+                    edits.relist(job, Some(job));
+                }
+                match self.send(&edits.change, "", None).await? {
+                    Sent::Done(..) => break,
+                    Sent::Busy => pause_briefly().await,
+                    Sent::Differs(surprises) => {
+                        jobs.retain(|job| !surprises.iter().any(|it| matches!(it.0, change::Surprise::Row(seq) if seq == job.seq)));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A script claims a page at most, and none if it meets a held row. This claims what `first` has left of `claim`.
+    async fn finish_claim(&self, first: Committed, claim: Claim) -> Result<Exchanged> {
+        let (mut all, mut owes_claim) = (first.exchanged, first.owes_claim);
+        let mut last = all.claimed.len();
+        while owes_claim || (last == PAGE && all.claimed.len() < claim.limit) {
+            if owes_claim {
+                pause_briefly().await;
+            }
+            let rest = Claim { limit: claim.limit - all.claimed.len(), ..claim.clone() };
+            let next = self.commit(Plan::default(), None, Some(&rest)).await?;
+            (last, owes_claim) = (next.exchanged.claimed.len(), next.owes_claim);
+            all.has_groups = next.exchanged.has_groups;
+            all.claimed.extend(next.exchanged.claimed);
+        }
+        Ok(all)
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    fn name(&self) -> &'static str {
+        "redis"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Signalled
+    }
+
+    fn rows_per_step(&self) -> usize {
+        PAGE
+    }
+
+    fn shares_commit_with_claim(&self, jobs: &[Job]) -> bool {
+        matches!(jobs, [only] if only.group().is_none())
+    }
+
+    fn now(&self) -> Ms {
+        self.clock.now()
+    }
+
+    async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
+        self.links.is_closed.store(false, SeqCst);
+        self.check_format().await?;
+        let listener = listen::start(self.links.clone(), self.channel(), inbox).await?;
+        *self.listener.lock() = Some(listener);
+        Ok(())
+    }
+
+    async fn insert(&self, inserts: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
+        Ok(self.commit(Plan { inserts, on_duplicate, ..Plan::default() }, None, None).await?.inserted)
+    }
+
+    async fn insert_and_claim(&self, inserts: Vec<Job>, claim: Claim) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
+        match self.commit(Plan { inserts, ..Plan::default() }, None, Some(&claim)).await {
+            Ok(mut both) => (Ok(std::mem::take(&mut both.inserted)), self.finish_claim(both, claim).await),
+            Err(error) => (Err(error.clone()), Err(error)),
+        }
+    }
+
+    async fn exchange(&self, mut writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let mut stale = Vec::new();
+        while writes.len() > PAGE {
+            let page = Plan { writes: writes.drain(..PAGE).collect(), ..Plan::default() };
+            stale.extend(self.commit(page, None, None).await?.exchanged.stale);
+        }
+        let mut last = self.commit(Plan { writes, ..Plan::default() }, None, claim.as_ref()).await?;
+        last.exchanged.stale.extend(stale);
+        match claim {
+            Some(claim) => self.finish_claim(last, claim).await,
+            None => Ok(last.exchanged),
+        }
+    }
+
+    async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
+        let pages = leases.chunks(PAGE).map(|leases| {
+            let mut call = RENEW.call(&self.keys.root);
+            call.put(until).list(leases.iter().map(|lease| keys::seq(lease.seq)));
+            leases.iter().for_each(|lease| _ = call.put(lease.token));
+            self.links.call(Lane::Urgent, call)
+        });
+        let read = |held| parse(held).map(|(seq, version): (String, i64)| (keys::seq_in(&seq).unwrap_or(0), version));
+        try_join_all(Vec::from_iter(pages)).await?.into_iter().flat_map(items).map(read).collect()
+    }
+
+    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
+        let _turn = if has_lost { Some(self.gate.lock().await) } else { None };
+        let session = Session::transaction(self, if has_lost { layout::stamp() } else { String::new() });
+        let (plan, seen) = (rule(&session).await, session.seen.into_inner());
+        let outcome = match plan {
+            Ok(plan) if plan.writes.len() + plan.inserts.len() + plan.records.len() > 0 => {
+                match self.commit(plan, Some(&seen), None).await {
+                    Ok(committed) => return Ok(committed.inserted),
+                    Err(error) => Err(error),
+                }
+            }
+            nothing => nothing.map(|_| Vec::new()),
+        };
+        if has_lost {
+            // If this fails, the gate runs out.
+            let _ = self.send(&Change::default(), &seen.owner, None).await;
+        }
+        outcome
+    }
+
+    async fn read(&self, rule: Rule) -> Result<()> {
+        rule(&Session::reading(self, Lane::Reads)).await.map(drop)
+    }
+
+    async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
+        let set = |layout: &mut Layout| _ = if paused { layout.paused.insert(name.clone()) } else { layout.paused.remove(&name) };
+        self.edit(|edits| edits.change_layout(&queue, set)).await
+    }
+
+    async fn repark(&self, _: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
+        self.relist(rows, |job| job.name == name).await
+    }
+
+    async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()> {
+        self.relist(rows, |_| true).await
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize> {
+        let mut done = 0;
+        loop {
+            let page = self.purge_page().await?;
+            done += page;
+            if page < PAGE || done >= limit {
+                return Ok(done);
+            }
+        }
+    }
+
+    async fn signal(&self, messages: Vec<String>) -> Result<()> {
+        let commands = Vec::from_iter(messages.iter().map(|message| redis::cmd("PUBLISH").arg(self.channel()).arg(message).take()));
+        try_join_all(Vec::from_iter(commands.iter().map(|command| self.links.send(Lane::Urgent, command, None)))).await.map(drop)
+    }
+
+    async fn close(&self) {
+        self.links.is_closed.store(true, SeqCst);
+        self.listener.lock().take();
+        self.links.cut();
+    }
+}

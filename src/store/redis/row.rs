@@ -1,0 +1,104 @@
+//! A job's row as one text, whose fields the scripts read as far as the name.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use redis::Value;
+
+use super::keys::{self, SEPARATOR};
+use super::script::items;
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::Job;
+use crate::store::Depth;
+use crate::store::decode::{Cells, Decoder, unreadable};
+use crate::store::placement::Placement;
+
+/// The hashes that hold a job, by seq. An outline is in the first three.
+pub const PARTS: [&str; 5] = ["rows", "renewals", "results", "children", "data"];
+
+/// Where [`Decoder`]'s columns from the version to the details are among a row's fields.
+const COLUMNS: [usize; 14] = [0, 7, 8, 6, 9, 5, 1, 10, 2, 11, 12, 13, 14, 15];
+const CLAIM: usize = 3;
+const POSITION: usize = 5;
+
+/// A claim's script fills in the fourth field.
+pub fn encode(job: &Job) -> String {
+    let Job { version, token, name, queue, id, created_at, .. } = job;
+    let number = |value: Option<Ms>| value.map(|value| value.to_string()).unwrap_or_default();
+    let (until, started, finished) = (number(job.lock_until), number(job.started_at), number(job.finished_at));
+    let (due, position) = (job.due_at().map(keys::time).unwrap_or_default(), keys::ordered(job.position.0));
+    let (lane, worker) = (Placement::of(job).lane as u8, job.locked_by.as_deref().unwrap_or_default());
+    let (opts, details) = (job.opts.text.as_str(), job.stored_details().unwrap_or_default());
+    let mut row = String::with_capacity(192 + opts.len() + details.len());
+    let _ = write!(
+        row,
+        "{version}\x1f{token}\x1f{until}\x1f\x1f{due}\x1f{position}\x1f{name}\x1f{queue}\x1f{id}\x1f{lane}\x1f{worker}\x1f\
+         {created_at}\x1f{started}\x1f{finished}\x1f{opts}\x1f{details}"
+    );
+    row
+}
+
+/// The two fields that a claim sets: when the lease ends, and when and by whom it was taken.
+pub fn claim(worker: &str, now: Ms, duration: Ms) -> String {
+    format!("{}{SEPARATOR}{now} {worker}", now + duration)
+}
+
+struct Row<'a> {
+    member: &'a str,
+    fields: Vec<&'a str>,
+    payloads: [Option<&'a Value>; 3],
+}
+
+fn text_of(value: Option<&Value>) -> Result<Option<&str>> {
+    let Some(Value::BulkString(bytes)) = value else { return Ok(None) };
+    str::from_utf8(bytes).map(Some).map_err(unreadable)
+}
+
+impl Cells for Row<'_> {
+    fn int(&self, column: usize) -> Result<Option<i64>> {
+        let number = match (column, self.text(column.max(1))?) {
+            (0, _) => keys::seq_in(self.member),
+            (_, None) => return Ok(None),
+            (_, Some(digits)) if COLUMNS[column - 1] == POSITION => keys::read_ordered(digits),
+            (_, Some(digits)) => digits.parse().ok(),
+        };
+        number.map(Some).ok_or_else(|| unreadable("it is not a number"))
+    }
+
+    fn text(&self, column: usize) -> Result<Option<&str>> {
+        match COLUMNS.get(column - 1) {
+            Some(field) => Ok(self.fields.get(*field).copied().filter(|text| !text.is_empty())),
+            None => text_of(self.payloads[column - 1 - COLUMNS.len()]),
+        }
+    }
+}
+
+/// Takes a list of members, and for each of [`PARTS`] a list of what it has for them. A row that is gone is left out.
+pub fn decode(members: &[String], parts: Vec<Value>, depth: Depth) -> Result<Vec<Arc<Job>>> {
+    let (parts, mut decoder) = (Vec::from_iter(parts.into_iter().map(items)), Decoder::default());
+    let mut jobs = Vec::with_capacity(members.len());
+    for (nth, member) in members.iter().enumerate() {
+        let part = |part: usize| parts.get(part)?.get(nth);
+        let Some(Value::BulkString(row)) = part(0) else { continue };
+        let row = String::from_utf8_lossy(row);
+        let row = Row { member, fields: row.split(SEPARATOR).collect(), payloads: [part(2), part(3), part(4)] };
+        let mut job = decoder.job(&row, depth)?;
+        let claim = row.fields.get(CLAIM).and_then(|claim| claim.split_once(' '));
+        if let Some(((Ok(at), worker), until)) = claim.map(|(at, worker)| (at.parse(), worker)).zip(job.lock_until) {
+            // The script has raised these already, since it checks by them.
+            (job.version, job.token) = (job.version - 1, job.token - 1);
+            job.lease(&worker.into(), at, until - at);
+        }
+        let renewed = text_of(part(1)).ok().flatten().and_then(|until| until.parse().ok());
+        job.lock_until = job.lock_until.map(|until| until.max(renewed.unwrap_or(until)));
+        jobs.push(Arc::new(job));
+    }
+    Ok(jobs)
+}
+
+/// What the hash of renewals has for a row, in a reply that [`decode`] takes.
+pub fn renewal(parts: &[Value], nth: usize) -> String {
+    let renewals = parts.get(1).and_then(Value::as_sequence);
+    text_of(renewals.and_then(|all| all.get(nth))).ok().flatten().unwrap_or_default().into()
+}

@@ -1,0 +1,174 @@
+//! Where a Redis server is: a URL, or the fields that users of ioredis and BullMQ already have.
+
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use redis::RedisConnectionInfo;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::endpoint::{Address, Endpoint, Login, Sentinels};
+use crate::input::{self, Secret, Source, Whole, check_name};
+use crate::store::tls::{Pem, Tls, Verify};
+use crate::{Error, Result};
+
+const PORT: u16 = 6379;
+const SENTINEL_PORT: u16 = 26379;
+
+/// Options about ioredis' own client, which mean nothing here.
+const IGNORED: &str = "maxRetriesPerRequest enableReadyCheck enableOfflineQueue lazyConnect retryStrategy family \
+    reconnectOnError connectTimeout commandTimeout socketTimeout disconnectTimeout keepAlive noDelay connectionName \
+    autoResubscribe autoResendUnfulfilledCommands enableAutoPipelining showFriendlyErrorStack skipVersionCheck \
+    skipWaitingForReady sentinelRetryStrategy sentinelReconnectStrategy sentinelCommandTimeout updateSentinels \
+    failoverDetector disableClientInfo maxLoadingRetryTime";
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected a URL, or an object with host, port, username, password, db and tls")]
+pub enum Connection {
+    Url(String),
+    Parts(Map<String, Value>),
+}
+
+#[derive(Clone)]
+pub struct RedisOptions {
+    pub connection: Connection,
+    pub prefix: String,
+    pub auto_migrate: bool,
+    /// For tests that move the clock.
+    pub trust_host_clock: bool,
+}
+
+type Port = Whole<1, 65_535>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Parts {
+    url: Option<Secret>,
+    host: Option<String>,
+    port: Option<Port>,
+    username: Option<Secret>,
+    password: Option<Secret>,
+    db: Option<Whole<0, { i32::MAX as u32 }>>,
+    tls: Option<Value>,
+    nodes: Vec<Node>,
+    sentinels: Vec<Node>,
+    name: Option<String>,
+    sentinel_username: Option<Secret>,
+    sentinel_password: Option<Secret>,
+    #[serde(rename = "enableTLSForSentinelMode")]
+    enable_tls_for_sentinel_mode: bool,
+    #[serde(rename = "sentinelTLS")]
+    sentinel_tls: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a host and a port")]
+struct Node {
+    host: String,
+    port: Option<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "true, or an object with ca, cert and key")]
+struct TlsParts {
+    ca: Option<String>,
+    cert: Option<String>,
+    key: Option<String>,
+    servername: Option<String>,
+    reject_unauthorized: Option<bool>,
+}
+
+/// No part of it is quoted, since any may be a piece of a password.
+fn invalid_url(fault: &str) -> Error {
+    Error::Range(format!("Invalid connection: {fault}; expected redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS"))
+}
+
+impl RedisOptions {
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, prefix: "conveyor".into(), auto_migrate: true, trust_host_clock: false }
+    }
+
+    pub(super) fn checked_prefix(&self) -> Result<&str> {
+        check_name("prefix", &self.prefix)?;
+        if self.prefix.contains(['{', '}']) {
+            return Err(Error::Range("Invalid prefix: it must have no braces, since the store puts it in a pair".into()));
+        }
+        Ok(&self.prefix)
+    }
+}
+
+impl Parts {
+    /// A URL's parts win over the other fields.
+    fn read_url(&mut self, url: &str) -> Result<()> {
+        let url = Url::parse(url.trim()).map_err(|_| invalid_url("it is not a URL, or its password is not percent-encoded"))?;
+        if !["redis", "rediss"].contains(&url.scheme()) || url.query().is_some() || url.fragment().is_some() {
+            return Err(invalid_url("it has another scheme, or parameters"));
+        }
+        let secret = |text: &str| (!text.is_empty()).then(|| Secret(percent_decode_str(text).decode_utf8_lossy().into()));
+        let db = Some(url.path().trim_matches('/')).filter(|db| !db.is_empty()).map(str::parse).transpose();
+        self.db = db.map_err(|_| invalid_url("its path is not a database's number"))?.map(Whole).or(self.db);
+        self.host = Some(url.host_str().ok_or_else(|| invalid_url("it has no host"))?.into());
+        self.port = url.port().map(|port| Whole(port.into())).or(self.port);
+        self.username = secret(url.username()).or(self.username.take());
+        self.password = url.password().and_then(secret).or(self.password.take());
+        if url.scheme() == "rediss" && !self.tls.as_ref().is_some_and(Value::is_object) {
+            self.tls = Some(true.into());
+        }
+        Ok(())
+    }
+}
+
+fn address(host: &str, port: Option<Port>, usual: u16) -> Address {
+    Address(host.trim_matches(['[', ']']).into(), port.map_or(usual, |port| port.0 as u16))
+}
+
+fn login(username: Option<Secret>, password: Option<Secret>, db: u32, tls: Option<Value>) -> Result<Login> {
+    let given = |secret: Option<Secret>| secret.map(|secret| secret.0).filter(|text| !text.is_empty());
+    let mut info = RedisConnectionInfo::default().set_db(db.into()).set_skip_set_lib_name();
+    info = given(username).into_iter().fold(info, RedisConnectionInfo::set_username);
+    info = given(password).into_iter().fold(info, RedisConnectionInfo::set_password);
+    let TlsParts { ca, cert, key, servername, reject_unauthorized } = match tls {
+        None | Some(Value::Bool(false)) => return Ok(Login { info, tls: None, server_name: None }),
+        Some(Value::Bool(true)) => TlsParts::default(),
+        Some(parts) => input::decode(parts, Source::Code)?,
+    };
+    let verify = if reject_unauthorized == Some(false) { Verify::Nothing } else { Verify::IssuerAndHost };
+    let [roots, certificate, key] = [ca, cert, key].map(|pem| pem.map(Pem::Text));
+    let config = Tls { verify, roots, certificate, key, needs_tls_1_3: false }.config(["ca", "cert", "key"]);
+    let config = config.map_err(|cause| Error::Range(format!("Invalid connection.tls: {cause}")))?;
+    Ok(Login { info, tls: Some(Arc::new(config)), server_name: servername })
+}
+
+impl Connection {
+    pub(super) fn endpoint(&self, root: String) -> Result<Endpoint> {
+        let mut parts = match self.clone() {
+            Self::Url(url) => Parts { url: Some(Secret(url)), ..Parts::default() },
+            Self::Parts(fields) if fields.contains_key("keyPrefix") => {
+                return Err(Error::Type("Invalid connection.keyPrefix: give the store a prefix instead".into()));
+            }
+            Self::Parts(mut fields) => {
+                fields.retain(|name, value| !value.is_null() && !IGNORED.split_whitespace().any(|it| it == name));
+                // A port or a database from the environment is text.
+                input::decode(Value::Object(fields), Source::Settings)?
+            }
+        };
+        parts.url.take().map(|url| parts.read_url(&url.0)).transpose()?;
+        let nodes = |nodes: &[Node], usual| Vec::from_iter(nodes.iter().map(|node| address(&node.host, node.port, usual)));
+        let sentinels = match (parts.name, nodes(&parts.sentinels, SENTINEL_PORT)) {
+            (_, none) if none.is_empty() => None,
+            (None, _) => return Err(Error::Type("Invalid connection: sentinels need the name of their master".into())),
+            (Some(master), addresses) => {
+                parts.tls = parts.tls.or(parts.enable_tls_for_sentinel_mode.then_some(true.into()));
+                let login = login(parts.sentinel_username, parts.sentinel_password, 0, parts.sentinel_tls)?;
+                Some(Sentinels { addresses, master, login })
+            }
+        };
+        let mut seeds = nodes(&parts.nodes, PORT);
+        if parts.host.is_some() || seeds.is_empty() {
+            seeds.insert(0, address(parts.host.as_deref().unwrap_or("localhost"), parts.port, PORT));
+        }
+        let login = login(parts.username, parts.password, parts.db.map_or(0, |db| db.0), parts.tls)?;
+        Ok(Endpoint::new(seeds, sentinels, login, root))
+    }
+}

@@ -1,0 +1,78 @@
+-- Checks that what the caller read still holds, and then runs its commands. Redis takes nothing back,
+-- so nothing is written before the last check.
+
+local owner = take()
+local keeper = redis.call('GET', root .. 'gate')
+
+local function is_any_held(names)
+  if keeper and keeper ~= owner then
+    for _, is_held in ipairs(call_with('SMISMEMBER', root .. 'held', names)) do
+      if is_held == 1 then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+local locks = take_table()
+if is_any_held(locks) then
+  return { 'busy' }
+end
+
+-- A check compares the start of a field's value, up to the first separator. A missing value is empty.
+local differences, checks = {}, 0
+for _ = 1, take_number() do
+  local key, fields = take(), take_table()
+  if key == root .. 'rows' and is_any_held(fields) then
+    return { 'busy' }
+  end
+  for _, value in ipairs(redis.call('HMGET', key, unpack(fields))) do
+    if string.match(value or '', '^[^\31]*') ~= take() then
+      differences[#differences + 1] = { checks, value }
+    end
+    checks = checks + 1
+  end
+end
+if #differences > 0 then
+  return { 'differs', differences }
+end
+
+for _, lock in ipairs(locks) do
+  redis.call('HINCRBY', root .. 'epochs', lock, 1)
+end
+for _ = 1, take_number() do
+  redis.call(unpack(ARGV, take_list()))
+end
+
+-- The floor follows the clock, so a server that has lost its last writes gives no number out twice.
+local count, floor, first, seqs = take_number(), take_number(), 0, {}
+if count > 0 then
+  first = math.max(floor, tonumber(redis.call('HGET', root .. 'store', 'next') or 0))
+  redis.call('HSET', root .. 'store', 'next', string.format('%.0f', first + count))
+  for nth = 1, count do
+    seqs[nth] = string.format('%014x', first + nth - 1)
+  end
+end
+
+-- Each item is a text and the number of a new row, whose seq is the field, the value or the end of the member.
+for _ = 1, take_number() do
+  local role, key, items = take(), take(), {}
+  local from, to = take_list()
+  for nth = from, to, 2 do
+    local text, seq, slot = ARGV[nth], seqs[tonumber(ARGV[nth + 1])], nth - from + 1
+    if role == 'field' then
+      items[slot], items[slot + 1] = seq, text
+    elseif role == 'value' then
+      items[slot], items[slot + 1] = text, seq
+    else
+      items[slot], items[slot + 1] = '0', text .. seq
+    end
+  end
+  redis.call(role == 'member' and 'ZADD' or 'HSET', key, unpack(items))
+end
+
+if keeper == owner then
+  redis.call('UNLINK', root .. 'gate', root .. 'held')
+end
+return { 'done', first, at < #ARGV and claim(is_any_held) }
