@@ -53,7 +53,9 @@ export function adminHandler(
 
   return async (request) => {
     if (typeof request?.headers?.get !== 'function')
-      throw new TypeError('adminHandler takes a web Request; for node:http, Express or Fastify wrap it in toNodeHandler');
+      throw new TypeError(
+        'adminHandler takes a web Request; for node:http, Express or Fastify wrap it in toNodeHandler',
+      );
     try {
       opened ??= open();
       const { handle, mostBytes } = await opened.catch((error: unknown) => {
@@ -62,7 +64,10 @@ export function adminHandler(
       });
       const body = await readBody(request, mostBytes);
       if (body.length <= mostBytes && !isUtf8(body))
-        return Response.json({ code: 'invalid_argument', message: 'Invalid body: it is not UTF-8' }, { status: 400 });
+        return Response.json(
+          { code: 'invalid_argument', message: 'Invalid body: it is not UTF-8' },
+          { status: 400 },
+        );
       return await answer(connection, handle, request, body.toString());
     } catch (error) {
       if (!(error instanceof ConveyorError)) throw error;

@@ -24,7 +24,8 @@ export interface Config {
 }
 
 /** The options of whichever store the URL names. */
-export type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions & RedisStoreOptions, 'connection'>;
+export type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> &
+  Omit<PgStoreOptions & RedisStoreOptions, 'connection'>;
 
 /** Reads the YAML file at `path`, or else the one that `CONVEYOR_CONFIG` names, and then the environment. */
 export function loadConfig(path?: string): Config {

@@ -24,7 +24,8 @@ const collected = new FinalizationRegistry<number>((handle) => pump.receivers.de
 
 export function connectionOf(store: unknown): Connection {
   const connection = connections.get(store as object);
-  if (connection === undefined) throw wrongType('store', 'a MemoryStore, SqliteStore or PgStore, or a RedisStore', store);
+  if (connection === undefined)
+    throw wrongType('store', 'a MemoryStore, SqliteStore or PgStore, or a RedisStore', store);
   return connection;
 }
 

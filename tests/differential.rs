@@ -203,7 +203,9 @@ async fn the_stores_do_not_differ() {
     for seed in 0..seeds {
         let expected = history(support::memory().unwrap(), seed).await;
         completed += expected.iter().filter(|line| line.contains(r#""state":"completed""#)).count();
-        for (name, place) in [("SQLite", support::sqlite()), ("PostgreSQL", support::postgres()), ("Redis", support::redis())] {
+        for (name, place) in
+            [("SQLite", support::sqlite()), ("PostgreSQL", support::postgres()), ("Redis", support::redis())]
+        {
             let Some(place) = place else { continue };
             let found = history(place, seed).await;
             for (nth, (found, expected)) in found.iter().zip(&expected).enumerate() {

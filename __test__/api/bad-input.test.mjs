@@ -193,7 +193,7 @@ onEveryStore('Bad input', (it) => {
       ['durations', 'duration', (options) => work(() => {}, { limiter: { max: 1, ...options } })],
       ['jobname', 'jobName', (options) => queue.pause(options)],
       ['forced', 'force', (options) => queue.obliterate(options)],
-      ['states', 'state', (options) => queue.retryJobs(options)],
+      ['staet', 'state', (options) => queue.retryJobs(options)],
       ['timout', 'timeout', (options) => store.disconnect(options)],
     ];
     for (const [given, meant, call] of cases) {

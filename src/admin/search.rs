@@ -130,7 +130,9 @@ pub async fn retry_failed(api: ApiState, _: NoQuery, Path(at): Path<InQueue>) ->
 pub async fn retry_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    Query(asked): Query<Filtering>,
+    body: Bytes,
+) -> Answer<Json<Changed>> {
     act(api, at, BulkAction::Retry, asked, &body).await
 }
 
@@ -139,7 +141,9 @@ pub async fn retry_jobs(
 pub async fn cancel_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    Query(asked): Query<Filtering>,
+    body: Bytes,
+) -> Answer<Json<Changed>> {
     act(api, at, BulkAction::Cancel, asked, &body).await
 }
 
@@ -148,6 +152,8 @@ pub async fn cancel_jobs(
 pub async fn remove_jobs(
     api: ApiState,
     Path(at): Path<InQueue>,
-    Query(asked): Query<Filtering>, body: Bytes) -> Answer<Json<Changed>> {
+    Query(asked): Query<Filtering>,
+    body: Bytes,
+) -> Answer<Json<Changed>> {
     act(api, at, BulkAction::Remove, asked, &body).await
 }

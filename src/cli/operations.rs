@@ -82,7 +82,11 @@ impl Session<'_> {
         if filter.state.is_empty() {
             filter.state = action.usual().collect();
         }
-        action.check(&FilterOptions { states: Some(filter.state.clone()), text: filter.text.clone(), ..Default::default() })?;
+        action.check(&FilterOptions {
+            states: Some(filter.state.clone()),
+            text: filter.text.clone(),
+            ..Default::default()
+        })?;
         let (queue, query) = (queue_path(&filter.queue), filter.query());
         let (mut matching, mut cursor) = (0, Some(String::new()));
         while let Some(after) = cursor {
@@ -91,10 +95,7 @@ impl Session<'_> {
         }
         let matches = if matching == 1 { "1 job matches".into() } else { format!("{matching} jobs match") };
         if !yes {
-            return self.out.report(
-                &json!({ "matching": matching }),
-                &format!("{matches}; pass --yes to {verb} them"),
-            );
+            return self.out.report(&json!({ "matching": matching }), &format!("{matches}; pass --yes to {verb} them"));
         }
         note(&matches);
         let changed: Fields =

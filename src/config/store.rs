@@ -10,7 +10,9 @@ use crate::events::EventOptions;
 use crate::input::{Secret, Whole};
 use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
-use crate::store::{MemoryStore, PgOptions, PgStore, RedisOptions, RedisStore, redis, SqliteOptions, SqliteStore, Store, Synchronous};
+use crate::store::{
+    MemoryStore, PgOptions, PgStore, RedisOptions, RedisStore, SqliteOptions, SqliteStore, Store, Synchronous, redis,
+};
 use crate::{Error, Result};
 
 /// It serialises as the options of the JavaScript class for its kind.
@@ -87,7 +89,9 @@ impl StoreConfig {
             StoreUrl::Postgres { connection } => {
                 Arc::new(PgStore::new(self.for_postgres(Connection::Url(connection)), clock)?)
             }
-            StoreUrl::Redis { connection } => Arc::new(RedisStore::new(self.for_redis(redis::Connection::Url(connection)), clock)?),
+            StoreUrl::Redis { connection } => {
+                Arc::new(RedisStore::new(self.for_redis(redis::Connection::Url(connection)), clock)?)
+            }
         })
     }
 
@@ -106,7 +110,11 @@ impl StoreConfig {
 
     pub fn for_redis(self, connection: redis::Connection) -> RedisOptions {
         let defaults = RedisOptions::new(connection);
-        RedisOptions { prefix: self.prefix.unwrap_or(defaults.prefix), auto_migrate: self.auto_migrate != Some(false), ..defaults }
+        RedisOptions {
+            prefix: self.prefix.unwrap_or(defaults.prefix),
+            auto_migrate: self.auto_migrate != Some(false),
+            ..defaults
+        }
     }
 
     pub fn for_postgres(self, connection: Connection) -> PgOptions {

@@ -133,8 +133,7 @@ impl Engine {
     /// Starts, expires or removes some of the jobs whose time has come.
     pub async fn sweep_due(&self, queue: Text) -> Result<Vec<Transition>> {
         let limit = self.store.rows_per_step();
-        let mut swept =
-            self.sweep(Select::Due { queue: queue.clone(), limit }, Edit::Due, HashMap::new()).await?;
+        let mut swept = self.sweep(Select::Due { queue: queue.clone(), limit }, Edit::Due, HashMap::new()).await?;
         // With a backlog of due jobs, a more urgent one must not wait for all that were due before it.
         let least_urgent = swept.iter().filter_map(|change| change.before.as_ref()?.urgency()).max();
         if let Some(than) = least_urgent.filter(|_| swept.len() >= limit) {
@@ -146,7 +145,12 @@ impl Engine {
 
     /// Takes back some of the leases that have run out, except the `held` ones, which are known to be alive.
     pub async fn sweep_stalled(&self, queue: Text, allowed: u32, held: HashMap<Seq, i64>) -> Result<Vec<Transition>> {
-        self.sweep(Select::Stalled { queue, limit: self.store.rows_per_step() + held.len() }, Edit::Stall { allowed }, held).await
+        self.sweep(
+            Select::Stalled { queue, limit: self.store.rows_per_step() + held.len() },
+            Edit::Stall { allowed },
+            held,
+        )
+        .await
     }
 
     async fn sweep(&self, select: Select, edit: Edit, spared: HashMap<Seq, i64>) -> Result<Vec<Transition>> {

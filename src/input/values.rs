@@ -129,7 +129,11 @@ impl<'de> Deserialize<'de> for When {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         const EXPECTED: &str = r#"a date such as 2030-01-31T09:00:00Z, or a duration such as "8h""#;
         // A year, a number of seconds or a duration in milliseconds would pass for a moment of 1970, and match everything.
-        let at = |ms: f64| Instant::deserialize(de::value::F64Deserializer::<D::Error>::new(ms)).ok().filter(|_| ms == 0.0 || ms >= 1e11);
+        let at = |ms: f64| {
+            Instant::deserialize(de::value::F64Deserializer::<D::Error>::new(ms))
+                .ok()
+                .filter(|_| ms == 0.0 || ms >= 1e11)
+        };
         let moment = match source.deserialize_any(Scalars(EXPECTED))? {
             Scalar::Number(ms) => at(ms),
             Scalar::Text(text) => match (text.trim().parse::<f64>(), Span::parse(&text)) {

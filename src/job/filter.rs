@@ -161,7 +161,8 @@ impl Filter {
         let data = job.data.as_str();
         let is_spelled_otherwise = || [r"\u", r"\/", r#"": "#, "\n"].iter().any(|mark| data.contains(mark));
         let respelled = || serde_json::from_str::<serde_json::Value>(data).map(|value| value.to_string());
-        [&*job.id, data].into_iter().chain(error).any(has) || (is_spelled_otherwise() && respelled().is_ok_and(|text| has(&text)))
+        [&*job.id, data].into_iter().chain(error).any(has)
+            || (is_spelled_otherwise() && respelled().is_ok_and(|text| has(&text)))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::engine::EngineOptions;
 use crate::events::EventOptions;
 use crate::input::{Whole, from_json};
 use crate::store::postgres::{Connection, Listen};
-use crate::store::{MemoryStore, PgStore, RedisStore, redis, SqliteStore, Store, Synchronous};
+use crate::store::{MemoryStore, PgStore, RedisStore, SqliteStore, Store, Synchronous, redis};
 use crate::{Error, Result};
 
 /// serde cannot both flatten shared fields and refuse unknown ones.

@@ -19,10 +19,10 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+pub use self::redis::{RedisOptions, RedisStore};
 pub use memory::MemoryStore;
 pub use placement::Lane;
 pub use postgres::{PgOptions, PgStore};
-pub use self::redis::{RedisOptions, RedisStore};
 pub use rows::{
     Cursor, Depth, EntryRange, Line, Lock, Names, Outlook, Page, Record, RecordKind, Records, Rows, Select,
 };

@@ -13,7 +13,8 @@ use conveyor::job::flow::FlowNode;
 use conveyor::job::{Edit, Job, JobOptions, Json, NewJob, State, Text};
 use conveyor::store::postgres::Connection;
 use conveyor::store::{
-    Claim, Depth, MemoryStore, Page, PgOptions, PgStore, RedisOptions, RedisStore, SqliteOptions, SqliteStore, Store, Synchronous,
+    Claim, Depth, MemoryStore, Page, PgOptions, PgStore, RedisOptions, RedisStore, SqliteOptions, SqliteStore, Store,
+    Synchronous,
 };
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -89,7 +90,11 @@ pub fn postgres_in(url: &str, schema: String) -> Place {
 /// `None` where no server is installed.
 pub fn redis() -> Option<Place> {
     let (clock, connection) = (TestClock::new(), conveyor::store::redis::Connection::Url(redis::url()?.into()));
-    let options = RedisOptions { prefix: uuid::Uuid::now_v7().to_string(), trust_host_clock: true, ..RedisOptions::new(connection) };
+    let options = RedisOptions {
+        prefix: uuid::Uuid::now_v7().to_string(),
+        trust_host_clock: true,
+        ..RedisOptions::new(connection)
+    };
     let shared = clock.clone();
     Some(Place { clock, open: Box::new(move || Arc::new(RedisStore::new(options.clone(), shared.clone()).unwrap())) })
 }

@@ -50,7 +50,8 @@ impl Engine {
             let retention = outlook.settings.retention.unwrap_or_default();
             for (state, keep) in [(State::Completed, retention.completed), (State::Failed, retention.failed)] {
                 let Some(keep) = keep else { continue };
-                let (began, page) = (self.host.clock.uptime(), Page::first(queue.clone(), state, self.store.rows_per_step()));
+                let (began, page) =
+                    (self.host.clock.uptime(), Page::first(queue.clone(), state, self.store.rows_per_step()));
                 let last = self.last_to_go(page.clone(), keep).await?;
                 searching += self.host.clock.uptime() - began;
                 let after = reached.entry((queue.clone(), state)).or_default();

@@ -63,7 +63,8 @@ impl Walk {
                     rows.jobs(Select::Unlocked(seen.iter().map(|at| at.seq).collect()), depth_for(&filter)).await?;
                 let is_match = jobs.iter().filter(|job| job.state == state && filter.matches(job));
                 let matches: hashbrown::HashSet<Seq> = is_match.map(|job| job.seq).collect();
-                let size = |job: &Arc<Job>| job.result.iter().chain([&job.data]).map(|it| it.as_str().len()).sum::<usize>();
+                let size =
+                    |job: &Arc<Job>| job.result.iter().chain([&job.data]).map(|it| it.as_str().len()).sum::<usize>();
                 let bytes = jobs.iter().filter(|_| filter.reads_data()).map(size).sum();
                 Ok((seen.iter().copied().filter(|at| matches.contains(&at.seq)).collect(), seen, bytes))
             })

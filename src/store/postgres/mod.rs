@@ -26,11 +26,11 @@ pub use self::calls::read_inserted;
 pub use self::connection::Connection;
 pub use self::settings::{Listen, PgOptions};
 
-use super::server_clock::ServerClock;
 use self::connection::Endpoint;
 use self::gaps::Gaps;
 use self::pool::{Pool, Share};
 use self::session::PgSession;
+use super::server_clock::ServerClock;
 use super::sql::SqlRows;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
 use crate::clock::{Clock, Ms};

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use tokio_postgres::Client;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::store::server_clock::ServerClock;
 use super::connection::{Endpoint, Wire};
+use crate::store::server_clock::ServerClock;
 use crate::{Error, Result};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
-use crate::store::server_clock::ServerClock;
 use super::{Names, calls, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
 use crate::store::decode::{Cells, LEADING_COLUMNS, unreadable};
+use crate::store::server_clock::ServerClock;
 use crate::store::sql::{Param, Query, RowReader, Session};
 use crate::store::{Depth, Inserted, Lock, Plan};
 

@@ -88,7 +88,10 @@ impl Change {
         let commands = in_parts(&self.commands, MOST_ARGUMENTS);
         call.put(commands.len());
         for ((verb, key), arguments) in commands {
-            call.put(arguments.len() + 2).put(["UNLINK", "HDEL", "ZREM", "HSET", "ZADD"][*verb as usize]).put(key).put(arguments);
+            call.put(arguments.len() + 2)
+                .put(["UNLINK", "HDEL", "ZREM", "HSET", "ZADD"][*verb as usize])
+                .put(key)
+                .put(arguments);
         }
         let numbered = in_parts(&self.numbered, MOST_ARGUMENTS / 2);
         call.put(self.new_rows).put(least_seq).put(numbered.len());

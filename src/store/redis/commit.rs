@@ -48,7 +48,12 @@ pub struct Committed {
 }
 
 impl RedisStore {
-    pub(super) async fn send(&self, change: &Change, owner: &str, claim: Option<(&Claim, &super::Layout)>) -> Result<Sent> {
+    pub(super) async fn send(
+        &self,
+        change: &Change,
+        owner: &str,
+        claim: Option<(&Claim, &super::Layout)>,
+    ) -> Result<Sent> {
         // New rows that come with writes, such as an outcome, are part of finishing a job.
         let mut call = if change.is_only_adding { &ADD } else { &WRITE }.call(&self.keys.root);
         let now = self.clock.now();
@@ -95,7 +100,9 @@ impl RedisStore {
                     for surprise in surprises {
                         match surprise {
                             (Surprise::Row(seq), _) if seen.is_none() => stale.push(seq),
-                            (Surprise::Taken(unique), Some(seq)) => taken.extend(keys::seq_in(&seq).map(|seq| (unique, seq))),
+                            (Surprise::Taken(unique), Some(seq)) => {
+                                taken.extend(keys::seq_in(&seq).map(|seq| (unique, seq)))
+                            }
                             _ => return Err(Error::Contended),
                         }
                     }
@@ -107,7 +114,9 @@ impl RedisStore {
                 let seqs = Select::Unlocked(taken.iter().map(|(_, seq)| *seq).collect());
                 let rows = Session::reading(self, Lane::Writes).select(seqs, Depth::Whole).await?;
                 let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
-                holders.extend(taken.into_iter().filter_map(|(unique, seq)| Some((unique, Some(rows.get(&seq)?.clone())))));
+                holders.extend(
+                    taken.into_iter().filter_map(|(unique, seq)| Some((unique, Some(rows.get(&seq)?.clone())))),
+                );
             }
         }
         Err(Error::Contended)
@@ -119,7 +128,8 @@ fn holders_after(plan: &Plan) -> Holders {
         return Holders::new();
     }
     let freed = plan.writes.iter().flat_map(|write| uniques(&write.before)).map(|unique| (unique, None));
-    let kept = plan.writes.iter().flat_map(|write| uniques(&write.after).map(|unique| (unique, Some(write.after.clone()))));
+    let kept =
+        plan.writes.iter().flat_map(|write| uniques(&write.after).map(|unique| (unique, Some(write.after.clone()))));
     freed.chain(kept).collect()
 }
 

@@ -59,7 +59,12 @@ impl<'a> Edits<'a> {
     }
 
     pub fn expect_free(&mut self, unique: Unique, or_else: Surprise) {
-        self.change.expect(self.keys.of_queue(&unique.queue, unique.among), unique.text.to_string(), String::new(), or_else);
+        self.change.expect(
+            self.keys.of_queue(&unique.queue, unique.among),
+            unique.text.to_string(),
+            String::new(),
+            or_else,
+        );
     }
 
     pub fn set(&mut self, hash: String, field: String, value: Option<String>) {
@@ -96,7 +101,8 @@ impl<'a> Edits<'a> {
         if job.state != State::Waiting {
             return self.listings(job);
         }
-        let (is_by_name, lane) = (self.layout(&job.queue).is_by_name, job.group().map_or(Lane::Ready, |_| Lane::Grouped));
+        let (is_by_name, lane) =
+            (self.layout(&job.queue).is_by_name, job.group().map_or(Lane::Ready, |_| Lane::Grouped));
         let mut all = [lane, Lane::Parked].map(|lane| self.keys.listings(job, lane, is_by_name)).concat();
         all.sort_unstable();
         all.dedup();
@@ -119,7 +125,8 @@ impl<'a> Edits<'a> {
         self.change.new_rows += 1;
         self.mark_queue(&job.queue);
         let parts = [("rows", row::encode(job)), ("data", job.data.as_str().into())];
-        for (part, text) in parts.into_iter().chain(job.children.as_ref().map(|ids| ("children", ids.as_str().into()))) {
+        for (part, text) in parts.into_iter().chain(job.children.as_ref().map(|ids| ("children", ids.as_str().into())))
+        {
             self.change.number(Role::Field, self.keys.of_store(part), text);
         }
         for Unique { queue, among, text } in uniques(job) {

@@ -77,7 +77,8 @@ impl Login {
 
     async fn connect(&self, address: &Address) -> RedisResult<Link> {
         let config = AsyncConnectionConfig::new().set_response_timeout(Some(CALL_TIMEOUT));
-        let (connection, driver) = MultiplexedConnection::new_with_config(&self.info, self.dial(address).await?, config).await?;
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(&self.info, self.dial(address).await?, config).await?;
         let ended = CancellationToken::new();
         let (driving, at_end) = (ended.clone().run_until_cancelled_owned(driver), ended.clone().drop_guard());
         // So whoever calls writes to the socket itself, which is sooner than another thread could wake.
@@ -96,7 +97,11 @@ impl Sentinels {
         for address in &self.addresses {
             let ask = async {
                 let mut link = self.login.connect(address).await?;
-                redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.master).query_async(&mut link.connection).await
+                redis::cmd("SENTINEL")
+                    .arg("GET-MASTER-ADDR-BY-NAME")
+                    .arg(&self.master)
+                    .query_async(&mut link.connection)
+                    .await
             };
             match within(SENTINEL_TIMEOUT, ask).await {
                 Ok(Some((host, port))) => return Ok(Address(host, port)),
@@ -147,7 +152,8 @@ impl Endpoint {
             let nodes = redis::cmd("CLUSTER").arg("NODES").query_async::<String>(&mut link.connection).await;
             let address = |line: &str| {
                 let (host, port) = line.split(' ').nth(1)?.split('@').next()?.rsplit_once(':')?;
-                Some(Address(host.into(), port.parse().ok()?)).filter(|other| !host.is_empty() && *other != link.address)
+                Some(Address(host.into(), port.parse().ok()?))
+                    .filter(|other| !host.is_empty() && *other != link.address)
             };
             let others = Vec::from_iter(nodes.unwrap_or_default().lines().filter_map(address).take(MOST_KNOWN_NODES));
             *self.known.lock() = [vec![link.address.clone()], others].concat();

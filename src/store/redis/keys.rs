@@ -37,7 +37,10 @@ impl Keys {
     }
 
     pub fn lane(&self, queue: &str, lane: Lane) -> String {
-        self.of_queue(queue, ["lane:0", "lane:1", "lane:2", "lane:3", "lane:4", "lane:5", "lane:6", "lane:7"][lane as usize])
+        self.of_queue(
+            queue,
+            ["lane:0", "lane:1", "lane:2", "lane:3", "lane:4", "lane:5", "lane:6", "lane:7"][lane as usize],
+        )
     }
 
     pub fn groups(&self, queue: &str, lane: Lane) -> String {
@@ -65,8 +68,14 @@ impl Keys {
     pub fn listings(&self, job: &Job, lane: Lane, is_by_name: bool) -> Vec<Listing> {
         let (queue, mut all) = (&*job.queue, Vec::new());
         if let Some(parent) = job.parent() {
-            let sets = [("all", true), ("visible", job.is_visible()), ("failed", job.is_visible() && job.state == State::Failed)];
-            all.extend(sets.iter().filter(|(_, is_in)| *is_in).map(|(set, _)| (self.children(set), ordered(parent.key))));
+            let sets = [
+                ("all", true),
+                ("visible", job.is_visible()),
+                ("failed", job.is_visible() && job.state == State::Failed),
+            ];
+            all.extend(
+                sets.iter().filter(|(_, is_in)| *is_in).map(|(set, _)| (self.children(set), ordered(parent.key))),
+            );
         }
         match job.presence {
             Presence::Visible => {}

@@ -67,7 +67,8 @@ impl Links {
     async fn connect(&self, slot: &Slot) -> Result<Arc<Link>> {
         let failures = slot.failure.lock().0;
         let _turn = slot.connecting.lock().await;
-        let missed = Some(slot.failure.lock().clone()).filter(|failure| failure.0 > failures).and_then(|failure| failure.1);
+        let missed =
+            Some(slot.failure.lock().clone()).filter(|failure| failure.0 > failures).and_then(|failure| failure.1);
         match (slot.live(), missed) {
             _ if self.is_closed.load(SeqCst) => return Err(Error::Closed),
             (Some(link), _) => return Ok(link),
@@ -131,5 +132,6 @@ impl Links {
 
 async fn server_time(link: &Link) -> Result<Ms> {
     let time: RedisResult<(Ms, Ms)> = redis::cmd("TIME").query_async(&mut link.connection.clone()).await;
-    time.map(|(seconds, micros)| seconds * 1_000 + micros / 1_000).map_err(|error| explain(&error, &link.address.to_string()))
+    time.map(|(seconds, micros)| seconds * 1_000 + micros / 1_000)
+        .map_err(|error| explain(&error, &link.address.to_string()))
 }

@@ -109,7 +109,8 @@ impl RedisStore {
     /// Puts waiting rows where their queue's layout now has them. One that changes meanwhile is put there by that write.
     async fn relist(&self, rows: Vec<Seq>, is_wanted: impl Fn(&Job) -> bool) -> Result<()> {
         for page in rows.chunks(PAGE) {
-            let mut jobs = Session::reading(self, Lane::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
+            let mut jobs =
+                Session::reading(self, Lane::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
             jobs.retain(|job| job.state == State::Waiting && is_wanted(job));
             while !jobs.is_empty() {
                 let mut edits = Edits::new(self);
@@ -121,7 +122,9 @@ impl RedisStore {
                     Sent::Done(..) => break,
                     Sent::Busy => pause_briefly().await,
                     Sent::Differs(surprises) => {
-                        jobs.retain(|job| !surprises.iter().any(|it| matches!(it.0, change::Surprise::Row(seq) if seq == job.seq)));
+                        jobs.retain(|job| {
+                            !surprises.iter().any(|it| matches!(it.0, change::Surprise::Row(seq) if seq == job.seq))
+                        });
                     }
                 }
             }
@@ -238,7 +241,9 @@ impl Store for RedisStore {
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
-        let set = |layout: &mut Layout| _ = if paused { layout.paused.insert(name.clone()) } else { layout.paused.remove(&name) };
+        let set = |layout: &mut Layout| {
+            _ = if paused { layout.paused.insert(name.clone()) } else { layout.paused.remove(&name) }
+        };
         self.edit(|edits| edits.change_layout(&queue, set)).await
     }
 
@@ -262,8 +267,12 @@ impl Store for RedisStore {
     }
 
     async fn signal(&self, messages: Vec<String>) -> Result<()> {
-        let commands = Vec::from_iter(messages.iter().map(|message| redis::cmd("PUBLISH").arg(self.channel()).arg(message).take()));
-        try_join_all(Vec::from_iter(commands.iter().map(|command| self.links.send(Lane::Urgent, command, None)))).await.map(drop)
+        let commands = Vec::from_iter(
+            messages.iter().map(|message| redis::cmd("PUBLISH").arg(self.channel()).arg(message).take()),
+        );
+        try_join_all(Vec::from_iter(commands.iter().map(|command| self.links.send(Lane::Urgent, command, None))))
+            .await
+            .map(drop)
     }
 
     async fn close(&self) {

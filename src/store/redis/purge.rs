@@ -1,5 +1,6 @@
 //! Deleting what is over: tombstones, spent records, and the names of queues that have nothing left.
 
+use super::RedisStore;
 use super::change::{Surprise, Verb};
 use super::commit::Sent;
 use super::edits::Edits;
@@ -9,7 +10,6 @@ use super::row::PARTS;
 use super::rows::command;
 use super::script::{PAGE, parse};
 use super::session::{Fetch, Range, Session};
-use super::RedisStore;
 use crate::Result;
 use crate::job::Position;
 use crate::store::{Depth, Record, RecordKind};

@@ -51,7 +51,8 @@ impl Session<'_> {
         use RecordKind::*;
         let keys = &self.store.keys;
         let ask = |queue: &String| {
-            let records = [Queue, Schedule, Window, ByName, Settings, Pause, Head].map(|kind| keys.records(queue, kind)[0].clone());
+            let records = [Queue, Schedule, Window, ByName, Settings, Pause, Head]
+                .map(|kind| keys.records(queue, kind)[0].clone());
             let exists = [command!["EXISTS", keys.of_queue(queue, "ids")], records.into()].concat();
             [exists, command!["HEXISTS", keys.of_store("layouts"), queue]]
         };
@@ -92,7 +93,9 @@ impl Rows for Session<'_> {
     }
 
     async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
-        let each = |range: &EntryRange| Vec::from_iter((range.extent.first..range.extent.next).map(|it| (range.job, range.kind, it)));
+        let each = |range: &EntryRange| {
+            Vec::from_iter((range.extent.first..range.extent.next).map(|it| (range.job, range.kind, it)))
+        };
         let wanted: Vec<_> = ranges.iter().flat_map(each).collect();
         let commands = wanted.chunk_by(|a, b| a.0 == b.0).flat_map(|of_job| of_job.chunks(PAGE)).map(|page| {
             let fields = page.iter().map(|(_, kind, number)| entry_field(*kind, *number));
@@ -121,7 +124,8 @@ impl Rows for Session<'_> {
     async fn page(&self, page: Page) -> Result<Vec<Cursor>> {
         let (keys, start) = (&self.store.keys, page.start());
         let start = keys::place(0, start.position.0.max(0)) + &keys::seq(start.seq.clamp(0, (1 << 56) - 1));
-        let (low, high) = if page.newest_first { (keys::place(0, 0), start) } else { (start, keys::place(0, i64::MAX) + END) };
+        let (low, high) =
+            if page.newest_first { (keys::place(0, 0), start) } else { (start, keys::place(0, i64::MAX) + END) };
         let key = match page.only_cancelled {
             true => keys.of_queue(&page.queue, "cancelled"),
             false => keys.lane(&page.queue, Lane::of(page.state)[0]),
@@ -134,7 +138,8 @@ impl Rows for Session<'_> {
         } else {
             (vec![lane], 0)
         };
-        let mut found: Vec<_> = self.scan(ranges, Fetch::Nothing).await?.members.iter().filter_map(|it| keys::cursor_in(it)).collect();
+        let mut found: Vec<_> =
+            self.scan(ranges, Fetch::Nothing).await?.members.iter().filter_map(|it| keys::cursor_in(it)).collect();
         found.sort_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
         found.dedup();
         Ok(found.into_iter().skip(skip).take(page.limit).collect())
@@ -142,7 +147,10 @@ impl Rows for Session<'_> {
 
     async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {
         let lanes = states.iter().flat_map(|state| Lane::of(*state));
-        let mut counts = self.sums(lanes.map(|lane| command!["ZCARD", self.store.keys.lane(queue, *lane)]).collect(), 1).await?.into_iter();
+        let mut counts = self
+            .sums(lanes.map(|lane| command!["ZCARD", self.store.keys.lane(queue, *lane)]).collect(), 1)
+            .await?
+            .into_iter();
         Ok(states.iter().map(|state| counts.by_ref().take(Lane::of(*state).len()).sum()).collect())
     }
 
@@ -153,7 +161,8 @@ impl Rows for Session<'_> {
     async fn count_in_groups(&self, queue: &Text, state: State, groups: &[Text]) -> Result<Vec<u64>> {
         let (mut commands, lanes) = (Vec::new(), Lane::of(state));
         for start in groups.iter().map(|group| within(group, "")) {
-            commands.extend(lanes.iter().map(|lane| count_in(Range::of(self.store.keys.groups(queue, *lane), &start, 0))));
+            commands
+                .extend(lanes.iter().map(|lane| count_in(Range::of(self.store.keys.groups(queue, *lane), &start, 0))));
         }
         self.sums(commands, lanes.len()).await
     }

@@ -20,14 +20,22 @@ impl Session<'_> {
     pub async fn select(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
         let (names, locked, now) = (&self.store.keys, Fetch::Locked(depth), self.store.clock.now());
         let seqs = |seqs: Vec<_>| seqs.into_iter().map(keys::seq).collect();
-        let due = |key, start: &str, limit| Range { high: [start, &keys::time(now), END].concat(), ..Range::of(key, start, limit) };
+        let due = |key, start: &str, limit| Range {
+            high: [start, &keys::time(now), END].concat(),
+            ..Range::of(key, start, limit)
+        };
         let ranges = match select {
             Select::Seqs(all) => return self.look_up(&[], seqs(all), locked).await,
             Select::Unlocked(all) => return self.look_up(&[], seqs(all), Fetch::Unlocked(depth)).await,
-            Select::Ids { queue, ids } => return self.look_up(&[names.of_queue(&queue, "ids"), String::new()], texts(&ids), locked).await,
-            Select::Keys { queue, keys } => return self.look_up(&[names.of_queue(&queue, "keys"), String::new()], texts(&keys), locked).await,
+            Select::Ids { queue, ids } => {
+                return self.look_up(&[names.of_queue(&queue, "ids"), String::new()], texts(&ids), locked).await;
+            }
+            Select::Keys { queue, keys } => {
+                return self.look_up(&[names.of_queue(&queue, "keys"), String::new()], texts(&keys), locked).await;
+            }
             Select::Latest { queue, ids } => {
-                let hashes = [names.of_queue(&queue, "ids"), String::new(), names.of_store("removed"), within(&queue, "")];
+                let hashes =
+                    [names.of_queue(&queue, "ids"), String::new(), names.of_store("removed"), within(&queue, "")];
                 return self.look_up(&hashes, texts(&ids), locked).await;
             }
             Select::Stalled { queue, limit } => {
@@ -36,10 +44,13 @@ impl Session<'_> {
             Select::HeldBy { queue, worker } => {
                 return self.active(&queue, |job| job.locked_by.as_ref() == Some(&worker), usize::MAX, depth).await;
             }
-            Select::Children(parents) => {
-                parents.into_iter().map(|key| Range::of(names.children("all"), &keys::ordered(key), usize::MAX)).collect()
+            Select::Children(parents) => parents
+                .into_iter()
+                .map(|key| Range::of(names.children("all"), &keys::ordered(key), usize::MAX))
+                .collect(),
+            Select::ChildPage { key, only_failed, skip, limit } => {
+                vec![Range { skip, ..self.children(key, only_failed, limit) }]
             }
-            Select::ChildPage { key, only_failed, skip, limit } => vec![Range { skip, ..self.children(key, only_failed, limit) }],
             Select::Due { queue, limit } => vec![due(names.of_queue(&queue, "due"), "", limit)],
             Select::DueAndMoreUrgent { queue, than, limit } => {
                 let (key, than) = (names.of_queue(&queue, "urgency"), keys::ordered(than));
@@ -49,11 +60,16 @@ impl Session<'_> {
                 Vec::from_iter(urgency.map(|urgency| due(key, &within(urgency, ""), limit)))
             }
             Select::Parked { queue, groups, skip, limit } => {
-                let of = |group: &Text| Range { skip, ..Range::of(names.groups(&queue, Lane::Parked), &within(group, ""), limit) };
+                let of = |group: &Text| Range {
+                    skip,
+                    ..Range::of(names.groups(&queue, Lane::Parked), &within(group, ""), limit)
+                };
                 groups.iter().map(of).collect()
             }
             Select::Next { queue, line, limit, newest_first: false, names } => self.lines(&queue, line, names, limit),
-            Select::Next { queue, line, limit, names, .. } => self.newest(self.lines(&queue, line, names, 1), limit).await?,
+            Select::Next { queue, line, limit, names, .. } => {
+                self.newest(self.lines(&queue, line, names, 1), limit).await?
+            }
         };
         Ok(self.scan(ranges, locked).await?.jobs)
     }
@@ -63,7 +79,13 @@ impl Session<'_> {
     }
 
     /// Looks through the active jobs without locking them, since their workers keep changing them.
-    async fn active(&self, queue: &str, is_wanted: impl Fn(&Job) -> bool, limit: usize, depth: Depth) -> Result<Vec<Arc<Job>>> {
+    async fn active(
+        &self,
+        queue: &str,
+        is_wanted: impl Fn(&Job) -> bool,
+        limit: usize,
+        depth: Depth,
+    ) -> Result<Vec<Arc<Job>>> {
         let all = Range::of(self.store.keys.lane(queue, Lane::Active), "", usize::MAX);
         let all = self.scan(vec![all], Fetch::Unlocked(Depth::Outline)).await?.jobs;
         let seqs = all.iter().filter(|job| is_wanted(job)).take(limit).map(|job| keys::seq(job.seq)).collect();
@@ -73,7 +95,8 @@ impl Session<'_> {
     }
 
     fn lines(&self, queue: &str, line: Line, names: Option<Names>, limit: usize) -> Vec<Range> {
-        let (keys, lane) = (&self.store.keys, if matches!(line, Line::Ungrouped) { Lane::Ready } else { Lane::Grouped });
+        let (keys, lane) =
+            (&self.store.keys, if matches!(line, Line::Ungrouped) { Lane::Ready } else { Lane::Grouped });
         let starts = |texts: &[Text]| Vec::from_iter(texts.iter().map(|text| within(text, "")));
         let (key, starts) = match (line, names) {
             (Line::Groups(groups) | Line::OrderedGroups(groups), None) => (keys.groups(queue, lane), starts(&groups)),
@@ -93,7 +116,8 @@ impl Session<'_> {
         let mut firsts = self.scan(lines.clone(), Fetch::Nothing).await?.members.into_iter().peekable();
         let mut ranges = Vec::new();
         for line in lines {
-            let Some(tier) = firsts.next_if(|first| first.starts_with(&line.low)).and_then(|it| keys::tier_in(&it)) else {
+            let Some(tier) = firsts.next_if(|first| first.starts_with(&line.low)).and_then(|it| keys::tier_in(&it))
+            else {
                 continue;
             };
             let at = |place| line.low.clone() + &keys::place(tier, place);

@@ -102,7 +102,8 @@ impl Seen {
     /// Those who share a lock raise one epoch, and whoever has it alone raises another. Each checks what would clash with it.
     pub fn lock(&mut self, Lock { name, is_shared }: Lock) {
         let digest = Sha256::digest(name);
-        let [alone, shared] = ["x", "s"].map(|mode| format!("{mode}{}", u16::from_be_bytes([digest[0], digest[1]]) % EPOCHS));
+        let [alone, shared] =
+            ["x", "s"].map(|mode| format!("{mode}{}", u16::from_be_bytes([digest[0], digest[1]]) % EPOCHS));
         self.epochs.entry(alone.clone()).or_default();
         if !is_shared {
             self.epochs.entry(shared.clone()).or_default();
@@ -161,7 +162,8 @@ impl<'a> Session<'a> {
         let (mut all, mut after) = (Vec::<String>::new(), after.to_owned());
         loop {
             let most = PAGE.min(limit - all.len());
-            let page: Vec<String> = parse(self.ask(|call| _ = call.put("firsts").put(key).put(&after).put(most)).await?)?;
+            let page: Vec<String> =
+                parse(self.ask(|call| _ = call.put("firsts").put(key).put(&after).put(most)).await?)?;
             let is_end = page.len() < most;
             all.extend(page);
             match all.last().and_then(|last| last.split(keys::SEPARATOR).next()) {
@@ -187,7 +189,8 @@ impl<'a> Session<'a> {
         while rest.limit > 0 {
             let page = self.rows(&[Range { limit: rest.limit.min(PAGE), ..rest.clone() }], &[], &[], fetch).await?;
             (rest.skip, rest.limit) = (0, if page.members.len() < PAGE { 0 } else { rest.limit - PAGE });
-            *if rest.is_reversed { &mut rest.high } else { &mut rest.low } = page.members.last().cloned().unwrap_or_default();
+            *if rest.is_reversed { &mut rest.high } else { &mut rest.low } =
+                page.members.last().cloned().unwrap_or_default();
             pages.push(page);
         }
         Ok(Found::join(pages))
@@ -218,12 +221,14 @@ impl<'a> Session<'a> {
         let members: Vec<String> = parts.drain(..parts.len().min(1)).next().map_or(Ok(Vec::new()), parse)?;
         let Some(depth) = depth else { return Ok(Found { members, jobs: Vec::new() }) };
         let renewal = |(nth, member): (_, &String)| Some((keys::seq_in(member)?, row::renewal(&parts, nth)));
-        let mut renewals: BTreeMap<_, _> = members.iter().enumerate().filter(|_| is_locked).filter_map(renewal).collect();
+        let mut renewals: BTreeMap<_, _> =
+            members.iter().enumerate().filter(|_| is_locked).filter_map(renewal).collect();
         let (jobs, now) = (row::decode(&members, parts, depth)?, self.store.clock.now());
         let mut seen = self.seen.lock();
         for job in jobs.iter().filter(|_| is_locked) {
             seen.versions.entry(job.seq).or_insert(job.version);
-            seen.renewals.extend(renewals.remove_entry(&job.seq).filter(|_| job.lock_until.is_some_and(|until| until < now)));
+            seen.renewals
+                .extend(renewals.remove_entry(&job.seq).filter(|_| job.lock_until.is_some_and(|until| until < now)));
         }
         Ok(Found { members, jobs })
     }

@@ -81,7 +81,9 @@ struct TlsParts {
 
 /// No part of it is quoted, since any may be a piece of a password.
 fn invalid_url(fault: &str) -> Error {
-    Error::Range(format!("Invalid connection: {fault}; expected redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS"))
+    Error::Range(format!(
+        "Invalid connection: {fault}; expected redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS"
+    ))
 }
 
 impl RedisOptions {
@@ -92,7 +94,9 @@ impl RedisOptions {
     pub(super) fn checked_prefix(&self) -> Result<&str> {
         check_name("prefix", &self.prefix)?;
         if self.prefix.contains(['{', '}']) {
-            return Err(Error::Range("Invalid prefix: it must have no braces, since the store puts it in a pair".into()));
+            return Err(Error::Range(
+                "Invalid prefix: it must have no braces, since the store puts it in a pair".into(),
+            ));
         }
         Ok(&self.prefix)
     }
@@ -101,11 +105,13 @@ impl RedisOptions {
 impl Parts {
     /// A URL's parts win over the other fields.
     fn read_url(&mut self, url: &str) -> Result<()> {
-        let url = Url::parse(url.trim()).map_err(|_| invalid_url("it is not a URL, or its password is not percent-encoded"))?;
+        let url = Url::parse(url.trim())
+            .map_err(|_| invalid_url("it is not a URL, or its password is not percent-encoded"))?;
         if !["redis", "rediss"].contains(&url.scheme()) || url.query().is_some() || url.fragment().is_some() {
             return Err(invalid_url("it has another scheme, or parameters"));
         }
-        let secret = |text: &str| (!text.is_empty()).then(|| Secret(percent_decode_str(text).decode_utf8_lossy().into()));
+        let secret =
+            |text: &str| (!text.is_empty()).then(|| Secret(percent_decode_str(text).decode_utf8_lossy().into()));
         let db = Some(url.path().trim_matches('/')).filter(|db| !db.is_empty()).map(str::parse).transpose();
         self.db = db.map_err(|_| invalid_url("its path is not a database's number"))?.map(Whole).or(self.db);
         self.host = Some(url.host_str().ok_or_else(|| invalid_url("it has no host"))?.into());
@@ -154,7 +160,8 @@ impl Connection {
             }
         };
         parts.url.take().map(|url| parts.read_url(&url.0)).transpose()?;
-        let nodes = |nodes: &[Node], usual| Vec::from_iter(nodes.iter().map(|node| address(&node.host, node.port, usual)));
+        let nodes =
+            |nodes: &[Node], usual| Vec::from_iter(nodes.iter().map(|node| address(&node.host, node.port, usual)));
         let sentinels = match (parts.name, nodes(&parts.sentinels, SENTINEL_PORT)) {
             (_, none) if none.is_empty() => None,
             (None, _) => return Err(Error::Type("Invalid connection: sentinels need the name of their master".into())),

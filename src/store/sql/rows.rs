@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::store::decode::{Cells, Decoder};
 use super::row::POSITION;
 use super::{IN_GROUP, Param, Query, Session, children_lanes, number, query};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Job, Json, Position, Seq, State, Text};
+use crate::store::decode::{Cells, Decoder};
 use crate::store::placement::Lane;
 use crate::store::{Cursor, Depth, EntryRange, Lock, Outlook, Page, Record, RecordKind, Records, Rows, Select};
 

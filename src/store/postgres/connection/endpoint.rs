@@ -11,8 +11,8 @@ use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::store::tls::{Tls, Verify};
 use crate::store::postgres::errors::{describe, is_passing};
+use crate::store::tls::{Tls, Verify};
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -72,7 +72,8 @@ impl Endpoint {
         let explain =
             |cause: &dyn std::fmt::Display| format!("Cannot connect to PostgreSQL at {}: {cause}", self.label);
         let tls = if config.get_ssl_mode() == SslMode::Disable { &Tls::default() } else { &self.tls };
-        let mut secure = tls.config(["sslrootcert", "sslcert", "sslkey"]).map_err(|cause| Error::Store(explain(&cause)))?;
+        let mut secure =
+            tls.config(["sslrootcert", "sslcert", "sslkey"]).map_err(|cause| Error::Store(explain(&cause)))?;
         secure.alpn_protocols = vec![b"postgresql".to_vec()];
         let connector = MakeRustlsConnect::new(secure);
         let connecting = async {

@@ -14,9 +14,9 @@ use tokio_postgres::config::SslMode;
 pub use self::endpoint::{Endpoint, Wire};
 
 use self::parameters::{FOR_THE_DRIVER, Parameters, names, refuse};
-use crate::store::tls::{Pem, Tls, Verify};
 use crate::error::with_causes;
 use crate::input::{self, Source};
+use crate::store::tls::{Pem, Tls, Verify};
 use crate::{Error, Result};
 
 #[derive(Clone, Deserialize)]
