@@ -2,7 +2,16 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { aborted, once } from '../support/signals.mjs';
-import { assertAccessible, assertFits, button, inChromium, link, openDashboard, sees } from './browser.mjs';
+import {
+  assertAccessible,
+  assertFits,
+  button,
+  inChromium,
+  link,
+  openDashboard,
+  panel,
+  sees,
+} from './browser.mjs';
 
 const names = (page) => page.locator('[data-title=Name]').allTextContents();
 
@@ -112,9 +121,20 @@ inChromium('dashboard: events', () => {
     await queue.add('after', {});
     await link(page, 'after').waitFor();
     const rows = await page.locator('tbody tr').allTextContents();
-    assert.match(rows.join('|'), /^[^|]*after[^|]*\|The stream was broken from [^|]*\|[^|]*before[^|]*$/);
+    assert.match(rows.join(), /after.*The stream was broken from.*before/);
+    assert.deepEqual(await names(page), ['after', 'before']);
     await assertFits(page);
     await assertAccessible(page);
+  });
+
+  test('does not claim to stream while only the stream is answered', async (t) => {
+    const { page, go } = await openDashboard(t);
+    await go('events');
+    await sees(page, 'Streaming');
+    await page.route(/\/v1\/(?!events)/, (route) => route.abort());
+    await sees(panel(page, 'Live tail'), 'No answer');
+    await page.unrouteAll();
+    await page.getByRole('row', { name: 'Events of that time may be missing.' }).waitFor();
   });
 
   test('gives up a stream that has gone silent, also with no shared worker', async (t) => {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { channel, once, until } from '../support/signals.mjs';
+import { channel, deferred, never, once, until } from '../support/signals.mjs';
 import {
   assertAccessible,
   assertFits,
@@ -125,15 +125,36 @@ inChromium('dashboard: steps and output', () => {
     await seesOutput(page, 'kept\nanew\n{"rows":3}\n');
   });
 
-  test('keeps only the end of a long output', async (t) => {
+  test('keeps only the end of a long output, and holds still for a reader who has scrolled up', async (t) => {
     const { page, queue, work, go } = await openDashboard(t);
     const lines = Array.from({ length: 3000 }, (_, index) => `${index} ${'x'.repeat(200)}\n`);
-    const worker = work(async (job) => {
+    const goOn = deferred();
+    work(async (job) => {
       for (const line of lines) await job.write(line);
+      await goOn.promise;
+      await job.write('the end');
+      await never();
     });
-    await Promise.all([once(worker, 'completed'), queue.add('build', {}, { jobId: 'one' })]);
+    await queue.add('build', {}, { jobId: 'one' });
     await go('queues/work/jobs/one');
     await seesOutput(page, lines.join('').slice(-100_000));
     await sees(page, 'The last 100,000 characters are shown.');
+
+    const box = panel(page, 'Output').locator('.code');
+    assert.ok(await box.evaluate((box) => box.scrollTop > box.scrollHeight / 2));
+    await box.evaluate(
+      (box) =>
+        new Promise((resolve) => {
+          box.onscroll = () => box.scrollTop === 0 && resolve();
+          box.scrollTop = 0;
+        }),
+    );
+    const nextCursor = async () => (await page.waitForRequest(/output$/)).headers()['last-event-id'];
+    const before = await nextCursor();
+    goOn.resolve();
+    await until(async () => (await nextCursor()) !== before);
+    assert.equal(await output(page).textContent(), lines.join('').slice(-100_000));
+    await box.press('End');
+    await seesOutput(page, `${lines.join('')}the end`.slice(-100_000));
   });
 });

@@ -147,6 +147,20 @@ inChromium('dashboard: a job', () => {
     await noMarkup();
   });
 
+  test('says why a job that is ready has not started', async (t) => {
+    const { page, queue, work, go } = await openDashboard(t);
+    await queue.add('idle', {}, { jobId: 'one' });
+    await queue.pause();
+    await go('queues/work/jobs/one');
+    await sees(panel(page, 'Waiting for'), 'The end of the pause of its queue');
+    await sees(panel(page, 'Waiting for'), 'A worker: none that is running takes this job');
+
+    work(() => {});
+    await page.reload();
+    await sees(panel(page, 'Waiting for'), 'The end of the pause of its queue');
+    await page.getByText('A worker: none').waitFor({ state: 'detached' });
+  });
+
   test('promotes a delayed job, then removes it', async (t) => {
     const { page, queue, go } = await openDashboard(t);
     await queue.add('later', {}, { jobId: 'one', delay: '1h' });

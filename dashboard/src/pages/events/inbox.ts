@@ -6,7 +6,7 @@ export const MAX_ROWS = 100;
 /** A place in the tail where events are missing. */
 export type Gap =
   | { gap: 'dropped'; count: number /** Some of them may not have matched the filter. */; atMost: boolean }
-  | { gap: 'broken'; from: number; to: number };
+  | { gap: 'broken' | 'outage'; from: number; to: number };
 
 /** What has happened since a tab last asked. */
 export interface News {

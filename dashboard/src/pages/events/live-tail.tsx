@@ -7,7 +7,7 @@ import { Icon } from '../../ui/icon';
 import { Banner, Empty } from '../../ui/notices';
 import { MAX_ROWS } from './inbox';
 import { Rows } from './rows';
-import { follow, NO_TAIL, type Tail } from './tail';
+import { follow, NO_TAIL, type Row, type Tail } from './tail';
 
 export function LiveTail({ filter }: { filter: EventFilter }) {
   const { api, connected } = useSession();
@@ -20,6 +20,14 @@ export function LiveTail({ filter }: { filter: EventFilter }) {
     follow(filter, api.token, stop.signal, setTail);
     return () => stop.abort();
   }, [api]);
+
+  // The stream stays open while the server is cut off from its store, and so from the other nodes' events.
+  useEffect(() => {
+    if (connected) return;
+    const [from, { breaks }] = [Date.now(), tail];
+    return () =>
+      setTail((now) => (now.connection.is === 'live' && now.breaks === breaks ? withOutage(now, from) : now));
+  }, [connected]);
 
   // Reaching for a row holds the list still, or the row would be gone before the click.
   const shown = useRef(tail.rows);
@@ -78,6 +86,11 @@ export function LiveTail({ filter }: { filter: EventFilter }) {
       {rows.length === MAX_ROWS && <p class="panel-foot">The newest {MAX_ROWS} are shown.</p>}
     </section>
   );
+}
+
+function withOutage(tail: Tail, from: number): Tail {
+  const row: Row = { gap: 'outage', from, to: Date.now(), serial: -from };
+  return { ...tail, rows: [row, ...tail.rows].slice(0, MAX_ROWS) };
 }
 
 function describe({ connection }: Tail, connected: boolean, isHeld: boolean): [Tone, string] {

@@ -71,13 +71,20 @@ function Detail({ event: { reason, last_error: error, attempt: retries } }: { ev
 }
 
 function GapRow({ gap }: { gap: Gap }) {
-  const text =
-    gap.gap === 'broken'
-      ? `The stream was broken from ${formatClock(gap.from)} to ${formatClock(gap.to)}. Events of that time are missing.`
-      : `The server dropped ${gap.atMost ? 'up to ' : ''}${plural(gap.count, 'event')} here, as more came than could be read.`;
   return (
     <tr class="gap" data-tone="amber">
-      <td colSpan={TITLES.length}>{text}</td>
+      <td colSpan={TITLES.length}>{explain(gap)}</td>
     </tr>
   );
+}
+
+function explain(gap: Gap): string {
+  if (gap.gap === 'dropped') {
+    const count = `${gap.atMost ? 'up to ' : ''}${plural(gap.count, 'event')}`;
+    return `The server dropped ${count} here, as more came than could be read.`;
+  }
+  const span = `from ${formatClock(gap.from)} to ${formatClock(gap.to)}`;
+  return gap.gap === 'broken'
+    ? `The stream was broken ${span}. Events of that time are missing.`
+    : `The server or its store did not answer ${span}. Events of that time may be missing.`;
 }

@@ -7,6 +7,7 @@ import { Clipped } from '../../ui/table';
 import { Time } from '../../ui/values';
 import { Fold, ShowMore } from './fold';
 import { Code, Logs } from './payloads';
+import { isFinished } from './phase';
 
 const ATTEMPTS_AT_FIRST = 10;
 const RUNS_AT_FIRST = 3;
@@ -18,7 +19,7 @@ const LOOKS: Record<NonNullable<Run['status']> | 'running', [string, Tone]> = {
   cancelled: ['Cancelled', 'grey'],
   stalled: ['Stalled', 'amber'],
   released: ['Handed back', 'grey'],
-  postponed: ['Put to wait', 'amber'],
+  postponed: ['Postponed', 'amber'],
 };
 
 /** Only a failure spends an attempt, so one that sleeps, stalls or is handed back has several runs. Newest first. */
@@ -40,7 +41,9 @@ export function Attempts({ job }: { job: Job }) {
   const latestFailed = attempts.find(([run]) => run.status === 'failed');
   return (
     <Panel title="Attempts">
-      {attempts.length === 0 && <p class="panel-body muted">This job has not started.</p>}
+      {attempts.length === 0 && (
+        <p class="panel-body muted">This job {isFinished(job) ? 'never started' : 'has not started'}.</p>
+      )}
       {attempts.slice(0, attempts.length - hidden).map((runs, age) => (
         <Attempt key={runs[0].attempt} runs={runs} unfold={age === 0 || runs === latestFailed} />
       ))}
@@ -90,7 +93,7 @@ function RunDetail({ run, isAlone }: { run: Run; isAlone: boolean }) {
         {!isAlone && <Outcome run={run} />}
         <span>
           Started <Time iso={run.startedAt} />
-          {!isAlone && `, ran for ${formatSpan(run.startedAt, run.endedAt)}`}
+          {!isAlone && `, for ${formatSpan(run.startedAt, run.endedAt)}`}
         </span>
         {run.workerId && (
           <span>

@@ -105,7 +105,9 @@ function Branch({ job: listed, path, depth, startOpen = false }: BranchProps) {
         </a>
         {job.id !== job.name && <Clipped class="mono muted" text={shortId(job.id)} />}
         <Clipped class="muted wide" text={job.queueName} />
-        {statusOf(job) === 'failed' && <Clipped class="problem" text={job.failedReason} />}
+        {statusOf(job) === 'failed' && job.failedCode !== 'child_failed' && (
+          <Clipped class="problem" text={job.failedReason} />
+        )}
         <span class="node-state">
           {job.state === 'active' && <Progress job={job} />}
           <JobBadge job={job} />
@@ -146,6 +148,7 @@ function useBrood({ job, path }: BranchProps) {
 
 const RANKS: Record<string, number> = { failed: 0, cancelled: 1 };
 const rankOf = (job: Job): number => RANKS[statusOf(job)] ?? 2;
+const byRank = (a: Job, b: Job): number => rankOf(a) - rankOf(b);
 
 /** Failures come first, and the child on the way to the page's own job is always there. */
 function Children(props: BranchProps) {
@@ -154,11 +157,11 @@ function Children(props: BranchProps) {
   const [, ...below] = path;
 
   function show({ all, failed, removed }: Brood & { removed: number }) {
-    const first = failed?.jobs ?? [];
+    const first = failed?.jobs.toSorted(byRank) ?? [];
     const isAllFailed = failed?.total === all.total;
     const listed = [...first, ...(isAllFailed ? [] : all.jobs), ...below.slice(0, 1)];
     const jobs = listed.filter((job, at) => listed.findIndex((other) => keyOf(other) === keyOf(job)) === at);
-    const rest = jobs.slice(first.length).toSorted((a, b) => rankOf(a) - rankOf(b));
+    const rest = jobs.slice(first.length).toSorted(byRank);
     const cause = jobs.find((job) => job.failedCode === 'child_failed');
     const list = (children: Job[]) => (
       <ul>
@@ -179,7 +182,12 @@ function Children(props: BranchProps) {
       <>
         {failed && failed.total > 0 && (
           <>
-            <Pager of="failed" slice={failed} size={FAILED_PAGE_SIZE} onTurn={(to) => turn('failed', to)} />
+            <Pager
+              of="failed or cancelled"
+              slice={failed}
+              size={FAILED_PAGE_SIZE}
+              onTurn={(to) => turn('failed', to)}
+            />
             {list(first)}
           </>
         )}

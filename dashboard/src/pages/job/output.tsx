@@ -5,7 +5,7 @@ import { formatCount } from '../../lib/format';
 import { useSession } from '../../shell/session';
 import { Panel } from '../../ui/page';
 import { MAX_CHARACTERS, OutputReader, type TurnEnd } from './output-reader';
-import { Code } from './payloads';
+import { Feed } from './payloads';
 import { hasStarted, isFinished, phaseOf } from './phase';
 
 const REST_MS = { more: 100, quiet: 300, nothing: 1000 };
@@ -70,7 +70,7 @@ export function Output({ job, gone }: { job: Job; gone: boolean }) {
   );
   return (
     <Panel title="Output" aside={isLive && live}>
-      {text && <Code follow>{text}</Code>}
+      {text && <Feed text={text} isCut={isCut} />}
       {error && <p class="panel-foot problem">The output could not be read to its end. {error.message}</p>}
       {notes.length > 0 && (
         <div class="panel-foot">

@@ -83,14 +83,14 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
             <Json name="result" json={job.raw.returnvalue} />
           </Panel>
         )}
+        <Panel title="Data" aside={!gone && <EditData job={job} />}>
+          <Json name="data" json={job.raw.data} />
+        </Panel>
         <Attempts job={job} />
         <OtherLogs job={job} />
       </div>
       <div class="stack">
         <Facts job={job} />
-        <Panel title="Data" aside={!gone && <EditData job={job} />}>
-          <Json name="data" json={job.raw.data} />
-        </Panel>
         {Object.keys(job.opts).length > 0 && (
           <Panel title="Options">
             <Json name="options" json={job.raw.opts} />

@@ -21,8 +21,8 @@ export async function parentFate(
       : null;
   }
   if (isFinished(job)) {
-    if (wasCalled || parent.state === 'completed') return null;
-    if (job.state === 'completed') return `${its} will not get its result.`;
+    // A parent keeps the result of a completed child that is removed.
+    if (wasCalled || job.state === 'completed') return null;
     return parent.state === 'failed' && policy !== 'ignore' ? `${its} can then no longer be retried.` : null;
   }
   if (isFinished(parent)) return null;

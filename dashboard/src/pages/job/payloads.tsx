@@ -1,22 +1,49 @@
-import type { ComponentChild, ComponentChildren } from 'preact';
-import { useMemo } from 'preact/hooks';
+import type { ComponentChild, ComponentChildren, RefObject } from 'preact';
+import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatCount } from '../../lib/format';
 import { pretty } from '../../lib/json';
 import { Icon } from '../../ui/icon';
 
 /** A payload may be 16 MiB, far more than a page can lay out while it stays responsive. */
 const MAX_SHOWN = 20_000;
+const NEAR_END_PX = 8;
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"?)(:)?|[-\w.+]+|[^-"\w.+]+/g;
 
-/** Stored text in a box that scrolls. With `follow` it stays at its end, unless the reader has scrolled up. */
-export function Code({ follow, children }: { follow?: boolean; children: ComponentChildren }) {
+/** Stored text in a box that scrolls. */
+export function Code({
+  box,
+  children,
+}: {
+  box?: RefObject<HTMLDivElement | null>;
+  children: ComponentChildren;
+}) {
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must be in the keyboard's reach.
-    <div class={follow ? 'code follow' : 'code'} tabIndex={0}>
+    <div ref={box} class="code" tabIndex={0}>
       <pre>{children}</pre>
     </div>
   );
+}
+
+/** Text that grows. The box stays at its end, unless the reader has scrolled up. */
+export function Feed({ text, isCut }: { text: string; isCut: boolean }) {
+  const box = useRef<HTMLDivElement>(null);
+  const shown = useRef(text);
+  const [isAtEnd, setIsAtEnd] = useState(true);
+  // Text that loses its start as it grows would slide away under the reader.
+  if (isAtEnd || !isCut) shown.current = text;
+
+  useLayoutEffect(() => {
+    const element = box.current;
+    element?.addEventListener('scroll', () =>
+      setIsAtEnd(element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_END_PX),
+    );
+  }, []);
+  useLayoutEffect(() => {
+    if (isAtEnd) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [shown.current]);
+  return <Code box={box}>{shown.current}</Code>;
 }
 
 /** JSON as it is stored: it is laid out as text and never parsed, so no number is rounded. */
@@ -35,7 +62,7 @@ export function Logs({ lines }: { lines: string[] }) {
   const text = lines.join('\n');
   return (
     <>
-      <Code follow>{text.slice(-MAX_SHOWN)}</Code>
+      <Feed text={text.slice(-MAX_SHOWN)} isCut={text.length > MAX_SHOWN} />
       {text.length > MAX_SHOWN && <Whole shown="last" file="logs.txt" text={text} />}
     </>
   );

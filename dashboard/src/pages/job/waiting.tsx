@@ -2,13 +2,17 @@ import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
 import type { Job, Step } from '../../api/types';
-import { formatCount, formatDateTime } from '../../lib/format';
+import { formatCount, formatDateTime, plural } from '../../lib/format';
+import { usePoll } from '../../lib/poll';
 import { useSession } from '../../shell/session';
 import { Dialog } from '../../ui/dialog';
 import { Field, readJson } from '../../ui/fields';
 import { Icon, type IconName } from '../../ui/icon';
 import { Panel } from '../../ui/page';
 import { Time } from '../../ui/values';
+import { isFinished } from './phase';
+
+const TURN_INTERVAL_MS = 3000;
 
 /** What an unfinished job that is not running waits for. A message that is being typed outlasts the wait. */
 export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
@@ -21,9 +25,10 @@ export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
 
   return (
     <>
-      {(job.state === 'delayed' || job.state === 'waiting-children') && (
+      {job.state !== 'active' && !isFinished(job) && (
         <Panel title="Waiting for">
           <ul class="waits">
+            {job.state === 'waiting' && <Turn job={job} />}
             {job.waitingFor.map((name) => (
               <Wait key={name} icon="inbox">
                 <span>
@@ -60,6 +65,42 @@ export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
         </Panel>
       )}
       {draft && <Message job={job} {...draft} onClose={() => setDraft(null)} />}
+    </>
+  );
+}
+
+/** Why a job that is ready has not been taken. */
+function Turn({ job }: { job: Job }) {
+  const { api } = useSession();
+  const load = (signal: AbortSignal) => Promise.all([api.pauses(job.queueName, signal), api.workers(signal)]);
+  const { value } = usePoll(job.queueName, load, TURN_INTERVAL_MS);
+  if (!value) return <Wait icon="clock">Its turn</Wait>;
+  const [{ pauses }, { workers }] = value;
+  const holding = pauses.filter(
+    ({ jobName, group }) =>
+      (jobName === null || jobName === job.name) && (group === null || group === job.groupId),
+  );
+  const takers = workers.filter(
+    ({ queueName, names }) => queueName === job.queueName && (names?.includes(job.name) ?? true),
+  );
+  return (
+    <>
+      {holding.map(({ jobName, group, until }) => (
+        <Wait key={`${jobName} ${group}`} icon="pause">
+          <span>
+            The end of the pause of its {group !== null ? 'group' : jobName !== null ? 'name' : 'queue'}
+            {until && (
+              <>
+                , <Time iso={until} />
+              </>
+            )}
+          </span>
+        </Wait>
+      ))}
+      {takers.length === 0 && <Wait icon="alert">A worker: none that is running takes this job</Wait>}
+      {takers.length > 0 && holding.length === 0 && (
+        <Wait icon="clock">Its turn, with {plural(takers.length, 'worker')} to take it</Wait>
+      )}
     </>
   );
 }
