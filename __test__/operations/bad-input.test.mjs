@@ -34,7 +34,7 @@ test('a bad filter is refused by the name of its fault, and touches nothing', as
     name: [null, 7, '', ['a']],
     group: [null, '', { id: 'a' }],
     text: [null, 4711, /boom/, 'é'.repeat(501)],
-    since: [null, 'yesterday', '', new Date(Number.NaN), Number.NaN, '-1h', true, {}],
+    since: [null, 'yesterday', '', new Date(Number.NaN), Number.NaN, '-1h', '2030', 3_600_000, true, {}],
     until: [null, '2030-13-01T00:00:00Z', new Date(Number.NaN), Number.POSITIVE_INFINITY],
     limit: [-1, 1.5, '5', Number.NaN],
     nmae: ['a'],
@@ -114,6 +114,8 @@ test('a bad query is refused, and touches nothing', async (t) => {
   for (const query of ['ifState=done', 'ifState=', 'ifstate=failed']) {
     await assertBad('DELETE', `${Q}/jobs/${id}?${query}`, 'state');
   }
+  // To pass over a filter in the body would be to remove every job.
+  assertRefusal(await api.post(`${Q}/bulk/remove`, { name: 'other' }), 400, 'invalid_argument');
   await f.assertUntouched();
 });
 

@@ -87,6 +87,14 @@ onEveryStore('a bulk action', (it) => {
     assert.equal(first + second, 60);
   });
 
+  it('leaves the jobs that came into its filter while it worked', async (f) => {
+    const { queue, flows } = f;
+    const children = [{ name: 'child', queueName: QUEUE, data: null }];
+    const { job } = await flows.add({ name: 'parent', queueName: QUEUE, data: null, children });
+    assert.equal(await queue.removeJobs({ states: ['waiting', 'failed'] }), 1);
+    assert.equal(await f.stateOf(job), 'failed');
+  });
+
   it('stops a running handler, and tells the observers', async ({ queue, running }) => {
     const { added, signal, resolve } = await running();
     const outcome = ended(added);

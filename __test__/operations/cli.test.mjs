@@ -115,6 +115,9 @@ it('a mistake is told in one line, and changes nothing', async ({ queue, attempt
   const before = await queue.getJobCounts();
   for (const [line, pattern] of [
     ['jobs remove-all mail --since yesterday --yes', /since/],
+    ['jobs remove-all mail --text=', /text/],
+    ['jobs cancel-all mail --state completed --yes', /completed/],
+    ['jobs retry-all mail --state waiting', /waiting/],
     ['jobs update mail job-completed 1', /completed/],
     ['jobs locate nothing', /nothing/],
     ['history mail --step 5s', /step/],

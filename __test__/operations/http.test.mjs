@@ -178,13 +178,17 @@ onEveryStore('operations over HTTP', (it) => {
     for (const nth of [3, 17, 29]) await parts[nth].moveToFailed(new Error('boom'));
     await parts[3].remove();
 
-    const { api, get } = await overHttp(f);
+    const { get } = await overHttp(f);
     const failed = await get(`${jobPath(flow.job)}/children?failed=true&limit=1&offset=1`);
     assert.deepEqual([ids(failed.jobs), failed.total], [[parts[29].id], 2]);
-    assertFields(await get(`${jobPath(parts[0])}/parent`), { id: 'whole', name: 'whole', data: null });
-    assert.equal((await api.get(`${jobPath(flow.job)}/parent`)).status, 404);
+    assertFields((await get(`${jobPath(parts[0])}/parent`)).parent, {
+      id: 'whole',
+      name: 'whole',
+      data: null,
+    });
+    assert.deepEqual(await get(`${jobPath(flow.job)}/parent`), { parent: null });
     await flow.job.remove();
     await f.queue.add('stranger', null, { jobId: 'whole' });
-    assert.equal((await api.get(`${jobPath(parts[0])}/parent`)).status, 404);
+    assert.deepEqual(await get(`${jobPath(parts[0])}/parent`), { parent: null });
   });
 });

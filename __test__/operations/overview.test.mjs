@@ -69,7 +69,7 @@ eachSqlStore('a format 1 store', ({ kind, place }) => {
     assert.ok((await new Queue('backlog', { store }).getOldestWaitingAge()) > 0);
 
     const { get } = await overHttp({ t, store });
-    assert.equal((await get('/v1/queues/children/jobs/culprit/parent')).id, 'let-down');
+    assert.equal((await get('/v1/queues/children/jobs/culprit/parent')).parent.id, 'let-down');
     assert.deepEqual(ids((await get('/v1/queues/parents/jobs/let-down/children?failed=true')).jobs), [
       'culprit',
     ]);

@@ -137,6 +137,14 @@ onEveryStore('findJobs', (it) => {
     }
   });
 
+  it('finds data however the JSON that added it was written', async (f) => {
+    const { ok } = await overHttp(f);
+    const data = String.raw`{ "customer": 4711, "city": "K\u00f6ln", "path": "a\/b" }`;
+    const { id } = await ok('POST', `${Q}/jobs`, `{"name": "job", "data": ${data}}`);
+    for (const text of ['"customer":4711', 'köln', 'a/b'])
+      assert.deepEqual(await found(f.queue, { text }), [id], text);
+  });
+
   it('finds what a job holds now', async ({ queue }) => {
     const [changed, removed] = await queue.addBulk([withId('changed', 'old'), withId('reused', 'old')]);
     await changed.updateData(`${'x'.repeat(10_000)} new`);
@@ -216,7 +224,9 @@ onEveryStore('findJobs', (it) => {
 
   it('looks at a bounded number of bytes in a call, and to the end of a large payload', async ({ queue }) => {
     const filler = '.'.repeat(1 << 20);
-    for (let nth = 0; nth < 48; nth++) await queue.add('large', filler);
+    // Small jobs come first, since they tempt a search to read many at once.
+    await queue.addBulk(numbered(340));
+    for (let nth = 0; nth < 80; nth++) await queue.add('large', filler);
     const last = await queue.add('large', `${filler}NEEDLE`);
     const pages = await pagesOf(queue, { text: 'needle' });
     assert.deepEqual(pages[0].length, 0);
