@@ -184,6 +184,7 @@ test('import and require give the same classes', async () => {
     memory: 'MemoryStore',
     sqlite: 'SqliteStore',
     pg: 'PgStore',
+    redis: 'RedisStore',
   })) {
     assert.equal((await import(`@conveyor/store-${suffix}`))[name], imported[name]);
     assert.equal(require(`@conveyor/store-${suffix}`)[name], imported[name]);

@@ -1,5 +1,6 @@
 import { InvalidJobStateError, type Job, type JobData, Queue, Worker } from '@conveyor/core';
 import { PgStore } from '@conveyor/store-pg';
+import { RedisStore } from '@conveyor/store-redis';
 import { SqliteStore } from '@conveyor/store-sqlite';
 import { typeOf } from './expect.cjs';
 // A store made through `require` fits classes that came through `import`.
@@ -79,6 +80,10 @@ await queue.count('done');
 new Queue('email', {});
 // @ts-expect-error: no such mode
 new SqliteStore({ filename: 'jobs.db', synchronous: 'off' });
+new RedisStore({ connection: 'redis://redis.invalid', prefix: 'app' });
+new RedisStore({ connection: { host: 'redis.invalid', tls: {}, maxRetriesPerRequest: null } });
+// @ts-expect-error: a port is not a connection
+new RedisStore({ connection: 6380 });
 await using postgres = new PgStore({ connection: 'postgres://localhost/jobs' });
 await postgres.connect().catch((error: unknown) => {
   if (error instanceof InvalidJobStateError) typeOf(error.currentState).is<JobData['state']>();

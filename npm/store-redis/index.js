@@ -1,0 +1,1 @@
+exports.RedisStore = require('@conveyor/core').RedisStore;
