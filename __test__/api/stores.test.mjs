@@ -1,12 +1,21 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ConveyorError, MemoryStore, openStore, PgStore, Queue, SqliteStore, Worker } from '@conveyor/core';
+import {
+  ConveyorError,
+  MemoryStore,
+  openStore,
+  PgStore,
+  Queue,
+  RedisStore,
+  SqliteStore,
+  Worker,
+} from '@conveyor/core';
 import { aborted } from '../support/signals.mjs';
 import { openAt, temporaryFolder } from '../support/stores.mjs';
 import { BOUNDED, badArgument, named, names, onEveryStore, QUEUE } from './harness.mjs';
 
-const CLASSES = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore };
+const CLASSES = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore, redis: RedisStore };
 
 async function assertRunsAJob(t, store) {
   t.after(() => store.disconnect());
@@ -23,6 +32,10 @@ function constructorOptions(kind, url) {
     return [{ filename }, { filename, synchronous: 'full' }, { filename, synchronous: 'normal' }];
   }
   const { hostname, port, pathname, username } = new URL(url);
+  if (kind === 'redis') {
+    const connection = { host: hostname, port: Number(port), db: Number(pathname.slice(1)) };
+    return [{ connection: url }, { connection }, { connection: url, prefix: 'other' }];
+  }
   const address = { host: hostname, port: Number(port), database: pathname.slice(1) };
   return [
     { connection: url },

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import { spoilDelayed } from '../support/damage.mjs';
 import { startPostgres } from '../support/postgres.mjs';
 import { startProxy } from '../support/proxy.mjs';
 import { DURABLE, startRedis } from '../support/redis.mjs';
-import { query } from '../support/tables.mjs';
 
 const DAMAGE_PATIENCE_MS = 120_000;
 
@@ -30,22 +30,11 @@ export async function startDatabase(kind, folder) {
   };
 }
 
-function damageSqlRows(url, damages) {
-  const statements = damages.map(
-    ({ queueName, id, column }) =>
-      `UPDATE jobs SET ${column} = '{bad', version = version + 1, due_at = NULL,
-         lane = CASE WHEN group_id IS NULL THEN 0 ELSE 1 END
-       WHERE queue = '${queueName}' AND id = '${id}' AND lane = 5`,
-  );
-  return query(url, ...statements);
-}
-
-/** Spoils a column of each of these delayed jobs and makes it waiting, as a careless operator might. */
+/** As `spoilDelayed`, on a database that may be down right now. */
 export async function damageRows({ directUrl }, damages) {
-  // The database may be down right now.
   for (const deadline = performance.now() + DAMAGE_PATIENCE_MS; ; await pause(100)) {
     try {
-      return await damageSqlRows(directUrl, damages);
+      return await spoilDelayed(directUrl, damages);
     } catch (error) {
       if (performance.now() > deadline) throw error;
     }

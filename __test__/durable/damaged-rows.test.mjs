@@ -2,10 +2,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { FlowProducer, Worker } from '@conveyor/core';
 import { serve } from '../admin/support.mjs';
-import { assertFields, BOUNDED, ended, names } from '../api/harness.mjs';
+import { assertFields, BOUNDED, ended, NO_JOBS, names } from '../api/harness.mjs';
+import { overwrite } from '../support/damage.mjs';
 import { until } from '../support/signals.mjs';
-import { eachSqlStore } from '../support/stores.mjs';
-import { query, quoted, scalar, tablesSkip } from '../support/tables.mjs';
+import { eachDurableStore } from '../support/stores.mjs';
+import { query, scalar, tablesSkip } from '../support/tables.mjs';
 import { openQueue, QUIET, RESCUER } from './helpers.mjs';
 
 const DAMAGES = [
@@ -25,13 +26,12 @@ function assertFailedFor(column, job) {
   assert.match(job.failedReason, new RegExp(`^A stored row is damaged.*\\b${column}\\b`));
 }
 
-eachSqlStore('a damaged row', ({ kind, place }) => {
+eachDurableStore('a damaged row', ({ kind, place }) => {
   const it = (name, body) =>
     test(name, { ...BOUNDED, skip: tablesSkip(kind) }, async (t) => {
       const url = await place();
       const { store, queue } = await openQueue(t, url, QUIET);
-      const set = (column, text, id = 'odd') =>
-        query(url, `UPDATE jobs SET ${column} = ${quoted(text)} WHERE id = '${id}'`);
+      const set = (column, text, id = 'odd') => overwrite(url, { queueName: 'jobs', id, column }, text);
       const [ran, errors] = [[], []];
       function work(options, handler = (job) => void ran.push(job.name)) {
         const worker = new Worker('jobs', handler, { store, ...options });
@@ -46,6 +46,7 @@ eachSqlStore('a damaged row', ({ kind, place }) => {
       const reaches = (state, count) => until(async () => (await queue.count(state)) === count);
       await body({ t, url, store, queue, set, work, ran, errors, addThree, reaches });
     });
+  const itWithSql = kind === 'redis' ? () => {} : it;
 
   for (const [column, text] of DAMAGES) {
     it(`with '${text}' for ${column} is listed, fails once with the cause, and can be removed`, async (f) => {
@@ -83,6 +84,20 @@ eachSqlStore('a damaged row', ({ kind, place }) => {
       }
     });
 
+    for (const [what, opts] of Object.entries({
+      priority: { priority: 3 },
+      group: { group: { id: 'a' } },
+      delay: { delay: '1h' },
+    })) {
+      it(`with bad ${column} leaves no trace of its ${what} once it is removed`, async (f) => {
+        await f.queue.add('odd', {}, { ...opts, jobId: 'odd' });
+        await f.set(column, text);
+        await (await f.queue.getJob('odd')).remove();
+        assert.deepEqual(await f.queue.getJobCounts(), NO_JOBS);
+        assert.equal((await f.queue.add('fresh', {}, opts)).deduplicated, false);
+      });
+    }
+
     for (const [where, opts, options, stage] of [
       ['in a group', { group: { id: 'a' } }, { group: { concurrency: 1 } }],
       ['under a limit', {}, { maxGlobalConcurrency: 1 }],
@@ -94,7 +109,7 @@ eachSqlStore('a damaged row', ({ kind, place }) => {
         `lane = 3, token = 1, lock_until = 1, started_at = 1, locked_by = 'x'`,
       ],
     ]) {
-      it(`with bad ${column} ${where} fails alone`, async (f) => {
+      (stage ? itWithSql : it)(`with bad ${column} ${where} fails alone`, async (f) => {
         await f.addThree(opts);
         if (stage) await query(f.url, `UPDATE jobs SET ${stage}`);
         await f.set(column, text);
@@ -184,7 +199,7 @@ eachSqlStore('a damaged row', ({ kind, place }) => {
     assert.deepEqual([odd.name, odd.deduplicated, fresh.deduplicated], ['odd', true, false]);
   });
 
-  it('is not one that only has unknown keys, which are kept', async ({ url, queue, set, work }) => {
+  itWithSql('is not one that only has unknown keys, which are kept', async ({ url, queue, set, work }) => {
     const job = await queue.add('odd', {}, { jobId: 'odd' });
     const novelty = '"novelty":{"big":9007199254740993,"list":[null]}';
     await set('opts', `{"attempts":2,${novelty}}`);
@@ -208,7 +223,7 @@ eachSqlStore('a damaged row', ({ kind, place }) => {
     assertFields(await ended(job), { state: 'completed', opts });
   });
 
-  it('of a schedule stops only that schedule, which can be removed', async (f) => {
+  itWithSql('of a schedule stops only that schedule, which can be removed', async (f) => {
     for (const name of ['odd', 'sound']) await f.queue.every(20, name, {});
     await query(f.url, `UPDATE records SET value = '{bad' WHERE key = 'odd'`);
     const worker = f.work();

@@ -3,6 +3,7 @@ import { open, readFile } from 'node:fs/promises';
 import { test } from 'node:test';
 import { openStore } from '@conveyor/core';
 import { startProcess } from '../support/processes.mjs';
+import { command } from '../support/resp.mjs';
 import { sql } from '../support/sql.mjs';
 import { eachDurableStore } from '../support/stores.mjs';
 import { assertWorks, openQueue } from './helpers.mjs';
@@ -26,6 +27,10 @@ const versions = {
   postgres: {
     read: async (url) => (await sql(url, 'SELECT max(version) FROM conveyor.migrations'))[0].max,
     write: (url, version) => sql(url, 'INSERT INTO conveyor.migrations (version) VALUES ($1)', [version]),
+  },
+  redis: {
+    read: async (url) => Number(await command(url, 'HGET', '{conveyor}:store', 'version')),
+    write: (url, version) => command(url, 'HSET', '{conveyor}:store', 'version', version, 'oldest', version),
   },
 };
 

@@ -80,6 +80,7 @@ async function startClusterNode({ password, tls }) {
     settings: {
       'cluster-enabled': 'yes',
       'cluster-port': busPort,
+      // No node is taken for dead on a busy machine.
       'cluster-node-timeout': 600_000,
       databases: 1,
     },
@@ -90,6 +91,7 @@ async function startClusterNode({ password, tls }) {
 /** Starts a cluster of three masters. */
 export async function startCluster({ password, tls } = {}) {
   const nodes = await Promise.all([0, 1, 2].map(() => startClusterNode({ password, tls })));
+  const replicas = [];
   const firstSlot = (nth) => Math.floor((nth * SLOTS) / nodes.length);
   for (const [nth, node] of nodes.entries()) {
     await node.command('CLUSTER', 'SET-CONFIG-EPOCH', nth + 1);
@@ -111,23 +113,37 @@ export async function startCluster({ password, tls } = {}) {
     return { slot, owner, others: nodes.filter((node) => node !== owner) };
   }
 
-  /** Moves that slot as `redis-cli --cluster reshard` does, but half of its keys at a time. It awaits `between()` after each half. */
-  async function moveSlot(prefix, between = () => {}) {
+  /** Moves that slot as `redis-cli --cluster reshard` does. It awaits `midway()` when half of the keys have gone. */
+  async function moveSlot(prefix, midway) {
     const { slot, owner, others } = await placeOf(prefix);
     const [heir, bystander] = others;
     await heir.command('CLUSTER', 'SETSLOT', slot, 'IMPORTING', owner.id);
     await owner.command('CLUSTER', 'SETSLOT', slot, 'MIGRATING', heir.id);
     const migrate = ['MIGRATE', HOST, heir.port, '', 0, 30_000, ...(password ? ['AUTH', password] : [])];
-    for (;;) {
-      const left = await owner.command('CLUSTER', 'COUNTKEYSINSLOT', slot);
-      if (left === 0) break;
-      const keys = await owner.command('CLUSTER', 'GETKEYSINSLOT', slot, Math.ceil(left / 2));
+    async function moveKeys(share) {
+      const count = Math.ceil(share * (await owner.command('CLUSTER', 'COUNTKEYSINSLOT', slot)));
+      const keys = await owner.command('CLUSTER', 'GETKEYSINSLOT', slot, count);
       await owner.command(...migrate, 'KEYS', ...keys.map((key) => Buffer.from(key, 'latin1')));
-      await between();
     }
+    await moveKeys(0.5);
+    await midway();
+    await moveKeys(1);
     for (const node of [heir, owner, bystander])
       await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', heir.id);
   }
 
-  return { nodes, placeOf, moveSlot, stop: () => Promise.all(nodes.map((node) => node.stop())) };
+  /** Starts a replica of `master`. Its `takeOver()` makes it the master, as the others would once that had died. */
+  async function addReplica(master) {
+    const replica = await startClusterNode({ password, tls });
+    replicas.push(replica);
+    for (const node of nodes) await replica.command('CLUSTER', 'MEET', HOST, publicPort(node), node.busPort);
+    // It refuses until it has met the master.
+    await until(() => replica.command('CLUSTER', 'REPLICATE', master.id).catch(() => false));
+    for (const node of nodes)
+      await until(async () => (await node.command('CLUSTER', 'REPLICAS', master.id)).length);
+    return { ...replica, takeOver: () => replica.command('CLUSTER', 'FAILOVER', 'TAKEOVER') };
+  }
+
+  const stop = () => Promise.all([...nodes, ...replicas].map((node) => node.stop()));
+  return { nodes, placeOf, moveSlot, addReplica, stop };
 }
