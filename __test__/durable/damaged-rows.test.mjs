@@ -134,6 +134,19 @@ eachDurableStore('a damaged row', ({ kind, place }) => {
     });
   }
 
+  for (const [column, write] of [
+    ['opts', (job) => job.log('a line')],
+    ['details', (job) => job.updateData('other')],
+  ]) {
+    it(`with bad ${column} does not pass for sound after a write to another column`, async (f) => {
+      await f.addThree();
+      await f.set(column, '{bad');
+      await write(await f.queue.getJob('odd')).catch(() => {});
+      f.work();
+      assertFailedFor(column, await ended(await f.queue.getJob('odd')));
+    });
+  }
+
   it('is left out of its batch', async ({ addThree, set, work, queue, reaches, ran }) => {
     await addThree();
     await set('data', '{bad');
