@@ -6,7 +6,7 @@ import { build } from 'esbuild';
 
 const locate = (path) => fileURLToPath(new URL(path, import.meta.url));
 
-const licences = ['preact', 'uplot', 'eventsource-parser'].map(
+const licences = ['preact', 'eventsource-parser'].map(
   (name) => `/*! ${name}\n${readFileSync(locate(`../node_modules/${name}/LICENSE`), 'utf8')}*/`,
 );
 

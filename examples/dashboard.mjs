@@ -1,19 +1,48 @@
-// The dashboard over a made-up shop's busy queues: progress, retries, failures, flows and schedules.
+// The dashboard over a made-up shop's queues: progress, retries, flows, steps, output, groups and a week of history.
 // Usage: node examples/dashboard.mjs [HOST:PORT]
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FlowProducer, MemoryStore, Queue, serveAdmin, UnrecoverableError, Worker } from '@conveyor/core';
+import {
+  FlowProducer,
+  MemoryStore,
+  Queue,
+  serveAdmin,
+  TestClock,
+  UnrecoverableError,
+  Worker,
+} from '@conveyor/core';
 
-const store = new MemoryStore({ events: { enabled: true } });
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+
+// The store's clock starts a week ago and hurries to the present, so that the charts have a past.
+const clock = new TestClock(new Date(Date.now() - 7 * 24 * HOUR));
+const store = new MemoryStore({ clock, events: { enabled: true }, logger: {} });
+const now = () => clock.now().getTime();
+const sleepers = new Set();
+
+/** Takes this long by the store's clock. */
+async function spend(ms, signal) {
+  await new Promise((wake) => sleepers.add({ until: now() + ms, wake }));
+  signal.throwIfAborted();
+}
+
+/** Resolves with whether any handler is at work. */
+async function advance(ms) {
+  await clock.advance(Math.max(0, ms), { patience: 0 });
+  const busy = sleepers.size > 0;
+  for (const sleeper of sleepers) if (sleeper.until <= now() && sleepers.delete(sleeper)) sleeper.wake();
+  return busy;
+}
 
 const between = (low, high) => Math.round(low + Math.random() * (high - low));
 const chance = (probability) => Math.random() < probability;
 const pick = (...choices) => choices[Math.floor(Math.random() * choices.length)];
 
 // Finished jobs are swept, so that the demo can run all day.
-const retention = { removeOnComplete: '10m', removeOnFail: '30m' };
+const retention = { removeOnComplete: '1h', removeOnFail: '1d' };
 
-function runQueue(name, { concurrency, ...jobOptions }, handler) {
-  new Worker(name, handler, { store, concurrency });
+function runQueue(name, { workers = 1, concurrency, ...jobOptions }, handler) {
+  for (let count = 0; count < workers; count++) new Worker(name, handler, { store, concurrency });
   return new Queue(name, { store, defaultJobOptions: { ...retention, ...jobOptions } });
 }
 
@@ -21,31 +50,33 @@ function runQueue(name, { concurrency, ...jobOptions }, handler) {
 async function perform(job, signal, steps, duration) {
   for (let percent = 0; percent < 100; percent += 2) {
     const step = steps[Math.floor((percent / 100) * steps.length)];
-    if (step !== job.progressMessage) await job.log(`${new Date().toISOString()} ${step}`);
+    if (step !== job.progressMessage) await job.log(`${clock.now().toISOString()} ${step}`);
     await job.updateProgress(percent, step);
-    await sleep(duration / 50, null, { signal });
+    await spend(duration / 50, signal);
   }
   await job.updateProgress(100);
 }
 
 const emails = runQueue(
   'emails',
-  { concurrency: 8, attempts: 3, backoff: { type: 'exponential', delay: '5s' } },
-  async function sendEmail(job, signal) {
-    await sleep(between(100, 400), null, { signal });
-    if (chance(0.01)) throw new UnrecoverableError(`550 No such mailbox: ${job.data.to}`);
-    if (chance(0.04)) throw new Error('421 Too many connections, try again later');
+  { workers: 2, concurrency: 8, attempts: 3, backoff: { type: 'exponential', delay: '2s' } },
+  async function sendEmail(_job, signal) {
+    await spend(between(100, 400), signal);
+    if (chance(0.01)) throw new UnrecoverableError('550 No such mailbox');
+    if (chance(0.03)) throw new Error('421 Too many connections, try again later');
     return { messageId: crypto.randomUUID() };
   },
 );
 
 const payments = runQueue(
   'payments',
-  { concurrency: 4, attempts: 2, backoff: { type: 'fixed', delay: '3s' } },
+  { concurrency: 8, attempts: 2, backoff: { type: 'fixed', delay: '3s' } },
   async function charge(job, signal) {
     await job.log(`Charging ${job.data.cents / 100} EUR for order ${job.data.order}`);
-    await sleep(between(300, 900), null, { signal });
-    if (chance(0.25)) throw new Error(pick('Card declined: insufficient funds', 'Gateway timed out'));
+    await spend(between(300, 900), signal);
+    const gatewayIsIll = Date.now() - now() < 20 * MINUTE;
+    if (chance(gatewayIsIll ? 0.3 : 0.02)) throw new Error('Gateway timed out after 800 ms');
+    if (chance(0.03)) throw new UnrecoverableError('Card declined: insufficient funds');
     return { receipt: `R-${job.data.order}`, captured: true };
   },
 );
@@ -64,6 +95,27 @@ const reports = runQueue('reports', { concurrency: 3 }, async function report(jo
   await perform(job, signal, ['Querying', 'Summing up'], between(4e3, 12e3));
   const parts = Object.values(await job.getChildrenValues());
   return { rows: parts.reduce((rows, part) => rows + part.rows, between(100, 900)) };
+});
+
+// Durable steps. Each order waits for a message, which its page can send.
+const orders = runQueue('orders', { concurrency: 4 }, async function fulfil(job, signal) {
+  await job.step('reserve stock', () => spend(between(200, 600), signal).then(() => ({ shelf: 'B7' })));
+  await job.step('charge', () => spend(between(400, 1200), signal).then(() => ({ paid: true })));
+  await job.sleep('grace period', '5s');
+  const parcel = await job.waitFor('packed', { timeout: '3m' });
+  const data = { to: job.data.customer, parcel };
+  return job.call('notify', { queueName: 'emails', name: 'email:shipped', data, opts: retention });
+});
+
+// Live output, a word at a time.
+const ANSWER = `Thank you for writing. Your parcel left our warehouse this morning and should be with you in two days.
+If it has not come by then, reply to this message and we will send another at no cost. `;
+const answers = runQueue('support-answers', { concurrency: 3 }, async function answer(job, signal) {
+  for (const word of ANSWER.repeat(2).split(/(?<= )/)) {
+    job.write(word);
+    await spend(between(100, 400), signal);
+  }
+  return { ticket: job.data.ticket };
 });
 
 const flows = new FlowProducer({ store });
@@ -93,34 +145,68 @@ function addVideo() {
   });
 }
 
-function addEmails() {
-  const wave = 1.2 + Math.sin(Date.now() / 7000) * 0.6 + Math.sin(Date.now() / 2300) * 0.3;
-  const email = () => ({
-    name: `email:${pick('welcome', 'receipt', 'shipped', 'password-reset')}`,
-    data: { to: `customer${between(1, 9999)}@example.com` },
-  });
-  return emails.addBulk(Array.from({ length: Math.ceil(wave * 4) }, email));
+const customer = () => `customer${between(1, 9999)}@example.com`;
+const several = (count, make) => Array.from({ length: Math.floor(count + Math.random()) }, make);
+
+const email = () => ({
+  name: `email:${pick('welcome', 'receipt', 'shipped', 'password-reset')}`,
+  data: { to: customer() },
+});
+
+const payment = () => ({
+  name: 'charge',
+  data: { order: between(10_000, 99_999), cents: between(500, 25_000) },
+  opts: { group: { id: pick('shop-berlin', 'shop-lisbon', 'shop-oslo', 'shop-warsaw') } },
+});
+
+/** Adds what customers cause in about this many seconds. They come in waves. */
+async function trade(seconds) {
+  const wave = 1 + Math.sin(now() / (4 * MINUTE)) * 0.25 + Math.sin((now() / (12 * HOUR)) * Math.PI) * 0.4;
+  await emails.addBulk(several(seconds * wave * 0.6, email));
+  const charges = await payments.addBulk(several(seconds * wave * 0.3, payment));
+  if (chance(seconds / 200)) await charges.at(-1)?.cancel();
 }
 
-const addPayment = () =>
-  payments.add('charge', { order: between(10_000, 99_999), cents: between(500, 25_000) });
+const addOrder = () => orders.add('fulfil', { customer: customer(), items: between(1, 5) });
+const addTicket = () => answers.add('answer', { ticket: between(1000, 9999) });
+
+const awaitsRetry = async () => (await emails.count('delayed')) + (await payments.count('delayed')) > 0;
+
+/** One burst of trade for each bar of the charts. */
+async function liveThroughThePast() {
+  while (now() < Date.now() - 5000) {
+    const ago = Date.now() - now();
+    const step = ago > 26 * HOUR ? 4 * HOUR : ago > 80 * MINUTE ? 20 * MINUTE : MINUTE;
+    await trade(step === MINUTE ? 60 : 30);
+    const end = Math.min(now() + step - (now() % step), Date.now());
+    while ((await advance(between(300, 700))) || (await awaitsRetry()));
+    await advance(end - now());
+  }
+}
 
 // A paused queue with a backlog, to resume from the dashboard.
-const imports = runQueue('imports', { concurrency: 10 }, (_job, signal) =>
-  sleep(between(50, 300), null, { signal }),
-);
+const imports = runQueue('imports', { concurrency: 10 }, (_job, signal) => spend(between(50, 300), signal));
 await imports.pause();
 await imports.addBulk(Array.from({ length: 1250 }, (_, row) => ({ name: 'import-product', data: { row } })));
 
+console.log('Making up a week of history…');
+await liveThroughThePast();
+
 await reports.every('1m', 'refresh-rankings', {});
-await reports.cron('0 6 * * 1', 'weekly-summary', {});
+await reports.add('weekly-summary', {}, { repeat: { cron: '0 6 * * 1', tz: 'Europe/Berlin' } });
 await emails.cron('*/5 * * * *', 'email:digest', { to: 'team@example.com' });
 await emails.schedule('in 2 hours', 'email:reminder', { to: 'customer7@example.com' });
-await Promise.all([addSalesReport(), ...Array.from({ length: 8 }, addVideo)]);
+await Promise.all([addSalesReport(), addOrder(), addTicket(), ...several(8, addVideo)]);
 
-setInterval(addEmails, 250);
-setInterval(addPayment, 300);
+// A queue whose worker nobody started.
+await new Queue('thumbnails', { store }).addBulk(
+  several(14, () => ({ name: 'resize', data: { width: 320 } })),
+);
+
+setInterval(trade, 1000, 1);
 setInterval(addVideo, 6000);
+setInterval(addTicket, 8000);
+setInterval(addOrder, 15_000);
 setInterval(addSalesReport, 30_000);
 
 // No token, so keep this on loopback. Give `authTokens` anywhere else.
@@ -129,3 +215,5 @@ const admin = await serveAdmin(store, {
   allowUnauthenticated: true,
 });
 console.log(`Dashboard: ${admin.url}\nPress Ctrl-C to stop.`);
+
+while (true) await sleep(50).then(() => advance(Date.now() - now()));

@@ -1,7 +1,17 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { deferred } from '../support/signals.mjs';
-import { button, inChromium, link, openDashboard, sees, seesBadge, signIn, TOKEN } from './browser.mjs';
+import {
+  assertAccessible,
+  button,
+  inChromium,
+  link,
+  openDashboard,
+  sees,
+  seesBadge,
+  signIn,
+  TOKEN,
+} from './browser.mjs';
 
 const admin = { authTokens: [TOKEN] };
 
@@ -16,6 +26,7 @@ inChromium('dashboard: access and connection', () => {
       await signIn(page, wrong);
       await sees(page, 'The server does not accept this token.');
     }
+    await assertAccessible(page);
     await signIn(page);
     await seesBadge(page, 'shared');
     await page.reload();
@@ -52,58 +63,87 @@ inChromium('dashboard: access and connection', () => {
     await sees(page, 'Your token is no longer accepted.');
   });
 
+  test('signing out in one tab signs out the others, also one that was elsewhere', async (t) => {
+    const { page, base, go } = await openDashboard(t, { admin });
+    const [open, away] = [await page.context().newPage(), await page.context().newPage()];
+    await Promise.all([go(), open.goto(base), away.goto(base)]);
+    for (const tab of [page, open, away]) {
+      await signIn(tab);
+      await sees(tab, 'Overview');
+    }
+    await away.goto(`${base}healthz`);
+
+    await button(page, 'Sign out').click();
+    await sees(open, 'Sign in to Conveyor');
+    await away.goBack();
+    await sees(away, 'Sign in to Conveyor');
+  });
+
   test('offers no changes on a read-only server', async (t) => {
     const { page, queue, go } = await openDashboard(t, { admin: { readOnly: true } });
     await queue.cron('0 0 1 1 *', 'new-year', {});
-    const noButtons = async () => assert.deepEqual(await page.locator('main button').allTextContents(), []);
+    await queue.add('grouped', {}, { group: { id: 'acme' } });
+    await queue.pause({ jobName: 'grouped' });
 
-    await go('queues/work?tab=schedules');
+    for (const [route, text, buttons] of [
+      ['', 'work', []],
+      ['queues/work', 'new-year', ['Filter']],
+      ['queues/work?tab=groups', 'acme', []],
+      ['queues/work?tab=schedules', '0 0 1 1 *', []],
+      ['queues/work?tab=settings', 'The jobs named grouped', []],
+    ]) {
+      await go(route);
+      await sees(page, text);
+      await page.locator('.loading').first().waitFor({ state: 'detached' });
+      assert.deepEqual(
+        await page.locator('main button, main [type=checkbox]').allTextContents(),
+        buttons,
+        route,
+      );
+    }
     await sees(page, 'Read-only');
-    await sees(page, '0 0 1 1 *');
-    await noButtons();
-
-    await go('queues/work?tab=delayed');
-    await link(page, 'new-year').click();
-    await seesBadge(page, 'Delayed');
-    await noButtons();
-  });
-
-  test('works under a path prefix behind a proxy', async (t) => {
-    const { page, queue, go } = await openDashboard(t, { admin, prefix: '/ops/queues' });
-    await go('events');
-    await signIn(page);
-    await sees(page, 'Streaming');
-    await queue.add('proxied', {}, { delay: '1h' });
-    await link(page, 'proxied').click();
-    await button(page, 'Promote').click();
-    await seesBadge(page, 'Waiting');
   });
 
   test('says when it is disconnected, keeps what it showed, and recovers', async (t) => {
     const { page, queue, proxy, go } = await openDashboard(t, { admin, prefix: '/ops' });
-    await go('events');
-    await signIn(page);
-    await sees(page, 'Streaming');
     await queue.add('before', {});
+    await go('queues/work');
+    await signIn(page);
     await link(page, 'before').waitFor();
 
     proxy.cut();
     await sees(page, 'Disconnected.');
-    await sees(page, 'Reconnecting…');
     await link(page, 'before').waitFor();
 
     proxy.mend();
-    await page.getByRole('alert').waitFor({ state: 'detached' });
-    await sees(page, 'Streaming');
     await queue.add('after', {});
+    await sees(page, 'Live');
     await link(page, 'after').waitFor();
   });
 
-  test('sends no second poll while the first is unanswered', async (t) => {
+  test('does not call a frozen server live', async (t) => {
+    const { page, proxy, go } = await openDashboard(t, { admin, prefix: '/ops' });
+    await page.clock.install();
+    await go();
+    await signIn(page);
+    await sees(page, 'No queues yet');
+
+    proxy.freeze();
+    await page.waitForRequest('**/v1/info');
+    await page.clock.runFor(5000);
+    await sees(page, 'Offline');
+    await page.getByRole('alert').getByText('has not answered for 5 seconds').waitFor();
+    await assertAccessible(page);
+
+    proxy.mend();
+    await sees(page, 'Live');
+  });
+
+  test('says that a request hangs, and sends no second one meanwhile', async (t) => {
     const { page, go } = await openDashboard(t);
     const [asked, answer] = [deferred(), deferred()];
     let polls = 0;
-    await page.route('**/v1/queues', async (route) => {
+    await page.route('**/v1/overview', async (route) => {
       polls++;
       asked.resolve();
       await answer.promise;
@@ -113,11 +153,11 @@ inChromium('dashboard: access and connection', () => {
     await go();
     await asked.promise;
 
-    // By the time of the slower poll's next request, any that piled up would have been sent.
-    await page.clock.runFor(9000);
-    await page.waitForResponse('**/v1/info');
+    await page.clock.runFor(6000);
+    await sees(page, 'The server is slow.');
     assert.equal(polls, 1);
     answer.resolve();
     await sees(page, 'No queues yet');
+    await sees(page, 'Live');
   });
 });

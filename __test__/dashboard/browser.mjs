@@ -49,8 +49,8 @@ export async function visit(t, base, options) {
 }
 
 /** A store with one queue, its Admin API, and a page that has yet to `go` there. */
-export async function openDashboard(t, { events = true, admin = {}, prefix, browser: options } = {}) {
-  const store = new MemoryStore({ events: { enabled: events } });
+export async function openDashboard(t, { events = true, clock, admin = {}, prefix, browser: options } = {}) {
+  const store = new MemoryStore({ clock, events: { enabled: events }, logger: {} });
   const server = await serveAdmin(store, {
     listen: '127.0.0.1:0',
     allowUnauthenticated: !admin.authTokens,
@@ -81,6 +81,12 @@ export const link = (scope, name) => scope.getByRole('link', { name, exact: true
 export const panel = (page, name) => page.getByRole('region', { name, exact: true });
 export const sees = (scope, text) => scope.getByText(text, { exact: true }).first().waitFor();
 export const seesBadge = (page, text) => sees(page.locator('.page-title'), text);
+
+/** Makes the page ask again at once, as it does when its tab comes back into view. */
+export const refresh = (page) => page.evaluate(() => document.dispatchEvent(new Event('visibilitychange')));
+
+export const manyJobs = (count, more = () => ({})) =>
+  Array.from({ length: count }, (_, index) => ({ name: `job-${index}`, data: {}, ...more(index) }));
 
 /** Presses a button that asks first, and says yes. */
 export async function pressAndConfirm(page, name) {

@@ -83,7 +83,7 @@ await devtools.send('Performance.enable');
 await page.addInitScript(recordDelays);
 const countTimes = [];
 page.on('requestfinished', (request) => {
-  if (request.url().endsWith('/v1/queues')) countTimes.push(Math.round(request.timing().responseEnd));
+  if (request.url().endsWith('/v1/overview')) countTimes.push(Math.round(request.timing().responseEnd));
 });
 drainSteadily(working);
 
@@ -109,7 +109,7 @@ const rate = ((tail.received - tailBefore.received) * 1000) / (tail.time - tailB
 console.log(`Tail: ${Math.round(rate)} events/s received, ${tail.dropped} dropped`);
 countTimes.sort((a, b) => a - b);
 console.log(
-  `GET /v1/queues: median ${countTimes[countTimes.length >> 1]} ms, slowest ${countTimes.at(-1)} ms`,
+  `GET /v1/overview: median ${countTimes[countTimes.length >> 1]} ms, slowest ${countTimes.at(-1)} ms`,
 );
 
 await browser.close();

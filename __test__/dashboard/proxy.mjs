@@ -2,10 +2,12 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { pipeline } from 'node:stream';
 
-/** Serves `target` under `prefix`, as a reverse proxy would. `cut()` makes it answer 502 until `mend()`. */
+/** Serves `target` under `prefix`, as a reverse proxy would. `cut()` makes it answer 502 and `freeze()` not at all, until `mend()`. */
 export async function startProxy(target, prefix) {
   let broken = false;
+  let frozen = false;
   const server = createServer((incoming, outgoing) => {
+    if (frozen) return;
     if (broken) return outgoing.writeHead(502).end('<h1>Bad Gateway</h1>');
     if (!incoming.url.startsWith(`${prefix}/`)) return outgoing.writeHead(404).end();
     const { method, headers } = incoming;
@@ -25,8 +27,12 @@ export async function startProxy(target, prefix) {
       broken = true;
       server.closeAllConnections();
     },
+    freeze() {
+      frozen = true;
+    },
     mend() {
-      broken = false;
+      if (frozen) server.closeAllConnections();
+      [broken, frozen] = [false, false];
     },
     async close() {
       server.close().closeAllConnections();

@@ -57,7 +57,7 @@ export class Api {
     return this.read(['queues'], signal);
   }
 
-  overview(signal: AbortSignal): Promise<{ now: string; queues: QueueOverview[] }> {
+  overview(signal?: AbortSignal): Promise<{ now: string; queues: QueueOverview[] }> {
     return this.read(['overview'], signal);
   }
 
@@ -153,7 +153,7 @@ export class Api {
     limit?: number,
   ): Promise<{ count: number }> {
     const query = { ...filterQuery(filter), limit };
-    return this.http.json('POST', inQueue(queue, change), { query, timeoutMs: BULK_TIMEOUT_MS });
+    return this.http.json('POST', inQueue(queue, 'bulk', change), { query, timeoutMs: BULK_TIMEOUT_MS });
   }
 
   /** `created` is false if a job with that id or deduplication key was there already. */
@@ -182,9 +182,9 @@ export class Api {
   /** `null` if it has none, or that one is gone. */
   async parent(job: JobRef, signal?: AbortSignal): Promise<Job | null> {
     try {
-      return await this.read(inJob(job, 'parent'), signal);
+      return (await this.read<{ parent: Job | null }>(inJob(job, 'parent'), signal)).parent;
     } catch (error) {
-      if (error instanceof ApiError && error.code.endsWith('not_found')) return null;
+      if (error instanceof ApiError && error.code === 'job_not_found') return null;
       throw error;
     }
   }

@@ -1,3 +1,7 @@
+import { reportOutage } from '../lib/health';
+
+const SLOW_MS = 6000;
+const SLOW = { kind: 'slow', message: `A request has had no answer for ${SLOW_MS / 1000} seconds.` } as const;
 /** A request that hangs must end some time, or its poll would never ask again. */
 const TIMEOUT_MS = 30_000;
 
@@ -40,6 +44,7 @@ export class Http {
   ): Promise<string> {
     const late = new AbortController();
     const timer = setTimeout(() => late.abort(), timeoutMs);
+    const slow = method === 'GET' ? setTimeout(() => reportOutage(late, SLOW), SLOW_MS) : undefined;
     const signal = call.signal ? AbortSignal.any([call.signal, late.signal]) : late.signal;
     try {
       const response = await this.send(method, path, { ...call, signal });
@@ -54,6 +59,8 @@ export class Http {
       throw new ApiError('disconnected', silence + doubt);
     } finally {
       clearTimeout(timer);
+      clearTimeout(slow);
+      reportOutage(late, null);
     }
   }
 

@@ -56,3 +56,35 @@ export function formatClock(time: string | number, { millis = false } = {}): str
 export function shortId(id: string): string {
   return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id) ? `…${id.slice(-12)}` : id;
 }
+
+/** What to look for when a short id is pasted: it is without its ellipsis. Other text stays as it is. */
+export function withoutEllipsis(text: string): string {
+  return text.replace(/^(…|\.{3})(?=[\da-f]+$)/i, '');
+}
+
+/** A duration in the largest unit that gives it exactly, as the server reads it back. */
+export function formatExactDuration(ms: number): string {
+  const [unit, size] = UNITS.find(([, size]) => ms > 0 && ms % size === 0) ?? ['ms', 1];
+  return `${ms / size}${unit}`;
+}
+
+/** `Fri, Jan 1, 2027, 09:00 GMT+9`, in a zone or else in the reader's. */
+export function formatInZone(iso: string, timeZone?: string): string {
+  const date = new Date(iso);
+  return date.toLocaleString(LOCALE, {
+    timeZone,
+    weekday: 'short',
+    year: 'numeric',
+    month: 'short',
+    day: 'numeric',
+    hour: '2-digit',
+    minute: '2-digit',
+    second: date.getUTCSeconds() === 0 ? undefined : '2-digit',
+    hourCycle: 'h23',
+    timeZoneName: 'short',
+  });
+}
+
+export function formatDay(time: number): string {
+  return new Date(time).toLocaleDateString(LOCALE, { month: 'short', day: 'numeric' });
+}

@@ -1,14 +1,28 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
+import { reportOutage } from './health';
+import { keep, recall } from './kept';
 
 /** A poll rests at least this many times as long as its request took, so a slow store is asked less often. */
 const REST_FACTOR = 2;
+/** The same for what makes the store count, up to `LONGEST_COSTLY_REST_MS`. */
+const COSTLY_REST_FACTOR = 20;
+const LONGEST_COSTLY_REST_MS = 10_000;
 const RETRY_MS = 2000;
+
+/** The interval of a poll that asks again only after a change. */
+export const ON_DEMAND = Number.POSITIVE_INFINITY;
 
 export interface Polled<T> {
   /** The last answer, which outlives later errors. */
   value?: T;
   error?: ApiError;
+}
+
+interface Options {
+  costly?: boolean;
+  /** On a return to this key, shows its last answer until the next has come. The key must be unique among all polls. */
+  remember?: boolean;
 }
 
 const wakers = new Set<() => void>();
@@ -30,42 +44,62 @@ export function usePoll<T>(
   key: string,
   load: (signal: AbortSignal) => Promise<T>,
   intervalMs: number | ((value: T) => number),
+  { costly = false, remember = false }: Options = {},
 ): Polled<T> {
   const [state, setState] = useState<Polled<T> & { key: string }>();
   const latest = useRef({ load, intervalMs });
   latest.current = { load, intervalMs };
+  const remembered = () => ({ value: remember ? recall<T>(key) : undefined });
 
   useEffect(() => {
     const stop = new AbortController();
-    repeat(stop.signal, async () => {
+    repeat(stop.signal, costly, async () => {
       const { load, intervalMs } = latest.current;
       try {
         const value = await load(stop.signal);
-        if (!stop.signal.aborted) setState({ key, value });
+        if (stop.signal.aborted) return 0;
+        if (remember) keep(key, value);
+        setState({ key, value });
+        reportOutage(stop, null);
         return typeof intervalMs === 'number' ? intervalMs : intervalMs(value);
       } catch (cause) {
+        if (stop.signal.aborted) return 0;
         const error = ApiError.from(cause);
-        if (!stop.signal.aborted) setState((old) => ({ ...(old?.key === key && old), key, error }));
+        const { code, message } = error;
+        setState((old) => ({ ...(old?.key === key ? old : remembered()), key, error }));
+        reportOutage(
+          stop,
+          code === 'disconnected' || code === 'unavailable' ? { kind: code, message } : null,
+        );
         return RETRY_MS;
       }
     });
-    return () => stop.abort();
+    return () => {
+      stop.abort();
+      reportOutage(stop, null);
+    };
   }, [key]);
 
-  return state?.key === key ? state : {};
+  return state?.key === key ? state : remembered();
 }
 
 /** Runs `step`, which resolves with the time to rest, until the signal aborts. */
-async function repeat(signal: AbortSignal, step: () => Promise<number>): Promise<void> {
+async function repeat(signal: AbortSignal, costly: boolean, step: () => Promise<number>): Promise<void> {
   while (!signal.aborted) {
     // Armed before the request: an answer that was on its way during a change may be out of date.
-    const { promise: woken, resolve: wake } = Promise.withResolvers<void>();
+    const { promise: woken, resolve } = Promise.withResolvers<void>();
+    const wake = () => resolve();
     wakers.add(wake);
+    signal.addEventListener('abort', wake);
     const started = performance.now();
-    const rest = Math.max(await step(), (performance.now() - started) * REST_FACTOR);
-    const timer = setTimeout(() => (signal.aborted || !document.hidden) && wake(), rest);
+    const interval = await step();
+    const took = performance.now() - started;
+    const thrift = costly ? Math.min(took * COSTLY_REST_FACTOR, LONGEST_COSTLY_REST_MS) : 0;
+    const rest = Math.max(interval, took * REST_FACTOR, thrift);
+    const timer = rest === ON_DEMAND ? undefined : setTimeout(() => document.hidden || wake(), rest);
     await woken;
     clearTimeout(timer);
     wakers.delete(wake);
+    signal.removeEventListener('abort', wake);
   }
 }

@@ -1,34 +1,59 @@
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { queryString } from '../api/client';
-import { type EventFilter, type JobRef, STATES, type Status } from '../api/types';
+import { type EventFilter, type JobFilter, type JobRef, STATUSES, type Status } from '../api/types';
 
 // Everything that a view shows is named in the URL's hash: links can be shared, and proxies never see it.
 
-export type QueueTab = Status | 'schedules';
+const SECTIONS = ['groups', 'schedules', 'settings'] as const;
+export type Section = (typeof SECTIONS)[number];
+
+/** No tab stands for the jobs of all states. */
+export type QueueTab = Status | Section;
+
+export const isSection = (tab?: QueueTab): tab is Section => SECTIONS.some((section) => section === tab);
+
+export const FILTER_FIELDS = ['text', 'name', 'group', 'since', 'until'] as const;
+export type Filter = Omit<JobFilter, 'states'>;
+
+export type QueueView = Filter & { tab?: QueueTab; cursor?: string; page?: string; range?: string };
+export type OverviewView = { text?: string; sort?: string; page?: string; range?: string };
+export type WorkersView = { text?: string; queue?: string; page?: string };
 
 export type Route =
-  | { page: 'overview' }
-  | { page: 'queue'; name: string; tab?: QueueTab; cursor?: string }
+  | { page: 'overview'; view: OverviewView }
+  | { page: 'queue'; name: string; view: QueueView }
   | { page: 'job'; job: JobRef }
+  | { page: 'workers'; view: WorkersView }
+  | { page: 'find'; id?: string }
   | { page: 'events'; filter: EventFilter }
   | { page: 'unknown' };
 
+/** Empty text is left out. */
+const withQuery = (path: string, view: Record<string, string | undefined>) =>
+  path + queryString(Object.fromEntries(Object.entries(view).filter(([, value]) => value)));
+
 export const links = {
   overview: '#/',
-  queue: (name: string, tab?: QueueTab, cursor?: string): string =>
-    `#/queues/${encodeURIComponent(name)}${queryString({ tab, cursor })}`,
+  queues: (view: OverviewView): string => withQuery('#/', view),
+  queue: (name: string, tab?: QueueTab): string => links.jobs(name, { tab }),
+  jobs: (name: string, view: QueueView): string =>
+    withQuery(`#/queues/${encodeURIComponent(name)}`, { ...view }),
   job: ({ queueName, id }: JobRef): string => `${links.queue(queueName)}/jobs/${encodeURIComponent(id)}`,
+  workers: (view: WorkersView = {}): string => withQuery('#/workers', view),
+  find: (id?: string): string => withQuery('#/find', { id }),
   events: ({ queues, types, text }: Partial<EventFilter> = {}): string =>
     `#/events${queryString({ queue: queues, type: types, text: text || undefined })}`,
 };
 
-export function navigate(link: string): void {
-  location.hash = link;
+/** With `replace`, Back does not return to the present address. */
+export function navigate(link: string, { replace = false } = {}): void {
+  if (replace) location.replace(link);
+  else location.hash = link;
 }
 
 export function useRoute(): Route {
   const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const update = () => setHash(location.hash);
     update();
     addEventListener('hashchange', update);
@@ -38,19 +63,22 @@ export function useRoute(): Route {
 }
 
 function parse(hash: string): Route {
-  const [path = '', search] = hash.slice(1).split('?');
-  const query = new URLSearchParams(search);
+  const [path = '', ...search] = hash.slice(1).split('?');
+  const query = new URLSearchParams(search.join('?'));
   const [section, name, kind, id, ...rest] = segments(path) ?? ['unknown'];
+  const pick = (...keys: string[]) =>
+    Object.fromEntries(keys.map((key) => [key, query.get(key) || undefined]));
+  const all = (key: string) => [...new Set(query.getAll(key))].filter(Boolean);
 
-  if (!section) return { page: 'overview' };
+  if (!section) return { page: 'overview', view: pick('text', 'sort', 'page', 'range') };
+  if (section === 'workers' && !name) return { page: 'workers', view: pick('text', 'queue', 'page') };
+  if (section === 'find' && !name) return { page: 'find', ...pick('id') };
   if (section === 'events' && !name) {
-    const queues = [...new Set(query.getAll('queue'))].filter(Boolean);
-    const types = [...new Set(query.getAll('type'))].filter(Boolean);
-    return { page: 'events', filter: { queues, types, text: query.get('text') ?? undefined } };
+    return { page: 'events', filter: { queues: all('queue'), types: all('type'), ...pick('text') } };
   }
   if (section === 'queues' && name && !kind) {
-    const tab = ([...STATES, 'schedules'] as const).find((known) => known === query.get('tab'));
-    return { page: 'queue', name, tab, cursor: query.get('cursor') ?? undefined };
+    const tab = [...STATUSES, ...SECTIONS].find((known) => known === query.get('tab')?.toLowerCase());
+    return { page: 'queue', name, view: { tab, ...pick(...FILTER_FIELDS, 'range', 'cursor', 'page') } };
   }
   if (section === 'queues' && name && kind === 'jobs' && id && rest.length === 0) {
     return { page: 'job', job: { queueName: name, id } };

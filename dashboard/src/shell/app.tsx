@@ -1,40 +1,44 @@
-import { useMemo, useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { Api } from '../api/client';
 import { refreshAll, usePoll } from '../lib/poll';
-import { stored } from '../lib/storage';
 import { Empty, Loading } from '../ui/notices';
 import { SignIn } from './sign-in';
 import { useTheme } from './theme';
+import { forgetToken, onSignedOutElsewhere, readToken, saveToken, signOutEverywhere } from './token';
 import { Workspace } from './workspace';
 
-const INFO_INTERVAL_MS = 10_000;
-
-const tabToken = stored('sessionStorage', 'token');
-const deviceToken = stored('localStorage', 'token');
+/** This poll is also the heartbeat that notices a frozen server. */
+const INFO_INTERVAL_MS = 3000;
 
 /** Decides between the sign-in form and the dashboard proper. */
 export function App() {
   const theme = useTheme();
-  const [token, setToken] = useState(() => tabToken.get() ?? deviceToken.get());
+  const [token, setToken] = useState(readToken);
   const [gate, setGate] = useState<'open' | 'signed-out' | 'rejected'>('open');
 
   function signIn(accepted: string, remember: boolean) {
-    (remember ? deviceToken : tabToken).set(accepted);
+    saveToken(accepted, remember);
     setToken(accepted);
     setGate('open');
   }
 
-  function signOut(reason: 'signed-out' | 'rejected') {
-    tabToken.set(null);
-    deviceToken.set(null);
+  function leave(reason: 'signed-out' | 'rejected') {
+    forgetToken(token);
     setToken(null);
     setGate(reason);
   }
 
-  const api = useMemo(() => new Api(token, () => signOut(token ? 'rejected' : 'signed-out')), [token]);
+  function signOut() {
+    signOutEverywhere();
+    leave('signed-out');
+  }
+
+  useLayoutEffect(() => (token ? onSignedOutElsewhere(() => leave('signed-out')) : undefined), [token]);
+
+  const api = useMemo(() => new Api(token, () => leave(token ? 'rejected' : 'signed-out')), [token]);
 
   if (gate !== 'open') return <SignIn rejected={gate === 'rejected'} onSignIn={signIn} />;
-  return <Connect api={api} theme={theme} onSignOut={token ? () => signOut('signed-out') : undefined} />;
+  return <Connect api={api} theme={theme} onSignOut={token ? signOut : undefined} />;
 }
 
 function Connect(props: Omit<Parameters<typeof Workspace>[0], 'info'>) {
@@ -42,6 +46,7 @@ function Connect(props: Omit<Parameters<typeof Workspace>[0], 'info'>) {
   if (info) return <Workspace {...props} info={info} />;
   return (
     <main class="centred">
+      <h1 class="unseen">Conveyor</h1>
       {error ? (
         <Empty icon="alert" title="Cannot reach Conveyor">
           <p>{error.message}</p>

@@ -14,9 +14,16 @@ export interface Question {
   harmless?: boolean;
 }
 
+const LOOKS = {
+  busy: { tone: 'blue', icon: 'clock' },
+  done: { tone: 'green', icon: 'check' },
+  failed: { tone: 'red', icon: 'alert' },
+} as const;
+type Outcome = keyof typeof LOOKS;
+
 export interface Feedback {
   confirm(question: Question): Promise<boolean>;
-  notify(outcome: 'done' | 'failed', text: string): void;
+  notify(outcome: Outcome, text: string): void;
 }
 
 type OpenQuestion = Question & { answer(accepted: boolean): void };
@@ -24,7 +31,7 @@ type OpenQuestion = Question & { answer(accepted: boolean): void };
 /** The one dialog and the one toast. They live above the pages, which change under them as jobs move. */
 export function useFeedback(): [Feedback, VNode] {
   const [question, setQuestion] = useState<OpenQuestion | null>(null);
-  const [toast, setToast] = useState<{ outcome: 'done' | 'failed'; text: string } | null>(null);
+  const [toast, setToast] = useState<{ outcome: Outcome; text: string } | null>(null);
 
   useEffect(() => {
     if (toast?.outcome !== 'done') return; // A failure stays until it is dismissed.
@@ -34,8 +41,12 @@ export function useFeedback(): [Feedback, VNode] {
 
   const feedback = useMemo<Feedback>(
     () => ({
-      confirm: (asked) =>
-        new Promise<boolean>((answer) => setQuestion({ ...asked, answer })).finally(() => setQuestion(null)),
+      confirm: (asked) => {
+        setToast((shown) => (shown?.outcome === 'busy' ? null : shown));
+        return new Promise<boolean>((answer) => setQuestion({ ...asked, answer })).finally(() =>
+          setQuestion(null),
+        );
+      },
       notify: (outcome, text) => setToast({ outcome, text }),
     }),
     [],
@@ -55,8 +66,8 @@ export function useFeedback(): [Feedback, VNode] {
       )}
       <div class="toasts" role="status">
         {toast && (
-          <div class="toast" data-tone={toast.outcome === 'done' ? 'green' : 'red'}>
-            <Icon name={toast.outcome === 'done' ? 'check' : 'alert'} />
+          <div class="toast" data-tone={LOOKS[toast.outcome].tone}>
+            <Icon name={LOOKS[toast.outcome].icon} />
             <span>{toast.text}</span>
             <button type="button" class="button quiet" aria-label="Dismiss" onClick={() => setToast(null)}>
               <Icon name="close" />

@@ -1,8 +1,7 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Api } from '../api/client';
-import type { Info, Queue } from '../api/types';
-import type { Sample } from '../lib/rates';
+import type { Info } from '../api/types';
 import type { Feedback } from './feedback';
 
 /** What every page can count on, once signed in. */
@@ -11,12 +10,6 @@ interface Session extends Feedback {
   info: Info;
   /** The server answers. */
   connected: boolean;
-}
-
-/** The queues, polled once for all pages so that the charts keep their history between them. */
-export interface Activity {
-  queues: Queue[];
-  samples: Sample[];
 }
 
 export const SessionContext = createContext<Session | null>(null);

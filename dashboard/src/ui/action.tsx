@@ -8,6 +8,9 @@ import { Icon, type IconName } from './icon';
 
 type Asked = Omit<Question, 'accept'> & { accept?: string };
 
+/** Thrown by an action that did less than was asked. Its message is the whole report. */
+export class Shortfall extends Error {}
+
 interface Props {
   label: string;
   icon: IconName;
@@ -43,7 +46,10 @@ export function Action({ label, icon, subject, question, run, small }: Props) {
       settle();
       notify('done', await run());
     } catch (error) {
-      notify('failed', `${label} failed. ${ApiError.from(error).message}`);
+      notify(
+        'failed',
+        error instanceof Shortfall ? error.message : `${label} failed. ${ApiError.from(error).message}`,
+      );
     } finally {
       engaged.current = false;
       setBusy(false);

@@ -1,32 +1,44 @@
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Icon } from './icon';
 
 interface Props {
   label: string;
+  /** The text in the address. The field follows it, except while it is typed in. */
+  value?: string;
   onInput?(text: string): void;
+  /** Also called when the field is emptied. */
   onSubmit?(text: string): void;
 }
 
-export function Search({ label, onInput, onSubmit }: Props) {
+export function Search({ label, value = '', onInput, onSubmit }: Props) {
+  const field = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    const input = field.current;
+    if (input && !(onInput && input === document.activeElement)) input.value = value;
+  }, [value]);
+
   return (
-    <search>
+    <search title={label}>
       <form
         class="search"
         onSubmit={(event) => {
           event.preventDefault();
-          const text = String(new FormData(event.currentTarget).get('text')).trim();
-          if (text) onSubmit?.(text);
+          onSubmit?.(field.current?.value.trim() ?? '');
         }}
       >
         <Icon name="search" />
         <input
+          ref={field}
           type="search"
           name="text"
           aria-label={label}
-          aria-keyshortcuts="/"
           placeholder={label}
           autocomplete="off"
           spellcheck={false}
-          onInput={(event) => onInput?.(event.currentTarget.value)}
+          onInput={({ currentTarget }) => {
+            onInput?.(currentTarget.value);
+            if (currentTarget.value === '' && value !== '') onSubmit?.('');
+          }}
         />
         <kbd class="wide">/</kbd>
       </form>

@@ -2,8 +2,11 @@ import type { ComponentChildren } from 'preact';
 
 export interface Column<Row> {
   title: string;
-  /** Classes for the whole column: its width, `number` to align right, `wide` to hide it on a phone. */
+  /** Classes for the whole column: its width, `number` to align right, `wide` to hide it on a phone, `labelled` to show its title there. */
   class?: string;
+  /** Shown in place of the title. */
+  head?: ComponentChildren;
+  sorted?: 'ascending' | 'descending';
   cell(row: Row): ComponentChildren;
 }
 
@@ -20,8 +23,8 @@ export function Table<Row>({ label, columns, rows, rowKey }: Props<Row>) {
       <thead>
         <tr>
           {columns.map((column) => (
-            <th key={column.title} scope="col" class={column.class}>
-              <span>{column.title}</span>
+            <th key={column.title} scope="col" class={column.class} aria-sort={column.sorted}>
+              {column.head ?? <span>{column.title}</span>}
             </th>
           ))}
         </tr>

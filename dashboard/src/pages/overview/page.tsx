@@ -1,97 +1,87 @@
-import { useState } from 'preact/hooks';
-import { type Queue, STATES } from '../../api/types';
+import type { QueueOverview, Status } from '../../api/types';
 import { formatCount, plural } from '../../lib/format';
-import { links } from '../../lib/routes';
-import type { Activity } from '../../shell/session';
-import { STATE_LOOKS } from '../../ui/badge';
-import { RateCharts, Sparkline } from '../../ui/charts';
-import { Empty, Loading } from '../../ui/notices';
-import { Page, Panel } from '../../ui/page';
-import { PausedBadge } from '../../ui/paused-badge';
-import { Search } from '../../ui/search';
-import { type Column, Table } from '../../ui/table';
+import { usePoll } from '../../lib/poll';
+import { links, type OverviewView } from '../../lib/routes';
+import { countOf, isInTrouble } from '../../lib/trouble';
+import { useSession } from '../../shell/session';
+import { AddJob } from '../../ui/add-job';
+import { Badge, STATE_LOOKS } from '../../ui/badge';
+import { HistoryPanel } from '../../ui/history/panel';
+import { rangeOf } from '../../ui/history/series';
+import { Empty, Loaded } from '../../ui/notices';
+import { Page } from '../../ui/page';
+import { QueueList } from './queue-list';
 
-/** Rows are redrawn every second, so past this many the filter has to find the rest. */
-const MAX_ROWS = 100;
+const INTERVAL_MS = 2000;
+/** History is read by queue, so each one in the charts costs a request. */
+const MOST_CHARTED = 12;
 
-export function OverviewPage({ activity }: { activity?: Activity }) {
-  return <Page title="Overview">{activity ? <Overview {...activity} /> : <Loading />}</Page>;
+export function OverviewPage({ view }: { view: OverviewView }) {
+  const { api } = useSession();
+  const poll = usePoll('overview', (signal) => api.overview(signal), INTERVAL_MS, {
+    costly: true,
+    remember: true,
+  });
+  const troubled = poll.value?.queues.filter(isInTrouble).length ?? 0;
+  return (
+    <Page
+      title="Overview"
+      badge={troubled > 0 && <Badge tone="red">{plural(troubled, 'queue')} in trouble</Badge>}
+      actions={<AddJob />}
+    >
+      <Loaded poll={poll}>
+        {({ queues }) => (queues.length === 0 ? <NoQueues /> : <Overview queues={queues} view={view} />)}
+      </Loaded>
+    </Page>
+  );
 }
 
-function Overview({ queues, samples }: Activity) {
-  if (queues.length === 0) {
-    return (
-      <div class="card">
-        <Empty icon="inbox" title="No queues yet">
-          <p>A queue appears here with its first job. Add one from your application, or with the CLI:</p>
-          <pre>conveyor jobs add emails welcome '{'{"to":"ada@example.com"}'}'</pre>
-        </Empty>
-      </div>
-    );
-  }
+function Overview({ queues, view }: { queues: QueueOverview[]; view: OverviewView }) {
+  const total = (status: Status) => queues.reduce((sum, queue) => sum + countOf(queue, status), 0);
+  const lately = ({ recent }: QueueOverview) =>
+    recent.added + recent.completed + recent.failed + recent.retried;
+  const ended = ({ counts }: QueueOverview) => counts.completed + counts.failed;
+  const busiest = queues
+    .toSorted((a, b) => lately(b) - lately(a) || ended(b) - ended(a))
+    .slice(0, MOST_CHARTED);
   return (
     <>
       <dl class="card totals">
-        {STATES.map((state) => (
-          <div key={state}>
-            <dt class="dot" data-tone={STATE_LOOKS[state].tone}>
-              {STATE_LOOKS[state].label}
+        {(Object.keys(STATE_LOOKS) as Status[]).map((status) => (
+          <div key={status}>
+            <dt class="dot" data-tone={STATE_LOOKS[status].tone}>
+              {STATE_LOOKS[status].label}
             </dt>
-            <dd>{formatCount(queues.reduce((sum, queue) => sum + queue.counts[state], 0))}</dd>
+            <dd>{formatCount(total(status))}</dd>
           </div>
         ))}
+        <div>
+          <dt>
+            <a class="muted" href={links.workers()}>
+              Workers
+            </a>
+          </dt>
+          <dd>{formatCount(queues.reduce((sum, queue) => sum + queue.workers, 0))}</dd>
+        </div>
       </dl>
-      <RateCharts samples={samples} />
-      <QueueList queues={queues} samples={samples} />
+      <HistoryPanel
+        queues={busiest.map(({ name }) => name)}
+        range={rangeOf(view.range)}
+        rangeLink={(range) => links.queues({ ...view, range })}
+        note={busiest.length < queues.length ? `Only the ${busiest.length} busiest queues` : undefined}
+      />
+      <QueueList queues={queues} view={view} />
     </>
   );
 }
 
-function QueueList({ queues, samples }: Activity) {
-  const [filter, setFilter] = useState('');
-  const matches = queues.filter((queue) => queue.name.toLowerCase().includes(filter.trim().toLowerCase()));
-  const columns: Column<Queue>[] = [
-    { title: 'Queue', class: 'lead', cell: (queue) => <QueueName queue={queue} /> },
-    ...STATES.map((state) => ({
-      title: STATE_LOOKS[state].label,
-      class: 'number count',
-      cell: ({ name, counts }: Queue) => (
-        <a href={links.queue(name, state)} class={counts[state] === 0 ? 'faint' : state}>
-          {formatCount(counts[state])}
-        </a>
-      ),
-    })),
-    {
-      title: 'Throughput',
-      class: 'number trend',
-      cell: ({ name }) => <Sparkline samples={samples} queue={name} />,
-    },
-  ];
+function NoQueues() {
   return (
-    <Panel title="Queues" aside={<Search label="Filter queues" onInput={setFilter} />}>
-      {matches.length === 0 ? (
-        <Empty icon="search" title="No queue matches the filter" />
-      ) : (
-        <div class="queue-list">
-          <Table label="Queues" columns={columns} rows={matches.slice(0, MAX_ROWS)} rowKey={(q) => q.name} />
-        </div>
-      )}
-      {matches.length > MAX_ROWS && (
-        <p class="panel-foot">
-          {plural(matches.length - MAX_ROWS, 'more queue')}. Use the filter to find one.
-        </p>
-      )}
-    </Panel>
-  );
-}
-
-function QueueName({ queue }: { queue: Queue }) {
-  return (
-    <span class="inline">
-      <a class="clipped name" href={links.queue(queue.name)} title={queue.name}>
-        {queue.name}
-      </a>
-      <PausedBadge queue={queue} />
-    </span>
+    <div class="card">
+      <Empty icon="inbox" title="No queues yet">
+        <p>A queue appears here with its first job. Add one from your application, or with the CLI:</p>
+        <pre>conveyor jobs add emails welcome '{'{"to":"ada@example.com"}'}'</pre>
+      </Empty>
+    </div>
   );
 }

@@ -1,144 +1,173 @@
-import { useRef } from 'preact/hooks';
-import { ApiError } from '../../api/client';
-import { type Queue, STATES } from '../../api/types';
-import { formatCount, plural } from '../../lib/format';
-import type { Sample } from '../../lib/rates';
-import { links, navigate, type QueueTab } from '../../lib/routes';
-import { type Activity, useSession } from '../../shell/session';
+import type { QueueOverview } from '../../api/types';
+import { formatDuration, plural } from '../../lib/format';
+import { usePoll } from '../../lib/poll';
+import { isSection, links, navigate, type QueueView } from '../../lib/routes';
+import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
-import { STATE_LOOKS } from '../../ui/badge';
-import { RateCharts } from '../../ui/charts';
+import { AddJob } from '../../ui/add-job';
+import { Flags } from '../../ui/flags';
+import { HistoryPanel } from '../../ui/history/panel';
+import { rangeOf } from '../../ui/history/series';
 import { Icon } from '../../ui/icon';
-import { Banner, Empty, Loading } from '../../ui/notices';
+import { Banner, Loaded } from '../../ui/notices';
 import { Page } from '../../ui/page';
-import { PausedBadge } from '../../ui/paused-badge';
-import { Search } from '../../ui/search';
-import { JobList } from './job-list';
+import { Failures } from './failures';
+import { GroupList } from './group-list';
+import { JobsPanel } from './jobs/panel';
+import { Pauses } from './pauses';
 import { ScheduleList } from './schedule-list';
+import { SettingsPanels } from './settings';
 
-interface View {
-  tab?: QueueTab;
-  cursor?: string;
-}
+const INTERVAL_MS = 2000;
+const MOST_NAMED = 3;
 
-export function QueuePage({ name, activity, ...view }: View & { name: string; activity?: Activity }) {
-  const queue = activity?.queues.find((queue) => queue.name === name);
+const SECTIONS = [
+  [undefined, 'Jobs'],
+  ['groups', 'Groups'],
+  ['schedules', 'Schedules'],
+  ['settings', 'Settings'],
+] as const;
+
+export function QueuePage({ name, view }: { name: string; view: QueueView }) {
+  const { api } = useSession();
+  const poll = usePoll(`queue ${name}`, (signal) => api.queueOverview(name, signal), INTERVAL_MS, {
+    costly: true,
+    remember: true,
+  });
+  const queue = poll.value;
   return (
     <Page
       title={name}
       trail={[{ label: 'Queues', link: links.overview }]}
-      badge={queue && <PausedBadge queue={queue} />}
+      badge={queue && <Flags queue={queue} />}
       actions={queue && <QueueActions queue={queue} />}
     >
-      {!activity && <Loading />}
-      {activity && queue && <QueueDetail queue={queue} samples={activity.samples} {...view} />}
-      {activity && !queue && (
-        <div class="card">
-          <Empty icon="search" title="No queue has this name">
-            <p>It will appear here as soon as it has a job.</p>
-          </Empty>
-        </div>
-      )}
+      <Loaded poll={poll}>
+        {(queue) => (
+          <>
+            <SectionBar queue={queue} view={view} />
+            <Section queue={queue} view={view} />
+          </>
+        )}
+      </Loaded>
     </Page>
   );
 }
 
-function QueueDetail({ queue, samples, tab, cursor }: View & { queue: Queue; samples: Sample[] }) {
-  // Chosen once, so that the list does not jump between states as their counts change.
-  const firstWithJobs = useRef(STATES.find((state) => queue.counts[state] > 0) ?? 'waiting');
-  const current = tab ?? firstWithJobs.current;
+function Section({ queue, view }: { queue: QueueOverview; view: QueueView }) {
+  const { name } = queue;
+  const { tab } = view;
+  if (tab === 'groups') return <GroupList queue={name} cursor={view.cursor} />;
+  if (tab === 'schedules') return <ScheduleList queue={name} page={view.page} />;
+  if (tab === 'settings') {
+    return (
+      <>
+        <SettingsPanels queue={name} />
+        <Pauses queue={name} page={view.page} />
+      </>
+    );
+  }
+  const range = rangeOf(view.range);
   return (
     <>
-      {queue.pausedNames.map((jobName) => (
-        <Banner key={jobName} tone="amber" action={<ResumeName queue={queue.name} jobName={jobName} />}>
-          Jobs named <strong>{jobName}</strong> are paused.
-        </Banner>
-      ))}
-      <RateCharts samples={samples} queue={queue.name} />
-      <section class="card panel" aria-label="Jobs">
-        <Tabs queue={queue} current={current} />
-        {current === 'schedules' ? (
-          <ScheduleList queue={queue.name} />
-        ) : (
-          <JobList
-            key={current}
-            queue={queue}
-            state={current === 'cancelled' ? 'failed' : current}
-            cursor={cursor}
-          />
-        )}
-      </section>
+      <Notices queue={queue} />
+      <HistoryPanel
+        withTimes
+        queues={[name]}
+        range={range}
+        rangeLink={(range) => links.jobs(name, { ...view, range })}
+        onPick={(step) => navigate(links.jobs(name, { ...view, ...step, cursor: undefined }))}
+      />
+      <Failures queue={name} range={range} />
+      <JobsPanel queue={queue} view={{ ...view, tab }} />
     </>
   );
 }
 
-function Tabs({ queue, current }: { queue: Queue; current: QueueTab }) {
+function SectionBar({ queue, view }: { queue: QueueOverview; view: QueueView }) {
+  const current = isSection(view.tab) ? view.tab : undefined;
   return (
-    <nav class="tabs" aria-label="Job states">
-      {STATES.map((state) => (
-        <a
-          key={state}
-          href={links.queue(queue.name, state)}
-          aria-current={state === current}
-          data-tone={queue.counts[state] > 0 ? STATE_LOOKS[state].tone : 'grey'}
-        >
-          {STATE_LOOKS[state].label} <span class="badge">{formatCount(queue.counts[state])}</span>
-        </a>
-      ))}
-      <a href={links.queue(queue.name, 'schedules')} aria-current={current === 'schedules'}>
-        Schedules
-      </a>
-    </nav>
+    <div class="section-bar">
+      <nav class="tabs" aria-label="Parts of the queue">
+        {SECTIONS.map(([section, label]) => (
+          <a key={label} href={links.queue(queue.name, section)} aria-current={section === current}>
+            {label}
+          </a>
+        ))}
+      </nav>
+      <div class="vitals">
+        {queue.oldestWaitingMs > 0 && (
+          <span>
+            Oldest waiting <strong>{formatDuration(queue.oldestWaitingMs)}</strong>
+          </span>
+        )}
+        <a href={links.workers({ queue: queue.name })}>{plural(queue.workers, 'worker')}</a>
+      </div>
+    </div>
   );
 }
 
-function QueueActions({ queue: { name, paused, counts } }: { queue: Queue }) {
-  const { api, notify } = useSession();
-
-  async function find(id: string) {
-    try {
-      navigate(links.job(await api.job({ queueName: name, id })));
-    } catch (cause) {
-      const error = ApiError.from(cause);
-      notify(
-        'failed',
-        error.code === 'job_not_found' ? `${name} has no job with the id “${id}”.` : error.message,
-      );
-    }
-  }
-
+function Notices({
+  queue: { name, paused, pausedNames, unserved, unservedNames },
+}: {
+  queue: QueueOverview;
+}) {
+  const { api } = useSession();
+  const resume = (jobName: string) => () =>
+    api.changeQueue(name, 'resume', { jobName }).then(() => `Resumed ${jobName}.`);
+  const others = unservedNames.length - MOST_NAMED;
   return (
     <>
-      <Search label="Find a job by id" onSubmit={find} />
+      {unserved && !paused && (
+        <Banner tone="red">
+          {unservedNames.length === 0 ? (
+            'Jobs are waiting, and no worker is running for this queue.'
+          ) : (
+            <>
+              No live worker takes the waiting jobs named{' '}
+              <strong>{unservedNames.slice(0, MOST_NAMED).join(', ')}</strong>
+              {others > 0 && ` and ${plural(others, 'other name')}`}.
+            </>
+          )}
+        </Banner>
+      )}
+      {pausedNames.length > MOST_NAMED ? (
+        <Banner tone="amber">
+          The jobs of {pausedNames.length} names are paused.{' '}
+          <a href={links.queue(name, 'settings')}>See the pauses</a>
+        </Banner>
+      ) : (
+        pausedNames.map((jobName) => (
+          <Banner
+            key={jobName}
+            tone="amber"
+            action={<Action small label="Resume these" icon="play" run={resume(jobName)} />}
+          >
+            Jobs named <strong>{jobName}</strong> are paused.
+          </Banner>
+        ))
+      )}
+    </>
+  );
+}
+
+function QueueActions({ queue: { name, paused } }: { queue: QueueOverview }) {
+  const { api } = useSession();
+  return (
+    <>
       <a class="button" href={links.events({ queues: [name] })}>
         <Icon name="pulse" />
         Events
       </a>
-      {counts.failed > 0 && (
-        <Action
-          label="Retry all failed"
-          icon="retry"
-          question={{
-            title: 'Retry all failed jobs?',
-            detail: `${name} has ${plural(counts.failed, 'failed job')}. All but the cancelled ones will run again.`,
-          }}
-          run={async () => `Retried ${plural((await api.changeJobs(name, 'retry', {})).count, 'job')}.`}
-        />
-      )}
+      <AddJob queue={name} />
       <Action
         label={paused ? 'Resume' : 'Pause'}
         icon={paused ? 'play' : 'pause'}
         run={async () => {
-          await api.changeQueue(name, paused ? 'resume' : 'pause', {});
+          await api.changeQueue(name, paused ? 'resume' : 'pause');
           return paused ? `Resumed ${name}.` : `Paused ${name}. Active jobs will finish.`;
         }}
       />
     </>
   );
-}
-
-function ResumeName({ queue, jobName }: { queue: string; jobName: string }) {
-  const { api } = useSession();
-  const run = () => api.changeQueue(queue, 'resume', { jobName }).then(() => `Resumed ${jobName}.`);
-  return <Action small label="Resume these" icon="play" run={run} />;
 }

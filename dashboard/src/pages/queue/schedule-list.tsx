@@ -1,65 +1,111 @@
 import type { Schedule } from '../../api/types';
-import { formatCount, formatDuration } from '../../lib/format';
+import { formatCount, formatExactDuration, formatInZone, shortId } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
+import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
 import { Empty, Loaded } from '../../ui/notices';
-import { Clipped, type Column, Table } from '../../ui/table';
+import { paginate } from '../../ui/pager';
+import { type Column, Table } from '../../ui/table';
 import { Time } from '../../ui/values';
 
 const INTERVAL_MS = 2000;
+const PAGE_SIZE = 50;
 
-export function ScheduleList({ queue }: { queue: string }) {
+export function ScheduleList({ queue, page }: { queue: string; page?: string }) {
   const { api, info } = useSession();
-  const poll = usePoll(queue, (signal) => api.schedules(queue, signal), INTERVAL_MS);
+  const poll = usePoll(`schedules ${queue}`, (signal) => api.schedules(queue, signal), INTERVAL_MS, {
+    remember: true,
+  });
 
-  const remove = ({ key }: Schedule) => (
-    <Action
-      small
-      label="Remove"
-      icon="trash"
-      question={{
-        title: 'Remove this schedule?',
-        detail: `“${key}” and its pending run are removed. An application that registers it will bring it back.`,
-      }}
-      run={() => api.removeSchedule(queue, key).then(() => `Removed the schedule ${key}.`)}
-    />
+  const actions = ({ key }: Schedule) => (
+    <span class="actions">
+      <Action
+        small
+        label="Run now"
+        subject={key}
+        icon="play"
+        run={async () => `Added a run of ${key}, the job ${shortId((await api.runSchedule(queue, key)).id)}.`}
+      />
+      <Action
+        small
+        label="Remove"
+        subject={key}
+        icon="trash"
+        question={{
+          title: 'Remove this schedule?',
+          detail: `“${key}” and its pending run are removed. An application that registers it will bring it back.`,
+        }}
+        run={() => api.removeSchedule(queue, key).then(() => `Removed the schedule ${key}.`)}
+      />
+    </span>
   );
   const columns: Column<Schedule>[] = [
-    { title: 'Key', class: 'lead', cell: ({ key }) => <Clipped class="name" text={key} /> },
-    { title: 'Job name', class: 'wide', cell: ({ name }) => <Clipped text={name} /> },
-    { title: 'Repeats', class: 'detail', cell: (schedule) => <Rhythm {...schedule} /> },
-    { title: 'Runs', class: 'number figure wide', cell: ({ runs }) => formatCount(runs) },
     {
-      title: 'Next run',
-      class: 'number time',
-      cell: ({ nextRunAt }) => (nextRunAt ? <Time iso={nextRunAt} /> : <span class="muted">Finished</span>),
+      title: 'Schedule',
+      class: 'lead',
+      cell: ({ key, name }) => (
+        <>
+          <a class="name" href={links.jobs(queue, { name })}>
+            {key}
+          </a>
+          {name !== key && <small>Adds {name}</small>}
+        </>
+      ),
     },
-    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls', cell: remove }]),
+    { title: 'Repeats', class: 'rhythm wraps', cell: (schedule) => <Rhythm {...schedule} /> },
+    { title: 'Runs', class: 'number tiny labelled', cell: ({ runs }) => formatCount(runs) },
+    { title: 'Next run', class: 'detail next-run wraps', cell: (schedule) => <NextRun {...schedule} /> },
+    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls two', cell: actions }]),
   ];
 
+  const link = (page?: string) => links.jobs(queue, { tab: 'schedules', page });
+  const { rows, pager } = paginate(poll.value?.schedules ?? [], PAGE_SIZE, page, link);
   return (
-    <Loaded poll={poll}>
-      {({ schedules }) =>
-        schedules.length === 0 ? (
-          <Empty icon="clock" title="No schedules">
-            <p>
-              Register one with <code>queue.every()</code> or <code>queue.cron()</code>.
-            </p>
-          </Empty>
-        ) : (
-          <Table label="Schedules" columns={columns} rows={schedules} rowKey={({ key }) => key} />
-        )
-      }
-    </Loaded>
+    <section class="card panel" aria-label="Schedules">
+      <Loaded poll={poll}>
+        {() =>
+          rows.length === 0 ? (
+            <Empty icon="clock" title="No schedules">
+              <p>
+                Register one with <code>queue.every()</code> or <code>queue.cron()</code>.
+              </p>
+            </Empty>
+          ) : (
+            <div class="list">
+              <Table label="Schedules" columns={columns} rows={rows} rowKey={({ key }) => key} />
+            </div>
+          )
+        }
+      </Loaded>
+      {pager}
+    </section>
   );
 }
 
-function Rhythm({ cron, every, tz }: Pick<Schedule, 'cron' | 'every' | 'tz'>) {
-  if (every !== null) return <>Every {formatDuration(every)}</>;
+function Rhythm({ cron, every }: Pick<Schedule, 'cron' | 'every'>) {
+  return every === null ? <code>{cron}</code> : <>Every {formatExactDuration(every)}</>;
+}
+
+function NextRun({ nextRunAt, tz }: Pick<Schedule, 'nextRunAt' | 'tz'>) {
+  if (!nextRunAt) return <span class="muted">Finished</span>;
+  const [theirs, yours] = [inZone(nextRunAt, tz), formatInZone(nextRunAt)];
   return (
     <>
-      <code>{cron}</code> <span class="muted">{tz}</span>
+      <Time iso={nextRunAt} />
+      <small>
+        {theirs}
+        {!theirs.endsWith(tz) && ` (${tz})`}
+      </small>
+      {yours !== theirs && <small>{yours} (your time)</small>}
     </>
   );
+}
+
+function inZone(iso: string, zone: string): string {
+  try {
+    return formatInZone(iso, zone);
+  } catch {
+    return 'In a zone that this browser does not know';
+  }
 }

@@ -1,0 +1,53 @@
+import type { QueueOverview, Status } from '../api/types';
+import type { Tone } from '../ui/badge';
+import { formatCount, plural } from './format';
+
+/** Nearly every busy queue has a few failures. From this share of its attempts on, it is failing. */
+const FAILING_SHARE = 0.1;
+const BEHIND_MS = 5 * 60_000;
+
+export interface Flag {
+  label: string;
+  tone: Tone;
+  why: string;
+  /** 0 is the worst. */
+  rank: number;
+}
+
+/** The rank of a queue with no flag. Below `NOTICE_RANK`, a queue is in trouble. */
+const FINE_RANK = 9;
+const NOTICE_RANK = 3;
+
+export function countOf({ counts, cancelled }: QueueOverview, status: Status): number {
+  if (status === 'cancelled') return cancelled;
+  return status === 'failed' ? Math.max(0, counts.failed - cancelled) : counts[status];
+}
+
+/** What an operator should know about a queue, the worst first. */
+export function flagsOf(queue: QueueOverview): Flag[] {
+  const flags: Flag[] = [];
+  const { recent, paused, pausedNames } = queue;
+  const failures = recent.failed + recent.retried;
+  const attempts = failures + recent.completed;
+  const why = `${formatCount(failures)} of ${plural(attempts, 'attempt')} failed in the last 15 minutes`;
+
+  if (failures > 0 && failures >= attempts * FAILING_SHARE)
+    flags.push({ label: 'Failing', tone: 'red', rank: 0, why });
+  else if (queue.backingOff) {
+    const rank = recent.completed === 0 ? 0 : NOTICE_RANK;
+    flags.push({ label: 'Backing off', tone: 'amber', rank, why: 'Jobs that failed wait for a retry' });
+  }
+  if (queue.unserved && !paused) {
+    flags.push({ label: 'No worker', tone: 'red', rank: 1, why: 'Jobs wait that no live worker would take' });
+  } else if (queue.oldestWaitingMs >= BEHIND_MS && !paused && pausedNames.length === 0) {
+    flags.push({ label: 'Behind', tone: 'amber', rank: 2, why: 'A job has waited for five minutes or more' });
+  }
+  if (paused || pausedNames.length > 0) {
+    const label = paused ? 'Paused' : `${plural(pausedNames.length, 'name')} paused`;
+    flags.push({ label, tone: 'amber', rank: 4, why: 'Paused jobs keep waiting' });
+  }
+  return flags.sort((a, b) => a.rank - b.rank);
+}
+
+export const rankOf = (queue: QueueOverview): number => flagsOf(queue)[0]?.rank ?? FINE_RANK;
+export const isInTrouble = (queue: QueueOverview): boolean => rankOf(queue) < NOTICE_RANK;

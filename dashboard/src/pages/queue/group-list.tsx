@@ -1,0 +1,94 @@
+import type { Group, Status } from '../../api/types';
+import { formatCount } from '../../lib/format';
+import { usePoll } from '../../lib/poll';
+import { links } from '../../lib/routes';
+import { useSession } from '../../shell/session';
+import { Action } from '../../ui/action';
+import { Badge } from '../../ui/badge';
+import { Empty, Loaded } from '../../ui/notices';
+import { CursorPager } from '../../ui/pager';
+import { type Column, Table } from '../../ui/table';
+import { Time } from '../../ui/values';
+
+const INTERVAL_MS = 2000;
+const PAGE_SIZE = 50;
+
+export function GroupList({ queue, cursor }: { queue: string; cursor?: string }) {
+  const { api, info } = useSession();
+  const link = (cursor?: string) => links.jobs(queue, { tab: 'groups', cursor });
+  const poll = usePoll(
+    link(cursor),
+    (signal) => api.groups(queue, { limit: PAGE_SIZE, cursor }, signal),
+    INTERVAL_MS,
+    { costly: true, remember: true },
+  );
+
+  const count = (title: string, tab: Status & keyof Group): Column<Group> => ({
+    title,
+    class: 'number figure labelled',
+    cell: (group) => (
+      <a class={group[tab] > 0 ? 'plain' : 'faint'} href={links.jobs(queue, { tab, group: group.id })}>
+        {formatCount(group[tab])}
+      </a>
+    ),
+  });
+  const toggle = ({ id, paused }: Group) => (
+    <Action
+      small
+      label={paused ? 'Resume' : 'Pause'}
+      subject={id}
+      icon={paused ? 'play' : 'pause'}
+      run={async () => {
+        await api.changeQueue(queue, paused ? 'resume' : 'pause', { group: id });
+        return `${paused ? 'Resumed' : 'Paused'} the group ${id}.`;
+      }}
+    />
+  );
+  const columns: Column<Group>[] = [
+    {
+      title: 'Group',
+      class: 'lead',
+      cell: ({ id, paused, pausedUntil }) => (
+        <span class="inline">
+          <a class="name" href={links.jobs(queue, { group: id })}>
+            {id}
+          </a>
+          {paused && (
+            <Badge tone="amber">
+              Paused
+              {pausedUntil && (
+                <>
+                  , resumes <Time iso={pausedUntil} />
+                </>
+              )}
+            </Badge>
+          )}
+        </span>
+      ),
+    },
+    count('Active', 'active'),
+    count('Waiting', 'waiting'),
+    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls', cell: toggle }]),
+  ];
+
+  return (
+    <section class="card panel" aria-label="Groups">
+      <Loaded poll={poll}>
+        {({ groups }) =>
+          groups.length === 0 ? (
+            <Empty icon="inbox" title={cursor ? 'No more groups' : 'No group has work or is paused'}>
+              <p>
+                A job joins one with the option <code>{'group: { id }'}</code>.
+              </p>
+            </Empty>
+          ) : (
+            <div class="list">
+              <Table label="Groups" columns={columns} rows={groups} rowKey={({ id }) => id} />
+            </div>
+          )
+        }
+      </Loaded>
+      <CursorPager cursor={cursor} next={poll.value?.nextCursor} link={link} />
+    </section>
+  );
+}

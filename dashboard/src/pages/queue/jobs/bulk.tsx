@@ -1,0 +1,114 @@
+import { useRef } from 'preact/hooks';
+import type { Api } from '../../../api/client';
+import type { JobFilter, QueueOverview, Status } from '../../../api/types';
+import { formatCount, plural } from '../../../lib/format';
+import type { Filter } from '../../../lib/routes';
+import { countOf } from '../../../lib/trouble';
+import { useSession } from '../../../shell/session';
+import { Action, Shortfall } from '../../../ui/action';
+import { STATE_LOOKS } from '../../../ui/badge';
+import { CHANGES, type Change } from './changes';
+import { describe } from './filters';
+
+/** Counts in the server's bounded steps, for as long as `goOn` says. `exact` is false if it stopped early. */
+export async function countJobs(
+  api: Api,
+  queue: string,
+  filter: JobFilter,
+  goOn: (count: number, steps: number) => boolean,
+  signal?: AbortSignal,
+) {
+  let [count, cursor]: [number, string | undefined] = [0, undefined];
+  for (let steps = 1; ; steps++) {
+    const part = await api.count(queue, filter, cursor, signal);
+    count += part.count;
+    if (part.nextCursor === null || !goOn(count, steps)) return { count, exact: part.nextCursor === null };
+    cursor = part.nextCursor;
+  }
+}
+
+/** What can be done to all the jobs that the list's filter matches, on every page. */
+export function BulkActions({ queue, tab, filter }: { queue: QueueOverview; tab?: Status; filter: Filter }) {
+  return (
+    <>
+      {CHANGES.map((change) => {
+        const { kind, from } = change;
+        // Among all states, nobody means to run again what has completed or was stopped.
+        const meant = tab ? [tab] : kind === 'retry' ? (['failed'] as const) : from;
+        const states = meant.filter((status) => from.includes(status));
+        if (kind === 'promote' || !states.some((status) => countOf(queue, status) > 0)) return null;
+        const label = kind === 'retry' && !tab ? 'Retry all failed' : `${change.verb} all`;
+        return (
+          <BulkAction
+            key={kind}
+            {...change}
+            kind={kind}
+            label={label}
+            queue={queue.name}
+            filter={{ ...filter, states }}
+          />
+        );
+      })}
+    </>
+  );
+}
+
+type Props = Change & {
+  kind: 'retry' | 'cancel' | 'remove';
+  label: string;
+  queue: string;
+  filter: JobFilter;
+};
+
+function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, filter }: Props) {
+  const { api, notify } = useSession();
+  const announced = useRef({ filter, count: 0 });
+
+  async function question() {
+    const place = location.hash;
+    // With the end fixed at now, and the count as its limit, the change leaves out what comes meanwhile.
+    const now = Date.parse((await api.overview()).now) + 1;
+    const endsInTime = filter.until && !(/^\d{4}-/.test(filter.until) && Date.parse(filter.until) > now);
+    const fixed = { ...filter, until: endsInTime ? filter.until : new Date(now).toISOString() };
+    const { count, exact } = await countJobs(api, queue, fixed, (count) => {
+      notify('busy', `Counting the jobs: ${formatCount(count)} so far…`);
+      return location.hash === place;
+    });
+    if (!exact) throw new Shortfall('The page was left while the jobs were counted, so nothing was changed.');
+    if (count === 0) throw new Shortfall(`There is no such job to ${kind}.`);
+    announced.current = { filter: fixed, count };
+    const states = filter.states?.map((status) => STATE_LOOKS[status].label) ?? [];
+    const parts = [
+      `Queue: ${queue}`,
+      `State: ${states.length === Object.keys(STATE_LOOKS).length ? 'any' : states.join(', ')}`,
+      ...describe(filter).map(({ words }) => words),
+    ];
+    return {
+      title: `${verb} ${plural(count, 'job')}?`,
+      accept: `${verb} ${plural(count, 'job')}`,
+      harmless,
+      detail: (
+        <>
+          <ul class="tags">
+            {parts.map((words) => (
+              <li key={words}>{words}</li>
+            ))}
+          </ul>
+          <p>{effect}</p>
+        </>
+      ),
+    };
+  }
+
+  async function run() {
+    const { filter, count: counted } = announced.current;
+    notify('busy', `Working through ${plural(counted, 'job')}…`);
+    const { count } = await api.changeJobs(queue, kind, filter, counted);
+    if (count >= counted) return `${past} ${plural(count, 'job')}.`;
+    throw new Shortfall(
+      `${past} ${formatCount(count)} of ${plural(counted, 'job')}. The rest had changed since they were counted, or could not take it.`,
+    );
+  }
+
+  return <Action small label={label} icon={icon} question={question} run={run} />;
+}

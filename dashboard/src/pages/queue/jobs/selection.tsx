@@ -1,0 +1,123 @@
+import { useRef } from 'preact/hooks';
+import { ApiError } from '../../../api/client';
+import { type Job, statusOf } from '../../../api/types';
+import { formatCount, plural, shortId } from '../../../lib/format';
+import { useKept } from '../../../lib/kept';
+import { useSession } from '../../../shell/session';
+import { Action, Shortfall } from '../../../ui/action';
+import type { Column } from '../../../ui/table';
+import { CHANGES, type Change } from './changes';
+
+export interface Selection {
+  /** While some are chosen the rows stand still, so that none slips from under the pointer. */
+  rows: Job[];
+  chosen: Job[];
+  column: Column<Job>;
+  clear(): void;
+}
+
+export function useSelection(key: string, live: Job[]): Selection {
+  const [held, setHeld] = useKept<{ rows: Job[]; chosen: Job[] }>(`selection ${key}`);
+  const anchor = useRef<Job>(undefined);
+  const { rows, chosen } = held ?? { rows: live, chosen: [] as Job[] };
+
+  function set(jobs: Job[], on: boolean) {
+    const next = rows.filter((job) => (jobs.includes(job) ? on : chosen.includes(job)));
+    setHeld(next.length > 0 ? { rows, chosen: next } : undefined);
+  }
+
+  /** With Shift, it takes in the rows from the one that was pressed before. */
+  function toggle(job: Job, { shiftKey }: MouseEvent) {
+    const ends = [
+      job,
+      shiftKey && anchor.current && rows.includes(anchor.current) ? anchor.current : job,
+    ].map((end) => rows.indexOf(end));
+    anchor.current = job;
+    set(rows.slice(Math.min(...ends), Math.max(...ends) + 1), !chosen.includes(job));
+  }
+
+  const all = chosen.length === rows.length;
+  const column: Column<Job> = {
+    title: 'Select',
+    class: 'pick',
+    head: (
+      <label>
+        <input
+          type="checkbox"
+          checked={all}
+          indeterminate={!all && chosen.length > 0}
+          onClick={() => set(rows, !all)}
+        />
+        <span class="unseen">Select this page</span>
+      </label>
+    ),
+    cell: (job) => (
+      <label>
+        <input
+          type="checkbox"
+          aria-label={`Select ${job.name} ${shortId(job.id)}`}
+          checked={chosen.includes(job)}
+          onClick={(event) => toggle(job, event)}
+        />
+      </label>
+    ),
+  };
+  return { rows, chosen, column, clear: () => setHeld(undefined) };
+}
+
+export function SelectionActions({ selection: { chosen, clear } }: { selection: Selection }) {
+  const { api } = useSession();
+
+  /** Each job is changed only if it is still in the state that its row shows. */
+  async function apply({ kind, past }: Change, jobs: Job[]) {
+    let [done, moved] = [0, 0];
+    try {
+      for (const job of jobs) {
+        const query = { ifState: statusOf(job) };
+        try {
+          await (kind === 'remove' ? api.removeJob(job, query) : api.changeJob(job, kind, query));
+          done++;
+        } catch (cause) {
+          const { code, message } = ApiError.from(cause);
+          if (code === 'invalid_job_state' || code === 'job_not_found') moved++;
+          else
+            throw new Shortfall(
+              `${past} ${formatCount(done)} of ${plural(jobs.length, 'job')}, and stopped at ${job.name}. ${message}`,
+            );
+        }
+      }
+    } finally {
+      clear();
+    }
+    if (moved === 0) return `${past} ${plural(done, 'job')}.`;
+    throw new Shortfall(
+      `${past} ${formatCount(done)} of ${plural(jobs.length, 'job')}. ${formatCount(moved)} had moved on from the state shown, and ${moved === 1 ? 'was' : 'were'} left alone.`,
+    );
+  }
+
+  return (
+    <>
+      {CHANGES.map((change) => {
+        const { kind, verb, icon, effect, harmless } = change;
+        const jobs = chosen.filter((job) => change.from.includes(statusOf(job)));
+        if (jobs.length === 0) return null;
+        const accept = `${verb} ${plural(jobs.length, 'job')}`;
+        const isPlain = harmless && jobs.every(({ state }) => state !== 'completed');
+        const question = isPlain ? undefined : { title: `${accept}?`, detail: effect, accept, harmless };
+        return (
+          <Action
+            key={kind}
+            small
+            label={`${verb} ${jobs.length}`}
+            icon={icon}
+            question={question}
+            run={() => apply(change, jobs)}
+          />
+        );
+      })}
+      <button type="button" class="button small" data-once onClick={clear}>
+        Clear
+      </button>
+    </>
+  );
+}

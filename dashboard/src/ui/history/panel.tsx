@@ -1,0 +1,140 @@
+import { useState } from 'preact/hooks';
+import type { Activity, HistoryStep } from '../../api/types';
+import {
+  formatClock,
+  formatCompact,
+  formatCount,
+  formatDay,
+  formatDuration,
+  formatExactDuration,
+} from '../../lib/format';
+import { usePoll } from '../../lib/poll';
+import { useSession } from '../../shell/session';
+import type { Tone } from '../badge';
+import { Loaded } from '../notices';
+import { Chart, type Series } from './chart';
+import { combine, RANGES, type Range, roundUp, roundUpDuration, sum } from './series';
+
+const DAY_MS = 86_400_000;
+const MOST_TICKS = 4;
+
+interface Props {
+  /** Their counts are added up. */
+  queues: string[];
+  /** Shows how long the jobs of the one queue waited and ran. */
+  withTimes?: boolean;
+  range: Range;
+  rangeLink(name?: string): string;
+  note?: string;
+  onPick?(step: { since: string; until: string }): void;
+}
+
+export function HistoryPanel({ queues, withTimes, range, rangeLink, note, onPick }: Props) {
+  const { api } = useSession();
+  const [pointed, setPointed] = useState<number | null>(null);
+  const poll = usePoll(
+    `history ${range.name} ${withTimes ? queues[0] : ''}`,
+    async (signal) => {
+      const asked = { since: formatExactDuration(range.spanMs), step: formatExactDuration(range.stepMs) };
+      const histories = [];
+      for (const queue of queues) histories.push((await api.history(queue, asked, signal)).steps);
+      return combine(histories, range);
+    },
+    range.refreshMs,
+    { costly: true, remember: true },
+  );
+
+  const startOf = (index: number) => Date.parse(poll.value?.[index]?.at ?? '');
+  const stepName = (index: number) =>
+    `${formatDay(startOf(index))}, ${hourAndMinute(startOf(index))} to ${hourAndMinute(startOf(index) + range.stepMs)}`;
+  const iso = (time: number) => new Date(time).toISOString();
+  const pick = (index: number) =>
+    onPick?.({ since: iso(startOf(index)), until: iso(startOf(index) + range.stepMs) });
+
+  return (
+    <section class="card panel history" aria-label="History">
+      <div class="panel-head">
+        <h2>History</h2>
+        <span class="muted when">
+          {pointed !== null && poll.value ? stepName(pointed) : (note ?? `The last ${range.name}`)}
+        </span>
+        <nav class="switch" aria-label="Range">
+          {RANGES.map(({ name, label }, index) => (
+            <a key={name} href={rangeLink(index > 0 ? name : undefined)} aria-current={name === range.name}>
+              {label}
+            </a>
+          ))}
+        </nav>
+      </div>
+      <Loaded poll={poll}>
+        {(steps) => {
+          const shared = {
+            ticks: ticksOf(steps, range),
+            stepName,
+            pointed,
+            onPoint: setPointed,
+            onPick: onPick && pick,
+          };
+          const counts = { ...shared, format: formatCount, formatTick: formatCompact, roundUp };
+          const times = {
+            ...shared,
+            format: formatDuration,
+            formatTick: formatDuration,
+            roundUp: roundUpDuration,
+          };
+          const count = (label: string, key: keyof Activity, tone: Tone, mark: Series['mark'] = 'bar') => ({
+            label,
+            tone,
+            mark,
+            values: steps.map((step) => step[key]),
+            summary: sum(steps)[key],
+          });
+          return (
+            <div class="charts">
+              <Chart
+                {...counts}
+                title="Throughput"
+                series={[count('Completed', 'completed', 'green'), count('Added', 'added', 'blue', 'line')]}
+              />
+              <Chart
+                {...counts}
+                title="Failures"
+                series={[
+                  count('Failed', 'failed', 'red'),
+                  count('Retried', 'retried', 'amber'),
+                  count('Cancelled', 'cancelled', 'grey'),
+                ]}
+              />
+              {withTimes && <Chart {...times} title="Wait" series={percentiles(steps, 'waitMs')} />}
+              {withTimes && <Chart {...times} title="Run" series={percentiles(steps, 'runMs')} />}
+            </div>
+          );
+        }}
+      </Loaded>
+    </section>
+  );
+}
+
+const hourAndMinute = (time: number) => formatClock(time).slice(0, 5);
+
+/** Percentiles of steps do not give those of the range, so the legend rests on the newest. */
+function percentiles(steps: HistoryStep[], key: 'waitMs' | 'runMs'): Series[] {
+  return (['p50', 'p95'] as const).map((label) => {
+    const values = steps.map((step) => step[key][label]);
+    const summary = values.findLast((value) => value !== null) ?? null;
+    return { label, tone: label === 'p50' ? 'teal' : 'violet', mark: 'line', values, summary };
+  });
+}
+
+/** The steps in which a round local time begins: a quarter of an hour, six hours, or some days. */
+function ticksOf(steps: HistoryStep[], { spanMs, stepMs }: Range) {
+  const inDays = spanMs > DAY_MS;
+  const every = inDays ? Math.round(spanMs / MOST_TICKS / DAY_MS) * DAY_MS : spanMs / MOST_TICKS;
+  return steps.flatMap(({ at }, index) => {
+    const date = new Date(at);
+    const ahead = (every - ((date.getTime() - date.getTimezoneOffset() * 60_000) % every)) % every;
+    const isAtEdge = Math.min(index, steps.length - 1 - index) < steps.length / 30;
+    if (ahead >= stepMs || isAtEdge) return [];
+    return { index, label: (inDays ? formatDay : hourAndMinute)(date.getTime() + ahead) };
+  });
+}
