@@ -14,6 +14,7 @@ import {
 } from '../durable/helpers.mjs';
 import { startNode } from '../support/processes.mjs';
 import { DURABLE, redisSkip, startRedis } from '../support/redis.mjs';
+import { command } from '../support/resp.mjs';
 import { aborted, deferred, once, until } from '../support/signals.mjs';
 import { connected, during, orUnavailable, ownRedis, SECRET, subscribers } from './support.mjs';
 
@@ -116,6 +117,15 @@ describe('a Redis server that misbehaves', { skip: redisSkip }, () => {
     }
     await flushed();
     assert.equal(await queue.count('completed'), 2);
+  });
+
+  test('after FLUSHDB, a worker that handles only some names still gets their jobs', BOUNDED, async (t) => {
+    const url = await server.newDatabase();
+    const { store, queue } = await openQueue(t, url, QUIET);
+    new Worker('jobs', { echo: ({ data }) => data }, { store });
+    assert.equal(await (await queue.add('echo', 'before')).waitUntilFinished(), 'before');
+    await command(url, 'FLUSHDB');
+    assert.equal(await (await queue.add('echo', 'after')).waitUntilFinished(), 'after');
   });
 
   test('a subscription that the server ends is replaced, and a cancel is not missed', BOUNDED, async (t) => {
