@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { MemoryStore, Queue, serveAdmin, Worker } from '@conveyor/core';
 import { chromium } from 'playwright-core';
 import { optionalProgram } from '../support/programs.mjs';
-import { deferred, never } from '../support/signals.mjs';
+import { aborted, deferred } from '../support/signals.mjs';
 import { link, panel, sees, signIn, TOKEN } from './browser.mjs';
 
 const { path: executablePath, skip } = optionalProgram('chromium', {
@@ -56,11 +56,11 @@ test('dashboard: seven tabs follow the tail, and then output, on a plain HTTP or
 
   const allOpen = deferred();
   for (const [index, tab] of tabs.entries()) {
-    const handler = async (job) => {
+    const handler = async (job, signal) => {
       await job.write('early ');
       await allOpen.promise;
       await job.write(`late ${index}`);
-      await never();
+      await aborted(signal);
     };
     new Worker(`queue-${index}`, handler, { store });
     await tab.goto(`${base}queues/queue-${index}/jobs/one`);

@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { deferred, never, once } from '../support/signals.mjs';
+import { aborted, deferred, once } from '../support/signals.mjs';
 import { assertAccessible, button, inChromium, openDashboard, panel, sees, seesBadge } from './browser.mjs';
 
 const BIG = '9007199254740993';
+
+const untilStopped = (_job, signal) => aborted(signal);
 
 /** Holds back the page's readings of the job `one` from now on, but not those that follow a change. */
 async function makeStale(page) {
@@ -51,7 +53,7 @@ inChromium('dashboard: changing a job', () => {
     await queue.add('slow', {}, { jobId: 'one' });
     await go('queues/work/jobs/one');
     await button(page, 'Remove').click();
-    await once(work(never), 'active');
+    await once(work(untilStopped), 'active');
     await button(page.getByRole('dialog'), 'Remove').click();
     await page.getByText('The job was waiting, but is active now.').waitFor();
     assert.equal((await queue.getJob('one')).state, 'active');
@@ -97,7 +99,7 @@ inChromium('dashboard: changing a job', () => {
     await page.getByText('The data has been changed since you opened it.').waitFor();
 
     await job.updateData('first');
-    work(never);
+    work(untilStopped);
     await seesBadge(page, 'Active');
     await button(page, 'Save').click();
     await page.getByText('The job was waiting, but is active now.').waitFor();

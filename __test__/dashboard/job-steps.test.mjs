@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { channel, deferred, never, once, until } from '../support/signals.mjs';
+import { aborted, channel, deferred, once, until } from '../support/signals.mjs';
 import {
   assertAccessible,
   assertFits,
@@ -129,11 +129,11 @@ inChromium('dashboard: steps and output', () => {
     const { page, queue, work, go } = await openDashboard(t);
     const lines = Array.from({ length: 3000 }, (_, index) => `${index} ${'x'.repeat(200)}\n`);
     const goOn = deferred();
-    work(async (job) => {
+    work(async (job, signal) => {
       for (const line of lines) await job.write(line);
       await goOn.promise;
       await job.write('the end');
-      await never();
+      await aborted(signal);
     });
     await queue.add('build', {}, { jobId: 'one' });
     await go('queues/work/jobs/one');
