@@ -44,6 +44,7 @@ inChromium('dashboard: a job', () => {
     await job.updateProgress(80, 'Uploading');
     await bar(80);
     await sees(panel(page, 'Progress'), 'Uploading');
+    await link(panel(page, 'Details'), job.lockedBy).waitFor();
 
     await button(page, 'Cancel job').click();
     await button(page, 'Go back').click();

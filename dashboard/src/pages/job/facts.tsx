@@ -31,9 +31,16 @@ export function Facts({ job }: { job: Job }) {
     ['Id', <span class="mono selectable">{job.id}</span>],
     ['Queue', <a href={links.queue(job.queueName)}>{job.queueName}</a>],
     ['Schedule', job.scheduleKey && <a href={links.queue(job.queueName, 'schedules')}>{job.scheduleKey}</a>],
-    ['Group', job.groupId],
+    ['Group', job.groupId && <a href={links.jobs(job.queueName, { group: job.groupId })}>{job.groupId}</a>],
     ['Deduplication', job.deduplicationKey],
-    ['Worker', job.lockedBy && <span class="mono">{job.lockedBy}</span>],
+    [
+      'Worker',
+      job.lockedBy && (
+        <a class="mono" href={links.workers({ text: job.lockedBy })}>
+          {job.lockedBy}
+        </a>
+      ),
+    ],
     ['Attempts', attemptsOf(job)],
     ['Cause', statusOf(job) === 'failed' && job.failedCode && <code>{job.failedCode}</code>],
     ['Added', when(job.createdAt)],
