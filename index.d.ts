@@ -1391,6 +1391,11 @@ export declare interface WorkerOptions {
     };
     /** Newest first. */
     lifo?: boolean;
+    /**
+     * How many jobs it may reserve beyond its slots, so that short jobs share trips to the store. A reserved job has not
+     * started. Not with `maxGlobalConcurrency`, `limiter`, `group`, `batch` or `lifo`. Default: 0.
+     */
+    prefetch?: number;
 }
 
 export { }

@@ -70,6 +70,11 @@ export interface WorkerOptions {
   group?: { concurrency?: number; limiter?: LimiterOptions };
   /** Newest first. */
   lifo?: boolean;
+  /**
+   * How many jobs it may reserve beyond its slots, so that short jobs share trips to the store. A reserved job has not
+   * started. Not with `maxGlobalConcurrency`, `limiter`, `group`, `batch` or `lifo`. Default: 0.
+   */
+  prefetch?: number;
 }
 
 export interface BatchWorkerOptions extends WorkerOptions {

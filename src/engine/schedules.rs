@@ -14,7 +14,6 @@ use crate::store::{Depth, Inserted, Record, RecordKind, Records, Rows, Select};
 use crate::{Error, Result};
 
 const TICK_PAGE: usize = 200;
-const MOST_MERGED_CALLS: usize = 1_000;
 
 /// Where the job that answers for one entry of an add comes from.
 #[derive(Clone)]
@@ -27,26 +26,7 @@ enum Answer {
 impl Engine {
     /// Adds jobs of which some, or all, have `repeat`.
     pub(super) async fn add_with_schedules(&self, jobs: Vec<NewJob>) -> Result<Added> {
-        let register_all = |calls: Vec<Vec<NewJob>>| async move {
-            let mut answers = Vec::with_capacity(calls.len());
-            for calls in calls.chunks(MOST_MERGED_CALLS) {
-                match self.register(calls.concat()).await {
-                    Ok(added) => answers.extend(added.split(calls.iter().map(Vec::len).collect()).map(Ok)),
-                    // It may have been committed, so it cannot be tried again.
-                    Err(error) if calls.len() == 1 || matches!(error, Error::Unavailable(_) | Error::Closed) => {
-                        answers.extend(calls.iter().map(|_| Err(error.clone())));
-                    }
-                    // One call's fault must not fail the strangers that were merged with it.
-                    Err(_) => {
-                        for jobs in calls {
-                            answers.push(self.register(jobs.clone()).await);
-                        }
-                    }
-                }
-            }
-            answers
-        };
-        let mut added = self.adds.schedules.ask(jobs, register_all).await?;
+        let mut added = self.adds.schedules.add(jobs, |jobs| self.register(jobs)).await?;
         self.attach_to_existing(&mut added.rows).await?;
         Ok(added)
     }

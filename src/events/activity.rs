@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Ms;
 use crate::input::cut;
-use crate::job::{EventType, State, Text, Transition};
+use crate::job::{EventType, Job, State, Text, Transition};
 
 const MOST_ERRORS: usize = 20;
 const MAX_ERROR_BYTES: usize = 200;
@@ -62,7 +62,7 @@ impl Transition {
 
     /// How long the run took, if this is its end.
     pub(super) fn run_time(&self, now: Ms) -> Option<Ms> {
-        let has_ended = self.job.state != State::Active && self.was(|job| job.state == State::Active);
+        let has_ended = self.job.state != State::Active && self.was(Job::is_running);
         let start = self.job.started_at.filter(|_| has_ended && self.event_type().is_some())?;
         Some((self.job.finished_at.unwrap_or(now) - start).max(0))
     }

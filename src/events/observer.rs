@@ -89,12 +89,13 @@ impl Observer {
             return job.state.is_finished();
         }
         let mut tell = |update, job: &Arc<Job>| (self.sink)(update, Some(job));
-        let is_active = job.state == State::Active;
+        let is_active = job.is_running();
 
         // Attempts that came and went between two reads are told from the job's history.
-        let mut is_running = seen.as_ref().is_some_and(|seen| seen.state == State::Active);
-        let first_unseen = seen.as_ref().map_or(job.token + i64::from(!is_active), |seen| seen.token + 1);
-        for token in first_unseen.max(job.token - MOST_ATTEMPTS_RETOLD)..=job.token {
+        let mut is_running = seen.as_ref().is_some_and(|seen| seen.is_running());
+        let unseen = seen.as_ref().map_or(is_active.into(), |seen| job.runs() - seen.runs()).min(MOST_ATTEMPTS_RETOLD);
+        let last = job.token - i64::from(job.is_reserved());
+        for token in last + 1 - unseen..=last {
             let attempt = if is_active && token == job.token { job.clone() } else { Arc::new(job.during(token)) };
             if std::mem::replace(&mut is_running, true) {
                 tell(Update::Waiting, &Arc::new(Job { state: State::Waiting, ..Job::clone(&attempt) }));

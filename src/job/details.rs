@@ -35,6 +35,11 @@ pub struct Details {
     pub stalls: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub discarded: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unused_reservations: i64,
+    /// A worker died with it reserved, perhaps of having just started it. From then on its start is stored first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost_reservation: bool,
     /// Someone observes this job, so other processes are told when it changes.
     #[serde(skip_serializing_if = "is_default")]
     pub watched: bool,

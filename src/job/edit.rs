@@ -47,6 +47,8 @@ pub enum Edit {
     Fail(Thrown),
     TimeOut,
     Release,
+    /// The handler of a reserved job was called at this time.
+    Start(Ms),
     /// Undoes a claim whose handler was never called.
     HandBack,
     Record(Arc<Recording>),
@@ -151,7 +153,7 @@ impl Edit {
 
     /// Whether it can be written without a look at the job's relatives, whatever flow it is in.
     pub fn is_own_business(&self) -> bool {
-        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. }) || self.is_note()
+        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. } | Self::Start(_)) || self.is_note()
     }
 
     /// The child that it adds, if it is the start of a call.
@@ -179,7 +181,7 @@ impl Edit {
             Deliver(_) => &State::ALL,
             Record(_) | Suspend(_) | Write(_) | Withdraw { .. } => &[State::Active],
             Retry | RetryFromStart => &[State::Failed, State::Completed],
-            Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
+            Start(_) | Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
             Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. } => &[State::Active],
             Progress { .. } | Log(_) | ClearLogs | Cancel | Remove => &State::ALL,
             Due | ChildEnded(_) | ChildRevived | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
@@ -193,6 +195,13 @@ impl Edit {
     }
 
     fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
+        if job.is_reserved() && (self.ends_the_run() || matches!(self, Self::Cancel | Self::Remove)) {
+            job.hand_back();
+            if let Self::HandBack | Self::Stall { .. } = self {
+                job.details_mut().lost_reservation |= matches!(self, Self::Stall { .. });
+                return Ok(Some(Change::Quiet));
+            }
+        }
         // Once a cancel is stored, it decides the outcome, however the run ends.
         if job.state == State::Active && job.is_cancelled() && self.ends_the_run() {
             job.cancel(at);
@@ -213,6 +222,7 @@ impl Edit {
                 job.lease(worker, at.now, *duration);
                 EventType::Leased
             }
+            Self::Start(at) => return Ok(job.start(*at)),
             Self::Complete(result) => job.complete(result, at),
             Self::Fail(thrown) => job.fail_attempt(FailureCode::Error, thrown, at),
             Self::TimeOut => {
@@ -230,10 +240,7 @@ impl Edit {
                 EventType::Released
             }
             Self::HandBack => {
-                let last_start = job.details().attempts.iter().next_back().map(|attempt| attempt.started_at);
-                job.started_at = last_start;
-                job.keep_progress();
-                (job.state, job.locked_by, job.lock_until) = (State::Waiting, None, None);
+                job.hand_back();
                 EventType::Released
             }
             Self::Stall { allowed } => job.stall(*allowed, at),

@@ -16,6 +16,7 @@ mod options;
 mod outcome;
 pub mod output;
 pub mod replace;
+pub mod reservation;
 pub mod schedule;
 pub mod settings;
 pub mod steps;
@@ -181,6 +182,7 @@ impl Job {
     /// The job as it was while running under an earlier `token`, as far as its history tells.
     pub fn during(&self, token: i64) -> Job {
         let mut job = Job { state: State::Active, token, finished_at: None, result: None, ..self.clone() };
+        job.locked_by.take_if(|_| self.is_reserved());
         if let Some(attempt) = self.details().attempts.iter().rfind(|attempt| attempt.token == token) {
             job.started_at = Some(attempt.started_at);
             let details = job.details_mut();

@@ -108,7 +108,7 @@ impl<'a> JobData<'a> {
             returnvalue: job.result.as_ref(),
             locked_by: job.locked_by.as_deref().filter(|_| job.state == State::Active),
             created_at: Instant(job.created_at),
-            processed_at: job.started_at.map(Instant),
+            processed_at: job.processed_at().map(Instant),
             completed_at: finished_as(job, State::Completed),
             lock_until: job.lock_until.map(Instant),
             extras,
@@ -191,7 +191,7 @@ fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
         logs: lines.remove(&attempt.token).unwrap_or_default(),
     });
     let mut attempts: Vec<_> = ended.collect();
-    if let (State::Active | State::Completed, Some(started_at)) = (job.state, job.started_at) {
+    if let (State::Active | State::Completed, Some(started_at)) = (job.state, job.started_at.filter(|_| !job.is_reserved())) {
         attempts.push(AttemptLog {
             attempt: details.attempts_made + 1,
             started_at: Instant(started_at),

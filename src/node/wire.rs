@@ -97,7 +97,7 @@ pub fn row_without_history(out: &mut Out, job: &Job) {
 }
 
 fn row_of(out: &mut Out, job: &Job, extras: Option<Extras>, has_data: bool) {
-    let times = (job.created_at, job.started_at, job.finished_at, job.lock_until);
+    let times = (job.created_at, job.processed_at(), job.finished_at, job.lock_until);
     put(
         out,
         &(

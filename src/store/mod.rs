@@ -29,7 +29,7 @@ pub use rows::{
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous};
 
 use crate::clock::Ms;
-use crate::job::{Entry, EntryKind, Job, Json, Seq, Text, Transition};
+use crate::job::{Entry, EntryKind, Job, Json, Seq, State, Text, Transition};
 use crate::{Error, Result};
 
 /// The most that one signal holds: what PostgreSQL's `NOTIFY` takes.
@@ -177,6 +177,11 @@ impl Write {
     /// Such a write must come after the one that gives the key up, since a key is unique at every moment.
     pub fn takes_a_key(&self) -> bool {
         self.after.held_key().is_some() && self.after.held_key() != self.before.held_key()
+    }
+
+    /// It puts a job back in the place from which it was claimed.
+    fn hands_back(&self) -> bool {
+        self.before.state == State::Active && self.after.state == State::Waiting && self.before.position == self.after.position
     }
 
     /// Data that was not touched, or not even read, is not written.

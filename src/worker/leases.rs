@@ -110,14 +110,22 @@ impl Leases {
     }
 
     /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
-    pub fn add(&mut self, job: Arc<Job>, seat: Option<Seat>) -> Option<Seat> {
+    pub fn add(&mut self, job: Arc<Job>) -> Option<Seat> {
         let (seq, valid_until) = (job.seq, job.lock_until.unwrap_or(Ms::MAX));
-        let held = Held { job, seat, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
+        let held = Held { job, seat: None, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
         let earlier = self.held.insert(seq, held).and_then(|earlier| self.end(earlier));
         if self.changed_early.contains(&seq) {
             self.doubt(Some(seq), false);
         }
         earlier
+    }
+
+    pub fn seat(&mut self, seq: Seq, seat: Seat) {
+        self.held.get_mut(&seq).into_iter().for_each(|held| held.seat = Some(seat));
+    }
+
+    pub fn is_in_doubt(&self, lease: Lease) -> bool {
+        self.held.get(&lease.seq).is_some_and(|held| held.backlog.is_in_doubt)
     }
 
     pub fn remove(&mut self, seq: Seq) -> Option<Seat> {

@@ -4,11 +4,13 @@
 mod leases;
 mod options;
 mod record;
+mod reserve;
 mod round;
 mod runner;
 mod settle;
 mod shutdown;
 mod slots;
+mod start;
 mod steps;
 mod timers;
 mod upkeep;
@@ -26,7 +28,9 @@ pub use self::runner::{AbortReason, Outcome, RunId, Runner, WorkerEvent};
 pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 
 use self::leases::Leases;
+use self::reserve::Reserve;
 use self::slots::Slots;
+use self::start::Linger;
 use self::steps::Replays;
 use crate::clock::Ms;
 use crate::engine::operations::Presence;
@@ -70,6 +74,8 @@ struct State {
     slots: Slots,
     leases: Leases,
     replays: Replays,
+    reserve: Reserve,
+    linger: Option<Linger>,
     concurrency: usize,
     /// Its own limits together with the stored ones.
     policy: Policy,
@@ -86,6 +92,11 @@ struct State {
     may_have_work: bool,
     /// The last claim was cut short by a limit, and should be tried again at this uptime.
     held_back_until: Option<Ms>,
+    was_held_back: bool,
+    /// The last round took a transaction, and so several trips.
+    is_round_dear: bool,
+    /// The group that it served last.
+    turn: Text,
     saw_groups: bool,
     /// A claim's reply was lost, so the store may have leased jobs that this worker never saw.
     lost_claim: bool,
@@ -110,6 +121,7 @@ fn to_names(names: &[Name]) -> Result<Names> {
 impl Worker {
     pub fn new(engine: Arc<Engine>, queue: Text, options: WorkerOptions, runner: Box<dyn Runner>) -> Result<Arc<Self>> {
         check_name("queue name", &queue)?;
+        options.check()?;
         let names = options.names.as_deref().map(to_names).transpose()?;
         Ok(Arc::new_cyclic(|me| Self {
             names: names.map_or_else(OnceLock::new, OnceLock::from),
@@ -189,7 +201,10 @@ impl Worker {
     pub fn edit(&self, lease: Lease, id: &str, edit: Edit) -> impl Future<Output = Result<Arc<Job>>> + use<> {
         let (reply, replied) = oneshot::channel();
         match self.engine.check_edit(&edit) {
-            Ok(()) => self.update(|state| state.leases.push(lease, edit, Some(reply))),
+            Ok(()) => self.update(|state| {
+                state.linger = None;
+                state.leases.push(lease, edit, Some(reply));
+            }),
             Err(error) => drop(reply.send(Err(error))),
         }
         let lost = Error::LockLost { id: id.into() };
@@ -229,6 +244,12 @@ impl Worker {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let output = change(&mut state);
+        if state.reserve.len() > 0 {
+            self.use_reserve(&mut state);
+        }
+        if state.linger.is_some_and(|linger| state.slots.len() <= linger.slots || state.is_closing) {
+            state.linger = None;
+        }
         let starts_round = !state.in_round && self.has_work(&state);
         state.in_round |= starts_round;
         let must_rearm = state.next_deadline() < state.alarm;
@@ -265,7 +286,8 @@ impl Worker {
 
 impl State {
     fn next_deadline(&self) -> Ms {
-        self.slots.next_deadline().min(self.replays.first_wake()).min(self.held_back_until.unwrap_or(Ms::MAX))
+        let waits = self.held_back_until.into_iter().chain(self.linger.map(|linger| linger.until));
+        waits.fold(self.slots.next_deadline().min(self.replays.first_wake()), Ms::min)
     }
 }
 
@@ -289,6 +311,7 @@ impl Listener for Worker {
             if number > state.last_look {
                 (state.last_look, state.policy) = (number, self.options.policy(&settings));
             }
+            state.reserve.doubt();
             state.has_backlog = has_waiting;
             (state.may_have_work, state.is_queue_idle) = (state.may_have_work || has_waiting, !has_active)
         });
@@ -310,7 +333,10 @@ impl Listener for Worker {
     }
 
     fn interrupt(&self, seq: Option<Seq>) {
-        self.update(|state| state.leases.doubt(seq, state.in_round));
+        self.update(|state| {
+            state.reserve.doubt();
+            state.leases.doubt(seq, state.in_round);
+        });
     }
 
     fn presence(&self) -> Presence {

@@ -3,6 +3,7 @@ use serde::Deserialize;
 use crate::input::{Name, Period, Positive, Span, Whole};
 use crate::job::claim::{GroupLimits, Limiter, Policy};
 use crate::job::settings::Settings;
+use crate::{Error, Result};
 
 const MOST_AT_ONCE: u32 = 100_000;
 
@@ -23,6 +24,7 @@ pub struct WorkerOptions {
     pub group: Option<GroupLimits>,
     pub batch: Option<Batch>,
     pub lifo: bool,
+    pub prefetch: Whole<0, MOST_AT_ONCE>,
     /// The names that it has handlers for, if it was given a map of them.
     pub names: Option<Vec<Name>>,
 }
@@ -48,12 +50,29 @@ impl Default for WorkerOptions {
             group: None,
             batch: None,
             lifo: false,
+            prefetch: Whole(0),
             names: None,
         }
     }
 }
 
 impl WorkerOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        let clashes = [
+            ("maxGlobalConcurrency", self.max_global_concurrency.is_some()),
+            ("limiter", self.limiter.is_some()),
+            ("group", self.group.is_some()),
+            ("batch", self.batch.is_some()),
+            ("lifo", self.lifo),
+        ];
+        match clashes.into_iter().find(|(_, is_set)| *is_set && self.prefetch.0 > 0) {
+            Some((name, _)) => Err(Error::Type(format!(
+                "Invalid prefetch: it cannot be combined with {name}, which decides about each job as it starts"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn batch_size(&self) -> usize {
         self.batch.map_or(1, |batch| batch.size.0 as usize)
     }

@@ -9,7 +9,6 @@ use super::Worker;
 use super::leases::{Attempted, Backlog};
 use crate::engine::{Committed, FlowLocks};
 use crate::job::{Edit, EntryKind, Job, Moment, Transition};
-use crate::store::{Depth, Select};
 use crate::{Error, Few, Result};
 
 /// What a lease's edits made of its row.
@@ -90,8 +89,9 @@ impl Worker {
             Box::pin(async move {
                 let mut seqs: Vec<_> = asked.iter().map(|(job, ..)| job.seq).collect();
                 seqs.sort_unstable();
-                let rows: HashMap<_, _> =
-                    draft.load(Select::Seqs(seqs), Depth::Whole).await?.into_iter().map(|row| (row.seq, row)).collect();
+                let ending = asked.iter().filter(|(_, edits, _)| edits.iter().any(|edit| matches!(edit, Edit::Complete(_))));
+                let rows = draft.load_with_parents(seqs, ending.map(|(job, ..)| &**job).collect()).await?;
+                let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
                 let mut all = Vec::with_capacity(asked.len());
                 for (held, edits, unconfirmed) in asked.iter() {
                     let row = rows.get(&held.seq).map(|row| draft.current(row));

@@ -4,20 +4,23 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures::future::join;
 use tokio::sync::oneshot;
 
 use super::leases::Work;
 use super::record::{fold, may_write_blind};
-use super::runner::Seat;
-use super::{AbortReason, State, Worker, WorkerEvent};
+use super::{State, Worker, WorkerEvent};
 use crate::clock::{Ms, doubling};
-use crate::engine::{Author, ClaimRequest, Claimed, JointClaim};
-use crate::job::{Edit, Job, Thrown, Transition, claim};
-use crate::store::{Claim, Depth, Exchanged, Lease, Select, Write};
+use crate::engine::{ClaimRequest, Claimed, JointClaim};
+use crate::job::reservation;
+use crate::store::{Claim, Exchanged, Write};
 use crate::{Error, Few, Result};
 
 /// A claim takes no more than this, so that one round stays short whatever the concurrency.
 const MOST_PER_CLAIM: usize = 5_000;
+
+/// With this many jobs to record, a round that needs several calls makes its claim beside them rather than after.
+const WORTH_OVERLAPPING: usize = 32;
 
 const BLOCKED_PATIENCE: Ms = 500;
 const BLOCKED_RECHECK: Ms = 50;
@@ -25,13 +28,19 @@ const BLOCKED_RECHECK: Ms = 50;
 /// How many jobs a claim that was left to an insert asked for, and its answer.
 type Joint = (usize, oneshot::Receiver<Result<Exchanged>>);
 
-impl Worker {
-    pub(super) fn has_work(&self, state: &State) -> bool {
-        state.leases.is_dirty() || state.replays.is_any_behind() || self.wanted(state) > 0
+impl State {
+    pub(super) fn is_claiming(&self) -> bool {
+        self.is_connected && !self.is_paused && !self.is_closing
     }
 
-    fn is_claiming(state: &State) -> bool {
-        state.is_connected && !state.is_paused && !state.is_closing
+    pub(super) fn needs_rule(&self) -> bool {
+        self.policy.needs_rule() || self.saw_groups
+    }
+}
+
+impl Worker {
+    pub(super) fn has_work(&self, state: &State) -> bool {
+        state.linger.is_none() && (state.leases.is_dirty() || state.replays.is_any_behind() || self.wanted(state) > 0)
     }
 
     fn wanted(&self, state: &State) -> usize {
@@ -39,27 +48,28 @@ impl Worker {
     }
 
     fn room(&self, state: &State) -> usize {
-        if !Self::is_claiming(state) {
+        if !state.is_claiming() {
             return 0;
         }
         let (slots, size) = (state.concurrency, self.options.batch_size());
+        let free = slots.saturating_sub(state.slots.len());
+        if self.is_reserving(state) {
+            return (slots + self.options.prefetch.0 as usize).saturating_sub(state.slots.len()).min(MOST_PER_CLAIM);
+        }
         // With many slots, one half's handlers run while the store works for the other half.
-        let share = slots.div_ceil(2).max(self.engine.store.worthwhile_batch()).min(MOST_PER_CLAIM.div_ceil(size));
-        slots.saturating_sub(state.slots.len()).min(share) * size
+        let share = if state.is_round_dear { slots } else { slots.div_ceil(2).max(self.engine.store.worthwhile_batch()) };
+        free.min(share).min(MOST_PER_CLAIM.div_ceil(size)) * size
     }
 
-    fn claim_of(&self, limit: usize) -> Claim {
-        Claim {
+    /// `None` if it has room for nothing.
+    fn claim_of(&self, state: &State, limit: usize) -> Option<Claim> {
+        (limit > 0).then(|| Claim {
             names: self.names.get().cloned(),
             queue: self.queue.clone(),
-            worker: self.id.clone(),
+            worker: if self.is_reserving(state) { reservation::name_for(&self.id) } else { self.id.clone() },
             limit,
             duration: self.options.lock_duration.0,
-        }
-    }
-
-    fn needs_rule(&self, state: &State) -> bool {
-        state.policy.needs_rule() || state.saw_groups
+        })
     }
 
     /// A runner that is not answering could not start a job, and would keep it from workers that can.
@@ -70,16 +80,17 @@ impl Worker {
     /// If the worker is idle, starts a round whose claim the caller makes.
     pub(super) fn start_joint_round(self: Arc<Self>) -> Option<JointClaim> {
         let mut state = self.state.lock();
-        let wanted = self.room(&state);
-        if wanted == 0 || state.in_round || state.lost_claim || self.needs_rule(&state) || self.is_runner_busy() {
+        let claim = self.claim_of(&state, self.room(&state))?;
+        let is_idle = !state.in_round && state.linger.is_none();
+        if !is_idle || state.lost_claim || state.needs_rule() || self.is_runner_busy() {
             return None;
         }
         state.in_round = true;
         state.leases.start_round();
         drop(state);
         let (reply, replied) = oneshot::channel();
-        self.engine.run_in_place(self.guarded(self.clone().run_rounds(Some((wanted, replied)))));
-        Some((self.claim_of(wanted), reply))
+        self.engine.run_in_place(self.guarded(self.clone().run_rounds(Some((claim.limit, replied)))));
+        Some((claim, reply))
     }
 
     pub(super) async fn run_rounds(self: Arc<Self>, mut joint: Option<Joint>) {
@@ -87,9 +98,10 @@ impl Worker {
         loop {
             let outcome = if let Some((wanted, replied)) = joint.take() {
                 let lost = |_| Err(Error::Unavailable("A claim's answer was lost".into()));
-                self.take_claimed(replied.await.unwrap_or_else(lost).map(|it| claimed(it, wanted))).await
-            } else if let Some((work, wanted)) = self.update(|state| self.next_round(state)) {
-                self.round(work, wanted).await
+                let began = self.uptime();
+                Box::pin(self.take_claimed(replied.await.unwrap_or_else(lost).map(|it| claimed(it, wanted)), began)).await
+            } else if let Some((work, claim)) = self.update(|state| self.next_round(state)) {
+                self.round(work, claim).await
             } else {
                 break;
             };
@@ -101,7 +113,7 @@ impl Worker {
             failures += 1;
             self.report(&error);
             self.update(|state| {
-                state.may_have_work = true;
+                (state.may_have_work, state.reserve.claiming) = (true, 0);
                 state.leases.excuse_notes();
             });
             // Closing cuts a long wait short, and keeps the later ones short.
@@ -112,7 +124,7 @@ impl Worker {
         self.engine.note_round_over(&self.queue);
     }
 
-    fn next_round(&self, state: &mut State) -> Option<(Work, usize)> {
+    fn next_round(&self, state: &mut State) -> Option<(Work, Option<Claim>)> {
         if state.may_have_work && self.is_runner_busy() {
             (state.may_have_work, state.held_back_until) = (false, Some(self.uptime() + BLOCKED_RECHECK));
         }
@@ -127,51 +139,74 @@ impl Worker {
         let wanted = self.wanted(state);
         // Cleared before the claim, so that a wake-up during it is not lost.
         state.may_have_work &= wanted == 0;
-        Some((state.leases.take_dirty(), wanted))
+        let claim = self.claim_of(state, wanted);
+        state.reserve.note_claim(if self.is_reserving(state) { 0 } else { wanted });
+        Some((state.leases.take_dirty(), claim))
     }
 
-    async fn round(&self, mut blind: Work, wanted: usize) -> Result<()> {
+    async fn round(&self, mut blind: Work, claim: Option<Claim>) -> Result<()> {
         let careful: Work = blind.extract_if(.., |(job, backlog)| !may_write_blind(job, backlog)).collect();
-        if (!careful.is_empty() || self.state.lock().replays.is_any_behind())
-            && let Err(error) = Box::pin(self.write_with_care(careful)).await
-        {
+        let (began, is_plain) = {
+            let mut state = self.state.lock();
+            state.is_round_dear = state.needs_rule() || !careful.is_empty();
+            (self.uptime(), !state.is_round_dear && !state.lost_claim && !state.replays.is_any_behind())
+        };
+        let wants_jobs = claim.is_some();
+        let claimed = match is_plain {
+            true => self.write_and_claim(blind, claim).await,
+            false => return Box::pin(self.round_in_parts(blind, careful, claim, began)).await,
+        };
+        if wants_jobs { self.take_claimed(claimed, began).await } else { claimed.map(drop) }
+    }
+
+    async fn round_in_parts(&self, blind: Work, careful: Work, claim: Option<Claim>, began: Ms) -> Result<()> {
+        let (by_rule, lost_claim, may_overlap) = {
+            let state = self.state.lock();
+            // Under a limit that is reached, the claim must see these jobs' ends.
+            (state.needs_rule(), state.lost_claim, !state.was_held_back && state.policy.max_active.is_none())
+        };
+        let Some(claim) = claim else { return self.write_all(blind, careful, None).await.map(drop) };
+        if lost_claim {
+            self.write_all(blind, careful, None).await?;
+            return self.hand_back_unseen().await;
+        }
+        if may_overlap && blind.len() + careful.len() >= WORTH_OVERLAPPING {
+            let (written, claimed) = join(self.write_all(blind, careful, None), self.claim_alone(claim, by_rule)).await;
+            return self.take_claimed(claimed, began).await.and(written.map(drop));
+        }
+        let claimed = match self.write_all(blind, careful, Some(claim.clone()).filter(|_| !by_rule)).await {
+            Ok(_) if by_rule => self.claim_alone(claim, by_rule).await,
+            other => other,
+        };
+        self.take_claimed(claimed, began).await
+    }
+
+    async fn write_all(&self, blind: Work, careful: Work, claim: Option<Claim>) -> Result<Claimed> {
+        if let Err(error) = self.write_with_care(careful).await {
             self.update(|state| blind.into_iter().for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
             return Err(error);
         }
-        let (by_rule, lost_claim) = {
-            let state = self.state.lock();
-            (self.needs_rule(&state), state.lost_claim)
-        };
-        let claimed = self.write_and_claim(blind, if by_rule || lost_claim { 0 } else { wanted }).await;
-        let claimed = match claimed {
-            Ok(_) if wanted > 0 && lost_claim => return Box::pin(self.hand_back_unseen()).await,
-            Ok(_) if wanted > 0 && by_rule => Box::pin(self.claim_by_rule(wanted)).await,
-            other => other,
-        };
-        if wanted == 0 { claimed.map(drop) } else { self.take_claimed(claimed).await }
+        self.write_and_claim(blind, claim).await
     }
 
-    async fn claim_by_rule(&self, wanted: usize) -> Result<Claimed> {
-        let (policy, vacated) = self.update(|state| (state.policy, std::mem::take(&mut state.vacated)));
-        let request = ClaimRequest { claim: self.claim_of(wanted), policy, vacated };
+    async fn claim_alone(&self, mut claim: Claim, by_rule: bool) -> Result<Claimed> {
+        if !by_rule {
+            return self.write_and_claim(Vec::new(), Some(claim)).await;
+        }
+        let request = self.update(|state| {
+            // A limit may have come since the round was planned, and a rule reserves nothing.
+            let free = state.concurrency.saturating_sub(state.slots.len()) * self.options.batch_size();
+            (claim.worker, claim.limit) = (self.id.clone(), claim.limit.min(free));
+            let (vacated, turn) = (std::mem::take(&mut state.vacated), state.turn.clone());
+            ClaimRequest { claim, policy: state.policy, vacated, turn, was_held_back: state.was_held_back }
+        });
         let (claimed, passed_over) = self.engine.claim_by_rule(request).await?;
         self.report_swept(&passed_over).await;
         Ok(claimed)
     }
 
-    async fn take_claimed(&self, claimed: Result<Claimed>) -> Result<()> {
-        let taken = async {
-            let mut claimed = claimed?;
-            if !claimed.jobs.iter().all(|job| job.has_history_attached()) {
-                claimed.jobs = Box::pin(self.engine.with_history(claimed.jobs)).await?;
-            }
-            self.start_jobs(claimed).await;
-            Ok(())
-        };
-        taken.await.inspect_err(|_| self.state.lock().lost_claim = true)
-    }
-
-    async fn write_and_claim(&self, mut work: Work, wanted: usize) -> Result<Claimed> {
+    async fn write_and_claim(&self, mut work: Work, claim: Option<Claim>) -> Result<Claimed> {
+        let wanted = claim.as_ref().map_or(0, |claim| claim.limit);
         if work.is_empty() && wanted == 0 {
             return Ok(Claimed::default());
         }
@@ -181,7 +216,6 @@ impl Worker {
         let writes: Vec<_> = folded.iter().filter_map(|folded| Write::of(&folded.transitions)).collect();
         let ticket =
             (!writes.is_empty()).then(|| self.engine.in_flight.ticket(writes.iter().map(|write| write.after.position)));
-        let claim = (wanted > 0).then(|| self.claim_of(wanted));
         let mut exchanged = match self.engine.store.exchange(writes, claim).await {
             Ok(exchanged) => exchanged,
             Err(error) => {
@@ -227,69 +261,6 @@ impl Worker {
             }
         }
     }
-
-    async fn start_jobs(&self, Claimed { mut jobs, has_more, saw_groups, held_back_for }: Claimed) {
-        self.engine.in_flight.wait_for(&jobs).await;
-        self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder);
-        self.update(|state| {
-            state.may_have_work |= has_more;
-            state.saw_groups = saw_groups;
-            state.held_back_until = held_back_for.map(|wait| self.uptime() + wait);
-            if !Self::is_claiming(state) {
-                return jobs.into_iter().for_each(|job| self.end_unstarted(state, job, Edit::HandBack));
-            }
-            for job in jobs.extract_if(.., |job| job.damage().is_some()) {
-                let message = job.damage().map(ToString::to_string).unwrap_or_default();
-                self.report_damage(&job);
-                self.end_unstarted(state, job, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }));
-            }
-            match state.policy.batches_by_name {
-                Some(size) => claim::batches_by_name(jobs, size).iter().for_each(|batch| self.start_run(state, batch)),
-                None => jobs.chunks(self.options.batch_size()).for_each(|batch| self.start_run(state, batch)),
-            }
-        });
-    }
-
-    fn start_run(&self, state: &mut State, jobs: &[Arc<Job>]) {
-        let run = state.slots.open(jobs);
-        for (nth, job) in jobs.iter().enumerate() {
-            self.hold(state, job.clone(), Some(Seat { run, nth }));
-            if let Some(withdrawal) = job.withdrawal_at_start() {
-                state.leases.push(Lease { seq: job.seq, token: job.token }, withdrawal, None);
-            }
-        }
-        state.owes_drained = true;
-        self.runner.send(WorkerEvent::Run { run, jobs });
-    }
-
-    fn hold(&self, state: &mut State, job: Arc<Job>, seat: Option<Seat>) {
-        if let Some(overtaken) = state.leases.add(job, seat) {
-            self.stop(state, overtaken, AbortReason::LockLost);
-        }
-    }
-
-    fn end_unstarted(&self, state: &mut State, job: Arc<Job>, edit: Edit) {
-        if !self.closed.is_cancelled() {
-            let lease = Lease { seq: job.seq, token: job.token };
-            self.hold(state, job, None);
-            state.leases.push(lease, edit, None);
-        }
-    }
-
-    /// Spares the jobs of a claim whose reply was lost from waiting out their leases.
-    async fn hand_back_unseen(&self) -> Result<()> {
-        let ours = Select::HeldBy { queue: self.queue.clone(), worker: self.id.clone() };
-        let jobs = self.engine.select(vec![ours], Depth::Whole).await?;
-        self.update(|state| {
-            (state.lost_claim, state.may_have_work) = (false, true);
-            for job in jobs {
-                if !state.leases.has(&job) {
-                    self.end_unstarted(state, job, Edit::HandBack);
-                }
-            }
-        });
-        Ok(())
-    }
 }
 
 fn claimed(Exchanged { claimed, has_groups, .. }: Exchanged, wanted: usize) -> Claimed {
@@ -297,6 +268,6 @@ fn claimed(Exchanged { claimed, has_groups, .. }: Exchanged, wanted: usize) -> C
         has_more: has_groups || claimed.len() == wanted,
         jobs: claimed,
         saw_groups: has_groups,
-        held_back_for: None,
+        ..Claimed::default()
     }
 }

@@ -51,7 +51,7 @@ impl Worker {
         let mut state = self.state.lock();
         state.is_closing = true;
         let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
-        state.replays = Default::default();
+        (state.replays, state.reserve) = Default::default();
         drop(state);
         drop(unanswered);
         self.progress.notify_waiters();

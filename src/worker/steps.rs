@@ -54,6 +54,7 @@ impl Worker {
                 state.replays.remove(lease.seq);
                 state.replays.by_job.insert(lease.seq, Driven { token: lease.token, replay, wake_at: None });
             }
+            state.linger = None;
             self.drive(state, lease, |replay, at| replay.take(requests, at))
         })
     }

@@ -74,6 +74,7 @@ impl Worker {
             let now = self.uptime();
             let alarm = self.update(|state| {
                 state.slots.expire(now, &mut state.leases, &*self.runner);
+                state.linger.take_if(|linger| linger.until <= now);
                 self.wake_replays(state, now);
                 state.may_have_work |= state.held_back_until.take_if(|until| *until <= now).is_some();
                 state.alarm = state.next_deadline();

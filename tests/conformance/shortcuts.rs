@@ -41,6 +41,13 @@ impl Listener for Busy {
 
     fn interrupt(&self, _: Option<Seq>) {}
 
+    fn presence(&self) -> conveyor::engine::operations::Presence {
+        let worker = json!({
+            "id": "busy", "queue": QUEUE, "concurrency": 1, "active": 1, "is_claiming": true, "started_at": 0, "lock_duration": 30_000
+        });
+        serde_json::from_value(worker).unwrap()
+    }
+
     fn has_leases(&self) -> bool {
         false
     }

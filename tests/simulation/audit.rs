@@ -12,6 +12,8 @@ use futures::FutureExt;
 pub const LIMITED: &str = "limited";
 pub const ORDERED: &str = "ordered";
 pub const OUTCOMES: &str = "outcomes";
+/// The queue of the batches, whose finished jobs are kept only briefly.
+pub const RETAINED: &str = crate::node::BATCHED;
 pub const MOST_ACTIVE: usize = 3;
 pub const MOST_ACTIVE_IN_GROUP: usize = 2;
 pub const MOST_STARTS: usize = 5;
@@ -22,6 +24,7 @@ pub struct Audit {
     /// The last version of every row that there has ever been.
     pub jobs: BTreeMap<Seq, Arc<Job>>,
     pub acknowledged: BTreeSet<Seq>,
+    pub removed_by_hand: BTreeSet<Seq>,
     /// What each observer on a living node was told.
     pub observers: BTreeMap<(usize, Seq), Vec<Update>>,
     pub violations: Vec<String>,
@@ -29,9 +32,9 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub fn inspect(&mut self, database: &MemoryStore) {
+    /// Takes the rows that a call may have changed.
+    pub fn inspect(&mut self, database: &MemoryStore, seqs: Vec<Seq>) {
         let (sender, found) = std::sync::mpsc::channel();
-        let seqs = (1..self.jobs.len() as Seq + 50).collect();
         let read = database.read(Box::new(move |rows| {
             Box::pin(async move {
                 sender.send(rows.jobs(Select::Seqs(seqs), Depth::Whole).await?).unwrap();
@@ -62,6 +65,14 @@ impl Audit {
         if before.is_cancelled() {
             let stays_cancelled = matches!(Update::outcome_of(after), None | Some(Update::Cancelled));
             self.require(after.token == before.token && stays_cancelled, after, "a cancelled job never runs again");
+        }
+        if before.is_reserved() {
+            self.require(after.details().stalls == before.details().stalls, after, "a reserved job spends no stall");
+        }
+        if before.state.is_finished() && before.is_visible() && !after.is_visible() && !self.removed_by_hand.contains(&after.seq) {
+            let is_parent = |other: &&Arc<Job>| after.parent().is_some_and(|link| other.flow_key() == Some(link.key));
+            let is_needed = self.jobs.values().find(is_parent).is_some_and(|parent| !parent.state.is_finished());
+            self.require(after.queue == RETAINED && !is_needed, after, "retention leaves a job that its parent needs");
         }
         let has_new_data = before.opts.replaces() && before.data != after.data;
         self.require(!has_new_data || !before.has_started(), after, "new data goes to a job that will see it");
@@ -120,11 +131,15 @@ impl Audit {
             let agrees = updates.last().copied() == stored && updates.iter().filter(is_outcome).count() == 1;
             (!agrees).then(|| format!("node {node} was told {updates:?} of job {seq}, which is {stored:?}"))
         });
+        let overtold = self.observers.iter().filter_map(|((node, seq), updates)| {
+            let (job, starts) = (self.jobs.get(seq)?, updates.iter().filter(|update| **update == Update::Active).count());
+            (starts as i64 > job.runs()).then(|| format!("node {node} heard of a run that never began: {updates:?} of {job:?}"))
+        });
         let miscounted = self.jobs.values().filter(|job| job.opts.on_outcome.is_some()).filter_map(|job| {
             let is_its = |other: &&Arc<Job>| &*other.queue == OUTCOMES && other.data.as_str().contains(&*job.id);
             let count = self.jobs.values().filter(is_its).count();
             (count != 1).then(|| format!("{count} jobs tell the outcome of {job:?}"))
         });
-        lost.chain(stranded).chain(misinformed).chain(miscounted).collect()
+        lost.chain(stranded).chain(misinformed).chain(overtold).chain(miscounted).collect()
     }
 }

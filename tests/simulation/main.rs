@@ -1,7 +1,8 @@
 //! The real rules, engine and workers on three nodes and a virtual clock, with slow, failed and lost
 //! store calls, frozen and crashed nodes, and racing cancels. A seed decides everything.
 //!
-//! `SIM_SEED=n` replays one run, and `SIM_RUNS=n` makes more of them.
+//! `SIM_SEED=n` replays one run, and `SIM_RUNS=n` makes more of them, from the seed `SIM_FIRST`.
+//! A step is a request, a reply or a signal on its way.
 
 mod audit;
 mod network;
@@ -10,28 +11,30 @@ mod workflow;
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use conveyor::clock::Clock;
 use conveyor::engine::Scope;
 use conveyor::job::flow::FlowNode;
-use conveyor::job::{Edit, Job, JobOptions, Json, NewJob, State};
+use conveyor::job::{AttemptStatus, Edit, FailureCode, Job, JobOptions, Json, NewJob, State};
 use serde_json::json;
 use tokio::runtime::Builder;
 
-use crate::audit::{LIMITED, ORDERED, OUTCOMES};
+use crate::audit::{LIMITED, ORDERED, OUTCOMES, RETAINED};
 use crate::network::World;
-use crate::node::{BATCHED, LEASE, Node, PLAIN, target_of};
+use crate::node::{BATCHED, LEASE, Node, PLAIN, PREFETCHED, target_of};
 use crate::workflow::STEPPED;
 
 const RUNS: u64 = 16;
 const STEPS: usize = 150;
+static STEPS_TAKEN: AtomicU64 = AtomicU64::new(0);
 
 fn some_job(world: &World) -> NewJob {
     let mut opts =
-        json!({ "attempts": 1 + world.below(3), "removeOnComplete": world.one_in(3), "priority": world.below(2) });
+        json!({ "attempts": 1 + world.below(3), "priority": world.below(2) });
     let features = [
         ("backoff", json!({ "type": "exponential", "delay": 50 })),
+        ("removeOnComplete", json!(world.one_in(2))),
         ("delay", json!(world.below(500))),
         ("timeout", json!(300)),
         ("expiresIn", json!(800)),
@@ -42,7 +45,7 @@ fn some_job(world: &World) -> NewJob {
     for (name, value) in features.into_iter().filter(|_| world.one_in(5)) {
         opts[name] = value;
     }
-    let queue = [PLAIN, PLAIN, BATCHED, LIMITED][world.below(4) as usize];
+    let queue = [PLAIN, PLAIN, BATCHED, LIMITED, PREFETCHED][world.below(5) as usize];
     NewJob {
         queue: queue.into(),
         name: "job".into(),
@@ -72,6 +75,8 @@ async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
                 (0..2 + world.below(4)).map(|nth| FlowNode { job: some_job(&world), parent: parent_of(nth) }).collect(),
             )
             .await
+    } else if world.one_in(10) {
+        node.engine.add((0..8).map(|_| NewJob { queue: PREFETCHED.into(), ..some_job(&world) }).collect()).await
     } else {
         node.engine.add(vec![if world.one_in(2) { special_job(&world) } else { some_job(&world) }]).await
     };
@@ -85,6 +90,8 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
     let world = World::new(seed);
     let mut nodes = futures::future::join_all((0..3).map(|number| Node::start(&world, number))).await;
     while nodes[0].engine.configure(Some(ORDERED.into()), json!({ "group": { "ordered": true } })).await.is_err() {}
+    let retention = json!({ "retention": { "completed": { "count": 1 }, "failed": { "age": 500 } } });
+    while nodes[0].engine.configure(Some(RETAINED.into()), retention.clone()).await.is_err() {}
     // Long enough for every worker to have heard of it.
     world.clock.sleep(10_000).await;
     let mut messaged = std::collections::BTreeSet::new();
@@ -108,6 +115,7 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
             (6..13, _) => node.freeze(world.below(3 * LEASE)),
             (13..33, Some(job)) => {
                 let edit = if world.one_in(5) { Edit::Remove } else { Edit::Cancel };
+                world.audit.lock().removed_by_hand.extend(matches!(edit, Edit::Remove).then_some(job.seq));
                 tokio::spawn(async move { node.engine.edit(target_of(&job), edit).await });
             }
             (33..37, Some(job)) if job.group().is_some() => {
@@ -134,6 +142,7 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
     let audit = world.audit.lock();
     let broken = audit.violations.iter().cloned().chain(audit.unsettled()).next();
     assert_eq!(broken, None, "a promise was broken; replay it with SIM_SEED={seed}");
+    STEPS_TAKEN.fetch_add(world.steps.load(Relaxed), Relaxed);
     audit.jobs.values().cloned().collect()
 }
 
@@ -143,19 +152,44 @@ fn simulate(seed: u64) -> Vec<Arc<Job>> {
     runtime.block_on(run(seed))
 }
 
+fn had_run(job: &Job, status: AttemptStatus) -> bool {
+    job.details().attempts.iter().any(|attempt| attempt.status == status)
+}
+
+fn failed_with(job: &Job, code: FailureCode) -> bool {
+    job.details().failure.as_ref().is_some_and(|failure| failure.code == code)
+}
+
+type Mishap = (&'static str, fn(&Job) -> bool);
+
+const MISHAPS: [Mishap; 12] = [
+    ("a stall", |job| had_run(job, AttemptStatus::Stalled)),
+    ("a release", |job| had_run(job, AttemptStatus::Released)),
+    ("a postponement", |job| had_run(job, AttemptStatus::Postponed)),
+    ("a cancelled run", |job| had_run(job, AttemptStatus::Cancelled)),
+    ("a timeout", |job| failed_with(job, FailureCode::Timeout)),
+    ("an expiry", |job| failed_with(job, FailureCode::Expired)),
+    ("a failed child", |job| failed_with(job, FailureCode::ChildFailed)),
+    ("a retried workflow", |job| job.queue == STEPPED && job.state == State::Completed && job.details().retries > 0),
+    ("a follow-up", |job| job.details().is_followed),
+    ("a lost reservation", |job| job.details().lost_reservation),
+    ("a reserved job that started", |job| job.queue == PREFETCHED && job.state == State::Completed && job.token == 1),
+    ("retention", |job| job.queue == RETAINED && job.state == State::Completed && job.opts.remove_on_complete.is_none() && !job.is_visible()),
+];
+
 #[test]
 fn no_promise_is_broken() {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     if let Some(seed) = setting("SIM_SEED") {
         return drop(simulate(seed));
     }
-    let jobs: Vec<_> = (0..setting("SIM_RUNS").unwrap_or(RUNS)).flat_map(simulate).collect();
-    let extras = format!("{:?}", jobs.iter().take(2_000).map(|job| job.details()).collect::<Vec<_>>());
-    assert!(jobs.iter().any(|job| job.queue == STEPPED && job.state == State::Completed && job.details().retries > 0));
-    assert!(jobs.iter().any(|job| job.details().is_followed));
-    for mishap in ["Stalled", "Released", "Postponed", "Timeout", "Expired", "ChildFailed", "status: Cancelled"] {
-        assert!(extras.contains(mishap), "the runs never led to {mishap}, so they prove too little");
+    let (first, mut unseen) = (setting("SIM_FIRST").unwrap_or(0), Vec::from(MISHAPS));
+    for job in (first..first + setting("SIM_RUNS").unwrap_or(RUNS)).flat_map(simulate) {
+        unseen.retain(|(_, has_met)| !has_met(&job));
     }
+    let unseen = Vec::from_iter(unseen.iter().map(|(name, _)| name));
+    assert!(unseen.is_empty(), "the runs never led to {unseen:?}, so they prove too little");
+    println!("{} steps", STEPS_TAKEN.load(Relaxed));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! One database, and each node's unreliable way to it.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -9,6 +9,7 @@ use conveyor::job::{Job, Seq, Text};
 use conveyor::store::{Claim, Exchanged, Inbox, Inserted, Lease, MemoryStore, OnDuplicate, Reach, Rule, Store, Write};
 use conveyor::{Error, Result};
 use fastrand::Rng;
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
@@ -39,6 +40,7 @@ pub struct World {
     pub database: MemoryStore,
     pub audit: Mutex<Audit>,
     pub is_faulty: AtomicBool,
+    pub steps: AtomicU64,
     random: Mutex<Rng>,
     inboxes: Mutex<Vec<Weak<dyn Inbox>>>,
 }
@@ -54,6 +56,7 @@ impl World {
             random,
             audit: Mutex::default(),
             is_faulty: true.into(),
+            steps: 0.into(),
             inboxes: Mutex::default(),
         })
     }
@@ -71,8 +74,13 @@ impl World {
     }
 
     async fn travel(&self) {
+        self.steps.fetch_add(1, Relaxed);
         self.clock.sleep(self.below(if self.fault(40) { 400 } else { 4 })).await;
     }
+}
+
+fn seqs_of(writes: &[Write]) -> Vec<Seq> {
+    writes.iter().map(|write| write.before.seq).collect()
 }
 
 pub struct Link {
@@ -90,9 +98,12 @@ impl Link {
     async fn carry<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         self.cross("request").await?;
         let outcome = call.await;
-        self.world.audit.lock().inspect(&self.world.database);
         self.cross("reply").await?;
         outcome
+    }
+
+    fn inspect(&self, written: Vec<Seq>, others: impl Iterator<Item = Seq>) {
+        self.world.audit.lock().inspect(&self.world.database, written.into_iter().chain(others).collect());
     }
 
     async fn cross(&self, what: &str) -> Result<()> {
@@ -127,11 +138,13 @@ impl Store for Link {
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
-        self.carry(self.world.database.insert(jobs, on_duplicate)).await
+        let inserting = self.world.database.insert(jobs, on_duplicate);
+        self.carry(inserting.inspect_ok(|rows| self.inspect(Vec::new(), rows.iter().map(|row| row.job.seq)))).await
     }
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
-        self.carry(self.world.database.exchange(writes, claim)).await
+        let (written, exchanging) = (seqs_of(&writes), self.world.database.exchange(writes, claim));
+        self.carry(exchanging.inspect_ok(|it| self.inspect(written, it.claimed.iter().map(|job| job.seq)))).await
     }
 
     async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
@@ -139,7 +152,11 @@ impl Store for Link {
     }
 
     async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
-        self.carry(self.world.database.transact(rule, has_lost)).await
+        let written = Arc::new(Mutex::new(Vec::new()));
+        let report = written.clone();
+        let rule: Rule = Box::new(move |rows| Box::pin(rule(rows).inspect_ok(move |plan| *report.lock() = seqs_of(&plan.writes))));
+        let inspect = |rows: &Vec<Inserted>| self.inspect(written.lock().clone(), rows.iter().map(|row| row.job.seq));
+        self.carry(self.world.database.transact(rule, has_lost).inspect_ok(inspect)).await
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {

@@ -20,6 +20,8 @@ use crate::workflow::{Handler, STEPPED};
 
 pub const PLAIN: &str = "plain";
 pub const BATCHED: &str = "batched";
+pub const PREFETCHED: &str = "prefetched";
+const SLOTS: usize = 3;
 pub const LEASE: Ms = 600;
 const FOREVER: Ms = 1 << 32;
 
@@ -78,6 +80,7 @@ impl Node {
         let kinds = [
             (PLAIN, json!({})),
             (BATCHED, json!({ "batch": { "size": 3 } })),
+            (PREFETCHED, json!({ "prefetch": 4 })),
             (LIMITED, limits),
             (STEPPED, json!({})),
             (ORDERED, json!({})),
@@ -119,7 +122,7 @@ pub fn target_of(job: &Job) -> Target {
 }
 
 fn start_worker(world: &Arc<World>, engine: &Arc<Engine>, queue: &str, mut options: Value) -> Arc<Worker> {
-    let shared = json!({ "concurrency": 3, "lockDuration": LEASE, "stalledInterval": 200, "cancelTimeout": 150, "maxStalledCount": 2 });
+    let shared = json!({ "concurrency": SLOTS, "lockDuration": LEASE, "stalledInterval": 200, "cancelTimeout": 150, "maxStalledCount": 2 });
     options.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
     let (sender, mut orders) = mpsc::unbounded_channel();
     let worker =
@@ -171,9 +174,13 @@ fn start_worker(world: &Arc<World>, engine: &Arc<Engine>, queue: &str, mut optio
 
 async fn handle(world: Arc<World>, worker: Arc<Worker>, run: RunId, jobs: Vec<Arc<Job>>, signal: CancellationToken) {
     worker.begin(run);
+    if worker.runs().len() > SLOTS {
+        world.audit.lock().violations.push(format!("a worker has more runs than slots: {jobs:?}"));
+    }
     let edit = |job: &Job, edit| worker.edit(Lease { seq: job.seq, token: job.token }, &job.id, edit);
     let work = async {
-        for _ in 0..world.below(4) {
+        // Only a quick job lets the next reserved one start while its claim is fresh.
+        for _ in 0..if worker.queue == PREFETCHED && world.one_in(2) { 0 } else { world.below(4) } {
             world.clock.sleep(world.below(if world.one_in(5) { 900 } else { 60 })).await;
             let progress =
                 edit(&jobs[0], Edit::Progress { percent: 50.0, message: Some(jobs[0].token.to_string().into()) });

@@ -52,6 +52,36 @@ pub struct Batchers {
     pub(super) schedule_names: Mutex<HashSet<(Text, Text)>>,
 }
 
+impl Combiner<Vec<NewJob>, Added> {
+    /// Has `add_all` add these jobs, together with those of the calls that overlap this one.
+    pub(super) async fn add<F>(&self, jobs: Vec<NewJob>, add_all: impl Fn(Vec<NewJob>) -> F) -> Result<Added>
+    where
+        F: Future<Output = Result<Added>>,
+    {
+        const MOST_MERGED_CALLS: usize = 1_000;
+        let answer = async |calls: Vec<Vec<NewJob>>| {
+            let mut answers = Vec::with_capacity(calls.len());
+            for calls in calls.chunks(MOST_MERGED_CALLS) {
+                match add_all(calls.concat()).await {
+                    Ok(added) => answers.extend(added.split(calls.iter().map(Vec::len).collect()).map(Ok)),
+                    // It may have been committed, so it cannot be tried again.
+                    Err(error) if calls.len() == 1 || matches!(error, Error::Unavailable(_) | Error::Closed) => {
+                        answers.extend(calls.iter().map(|_| Err(error.clone())));
+                    }
+                    // One call's fault must not fail the strangers that were merged with it.
+                    Err(_) => {
+                        for jobs in calls {
+                            answers.push(add_all(jobs.clone()).await);
+                        }
+                    }
+                }
+            }
+            answers
+        };
+        self.ask(jobs, answer).await
+    }
+}
+
 /// Rows that are checked and ready to insert.
 pub struct Prepared {
     pub jobs: Vec<Job>,

@@ -8,7 +8,7 @@ use super::admission::lock_group_sizes;
 use crate::engine::{Author, Draft, Engine, FlowLocks};
 use crate::job::{Edit, Job, NewJob, Text};
 use crate::store::{Depth, Inserted};
-use crate::{Error, Result};
+use crate::Result;
 
 /// The job that will see an add's data.
 #[derive(Clone)]
@@ -21,19 +21,7 @@ enum Taker {
 impl Engine {
     /// One process's adds go in order, so that its last data is what stays.
     pub(super) async fn add_replacing(&self, jobs: Vec<NewJob>) -> Result<Added> {
-        let add_all = async |calls: Vec<Vec<NewJob>>| match self.replace_all(calls.concat()).await {
-            Ok(added) => added.split(calls.iter().map(Vec::len).collect()).map(Ok).collect(),
-            // One call's full group must not refuse the others.
-            Err(Error::GroupFull { .. }) if calls.len() > 1 => {
-                let mut answers = Vec::new();
-                for jobs in calls {
-                    answers.push(self.replace_all(jobs).await);
-                }
-                answers
-            }
-            Err(error) => calls.iter().map(|_| Err(error.clone())).collect(),
-        };
-        self.adds.replacing.ask(jobs, add_all).await
+        self.adds.replacing.add(jobs, |jobs| self.replace_all(jobs)).await
     }
 
     async fn replace_all(&self, jobs: Vec<NewJob>) -> Result<Added> {
@@ -65,8 +53,10 @@ async fn find_takers(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<Vec<Taker>
     let key_of = |job: &Job| job.held_key().filter(|_| job.opts.replaces()).map(|key| (job.queue.clone(), key.clone()));
     let (mut known, mut followed) = (HashMap::<(Text, Text), Taker>::new(), BTreeSet::new());
     // Every process locks its keys in one order.
-    for key in jobs.iter().filter_map(key_of).collect::<BTreeSet<_>>() {
-        match draft.holder_and_follow_up(&key.0, &key.1, Depth::Whole).await? {
+    let keys = Vec::from_iter(jobs.iter().filter_map(key_of).collect::<BTreeSet<_>>());
+    let holders = draft.holders_and_follow_ups(&keys, Depth::Whole).await?;
+    for (key, holders) in keys.into_iter().zip(holders) {
+        match holders {
             [_, Some(taker)] => drop(known.insert(key, Taker::Stored(taker))),
             [Some(holder), None] if !holder.has_started() => drop(known.insert(key, Taker::Stored(holder))),
             [Some(holder), None] => {

@@ -141,6 +141,8 @@ impl Engine {
         let until = until.await?;
         if let Scope::Name(name) = scope {
             self.set_paused(queue.clone(), name, true).await?;
+            // This also has workers doubt what they have reserved.
+            self.announce_settings(queue.clone()).await;
         }
         if until < Ms::MAX {
             self.tell_due(&queue, until);

@@ -16,7 +16,7 @@ use crate::clock::{doubling, duration};
 use crate::events::Target;
 use crate::input::check_name;
 use crate::job::output::Cursor;
-use crate::job::{EntryKind, Extent, Job, State};
+use crate::job::{EntryKind, Extent, Job};
 use crate::{Error, Result};
 
 pub struct Reader {
@@ -136,7 +136,7 @@ impl Reader {
 
     fn tell_state(&mut self, parts: &mut Vec<Part>) {
         let (told, job) = (self.told.replace(self.job.clone()), &self.job);
-        let run = |job: &Job| (job.state == State::Active).then_some(job.token);
+        let run = |job: &Job| job.is_running().then_some(job.token);
         if !job.state.is_finished() && told.as_deref().map(run) != Some(run(job)) {
             parts.push(if run(job).is_some() { Part::Active } else { Part::Waiting });
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::clock::Ms;
 use crate::engine::Engine;
 use crate::events::{Event, Signal, Totals};
-use crate::job::{Change, Presence, State, Text, Transition};
+use crate::job::{Change, Job, Presence, State, Text, Transition};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
@@ -75,10 +75,10 @@ impl Engine {
                 }
             }
         }
-        if let ([only], true) = (transitions, self.is_shared())
+        if let [only] = transitions
             && only.job.state == State::Active
         {
-            self.outbox.taken(queue, only.job.seq);
+            self.note_taken(&only.job);
         }
         if let Some(at) = due_at {
             self.tell_due(queue, at);
@@ -107,6 +107,13 @@ impl Engine {
             _ => self
                 .outbox
                 .hint(&Signal::Wake(queue.clone()), !self.listeners.any(queue, |worker| worker.is_in_round())),
+        }
+    }
+
+    /// Other nodes need not be woken for a job that a worker here has.
+    pub fn note_taken(&self, job: &Job) {
+        if self.is_shared() {
+            self.outbox.taken(&job.queue, job.seq);
         }
     }
 

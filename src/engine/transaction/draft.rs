@@ -49,12 +49,21 @@ impl<'a> Draft<'a> {
 
     /// Locks rows, and returns them as this draft has them.
     pub async fn load(&mut self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
-        let found = self.engine.load(self.rows, select, depth).await?;
+        let found = self.fetch(select, depth).await?;
+        Ok(self.adopt(found))
+    }
+
+    /// The first half of [`load`](Self::load), which can share a trip with other questions.
+    pub async fn fetch(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
+        self.engine.load(self.rows, select, depth).await
+    }
+
+    pub fn adopt(&mut self, found: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
         let current = |job: Arc<Job>| {
             let unchanged = Write { before: job.clone(), after: job.clone(), entries: Vec::new() };
             self.jobs.entry(job.seq).or_insert(unchanged).after.clone()
         };
-        Ok(found.into_iter().map(current).collect())
+        found.into_iter().map(current).collect()
     }
 
     /// The latest version of a job that was loaded.
@@ -98,7 +107,7 @@ impl<'a> Draft<'a> {
     async fn refuse_second_run(&mut self, job: &Job) -> Result<()> {
         let key = job.details().dedup_key.clone().filter(|_| job.opts.replaces() && job.state.is_finished());
         let Some(key) = key else { return Ok(()) };
-        let is_held = self.holder_and_follow_up(&job.queue, &key, Depth::Outline).await?.iter().any(Option::is_some);
+        let is_held = self.holder_and_follow_up(&job.queue, &key).await?.iter().any(Option::is_some);
         if is_held || self.reclaimed_keys.contains(&(job.queue.clone(), key)) {
             return Err(Error::Conflict(format!(
                 "Cannot retry job {:?}: an unfinished job has its deduplication key",

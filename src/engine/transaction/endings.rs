@@ -9,6 +9,9 @@ use crate::job::replace::follow_up_key;
 use crate::job::{Edit, Job, Text};
 use crate::store::{Depth, Select};
 
+/// The job that has a key, and its follow-up.
+type Holders = [Option<Arc<Job>>; 2];
+
 impl Draft<'_> {
     pub(super) async fn add_outcomes(&mut self, ended: &[Arc<Job>]) -> Result<()> {
         let wanted = || ended.iter().filter_map(|job| Some((job, job.outcome_target()?)));
@@ -25,7 +28,7 @@ impl Draft<'_> {
     pub(super) async fn start_follow_ups(&mut self, ended: &[Arc<Job>]) -> Result<()> {
         for job in ended.iter().filter(|job| job.details().is_followed) {
             let Some(key) = &job.details().dedup_key else { continue };
-            match self.holder_and_follow_up(&job.queue, key, Depth::Outline).await? {
+            match self.holder_and_follow_up(&job.queue, key).await? {
                 // The key has gone to another job meanwhile, through a `ttl`.
                 [Some(holder), Some(_)] => drop(self.apply(&holder, &Edit::Followed)?),
                 [None, Some(follow_up)] => drop(self.apply(&follow_up, &Edit::TakeOverKey)?),
@@ -35,15 +38,19 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Locks them in this order.
-    pub async fn holder_and_follow_up(
-        &mut self,
-        queue: &Text,
-        key: &Text,
-        depth: Depth,
-    ) -> Result<[Option<Arc<Job>>; 2]> {
-        let keys = [key.clone(), follow_up_key(key)];
-        let found = self.load(Select::Keys { queue: queue.clone(), keys: keys.to_vec() }, depth).await?;
-        Ok(keys.map(|key| found.iter().find(|job| job.held_key() == Some(&key)).cloned()))
+    pub(super) async fn holder_and_follow_up(&mut self, queue: &Text, key: &Text) -> Result<Holders> {
+        Ok(self.holders_and_follow_ups(&[(queue.clone(), key.clone())], Depth::Outline).await?.pop().unwrap_or_default())
+    }
+
+    /// Takes queues with keys, and locks their jobs in that order.
+    pub async fn holders_and_follow_ups(&mut self, keys: &[(Text, Text)], depth: Depth) -> Result<Vec<Holders>> {
+        let mut all = Vec::with_capacity(keys.len());
+        for of_queue in keys.chunk_by(|a, b| a.0 == b.0) {
+            let pairs = Vec::from_iter(of_queue.iter().map(|(_, key)| [key.clone(), follow_up_key(key)]));
+            let found = self.load(Select::Keys { queue: of_queue[0].0.clone(), keys: pairs.concat() }, depth).await?;
+            let by_key: HashMap<_, _> = found.iter().filter_map(|job| Some((job.held_key()?, job))).collect();
+            all.extend(pairs.into_iter().map(|pair| pair.map(|key| by_key.get(&key).copied().cloned())));
+        }
+        Ok(all)
     }
 }

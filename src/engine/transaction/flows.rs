@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::{try_join, try_join_all};
+
 use super::Draft;
 use crate::job::steps::Letter;
-use crate::job::{Edit, Job, NewJob, Presence, State, Text, Transition, flow};
+use crate::job::{Edit, Job, NewJob, Presence, Seq, State, Text, Transition, flow};
 use crate::store::{Depth, OnDuplicate, Select};
 use crate::{Error, Result};
 
@@ -116,7 +118,7 @@ impl Draft<'_> {
             self.add_outcomes(&ended).await?;
             self.start_follow_ups(&ended).await?;
             self.need_lock_of(level.iter().map(|change| &*change.job).collect::<Vec<_>>())?;
-            self.load_parents(&level).await?;
+            self.load_with_parents(Vec::new(), level.iter().map(|change| &*change.job).collect()).await?;
             for change in &level {
                 let parent = change.job.parent().and_then(|parent| self.jobs.get(&(*self.parents.get(&parent.key)?)?));
                 match (
@@ -139,19 +141,22 @@ impl Draft<'_> {
         Ok(())
     }
 
-    async fn load_parents(&mut self, children: &[Transition]) -> Result<()> {
+    /// Loads rows and, in the same trip, the parents of `children`. Their flows must be locked.
+    pub async fn load_with_parents(&mut self, seqs: Vec<Seq>, children: Vec<&Job>) -> Result<Vec<Arc<Job>>> {
         let mut by_queue: BTreeMap<Text, Vec<Text>> = BTreeMap::new();
-        for parent in children.iter().filter_map(|change| change.job.parent()) {
+        for parent in children.into_iter().filter_map(Job::parent) {
             self.parents.entry(parent.key).or_insert_with(|| {
                 by_queue.entry(parent.queue.clone()).or_default().push(parent.id.clone());
                 None
             });
         }
-        for (queue, ids) in by_queue {
-            for job in self.load(Select::Ids { queue, ids }, Depth::Outline).await? {
-                self.parents.extend(job.flow_key().map(|key| (key, Some(job.seq))));
-            }
+        let parents = by_queue.into_iter().map(|(queue, ids)| self.fetch(Select::Ids { queue, ids }, Depth::Outline));
+        let parents = try_join_all(Vec::from_iter(parents));
+        let (rows, parents) = try_join(self.fetch(Select::Seqs(seqs), Depth::Whole), parents).await?;
+        let rows = self.adopt(rows);
+        for job in self.adopt(parents.concat()) {
+            self.parents.extend(job.flow_key().map(|key| (key, Some(job.seq))));
         }
-        Ok(())
+        Ok(rows)
     }
 }

@@ -159,6 +159,10 @@ impl Store for PgStore {
     }
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let hands_back = writes.iter().any(Write::hands_back);
+        if hands_back {
+            self.gaps.forget();
+        }
         let known = claim.as_ref().and_then(|claim| self.gaps.take(&claim.queue, self.clock.host.uptime()));
         let call = |writes, claim: Option<Claim>| {
             self.pool.run(async move |client| {
@@ -166,7 +170,7 @@ impl Store for PgStore {
                 calls::exchange(client, &self.names, writes, claim).await
             })
         };
-        let exchanged = if claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+        let exchanged = if !hands_back && claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
             // One statement has one core. Large halves are worth a second commit to run side by side.
             let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
             Exchanged { stale: written?.stale, ..claimed? }

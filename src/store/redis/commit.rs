@@ -157,11 +157,11 @@ fn describe(edits: &mut Edits, plan: &Plan, seen: Option<&Seen>, holders: &Holde
     if has_duplicate && plan.on_duplicate == OnDuplicate::TryAgain {
         return Err(Error::Contended);
     }
-    for (job, _) in plan.inserts.iter().zip(&fates).filter(|(_, fate)| matches!(fate, Fate::New(_))) {
+    for (job, fate) in plan.inserts.iter().zip(&fates) {
         for unique in uniques(job).filter(|unique| job.may_be_duplicate() && !holders.contains_key(unique)) {
             edits.expect_free(unique.clone(), Surprise::Taken(unique));
         }
-        if !(has_duplicate && plan.on_duplicate == OnDuplicate::InsertNothing) {
+        if matches!(fate, Fate::New(_)) && !(has_duplicate && plan.on_duplicate == OnDuplicate::InsertNothing) {
             edits.insert(job);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, InfoDict, RedisConnectionInfo, RedisResult};
+use redis::{AsyncConnectionConfig, ErrorKind, InfoDict, RedisConnectionInfo, RedisResult};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
@@ -72,7 +72,13 @@ impl Login {
         socket.set_nodelay(true)?;
         let Some(tls) = &self.tls else { return Ok(Box::new(socket)) };
         let name = self.server_name.as_ref().unwrap_or(host).clone().try_into().map_err(std::io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(tls.clone()).connect(name, socket).await?))
+        match TlsConnector::from(tls.clone()).connect(name, socket).await {
+            // A refused certificate arrives so, and unlike other failures to connect it will not pass.
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                Err((ErrorKind::InvalidClientConfig, "TLS failed", error.to_string()).into())
+            }
+            stream => Ok(Box::new(stream?)),
+        }
     }
 
     async fn connect(&self, address: &Address) -> RedisResult<Link> {
@@ -139,7 +145,8 @@ impl Endpoint {
     /// A node of a cluster says which other has the store's slot.
     async fn reach_owner(&self, first: &Address) -> RedisResult<(Link, InfoDict)> {
         let mut link = self.login.connect(first).await?;
-        if let Err(error) = redis::cmd("EXISTS").arg(&self.root).exec_async(&mut link.connection).await {
+        let probe = redis::cmd("EXISTS").arg(&self.root).exec_async(&mut link.connection).await;
+        if let Some(error) = probe.err().filter(|error| error.code() != Some("ERR")) {
             let owner = error.redirect_node().filter(|_| error.code() == Some("MOVED"));
             let owner = owner.and_then(|(owner, _)| owner.rsplit_once(':')).and_then(|(host, port)| {
                 Some(Address(if host.is_empty() { first.0.clone() } else { host.into() }, port.parse().ok()?))
@@ -165,7 +172,7 @@ impl Endpoint {
 fn check_server(info: &InfoDict, address: &Address) -> Result<()> {
     let field = |name| info.get::<String>(name).unwrap_or_default();
     let (version, policy) = (field("redis_version"), field("maxmemory_policy"));
-    if field("redis_mode") == "sentinel" {
+    if info.contains_key(&"sentinel_masters") {
         Err(Error::Store(format!("{address} is a sentinel; give it in connection.sentinels, with the master's name")))
     } else if version.split('.').next().and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 7) {
         Err(Error::Store(format!("Redis at {address} is version {version}, and Conveyor needs 7 or later")))

@@ -1,7 +1,5 @@
 //! What the client's failures mean.
 
-use std::error::Error as _;
-
 use redis::{ErrorKind, RedisError};
 
 use crate::Error;
@@ -17,10 +15,6 @@ pub fn has_moved(error: &RedisError) -> bool {
 }
 
 pub fn explain(error: &RedisError, place: &str) -> Error {
-    // A refused certificate arrives as invalid data.
-    let io = std::iter::successors(error.source(), |cause| (*cause).source())
-        .find_map(|cause| cause.downcast_ref::<std::io::Error>());
-    let is_cut = error.is_io_error() && io.is_none_or(|io| io.kind() != std::io::ErrorKind::InvalidData);
     match error.code() {
         Some("OOM") => Error::Unavailable(format!(
             "Redis at {place} has reached its maxmemory, and takes no new jobs until some have been removed or that is raised"
@@ -30,7 +24,7 @@ pub fn explain(error: &RedisError, place: &str) -> Error {
                 "Redis at {place} refused the login: authentication failed; check the username and password"
             ))
         }
-        code if is_cut || was_put_off(error) || matches!(code, Some("MISCONF" | "NOREPLICAS")) => {
+        code if error.is_io_error() || was_put_off(error) || matches!(code, Some("MISCONF" | "NOREPLICAS")) => {
             Error::Unavailable(format!("Redis at {place} is unavailable: {error}"))
         }
         _ => Error::Store(format!("Redis at {place}: {error}")),

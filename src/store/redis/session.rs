@@ -226,7 +226,9 @@ impl<'a> Session<'a> {
         let (jobs, now) = (row::decode(&members, parts, depth)?, self.store.clock.now());
         let mut seen = self.seen.lock();
         for job in jobs.iter().filter(|_| is_locked) {
-            seen.versions.entry(job.seq).or_insert(job.version);
+            if *seen.versions.entry(job.seq).or_insert(job.version) != job.version {
+                return Err(Error::Contended);
+            }
             seen.renewals
                 .extend(renewals.remove_entry(&job.seq).filter(|_| job.lock_until.is_some_and(|until| until < now)));
         }

@@ -70,7 +70,7 @@ struct Node {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "true, or an object with ca, cert and key")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct TlsParts {
     ca: Option<String>,
     cert: Option<String>,
@@ -137,7 +137,8 @@ fn login(username: Option<Secret>, password: Option<Secret>, db: u32, tls: Optio
     let TlsParts { ca, cert, key, servername, reject_unauthorized } = match tls {
         None | Some(Value::Bool(false)) => return Ok(Login { info, tls: None, server_name: None }),
         Some(Value::Bool(true)) => TlsParts::default(),
-        Some(parts) => input::decode(parts, Source::Code)?,
+        Some(parts @ Value::Object(_)) => input::decode(parts, Source::Code)?,
+        Some(_) => return Err(Error::Type("Invalid connection.tls: expected true, or an object with ca, cert and key".into())),
     };
     let verify = if reject_unauthorized == Some(false) { Verify::Nothing } else { Verify::IssuerAndHost };
     let [roots, certificate, key] = [ca, cert, key].map(|pem| pem.map(Pem::Text));

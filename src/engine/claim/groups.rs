@@ -1,0 +1,169 @@
+//! Claims in which groups take turns.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use futures::future::{try_join, try_join3, try_join4};
+
+use super::{Claiming, Jobs};
+use crate::Result;
+use crate::clock::Ms;
+use crate::engine::control::{paused_among, read_heads};
+use crate::input::Whole;
+use crate::job::claim::{GroupPolicy, Rotation, Turn, sort_for_claim};
+use crate::job::{Job, Json, State, Text};
+use crate::store::{Depth, Lane, Line, Page, Record, RecordKind, Records, Rows, Select};
+
+/// Between the claims that go through a long stretch of groups at their limits.
+const SEARCH_GAP: Ms = 10;
+/// How many of the newest jobs' groups such a claim looks at too.
+const NEWEST_JOBS: usize = 64;
+
+impl Claiming<'_, '_> {
+    /// It also returns for how many there was room.
+    pub(super) async fn choose_fairly(&mut self, limits: GroupPolicy) -> Result<(usize, Jobs)> {
+        let (rows, queue, guess) = (self.draft.rows, self.queue.clone(), self.request.turn.clone());
+        // Unless another worker has claimed since, the rotation goes on where this one left it.
+        let likely = rows.groups(&queue, Lane::Grouped, &guess, self.request.claim.limit + 1);
+        let (of_queue, last, likely) = try_join3(self.read_limits(), read_turn(rows, &queue), likely).await?;
+        let (room, last) = (self.room_in_queue(of_queue), last.unwrap_or_default());
+        self.claimed.turn = last.clone();
+        if room == 0 {
+            return Ok((0, Vec::new()));
+        }
+        let (mut rotation, mut known) = (Rotation::new(last.clone(), room), (last == guess).then_some(likely));
+        while let Some((after, limit)) = rotation.next_page() {
+            let groups = match known.take() {
+                Some(groups) => groups.into_iter().take(limit).collect(),
+                None => rows.groups(&queue, Lane::Grouped, after, limit).await?,
+            };
+            rotation.take_page(self.turns_of(groups, room, limits).await?);
+        }
+        let stopped_at = rotation.stopped_at().cloned();
+        if stopped_at.is_some() {
+            let likely = self.groups_likely_to_have_room().await?;
+            rotation.add(self.turns_of(likely, room, limits).await?);
+            self.allowance.hold_back(SEARCH_GAP);
+        }
+        let mut shares = rotation.into_shares();
+        while let Some((groups, most)) = shares.next_request() {
+            shares.take(self.fronts_of(groups, most).await?, self.request.policy.newest_first);
+        }
+        let dealt = shares.deal();
+        if let Some(served) = stopped_at.or_else(|| dealt.last().map(|job| job.group().cloned().unwrap_or_default())) {
+            self.draft.plan.records.extend((served != last).then(|| turn_record(&queue, &served)));
+            self.claimed.turn = served;
+        }
+        Ok((room, dealt))
+    }
+
+    /// The first `most` jobs of each group, and perhaps more. An empty name stands for the jobs with none.
+    async fn fronts_of(&mut self, mut groups: Vec<Text>, most: usize) -> Result<Jobs> {
+        let ungrouped = if groups.extract_if(.., |group| group.is_empty()).count() > 0 { most } else { 0 };
+        let mut jobs = Vec::new();
+        groups.retain(|group| match self.fronts.get(group) {
+            Some((known, asked)) if *asked >= most || known.len() < *asked => {
+                jobs.extend(known.iter().cloned());
+                false
+            }
+            _ => true,
+        });
+        let found = try_join(self.read_fronts(Line::Groups(groups), most), self.read_fronts(Line::Ungrouped, ungrouped)).await?;
+        jobs.extend(self.take_fronts([found.0, found.1].concat())?);
+        Ok(jobs)
+    }
+
+    /// By ordered group, the one job that may start next, whether or not this worker can start it now.
+    async fn next_in_order(&mut self, mut groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
+        let mut next = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
+        groups.retain(|group| !next.contains_key(group));
+        let retrying = next.values().filter(|head| head.state == State::Waiting).map(|head| head.seq).collect::<BTreeSet<_>>();
+        // A parked job keeps its place, also while a resume has yet to get to it.
+        let parked = Select::Parked { queue: self.queue.clone(), groups: groups.clone(), skip: 0, limit: 1 };
+        let found = try_join3(
+            self.draft.fetch(Select::Seqs(retrying.into_iter().collect()), Depth::Whole),
+            self.read_fronts(Line::OrderedGroups(groups), 1),
+            self.draft.fetch(parked, Depth::Whole)
+        ).await?;
+        let mut fronts = self.take_fronts([found.0, found.1, found.2].concat())?;
+        sort_for_claim(&mut fronts, false);
+        next.extend(fronts.into_iter().rev().filter_map(|job| Some((job.group()?.clone(), job))));
+        Ok(next)
+    }
+
+    /// With very many groups at their limits, these need not wait for the rotation to get to them.
+    async fn groups_likely_to_have_room(&mut self) -> Result<Vec<Text>> {
+        let newest = Page { newest_first: true, ..Page::first(self.queue.clone(), State::Waiting, NEWEST_JOBS) };
+        let seqs = self.draft.rows.page(newest).await?.iter().map(|at| at.seq).collect();
+        let jobs = self.draft.rows.jobs(Select::Unlocked(seqs), Depth::Outline).await?;
+        let groups = jobs.iter().filter_map(|job| job.group()).chain(&self.request.vacated);
+        Ok(Vec::from_iter(groups.cloned().collect::<BTreeSet<_>>()))
+    }
+
+    async fn turns_of(&mut self, groups: Vec<Text>, wanted: usize, limits: GroupPolicy) -> Result<Vec<Turn>> {
+        let (rows, is_by_name) = (self.draft.rows, self.request.claim.names.is_some());
+        let share = wanted.div_ceil(groups.len().max(1)).min(limits.concurrency.map_or(wanted, |most| most.0 as usize));
+        // A worker with names must see the fronts in any case, to know which groups have a job for it.
+        let is_likely = !self.request.was_held_back && groups.len() <= wanted + 1;
+        let early = if !limits.is_ordered && (is_likely || is_by_name) { share } else { 0 };
+        let counted = &groups[..limits.concurrency.map_or(0, |_| groups.len())];
+        let (paused, active, windows, fronts) = try_join4(
+            paused_among(rows, &self.queue, &groups),
+            rows.count_in_groups(&self.queue, State::Active, counted),
+            self.read_windows(groups.iter().flat_map(|group| limits.limiters.of(group)).map(|(name, _)| name).collect()),
+            self.read_fronts(Line::Groups(groups.clone()), early)
+        ).await?;
+        self.take_windows(windows);
+        let fronts = self.take_fronts(fronts)?;
+        self.park(paused.iter().cloned().collect()).await?;
+        let room = |group| if paused.contains(group) { 0 } else { wanted };
+        let mut turns: Vec<_> = groups.iter().map(|group| Turn { group: group.clone(), room: room(group) }).collect();
+        if limits.is_ordered {
+            self.follow_heads(&mut turns).await?;
+        } else if early > 0 {
+            self.fronts.extend(groups.iter().map(|group| (group.clone(), (Vec::new(), early))));
+            for job in fronts {
+                job.group().and_then(|group| self.fronts.get_mut(group)).into_iter().for_each(|it| it.0.push(job.clone()));
+            }
+            turns.iter_mut().filter(|turn| is_by_name && self.fronts[&turn.group].0.is_empty()).for_each(|turn| turn.room = 0);
+        }
+        for (nth, turn) in turns.iter_mut().enumerate() {
+            if let Some((active, most)) = active.get(nth).zip(limits.concurrency) {
+                turn.room = self.allowance.beside(*active, most, turn.room);
+            }
+            for (name, limiter) in limits.limiters.of(&turn.group) {
+                turn.room = self.allowance.within(&name, limiter, turn.room, self.draft.at().now);
+            }
+        }
+        Ok(turns)
+    }
+
+    /// An ordered group's front is its head alone, and it has room only if this worker can start that.
+    async fn follow_heads(&mut self, turns: &mut [Turn]) -> Result<()> {
+        let mut heads = self.next_in_order(turns.iter().map(|turn| turn.group.clone()).collect()).await?;
+        for turn in turns {
+            let is_ours = |head: &Job| self.request.claim.names.as_ref().is_none_or(|names| names.contains(&head.name));
+            let mut front = Vec::new();
+            match heads.remove(&turn.group) {
+                Some(head) if head.state == State::Waiting && !head.is_outline && is_ours(&head) && !self.pauses.contains(&head.name) => {
+                    front.push(head)
+                }
+                Some(_) => turn.room = self.allowance.beside(1, Whole(1), turn.room),
+                None => {}
+            }
+            self.fronts.insert(turn.group.clone(), (front, usize::MAX));
+        }
+        Ok(())
+    }
+}
+
+/// The group that was served last, which is what a queue's own record holds.
+pub(in crate::engine) async fn read_turn(rows: &dyn Rows, queue: &Text) -> Result<Option<Text>> {
+    let record = rows.records(queue, RecordKind::Queue, Records::Keys(vec![Text::default()])).await?.pop();
+    Ok(record.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()))
+}
+
+pub(in crate::engine) fn turn_record(queue: &Text, group: &str) -> Record {
+    let (key, value) = (Text::default(), Some(Json::of(&group)));
+    Record { queue: queue.clone(), kind: RecordKind::Queue, key, value, due_at: None }
+}

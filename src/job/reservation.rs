@@ -1,0 +1,55 @@
+//! A worker with `prefetch` leases jobs before it has slots for them. Such a job is *reserved*: nobody else may
+//! take it, but it has not started, and whatever happens to it finds it as if it were still waiting.
+
+use super::{Change, EntryKind, EventType, Job, State, Text};
+use crate::clock::Ms;
+
+/// A reservation is a claim under a name that begins so, which is why no store has to know of it.
+const MARK: &str = "reserved by ";
+
+pub fn name_for(worker: &str) -> Text {
+    arcstr::format!("{MARK}{worker}")
+}
+
+impl Job {
+    pub fn is_reserved(&self) -> bool {
+        self.state == State::Active && self.locked_by.as_ref().is_some_and(|worker| worker.starts_with(MARK))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state == State::Active && !self.is_reserved()
+    }
+
+    /// How many of its claims have led to a run.
+    pub fn runs(&self) -> i64 {
+        self.token - self.details().unused_reservations - i64::from(self.is_reserved())
+    }
+
+    /// When its latest run began.
+    pub fn processed_at(&self) -> Option<Ms> {
+        if self.is_reserved() { self.earlier_start() } else { self.started_at }
+    }
+
+    /// A claim has overwritten it. Where the history does not tell, the claim's own time has to do.
+    fn earlier_start(&self) -> Option<Ms> {
+        let details = self.details();
+        let has_run = [EntryKind::Attempt, EntryKind::Step].iter().any(|kind| !details.entries.of(*kind).is_empty());
+        details.attempts.iter().next_back().map(|attempt| attempt.started_at).or(self.started_at.filter(|_| has_run))
+    }
+
+    pub(super) fn start(&mut self, at: Ms) -> Option<Change> {
+        self.locked_by = Some(self.locked_by.as_ref()?.strip_prefix(MARK)?.into());
+        self.started_at = Some(at);
+        Some(Change::Lifecycle(EventType::Leased))
+    }
+
+    /// Undoes a claim whose handler was never called. The job keeps its place.
+    pub(super) fn hand_back(&mut self) {
+        if self.is_reserved() {
+            self.details_mut().unused_reservations += 1;
+        }
+        self.started_at = self.earlier_start();
+        self.keep_progress();
+        (self.state, self.locked_by, self.lock_until) = (State::Waiting, None, None);
+    }
+}

@@ -1,0 +1,127 @@
+//! What becomes of the jobs that a claim has brought.
+
+use std::sync::Arc;
+
+use super::runner::Seat;
+use super::{AbortReason, State, Worker, WorkerEvent};
+use crate::clock::Ms;
+use crate::engine::{Author, Claimed};
+use crate::job::{Edit, Job, Thrown, Transition, claim, reservation};
+use crate::store::{Depth, Lease, Select};
+use crate::{Few, Result};
+
+/// A round that took several trips is followed by a pause of this part of its time, and at most [`LONGEST_LINGER`].
+const LINGER_PART: Ms = 4;
+const LONGEST_LINGER: Ms = 20;
+
+/// The next round waits a moment for the jobs that have just started, so that those which are quick end in one batch.
+#[derive(Clone, Copy)]
+pub struct Linger {
+    /// In uptime.
+    pub until: Ms,
+    /// It is over once no more slots than this are taken.
+    pub slots: usize,
+}
+
+impl Worker {
+    /// `began` is the uptime at which the round did.
+    pub(super) async fn take_claimed(&self, claimed: Result<Claimed>, began: Ms) -> Result<()> {
+        let taken = async {
+            let mut claimed = claimed?;
+            if !claimed.jobs.iter().all(|job| job.has_history_attached()) {
+                claimed.jobs = Box::pin(self.engine.with_history(claimed.jobs)).await?;
+            }
+            self.engine.in_flight.wait_for(&claimed.jobs).await;
+            self.start_jobs(claimed, began);
+            Ok(())
+        };
+        taken.await.inspect_err(|_| self.state.lock().lost_claim = true)
+    }
+
+    fn start_jobs(&self, Claimed { mut jobs, has_more, saw_groups, held_back_for, is_held_back, turn }: Claimed, began: Ms) {
+        let are_reserved = jobs.first().is_some_and(|job| job.is_reserved());
+        match &jobs[..] {
+            [only] if are_reserved => self.engine.note_taken(only),
+            _ if are_reserved => {}
+            _ => self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder),
+        }
+        self.update(|state| {
+            state.may_have_work |= has_more;
+            state.saw_groups = saw_groups;
+            state.held_back_until = held_back_for.map(|wait| self.uptime() + wait);
+            state.was_held_back = is_held_back;
+            (state.turn, state.reserve.claiming) = (turn, 0);
+            if !state.is_claiming() {
+                return jobs.into_iter().for_each(|job| self.end_unstarted(state, job, Edit::HandBack));
+            }
+            if jobs.len() > 1 && (are_reserved || state.is_round_dear) && !self.engine.host.clock.is_manual() {
+                let (now, slots) = (self.uptime(), state.slots.len());
+                let pause = ((now - began + LINGER_PART - 1) / LINGER_PART).min(LONGEST_LINGER).max(are_reserved.into());
+                // Uptime is rounded down.
+                state.linger = (pause > 0).then_some(Linger { until: now + pause + 1, slots });
+            }
+            for job in jobs.extract_if(.., |job| job.damage().is_some()) {
+                let message = job.damage().map(ToString::to_string).unwrap_or_default();
+                self.report_damage(&job);
+                let lease = Lease { seq: job.seq, token: job.token };
+                self.end_unstarted(state, job, Edit::Start(self.engine.store.now()));
+                state.leases.push(lease, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }), None);
+            }
+            if are_reserved {
+                return self.reserve(state, jobs, self.uptime() - began);
+            }
+            let batches_by_name = state.policy.batches_by_name;
+            let mut start = |batch: &[Arc<Job>]| {
+                batch.iter().for_each(|job| self.hold(state, job.clone()));
+                self.start_run(state, batch);
+            };
+            match batches_by_name {
+                Some(size) => claim::batches_by_name(jobs, size).iter().for_each(|batch| start(batch)),
+                None => jobs.chunks(self.options.batch_size()).for_each(start),
+            }
+        });
+    }
+
+    /// For jobs that it holds already.
+    pub(super) fn start_run(&self, state: &mut State, jobs: &[Arc<Job>]) {
+        let run = state.slots.open(jobs);
+        for (nth, job) in jobs.iter().enumerate() {
+            state.leases.seat(job.seq, Seat { run, nth });
+            if let Some(withdrawal) = job.withdrawal_at_start() {
+                state.leases.push(Lease { seq: job.seq, token: job.token }, withdrawal, None);
+            }
+        }
+        state.owes_drained = true;
+        self.runner.send(WorkerEvent::Run { run, jobs });
+    }
+
+    pub(super) fn hold(&self, state: &mut State, job: Arc<Job>) {
+        if let Some(overtaken) = state.leases.add(job) {
+            self.stop(state, overtaken, AbortReason::LockLost);
+        }
+    }
+
+    fn end_unstarted(&self, state: &mut State, job: Arc<Job>, edit: Edit) {
+        if !self.closed.is_cancelled() {
+            let lease = Lease { seq: job.seq, token: job.token };
+            self.hold(state, job);
+            state.leases.push(lease, edit, None);
+        }
+    }
+
+    /// Spares the jobs of a claim whose reply was lost from waiting out their leases.
+    pub(super) async fn hand_back_unseen(&self) -> Result<()> {
+        let names = [self.id.clone()].into_iter().chain((self.options.prefetch.0 > 0).then(|| reservation::name_for(&self.id)));
+        let ours = names.map(|worker| Select::HeldBy { queue: self.queue.clone(), worker });
+        let jobs = self.engine.select(ours.collect(), Depth::Whole).await?;
+        self.update(|state| {
+            (state.lost_claim, state.may_have_work, state.reserve.claiming) = (false, true, 0);
+            for job in jobs {
+                if !state.leases.has(&job) {
+                    self.end_unstarted(state, job, Edit::HandBack);
+                }
+            }
+        });
+        Ok(())
+    }
+}
