@@ -153,7 +153,8 @@ impl Edit {
 
     /// Whether it can be written without a look at the job's relatives, whatever flow it is in.
     pub fn is_own_business(&self) -> bool {
-        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. } | Self::Start(_)) || self.is_note()
+        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. } | Self::Start(_))
+            || self.is_note()
     }
 
     /// The child that it adds, if it is the start of a call.

@@ -191,7 +191,9 @@ fn attempt_logs(job: &Job) -> Vec<AttemptLog<'_>> {
         logs: lines.remove(&attempt.token).unwrap_or_default(),
     });
     let mut attempts: Vec<_> = ended.collect();
-    if let (State::Active | State::Completed, Some(started_at)) = (job.state, job.started_at.filter(|_| !job.is_reserved())) {
+    if let (State::Active | State::Completed, Some(started_at)) =
+        (job.state, job.started_at.filter(|_| !job.is_reserved()))
+    {
         attempts.push(AttemptLog {
             attempt: details.attempts_made + 1,
             started_at: Instant(started_at),

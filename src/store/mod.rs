@@ -181,7 +181,9 @@ impl Write {
 
     /// It puts a job back in the place from which it was claimed.
     fn hands_back(&self) -> bool {
-        self.before.state == State::Active && self.after.state == State::Waiting && self.before.position == self.after.position
+        self.before.state == State::Active
+            && self.after.state == State::Waiting
+            && self.before.position == self.after.position
     }
 
     /// Data that was not touched, or not even read, is not written.

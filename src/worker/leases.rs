@@ -112,7 +112,8 @@ impl Leases {
     /// Returns the seat of an earlier lease on the same job, which this proves to be lost.
     pub fn add(&mut self, job: Arc<Job>) -> Option<Seat> {
         let (seq, valid_until) = (job.seq, job.lock_until.unwrap_or(Ms::MAX));
-        let held = Held { job, seat: None, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
+        let held =
+            Held { job, seat: None, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
         let earlier = self.held.insert(seq, held).and_then(|earlier| self.end(earlier));
         if self.changed_early.contains(&seq) {
             self.doubt(Some(seq), false);

@@ -89,7 +89,8 @@ impl Worker {
             Box::pin(async move {
                 let mut seqs: Vec<_> = asked.iter().map(|(job, ..)| job.seq).collect();
                 seqs.sort_unstable();
-                let ending = asked.iter().filter(|(_, edits, _)| edits.iter().any(|edit| matches!(edit, Edit::Complete(_))));
+                let ending =
+                    asked.iter().filter(|(_, edits, _)| edits.iter().any(|edit| matches!(edit, Edit::Complete(_))));
                 let rows = draft.load_with_parents(seqs, ending.map(|(job, ..)| &**job).collect()).await?;
                 let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
                 let mut all = Vec::with_capacity(asked.len());

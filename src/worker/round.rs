@@ -57,7 +57,8 @@ impl Worker {
             return (slots + self.options.prefetch.0 as usize).saturating_sub(state.slots.len()).min(MOST_PER_CLAIM);
         }
         // With many slots, one half's handlers run while the store works for the other half.
-        let share = if state.is_round_dear { slots } else { slots.div_ceil(2).max(self.engine.store.worthwhile_batch()) };
+        let share =
+            if state.is_round_dear { slots } else { slots.div_ceil(2).max(self.engine.store.worthwhile_batch()) };
         free.min(share).min(MOST_PER_CLAIM.div_ceil(size)) * size
     }
 
@@ -99,7 +100,8 @@ impl Worker {
             let outcome = if let Some((wanted, replied)) = joint.take() {
                 let lost = |_| Err(Error::Unavailable("A claim's answer was lost".into()));
                 let began = self.uptime();
-                Box::pin(self.take_claimed(replied.await.unwrap_or_else(lost).map(|it| claimed(it, wanted)), began)).await
+                Box::pin(self.take_claimed(replied.await.unwrap_or_else(lost).map(|it| claimed(it, wanted)), began))
+                    .await
             } else if let Some((work, claim)) = self.update(|state| self.next_round(state)) {
                 self.round(work, claim).await
             } else {

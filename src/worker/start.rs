@@ -38,12 +38,18 @@ impl Worker {
         taken.await.inspect_err(|_| self.state.lock().lost_claim = true)
     }
 
-    fn start_jobs(&self, Claimed { mut jobs, has_more, saw_groups, held_back_for, is_held_back, turn }: Claimed, began: Ms) {
+    fn start_jobs(
+        &self,
+        Claimed { mut jobs, has_more, saw_groups, held_back_for, is_held_back, turn }: Claimed,
+        began: Ms,
+    ) {
         let are_reserved = jobs.first().is_some_and(|job| job.is_reserved());
         match &jobs[..] {
             [only] if are_reserved => self.engine.note_taken(only),
             _ if are_reserved => {}
-            _ => self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder),
+            _ => {
+                self.engine.announce(&jobs.iter().cloned().map(Transition::leased).collect::<Few<_>>(), Author::Holder)
+            }
         }
         self.update(|state| {
             state.may_have_work |= has_more;
@@ -56,7 +62,8 @@ impl Worker {
             }
             if jobs.len() > 1 && (are_reserved || state.is_round_dear) && !self.engine.host.clock.is_manual() {
                 let (now, slots) = (self.uptime(), state.slots.len());
-                let pause = ((now - began + LINGER_PART - 1) / LINGER_PART).min(LONGEST_LINGER).max(are_reserved.into());
+                let pause =
+                    ((now - began + LINGER_PART - 1) / LINGER_PART).min(LONGEST_LINGER).max(are_reserved.into());
                 // Uptime is rounded down.
                 state.linger = (pause > 0).then_some(Linger { until: now + pause + 1, slots });
             }
@@ -111,7 +118,8 @@ impl Worker {
 
     /// Spares the jobs of a claim whose reply was lost from waiting out their leases.
     pub(super) async fn hand_back_unseen(&self) -> Result<()> {
-        let names = [self.id.clone()].into_iter().chain((self.options.prefetch.0 > 0).then(|| reservation::name_for(&self.id)));
+        let names =
+            [self.id.clone()].into_iter().chain((self.options.prefetch.0 > 0).then(|| reservation::name_for(&self.id)));
         let ours = names.map(|worker| Select::HeldBy { queue: self.queue.clone(), worker });
         let jobs = self.engine.select(ours.collect(), Depth::Whole).await?;
         self.update(|state| {

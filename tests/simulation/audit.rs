@@ -69,7 +69,11 @@ impl Audit {
         if before.is_reserved() {
             self.require(after.details().stalls == before.details().stalls, after, "a reserved job spends no stall");
         }
-        if before.state.is_finished() && before.is_visible() && !after.is_visible() && !self.removed_by_hand.contains(&after.seq) {
+        if before.state.is_finished()
+            && before.is_visible()
+            && !after.is_visible()
+            && !self.removed_by_hand.contains(&after.seq)
+        {
             let is_parent = |other: &&Arc<Job>| after.parent().is_some_and(|link| other.flow_key() == Some(link.key));
             let is_needed = self.jobs.values().find(is_parent).is_some_and(|parent| !parent.state.is_finished());
             self.require(after.queue == RETAINED && !is_needed, after, "retention leaves a job that its parent needs");
@@ -132,8 +136,10 @@ impl Audit {
             (!agrees).then(|| format!("node {node} was told {updates:?} of job {seq}, which is {stored:?}"))
         });
         let overtold = self.observers.iter().filter_map(|((node, seq), updates)| {
-            let (job, starts) = (self.jobs.get(seq)?, updates.iter().filter(|update| **update == Update::Active).count());
-            (starts as i64 > job.runs()).then(|| format!("node {node} heard of a run that never began: {updates:?} of {job:?}"))
+            let (job, starts) =
+                (self.jobs.get(seq)?, updates.iter().filter(|update| **update == Update::Active).count());
+            (starts as i64 > job.runs())
+                .then(|| format!("node {node} heard of a run that never began: {updates:?} of {job:?}"))
         });
         let miscounted = self.jobs.values().filter(|job| job.opts.on_outcome.is_some()).filter_map(|job| {
             let is_its = |other: &&Arc<Job>| &*other.queue == OUTCOMES && other.data.as_str().contains(&*job.id);

@@ -30,8 +30,7 @@ const STEPS: usize = 150;
 static STEPS_TAKEN: AtomicU64 = AtomicU64::new(0);
 
 fn some_job(world: &World) -> NewJob {
-    let mut opts =
-        json!({ "attempts": 1 + world.below(3), "priority": world.below(2) });
+    let mut opts = json!({ "attempts": 1 + world.below(3), "priority": world.below(2) });
     let features = [
         ("backoff", json!({ "type": "exponential", "delay": 50 })),
         ("removeOnComplete", json!(world.one_in(2))),
@@ -174,7 +173,12 @@ const MISHAPS: [Mishap; 12] = [
     ("a follow-up", |job| job.details().is_followed),
     ("a lost reservation", |job| job.details().lost_reservation),
     ("a reserved job that started", |job| job.queue == PREFETCHED && job.state == State::Completed && job.token == 1),
-    ("retention", |job| job.queue == RETAINED && job.state == State::Completed && job.opts.remove_on_complete.is_none() && !job.is_visible()),
+    ("retention", |job| {
+        job.queue == RETAINED
+            && job.state == State::Completed
+            && job.opts.remove_on_complete.is_none()
+            && !job.is_visible()
+    }),
 ];
 
 #[test]

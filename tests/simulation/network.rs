@@ -154,7 +154,8 @@ impl Store for Link {
     async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
         let written = Arc::new(Mutex::new(Vec::new()));
         let report = written.clone();
-        let rule: Rule = Box::new(move |rows| Box::pin(rule(rows).inspect_ok(move |plan| *report.lock() = seqs_of(&plan.writes))));
+        let rule: Rule =
+            Box::new(move |rows| Box::pin(rule(rows).inspect_ok(move |plan| *report.lock() = seqs_of(&plan.writes))));
         let inspect = |rows: &Vec<Inserted>| self.inspect(written.lock().clone(), rows.iter().map(|row| row.job.seq));
         self.carry(self.world.database.transact(rule, has_lost).inspect_ok(inspect)).await
     }

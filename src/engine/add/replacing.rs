@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Added;
 use super::admission::lock_group_sizes;
+use crate::Result;
 use crate::engine::{Author, Draft, Engine, FlowLocks};
 use crate::job::{Edit, Job, NewJob, Text};
 use crate::store::{Depth, Inserted};
-use crate::Result;
 
 /// The job that will see an add's data.
 #[derive(Clone)]

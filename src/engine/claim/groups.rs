@@ -68,7 +68,9 @@ impl Claiming<'_, '_> {
             }
             _ => true,
         });
-        let found = try_join(self.read_fronts(Line::Groups(groups), most), self.read_fronts(Line::Ungrouped, ungrouped)).await?;
+        let found =
+            try_join(self.read_fronts(Line::Groups(groups), most), self.read_fronts(Line::Ungrouped, ungrouped))
+                .await?;
         jobs.extend(self.take_fronts([found.0, found.1].concat())?);
         Ok(jobs)
     }
@@ -77,14 +79,16 @@ impl Claiming<'_, '_> {
     async fn next_in_order(&mut self, mut groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
         let mut next = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
         groups.retain(|group| !next.contains_key(group));
-        let retrying = next.values().filter(|head| head.state == State::Waiting).map(|head| head.seq).collect::<BTreeSet<_>>();
+        let retrying =
+            next.values().filter(|head| head.state == State::Waiting).map(|head| head.seq).collect::<BTreeSet<_>>();
         // A parked job keeps its place, also while a resume has yet to get to it.
         let parked = Select::Parked { queue: self.queue.clone(), groups: groups.clone(), skip: 0, limit: 1 };
         let found = try_join3(
             self.draft.fetch(Select::Seqs(retrying.into_iter().collect()), Depth::Whole),
             self.read_fronts(Line::OrderedGroups(groups), 1),
-            self.draft.fetch(parked, Depth::Whole)
-        ).await?;
+            self.draft.fetch(parked, Depth::Whole),
+        )
+        .await?;
         let mut fronts = self.take_fronts([found.0, found.1, found.2].concat())?;
         sort_for_claim(&mut fronts, false);
         next.extend(fronts.into_iter().rev().filter_map(|job| Some((job.group()?.clone(), job))));
@@ -110,9 +114,12 @@ impl Claiming<'_, '_> {
         let (paused, active, windows, fronts) = try_join4(
             paused_among(rows, &self.queue, &groups),
             rows.count_in_groups(&self.queue, State::Active, counted),
-            self.read_windows(groups.iter().flat_map(|group| limits.limiters.of(group)).map(|(name, _)| name).collect()),
-            self.read_fronts(Line::Groups(groups.clone()), early)
-        ).await?;
+            self.read_windows(
+                groups.iter().flat_map(|group| limits.limiters.of(group)).map(|(name, _)| name).collect(),
+            ),
+            self.read_fronts(Line::Groups(groups.clone()), early),
+        )
+        .await?;
         self.take_windows(windows);
         let fronts = self.take_fronts(fronts)?;
         self.park(paused.iter().cloned().collect()).await?;
@@ -123,9 +130,15 @@ impl Claiming<'_, '_> {
         } else if early > 0 {
             self.fronts.extend(groups.iter().map(|group| (group.clone(), (Vec::new(), early))));
             for job in fronts {
-                job.group().and_then(|group| self.fronts.get_mut(group)).into_iter().for_each(|it| it.0.push(job.clone()));
+                job.group()
+                    .and_then(|group| self.fronts.get_mut(group))
+                    .into_iter()
+                    .for_each(|it| it.0.push(job.clone()));
             }
-            turns.iter_mut().filter(|turn| is_by_name && self.fronts[&turn.group].0.is_empty()).for_each(|turn| turn.room = 0);
+            turns
+                .iter_mut()
+                .filter(|turn| is_by_name && self.fronts[&turn.group].0.is_empty())
+                .for_each(|turn| turn.room = 0);
         }
         for (nth, turn) in turns.iter_mut().enumerate() {
             if let Some((active, most)) = active.get(nth).zip(limits.concurrency) {
@@ -145,7 +158,12 @@ impl Claiming<'_, '_> {
             let is_ours = |head: &Job| self.request.claim.names.as_ref().is_none_or(|names| names.contains(&head.name));
             let mut front = Vec::new();
             match heads.remove(&turn.group) {
-                Some(head) if head.state == State::Waiting && !head.is_outline && is_ours(&head) && !self.pauses.contains(&head.name) => {
+                Some(head)
+                    if head.state == State::Waiting
+                        && !head.is_outline
+                        && is_ours(&head)
+                        && !self.pauses.contains(&head.name) =>
+                {
                     front.push(head)
                 }
                 Some(_) => turn.room = self.allowance.beside(1, Whole(1), turn.room),

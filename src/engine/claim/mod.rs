@@ -57,7 +57,8 @@ impl Engine {
             let allowance = Allowance::new(draft.engine.is_shared());
             let (queue, claimed) = (request.claim.queue.clone(), Claimed::default());
             Box::pin(
-                Claiming { draft, queue, request, allowance, claimed, pauses: Vec::new(), fronts: HashMap::new() }.run(),
+                Claiming { draft, queue, request, allowance, claimed, pauses: Vec::new(), fronts: HashMap::new() }
+                    .run(),
             )
         });
         let Committed { output, mut transitions, .. } = committed.await?;
@@ -162,7 +163,11 @@ impl Claiming<'_, '_> {
         let names = self.request.claim.names.clone().filter(|_| !is_ordered);
         match limit {
             0 => Ok(Vec::new()),
-            _ => self.draft.fetch(Select::Next { queue: self.queue.clone(), line, limit, newest_first, names }, Depth::Whole).await,
+            _ => {
+                self.draft
+                    .fetch(Select::Next { queue: self.queue.clone(), line, limit, newest_first, names }, Depth::Whole)
+                    .await
+            }
         }
     }
 

@@ -39,7 +39,11 @@ impl Draft<'_> {
     }
 
     pub(super) async fn holder_and_follow_up(&mut self, queue: &Text, key: &Text) -> Result<Holders> {
-        Ok(self.holders_and_follow_ups(&[(queue.clone(), key.clone())], Depth::Outline).await?.pop().unwrap_or_default())
+        Ok(self
+            .holders_and_follow_ups(&[(queue.clone(), key.clone())], Depth::Outline)
+            .await?
+            .pop()
+            .unwrap_or_default())
     }
 
     /// Takes queues with keys, and locks their jobs in that order.

@@ -170,13 +170,14 @@ impl Store for PgStore {
                 calls::exchange(client, &self.names, writes, claim).await
             })
         };
-        let exchanged = if !hands_back && claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
-            // One statement has one core. Large halves are worth a second commit to run side by side.
-            let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
-            Exchanged { stale: written?.stale, ..claimed? }
-        } else {
-            call(&writes, claim.clone()).await?
-        };
+        let exchanged =
+            if !hands_back && claim.as_ref().is_some_and(|claim| claim.limit.min(writes.len()) >= WORTH_SPLITTING) {
+                // One statement has one core. Large halves are worth a second commit to run side by side.
+                let (written, claimed) = join(call(&writes, None), call(&[], claim.clone())).await;
+                Exchanged { stale: written?.stale, ..claimed? }
+            } else {
+                call(&writes, claim.clone()).await?
+            };
         if let Some(claim) = claim {
             self.gaps.note(claim, &exchanged, known, self.clock.host.uptime());
         }

@@ -138,7 +138,9 @@ fn login(username: Option<Secret>, password: Option<Secret>, db: u32, tls: Optio
         None | Some(Value::Bool(false)) => return Ok(Login { info, tls: None, server_name: None }),
         Some(Value::Bool(true)) => TlsParts::default(),
         Some(parts @ Value::Object(_)) => input::decode(parts, Source::Code)?,
-        Some(_) => return Err(Error::Type("Invalid connection.tls: expected true, or an object with ca, cert and key".into())),
+        Some(_) => {
+            return Err(Error::Type("Invalid connection.tls: expected true, or an object with ca, cert and key".into()));
+        }
     };
     let verify = if reject_unauthorized == Some(false) { Verify::Nothing } else { Verify::IssuerAndHost };
     let [roots, certificate, key] = [ca, cert, key].map(|pem| pem.map(Pem::Text));
