@@ -77,6 +77,8 @@ inChromium('dashboard: events', () => {
 
     await page.mouse.move(0, 0);
     await link(page, 'second').waitFor();
+    await button(page, 'Clear').press('Enter');
+    await sees(page, 'Waiting for events');
   });
 
   test('applies filters in any letter case, and says what it cannot apply', async (t) => {

@@ -157,4 +157,20 @@ inChromium('dashboard: steps and output', () => {
     await box.press('End');
     await seesOutput(page, `${lines.join('')}the end`.slice(-100_000));
   });
+
+  test('asks before it reads on through a huge output', async (t) => {
+    const { page, queue, work, go } = await openDashboard(t);
+    const goOn = deferred();
+    work(async (job) => {
+      for (let count = 0; count < 33; count++) await job.write(`${'word '.repeat(199_000)}\n`);
+      await goOn.promise;
+      await job.write('the end');
+    });
+    await queue.add('dump', {}, { jobId: 'one' });
+    await go('queues/work/jobs/one');
+    await sees(page, 'The output is long, so reading has stopped here.');
+    goOn.resolve();
+    await button(page, 'Read on').click();
+    await until(async () => (await output(page).textContent()).endsWith('the end'));
+  });
 });

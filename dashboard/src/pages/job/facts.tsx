@@ -10,7 +10,7 @@ type Fact = [string, ComponentChildren];
 
 const when = (iso: string | null) =>
   iso && (
-    <span class="when">
+    <span class="fact-time">
       <Time iso={iso} />
       <span class="muted">{formatDateTime(iso)}</span>
     </span>
