@@ -8,8 +8,9 @@ import { runChaos } from './chaos.mjs';
 const JOBS = 1600;
 
 const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
-const recordOf = ({ records, fleeting }, type) =>
-  records.find((record) => record.type === type && !fleeting.includes(record.id));
+// Those two kinds of job may rightly run twice.
+const recordOf = ({ records }, type) =>
+  records.find((record) => record.type === type && !/fleeting|prefetched/.test(record.id));
 const isReport = ({ queueName }) => queueName === 'reports';
 
 /** For each guarantee, a way to falsify true evidence that its check must notice. */

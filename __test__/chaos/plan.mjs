@@ -14,6 +14,7 @@ export const QUEUES = {
   plain: { concurrency: 100 },
   limited: { concurrency: 4, maxGlobalConcurrency: 5, group: { concurrency: 2 } },
   rated: { concurrency: 10, limiter: { max: 20, duration: 100 } },
+  prefetching: { concurrency: 3, prefetch: 20 },
   ordered: { concurrency: 10 },
   fleeting: { concurrency: 10 },
   reports: { concurrency: 20 },
@@ -30,7 +31,7 @@ const RETRIED = { attempts: 3, backoff: { type: 'fixed', delay: 20 } };
 
 /** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
 const KINDS = {
-  quick: { share: 52, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  quick: { share: 34, make: (random) => ({ opts: { priority: random.below(3) } }) },
   delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
   slow: {
     share: 4,
@@ -53,6 +54,16 @@ const KINDS = {
     make: (random) => ({ queueName: 'limited', ms: 3, opts: { group: { id: `group ${random.below(4)}` } } }),
   },
   rated: { share: 2, observed: true, make: () => ({ queueName: 'rated' }) },
+  // The slow ones keep the others reserved for long enough to meet a fault or a cancel.
+  prefetched: {
+    share: 18,
+    make: (random) => ({
+      queueName: 'prefetching',
+      ms: random.percent(25) ? random.below(100) : 0,
+      failures: random.percent(10) ? 1 : 0,
+      opts: { ...RETRIED, priority: random.below(2) },
+    }),
+  },
   // The first is retried, which gives the others a chance to overtake it.
   ordered: {
     share: 3,
@@ -121,7 +132,8 @@ export function planBatch(seed, number) {
     ),
   );
   const flow = flowOf(`${number}-flow-`, 3, random);
-  const unwanted = [...jobs.filter(({ name }) => name === 'unwanted'), ...(random.percent(20) ? [flow] : [])];
+  const isUnwanted = ({ name }) => name === 'unwanted' || (name === 'prefetched' && random.percent(10));
+  const unwanted = [...jobs.filter(isUnwanted), ...(random.percent(20) ? [flow] : [])];
   return {
     jobs,
     flow,

@@ -106,9 +106,9 @@ export async function startJobs(store) {
   await queues.ordered.configure({ group: { ordered: true }, retention: { completed: { age: '10s' } } });
   await queues.reports.configure({ retention: { completed: { count: 100 } } });
   const options = { store, concurrency: 100, maxStalledCount: 100 };
-  new Worker('soak', handle, options);
+  new Worker('soak', handle, { ...options, prefetch: 100 });
   new Worker('ordered', () => totals.turns++, options);
-  new Worker('reports', () => totals.reports++, options);
+  new Worker('reports', () => totals.reports++, { ...options, concurrency: 2, prefetch: 50 });
 
   return (number) => {
     const data = { number, text: 'x'.repeat(100) };
