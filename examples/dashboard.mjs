@@ -38,12 +38,9 @@ const between = (low, high) => Math.round(low + Math.random() * (high - low));
 const chance = (probability) => Math.random() < probability;
 const pick = (...choices) => choices[Math.floor(Math.random() * choices.length)];
 
-// Finished jobs are swept, so that the demo can run all day.
-const retention = { removeOnComplete: '1h', removeOnFail: '1d' };
-
 function runQueue(name, { workers = 1, concurrency, ...jobOptions }, handler) {
   for (let count = 0; count < workers; count++) new Worker(name, handler, { store, concurrency });
-  return new Queue(name, { store, defaultJobOptions: { ...retention, ...jobOptions } });
+  return new Queue(name, { store, defaultJobOptions: jobOptions });
 }
 
 /** Works through named steps, reports progress, and stops when the job is cancelled. */
@@ -104,7 +101,7 @@ const orders = runQueue('orders', { concurrency: 4 }, async function fulfil(job,
   await job.sleep('grace period', '5s');
   const parcel = await job.waitFor('packed', { timeout: '3m' });
   const data = { to: job.data.customer, parcel };
-  return job.call('notify', { queueName: 'emails', name: 'email:shipped', data, opts: retention });
+  return job.call('notify', { queueName: 'emails', name: 'email:shipped', data });
 });
 
 // Live output, a word at a time.
@@ -119,7 +116,7 @@ const answers = runQueue('support-answers', { concurrency: 3 }, async function a
 });
 
 const flows = new FlowProducer({ store });
-const part = (name, data, children) => ({ name, queueName: 'reports', data, opts: retention, children });
+const part = (name, data, children) => ({ name, queueName: 'reports', data, children });
 
 function addSalesReport() {
   const region = (name, countries) =>
@@ -161,9 +158,9 @@ const payment = () => ({
 
 /** Adds what customers cause in about this many seconds. They come in waves. */
 async function trade(seconds) {
-  const wave = 1 + Math.sin(now() / (4 * MINUTE)) * 0.25 + Math.sin((now() / (12 * HOUR)) * Math.PI) * 0.4;
-  await emails.addBulk(several(seconds * wave * 0.6, email));
-  const charges = await payments.addBulk(several(seconds * wave * 0.3, payment));
+  const wave = 1 + Math.sin(now() / (4 * MINUTE)) * 0.2 + Math.sin((now() / (12 * HOUR)) * Math.PI) * 0.4;
+  await emails.addBulk(several(seconds * wave * 0.3, email));
+  const charges = await payments.addBulk(several(seconds * wave * 0.2, payment));
   if (chance(seconds / 200)) await charges.at(-1)?.cancel();
 }
 
@@ -174,12 +171,14 @@ const awaitsRetry = async () => (await emails.count('delayed')) + (await payment
 
 /** One burst of trade for each bar of the charts. */
 async function liveThroughThePast() {
-  while (now() < Date.now() - 5000) {
-    const ago = Date.now() - now();
-    const step = ago > 26 * HOUR ? 4 * HOUR : ago > 80 * MINUTE ? 20 * MINUTE : MINUTE;
-    await trade(step === MINUTE ? 60 : 30);
-    const end = Math.min(now() + step - (now() % step), Date.now());
-    while ((await advance(between(300, 700))) || (await awaitsRetry()));
+  const present = Date.now();
+  while (now() < present) {
+    const ago = present - now();
+    const step = ago > 26 * HOUR ? 2 * HOUR : ago > 80 * MINUTE ? 20 * MINUTE : MINUTE;
+    // Trade has been picking up for some hours.
+    await trade(step === MINUTE ? Math.min(60, ago / 1000) : 40 + 1500 * Math.exp(-ago / (2 * HOUR)));
+    const end = Math.min(now() + step - (now() % step), present);
+    while ((await advance(between(500, 1000))) || (await awaitsRetry()));
     await advance(end - now());
   }
 }
@@ -191,6 +190,9 @@ await imports.addBulk(Array.from({ length: 1250 }, (_, row) => ({ name: 'import-
 
 console.log('Making up a week of history…');
 await liveThroughThePast();
+
+// Finished jobs are swept, so that the demo can run all day.
+await store.configure({ retention: { completed: { count: 5000 }, failed: { count: 500 } } });
 
 await reports.every('1m', 'refresh-rankings', {});
 await reports.add('weekly-summary', {}, { repeat: { cron: '0 6 * * 1', tz: 'Europe/Berlin' } });

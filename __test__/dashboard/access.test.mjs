@@ -121,6 +121,17 @@ inChromium('dashboard: access and connection', () => {
     await link(page, 'after').waitFor();
   });
 
+  test('says when the server cannot read its store', async (t) => {
+    const { page, go } = await openDashboard(t);
+    const json = { code: 'unavailable', message: 'The database is starting up' };
+    await page.route('**/v1/overview', (route) => route.fulfill({ status: 503, json }));
+    await go();
+    await sees(page, 'No store');
+    await button(page, 'Try now').click();
+    await page.unrouteAll();
+    await sees(page, 'Live');
+  });
+
   test('does not call a frozen server live', async (t) => {
     const { page, proxy, go } = await openDashboard(t, { admin, prefix: '/ops' });
     await page.clock.install();

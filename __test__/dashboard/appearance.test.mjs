@@ -43,13 +43,13 @@ inChromium('dashboard: appearance', () => {
     ]) {
       await go(route);
       await sees(page, text);
-      for (const width of [360, 820, 1440]) {
+      for (const width of [360, 820, 1040, 1440]) {
         await page.setViewportSize({ width, height: 740 });
         await assertFits(page);
         const whole = await page
           .locator('.list :is(td.lead, td.id)')
           .evaluateAll((cells) =>
-            cells.map((cell) => cell.clientWidth > 60 && cell.scrollWidth <= cell.clientWidth),
+            cells.map((cell) => cell.clientWidth > 90 && cell.scrollWidth <= cell.clientWidth),
           );
         assert.deepEqual(whole, Array(identities).fill(true), `${route} at ${width} px`);
       }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { Dialog } from '../ui/dialog';
 import { Icon } from '../ui/icon';
 
@@ -31,6 +31,7 @@ type OpenQuestion = Question & { answer(accepted: boolean): void };
 /** The one dialog and the one toast. They live above the pages, which change under them as jobs move. */
 export function useFeedback(): [Feedback, VNode] {
   const [question, setQuestion] = useState<OpenQuestion | null>(null);
+  const asking = useRef(false);
   const [toast, setToast] = useState<{ outcome: Outcome; text: string } | null>(null);
 
   useEffect(() => {
@@ -41,11 +42,15 @@ export function useFeedback(): [Feedback, VNode] {
 
   const feedback = useMemo<Feedback>(
     () => ({
-      confirm: (asked) => {
+      async confirm(asked) {
         setToast((shown) => (shown?.outcome === 'busy' ? null : shown));
-        return new Promise<boolean>((answer) => setQuestion({ ...asked, answer })).finally(() =>
-          setQuestion(null),
-        );
+        // A question that took a while to prepare must not take the place of one that is being read.
+        if (asking.current) return false;
+        asking.current = true;
+        const accepted = await new Promise<boolean>((answer) => setQuestion({ ...asked, answer }));
+        asking.current = false;
+        setQuestion(null);
+        return accepted;
       },
       notify: (outcome, text) => setToast({ outcome, text }),
     }),

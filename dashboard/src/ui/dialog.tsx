@@ -2,6 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
 import { refreshAll } from '../lib/poll';
+import { useSession } from '../shell/session';
 
 interface Props {
   title: string;
@@ -18,6 +19,7 @@ interface Props {
 
 /** A modal form. It belongs to the page that opened it, so it closes when the address changes. */
 export function Dialog({ title, accept, danger, roomy, submit, onClose, children }: Props) {
+  const { notify } = useSession();
   const dialog = useRef<HTMLDialogElement>(null);
   const engaged = useRef(false);
   const heading = useId();
@@ -39,7 +41,9 @@ export function Dialog({ title, accept, danger, roomy, submit, onClose, children
       await submit?.(form);
       dialog.current?.close('accept');
     } catch (cause) {
-      setProblem(ApiError.from(cause).message);
+      const { message } = ApiError.from(cause);
+      if (dialog.current?.open) setProblem(message);
+      else notify('failed', `${accept} failed. ${message}`);
       engaged.current = false;
       setBusy(false);
     }

@@ -14,6 +14,8 @@ import { type Column, Table } from '../../ui/table';
 
 const PAGE_SIZE = 50;
 const RECENT_MINUTES = 15;
+/** From here on, a count's digits do not fit its column. */
+const TOO_WIDE = 10_000_000;
 
 /** A column of numbers, by which the list can be sorted. */
 interface Figure {
@@ -162,7 +164,7 @@ export function QueueList({ queues, view }: { queues: QueueOverview[]; view: Ove
 
 function FigureCell({ figure, queue }: { figure: Figure; queue: QueueOverview }) {
   const value = figure.value(queue);
-  const text = (figure.format ?? formatCount)(value);
+  const text = (figure.format ?? (value < TOO_WIDE ? formatCount : formatCompact))(value);
   if (value === 0) return <span class="faint zero">{text}</span>;
   if (!figure.link) return <>{text}</>;
   return (

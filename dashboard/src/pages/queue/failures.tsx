@@ -8,6 +8,7 @@ import type { Range } from '../../ui/history/series';
 import { Panel } from '../../ui/page';
 import { type Column, Table } from '../../ui/table';
 import { Time } from '../../ui/values';
+import { revealJobs } from './jobs/panel';
 
 const FEW = 3;
 const MOST = 100;
@@ -38,6 +39,7 @@ export function Failures({ queue, range }: { queue: string; range: Range }) {
           <a
             class="plain"
             href={links.jobs(queue, { text: error, range: range.name })}
+            onClick={revealJobs}
             aria-label={`Jobs with the error ${error}`}
           >
             {error}

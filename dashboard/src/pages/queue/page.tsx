@@ -13,7 +13,7 @@ import { Banner, Loaded } from '../../ui/notices';
 import { Page } from '../../ui/page';
 import { Failures } from './failures';
 import { GroupList } from './group-list';
-import { JobsPanel } from './jobs/panel';
+import { JobsPanel, revealJobs } from './jobs/panel';
 import { Pauses } from './pauses';
 import { ScheduleList } from './schedule-list';
 import { SettingsPanels } from './settings';
@@ -76,7 +76,10 @@ function Section({ queue, view }: { queue: QueueOverview; view: QueueView }) {
         queues={[name]}
         range={range}
         rangeLink={(range) => links.jobs(name, { ...view, range })}
-        onPick={(step) => navigate(links.jobs(name, { ...view, ...step, cursor: undefined }))}
+        onPick={(step) => {
+          navigate(links.jobs(name, { ...view, ...step, cursor: undefined }));
+          revealJobs();
+        }}
       />
       <Failures queue={name} range={range} />
       <JobsPanel queue={queue} view={{ ...view, tab }} />

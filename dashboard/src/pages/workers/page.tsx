@@ -43,7 +43,7 @@ const COLUMNS: Column<WorkerInfo>[] = [
   },
   {
     title: 'Id',
-    class: 'id worker',
+    class: 'id long',
     cell: ({ id }) => (
       <span class="mono muted" title={id}>
         {shortId(id)}
@@ -126,7 +126,7 @@ function WorkerList({ workers, view }: { workers: WorkerInfo[]; view: WorkersVie
       {rows.length === 0 ? (
         <Empty icon="search" title="No live worker matches the filter" />
       ) : (
-        <div class="list">
+        <div class="list worker-list">
           <Table label="Workers" columns={COLUMNS} rows={rows} rowKey={({ id }) => id} />
         </div>
       )}

@@ -12,6 +12,8 @@ export interface Series {
 
 interface Props {
   title: string;
+  /** What the legend's summaries are, if they are not totals. */
+  caption?: string;
   series: Series[];
   format(value: number): string;
   formatTick(value: number): string;
@@ -66,7 +68,9 @@ export function Chart(props: Props) {
   return (
     <div class="chart">
       <div class="legend">
-        <h3>{title}</h3>
+        <h3>
+          {title} {pointed === null && !isEmpty && <small>{props.caption}</small>}
+        </h3>
         {series.map((one) => (
           <span key={one.label} class="dot" data-tone={one.tone} data-mark={one.mark}>
             {one.label} <strong>{reading(one, pointed)}</strong>

@@ -17,6 +17,8 @@ import { combine, RANGES, type Range, roundUp, roundUpDuration, sum } from './se
 
 const DAY_MS = 86_400_000;
 const MOST_TICKS = 4;
+/** The browser has six connections to a host, for all its tabs. */
+const AT_ONCE = 3;
 
 interface Props {
   /** Their counts are added up. */
@@ -37,7 +39,10 @@ export function HistoryPanel({ queues, withTimes, range, rangeLink, note, onPick
     async (signal) => {
       const asked = { since: formatExactDuration(range.spanMs), step: formatExactDuration(range.stepMs) };
       const histories = [];
-      for (const queue of queues) histories.push((await api.history(queue, asked, signal)).steps);
+      for (let done = 0; done < queues.length; done += AT_ONCE) {
+        const some = queues.slice(done, done + AT_ONCE).map((queue) => api.history(queue, asked, signal));
+        histories.push(...(await Promise.all(some)).map(({ steps }) => steps));
+      }
       return combine(histories, range);
     },
     range.refreshMs,
@@ -77,6 +82,7 @@ export function HistoryPanel({ queues, withTimes, range, rangeLink, note, onPick
           };
           const counts = { ...shared, format: formatCount, formatTick: formatCompact, roundUp };
           const times = {
+            caption: 'latest',
             ...shared,
             format: formatDuration,
             formatTick: formatDuration,

@@ -12,7 +12,7 @@ export interface Range {
 }
 
 export const RANGES = [
-  { name: 'hour', label: 'Hour', spanMs: HOUR, stepMs: MINUTE, refreshMs: 5000 },
+  { name: 'hour', label: 'Hour', spanMs: HOUR, stepMs: MINUTE, refreshMs: 10_000 },
   { name: 'day', label: 'Day', spanMs: 24 * HOUR, stepMs: 20 * MINUTE, refreshMs: 30_000 },
   { name: 'week', label: 'Week', spanMs: 7 * 24 * HOUR, stepMs: 2 * HOUR, refreshMs: 60_000 },
   { name: 'month', label: 'Month', spanMs: 30 * 24 * HOUR, stepMs: 12 * HOUR, refreshMs: 60_000 },
@@ -45,10 +45,11 @@ export function sum(steps: Activity[]): Activity {
   return total;
 }
 
-/** The least of 2, 4, 6, 8, 10, 20, 40… that is at least `value`, so that its half is round as well. */
+/** The least round number that is at least `value` and whose half is whole. */
 export function roundUp(value: number): number {
   const unit = 10 ** Math.max(0, Math.floor(Math.log10(value)));
-  return Math.max(1, Math.ceil(value / unit / 2)) * 2 * unit;
+  const tops = [1, 1.2, 1.6, 2, 3, 4, 6, 8].map((times) => times * unit);
+  return tops.find((top) => top >= value && top % 2 === 0) ?? 10 * unit;
 }
 
 export function roundUpDuration(ms: number): number {

@@ -70,11 +70,12 @@ function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, fi
     const now = Date.parse((await api.overview()).now) + 1;
     const endsInTime = filter.until && !(/^\d{4}-/.test(filter.until) && Date.parse(filter.until) > now);
     const fixed = { ...filter, until: endsInTime ? filter.until : new Date(now).toISOString() };
-    const { count, exact } = await countJobs(api, queue, fixed, (count) => {
+    const { count } = await countJobs(api, queue, fixed, (count) => {
       notify('busy', `Counting the jobs: ${formatCount(count)} so far…`);
       return location.hash === place;
     });
-    if (!exact) throw new Shortfall('The page was left while the jobs were counted, so nothing was changed.');
+    if (location.hash !== place)
+      throw new Shortfall('The page was left while the jobs were counted, so nothing was changed.');
     if (count === 0) throw new Shortfall(`There is no such job to ${kind}.`);
     announced.current = { filter: fixed, count };
     const states = filter.states?.map((status) => STATE_LOOKS[status].label) ?? [];

@@ -1,5 +1,5 @@
 import { type Job, type Status, statusOf } from '../../../api/types';
-import { formatCount, formatSpan, plural } from '../../../lib/format';
+import { formatCount, formatSpan, plural, shortId } from '../../../lib/format';
 import { links } from '../../../lib/routes';
 import { JobBadge } from '../../../ui/badge';
 import { Clipped, type Column } from '../../../ui/table';
@@ -18,8 +18,10 @@ const MOMENTS: Record<Status, { title: string; of(job: Job): string | null }> = 
 
 /** A wait with no timeout is due at the end of time. */
 const NEVER = '9999';
+const SHORT_ID = 16;
 
-export function columnsOf(tab?: Status): Column<Job>[] {
+export function columnsOf(jobs: Job[], tab?: Status): Column<Job>[] {
+  const hasLongIds = jobs.some(({ id }) => shortId(id).length > SHORT_ID);
   const state: Column<Job> = { title: 'State', class: 'state', cell: (job) => <JobBadge job={job} /> };
   return [
     {
@@ -42,7 +44,7 @@ export function columnsOf(tab?: Status): Column<Job>[] {
         </span>
       ),
     },
-    { title: 'Id', class: 'id', cell: (job) => <JobId job={job} /> },
+    { title: 'Id', class: hasLongIds ? 'id long' : 'id', cell: (job) => <JobId job={job} /> },
     ...(tab ? [] : [state]),
     { title: 'Details', class: 'detail story', cell: storyOf },
     {

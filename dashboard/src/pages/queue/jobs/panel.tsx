@@ -34,6 +34,12 @@ const EMPTY: Record<Status, string> = {
   cancelled: 'No cancelled jobs',
 };
 
+/** After a filter was set from further up the page, brings its result into sight. */
+export function revealJobs(): void {
+  const panel = document.querySelector('.jobs');
+  if (panel && panel.getBoundingClientRect().top > innerHeight * 0.7) panel.scrollIntoView();
+}
+
 type View = QueueView & { tab?: Status };
 
 export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View }) {
@@ -54,7 +60,7 @@ export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View })
   const scan = poll.value;
   const selection = useSelection(key, scan?.jobs ?? []);
   const { rows, chosen } = selection;
-  const columns = [...(info.readOnly ? [] : [selection.column]), ...columnsOf(tab)];
+  const columns = [...(info.readOnly ? [] : [selection.column]), ...columnsOf(rows, tab)];
 
   function nothing() {
     if (cursor) return <Empty icon="inbox" title="No more jobs" />;
