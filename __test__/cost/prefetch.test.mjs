@@ -1,0 +1,34 @@
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { Worker } from '@conveyor/core';
+import { BOUNDED, numbered } from '../api/harness.mjs';
+import { ENDLESS_LEASE, openQueue } from '../durable/helpers.mjs';
+import { postgresSkip } from '../support/postgres.mjs';
+import { collect, until } from '../support/signals.mjs';
+import { costOf, meteredServer, meterOf } from './meters.mjs';
+
+const JOBS = 200;
+
+describe('prefetch on PostgreSQL', { skip: postgresSkip }, () => {
+  const server = meteredServer();
+
+  async function statementsToDrain(t, prefetch) {
+    const url = await server.newDatabase();
+    const { store, queue } = await openQueue(t, url);
+    await queue.addBulk(numbered(JOBS));
+    const drain = () =>
+      collect(new Worker('jobs', () => {}, { store, prefetch, ...ENDLESS_LEASE }), 'completed', JOBS);
+    return (await costOf(await meterOf(url), drain)).statements;
+  }
+
+  test('saves statements at concurrency 1', BOUNDED, async (t) => {
+    const plain = await statementsToDrain(t, 0);
+    assert.ok(plain >= JOBS, `${plain} statements`);
+    // A claim goes stale while the process waits for a core, so on a loaded machine one drain may save less.
+    await until(async () => {
+      const ahead = await statementsToDrain(t, 20);
+      t.diagnostic(`${plain} statements without, ${ahead} with`);
+      return ahead <= plain / 2;
+    });
+  });
+});
