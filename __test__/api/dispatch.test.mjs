@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { MemoryStore, Queue, Worker } from '@conveyor/core';
-import { blockEventLoop } from '../support/signals.mjs';
 import { ended, numbered, QUEUE } from './harness.mjs';
 
 async function open(t) {
@@ -28,9 +27,10 @@ test('a job that is cancelled behind a slow listener never reaches the handler',
   const { queue, work, started } = await open(t);
   await queue.add('first', {});
   const second = await queue.add('second', {});
+  t.mock.timers.enable({ apis: ['Date'], now: Date.now() });
   work().once('completed', () => {
     second.cancel();
-    blockEventLoop(100);
+    t.mock.timers.tick(100);
   });
   assert.equal((await ended(second)).failedCode, 'cancelled');
   assert.deepEqual(started, ['first']);

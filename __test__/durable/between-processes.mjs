@@ -1,8 +1,11 @@
 // What must hold between processes however they hear of each other: by push, by polling or through a pooler.
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { startNode } from '../support/processes.mjs';
 import { until } from '../support/signals.mjs';
+import { temporaryFolder } from '../support/stores.mjs';
 import { openQueue, runUntilAborted, runUntilTold, statuses } from './helpers.mjs';
 
 const types = (node) => node.all('update').map(({ type }) => type);
@@ -150,12 +153,16 @@ export function testBetweenProcesses({ place, options, polling = false }) {
       concurrency: 20,
       autoStart: false,
     });
-    const blocked = observer.run(({ report, blockEventLoop }) => {
+    const allDone = join(temporaryFolder(), 'all-done');
+    const blocked = observer.run(async ({ report, load, blockUntil }, file) => {
+      const { existsSync } = await load('node:fs');
       report('blocking');
-      blockEventLoop(500);
-    });
+      blockUntil(() => existsSync(file));
+    }, allDone);
     await observer.next('blocking');
     await worker.run(({ worker }) => void worker.start());
+    await worker.take('completed', jobs.length);
+    writeFileSync(allDone, '');
     await blocked;
 
     const outcomes = await observer.take('outcome', jobs.length);

@@ -8,11 +8,30 @@ import { eachDurableStore } from '../support/stores.mjs';
 import { jobsNamed, openQueue } from './helpers.mjs';
 
 /** Returns when it ran, by the monotonic clock that all processes of a host share. */
-async function timedNap() {
+async function runUntilReleased({ id, groupId }, _signal, { report, told }) {
   const from = Number(process.hrtime.bigint());
-  await new Promise((resolve) => setTimeout(resolve, 10));
+  report('running', { id, groupId });
+  await told(id);
   return { from, to: Number(process.hrtime.bigint()) };
 }
+
+/** Keeps `limit` of each group's `size` jobs running, so that one start too many would overlap with them. */
+const keepingFull = (limit, size) => (nodes) => {
+  const groups = new Map();
+  async function serve(node) {
+    for (;;) {
+      const { id, groupId } = await node.next('running');
+      if (!groups.has(groupId)) groups.set(groupId, { releases: [], left: size });
+      const group = groups.get(groupId);
+      group.releases.push(() => node.tell(id));
+      for (; group.left > 0 && group.releases.length >= Math.min(limit, group.left); group.left--) {
+        group.releases.shift()();
+      }
+    }
+  }
+  // Each loop ends when its process does.
+  Promise.allSettled(nodes.map(serve));
+};
 
 const GROUPS = ['a', 'b', 'c'];
 const inGroup = (index) => ({ group: { id: GROUPS[index % GROUPS.length] } });
@@ -34,8 +53,9 @@ eachDurableStore('four processes racing', ({ place }) => {
   }
 
   /** Runs `jobs` on all four processes, and resolves with them completed. */
-  async function drain(t, jobs, handler, options) {
-    const { queue, everywhere } = await setUp(t);
+  async function drain(t, jobs, handler, options, steer) {
+    const { queue, nodes, everywhere } = await setUp(t);
+    steer?.(nodes);
     await everywhere((node) => node.work(handler, options));
     await queue.addBulk(jobs);
     await until(async () => (await queue.count('completed')) === jobs.length);
@@ -102,15 +122,20 @@ eachDurableStore('four processes racing', ({ place }) => {
   });
 
   test('never exceed maxGlobalConcurrency', async (t) => {
-    const jobs = await drain(t, jobsNamed('nap', 90), timedNap, { concurrency: 5, maxGlobalConcurrency: 3 });
+    const options = { concurrency: 5, maxGlobalConcurrency: 3 };
+    const jobs = await drain(t, jobsNamed('held', 90), runUntilReleased, options, keepingFull(3, 90));
     assert.equal(busiestMoment(jobs), 3);
   });
 
   test("never exceed a group's concurrency", async (t) => {
-    const jobs = await drain(t, jobsNamed('nap', 120, inGroup), timedNap, {
-      concurrency: 5,
-      group: { concurrency: 2 },
-    });
+    const options = { concurrency: 5, group: { concurrency: 2 } };
+    const jobs = await drain(
+      t,
+      jobsNamed('held', 120, inGroup),
+      runUntilReleased,
+      options,
+      keepingFull(2, 40),
+    );
     assert.equal(Math.max(...perGroup(jobs).map(busiestMoment)), 2);
   });
 

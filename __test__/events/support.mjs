@@ -100,7 +100,7 @@ export const drops = (store, consumer) =>
   metric(store.metrics(), 'conveyor_events_dropped_total', { consumer }) ?? 0;
 
 /**
- * A webhook receiver on loopback, which reads as a stream of `{ event, request, at }`.
+ * A webhook receiver on loopback, which reads as a stream of `{ event, request }`.
  * `respond(response, delivery)` may answer as it likes, or never; `tls` is `{ key, cert }`.
  */
 export async function endpoint(t, respond = (response) => response.end(), tls = undefined) {
@@ -110,7 +110,7 @@ export async function endpoint(t, respond = (response) => response.end(), tls = 
   server.on('request', async (request, response) => {
     const body = await text(request).catch(() => null);
     if (body === null) return;
-    const delivery = { event: JSON.parse(body || 'null'), request, at: performance.now() };
+    const delivery = { event: JSON.parse(body || 'null'), request };
     delivery.number = received.push(delivery);
     inbox.put(delivery);
     respond(response, delivery);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Queue, UnrecoverableError } from '@conveyor/core';
-import { aborted, blockEventLoop, never } from '../support/signals.mjs';
+import { aborted, blockUntil, never } from '../support/signals.mjs';
 import { eachStore, storeClockPasses } from '../support/stores.mjs';
 import { eventsOn, eventsSoFar, fail, metric, ofType, step, watch, work } from './support.mjs';
 
@@ -203,13 +203,7 @@ eachStore('the event of each transition', ({ open }) => {
     test(`a lost lease gives ${type} with maxStalledCount: ${maxStalledCount}`, async (t) => {
       const { store, queue, events, run } = await setUp(t);
       // Blocks the event loop, so that renewal stops, until the sweep has taken the job away.
-      function freeze() {
-        const deadline = performance.now() + 20_000;
-        while (!metric(store.metrics(), 'conveyor_transitions_total', { type })) {
-          assert.ok(performance.now() < deadline, 'the lease was never taken back');
-          blockEventLoop(10);
-        }
-      }
+      const freeze = () => blockUntil(() => metric(store.metrics(), 'conveyor_transitions_total', { type }));
       run(freeze, { lockDuration: 200, maxBlockedTime: 100, stalledInterval: 50, maxStalledCount });
       await queue.add('job', null);
       const [, , event] = await events.take(3);

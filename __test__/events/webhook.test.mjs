@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { inspect } from 'node:util';
-import { Queue } from '@conveyor/core';
+import { Queue, TestClock } from '@conveyor/core';
 import { recordingLogger } from '../support/logger.mjs';
 import { until } from '../support/signals.mjs';
 import { eachStore, openAt } from '../support/stores.mjs';
@@ -43,10 +43,11 @@ eachStore('the webhook', ({ open }) => {
 });
 
 describe('webhook deliveries', { concurrency: true }, () => {
-  async function setUp(t, respond, webhook) {
+  async function setUp(t, respond, webhook, clock) {
     const hook = await endpoint(t, respond);
     const log = recordingLogger();
     const store = await openAt(t, 'memory:', {
+      clock,
       logger: log.logger,
       ...eventsOn({ webhook: { url: hook.url, ...webhook } }),
     });
@@ -126,10 +127,13 @@ describe('webhook deliveries', { concurrency: true }, () => {
   }
 
   test('wait as long as Retry-After asks', async (t) => {
-    const { hook, deliver } = await setUp(t, atFirst(1, answer(429, { 'retry-after': '2' })));
-    await deliver('delivered');
-    const [first, second] = hook.received;
-    assert.ok(second.at - first.at >= 1990, `retried after ${second.at - first.at} ms`);
+    const clock = new TestClock();
+    const { add, count } = await setUp(t, atFirst(1, answer(429, { 'retry-after': '2' })), {}, clock);
+    const refusedAt = clock.now();
+    await add('one');
+    await until(() => count('retried'));
+    await until(() => clock.advance(50).then(() => count('delivered')));
+    assert.ok(clock.now() - refusedAt >= 2000, `retried after ${clock.now() - refusedAt} ms`);
   });
 
   test("keep a job's events in order through a retry", async (t) => {

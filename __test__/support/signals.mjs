@@ -62,3 +62,12 @@ export async function until(probe, patience = PATIENCE_MS) {
 export function blockEventLoop(milliseconds) {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds);
 }
+
+/** Holds the thread until `probe` sees what another thread or process has done. */
+export function blockUntil(probe) {
+  const deadline = performance.now() + PATIENCE_MS;
+  while (!probe()) {
+    if (performance.now() > deadline) throw new Error(`Still false after ${PATIENCE_MS} ms: ${probe}`);
+    blockEventLoop(10);
+  }
+}
