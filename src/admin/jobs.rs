@@ -262,7 +262,7 @@ pub struct Slice {
     /// From 1 to 1,000; 100 by default.
     limit: Option<usize>,
     offset: Option<usize>,
-    /// `true` gives only the failed and the cancelled ones.
+    /// `true` gives only the failed ones, without the cancelled.
     failed: Option<bool>,
 }
 

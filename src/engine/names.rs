@@ -35,9 +35,20 @@ impl Engine {
         }
     }
 
+    /// Another process may have obliterated the queue, or a server have lost its data.
+    pub async fn keep_index_by_name(&self, queue: Text, after: Option<Cursor>) -> Result<Option<Cursor>> {
+        let (asked, which) = (queue.clone(), Records::Keys(vec![Text::default()]));
+        let record =
+            self.read(move |rows| Box::pin(async move { rows.records(&asked, RecordKind::ByName, which).await }));
+        match record.await?.is_empty() {
+            true => self.prepare_for_names(queue).await.map(|()| None),
+            false => self.index_by_name(queue, after).await,
+        }
+    }
+
     /// Enters one page of waiting rows, and returns where the next starts. Workers keep going round with
     /// it, for the rows of a transaction that began before the first of them, or of a format 1 process.
-    pub async fn index_by_name(&self, queue: Text, after: Option<Cursor>) -> Result<Option<Cursor>> {
+    async fn index_by_name(&self, queue: Text, after: Option<Cursor>) -> Result<Option<Cursor>> {
         let page = Page { after, ..Page::first(queue, State::Waiting, PAGE) };
         let found = self.read(move |rows| rows.page(page)).await?;
         if !found.is_empty() {

@@ -86,6 +86,10 @@ pub struct Job {
     pub is_outline: bool,
 }
 
+pub fn urgency(priority: u32, is_lifo: bool) -> i64 {
+    i64::from(priority) * 2 + i64::from(!is_lifo)
+}
+
 impl Job {
     pub fn details(&self) -> &Details {
         self.details.as_deref().unwrap_or(&details::NONE)
@@ -111,6 +115,11 @@ impl Job {
 
     pub fn is_cancelled(&self) -> bool {
         self.details().cancelled_at.is_some()
+    }
+
+    /// For good, and not by a cancel.
+    pub fn has_failed(&self) -> bool {
+        self.state == State::Failed && !self.is_cancelled()
     }
 
     /// Its last attempt failed, and it waits for the next.
@@ -165,8 +174,7 @@ impl Job {
 
     /// The order in which jobs that are due together are started: lowest first, as claims would take them.
     pub fn urgency(&self) -> Option<i64> {
-        let urgency = i64::from(self.opts.priority()) * 2 + i64::from(!self.opts.is_lifo());
-        (self.state == State::Delayed).then_some(urgency)
+        (self.state == State::Delayed).then(|| urgency(self.opts.priority(), self.opts.is_lifo()))
     }
 
     /// What a claim does to a row. PostgreSQL must do it in the statement that picks the rows, and a test holds it to this.

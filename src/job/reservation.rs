@@ -1,5 +1,5 @@
 //! A worker with `prefetch` leases jobs before it has slots for them. Such a job is *reserved*: nobody else may
-//! take it, but it has not started, and whatever happens to it finds it as if it were still waiting.
+//! take it, but it has not started, and whatever ends it finds it as if it were still waiting.
 
 use super::{Change, EntryKind, EventType, Job, State, Text};
 use crate::clock::Ms;

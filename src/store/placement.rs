@@ -3,7 +3,7 @@
 //! A claim reads the front of one lane, so no number of delayed, finished or paused jobs slows it.
 //! And a plain job has a single entry at a time, where an index per question would give it several.
 
-use crate::job::{Job, Presence, State};
+use crate::job::{Job, Position, Presence, State};
 
 /// The numbers are stored, and the SQL schemas and functions spell them out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,11 +71,16 @@ impl Placement {
             (_, State::Waiting) if job.group().is_some() => Grouped,
             (_, state) => Lane::of(state)[0],
         };
-        if job.state != State::Waiting {
-            return Self { lane, tier: 0, place: job.position.0 };
+        Self::within(lane, job.position, job.opts.priority(), job.opts.is_lifo())
+    }
+
+    pub fn within(lane: Lane, Position(position): Position, priority: u32, is_lifo: bool) -> Self {
+        match lane {
+            Ready | Grouped | Parked => {
+                Self { lane, tier: priority.into(), place: if is_lifo { -position } else { position } }
+            }
+            _ => Self { lane, tier: 0, place: position },
         }
-        let sign = if job.opts.is_lifo() { -1 } else { 1 };
-        Self { lane, tier: job.opts.priority().into(), place: sign * job.position.0 }
     }
 
     /// A waiting row whose claim order is not its listing order. It needs a second index entry.

@@ -172,7 +172,8 @@ impl Worker {
 
     /// Takes runs' outcomes, one per job.
     pub fn finish(&self, runs: impl IntoIterator<Item = (RunId, Few<Outcome>)>) {
-        self.update(|State { slots, leases, .. }| {
+        self.update(|State { slots, leases, reserve, .. }| {
+            self.note_run_ended(reserve);
             for (run, outcomes) in runs {
                 slots.finish(run, |jobs| self.edits_for(jobs, outcomes), leases);
             }
@@ -286,7 +287,11 @@ impl Worker {
 
 impl State {
     fn next_deadline(&self) -> Ms {
-        let waits = self.held_back_until.into_iter().chain(self.linger.map(|linger| linger.until));
+        let waits = self
+            .held_back_until
+            .into_iter()
+            .chain(self.linger.map(|linger| linger.until))
+            .chain(self.reserve.deadline());
         waits.fold(self.slots.next_deadline().min(self.replays.first_wake()), Ms::min)
     }
 }

@@ -7,7 +7,7 @@ use super::record::Folded;
 use super::runner::Seat;
 use super::{AbortReason, State, Worker, WorkerEvent};
 use crate::engine::Author;
-use crate::job::{Edit, Job, Transition};
+use crate::job::{Change, Edit, EventType, Job, Transition};
 
 impl Worker {
     pub(super) fn put_back_unconfirmed(&self, work: Work, tried: &[Folded]) {
@@ -48,6 +48,8 @@ impl Worker {
     /// Keeps or ends the lease, as the row says, and stops a handler whose job was cancelled or taken.
     fn follow_row(&self, state: &mut State, held: &Job, folded: Folded) {
         let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
+        let cancelled_unseen =
+            folded.job.clone().filter(|job| is_cancelled && held.is_reserved() && job.state.is_finished());
         let leased = folded.job.filter(|job| job.is_leased_under(held.token));
         let (seat, is_lost) = match &leased {
             Some(job) => (state.leases.refresh(job.clone()), false),
@@ -56,6 +58,11 @@ impl Worker {
                 (state.leases.remove(held.seq), folded.transitions.is_empty())
             }
         };
+        // The canceller took it for a job that had not started, but this worker's listeners have heard that it has.
+        if let Some(job) = cancelled_unseen.filter(|_| seat.is_some() && is_lost) {
+            let change = Change::Lifecycle(EventType::Archived);
+            self.runner.send(WorkerEvent::Changed(&Transition { before: None, job, change, entries: Vec::new() }));
+        }
         if let Some(seat) = seat.filter(|_| is_cancelled || is_lost) {
             self.stop(state, seat, if is_cancelled { AbortReason::Cancelled } else { AbortReason::LockLost });
         }

@@ -74,8 +74,9 @@ impl Worker {
                 self.end_unstarted(state, job, Edit::Start(self.engine.store.now()));
                 state.leases.push(lease, Edit::Fail(Thrown { message, stack: None, unrecoverable: true }), None);
             }
+            self.note_claimed(&mut state.reserve, began);
             if are_reserved {
-                return self.reserve(state, jobs, self.uptime() - began);
+                return self.reserve(state, jobs);
             }
             let batches_by_name = state.policy.batches_by_name;
             let mut start = |batch: &[Arc<Job>]| {

@@ -62,7 +62,7 @@ impl Worker {
             loop {
                 pause(&worker.engine).await;
                 if worker.state.lock().has_backlog {
-                    after = worker.engine.index_by_name(worker.queue.clone(), after).await.unwrap_or(after);
+                    after = worker.engine.keep_index_by_name(worker.queue.clone(), after).await.unwrap_or(after);
                 }
             }
         };

@@ -60,6 +60,10 @@ impl Engine {
                 self.start_purging();
             }
             if transition.change == Change::Quiet {
+                // Its worker must not start it with data that has been replaced.
+                if job.is_reserved() && transition.was(|before| !before.data.is_same(&job.data)) {
+                    self.tell(Signal::Interrupt(queue.clone(), job.seq));
+                }
                 continue;
             }
             // The head of an ordered group can end while it is delayed.

@@ -47,7 +47,7 @@ impl<'a> MemoryRows<'a> {
     }
 
     fn visible_children(&self, key: i64, only_failed: bool) -> impl Iterator<Item = Arc<Job>> {
-        self.children(key).filter(move |child| child.is_visible() && (!only_failed || child.state == State::Failed))
+        self.children(key).filter(move |child| child.is_visible() && (!only_failed || child.has_failed()))
     }
 
     fn most_urgent_due(&self, queue: &str, than: i64, limit: usize) -> Vec<Arc<Job>> {

@@ -23,7 +23,11 @@ local function take_list()
 end
 
 local function take_table()
-  return { unpack(ARGV, take_list()) }
+  local items, first, last = {}, take_list()
+  for nth = first, last do
+    items[nth - first + 1] = ARGV[nth]
+  end
+  return items
 end
 
 local function call_with(command, key, items)

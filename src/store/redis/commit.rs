@@ -40,6 +40,9 @@ enum Fate {
 /// The rows that are known to have ids and keys, and with `None` those that the plan's own writes set free.
 type Holders = HashMap<Unique, Option<Arc<Job>>>;
 
+/// The stored text of the rows that could not be read in full.
+type Damaged = HashMap<Seq, String>;
+
 pub struct Committed {
     pub inserted: Vec<Inserted>,
     pub exchanged: Exchanged,
@@ -85,9 +88,13 @@ impl RedisStore {
     /// With what a transaction has `seen`, all of it is made or none. Without, writes whose rows have changed are left out.
     pub(super) async fn commit(&self, mut plan: Plan, seen: Option<&Seen>, claim: Option<&Claim>) -> Result<Committed> {
         let (mut stale, mut holders, mut tries) = (Vec::new(), holders_after(&plan), 0);
+        let damaged = plan.writes.iter().map(|write| &write.before).filter(|job| job.damage().is_some());
+        let damaged = Vec::from_iter(damaged.map(|job| keys::seq(job.seq)));
+        let rows = Session::reading(self, Lane::Writes).fields(&self.keys.of_store("rows"), &damaged).await?;
+        let damaged: Damaged = damaged.iter().zip(rows).filter_map(|(seq, row)| keys::seq_in(seq).zip(row)).collect();
         while tries < MOST_TRIES {
             let mut edits = Edits::new(self);
-            let fates = describe(&mut edits, &plan, seen, &holders)?;
+            let fates = describe(&mut edits, &plan, seen, &holders, &damaged)?;
             let layout = claim.map(|claim| edits.layout(&claim.queue));
             let claim = claim.zip(layout.as_deref()).filter(|(_, layout)| !layout.paused.contains(""));
             let (change, mut taken) = (edits.change, Vec::new());
@@ -133,7 +140,13 @@ fn holders_after(plan: &Plan) -> Holders {
     freed.chain(kept).collect()
 }
 
-fn describe(edits: &mut Edits, plan: &Plan, seen: Option<&Seen>, holders: &Holders) -> Result<Vec<Fate>> {
+fn describe(
+    edits: &mut Edits,
+    plan: &Plan,
+    seen: Option<&Seen>,
+    holders: &Holders,
+    damaged: &Damaged,
+) -> Result<Vec<Fate>> {
     seen.inspect(|seen| seen.expect(edits));
     let given_up: HashSet<_> = match plan.writes.iter().any(|write| write.takes_a_key()) {
         true => plan.writes.iter().flat_map(|write| uniques(&write.before)).collect(),
@@ -146,7 +159,7 @@ fn describe(edits: &mut Edits, plan: &Plan, seen: Option<&Seen>, holders: &Holde
         for key in uniques(&write.after).filter(|unique| write.takes_a_key() && !given_up.contains(unique)) {
             edits.expect_free(key, Surprise::Conflict);
         }
-        edits.write(write);
+        edits.write(write, damaged.get(&write.before.seq).map(String::as_str));
     }
     // Of two records under one key, the later counts.
     let records: BTreeMap<_, _> = plan.records.iter().map(|it| ((&it.queue, it.kind, &it.key), it)).collect();

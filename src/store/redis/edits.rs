@@ -6,11 +6,12 @@ use hashbrown::HashMap;
 
 use super::RedisStore;
 use super::change::{Change, Role, Surprise, Unique, Verb};
-use super::keys::{self, Keys, Listing};
+use super::keys::{self, Facts, Keys, Listing};
 use super::layout::{Layout, stamp};
 use super::row;
+use crate::Few;
 use crate::job::{EntryKind, Job, Seq, State, Text};
-use crate::store::placement::Lane;
+use crate::store::placement::{Lane, Placement};
 use crate::store::{Record, RecordKind, Write};
 
 pub struct Edits<'a> {
@@ -28,8 +29,12 @@ pub fn entry_field(kind: EntryKind, number: i64) -> String {
 
 /// The id and the deduplication key that a job keeps others from having.
 pub fn uniques(job: &Job) -> impl Iterator<Item = Unique> + use<> {
+    uniques_with(job, job.held_key())
+}
+
+fn uniques_with(job: &Job, key: Option<&Text>) -> impl Iterator<Item = Unique> + use<> {
     let unique = |among, text: &Text| Unique { queue: job.queue.clone(), among, text: text.clone() };
-    job.is_visible().then(|| unique("ids", &job.id)).into_iter().chain(job.held_key().map(|key| unique("keys", key)))
+    job.is_visible().then(|| unique("ids", &job.id)).into_iter().chain(key.map(|key| unique("keys", key)))
 }
 
 impl<'a> Edits<'a> {
@@ -90,28 +95,29 @@ impl<'a> Edits<'a> {
 
     fn listings(&mut self, job: &Job) -> Vec<Listing> {
         if job.state != State::Waiting {
-            return self.keys.listings(job, Layout::default().lane_of(job), false);
+            return self.keys.listings(job, &Facts::of(job), Placement::of(job).lane, false);
         }
         let layout = self.layout(&job.queue);
-        self.keys.listings(job, layout.lane_of(job), layout.is_by_name)
+        self.keys.listings(job, &Facts::of(job), layout.lane_of(job), layout.is_by_name)
     }
 
     /// A row does not say whether it is parked, so a waiting one is taken from both places.
-    fn possible_listings(&mut self, job: &Job) -> Vec<Listing> {
+    fn possible_listings(&mut self, job: &Job, facts: &Facts) -> Vec<Listing> {
         if job.state != State::Waiting {
-            return self.listings(job);
+            return self.keys.listings(job, facts, Placement::of(job).lane, false);
         }
-        let (is_by_name, lane) =
-            (self.layout(&job.queue).is_by_name, job.group().map_or(Lane::Ready, |_| Lane::Grouped));
-        let mut all = [lane, Lane::Parked].map(|lane| self.keys.listings(job, lane, is_by_name)).concat();
+        let is_by_name = self.layout(&job.queue).is_by_name;
+        let lanes = [if facts.group.is_some() { Lane::Grouped } else { Lane::Ready }, Lane::Parked];
+        let mut all = lanes.map(|lane| self.keys.listings(job, facts, lane, is_by_name)).concat();
         all.sort_unstable();
         all.dedup();
         all
     }
 
     /// `after` is `None` for a row that is deleted.
-    pub fn relist(&mut self, before: &Job, after: Option<&Job>) {
-        let (old, new) = (self.possible_listings(before), after.map(|job| self.listings(job)).unwrap_or_default());
+    pub fn relist(&mut self, before: &Job, facts: &Facts, after: Option<&Job>) {
+        let (old, new) =
+            (self.possible_listings(before, facts), after.map(|job| self.listings(job)).unwrap_or_default());
         let (seq, is_old_sure) = (keys::seq(before.seq), before.state != State::Waiting);
         for (set, member) in old.iter().filter(|listing| !new.contains(listing)) {
             self.rank(set.clone(), [member, &*seq].concat(), None);
@@ -124,7 +130,7 @@ impl<'a> Edits<'a> {
     pub fn insert(&mut self, job: &Job) {
         self.change.new_rows += 1;
         self.mark_queue(&job.queue);
-        let parts = [("rows", row::encode(job)), ("data", job.data.as_str().into())];
+        let parts = [("rows", row::encode(job, job.opts.text.as_str())), ("data", job.data.as_str().into())];
         for (part, text) in parts.into_iter().chain(job.children.as_ref().map(|ids| ("children", ids.as_str().into())))
         {
             self.change.number(Role::Field, self.keys.of_store(part), text);
@@ -135,9 +141,11 @@ impl<'a> Edits<'a> {
         self.listings(job).into_iter().for_each(|(set, member)| self.change.number(Role::Member, set, member));
     }
 
-    pub fn write(&mut self, write: &Write) {
+    /// `damaged` is the row as it is stored, if not all of it could be read.
+    pub fn write(&mut self, write: &Write, damaged: Option<&str>) {
         let (Write { before, after, .. }, keys, seq) = (write, self.keys, keys::seq(write.before.seq));
-        self.set(keys.of_store("rows"), seq.clone(), Some(row::encode(after)));
+        let (opts, facts) = damaged.map_or_else(|| (after.opts.text.as_str(), Facts::of(before)), row::salvage);
+        self.set(keys.of_store("rows"), seq.clone(), Some(row::encode(after, opts)));
         if write.changes_data() {
             self.set(keys.of_store("data"), seq.clone(), Some(after.data.as_str().into()));
         }
@@ -150,12 +158,13 @@ impl<'a> Edits<'a> {
         if before.is_visible() && !after.is_visible() {
             self.set(keys.of_store("removed"), keys::within(&after.queue, &after.id), Some(seq.clone()));
         }
-        for (from, to, value) in [(before, after, None), (after, before, Some(&seq))] {
-            for unique in uniques(from).filter(|unique| uniques(to).all(|other| other != *unique)) {
+        let [old, new]: [Few<_>; 2] = [uniques_with(before, facts.key.as_ref()).collect(), uniques(after).collect()];
+        for (from, to, value) in [(&old, &new, None), (&new, &old, Some(&seq))] {
+            for unique in from.iter().filter(|unique| !to.contains(unique)) {
                 self.set(keys.of_queue(&unique.queue, unique.among), unique.text.to_string(), value.cloned());
             }
         }
-        self.relist(before, Some(after));
+        self.relist(before, &facts, Some(after));
         for (kind, from, to) in write.dropped_entries() {
             (from..to).for_each(|number| self.set(keys.entries(before.seq), entry_field(kind, number), None));
         }

@@ -3,8 +3,10 @@
 //! A score has too few bits for a position. So every index is a sorted set whose scores are all 0, and whose members
 //! are hexadecimal numbers of fixed widths, which sort as text. A member ends with its row's seq.
 
+use serde::{Deserialize, Serialize};
+
 use crate::clock::Ms;
-use crate::job::{Job, Position, Presence, Seq, State};
+use crate::job::{Job, Json, Position, Presence, Seq, State, Text, urgency};
 use crate::store::placement::{Lane, Placement};
 use crate::store::{Cursor, RecordKind};
 
@@ -17,6 +19,43 @@ const SEQ_DIGITS: usize = 14;
 pub struct Keys {
     /// In braces, which puts all the keys in one slot of a cluster.
     pub root: String,
+}
+
+/// What a job's listings take from its options and details. A row has a copy, so that one in which those are damaged
+/// can still be taken out of its indexes. Their order is stored.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    priority: u32,
+    is_lifo: bool,
+    is_cancelled: bool,
+    due_at: Option<Ms>,
+    parent: Option<i64>,
+    pub group: Option<Text>,
+    pub key: Option<Text>,
+}
+
+impl Facts {
+    pub fn of(job: &Job) -> Self {
+        Self {
+            priority: job.opts.priority(),
+            is_lifo: job.opts.is_lifo(),
+            is_cancelled: job.is_cancelled(),
+            due_at: job.due_at(),
+            parent: job.parent().map(|parent| parent.key),
+            group: job.group().cloned(),
+            key: job.held_key().cloned(),
+        }
+    }
+
+    /// As a JSON list, which is shorter than an object. Those of a plain job are empty.
+    pub fn encode(&self) -> String {
+        let Self { priority, is_lifo, is_cancelled, due_at, parent, group, key } = self;
+        if *self == Self::default() {
+            String::new()
+        } else {
+            Json::string_of(&(priority, is_lifo, is_cancelled, due_at, parent, group, key))
+        }
+    }
 }
 
 /// An index, and a member of it without its seq.
@@ -65,17 +104,15 @@ impl Keys {
     }
 
     /// Everywhere that a job is listed when it is in `lane`.
-    pub fn listings(&self, job: &Job, lane: Lane, is_by_name: bool) -> Vec<Listing> {
+    pub fn listings(&self, job: &Job, facts: &Facts, lane: Lane, is_by_name: bool) -> Vec<Listing> {
         let (queue, mut all) = (&*job.queue, Vec::new());
-        if let Some(parent) = job.parent() {
+        if let Some(parent) = facts.parent {
             let sets = [
                 ("all", true),
                 ("visible", job.is_visible()),
-                ("failed", job.is_visible() && job.state == State::Failed),
+                ("failed", job.is_visible() && job.state == State::Failed && !facts.is_cancelled),
             ];
-            all.extend(
-                sets.iter().filter(|(_, is_in)| *is_in).map(|(set, _)| (self.children(set), ordered(parent.key))),
-            );
+            all.extend(sets.iter().filter(|(_, is_in)| *is_in).map(|(set, _)| (self.children(set), ordered(parent))));
         }
         match job.presence {
             Presence::Visible => {}
@@ -85,24 +122,28 @@ impl Keys {
                 return all;
             }
         }
-        let at = Placement { lane, ..Placement::of(job) };
+        let at = Placement::within(lane, job.position, facts.priority, facts.is_lifo);
         let member = place(at.tier, at.place);
         if at.is_reordered() {
             all.push((self.of_queue(queue, "reordered"), place(0, job.position.0)));
         }
-        if lane == Lane::Failed && job.is_cancelled() {
+        if lane == Lane::Failed && facts.is_cancelled {
             all.push((self.of_queue(queue, "cancelled"), member.clone()));
         }
-        if let Some(due_at) = job.due_at() {
+        if let Some(due_at) = facts.due_at.filter(|_| lane != Lane::Active) {
             all.push((self.of_queue(queue, "due"), time(due_at)));
-            all.extend(job.urgency().map(|it| (self.of_queue(queue, "urgency"), within(&ordered(it), &time(due_at)))));
+            all.extend(
+                (lane == Lane::Delayed)
+                    .then(|| urgency(facts.priority, facts.is_lifo))
+                    .map(|it| (self.of_queue(queue, "urgency"), within(&ordered(it), &time(due_at)))),
+            );
         }
-        if let Some(group) = job.group().filter(|_| lane <= Lane::Active) {
+        if let Some(group) = facts.group.as_ref().filter(|_| lane <= Lane::Active) {
             all.push((self.groups(queue, lane), within(group, &member)));
         }
         if is_by_name && lane <= Lane::Grouped {
             let named = within(&job.name, &member);
-            all.extend(job.group().map(|group| (self.of_queue(queue, "names:groups"), within(group, &named))));
+            all.extend(facts.group.as_ref().map(|group| (self.of_queue(queue, "names:groups"), within(group, &named))));
             all.push((self.names(queue, lane), named));
         }
         all.push((self.lane(queue, lane), member));

@@ -84,6 +84,16 @@ impl Links {
         Ok(link)
     }
 
+    /// A NAT forgets a connection that lies idle, and the next call on it would hang.
+    pub async fn ping(&self) {
+        for link in self.slots.iter().filter_map(Slot::live) {
+            if redis::cmd("PING").exec_async(&mut link.connection.clone()).await.is_err_and(|error| error.is_io_error())
+            {
+                link.ended.cancel();
+            }
+        }
+    }
+
     /// Cuts every connection, and fails the calls that are on them.
     pub fn cut(&self) {
         self.slots.iter().filter_map(|slot| slot.replace(None)).for_each(|link| link.ended.cancel());

@@ -15,6 +15,7 @@ use crate::clock::{doubling, duration};
 use crate::store::Inbox;
 
 const PING_EVERY: Duration = Duration::from_secs(5);
+const KEEP_AWAKE_EVERY: Duration = Duration::from_secs(45);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// A master that has been replaced may go on taking writes, and they are lost.
 const ASK_SENTINELS_EVERY: Duration = Duration::from_secs(1);
@@ -33,6 +34,7 @@ pub async fn start(links: Arc<Links>, channel: String, inbox: Weak<dyn Inbox>) -
             });
             tokio::select! {
                 () = hear => {}
+                () = keep_awake(&links) => {}
                 () = until_silent(sink) => links.cut(),
                 () = until_replaced(&links, &address) => links.cut(),
             }
@@ -59,6 +61,13 @@ async fn listen(links: &Links, channel: &str) -> Result<Listening> {
         Ok((address.clone(), sink, messages))
     };
     within(CONNECT_TIMEOUT, subscribe).await.map_err(|error| explain(&error, &address.to_string()))
+}
+
+async fn keep_awake(links: &Links) {
+    loop {
+        tokio::time::sleep(KEEP_AWAKE_EVERY).await;
+        links.ping().await;
+    }
 }
 
 async fn until_silent(mut sink: PubSubSink) {

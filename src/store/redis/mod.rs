@@ -111,12 +111,12 @@ impl RedisStore {
         for page in rows.chunks(PAGE) {
             let mut jobs =
                 Session::reading(self, Lane::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
-            jobs.retain(|job| job.state == State::Waiting && is_wanted(job));
+            jobs.retain(|job| job.state == State::Waiting && job.damage().is_none() && is_wanted(job));
             while !jobs.is_empty() {
                 let mut edits = Edits::new(self);
                 for job in &jobs {
                     edits.expect_version(job.seq, job.version);
-                    edits.relist(job, Some(job));
+                    edits.relist(job, &keys::Facts::of(job), Some(job));
                 }
                 match self.send(&edits.change, "", None).await? {
                     Sent::Done(..) => break,

@@ -66,7 +66,7 @@ async fn delete_rows(session: &Session<'_>, edits: &mut Edits<'_>, oldest: Range
             edits.change.run(Verb::Unlink, keys.entries(job.seq), []);
         }
         if job.parent().is_some() {
-            edits.relist(job, None);
+            edits.relist(job, &keys::Facts::of(job), None);
         }
     }
     found.members.into_iter().for_each(|member| edits.change.run(Verb::Zrem, index.clone(), [member]));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use redis::Value;
 
-use super::keys::{self, SEPARATOR};
+use super::keys::{self, Facts, SEPARATOR};
 use super::script::items;
 use crate::Result;
 use crate::clock::Ms;
@@ -21,22 +21,32 @@ pub const PARTS: [&str; 5] = ["rows", "renewals", "results", "children", "data"]
 const COLUMNS: [usize; 14] = [0, 7, 8, 6, 9, 5, 1, 10, 2, 11, 12, 13, 14, 15];
 const CLAIM: usize = 3;
 const POSITION: usize = 5;
+const OPTIONS: usize = 14;
 
 /// A claim's script fills in the fourth field.
-pub fn encode(job: &Job) -> String {
+pub fn encode(job: &Job, opts: &str) -> String {
     let Job { version, token, name, queue, id, created_at, .. } = job;
     let number = |value: Option<Ms>| value.map(|value| value.to_string()).unwrap_or_default();
     let (until, started, finished) = (number(job.lock_until), number(job.started_at), number(job.finished_at));
     let (due, position) = (job.due_at().map(keys::time).unwrap_or_default(), keys::ordered(job.position.0));
     let (lane, worker) = (Placement::of(job).lane as u8, job.locked_by.as_deref().unwrap_or_default());
-    let (opts, details) = (job.opts.text.as_str(), job.stored_details().unwrap_or_default());
+    let (details, facts) = (job.stored_details().unwrap_or_default(), Facts::of(job).encode());
     let mut row = String::with_capacity(192 + opts.len() + details.len());
     let _ = write!(
         row,
         "{version}\x1f{token}\x1f{until}\x1f\x1f{due}\x1f{position}\x1f{name}\x1f{queue}\x1f{id}\x1f{lane}\x1f{worker}\x1f\
-         {created_at}\x1f{started}\x1f{finished}\x1f{opts}\x1f{details}"
+         {created_at}\x1f{started}\x1f{finished}\x1f{opts}\x1f{details}\x1f{facts}"
     );
     row
+}
+
+/// What a damaged row still tells: its options as they are stored, and where it is listed.
+pub fn salvage(row: &str) -> (&str, Facts) {
+    let mut fields = row.split(SEPARATOR).skip(OPTIONS);
+    (
+        fields.next().unwrap_or_default(),
+        fields.nth(1).and_then(|facts| serde_json::from_str(facts).ok()).unwrap_or_default(),
+    )
 }
 
 /// The two fields that a claim sets: when the lease ends, and when and by whom it was taken.

@@ -43,7 +43,14 @@ impl Session<'_> {
 
     pub async fn fields(&self, hash: &str, fields: &[String]) -> Result<Vec<Option<String>>> {
         let commands = fields.chunks(PAGE).map(|fields| [&command!["HMGET", hash], fields].concat());
-        self.commands(commands.collect()).await?.into_iter().flat_map(items).map(parse).collect()
+        self.commands(commands.collect())
+            .await?
+            .into_iter()
+            .flat_map(items)
+            .map(|value| {
+                parse::<Option<Vec<u8>>>(value).map(|it| it.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+            })
+            .collect()
     }
 
     /// For each queue, whether it has a visible job, a record or a pause.

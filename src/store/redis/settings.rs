@@ -139,7 +139,9 @@ fn login(username: Option<Secret>, password: Option<Secret>, db: u32, tls: Optio
         Some(Value::Bool(true)) => TlsParts::default(),
         Some(parts @ Value::Object(_)) => input::decode(parts, Source::Code)?,
         Some(_) => {
-            return Err(Error::Type("Invalid connection.tls: expected true, or an object with ca, cert and key".into()));
+            return Err(Error::Type(
+                "Invalid connection.tls: expected true, or an object with ca, cert and key".into(),
+            ));
         }
     };
     let verify = if reject_unauthorized == Some(false) { Verify::Nothing } else { Verify::IssuerAndHost };

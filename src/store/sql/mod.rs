@@ -88,7 +88,7 @@ fn number(count: usize) -> i64 {
 }
 
 fn children_lanes(only_failed: bool) -> &'static str {
-    if only_failed { "lane = 7" } else { "lane < 8" }
+    if only_failed { "lane = 7 AND cancelled IS NULL" } else { "lane < 8" }
 }
 
 const IN_GROUP: &str = "group_id IS NOT NULL AND lane <= 3";

@@ -33,7 +33,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
         return Ok(Vec::new());
     }
     // To set a column is to open its index, and most jobs are in neither of these two.
-    let is_indexed = |job: &Job| job.due_at().is_some() || job.held_key().is_some();
+    let is_indexed = |job: &Job| job.due_at().is_some() || job.held_key().is_some() || job.damage().is_some();
     let mut statement =
         db.prepare_cached(match writes.iter().any(|write| is_indexed(&write.before) || is_indexed(&write.after)) {
             true => update!(", due_at = ?10, dedup_key = ?13"),

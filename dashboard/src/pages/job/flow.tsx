@@ -183,7 +183,7 @@ function Children(props: BranchProps) {
         {failed && failed.total > 0 && (
           <>
             <Pager
-              of="failed or cancelled"
+              of="failed"
               slice={failed}
               size={FAILED_PAGE_SIZE}
               onTurn={(to) => turn('failed', to)}
