@@ -4,6 +4,7 @@ import { type Connection, connectionOf } from './connection.js';
 import { Emitter } from './emitter.js';
 import { checkObject, checkText, encodeJobOptions, encodePayload, overlay, wrongType } from './encode.js';
 import { closedError } from './errors.js';
+import { HeldAdds } from './held-adds.js';
 import { type Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
 import type { Chain, Entry, Middleware } from './middleware.js';
@@ -96,6 +97,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   readonly #middleware: Chain;
   readonly #defaults: JobOptions;
   readonly #encodedDefaults: string;
+  /** Those for a date, until the store has connected and its clock is known. */
+  readonly #held = new HeldAdds();
   #callsInFlight = 0;
   #onLastCall: (() => void) | undefined;
   /** Set by `close`, and resolved once no call is in flight. */
@@ -152,8 +155,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     if (types.isDate(given) && Number.isNaN(given.getTime()))
       throw new RangeError('Invalid delay: it is an invalid Date');
     const known = types.isDate(given) ? this.#home.connection.timeUntil(given) : given;
-    const delay = types.isPromise(known) ? await this.#track(known as Promise<number>) : (known as Duration);
-    return this.add(name, data, { ...checkObject('job options', opts), delay });
+    const add = (delay: Duration) => this.add(name, data, { ...checkObject('job options', opts), delay });
+    return types.isPromise(known) ? this.#held.after(known as Promise<number>, add) : add(known as Duration);
   }
 
   /** Registers a schedule that runs now and then at this interval. It resolves with the next run. */
@@ -198,9 +201,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   async getJob(id: string): Promise<Job<T, R> | null> {
     this.#checkOpen();
-    const row = await this.#home.connection.call<Row | null>('getJob', {
-      job: [this.name, checkText('job id', id), null],
-    });
+    const job = [this.name, checkText('job id', id), null];
+    const row = await this.#track(this.#home.connection.call<Row | null>('getJob', { job }));
     return row && new Job(this.#home, row);
   }
 
@@ -316,6 +318,8 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   /** Waits for this object's calls that are in flight. Later calls reject. The store stays open. */
   async close(): Promise<void> {
+    const { released } = this.#held;
+    if (released) await released;
     this.#closing ??= new Promise((resolve) => {
       if (this.#callsInFlight === 0) resolve();
       else this.#onLastCall = resolve;

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { Job, Queue } from '@conveyor/core';
+import { Job, MemoryStore, Queue } from '@conveyor/core';
 import { once } from '../support/signals.mjs';
 import {
   assertBetween,
@@ -197,6 +197,23 @@ onEveryStore('Queue: events and closing', (it) => {
     queue.on('waiting', throwing(thrown));
     await queue.add('a', {});
     assert.equal(await error, thrown);
+  });
+
+  it('close waits for a read in flight', async ({ queue }) => {
+    const { id } = await queue.add('a', {});
+    const order = [];
+    queue.getJob(id).then(() => order.push('read'));
+    await queue.close();
+    assert.deepEqual(order, ['read']);
+  });
+
+  it('close lets an add for a date go first, though its store has yet to connect', async () => {
+    const store = new MemoryStore();
+    const queue = new Queue(QUEUE, { store });
+    const adding = queue.schedule(new Date(Date.now() + HOUR), 'a', {});
+    await queue.close();
+    assert.equal((await adding).state, 'delayed');
+    await store.disconnect();
   });
 
   it('later calls fail after close, which leaves the store open', async ({ store, queue }) => {

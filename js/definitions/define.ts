@@ -1,4 +1,5 @@
 import { checkObject, wrongType } from '../encode.js';
+import { HeldAdds } from '../held-adds.js';
 import type { Job } from '../job.js';
 import { type BulkJob, Queue, type QueueOptions } from '../queue.js';
 import type { AddOptions, TransactionOptions } from '../types.js';
@@ -29,7 +30,7 @@ export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): Qu
 class CheckedQueue extends Queue {
   readonly #catalogue: Catalogue;
   /** Calls that wait for an asynchronous schema, and so are not yet in flight. */
-  readonly #checks = new Set<Promise<unknown>>();
+  readonly #held = new HeldAdds();
 
   constructor(name: string, options: QueueOptions, catalogue: Catalogue) {
     super(name, options);
@@ -55,7 +56,8 @@ class CheckedQueue extends Queue {
   }
 
   override async close(): Promise<void> {
-    if (this.#checks.size > 0) await Promise.allSettled(this.#checks);
+    const { released } = this.#held;
+    if (released) await released;
     await super.close();
   }
 
@@ -67,9 +69,6 @@ class CheckedQueue extends Queue {
       check?.catch(() => {});
       if (check) pending.push(check);
     }
-    if (pending.length === 0) return add();
-    const checked = Promise.all(pending).finally(() => this.#checks.delete(checked));
-    this.#checks.add(checked);
-    return checked.then(add);
+    return pending.length === 0 ? add() : this.#held.after(Promise.all(pending), add);
   }
 }

@@ -30,8 +30,8 @@ export class Misfit extends TypeError {}
 
 const MOST_ISSUES = 5;
 
-/** @internal Calls `next` at once unless it has to wait, so that an add with an ordinary schema keeps its place in line. */
-export function andThen<A, B>(value: A | Promise<A>, next: (value: A) => B | Promise<B>): B | Promise<B> {
+/** Calls `next` at once unless it has to wait, so that an add with an ordinary schema keeps its place in line. */
+function andThen<A, B>(value: A | Promise<A>, next: (value: A) => B | Promise<B>): B | Promise<B> {
   return isPromise(value) ? Promise.resolve(value).then(next) : next(value);
 }
 
