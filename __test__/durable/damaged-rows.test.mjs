@@ -88,6 +88,7 @@ eachDurableStore('a damaged row', ({ kind, place }) => {
       priority: { priority: 3 },
       group: { group: { id: 'a' } },
       delay: { delay: '1h' },
+      key: { deduplication: { key: 'key' } },
     })) {
       it(`with bad ${column} leaves no trace of its ${what} once it is removed`, async (f) => {
         await f.queue.add('odd', {}, { ...opts, jobId: 'odd' });

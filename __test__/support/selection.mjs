@@ -1,6 +1,6 @@
 export const STORES = ['memory', 'sqlite', 'postgres', 'redis'];
 
-const chosen = process.env.TEST_STORES ? process.env.TEST_STORES.split(',') : STORES.slice(0, 3);
+const chosen = process.env.TEST_STORES ? process.env.TEST_STORES.split(',') : STORES;
 
 // A typo would otherwise pass, with nothing tested.
 const unknown = chosen.find((kind) => !STORES.includes(kind));
