@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { emptied, inGroup, timed } from '../control/support.mjs';
 import { QUIET, statuses } from '../durable/helpers.mjs';
-import { collect, deferred, until } from '../support/signals.mjs';
+import { aborted, collect, deferred, until } from '../support/signals.mjs';
 import { assertFields, ended, named, names, numbered, onEveryStore, QUEUE } from './harness.mjs';
-import { holds, reserving } from './reserving.mjs';
+import { ahead, holds, reserving } from './reserving.mjs';
 
 onEveryStore('a reserved job', (it) => {
   it('does not start on a paused queue', async (fixture) => {
@@ -95,13 +95,36 @@ onEveryStore('a reserved job', (it) => {
     }
   });
 
+  it('is active to the calls that are for waiting jobs', async (fixture) => {
+    const { reserved, release, run } = await reserving(fixture, ['held']);
+    await assert.rejects(reserved[0].changePriority(9), { code: 'invalid_job_state' });
+    await fixture.queue.drain();
+    assert.equal(await fixture.queue.cancelJobs({ states: ['waiting'] }), 0);
+    release();
+    assert.deepEqual(await run(1), ['held']);
+  });
+
   it('is cancelled with its parent', async ({ queue, flows, manual, stored }) => {
     const children = [...'ab'].map((name) => ({ name, queueName: QUEUE, data: {} }));
     const flow = await flows.add({ name: 'parent', queueName: 'parents', data: {}, children });
-    await manual({ prefetch: 1 }).next();
+    await manual(ahead(1)).next();
     await holds(queue, ['b']);
     await flow.job.cancel();
     assertFields(await stored(flow.children[1].job), { failedCode: 'cancelled', attemptLogs: [] });
+  });
+
+  it('is cancelled like any running job from the moment that its handler is called', async ({
+    queue,
+    work,
+  }) => {
+    const jobs = await queue.addBulk(numbered(5));
+    const reasons = [];
+    async function handler(job, signal) {
+      queue.observe(job.id).cancel();
+      reasons.push((await aborted(signal)).code);
+    }
+    await collect(work(handler, { prefetch: 5 }), 'cancelled', jobs.length);
+    assert.deepEqual(reasons, Array(5).fill('cancelled'));
   });
 
   it('gets a follow-up from the moment that its handler is called', async ({ queue, work }) => {
@@ -167,7 +190,7 @@ describe('a reserved job, on a test clock', () => {
   async function behindASlowJob({ queue, record, clock }, entries) {
     const [, ...reserved] = await queue.addBulk([{ name: 'slow', data: 'slow' }, ...entries]);
     const slow = deferred();
-    const runs = record({ prefetch: entries.length, ...QUIET }, (job) => job.name === 'slow' && slow.promise);
+    const runs = record({ ...ahead(entries.length), ...QUIET }, (job) => job.name === 'slow' && slow.promise);
     await until(() => runs.length);
     await holds(queue, names(entries));
     const pass = (time) => clock.advance(time, { patience: 1 });
@@ -182,6 +205,14 @@ describe('a reserved job, on a test clock', () => {
     assert.deepEqual([statuses(job), job.processedAt - job.createdAt], [['completed'], 2000]);
   });
 
+  timed('goes back to wait after a thirtieth of lockDuration', async (fixture) => {
+    const { pass } = await behindASlowJob(fixture, numbered(2));
+    await pass('119s');
+    assert.equal(await fixture.queue.count('waiting'), 0);
+    await pass('2s');
+    assert.equal(await fixture.queue.count('waiting'), 2);
+  });
+
   timed('expires rather than starts late', async (fixture) => {
     const { reserved, release, pass, ran } = await behindASlowJob(fixture, numbered(1, { expiresIn: '1s' }));
     await pass('2s');
@@ -193,6 +224,7 @@ describe('a reserved job, on a test clock', () => {
   // The clock stands still, so the claim is as fresh as it can be.
   for (const [what, change, expected] of [
     ['a cancel', ({ reserved }) => reserved[0].cancel(), [1]],
+    ['new data', ({ reserved }) => reserved[0].updateData('newer'), ['newer', 1]],
     ['a pause', ({ queue }) => queue.pause(), []],
     ['a pause of its name', ({ queue }) => queue.pause({ jobName: 'numbered' }), []],
   ]) {

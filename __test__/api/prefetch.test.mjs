@@ -14,7 +14,7 @@ import {
   onEveryStore,
   record,
 } from './harness.mjs';
-import { holds, reserving } from './reserving.mjs';
+import { ahead, holds, reserving } from './reserving.mjs';
 
 const UNSTARTED = { attemptsMade: 0, attemptLogs: [], processedAt: null };
 
@@ -42,7 +42,7 @@ onEveryStore('prefetch', (it) => {
     await manual().next();
     assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, active: 1, waiting: 6 });
 
-    const { next } = manual({ concurrency: 2, prefetch: 3 });
+    const { next } = manual({ concurrency: 2, ...ahead(3) });
     await Promise.all([next(), next()]);
     await holds(queue, [...'def']);
     assert.deepEqual(names(await queue.getJobs('waiting')), ['g']);
@@ -161,6 +161,14 @@ onEveryStore('prefetch', (it) => {
     });
   }
 
+  it('gives up its reserve to an idle worker while a slow job runs', async ({ queue, manual, runOrder }) => {
+    await queue.addBulk(named(['slow', ...'abc']));
+    const { next, started } = manual({ prefetch: 3, lockDuration: '3s' });
+    await next();
+    assert.deepEqual(await runOrder(3), [...'abc']);
+    assert.deepEqual(names(started), ['slow']);
+  });
+
   it('has handed them back when close() resolves', async (fixture) => {
     const { worker, release } = await reserving(fixture, [...'abc']);
     const closed = worker.close();
@@ -207,7 +215,7 @@ onEveryStore('prefetch', (it) => {
     const { attemptLogs, processedAt } = await stored(again);
 
     await queue.add('first', {});
-    const { worker, next } = manual({ prefetch: 1 });
+    const { worker, next } = manual(ahead(1));
     await next();
     assertFields(await stored(again), { state: 'active', attemptsMade: 1, attemptLogs, processedAt });
     worker.pause();

@@ -2,7 +2,10 @@ import { until } from '../support/signals.mjs';
 import { storeClockPasses } from '../support/stores.mjs';
 import { named, names } from './harness.mjs';
 
-const isReserved = (job) => job.lockedBy.startsWith('reserved by ');
+/** Worker options under which a reserve is kept for as long as a test looks at it. */
+export const ahead = (prefetch) => ({ prefetch, lockDuration: '1h' });
+
+export const isReserved = (job) => job.lockedBy?.startsWith('reserved by ');
 
 /** Resolves once just these names are reserved. A job that has started shows as reserved until its start is stored. */
 export const holds = (queue, expected) =>
@@ -18,11 +21,11 @@ export const goesStale = (store, began) => storeClockPasses(store, Date.now() + 
  * Starts a manual worker with one slot, which runs `first` and holds `jobs` in reserve. Each of those is a name or an
  * entry for `addBulk`. `release()` ends `first`.
  */
-export async function reserving({ queue, manual, store }, jobs, options) {
+export async function reserving({ queue, manual, store }, jobs) {
   const entries = ['first', ...jobs].map((job) => (job.name ? { data: {}, ...job } : named([job])[0]));
   const [, ...reserved] = await queue.addBulk(entries);
   const began = Date.now();
-  const { next, ...rest } = manual({ prefetch: jobs.length, ...options });
+  const { next, ...rest } = manual(ahead(jobs.length));
   const { resolve } = await next();
   await goesStale(store, began);
   await holds(queue, names(reserved));

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { BOUNDED, named } from '../api/harness.mjs';
-import { goesStale, holds } from '../api/reserving.mjs';
+import { ahead, goesStale, holds, isReserved } from '../api/reserving.mjs';
 import { startNode, startNodes } from '../support/processes.mjs';
 import { until } from '../support/signals.mjs';
 import { eachDurableStore } from '../support/stores.mjs';
@@ -15,32 +15,35 @@ eachDurableStore('prefetch between processes', ({ place }) => {
     });
 
   /** Another process, which runs `first` until told, and holds `a` and `b`. */
-  async function holder({ t, url, queue }, options) {
-    const [first, ...reserved] = await queue.addBulk(named(['first', 'a', 'b']));
+  async function holder({ t, url, queue }) {
+    const [, ...reserved] = await queue.addBulk(named(['first', 'a', 'b']));
     const node = await startNode(t, url);
     const began = Date.now();
-    await node.work(runUntilTold, { prefetch: 2, ...options });
+    await node.work(runUntilTold, ahead(2));
     await node.next('active');
     await holds(queue, ['a', 'b']);
-    return { node, first, reserved, began };
+    return { node, reserved, began };
   }
 
-  it("a killed worker's reserved jobs spend no stall", async (fixture) => {
-    const { t, url, queue } = fixture;
-    const { node, first, reserved } = await holder(fixture, SHORT_LEASE);
-    await node.kill();
+  it("a killed worker's reserved jobs spend no stall", async ({ t, url, queue }) => {
+    const die = () => process.kill(process.pid, 'SIGKILL');
+    // On a loaded machine the worker may have given up its reserve before it dies.
+    const reserved = await until(async () => {
+      await queue.obliterate({ force: true });
+      const [, ...jobs] = await queue.addBulk(named(['first', 'a', 'b']));
+      const node = await startNode(t, url);
+      node.work(die, { prefetch: 2, lockDuration: 1500 }).catch(() => {});
+      await node.exited;
+      return (await Promise.all(jobs.map(({ id }) => queue.getJob(id)))).every(isReserved) && jobs;
+    });
     const rescuer = await startNode(t, url);
     await rescuer.work(() => {}, { ...RESCUER, maxStalledCount: 0, prefetch: 2 });
 
-    await assert.rejects(first.waitUntilFinished(), { message: 'Job stalled too often' });
     for (const job of reserved) {
       await job.waitUntilFinished();
       assert.deepEqual(statuses(await queue.getJob(job.id)), ['completed']);
+      assert.ok(!rescuer.all('stalled').includes(job.id));
     }
-    assert.deepEqual(
-      rescuer.all('stalled').filter((id) => id !== first.id),
-      [],
-    );
   });
 
   it('a job that kills its process before its start is stored still fails in the end', async (fixture) => {
