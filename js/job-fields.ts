@@ -20,6 +20,12 @@ export interface Given {
   history?: () => string;
 }
 
+interface Rare {
+  readHistory?: () => string;
+  /** What a schema has made of the data. */
+  parsed?: [data: unknown];
+}
+
 /** A job's fields, as of when it was read or last changed through this object. */
 export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   declare readonly id: string;
@@ -29,9 +35,8 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   #given: Given | undefined;
   // Most handlers read only the data, so the Dates and lists are made on demand.
   #made: JobData<T, R> | undefined;
-  #readHistory: (() => string) | undefined;
-  /** What a schema has made of the data. */
-  #parsed: [data: unknown] | undefined;
+  /** What few jobs have. Each field of an object adds to the cost of making one. */
+  #rare: Rare | undefined;
 
   /** @internal */
   constructor(row: Row, given?: Given) {
@@ -40,11 +45,12 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     this.queueName = row[QUEUE];
     this.#row = row;
     this.#given = given;
-    this.#readHistory = given?.history;
+    if (given?.history) this.#rare = { readHistory: given.history };
   }
 
   get data(): T {
-    return this.#parsed === undefined ? this.storedData : (this.#parsed[0] as T);
+    const parsed = this.#rare?.parsed;
+    return parsed === undefined ? this.storedData : (parsed[0] as T);
   }
   /** @internal */
   get storedData(): T {
@@ -157,14 +163,14 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
 
   /** @internal Has `data` give a schema's output or, with no argument, what is stored again. */
   presentData(...parsed: [data: unknown] | []): void {
-    this.#parsed = parsed.length === 0 ? undefined : parsed;
+    this.#rare = { ...this.#rare, parsed: parsed.length === 0 ? undefined : parsed };
   }
 
   /** @internal With all that was left out of it, for another process. */
   get wholeRow(): Row {
-    if (this.#readHistory === undefined) return this.#whole;
+    if (this.#rare?.readHistory === undefined) return this.#whole;
     const row: Row = [...this.#whole];
-    row[EXTRAS] = { ...row[EXTRAS], ...JSON.parse(this.#readHistory()) };
+    row[EXTRAS] = { ...row[EXTRAS], ...JSON.parse(this.#rare.readHistory()) };
     return row;
   }
 
@@ -178,7 +184,7 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     this.#row = row;
     this.#given = undefined;
     this.#made = undefined;
-    this.#readHistory = undefined;
+    if (this.#rare) this.#rare.readHistory = undefined;
   }
 
   /** @internal */
@@ -197,9 +203,9 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
 
   get #withHistory(): JobData<T, R> {
     const snapshot = this.#snapshot;
-    if (this.#readHistory === undefined) return snapshot;
-    const { logs, stacktrace, attemptLogs }: History = JSON.parse(this.#readHistory());
-    this.#readHistory = undefined;
+    if (this.#rare?.readHistory === undefined) return snapshot;
+    const { logs, stacktrace, attemptLogs }: History = JSON.parse(this.#rare.readHistory());
+    this.#rare.readHistory = undefined;
     return Object.assign(snapshot, {
       // The handler may have logged lines of its own by now.
       logs: logs.concat(snapshot.logs),

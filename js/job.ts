@@ -46,6 +46,9 @@ export interface Hooks {
 /** Their promises are not those of other calls: see `js/steps`. */
 const STEP_METHODS = ['step', 'sleep', 'waitFor', 'call', 'write'];
 
+/** Keep each job object's messages in order. */
+const senders = new WeakMap<object, Pick<JobObservable, 'send'>>();
+
 /** @internal An `openSteps` for where there can be none. */
 export const refuseSteps =
   (where: string) =>
@@ -61,7 +64,6 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   readonly #run: Run | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
-  #sender: JobObservable<T, R> | undefined;
 
   // A handler's calls are often left unawaited, and a rejection of one must not end the process.
   static {
@@ -169,8 +171,9 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   /** The same as {@link JobObservable.send}. */
   send(name: string, value?: unknown, options?: SendOptions): Promise<void> {
-    this.#sender ??= this.observe();
-    return this.#sender.send(name, value, options);
+    const sender = senders.get(this) ?? this.observe();
+    senders.set(this, sender);
+    return sender.send(name, value, options);
   }
 
   /** In the order in which they began. */

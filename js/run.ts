@@ -15,21 +15,23 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
 };
 
 export class Run {
-  readonly id: number;
+  declare readonly id: number;
   /** The handle of the worker that holds its leases. */
-  readonly worker: number;
+  declare readonly worker: number;
   /** The handler ended without being aborted. */
   isOver = false;
-  /** The job object that it has postponed. */
-  postponed: object | undefined;
   /** How many of its calls on its job are under way. */
   calls = 0;
-  steps: Steps | undefined;
-  earlierCalls: EarlierCalls | undefined;
   /** There until the run ends, is aborted or is suspended. A signal is large, and a job object may be kept for long. */
   #controller: AbortController | undefined;
-  #abortedFor: AbortReason | undefined;
-  #onSuspended: (() => void) | undefined;
+
+  // Few runs have these, so they are not made beforehand.
+  /** The job object that it has postponed. */
+  declare postponed: object | undefined;
+  declare steps: Steps | undefined;
+  declare earlierCalls: EarlierCalls | undefined;
+  declare private abortedFor: AbortReason | undefined;
+  declare private onSuspended: (() => void) | undefined;
 
   constructor(id: number, worker: number, controller: AbortController) {
     this.id = id;
@@ -52,30 +54,30 @@ export class Run {
       },
     };
     const steps = new Steps(link, home.connection.warnings, () => this.calls > 0);
-    if (this.#abortedFor) steps.abort(this.#abortedFor);
+    if (this.abortedFor) steps.abort(this.abortedFor);
     return steps;
   }
 
   /** A suspended handler never ends, so whatever must be released after it waits for this instead. */
   untilSuspended(handling: unknown): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      this.#onSuspended = () => resolve(undefined);
+      this.onSuspended = () => resolve(undefined);
       Promise.resolve(handling).then(resolve, reject);
     });
   }
 
   suspend(): void {
     this.#controller = undefined;
-    this.#onSuspended?.();
+    this.onSuspended?.();
   }
 
   abort(code: AbortCode): void {
     const controller = this.#controller;
     if (controller === undefined) return;
     this.#controller = undefined;
-    this.#abortedFor = Object.assign(new Error(ABORT_MESSAGES[code]), { code });
-    this.steps?.abort(this.#abortedFor);
-    controller.abort(this.#abortedFor);
+    this.abortedFor = Object.assign(new Error(ABORT_MESSAGES[code]), { code });
+    this.steps?.abort(this.abortedFor);
+    controller.abort(this.abortedFor);
   }
 
   end(): void {

@@ -1,15 +1,17 @@
 //! Operations on many jobs. They go a page at a time, so no transaction grows with the queue.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::operations::{Walk, depth_for};
 use super::{Engine, FlowLocks};
 use crate::clock::Ms;
+use crate::engine::CLAIMS;
 use crate::input::check_name;
 use crate::job::filter::{Filter, FilterOptions, Status};
 use crate::job::{Edit, State, Text};
-use crate::store::{Cursor, Page, Record, RecordKind, Records, Select};
+use crate::store::{Cursor, Record, RecordKind, Records, Select};
 use crate::{Error, Result};
 
 /// The order in which jobs move, so that none slips behind.
@@ -105,37 +107,41 @@ impl Engine {
         for (scope, _) in self.pause_ends(queue.clone(), true).await? {
             self.resume(queue.clone(), scope).await?;
         }
-        let name = queue.clone();
-        self.change(FlowLocks::NONE, move |draft| {
-            Box::pin(async move {
-                draft.lock("claims", &queue).await?;
-                for kind in [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head] {
-                    let records = draft.rows.records(&queue, kind, Records::All).await?;
-                    draft.plan.records.extend(records.into_iter().map(|record| Record { value: None, ..record }));
-                }
-                // A worker that is running here still needs the index by name.
-                let by_name = draft.rows.records(&queue, RecordKind::ByName, Records::All).await?;
-                let unused = by_name.into_iter().filter(|_| !draft.engine.listeners.any(&queue, |_| true));
-                draft.plan.records.extend(unused.map(|record| Record { value: None, ..record }));
-                Ok(())
-            })
-        })
-        .await?;
-        self.forget_timeline(name.clone()).await?;
-        self.announce_settings(name).await;
+        // A worker that is running here still needs the index by name.
+        let by_name = (!self.listeners.any(&queue, |_| true)).then_some(RecordKind::ByName);
+        for kind in
+            [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head].into_iter().chain(by_name)
+        {
+            self.delete_records((CLAIMS, &queue), kind, Text::default()..Records::LAST_KEY).await?;
+        }
+        self.forget_timeline(&queue).await?;
+        self.announce_settings(queue).await;
         Ok(())
     }
 
-    /// A walk stops at the job that was newest when it began, so it ends however fast jobs arrive.
-    pub(super) async fn first_page_and_end(
+    /// Takes the name of the lock that guards them, and their queue.
+    pub(super) async fn delete_records(
         &self,
-        queue: &Text,
-        state: State,
-        limit: usize,
-    ) -> Result<Option<(Page, Cursor)>> {
-        let page = Page { newest_first: false, ..Page::first(queue.clone(), state, limit) };
-        let newest = Page { newest_first: true, limit: 1, ..page.clone() };
-        Ok(self.read(move |rows| rows.page(newest)).await?.pop().map(|last| (page, last)))
+        (lock, queue): (&'static str, &Text),
+        kind: RecordKind,
+        keys: Range<Text>,
+    ) -> Result<()> {
+        let limit = self.store.rows_per_step();
+        loop {
+            let (queue, page) =
+                (queue.clone(), Records::Between { from: keys.start.clone(), to: keys.end.clone(), limit });
+            let deleting = self.change(FlowLocks::NONE, move |draft| {
+                Box::pin(async move {
+                    draft.lock(lock, &queue).await?;
+                    draft.plan.records =
+                        draft.rows.records(&queue, kind, page).await?.into_iter().map(Record::deletion).collect();
+                    Ok(draft.plan.records.len())
+                })
+            });
+            if deleting.await? < limit {
+                return Ok(());
+            }
+        }
     }
 
     async fn edit_all(&self, queue: &Text, filter: Filter, edit: Edit, most: usize) -> Result<usize> {
@@ -145,14 +151,14 @@ impl Engine {
         // Its own work can finish a job, which must not bring that job into the filter. So these ends are fixed first.
         let mut ends = HashMap::new();
         for state in states.iter().filter(|state| state.is_finished() && states.len() < ONWARDS.len()) {
-            ends.insert(*state, self.first_page_and_end(queue, *state, 1).await?);
+            ends.insert(*state, self.last_of(queue, *state).await?);
         }
         for state in states {
             let end = match ends.remove(&state) {
                 Some(end) => end,
-                None => self.first_page_and_end(queue, state, 1).await?,
+                None => self.last_of(queue, state).await?,
             };
-            let Some((_, last)) = end else { continue };
+            let Some(last) = end else { continue };
             let mut walk = Walk::new(queue.clone(), state, filter.clone(), false);
             walk.bounds = *walk.bounds.start()..=last.min(*walk.bounds.end());
             while total < most

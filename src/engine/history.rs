@@ -58,7 +58,7 @@ impl Histories {
         missing
     }
 
-    pub async fn attach(&self, rows: &dyn Rows, jobs: &mut [Arc<Job>]) -> Result<()> {
+    async fn attach(&self, rows: &dyn Rows, jobs: &mut [Arc<Job>]) -> Result<()> {
         let missing = self.recall(jobs);
         if missing.is_empty() {
             return Ok(());

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::oneshot;
 
-use super::operations::Presence;
+use super::operations::WorkerReport;
 use crate::clock::Ms;
 use crate::job::{Seq, Text};
 use crate::store::{Claim, Exchanged, Outlook};
@@ -35,7 +35,7 @@ pub trait Listener: Send + Sync {
     /// Someone else has changed this active job, or with `None` perhaps any.
     fn interrupt(&self, seq: Option<Seq>);
 
-    fn presence(&self) -> Presence;
+    fn describe(&self) -> WorkerReport;
 
     fn has_leases(&self) -> bool;
 

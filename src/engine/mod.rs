@@ -19,6 +19,7 @@ mod queues;
 mod schedules;
 mod signals;
 mod steps;
+mod sweeps;
 mod transaction;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -59,6 +60,9 @@ use crate::task::{catch_panic, run_in_place};
 use crate::{Error, Result};
 
 pub const DEFAULT_MAX_PAYLOAD_BYTES: usize = 16 << 20;
+
+/// The name of the lock under which a queue's limited claims, and all that they go by, take turns.
+const CLAIMS: &str = "claims";
 
 const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
 const STORE_GRACE: Duration = Duration::from_secs(2);

@@ -3,6 +3,7 @@
 
 use super::{Engine, FlowLocks};
 use crate::Result;
+use crate::engine::CLAIMS;
 use crate::job::{Json, State, Text};
 use crate::store::{Cursor, Page, Record, RecordKind, Records};
 
@@ -19,7 +20,7 @@ impl Engine {
         };
         let is_first = self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                draft.lock("claims", &record.queue).await?;
+                draft.lock(CLAIMS, &record.queue).await?;
                 let is_first = draft.rows.records(&record.queue, record.kind, Records::All).await?.is_empty();
                 draft.plan.records.extend(is_first.then_some(record));
                 Ok(is_first)

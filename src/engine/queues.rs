@@ -5,8 +5,10 @@ use serde::Serialize;
 use super::claim::{read_turn, turn_record};
 use super::{Counts, Engine, FlowLocks, Scope};
 use crate::Result;
+use crate::engine::CLAIMS;
 use crate::events::{Signal, Totals};
 use crate::job::{State, Text};
+use crate::store::Page;
 
 const PARKING_PAGE: usize = 2_000;
 
@@ -62,9 +64,8 @@ impl Engine {
 
     /// Moves the name's waiting jobs a page at a time. Those that come later are parked, or not, as they are written.
     async fn repark(&self, queue: &Text, name: Text) -> Result<()> {
-        let Some((mut page, last)) = self.first_page_and_end(queue, State::Waiting, PARKING_PAGE).await? else {
-            return Ok(());
-        };
+        let Some(last) = self.last_of(queue, State::Waiting).await? else { return Ok(()) };
+        let mut page = Page::first(queue.clone(), State::Waiting, PARKING_PAGE);
         loop {
             let next = page.clone();
             let found = self.read(move |rows| rows.page(next)).await?;
@@ -82,7 +83,7 @@ impl Engine {
     pub async fn register_queue(&self, queue: Text) -> Result<()> {
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                draft.lock("claims", &queue).await?;
+                draft.lock(CLAIMS, &queue).await?;
                 if read_turn(draft.rows, &queue).await?.is_none() {
                     draft.plan.records.push(turn_record(&queue, ""));
                 }

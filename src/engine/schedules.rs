@@ -140,9 +140,9 @@ impl Engine {
                     for id in [schedule.newest_id(), schedule.previous_id()] {
                         remove_unless_started(draft, id, &runs)?;
                     }
-                    draft.plan.records.push(Record { value: None, ..record_of(schedule) });
+                    draft.plan.records.push(record_of(schedule).deletion());
                 }
-                draft.plan.records.extend(damaged.iter().map(|(record, _)| Record { value: None, ..record.clone() }));
+                draft.plan.records.extend(damaged.iter().map(|(record, _)| record.clone().deletion()));
                 Ok(schedules.len() + damaged.len())
             })
         })

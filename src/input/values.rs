@@ -15,7 +15,7 @@ const HUNDRED_YEARS: Ms = 36_525 * 24 * 3_600_000;
 pub struct Span(pub Ms);
 
 impl Span {
-    pub fn from_ms(ms: f64) -> Result<Self, String> {
+    fn from_ms(ms: f64) -> Result<Self, String> {
         if (0.0..=HUNDRED_YEARS as f64).contains(&ms) {
             Ok(Self(ms.ceil() as Ms))
         } else {

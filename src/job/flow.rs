@@ -9,7 +9,7 @@ use super::steps::Letter;
 use super::{ChildPolicy, Edit, Job, Json, Moment, NewJob, State, Text, Transition};
 use crate::{Error, Result};
 
-pub const MAX_DEPTH: usize = 1_000;
+const MAX_DEPTH: usize = 1_000;
 
 /// Changes run both up and down a tree, so rows alone give no lock order. Instead a transaction takes
 /// a flow's lock before any of its rows. Each flow is also in one of this many buckets, which lock many at once.

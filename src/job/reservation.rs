@@ -16,6 +16,15 @@ impl Job {
         self.state == State::Active && self.locked_by.as_ref().is_some_and(|worker| worker.starts_with(MARK))
     }
 
+    /// Whether it is still under the lease that `held` was. A server that has lost its last writes can give a token out twice.
+    pub fn is_leased_like(&self, held: &Job) -> bool {
+        self.is_leased_under(held.token) && self.holder() == held.holder()
+    }
+
+    fn holder(&self) -> Option<&str> {
+        self.locked_by.as_ref().map(|name| name.strip_prefix(MARK).unwrap_or(name))
+    }
+
     pub fn is_running(&self) -> bool {
         self.state == State::Active && !self.is_reserved()
     }

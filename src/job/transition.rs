@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Entry, Job, State};
+use crate::clock::Ms;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -62,6 +63,15 @@ impl Transition {
     pub fn event_type(&self) -> Option<EventType> {
         match self.change {
             Change::Lifecycle(event_type) => Some(event_type),
+            _ => None,
+        }
+    }
+
+    /// When it happened, if the job shows that.
+    pub fn time(&self) -> Option<Ms> {
+        match self.event_type()? {
+            EventType::Leased => self.job.started_at,
+            EventType::Completed => self.job.finished_at,
             _ => None,
         }
     }

@@ -28,12 +28,17 @@ pub use rows::{
 };
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous};
 
-use crate::clock::Ms;
+use crate::clock::{Ms, doubling, duration};
 use crate::job::{Entry, EntryKind, Job, Json, Seq, State, Text, Transition};
 use crate::{Error, Result};
 
 /// The most that one signal holds: what PostgreSQL's `NOTIFY` takes.
 pub const MAX_SIGNAL_BYTES: usize = 7_999;
+
+/// A sweep looks for due jobs at this many of the most urgent priorities.
+const MOST_URGENCIES: usize = 64;
+/// A store that lives in memory lets the oldest outcomes of removed jobs go early past this many, so that a fast queue cannot fill it.
+const MOST_OUTCOMES: usize = 100_000;
 
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
@@ -79,8 +84,9 @@ pub trait Store: Send + Sync + 'static {
     async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>>;
 
     /// Runs `rule`, locking the rows that it selects, and commits its plan. A store may instead check at the commit
-    /// that they have not changed, and fail with [`Error::Contended`]. With `has_lost` it must then see that the rule gets its turn.
-    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>>;
+    /// that they have not changed, and fail with [`Error::Contended`]. With `is_retry`, which follows such a failure,
+    /// it must see that the rule gets its turn.
+    async fn transact(&self, rule: Rule, is_retry: bool) -> Result<Vec<Inserted>>;
 
     /// Runs `rule` without locks, and ignores its plan.
     async fn read(&self, rule: Rule) -> Result<()>;
@@ -96,7 +102,7 @@ pub trait Store: Send + Sync + 'static {
     async fn index_by_name(&self, rows: Vec<Seq>) -> Result<()>;
 
     /// One bounded step of cleaning up: it deletes tombstones and records whose time has come, unparks
-    /// what a resume has missed, and gives space back. A result of `limit` or more means that there is more to do.
+    /// any rows that its resumes can miss, and gives space back. A result of `limit` or more means that there is more to do.
     async fn purge(&self, limit: usize) -> Result<usize>;
 
     /// Tells every listening process, this one included. Signals may be lost.
@@ -131,6 +137,11 @@ pub type Rule = Box<dyn for<'a> FnOnce(&'a dyn Rows) -> BoxFuture<'a, Result<Pla
 /// For a store whose rows never keep a rule waiting.
 fn plan_at_once(rule: Rule, rows: &dyn Rows) -> Result<Plan> {
     rule(rows).now_or_never().unwrap_or_else(|| Err(Error::Internal("a rule waited on more than its rows".into())))
+}
+
+/// Nodes that have lost their server together must not all come back at once.
+async fn wait_to_listen_again(failures: u32) {
+    tokio::time::sleep(duration(doubling(50, 3_000, failures) + fastrand::i64(0..50))).await;
 }
 
 #[derive(Default)]

@@ -226,6 +226,12 @@ pub struct Record {
     pub due_at: Option<Ms>,
 }
 
+impl Record {
+    pub fn deletion(self) -> Self {
+        Self { value: None, ..self }
+    }
+}
+
 /// The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RecordKind {
@@ -255,6 +261,10 @@ impl RecordKind {
     /// Those whose `due_at` the queue's upkeep acts on.
     pub const TIMED: [Self; 3] = [Self::Schedule, Self::Pause, Self::Head];
 
+    /// All but the telemetry.
+    pub(super) const OF_A_QUEUE: [Self; 7] =
+        [Self::Queue, Self::Schedule, Self::Window, Self::ByName, Self::Settings, Self::Pause, Self::Head];
+
     /// Those that only operators read. All are under an empty queue name, and are purged when due.
     pub const TELEMETRY: [Self; 4] = [Self::Minute, Self::Hour, Self::Failures, Self::Workers];
 
@@ -281,4 +291,9 @@ pub enum Records {
         to: Text,
         limit: usize,
     },
+}
+
+impl Records {
+    /// Sorts after every key.
+    pub const LAST_KEY: Text = arcstr::literal!("\u{10ffff}\u{10ffff}");
 }

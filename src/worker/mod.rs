@@ -2,6 +2,7 @@
 //! themselves are run by a [`Runner`].
 
 mod leases;
+mod listener;
 mod options;
 mod record;
 mod reserve;
@@ -33,12 +34,11 @@ use self::slots::Slots;
 use self::start::Linger;
 use self::steps::Replays;
 use crate::clock::Ms;
-use crate::engine::operations::Presence;
-use crate::engine::{Engine, JointClaim, Listener};
+use crate::engine::Engine;
 use crate::input::{Name, check_name};
 use crate::job::claim::Policy;
-use crate::job::{Edit, Job, Seq, Text, Thrown, check_payload};
-use crate::store::{Lease, Names, Outlook};
+use crate::job::{Edit, Job, Text, Thrown, check_payload};
+use crate::store::{Lease, Names};
 use crate::task::catch_panic;
 use crate::{Error, Few, Result};
 
@@ -94,7 +94,7 @@ struct State {
     held_back_until: Option<Ms>,
     was_held_back: bool,
     /// The last round took a transaction, and so several trips.
-    is_round_dear: bool,
+    takes_several_trips: bool,
     /// The group that it served last.
     turn: Text,
     saw_groups: bool,
@@ -293,80 +293,5 @@ impl State {
             .chain(self.linger.map(|linger| linger.until))
             .chain(self.reserve.deadline());
         waits.fold(self.slots.next_deadline().min(self.replays.first_wake()), Ms::min)
-    }
-}
-
-impl Listener for Worker {
-    fn wake(&self) {
-        self.update(|state| state.may_have_work = true);
-    }
-
-    fn join_insert(&self) -> Option<JointClaim> {
-        self.me.upgrade()?.start_joint_round()
-    }
-
-    fn look(&self, number: u64, outlook: Result<Outlook, &Error>) {
-        self.runner.probe();
-        let Ok(Outlook { has_waiting, has_active, next_due, settings }) =
-            outlook.inspect_err(|error| self.report(error))
-        else {
-            return;
-        };
-        self.update(|state| {
-            if number > state.last_look {
-                (state.last_look, state.policy) = (number, self.options.policy(&settings));
-            }
-            state.reserve.doubt();
-            state.has_backlog = has_waiting;
-            (state.may_have_work, state.is_queue_idle) = (state.may_have_work || has_waiting, !has_active)
-        });
-        // If the store's clock has jumped, upkeep may be sleeping through what is due already.
-        next_due.inspect(|at| self.due(Some(*at).filter(|at| *at > self.engine.store.now())));
-    }
-
-    fn vacate(&self) {
-        if self.state.lock().policy.needs_rule() {
-            // A claim that is under way may have counted the job that has just left.
-            self.update(|state| state.may_have_work |= state.held_back_until.is_some() || state.in_round);
-        }
-    }
-
-    fn due(&self, at: Option<Ms>) {
-        if at < Some(self.upkeep_at.load(Relaxed)) {
-            self.nudge.notify_one();
-        }
-    }
-
-    fn interrupt(&self, seq: Option<Seq>) {
-        self.update(|state| {
-            state.reserve.doubt();
-            state.leases.doubt(seq, state.in_round);
-        });
-    }
-
-    fn presence(&self) -> Presence {
-        let state = self.state.lock();
-        Presence {
-            id: self.id.clone(),
-            queue: self.queue.clone(),
-            names: self.names.get().cloned(),
-            concurrency: state.concurrency,
-            active: state.slots.jobs(),
-            is_claiming: !state.is_paused && !state.is_closing,
-            started_at: state.connected_at,
-            lock_duration: self.options.lock_duration.0,
-        }
-    }
-
-    fn has_leases(&self) -> bool {
-        !self.state.lock().leases.is_empty()
-    }
-
-    fn holds(&self, seq: Seq) -> bool {
-        self.state.lock().leases.contains(seq)
-    }
-
-    fn is_in_round(&self) -> bool {
-        self.state.lock().in_round
     }
 }

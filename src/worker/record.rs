@@ -29,7 +29,7 @@ pub fn fold(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> Fo
     let mut folded =
         Folded { job: row, transitions: Few::new(), refused: Vec::new(), edits: edits.len(), is_recognised: false };
     for (nth, edit) in edits.iter().enumerate() {
-        let leased = folded.job.as_ref().filter(|job| job.is_leased_under(held.token));
+        let leased = folded.job.as_ref().filter(|job| job.is_leased_like(held));
         match leased.ok_or_else(|| Error::LockLost { id: held.id.to_string() }).and_then(|job| edit.apply(job, at)) {
             Ok(Some(transition)) => {
                 folded.job = Some(transition.job.clone());

@@ -16,8 +16,8 @@ use crate::store::Lease;
 const FRESH_FOR_TRIPS: Ms = 4;
 const LEAST_FRESH: Ms = 5;
 
-/// After this part of a lease, what has not started goes back, so that it is not stuck behind a slow job.
-const KEPT_FOR_PART: Ms = 30;
+/// After a lease's length over this, what has not started goes back, so that it is not stuck behind a slow job.
+const KEEP_DIVISOR: Ms = 30;
 
 #[derive(Default)]
 pub struct Reserve {
@@ -65,7 +65,7 @@ impl Worker {
         if self.options.prefetch.0 > 0 && reserve.leases.is_empty() {
             let now = self.uptime();
             reserve.fresh_until = now + ((now - began) * FRESH_FOR_TRIPS).max(LEAST_FRESH);
-            reserve.kept_until = reserve.fresh_until.max(now + self.options.lock_duration.0 / KEPT_FOR_PART);
+            reserve.kept_until = reserve.fresh_until.max(now + self.options.lock_duration.0 / KEEP_DIVISOR);
         }
     }
 

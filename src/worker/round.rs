@@ -53,12 +53,12 @@ impl Worker {
         }
         let (slots, size) = (state.concurrency, self.options.batch_size());
         let free = slots.saturating_sub(state.slots.len());
-        if self.is_reserving(state) {
+        if free > 0 && self.is_reserving(state) {
             return (slots + self.options.prefetch.0 as usize).saturating_sub(state.slots.len()).min(MOST_PER_CLAIM);
         }
         // With many slots, one half's handlers run while the store works for the other half.
         let share =
-            if state.is_round_dear { slots } else { slots.div_ceil(2).max(self.engine.store.worthwhile_batch()) };
+            if state.takes_several_trips { slots } else { slots.div_ceil(2).max(self.engine.store.worthwhile_batch()) };
         free.min(share).min(MOST_PER_CLAIM.div_ceil(size)) * size
     }
 
@@ -86,7 +86,7 @@ impl Worker {
         if !is_idle || state.lost_claim || state.needs_rule() || self.is_runner_busy() {
             return None;
         }
-        state.in_round = true;
+        (state.in_round, state.takes_several_trips) = (true, false);
         state.leases.start_round();
         drop(state);
         let (reply, replied) = oneshot::channel();
@@ -150,8 +150,12 @@ impl Worker {
         let careful: Work = blind.extract_if(.., |(job, backlog)| !may_write_blind(job, backlog)).collect();
         let (began, is_plain) = {
             let mut state = self.state.lock();
-            state.is_round_dear = state.needs_rule() || !careful.is_empty();
-            (self.uptime(), !state.is_round_dear && !state.lost_claim && !state.replays.is_any_behind())
+            state.takes_several_trips = state.needs_rule() || !careful.is_empty();
+            let is_timed = state.takes_several_trips || self.options.prefetch.0 > 0;
+            (
+                if is_timed { self.uptime() } else { 0 },
+                !state.takes_several_trips && !state.lost_claim && !state.replays.is_any_behind(),
+            )
         };
         let wants_jobs = claim.is_some();
         let claimed = match is_plain {
@@ -185,7 +189,7 @@ impl Worker {
 
     async fn write_all(&self, blind: Work, careful: Work, claim: Option<Claim>) -> Result<Claimed> {
         if let Err(error) = self.write_with_care(careful).await {
-            self.update(|state| blind.into_iter().for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
+            self.put_back_unconfirmed(blind, &[]);
             return Err(error);
         }
         self.write_and_claim(blind, claim).await
@@ -197,8 +201,9 @@ impl Worker {
         }
         let request = self.update(|state| {
             // A limit may have come since the round was planned, and a rule reserves nothing.
+            let step = self.engine.store.rows_per_step().next_multiple_of(self.options.batch_size());
             let free = state.concurrency.saturating_sub(state.slots.len()) * self.options.batch_size();
-            (claim.worker, claim.limit) = (self.id.clone(), claim.limit.min(free));
+            (claim.worker, claim.limit) = (self.id.clone(), claim.limit.min(free).min(step));
             let (vacated, turn) = (std::mem::take(&mut state.vacated), state.turn.clone());
             ClaimRequest { claim, policy: state.policy, vacated, turn, was_held_back: state.was_held_back }
         });
@@ -241,9 +246,13 @@ impl Worker {
         Ok(claimed(exchanged, wanted))
     }
 
-    async fn write_with_care(&self, work: Work) -> Result<()> {
-        if !work.is_empty() {
-            self.record_and_settle(work).await?;
+    async fn write_with_care(&self, mut work: Work) -> Result<()> {
+        while !work.is_empty() {
+            let rest = work.split_off(work.len().min(self.engine.store.rows_per_step()));
+            if let Err(error) = self.record_and_settle(std::mem::replace(&mut work, rest)).await {
+                self.put_back_unconfirmed(work, &[]);
+                return Err(error);
+            }
         }
         if self.state.lock().replays.is_any_behind() { self.read_for_replays().await } else { Ok(()) }
     }

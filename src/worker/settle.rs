@@ -50,7 +50,7 @@ impl Worker {
         let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
         let cancelled_unseen =
             folded.job.clone().filter(|job| is_cancelled && held.is_reserved() && job.state.is_finished());
-        let leased = folded.job.filter(|job| job.is_leased_under(held.token));
+        let leased = folded.job.filter(|job| job.is_leased_like(held));
         let (seat, is_lost) = match &leased {
             Some(job) => (state.leases.refresh(job.clone()), false),
             None => {

@@ -10,8 +10,8 @@ use crate::job::{Edit, Job, Thrown, Transition, claim, reservation};
 use crate::store::{Depth, Lease, Select};
 use crate::{Few, Result};
 
-/// A round that took several trips is followed by a pause of this part of its time, and at most [`LONGEST_LINGER`].
-const LINGER_PART: Ms = 4;
+/// A round that took several trips is followed by a pause of its time over this, and of at most [`LONGEST_LINGER`].
+const LINGER_DIVISOR: Ms = 4;
 const LONGEST_LINGER: Ms = 20;
 
 /// The next round waits a moment for the jobs that have just started, so that those which are quick end in one batch.
@@ -24,7 +24,7 @@ pub struct Linger {
 }
 
 impl Worker {
-    /// `began` is the uptime at which the round did.
+    /// `began` is the uptime at which the round did. Only a round that reserves, or takes several trips, has to know it.
     pub(super) async fn take_claimed(&self, claimed: Result<Claimed>, began: Ms) -> Result<()> {
         let taken = async {
             let mut claimed = claimed?;
@@ -60,10 +60,11 @@ impl Worker {
             if !state.is_claiming() {
                 return jobs.into_iter().for_each(|job| self.end_unstarted(state, job, Edit::HandBack));
             }
-            if jobs.len() > 1 && (are_reserved || state.is_round_dear) && !self.engine.host.clock.is_manual() {
+            if jobs.len() > 1 && (are_reserved || state.takes_several_trips) && !self.engine.host.clock.is_manual() {
                 let (now, slots) = (self.uptime(), state.slots.len());
+                // Reserved jobs always get a moment, so that their ends are recorded together.
                 let pause =
-                    ((now - began + LINGER_PART - 1) / LINGER_PART).min(LONGEST_LINGER).max(are_reserved.into());
+                    ((now - began + LINGER_DIVISOR - 1) / LINGER_DIVISOR).min(LONGEST_LINGER).max(are_reserved.into());
                 // Uptime is rounded down.
                 state.linger = (pause > 0).then_some(Linger { until: now + pause + 1, slots });
             }

@@ -41,7 +41,7 @@ impl Listener for Busy {
 
     fn interrupt(&self, _: Option<Seq>) {}
 
-    fn presence(&self) -> conveyor::engine::operations::Presence {
+    fn describe(&self) -> conveyor::engine::operations::WorkerReport {
         let worker = json!({
             "id": "busy", "queue": QUEUE, "concurrency": 1, "active": 1, "is_claiming": true, "started_at": 0, "lock_duration": 30_000
         });

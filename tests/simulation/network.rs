@@ -151,13 +151,13 @@ impl Store for Link {
         self.carry(self.world.database.renew(leases, until)).await
     }
 
-    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
+    async fn transact(&self, rule: Rule, is_retry: bool) -> Result<Vec<Inserted>> {
         let written = Arc::new(Mutex::new(Vec::new()));
         let report = written.clone();
         let rule: Rule =
             Box::new(move |rows| Box::pin(rule(rows).inspect_ok(move |plan| *report.lock() = seqs_of(&plan.writes))));
         let inspect = |rows: &Vec<Inserted>| self.inspect(written.lock().clone(), rows.iter().map(|row| row.job.seq));
-        self.carry(self.world.database.transact(rule, has_lost).inspect_ok(inspect)).await
+        self.carry(self.world.database.transact(rule, is_retry).inspect_ok(inspect)).await
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {

@@ -9,6 +9,7 @@ use super::{Claiming, Jobs};
 use crate::Result;
 use crate::clock::Ms;
 use crate::engine::control::{paused_among, read_heads};
+use crate::engine::jobs::outlines_of;
 use crate::input::Whole;
 use crate::job::claim::{GroupPolicy, Rotation, Turn, sort_for_claim};
 use crate::job::{Job, Json, State, Text};
@@ -85,8 +86,9 @@ impl Claiming<'_, '_> {
         let parked = Select::Parked { queue: self.queue.clone(), groups: groups.clone(), skip: 0, limit: 1 };
         let found = try_join3(
             self.draft.fetch(Select::Seqs(retrying.into_iter().collect()), Depth::Whole),
-            self.read_fronts(Line::OrderedGroups(groups), 1),
+            // First, since a resume moves jobs from here to the fronts.
             self.draft.fetch(parked, Depth::Whole),
+            self.read_fronts(Line::OrderedGroups(groups), 1),
         )
         .await?;
         let mut fronts = self.take_fronts([found.0, found.1, found.2].concat())?;
@@ -98,8 +100,7 @@ impl Claiming<'_, '_> {
     /// With very many groups at their limits, these need not wait for the rotation to get to them.
     async fn groups_likely_to_have_room(&mut self) -> Result<Vec<Text>> {
         let newest = Page { newest_first: true, ..Page::first(self.queue.clone(), State::Waiting, NEWEST_JOBS) };
-        let seqs = self.draft.rows.page(newest).await?.iter().map(|at| at.seq).collect();
-        let jobs = self.draft.rows.jobs(Select::Unlocked(seqs), Depth::Outline).await?;
+        let jobs = outlines_of(self.draft.rows, newest).await?;
         let groups = jobs.iter().filter_map(|job| job.group()).chain(&self.request.vacated);
         Ok(Vec::from_iter(groups.cloned().collect::<BTreeSet<_>>()))
     }

@@ -1,7 +1,8 @@
 //! Claims that take a rule: limits, groups and newest first. They hold the queue's claim lock, so
 //! each counts what all the others have started, and the limits are exact.
 //!
-//! A claim asks together for all that it is likely to need. That is less if a limit held the last one back.
+//! A claim asks together for all that it is likely to need. It reads no jobs ahead if a limit held the last
+//! one back, since there may be no room for them.
 
 mod groups;
 
@@ -16,6 +17,7 @@ use super::control::{head_record, paused_among};
 use super::{Author, Committed, Draft, Engine, FlowLocks};
 use crate::Result;
 use crate::clock::Ms;
+use crate::engine::CLAIMS;
 use crate::job::claim::{Allowance, Policy};
 use crate::job::{Edit, EventType, Job, Json, State, Text, Transition};
 use crate::store::{Claim, Depth, Line, Record, RecordKind, Records, Select};
@@ -89,7 +91,7 @@ struct Limits {
 impl Claiming<'_, '_> {
     async fn run(mut self) -> Result<Claimed> {
         let (policy, wanted) = (self.request.policy, self.request.claim.limit);
-        self.draft.lock("claims", &self.queue).await?;
+        self.draft.lock(CLAIMS, &self.queue).await?;
         let (room, mut chosen) = match policy.group {
             Some(limits) => self.choose_fairly(limits).await?,
             None => self.choose_in_order().await?,

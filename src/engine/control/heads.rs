@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::clock::Ms;
+use crate::engine::CLAIMS;
 use crate::engine::{Engine, FlowLocks};
 use crate::job::{Job, Json, Text};
 use crate::store::{Depth, Record, RecordKind, Records, Rows, Select};
@@ -39,13 +40,13 @@ impl Engine {
         }
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                draft.lock("claims", &queue).await?;
+                draft.lock(CLAIMS, &queue).await?;
                 let due = draft.rows.records(&queue, RecordKind::Head, Records::Due { limit: PAGE }).await?;
                 let heads = read_heads(draft.rows, &queue, due.iter().map(|it| it.key.clone()).collect()).await?;
                 let (now, count) = (draft.at().now, due.len());
                 draft.plan.records.extend(due.into_iter().map(|record| {
                     let kept = heads.get(&record.key).and_then(|head| head_record(head, now));
-                    kept.unwrap_or(Record { value: None, ..record })
+                    kept.unwrap_or(record.deletion())
                 }));
                 Ok(count)
             })

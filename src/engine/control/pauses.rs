@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::clock::Ms;
+use crate::engine::CLAIMS;
 use crate::engine::{Draft, Engine, FlowLocks};
 use crate::events::Signal;
 use crate::input::{Instant, check_name};
@@ -93,6 +94,7 @@ pub async fn paused_groups_after(
     after: &str,
     limit: usize,
 ) -> Result<BTreeMap<Text, Ms>> {
+    // A tab sorts before all that a name may have, and "!" just after a space.
     let between = Records::Between { from: arcstr::format!("group {after}\t"), to: "group!".into(), limit };
     let end = |record: Record| Some((record.key.strip_prefix("group ")?.into(), record.due_at.unwrap_or(Ms::MAX)));
     Ok(rows.records(queue, RecordKind::Pause, between).await?.into_iter().filter_map(end).collect())
@@ -128,7 +130,7 @@ impl Engine {
         let until = self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 let (queue, scope) = asked;
-                draft.lock("claims", &queue).await?;
+                draft.lock(CLAIMS, &queue).await?;
                 let wanted = duration.map_or(Ms::MAX, |duration| draft.at().now + duration);
                 let until = paused_until(draft.rows, &queue, &scope).await?.map_or(wanted, |until| until.max(wanted));
                 draft.put_pause(&queue, &scope, Some(until));
@@ -155,7 +157,7 @@ impl Engine {
         let asked = (queue.clone(), scope.clone());
         let fall_due = self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                draft.lock("claims", &asked.0).await?;
+                draft.lock(CLAIMS, &asked.0).await?;
                 draft.put_pause(&asked.0, &asked.1, Some(0));
                 Ok(())
             })
@@ -243,7 +245,7 @@ enum Ending {
 }
 
 async fn unpark_page(draft: &mut Draft<'_>, queue: &Text, scope: &Scope, skip: usize) -> Result<Ending> {
-    draft.lock("claims", queue).await?;
+    draft.lock(CLAIMS, queue).await?;
     if read_record(draft.rows, queue, scope).await?.is_some_and(|record| holds_at(&record, draft.at().now)) {
         return Ok(Ending::PausedAgain);
     }

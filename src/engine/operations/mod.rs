@@ -11,7 +11,7 @@ pub use self::groups::GroupInfo;
 pub use self::overview::Overview;
 pub use self::search::Found;
 pub use self::timeline::{FailureInfo, HistoryRange, HistoryStep};
-pub use self::workers::{Presence, WorkerInfo};
+pub use self::workers::{WorkerInfo, WorkerReport};
 
 pub(super) use self::timeline::Timeline;
 pub(super) use self::walk::{Walk, depth_for};

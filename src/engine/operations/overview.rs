@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::Presence;
+use super::WorkerReport;
 use super::timeline::{MINUTE, outcomes_since};
 use crate::Result;
 use crate::clock::Ms;
+use crate::engine::jobs::outlines_of;
 use crate::engine::{Engine, QueueInfo};
 use crate::events::Gauges;
 use crate::events::activity::Outcomes;
 use crate::input::check_name;
 use crate::job::{Job, State, Text};
-use crate::store::{Depth, Page, Rows, Select};
+use crate::store::{Page, Rows};
 
 const RECENT: Ms = 15 * MINUTE;
 /// Jobs that nobody takes gather at the front, and retries at the back, so a few of them tell.
@@ -50,11 +51,6 @@ async fn gauges(rows: &dyn Rows, queue: &Text, [failed, waiting]: [u64; 2]) -> R
     // The counts may be some seconds old.
     let cancelled = if failed > 0 { rows.count_cancelled(queue).await?.min(failed) } else { 0 };
     Ok((cancelled, if waiting > 0 { oldest_waiting(rows, queue).await? } else { 0 }))
-}
-
-async fn sample(rows: &dyn Rows, page: Page) -> Result<Vec<std::sync::Arc<Job>>> {
-    let seqs = rows.page(page).await?.iter().map(|at| at.seq).collect();
-    rows.jobs(Select::Unlocked(seqs), Depth::Outline).await
 }
 
 impl QueueInfo {
@@ -106,7 +102,7 @@ impl Engine {
         stream::iter(queues).map(of_queue).buffered(QUEUES_AT_ONCE).try_collect().await
     }
 
-    async fn overview(&self, queue: Text, workers: Vec<Presence>) -> Result<Overview> {
+    async fn overview(&self, queue: Text, workers: Vec<WorkerReport>) -> Result<Overview> {
         let info = self.queue_info(queue.clone()).await?;
         self.read(move |rows| {
             Box::pin(async move {
@@ -116,12 +112,12 @@ impl Engine {
                 if is_waiting && !takers.is_empty() && takers.iter().all(|worker| worker.names.is_some()) {
                     let is_taken =
                         |job: &Job| takers.iter().any(|it| it.names.iter().any(|all| all.contains(&job.name)));
-                    let oldest = sample(rows, Page::first(queue.clone(), State::Waiting, SAMPLE)).await?;
+                    let oldest = outlines_of(rows, Page::first(queue.clone(), State::Waiting, SAMPLE)).await?;
                     unserved_names.extend(oldest.iter().filter(|job| !is_taken(job)).map(|job| job.name.to_string()));
                 }
                 let latest = Page { newest_first: true, ..Page::first(queue.clone(), State::Delayed, SAMPLE) };
                 let backing_off = info.counts.of(State::Delayed) > 0
-                    && sample(rows, latest).await?.iter().any(|job| job.is_backing_off());
+                    && outlines_of(rows, latest).await?.iter().any(|job| job.is_backing_off());
                 let since = rows.now() - RECENT + MINUTE;
                 Ok(Overview {
                     unserved: (is_waiting && takers.is_empty()) || !unserved_names.is_empty(),

@@ -251,21 +251,13 @@ impl Engine {
         Ok(all.into_iter().map(show).collect())
     }
 
-    pub(in crate::engine) async fn forget_timeline(&self, queue: Text) -> Result<()> {
+    pub(in crate::engine) async fn forget_timeline(&self, queue: &Text) -> Result<()> {
         self.write_timeline().await?;
-        self.change(FlowLocks::NONE, move |draft| {
-            Box::pin(async move {
-                draft.lock("history", "").await?;
-                for Series(kind, ..) in [MINUTES, HOURS, FAILURES] {
-                    let all =
-                        Records::Between { from: key(&queue, 0), to: arcstr::format!("{queue}\n"), limit: usize::MAX };
-                    let records = draft.rows.records(&Text::default(), kind, all).await?;
-                    draft.plan.records.extend(records.into_iter().map(|record| Record { value: None, ..record }));
-                }
-                Ok(())
-            })
-        })
-        .await
+        for Series(kind, ..) in [MINUTES, HOURS, FAILURES] {
+            let keys = key(queue, 0)..arcstr::format!("{queue}\n");
+            self.delete_records(("history", &Text::default()), kind, keys).await?;
+        }
+        Ok(())
     }
 }
 

@@ -81,3 +81,11 @@ impl Walk {
         Ok(Some(matches))
     }
 }
+
+impl Engine {
+    /// A walk that changes jobs stops at the one that was newest when it began, so it ends however fast jobs arrive.
+    pub(in crate::engine) async fn last_of(&self, queue: &Text, state: State) -> Result<Option<Cursor>> {
+        let newest = Page { newest_first: true, ..Page::first(queue.clone(), state, 1) };
+        Ok(self.read(move |rows| rows.page(newest)).await?.pop())
+    }
+}

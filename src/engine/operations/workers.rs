@@ -18,7 +18,7 @@ const LEAST_INTERVAL: Ms = 20;
 
 /// What a worker says of itself. These names are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Presence {
+pub struct WorkerReport {
     pub id: Text,
     pub queue: Text,
     pub names: Option<Arc<[Text]>>,
@@ -37,7 +37,7 @@ pub struct Node {
     pid: u32,
     version: String,
     seen_at: Ms,
-    pub workers: Vec<Presence>,
+    pub workers: Vec<WorkerReport>,
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -62,16 +62,16 @@ pub struct WorkerInfo {
 pub struct Roster {
     pub changed: Notify,
     /// What was last written, or `None` if that is not known, and at which uptime it must be written again.
-    written: tokio::sync::Mutex<(Option<Vec<Presence>>, Ms)>,
+    written: tokio::sync::Mutex<(Option<Vec<WorkerReport>>, Ms)>,
 }
 
-fn interval(workers: &[Presence]) -> Option<Ms> {
+fn interval(workers: &[WorkerReport]) -> Option<Ms> {
     workers.iter().map(|worker| (worker.lock_duration / 3).max(LEAST_INTERVAL)).min()
 }
 
 impl Engine {
     fn own_node(&self) -> Node {
-        let mut workers: Vec<_> = self.listeners.all().iter().map(|worker| worker.presence()).collect();
+        let mut workers: Vec<_> = self.listeners.all().iter().map(|worker| worker.describe()).collect();
         workers.sort_by(|a, b| a.id.cmp(&b.id));
         let (host, version) = (gethostname::gethostname().to_string_lossy().into(), env!("CARGO_PKG_VERSION").into());
         Node { host, pid: std::process::id(), version, seen_at: self.store.now(), workers }

@@ -44,7 +44,8 @@ impl Engine {
     }
 
     fn alert(&self, queue: &Text, transitions: &[Transition], author: Author) {
-        let now = self.store.now();
+        // Asking the clock is a good part of what a plain job costs here, and a job mostly tells the time itself.
+        let now = transitions.last().and_then(Transition::time).unwrap_or_else(|| self.store.now());
         let ended = self.metrics.record(queue, transitions, now);
         self.timeline.count(queue, transitions, now);
         if self.is_shared() && ended != Totals::default() {

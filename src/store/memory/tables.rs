@@ -12,10 +12,7 @@ use crate::Few;
 use crate::clock::Ms;
 use crate::job::{EntryKind, Job, Json, Position, Presence, Seq, Text};
 use crate::store::placement::Lane;
-use crate::store::{Claim, Inserted, Lease, OnDuplicate, Record, RecordKind, Write};
-
-/// Past this many, the oldest outcomes lapse early, so a fast queue's memory stays bounded.
-const MOST_OUTCOMES: usize = 100_000;
+use crate::store::{Claim, Inserted, Lease, MOST_OUTCOMES, OnDuplicate, Record, RecordKind, Write};
 
 #[derive(Default)]
 pub struct Tables {
@@ -167,8 +164,7 @@ impl Tables {
         (0..done).for_each(|_| self.purge_first());
         self.queues.retain(|_, index| {
             let spent = |kind| index.timed_records(kind).take_while(|record| record.due_at <= Some(now));
-            let deletions: Vec<_> =
-                RecordKind::expiring().flat_map(spent).map(|record| Record { value: None, ..record.clone() }).collect();
+            let deletions: Vec<_> = RecordKind::expiring().flat_map(spent).cloned().map(Record::deletion).collect();
             deletions.into_iter().for_each(|deletion| index.put_record(deletion));
             if index.may_have_strays {
                 let parked = index.lane(Lane::Parked).iter().filter_map(|entry| self.rows.get(&entry.2));

@@ -9,8 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Endpoint, Wire};
 use crate::Result;
-use crate::clock::{doubling, duration};
-use crate::store::Inbox;
+use crate::store::{Inbox, wait_to_listen_again};
 
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Nothing else would tell that the connection is dead, or that its server is no longer the primary.
@@ -35,7 +34,7 @@ pub async fn start(mut endpoint: Endpoint, channel: String, inbox: Weak<dyn Inbo
                 format!("Lost the LISTEN connection to PostgreSQL at {}; polling until it is back", endpoint.label);
             inbox.upgrade().inspect(|inbox| inbox.warn(lost));
             for failures in 1.. {
-                tokio::time::sleep(duration(doubling(50, 3_000, failures) + fastrand::i64(0..50))).await;
+                wait_to_listen_again(failures).await;
                 if let Ok(again) = listen(&endpoint, &channel, &inbox).await {
                     listening = again;
                     break;

@@ -34,9 +34,9 @@ local function call_with(command, key, items)
   return #items > 0 and redis.call(command, key, unpack(items)) or {}
 end
 
--- A row begins with its version, token, lease's end, claim, due time, position and name.
+-- A row begins with its version and holder, token, lease's end, claim, due time, position and name.
 local function head_of(row)
-  return string.match(row or '', '^(%d+)\31(%d+)\31(%d*)\31[^\31]*()\31(%x*)\31(%x+)\31([^\31]*)')
+  return string.match(row or '', '^(%d+)[^\31]*\31(%d+)\31(%d*)\31[^\31]*()\31(%x*)\31(%x+)\31([^\31]*)')
 end
 
 local function seq_of(member)

@@ -1,18 +1,19 @@
 -- Takes rows from the front of a queue's ready lane, and moves them to its active lane. It raises their fencing
 -- numbers and notes the claim. What that means for a job is for whoever reads the row.
 
+local READY, GROUPED, ACTIVE, READY_BY_NAME = 'lane:0', 'lane:1', 'lane:3', 'names:0'
 local NO_TIER = '00000000'
 -- A claim looks past this many rows that it may not take, and leaves the rest to upkeep.
 local MOST_PASSED_OVER = 250
 
 local function front(queue, names, depth)
   if #names == 0 then
-    return redis.call('ZRANGE', queue .. 'lane:0', 0, depth - 1)
+    return redis.call('ZRANGE', queue .. READY, 0, depth - 1)
   end
   local best = {}
   for _, name in ipairs(names) do
     local start = name .. SEPARATOR
-    local found = redis.call('ZRANGEBYLEX', queue .. 'names:0', '(' .. start, '(' .. start .. (best[depth] or '~'), 'LIMIT', 0, depth)
+    local found = redis.call('ZRANGEBYLEX', queue .. READY_BY_NAME, '(' .. start, '(' .. start .. (best[depth] or '~'), 'LIMIT', 0, depth)
     if #found > 0 then
       local merged, old, new = {}, 1, 1
       for nth = 1, math.min(depth, #best + #found) do
@@ -36,7 +37,9 @@ local function pick(queue, names, paused, limit, now, depth)
   end
   for nth, row in ipairs(call_with('HMGET', root .. 'rows', seqs)) do
     local version, token, _, rest, due, position, name = head_of(row)
-    if version and #picked < limit and not paused[name] and (due == '' or tonumber(due, 16) > now) then
+    if not row then
+      redis.call('ZREM', queue .. READY, members[nth])
+    elseif version and #picked < limit and not paused[name] and (due == '' or tonumber(due, 16) > now) then
       picked[#picked + 1] = { members[nth], seqs[nth], version, token, string.sub(row, rest), due, position, name }
     end
   end
@@ -44,12 +47,13 @@ local function pick(queue, names, paused, limit, now, depth)
 end
 
 local function claim(is_any_held)
-  local queue, limit, now, lease, is_by_name, names = take(), take_number(), take_number(), take(), take() == '1', take_table()
+  local queue, limit, now, worker, lease = take(), take_number(), take_number(), take(), take()
+  local is_by_name, names = take() == '1', take_table()
   local paused = {}
   for _, name in ipairs(take_table()) do
     paused[name] = true
   end
-  if redis.call('EXISTS', queue .. 'lane:1') == 1 then
+  if redis.call('EXISTS', queue .. GROUPED) == 1 then
     return { 'groups' }
   end
   local picked, has_more = pick(queue, names, paused, limit, now, limit)
@@ -62,7 +66,7 @@ local function claim(is_any_held)
     local member, seq, version, token, rest, due, position, name = unpack(one)
     local listed = NO_TIER .. position .. seq
     seqs[nth], ready[nth] = seq, member
-    rows[nth] = string.format('%d\31%d\31', version + 1, token + 1) .. lease .. rest
+    rows[nth] = string.format('%d %s\31%d\31', version + 1, worker, token + 1) .. lease .. rest
     written[2 * nth - 1], written[2 * nth] = seq, rows[nth]
     active[2 * nth - 1], active[2 * nth] = '0', listed
     reordered[#reordered + 1] = listed ~= member and listed or nil
@@ -73,10 +77,10 @@ local function claim(is_any_held)
     return { 'busy' }
   end
   call_with('HSET', root .. 'rows', written)
-  call_with('ZREM', queue .. 'lane:0', ready)
-  call_with('ZADD', queue .. 'lane:3', active)
+  call_with('ZREM', queue .. READY, ready)
+  call_with('ZADD', queue .. ACTIVE, active)
   call_with('ZREM', queue .. 'reordered', reordered)
   call_with('ZREM', queue .. 'due', timed)
-  call_with('ZREM', queue .. 'names:0', named)
+  call_with('ZREM', queue .. READY_BY_NAME, named)
   return { 'done', { seqs, rows, call_with('HMGET', root .. 'children', seqs), call_with('HMGET', root .. 'data', seqs) } }
 end

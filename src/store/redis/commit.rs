@@ -6,9 +6,9 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 use redis::Value;
 
-use super::change::{Change, Surprise, Unique};
-use super::edits::{Edits, uniques};
-use super::link::Lane;
+use super::builder::{Builder, uniques};
+use super::link::Traffic;
+use super::request::{Mismatch, Request, Unique};
 use super::script::{ADD, PAGE, WRITE, items, parse, status_of};
 use super::session::{Seen, Session};
 use super::{RedisStore, keys, pause_briefly, row};
@@ -25,7 +25,7 @@ pub enum Sent {
     /// Something is held by the transaction that has the gate.
     Busy,
     /// Each with the value that the check found. The layouts among them have been learned.
-    Differs(Vec<(Surprise, Option<String>)>),
+    Differs(Vec<(Mismatch, Option<String>)>),
 }
 
 /// What becomes of one of a plan's inserts.
@@ -53,30 +53,30 @@ pub struct Committed {
 impl RedisStore {
     pub(super) async fn send(
         &self,
-        change: &Change,
+        request: &Request,
         owner: &str,
         claim: Option<(&Claim, &super::Layout)>,
     ) -> Result<Sent> {
         // New rows that come with writes, such as an outcome, are part of finishing a job.
-        let mut call = if change.is_only_adding { &ADD } else { &WRITE }.call(&self.keys.root);
+        let mut call = if request.is_only_adding { &ADD } else { &WRITE }.call(&self.keys.root);
         let now = self.clock.now();
-        change.write(call.put(owner), now.saturating_mul(1_000));
+        request.write(call.put(owner), now.saturating_mul(1_000));
         if let Some((claim, layout)) = claim {
             call.put(self.keys.of_queue(&claim.queue, "")).put(claim.limit.min(PAGE)).put(now);
-            call.put(row::claim(&claim.worker, now, claim.duration)).put(layout.is_by_name);
+            call.put(&*claim.worker).put(row::claim(now, claim.duration)).put(layout.is_by_name);
             call.list(claim.names.as_deref().unwrap_or_default()).list(&layout.paused);
         }
-        let (status, first, second) = status_of(self.links.call(Lane::Writes, call).await?)?;
+        let (status, first, second) = status_of(self.links.call(Traffic::Writes, call).await?)?;
         Ok(match status.as_str() {
             "done" => Sent::Done(parse(first)?, second),
             "busy" => Sent::Busy,
             _ => {
-                let (surprises, mut found) = (change.surprises(), Vec::new());
+                let (mismatches, mut found) = (request.mismatches(), Vec::new());
                 for difference in items(first) {
                     let (nth, value): (usize, Option<Vec<u8>>) = parse(difference)?;
                     let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-                    match surprises.get(nth).copied().cloned().unwrap_or(Surprise::Conflict) {
-                        Surprise::Layout(queue) => self.layouts.learn(&queue, value.as_deref()),
+                    match mismatches.get(nth).copied().cloned().unwrap_or(Mismatch::Conflict) {
+                        Mismatch::Layout(queue) => self.layouts.learn(&queue, value.as_deref()),
                         other => found.push((other, value)),
                     }
                 }
@@ -90,24 +90,24 @@ impl RedisStore {
         let (mut stale, mut holders, mut tries) = (Vec::new(), holders_after(&plan), 0);
         let damaged = plan.writes.iter().map(|write| &write.before).filter(|job| job.damage().is_some());
         let damaged = Vec::from_iter(damaged.map(|job| keys::seq(job.seq)));
-        let rows = Session::reading(self, Lane::Writes).fields(&self.keys.of_store("rows"), &damaged).await?;
+        let rows = Session::reading(self, Traffic::Writes).fields(&self.keys.of_store("rows"), &damaged).await?;
         let damaged: Damaged = damaged.iter().zip(rows).filter_map(|(seq, row)| keys::seq_in(seq).zip(row)).collect();
         while tries < MOST_TRIES {
-            let mut edits = Edits::new(self);
-            let fates = describe(&mut edits, &plan, seen, &holders, &damaged)?;
-            let layout = claim.map(|claim| edits.layout(&claim.queue));
+            let mut builder = Builder::new(self);
+            let fates = describe(&mut builder, &plan, seen, &holders, &damaged)?;
+            let layout = claim.map(|claim| builder.layout(&claim.queue));
             let claim = claim.zip(layout.as_deref()).filter(|(_, layout)| !layout.paused.contains(""));
-            let (change, mut taken) = (edits.change, Vec::new());
-            match self.send(&change, seen.map_or("", |seen| &seen.owner), claim).await? {
+            let (request, mut taken) = (builder.request, Vec::new());
+            match self.send(&request, seen.map_or("", |seen| &seen.owner), claim).await? {
                 Sent::Done(first, claimed) => return finish(plan, fates, first, stale, claimed),
                 Sent::Busy if seen.is_some() => return Err(Error::Contended),
                 Sent::Busy => pause_briefly().await,
-                Sent::Differs(surprises) => {
+                Sent::Differs(mismatches) => {
                     tries += 1;
-                    for surprise in surprises {
-                        match surprise {
-                            (Surprise::Row(seq), _) if seen.is_none() => stale.push(seq),
-                            (Surprise::Taken(unique), Some(seq)) => {
+                    for mismatch in mismatches {
+                        match mismatch {
+                            (Mismatch::Row(seq), _) if seen.is_none() => stale.push(seq),
+                            (Mismatch::Taken(unique), Some(seq)) => {
                                 taken.extend(keys::seq_in(&seq).map(|seq| (unique, seq)))
                             }
                             _ => return Err(Error::Contended),
@@ -119,7 +119,7 @@ impl RedisStore {
             plan.writes.retain(|write| !refused.contains(&write.before.seq));
             if !taken.is_empty() {
                 let seqs = Select::Unlocked(taken.iter().map(|(_, seq)| *seq).collect());
-                let rows = Session::reading(self, Lane::Writes).select(seqs, Depth::Whole).await?;
+                let rows = Session::reading(self, Traffic::Writes).select(seqs, Depth::Whole).await?;
                 let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
                 holders.extend(
                     taken.into_iter().filter_map(|(unique, seq)| Some((unique, Some(rows.get(&seq)?.clone())))),
@@ -141,29 +141,29 @@ fn holders_after(plan: &Plan) -> Holders {
 }
 
 fn describe(
-    edits: &mut Edits,
+    builder: &mut Builder,
     plan: &Plan,
     seen: Option<&Seen>,
     holders: &Holders,
     damaged: &Damaged,
 ) -> Result<Vec<Fate>> {
-    seen.inspect(|seen| seen.expect(edits));
+    seen.inspect(|seen| seen.expect(builder));
     let given_up: HashSet<_> = match plan.writes.iter().any(|write| write.takes_a_key()) {
         true => plan.writes.iter().flat_map(|write| uniques(&write.before)).collect(),
         false => HashSet::new(),
     };
     for write in &plan.writes {
         if seen.is_none() {
-            edits.expect_version(write.before.seq, write.before.version);
+            builder.expect_revision(write.before.seq, row::revision(&write.before));
         }
         for key in uniques(&write.after).filter(|unique| write.takes_a_key() && !given_up.contains(unique)) {
-            edits.expect_free(key, Surprise::Conflict);
+            builder.expect_free(key, Mismatch::Conflict);
         }
-        edits.write(write, damaged.get(&write.before.seq).map(String::as_str));
+        builder.write(write, damaged.get(&write.before.seq).map(String::as_str));
     }
     // Of two records under one key, the later counts.
     let records: BTreeMap<_, _> = plan.records.iter().map(|it| ((&it.queue, it.kind, &it.key), it)).collect();
-    records.into_values().for_each(|record| edits.put_record(record));
+    records.into_values().for_each(|record| builder.put_record(record));
 
     let fates = fates_of(&plan.inserts, holders);
     let has_duplicate = fates.iter().any(|fate| !matches!(fate, Fate::New(_)));
@@ -172,13 +172,13 @@ fn describe(
     }
     for (job, fate) in plan.inserts.iter().zip(&fates) {
         for unique in uniques(job).filter(|unique| job.may_be_duplicate() && !holders.contains_key(unique)) {
-            edits.expect_free(unique.clone(), Surprise::Taken(unique));
+            builder.expect_free(unique.clone(), Mismatch::Taken(unique));
         }
         if matches!(fate, Fate::New(_)) && !(has_duplicate && plan.on_duplicate == OnDuplicate::InsertNothing) {
-            edits.insert(job);
+            builder.insert(job);
         }
     }
-    edits.change.is_only_adding = edits.change.new_rows > 0 && plan.writes.is_empty();
+    builder.request.is_only_adding = builder.request.new_rows > 0 && plan.writes.is_empty();
     Ok(fates)
 }
 

@@ -93,7 +93,7 @@ impl Login {
     }
 }
 
-pub async fn within<T>(patience: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+pub async fn with_timeout<T>(patience: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
     timeout(patience, work).await.unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()))
 }
 
@@ -109,7 +109,7 @@ impl Sentinels {
                     .query_async(&mut link.connection)
                     .await
             };
-            match within(SENTINEL_TIMEOUT, ask).await {
+            match with_timeout(SENTINEL_TIMEOUT, ask).await {
                 Ok(Some((host, port))) => return Ok(Address(host, port)),
                 Ok(None) => {}
                 Err(error) => failure = explain(&error, &format!("the sentinel {address}")),
@@ -131,7 +131,7 @@ impl Endpoint {
         };
         let mut failure = Error::Closed;
         for address in candidates {
-            match within(CONNECT_TIMEOUT, self.reach_owner(&address)).await {
+            match with_timeout(CONNECT_TIMEOUT, self.reach_owner(&address)).await {
                 Ok((link, info)) => match check_server(&info, &link.address) {
                     Ok(()) => return Ok(link),
                     Err(error) => failure = error,

@@ -90,6 +90,10 @@ impl Keys {
         self.of_queue(queue, &format!("names:{}", lane as u8))
     }
 
+    pub fn names_in_groups(&self, queue: &str) -> String {
+        self.of_queue(queue, "names:groups")
+    }
+
     pub fn children(&self, which: &str) -> String {
         self.of_store(&format!("children:{which}"))
     }
@@ -143,7 +147,7 @@ impl Keys {
         }
         if is_by_name && lane <= Lane::Grouped {
             let named = within(&job.name, &member);
-            all.extend(facts.group.as_ref().map(|group| (self.of_queue(queue, "names:groups"), within(group, &named))));
+            all.extend(facts.group.as_ref().map(|group| (self.names_in_groups(queue), within(group, &named))));
             all.push((self.names(queue, lane), named));
         }
         all.push((self.lane(queue, lane), member));

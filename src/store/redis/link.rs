@@ -18,7 +18,7 @@ const MOST_PUT_OFF: u32 = 15;
 
 /// Calls on one connection wait for each other, so a flood of one kind must not share it with the rest.
 #[derive(Clone, Copy)]
-pub enum Lane {
+pub enum Traffic {
     Writes,
     Reads,
     /// Renewals and signals.
@@ -56,8 +56,8 @@ impl Links {
         Self { endpoint, clock, slots: Default::default(), is_closed: false.into() }
     }
 
-    pub async fn get(&self, lane: Lane) -> Result<Arc<Link>> {
-        let slot = &self.slots[lane as usize];
+    pub async fn get(&self, traffic: Traffic) -> Result<Arc<Link>> {
+        let slot = &self.slots[traffic as usize];
         match slot.live() {
             Some(link) => Ok(link),
             None => Box::pin(self.connect(slot)).await,
@@ -99,15 +99,15 @@ impl Links {
         self.slots.iter().filter_map(|slot| slot.replace(None)).for_each(|link| link.ended.cancel());
     }
 
-    pub async fn call(&self, lane: Lane, call: Call) -> Result<Value> {
-        self.send(lane, &call.command, Some(&call.script.source)).await
+    pub async fn call(&self, traffic: Traffic, call: Call) -> Result<Value> {
+        self.send(traffic, &call.command, Some(&call.script.source)).await
     }
 
     /// Only what the server has refused outright is sent again. After a lost reply that is for the caller to decide.
-    pub async fn send(&self, lane: Lane, command: &Cmd, script: Option<&str>) -> Result<Value> {
+    pub async fn send(&self, traffic: Traffic, command: &Cmd, script: Option<&str>) -> Result<Value> {
         let mut refusals = 0;
         loop {
-            let link = self.get(lane).await?;
+            let link = self.get(traffic).await?;
             let sent = async {
                 let mut connection = link.connection.clone();
                 match (command.query_async(&mut connection).await, script) {
@@ -128,7 +128,7 @@ impl Links {
                 link.ended.cancel();
             } else if has_moved(&error) {
                 // The other calls on it still get their answers.
-                let old = self.slots[lane as usize].link.lock().take_if(|known| Arc::ptr_eq(known, &link));
+                let old = self.slots[traffic as usize].link.lock().take_if(|known| Arc::ptr_eq(known, &link));
                 drop(old);
             }
             refusals += 1;

@@ -7,12 +7,11 @@ use futures::StreamExt;
 use redis::aio::{PubSub, PubSubSink, PubSubStream};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::endpoint::{Address, CONNECT_TIMEOUT, within};
+use super::endpoint::{Address, CONNECT_TIMEOUT, with_timeout};
 use super::errors::explain;
-use super::link::{Lane, Links};
+use super::link::{Links, Traffic};
 use crate::Result;
-use crate::clock::{doubling, duration};
-use crate::store::Inbox;
+use crate::store::{Inbox, wait_to_listen_again};
 
 const PING_EVERY: Duration = Duration::from_secs(5);
 const KEEP_AWAKE_EVERY: Duration = Duration::from_secs(45);
@@ -43,7 +42,7 @@ pub async fn start(links: Arc<Links>, channel: String, inbox: Weak<dyn Inbox>) -
             let mut failures = 0;
             listening = loop {
                 failures += 1;
-                tokio::time::sleep(duration(doubling(50, 3_000, failures) + fastrand::i64(0..50))).await;
+                wait_to_listen_again(failures).await;
                 if let Ok(again) = listen(&links, &channel).await {
                     break again;
                 }
@@ -54,13 +53,13 @@ pub async fn start(links: Arc<Links>, channel: String, inbox: Weak<dyn Inbox>) -
 }
 
 async fn listen(links: &Links, channel: &str) -> Result<Listening> {
-    let (address, login) = (links.get(Lane::Urgent).await?.address.clone(), &links.endpoint.login);
+    let (address, login) = (links.get(Traffic::Urgent).await?.address.clone(), &links.endpoint.login);
     let subscribe = async {
         let (mut sink, messages) = PubSub::new(&login.info, login.dial(&address).await?).await?.split();
         sink.subscribe(channel).await?;
         Ok((address.clone(), sink, messages))
     };
-    within(CONNECT_TIMEOUT, subscribe).await.map_err(|error| explain(&error, &address.to_string()))
+    with_timeout(CONNECT_TIMEOUT, subscribe).await.map_err(|error| explain(&error, &address.to_string()))
 }
 
 async fn keep_awake(links: &Links) {
@@ -73,7 +72,7 @@ async fn keep_awake(links: &Links) {
 async fn until_silent(mut sink: PubSubSink) {
     loop {
         tokio::time::sleep(PING_EVERY).await;
-        if within(PING_TIMEOUT, sink.ping::<()>()).await.is_err_and(|error| error.is_timeout()) {
+        if with_timeout(PING_TIMEOUT, sink.ping::<()>()).await.is_err_and(|error| error.is_timeout()) {
             return;
         }
     }

@@ -1,9 +1,8 @@
 //! Redis 7 and later, and Valkey. What to write is worked out here. The scripts check that it still applies,
 //! and make it in one step.
 
-mod change;
+mod builder;
 mod commit;
-mod edits;
 mod endpoint;
 mod errors;
 mod keys;
@@ -11,6 +10,7 @@ mod layout;
 mod link;
 mod listen;
 mod purge;
+mod request;
 mod row;
 mod rows;
 mod script;
@@ -29,12 +29,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::settings::{Connection, RedisOptions};
 
-use self::change::Change;
+use self::builder::Builder;
 use self::commit::{Committed, Sent};
-use self::edits::Edits;
 use self::keys::Keys;
 use self::layout::{Layout, Layouts};
-use self::link::{Lane, Links};
+use self::link::{Links, Traffic};
+use self::request::Request;
 use self::script::{PAGE, RENEW, items, parse};
 use self::session::Session;
 use super::format::Format;
@@ -85,22 +85,23 @@ impl RedisStore {
 
     async fn check_format(&self) -> Result<()> {
         let (key, fields) = (self.keys.of_store("store"), ["version", "oldest"].map(String::from));
-        let stored = Session::reading(self, Lane::Writes).fields(&key, &fields).await?;
+        let stored = Session::reading(self, Traffic::Writes).fields(&key, &fields).await?;
         let number = |nth: usize| stored.get(nth)?.as_ref()?.parse().ok();
         let format = Format { version: number(0).unwrap_or(0), oldest: number(1) };
         if format.migrations_due(&MIGRATIONS, self.auto_migrate)?.is_empty() {
             return Ok(());
         }
         let version = Some(MIGRATIONS.len().to_string());
-        self.edit(|edits| fields.iter().for_each(|field| edits.set(key.clone(), field.clone(), version.clone()))).await
+        self.edit(|builder| fields.iter().for_each(|field| builder.set(key.clone(), field.clone(), version.clone())))
+            .await
     }
 
     /// For a change that rests on nothing but layouts.
-    async fn edit(&self, describe: impl Fn(&mut Edits)) -> Result<()> {
+    async fn edit(&self, describe: impl Fn(&mut Builder)) -> Result<()> {
         loop {
-            let mut edits = Edits::new(self);
-            describe(&mut edits);
-            if let Sent::Done(..) = self.send(&edits.change, "", None).await? {
+            let mut builder = Builder::new(self);
+            describe(&mut builder);
+            if let Sent::Done(..) = self.send(&builder.request, "", None).await? {
                 return Ok(());
             }
         }
@@ -110,20 +111,20 @@ impl RedisStore {
     async fn relist(&self, rows: Vec<Seq>, is_wanted: impl Fn(&Job) -> bool) -> Result<()> {
         for page in rows.chunks(PAGE) {
             let mut jobs =
-                Session::reading(self, Lane::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
+                Session::reading(self, Traffic::Writes).select(Select::Unlocked(page.into()), Depth::Outline).await?;
             jobs.retain(|job| job.state == State::Waiting && job.damage().is_none() && is_wanted(job));
             while !jobs.is_empty() {
-                let mut edits = Edits::new(self);
+                let mut builder = Builder::new(self);
                 for job in &jobs {
-                    edits.expect_version(job.seq, job.version);
-                    edits.relist(job, &keys::Facts::of(job), Some(job));
+                    builder.expect_revision(job.seq, row::revision(job));
+                    builder.relist(job, &keys::Facts::of(job), Some(job));
                 }
-                match self.send(&edits.change, "", None).await? {
+                match self.send(&builder.request, "", None).await? {
                     Sent::Done(..) => break,
                     Sent::Busy => pause_briefly().await,
-                    Sent::Differs(surprises) => {
+                    Sent::Differs(mismatches) => {
                         jobs.retain(|job| {
-                            !surprises.iter().any(|it| matches!(it.0, change::Surprise::Row(seq) if seq == job.seq))
+                            !mismatches.iter().any(|it| matches!(it.0, request::Mismatch::Row(seq) if seq == job.seq))
                         });
                     }
                 }
@@ -210,15 +211,15 @@ impl Store for RedisStore {
             let mut call = RENEW.call(&self.keys.root);
             call.put(until).list(leases.iter().map(|lease| keys::seq(lease.seq)));
             leases.iter().for_each(|lease| _ = call.put(lease.token));
-            self.links.call(Lane::Urgent, call)
+            self.links.call(Traffic::Urgent, call)
         });
         let read = |held| parse(held).map(|(seq, version): (String, i64)| (keys::seq_in(&seq).unwrap_or(0), version));
         try_join_all(Vec::from_iter(pages)).await?.into_iter().flat_map(items).map(read).collect()
     }
 
-    async fn transact(&self, rule: Rule, has_lost: bool) -> Result<Vec<Inserted>> {
-        let _turn = if has_lost { Some(self.gate.lock().await) } else { None };
-        let session = Session::transaction(self, if has_lost { layout::stamp() } else { String::new() });
+    async fn transact(&self, rule: Rule, is_retry: bool) -> Result<Vec<Inserted>> {
+        let _turn = if is_retry { Some(self.gate.lock().await) } else { None };
+        let session = Session::transaction(self, if is_retry { layout::stamp() } else { String::new() });
         let (plan, seen) = (rule(&session).await, session.seen.into_inner());
         let outcome = match plan {
             Ok(plan) if plan.writes.len() + plan.inserts.len() + plan.records.len() > 0 => {
@@ -229,22 +230,22 @@ impl Store for RedisStore {
             }
             nothing => nothing.map(|_| Vec::new()),
         };
-        if has_lost {
+        if is_retry {
             // If this fails, the gate runs out.
-            let _ = self.send(&Change::default(), &seen.owner, None).await;
+            let _ = self.send(&Request::default(), &seen.owner, None).await;
         }
         outcome
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
-        rule(&Session::reading(self, Lane::Reads)).await.map(drop)
+        rule(&Session::reading(self, Traffic::Reads)).await.map(drop)
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         let set = |layout: &mut Layout| {
             _ = if paused { layout.paused.insert(name.clone()) } else { layout.paused.remove(&name) }
         };
-        self.edit(|edits| edits.change_layout(&queue, set)).await
+        self.edit(|builder| builder.change_layout(&queue, set)).await
     }
 
     async fn repark(&self, _: Text, name: Text, rows: Vec<Seq>) -> Result<()> {
@@ -256,21 +257,14 @@ impl Store for RedisStore {
     }
 
     async fn purge(&self, limit: usize) -> Result<usize> {
-        let mut done = 0;
-        loop {
-            let page = self.purge_page().await?;
-            done += page;
-            if page < PAGE || done >= limit {
-                return Ok(done);
-            }
-        }
+        self.purge_up_to(limit).await
     }
 
     async fn signal(&self, messages: Vec<String>) -> Result<()> {
         let commands = Vec::from_iter(
             messages.iter().map(|message| redis::cmd("PUBLISH").arg(self.channel()).arg(message).take()),
         );
-        try_join_all(Vec::from_iter(commands.iter().map(|command| self.links.send(Lane::Urgent, command, None))))
+        try_join_all(Vec::from_iter(commands.iter().map(|command| self.links.send(Traffic::Urgent, command, None))))
             .await
             .map(drop)
     }

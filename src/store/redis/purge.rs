@@ -1,27 +1,26 @@
 //! Deleting what is over: tombstones, spent records, and the names of queues that have nothing left.
 
+use futures::future::try_join_all;
+
 use super::RedisStore;
-use super::change::{Surprise, Verb};
-use super::commit::Sent;
-use super::edits::Edits;
+use super::builder::Builder;
 use super::keys::{self, SEPARATOR};
-use super::link::Lane;
+use super::link::Traffic;
+use super::request::{Mismatch, Verb};
 use super::row::PARTS;
 use super::rows::command;
 use super::script::{PAGE, parse};
 use super::session::{Fetch, Range, Session};
 use crate::Result;
 use crate::job::Position;
-use crate::store::{Depth, Record, RecordKind};
+use crate::store::{MOST_OUTCOMES, Record, RecordKind};
 
-/// Past this many, the oldest outcomes go early, so that a fast queue does not fill the server's memory.
-const MOST_OUTCOMES: usize = 100_000;
 const QUEUES_PER_PASS: usize = 16;
 
 impl RedisStore {
-    /// Returns how many tombstones or records it has deleted. What another node changes meanwhile is left for the next pass.
-    pub(super) async fn purge_page(&self) -> Result<usize> {
-        let (session, now, keys) = (Session::reading(self, Lane::Writes), self.clock.now(), &self.keys);
+    /// Returns how many tombstones it has gone for. What another node changes meanwhile is left for the next pass.
+    pub(super) async fn purge_up_to(&self, limit: usize) -> Result<usize> {
+        let (session, now, keys) = (Session::reading(self, Traffic::Writes), self.clock.now(), &self.keys);
         let (tombstones, before) = (keys.of_store("tombstones"), keys::ordered(Position::first_of(now).0));
         let asked = session.commands(vec![
             command!["ZCARD", tombstones],
@@ -31,64 +30,61 @@ impl RedisStore {
         ]);
         let (all, over, spent, queues): (usize, usize, Vec<(String, f64)>, Vec<(String, String)>) =
             parse(redis::Value::Array(asked.await?))?;
-        let doomed = over.max(all.saturating_sub(MOST_OUTCOMES)).min(PAGE);
-        let mut edits = [Edits::new(self), Edits::new(self), Edits::new(self)];
-        delete_rows(&session, &mut edits[0], Range::of(tombstones, "", doomed)).await?;
-        spent.iter().for_each(|(member, due_at)| _ = delete_record(&mut edits[1], member, *due_at as i64));
-        forget_queues(&session, &mut edits[2], queues).await?;
-        let mut done = 0;
-        for (edits, count) in edits.iter().zip([doomed, spent.len(), 0]).filter(|(edits, _)| !edits.change.is_empty()) {
-            if let Sent::Done(..) = self.send(&edits.change, "", None).await? {
-                done = done.max(count);
-            }
-        }
-        Ok(done)
+        let doomed = over.max(all.saturating_sub(MOST_OUTCOMES)).min(limit);
+        let pages = (0..doomed)
+            .step_by(PAGE)
+            .map(|skip| Range { skip, ..Range::of(tombstones.clone(), "", PAGE.min(doomed - skip)) });
+        let mut all = try_join_all(Vec::from_iter(pages.map(|page| delete_rows(&session, page)))).await?;
+        all.push(forget_queues(&session, queues).await?);
+        let mut records = Builder::new(self);
+        spent.iter().for_each(|(member, due_at)| _ = delete_record(&mut records, member, *due_at as i64));
+        let changes = all.iter().chain([&records]).map(|builder| &builder.request).filter(|change| !change.is_empty());
+        try_join_all(Vec::from_iter(changes.map(|change| self.send(change, "", None)))).await?;
+        Ok(if spent.len() == PAGE { limit } else { doomed })
     }
 }
 
-async fn delete_rows(session: &Session<'_>, edits: &mut Edits<'_>, oldest: Range) -> Result<()> {
-    if oldest.limit == 0 {
-        return Ok(());
-    }
-    let (keys, index) = (edits.keys, oldest.key.clone());
-    let found = session.scan(vec![oldest], Fetch::Unlocked(Depth::Outline)).await?;
+async fn delete_rows<'a>(session: &Session<'a>, oldest: Range) -> Result<Builder<'a>> {
+    let (mut builder, keys, index) = (Builder::new(session.store), &session.store.keys, oldest.key.clone());
+    let found = session.scan(vec![oldest], Fetch::WithoutResult).await?;
     let ids = Vec::from_iter(found.jobs.iter().map(|job| keys::within(&job.queue, &job.id)));
     let lasts = session.fields(&keys.of_store("removed"), &ids).await?;
     for ((job, id), last) in found.jobs.iter().zip(ids).zip(lasts) {
         let seq = keys::seq(job.seq);
         // A later job with its id may have been removed since.
         if last.as_ref() == Some(&seq) {
-            edits.change.expect(keys.of_store("removed"), id.clone(), seq.clone(), Surprise::Conflict);
-            edits.set(keys.of_store("removed"), id, None);
+            builder.request.expect(keys.of_store("removed"), id.clone(), seq.clone(), Mismatch::Conflict);
+            builder.set(keys.of_store("removed"), id, None);
         }
-        PARTS.iter().for_each(|part| edits.set(keys.of_store(part), seq.clone(), None));
+        PARTS.iter().for_each(|part| builder.set(keys.of_store(part), seq.clone(), None));
         if job.details.is_some() {
-            edits.change.run(Verb::Unlink, keys.entries(job.seq), []);
+            builder.request.run(Verb::Unlink, keys.entries(job.seq), []);
         }
         if job.parent().is_some() {
-            edits.relist(job, &keys::Facts::of(job), None);
+            builder.relist(job, &keys::Facts::of(job), None);
         }
     }
-    found.members.into_iter().for_each(|member| edits.change.run(Verb::Zrem, index.clone(), [member]));
-    Ok(())
+    found.members.into_iter().for_each(|member| builder.request.run(Verb::Zrem, index.clone(), [member]));
+    Ok(builder)
 }
 
-fn delete_record(edits: &mut Edits<'_>, member: &str, due_at: i64) -> Option<()> {
+fn delete_record(builder: &mut Builder<'_>, member: &str, due_at: i64) -> Option<()> {
     let mut parts = member.splitn(3, SEPARATOR);
     let (kind, queue, key) = (parts.next()?.parse::<u8>().ok()?, parts.next()?, parts.next()?);
     let kind = RecordKind::expiring().find(|known| *known as u8 == kind)?;
-    let [values, ..] = edits.keys.records(queue, kind);
-    edits.change.expect(values, key.into(), due_at.to_string(), Surprise::Conflict);
-    edits.put_record(&Record { queue: queue.into(), kind, key: key.into(), value: None, due_at: None });
+    let [values, ..] = builder.keys.records(queue, kind);
+    builder.request.expect(values, key.into(), due_at.to_string(), Mismatch::Conflict);
+    builder.put_record(&Record { queue: queue.into(), kind, key: key.into(), value: None, due_at: None });
     Some(())
 }
 
 /// Takes names with their stamps, which were read first.
-async fn forget_queues(session: &Session<'_>, edits: &mut Edits<'_>, queues: Vec<(String, String)>) -> Result<()> {
+async fn forget_queues<'a>(session: &Session<'a>, queues: Vec<(String, String)>) -> Result<Builder<'a>> {
+    let mut builder = Builder::new(session.store);
     let are_in_use = session.are_in_use(&Vec::from_iter(queues.iter().map(|(name, _)| name.clone()))).await?;
     for ((name, stamp), _) in queues.into_iter().zip(are_in_use).filter(|(_, is_in_use)| !is_in_use) {
-        edits.change.expect(edits.keys.of_store("queues"), name.clone(), stamp, Surprise::Conflict);
-        edits.set(edits.keys.of_store("queues"), name, None);
+        builder.request.expect(builder.keys.of_store("queues"), name.clone(), stamp, Mismatch::Conflict);
+        builder.set(builder.keys.of_store("queues"), name, None);
     }
-    Ok(())
+    Ok(builder)
 }

@@ -61,6 +61,7 @@ end
 function answers.firsts()
   local key, after, limit, firsts = take(), take(), take_number(), {}
   for nth = 1, limit do
+    -- A space sorts just after the separator, so this skips the rest of the group.
     firsts[nth] = redis.call('ZRANGEBYLEX', key, '[' .. after .. ' ', '+', 'LIMIT', 0, 1)[1]
     if not firsts[nth] then
       break

@@ -14,8 +14,12 @@ use crate::store::Depth;
 use crate::store::decode::{Cells, Decoder, unreadable};
 use crate::store::placement::Placement;
 
-/// The hashes that hold a job, by seq. An outline is in the first three.
+/// The hashes that hold a job, by seq.
 pub const PARTS: [&str; 5] = ["rows", "renewals", "results", "children", "data"];
+
+pub fn parts_for(depth: Depth) -> &'static [&'static str] {
+    if depth == Depth::Whole { &PARTS } else { &PARTS[..3] }
+}
 
 /// Where [`Decoder`]'s columns from the version to the details are among a row's fields.
 const COLUMNS: [usize; 14] = [0, 7, 8, 6, 9, 5, 1, 10, 2, 11, 12, 13, 14, 15];
@@ -23,9 +27,16 @@ const CLAIM: usize = 3;
 const POSITION: usize = 5;
 const OPTIONS: usize = 14;
 
-/// A claim's script fills in the fourth field.
+/// What a write checks. With the holder in it, a version that was lost and has come about again does not pass for the same.
+pub fn revision(job: &Job) -> String {
+    format!("{} {}", job.version, job.locked_by.as_deref().filter(|_| job.lock_until.is_some()).unwrap_or_default())
+}
+
+/// Fields: 0 revision, 1 token, 2 lease's end, 3 time of the claim, 4 due time, 5 position, 6 name, 7 queue, 8 id, 9 lane,
+/// 10 worker, 11 created, 12 started, 13 finished, 14 options, 15 details, 16 facts.
+/// A claim's script sets only 0 to 3, and [`decode`] works out the rest.
 pub fn encode(job: &Job, opts: &str) -> String {
-    let Job { version, token, name, queue, id, created_at, .. } = job;
+    let (Job { token, name, queue, id, created_at, .. }, revision) = (job, revision(job));
     let number = |value: Option<Ms>| value.map(|value| value.to_string()).unwrap_or_default();
     let (until, started, finished) = (number(job.lock_until), number(job.started_at), number(job.finished_at));
     let (due, position) = (job.due_at().map(keys::time).unwrap_or_default(), keys::ordered(job.position.0));
@@ -34,7 +45,7 @@ pub fn encode(job: &Job, opts: &str) -> String {
     let mut row = String::with_capacity(192 + opts.len() + details.len());
     let _ = write!(
         row,
-        "{version}\x1f{token}\x1f{until}\x1f\x1f{due}\x1f{position}\x1f{name}\x1f{queue}\x1f{id}\x1f{lane}\x1f{worker}\x1f\
+        "{revision}\x1f{token}\x1f{until}\x1f\x1f{due}\x1f{position}\x1f{name}\x1f{queue}\x1f{id}\x1f{lane}\x1f{worker}\x1f\
          {created_at}\x1f{started}\x1f{finished}\x1f{opts}\x1f{details}\x1f{facts}"
     );
     row
@@ -49,9 +60,9 @@ pub fn salvage(row: &str) -> (&str, Facts) {
     )
 }
 
-/// The two fields that a claim sets: when the lease ends, and when and by whom it was taken.
-pub fn claim(worker: &str, now: Ms, duration: Ms) -> String {
-    format!("{}{SEPARATOR}{now} {worker}", now + duration)
+/// Fields 2 and 3, as a claim sets them.
+pub fn claim(now: Ms, duration: Ms) -> String {
+    format!("{}{SEPARATOR}{now}", now + duration)
 }
 
 struct Row<'a> {
@@ -71,7 +82,7 @@ impl Cells for Row<'_> {
             (0, _) => keys::seq_in(self.member),
             (_, None) => return Ok(None),
             (_, Some(digits)) if COLUMNS[column - 1] == POSITION => keys::read_ordered(digits),
-            (_, Some(digits)) => digits.parse().ok(),
+            (_, Some(digits)) => digits.split(' ').next().and_then(|digits| digits.parse().ok()),
         };
         number.map(Some).ok_or_else(|| unreadable("it is not a number"))
     }
@@ -94,8 +105,9 @@ pub fn decode(members: &[String], parts: Vec<Value>, depth: Depth) -> Result<Vec
         let row = String::from_utf8_lossy(row);
         let row = Row { member, fields: row.split(SEPARATOR).collect(), payloads: [part(2), part(3), part(4)] };
         let mut job = decoder.job(&row, depth)?;
-        let claim = row.fields.get(CLAIM).and_then(|claim| claim.split_once(' '));
-        if let Some(((Ok(at), worker), until)) = claim.map(|(at, worker)| (at.parse(), worker)).zip(job.lock_until) {
+        let claimed_at = row.fields.get(CLAIM).and_then(|at| at.parse::<Ms>().ok());
+        if let (Some(at), Some(until), Some((_, worker))) = (claimed_at, job.lock_until, row.fields[0].split_once(' '))
+        {
             // The script has raised these already, since it checks by them.
             (job.version, job.token) = (job.version - 1, job.token - 1);
             job.lease(&worker.into(), at, until - at);

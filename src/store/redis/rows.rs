@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use redis::Value;
 
-use super::edits::entry_field;
+use super::builder::entry_field;
 use super::keys::{self, END, SEPARATOR, within};
 use super::layout::Layout;
 use super::script::{PAGE, items, parse};
@@ -22,15 +22,12 @@ macro_rules! command {
 }
 pub(super) use command;
 
-/// Sorts after every key of a record.
-const LAST_KEY: &str = "\u{10ffff}\u{10ffff}";
-
 fn count_in(range: Range) -> Vec<String> {
     command!["ZLEXCOUNT", range.key, format!("({}", range.low), format!("({}", range.high)]
 }
 
 /// A record's due time and value.
-pub fn split_record(stored: &str) -> (Option<Ms>, &str) {
+fn split_record(stored: &str) -> (Option<Ms>, &str) {
     stored.split_once(SEPARATOR).map_or((None, ""), |(due_at, value)| (due_at.parse().ok(), value))
 }
 
@@ -55,11 +52,9 @@ impl Session<'_> {
 
     /// For each queue, whether it has a visible job, a record or a pause.
     pub async fn are_in_use(&self, queues: &[String]) -> Result<Vec<bool>> {
-        use RecordKind::*;
         let keys = &self.store.keys;
         let ask = |queue: &String| {
-            let records = [Queue, Schedule, Window, ByName, Settings, Pause, Head]
-                .map(|kind| keys.records(queue, kind)[0].clone());
+            let records = RecordKind::OF_A_QUEUE.map(|kind| keys.records(queue, kind)[0].clone());
             let exists = [command!["EXISTS", keys.of_queue(queue, "ids")], records.into()].concat();
             [exists, command!["HEXISTS", keys.of_store("layouts"), queue]]
         };
@@ -240,7 +235,7 @@ impl Rows for Session<'_> {
             Ok::<_, crate::Error>(((from < to).then(|| from.to_owned()).into_iter().chain(later).collect(), limit))
         };
         let (keys, limit): (Vec<String>, _) = match which {
-            Records::All => between("", LAST_KEY, usize::MAX).await?,
+            Records::All => between("", &Records::LAST_KEY, usize::MAX).await?,
             Records::Between { from, to, limit } => between(&from, &to, limit).await?,
             Records::Keys(keys) => (keys.iter().map(ToString::to_string).collect(), usize::MAX),
             Records::Due { limit } => {

@@ -7,10 +7,7 @@ use super::session::{Fetch, Range, Session};
 use crate::Result;
 use crate::job::{Job, State, Text};
 use crate::store::placement::Lane;
-use crate::store::{Depth, Line, Names, Select};
-
-/// A sweep looks for due jobs at this many of the most urgent priorities.
-const MOST_URGENCIES: usize = 64;
+use crate::store::{Depth, Line, MOST_URGENCIES, Names, Select};
 
 fn texts(texts: &[Text]) -> Vec<String> {
     texts.iter().map(ToString::to_string).collect()
@@ -87,7 +84,7 @@ impl Session<'_> {
         depth: Depth,
     ) -> Result<Vec<Arc<Job>>> {
         let all = Range::of(self.store.keys.lane(queue, Lane::Active), "", usize::MAX);
-        let all = self.scan(vec![all], Fetch::Unlocked(Depth::Outline)).await?.jobs;
+        let all = self.scan(vec![all], Fetch::WithoutResult).await?.jobs;
         let seqs = all.iter().filter(|job| is_wanted(job)).take(limit).map(|job| keys::seq(job.seq)).collect();
         let mut jobs = self.look_up(&[], seqs, Fetch::Locked(depth)).await?;
         jobs.retain(|job| job.state == State::Active && is_wanted(job));
@@ -103,7 +100,7 @@ impl Session<'_> {
             (Line::Groups(groups) | Line::OrderedGroups(groups), Some(names)) => {
                 let names = starts(&names);
                 let pairs = groups.iter().flat_map(|group| names.iter().map(|name| within(group, name)));
-                (keys.of_queue(queue, "names:groups"), pairs.collect())
+                (keys.names_in_groups(queue), pairs.collect())
             }
             (_, None) => (keys.lane(queue, lane), vec![String::new()]),
             (_, Some(names)) => (keys.names(queue, lane), starts(&names)),

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use redis::Value;
 use sha2::{Digest, Sha256};
 
-use super::change::Surprise;
-use super::edits::Edits;
+use super::builder::Builder;
 use super::keys::{self, END};
-use super::link::Lane;
+use super::link::Traffic;
+use super::request::Mismatch;
 use super::row::{self, PARTS};
 use super::script::{Call, PAGE, READ, items, parse, status_of};
 use super::{RedisStore, pause_briefly};
@@ -27,7 +27,7 @@ const EPOCHS: u16 = 4_096;
 
 pub struct Session<'a> {
     pub store: &'a RedisStore,
-    lane: Lane,
+    traffic: Traffic,
     pub is_transaction: bool,
     pub seen: Mutex<Seen>,
 }
@@ -39,7 +39,7 @@ pub struct Seen {
     /// Each that must not change, with its value once that has been read.
     epochs: BTreeMap<String, Option<String>>,
     raised: Vec<String>,
-    versions: BTreeMap<Seq, i64>,
+    revisions: BTreeMap<Seq, String>,
     /// Of the leases that had run out. A renewal changes no version, but must still save its job from a sweep.
     renewals: BTreeMap<Seq, String>,
 }
@@ -59,6 +59,8 @@ pub struct Range {
 #[derive(Clone, Copy)]
 pub enum Fetch {
     Nothing,
+    /// Outlines that lack even their results, which can be large.
+    WithoutResult,
     Unlocked(Depth),
     Locked(Depth),
 }
@@ -87,15 +89,15 @@ impl Found {
 }
 
 impl Seen {
-    pub fn expect(&self, edits: &mut Edits) {
-        let keys = edits.keys;
-        edits.change.locks = self.raised.clone();
+    pub fn expect(&self, builder: &mut Builder) {
+        let keys = builder.keys;
+        builder.request.locks = self.raised.clone();
         for (lock, epoch) in self.epochs.iter().filter_map(|(lock, epoch)| Some((lock, epoch.clone()?))) {
-            edits.change.expect(keys.of_store("epochs"), lock.clone(), epoch, Surprise::Conflict);
+            builder.request.expect(keys.of_store("epochs"), lock.clone(), epoch, Mismatch::Conflict);
         }
-        self.versions.iter().for_each(|(seq, version)| edits.expect_version(*seq, *version));
+        self.revisions.iter().for_each(|(seq, revision)| builder.expect_revision(*seq, revision.clone()));
         for (seq, until) in &self.renewals {
-            edits.change.expect(keys.of_store("renewals"), keys::seq(*seq), until.clone(), Surprise::Conflict);
+            builder.request.expect(keys.of_store("renewals"), keys::seq(*seq), until.clone(), Mismatch::Conflict);
         }
     }
 
@@ -113,12 +115,17 @@ impl Seen {
 }
 
 impl<'a> Session<'a> {
-    pub fn reading(store: &'a RedisStore, lane: Lane) -> Self {
-        Self { store, lane, is_transaction: false, seen: Mutex::default() }
+    pub fn reading(store: &'a RedisStore, traffic: Traffic) -> Self {
+        Self { store, traffic, is_transaction: false, seen: Mutex::default() }
     }
 
     pub fn transaction(store: &'a RedisStore, owner: String) -> Self {
-        Self { store, lane: Lane::Writes, is_transaction: true, seen: Mutex::new(Seen { owner, ..Seen::default() }) }
+        Self {
+            store,
+            traffic: Traffic::Writes,
+            is_transaction: true,
+            seen: Mutex::new(Seen { owner, ..Seen::default() }),
+        }
     }
 
     /// Locks travel with every question until one has been answered, so no answer is older than their epochs.
@@ -126,7 +133,7 @@ impl<'a> Session<'a> {
         loop {
             let (mut call, locks) = (READ.call(&self.store.keys.root), self.unread_locks());
             question(call.put(&self.seen.lock().owner).list(&locks));
-            let (status, epochs, answer) = status_of(self.store.links.call(self.lane, call).await?)?;
+            let (status, epochs, answer) = status_of(self.store.links.call(self.traffic, call).await?)?;
             if status == "busy" {
                 pause_briefly().await;
                 continue;
@@ -204,12 +211,12 @@ impl<'a> Session<'a> {
     }
 
     async fn rows(&self, ranges: &[Range], hashes: &[String], fields: &[String], fetch: Fetch) -> Result<Found> {
-        let (is_locked, depth) = match fetch {
-            Fetch::Nothing => (false, None),
-            Fetch::Unlocked(depth) => (false, Some(depth)),
-            Fetch::Locked(depth) => (self.is_transaction, Some(depth)),
+        let (is_locked, depth, parts) = match fetch {
+            Fetch::Nothing => (false, None, &PARTS[..0]),
+            Fetch::WithoutResult => (false, Some(Depth::Outline), &PARTS[..2]),
+            Fetch::Unlocked(depth) => (false, Some(depth), row::parts_for(depth)),
+            Fetch::Locked(depth) => (self.is_transaction, Some(depth), row::parts_for(depth)),
         };
-        let parts = &PARTS[..depth.map_or(0, |depth| if depth == Depth::Whole { 5 } else { 3 })];
         let question = |call: &mut Call| {
             call.put("rows").put(is_locked).put(ranges.len());
             for Range { key, low, high, is_reversed, skip, limit } in ranges {
@@ -226,7 +233,8 @@ impl<'a> Session<'a> {
         let (jobs, now) = (row::decode(&members, parts, depth)?, self.store.clock.now());
         let mut seen = self.seen.lock();
         for job in jobs.iter().filter(|_| is_locked) {
-            if *seen.versions.entry(job.seq).or_insert(job.version) != job.version {
+            let revision = row::revision(job);
+            if *seen.revisions.entry(job.seq).or_insert_with(|| revision.clone()) != revision {
                 return Err(Error::Contended);
             }
             seen.renewals

@@ -1,10 +1,7 @@
 //! The SQL of each [`Select`].
 
 use super::{IN_GROUP, Query, Session, SqlRows, children_lanes, number, query};
-use crate::store::{Depth, Line, Select};
-
-/// A sweep looks for due jobs at this many of the most urgent priorities.
-const MOST_URGENCIES: usize = 64;
+use crate::store::{Depth, Line, MOST_URGENCIES, Select};
 
 impl<S: Session> SqlRows<S> {
     pub(super) fn queries_for(&self, select: Select, depth: Depth) -> Vec<Query> {

@@ -182,12 +182,7 @@ function Children(props: BranchProps) {
       <>
         {failed && failed.total > 0 && (
           <>
-            <Pager
-              of="failed"
-              slice={failed}
-              size={FAILED_PAGE_SIZE}
-              onTurn={(to) => turn('failed', to)}
-            />
+            <Pager of="failed" slice={failed} size={FAILED_PAGE_SIZE} onTurn={(to) => turn('failed', to)} />
             {list(first)}
           </>
         )}

@@ -25,7 +25,7 @@ pub enum Role {
 
 /// What it means when a check fails.
 #[derive(Clone)]
-pub enum Surprise {
+pub enum Mismatch {
     Layout(Text),
     Row(Seq),
     /// Another row has this queue's id or key.
@@ -42,19 +42,19 @@ pub struct Unique {
 }
 
 #[derive(Default)]
-pub struct Change {
+pub struct Request {
     /// The epochs to raise.
     pub locks: Vec<String>,
     pub new_rows: usize,
     pub is_only_adding: bool,
-    checks: BTreeMap<String, Vec<(String, String, Surprise)>>,
+    checks: BTreeMap<String, Vec<(String, String, Mismatch)>>,
     commands: BTreeMap<(Verb, String), Vec<String>>,
     numbered: BTreeMap<(Role, String), Vec<(String, usize)>>,
 }
 
-impl Change {
+impl Request {
     /// `expected` is the value up to its first separator, and is empty for none.
-    pub fn expect(&mut self, key: String, field: String, expected: String, or_else: Surprise) {
+    pub fn expect(&mut self, key: String, field: String, expected: String, or_else: Mismatch) {
         self.checks.entry(key).or_default().push((field, expected, or_else));
     }
 
@@ -72,7 +72,7 @@ impl Change {
     }
 
     /// In the order in which the script numbers the checks.
-    pub fn surprises(&self) -> Vec<&Surprise> {
+    pub fn mismatches(&self) -> Vec<&Mismatch> {
         self.checks.values().flatten().map(|check| &check.2).collect()
     }
 

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::RedisStore;
-use super::change::{Change, Role, Surprise, Unique, Verb};
 use super::keys::{self, Facts, Keys, Listing};
 use super::layout::{Layout, stamp};
+use super::request::{Mismatch, Request, Role, Unique, Verb};
 use super::row;
 use crate::Few;
 use crate::job::{EntryKind, Job, Seq, State, Text};
 use crate::store::placement::{Lane, Placement};
 use crate::store::{Record, RecordKind, Write};
 
-pub struct Edits<'a> {
-    pub change: Change,
+pub struct Builder<'a> {
+    pub request: Request,
     store: &'a RedisStore,
     pub keys: &'a Keys,
-    /// Those that the change rests on.
+    /// Those that the request rests on.
     layouts: HashMap<Text, Arc<Layout>>,
     last_marked: Option<Text>,
 }
@@ -37,9 +37,9 @@ fn uniques_with(job: &Job, key: Option<&Text>) -> impl Iterator<Item = Unique> +
     job.is_visible().then(|| unique("ids", &job.id)).into_iter().chain(key.map(|key| unique("keys", key)))
 }
 
-impl<'a> Edits<'a> {
+impl<'a> Builder<'a> {
     pub fn new(store: &'a RedisStore) -> Self {
-        Self { change: Change::default(), store, keys: &store.keys, layouts: HashMap::new(), last_marked: None }
+        Self { request: Request::default(), store, keys: &store.keys, layouts: HashMap::new(), last_marked: None }
     }
 
     pub fn layout(&mut self, queue: &Text) -> Arc<Layout> {
@@ -47,8 +47,8 @@ impl<'a> Edits<'a> {
             return layout.clone();
         }
         let layout = self.store.layouts.of(queue);
-        let (key, surprise) = (self.keys.of_store("layouts"), Surprise::Layout(queue.clone()));
-        self.change.expect(key, queue.to_string(), layout.stamp.clone(), surprise);
+        let (key, mismatch) = (self.keys.of_store("layouts"), Mismatch::Layout(queue.clone()));
+        self.request.expect(key, queue.to_string(), layout.stamp.clone(), mismatch);
         self.layouts.entry(queue.clone()).or_insert(layout).clone()
     }
 
@@ -59,12 +59,12 @@ impl<'a> Edits<'a> {
         self.set(self.keys.of_store("layouts"), queue.to_string(), layout.encode());
     }
 
-    pub fn expect_version(&mut self, seq: Seq, version: i64) {
-        self.change.expect(self.keys.of_store("rows"), keys::seq(seq), version.to_string(), Surprise::Row(seq));
+    pub fn expect_revision(&mut self, seq: Seq, revision: String) {
+        self.request.expect(self.keys.of_store("rows"), keys::seq(seq), revision, Mismatch::Row(seq));
     }
 
-    pub fn expect_free(&mut self, unique: Unique, or_else: Surprise) {
-        self.change.expect(
+    pub fn expect_free(&mut self, unique: Unique, or_else: Mismatch) {
+        self.request.expect(
             self.keys.of_queue(&unique.queue, unique.among),
             unique.text.to_string(),
             String::new(),
@@ -74,15 +74,15 @@ impl<'a> Edits<'a> {
 
     pub fn set(&mut self, hash: String, field: String, value: Option<String>) {
         match value {
-            Some(value) => self.change.run(Verb::Hset, hash, [field, value]),
-            None => self.change.run(Verb::Hdel, hash, [field]),
+            Some(value) => self.request.run(Verb::Hset, hash, [field, value]),
+            None => self.request.run(Verb::Hdel, hash, [field]),
         }
     }
 
     fn rank(&mut self, set: String, member: String, score: Option<i64>) {
         match score {
-            Some(score) => self.change.run(Verb::Zadd, set, [score.to_string(), member]),
-            None => self.change.run(Verb::Zrem, set, [member]),
+            Some(score) => self.request.run(Verb::Zadd, set, [score.to_string(), member]),
+            None => self.request.run(Verb::Zrem, set, [member]),
         }
     }
 
@@ -128,17 +128,17 @@ impl<'a> Edits<'a> {
     }
 
     pub fn insert(&mut self, job: &Job) {
-        self.change.new_rows += 1;
+        self.request.new_rows += 1;
         self.mark_queue(&job.queue);
         let parts = [("rows", row::encode(job, job.opts.text.as_str())), ("data", job.data.as_str().into())];
         for (part, text) in parts.into_iter().chain(job.children.as_ref().map(|ids| ("children", ids.as_str().into())))
         {
-            self.change.number(Role::Field, self.keys.of_store(part), text);
+            self.request.number(Role::Field, self.keys.of_store(part), text);
         }
         for Unique { queue, among, text } in uniques(job) {
-            self.change.number(Role::Value, self.keys.of_queue(&queue, among), text.to_string());
+            self.request.number(Role::Value, self.keys.of_queue(&queue, among), text.to_string());
         }
-        self.listings(job).into_iter().for_each(|(set, member)| self.change.number(Role::Member, set, member));
+        self.listings(job).into_iter().for_each(|(set, member)| self.request.number(Role::Member, set, member));
     }
 
     /// `damaged` is the row as it is stored, if not all of it could be read.
@@ -189,8 +189,13 @@ impl<'a> Edits<'a> {
         }
         if *kind == RecordKind::ByName {
             self.change_layout(queue, |layout| layout.is_by_name = value.is_some());
-            for index in ["names:0", "names:1", "names:groups"].into_iter().filter(|_| value.is_none()) {
-                self.change.run(Verb::Unlink, self.keys.of_queue(queue, index), []);
+            let indexes = [
+                self.keys.names(queue, Lane::Ready),
+                self.keys.names(queue, Lane::Grouped),
+                self.keys.names_in_groups(queue),
+            ];
+            for index in indexes.into_iter().filter(|_| value.is_none()) {
+                self.request.run(Verb::Unlink, index, []);
             }
         }
     }
