@@ -20,7 +20,8 @@ const REDIS_OVERWRITE = String.raw`#!lua
     redis.call('ZREM', queue .. 'lane:5', member)
     redis.call('ZREM', queue .. 'due', row[DUE] .. seq)
     redis.call('ZREM', queue .. 'urgency', '8000000000000001\31' .. row[DUE] .. seq)
-    row[VERSION], row[DUE], row[LANE] = row[VERSION] + 1, '', group and 1 or 0
+    row[VERSION] = row[VERSION]:gsub('^%d+', function(version) return version + 1 end)
+    row[DUE], row[LANE] = '', group and 1 or 0
     redis.call('ZADD', queue .. 'lane:' .. row[LANE], 0, member)
     if group then
       redis.call('ZADD', queue .. 'groups:1', 0, group.id .. '\31' .. member)
