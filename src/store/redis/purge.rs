@@ -28,7 +28,7 @@ impl RedisStore {
             command!["ZRANGEBYSCORE", keys.of_store("expiring"), "-inf", now, "WITHSCORES", "LIMIT", 0, PAGE],
             command!["HRANDFIELD", keys.of_store("queues"), QUEUES_PER_PASS, "WITHVALUES"],
         ]);
-        let (all, over, spent, queues): (usize, usize, Vec<(String, f64)>, Vec<(String, String)>) =
+        let (all, over, spent, queues): (usize, usize, Vec<(String, f64)>, _) =
             parse(redis::Value::Array(asked.await?))?;
         let doomed = over.max(all.saturating_sub(MOST_OUTCOMES)).min(limit);
         let pages = (0..doomed)

@@ -39,7 +39,7 @@ impl Session<'_> {
     }
 
     pub async fn fields(&self, hash: &str, fields: &[String]) -> Result<Vec<Option<String>>> {
-        let commands = fields.chunks(PAGE).map(|fields| [&command!["HMGET", hash], fields].concat());
+        let commands = fields.chunks(PAGE).map(|fields| [command!["HMGET", hash], fields.into()].concat());
         self.commands(commands.collect())
             .await?
             .into_iter()
