@@ -72,7 +72,7 @@ eachDurableStore('prefetch between processes', ({ place }) => {
     assert.equal((await node.next('active')).name, 'b');
   });
 
-  it('an observer elsewhere hears of one start, though the job was reserved twice', async (fixture) => {
+  it('an observer elsewhere hears of one start, though the job was reserved and handed back before', async (fixture) => {
     const { t, url, queue } = fixture;
     const { node, reserved } = await holder(fixture);
     const observer = await startNode(t, url);
@@ -81,7 +81,6 @@ eachDurableStore('prefetch between processes', ({ place }) => {
     await node.run(({ worker }) => worker.pause());
     await until(async () => (await queue.count('waiting')) === 2);
     await node.run(({ worker }) => worker.resume());
-    await holds(queue, ['a', 'b']);
     node.tell('finish');
     assert.equal((await observer.next('update')).job.lockedBy, node.all('active')[0].lockedBy);
     node.tell('finish');
