@@ -36,7 +36,10 @@ async function surroundings(t) {
   const queue = new conveyor.Queue('manual', { store });
   const handler = () => {};
   return {
-    ...conveyor,
+    // Node 24 adds a name that no variable can have.
+    ...Object.fromEntries(
+      Object.entries(conveyor).filter(([name]) => /^\w+$/.test(name) && name !== 'default'),
+    ),
     ...{ assert, AsyncLocalStorage, clock, store, queue, handler, sendWelcome: handler, sendDigest: handler },
     ...{ document: { id: 'a' }, order: {}, secret: 'whsec_c2VjcmV0', console: { log() {} } },
     id: (await queue.add('existing', {})).id,

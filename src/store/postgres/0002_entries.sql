@@ -183,6 +183,9 @@ BEGIN
   WHERE body IS NOT NULL AND (written IS NULL OR numbers[i][1] = ANY (written))
   -- Only a row whose details were damaged can use a number again.
   ON CONFLICT (job, kind, seq) DO UPDATE SET body = excluded.body;
+  IF array_position(bodies, NULL) IS NULL THEN
+    RETURN;
+  END IF;
   FOR n IN SELECT i FROM unnest(bodies) WITH ORDINALITY each (body, i) WHERE body IS NULL LOOP
     DELETE FROM entries WHERE job = numbers[n][1] AND kind = numbers[n][2] AND seq >= numbers[n][3] AND seq < numbers[n][4]
       AND (written IS NULL OR numbers[n][1] = ANY (written));
@@ -380,13 +383,13 @@ END $$;
 -- Format 1 kept a row for each pause that was over.
 DELETE FROM pauses WHERE NOT paused;
 
+-- A function that only these call has their settings already, and setting them again would cost each call.
 DO $$
 DECLARE
   routine text;
 BEGIN
   FOREACH routine IN ARRAY ARRAY[
-    'catch_up_sequence_v2', 'insert_jobs_v2', 'insert_json_v2', 'write_entries_v2', 'pick_by_name_v2',
-    'exchange_v2', 'renew_v2', 'purge_v2'
+    'catch_up_sequence_v2', 'insert_jobs_v2', 'insert_json_v2', 'exchange_v2', 'renew_v2', 'purge_v2'
   ] LOOP
     EXECUTE format(
       'ALTER FUNCTION %I SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off '

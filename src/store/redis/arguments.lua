@@ -12,14 +12,15 @@ local function take()
 end
 
 local function take_number()
-  return tonumber(take())
+  at = at + 1
+  return ARGV[at] + 0
 end
 
 -- Returns where the list is among the arguments.
 local function take_list()
-  local length = take_number()
-  at = at + length
-  return at - length + 1, at
+  local first = at + 2
+  at = at + 1 + ARGV[at + 1]
+  return first, at
 end
 
 local function take_table()

@@ -8,7 +8,7 @@ local MOST_PASSED_OVER = 250
 
 local function front(queue, names, depth)
   if #names == 0 then
-    return redis.call('ZRANGE', queue .. READY, 0, depth - 1)
+    return redis.call('ZRANGE', queue .. READY, '0', string.format('%d', depth - 1))
   end
   local best = {}
   for _, name in ipairs(names) do

@@ -76,8 +76,8 @@ impl Request {
         self.checks.values().flatten().map(|check| &check.2).collect()
     }
 
-    /// `least_seq` is for the first new row.
-    pub fn write(&self, call: &mut Call, least_seq: Seq) {
+    /// `now` is in microseconds, which is what seqs follow.
+    pub fn write(&self, call: &mut Call, now: Seq) {
         call.list(&self.locks);
         let checks = in_parts(&self.checks, MOST_ARGUMENTS);
         call.put(checks.len());
@@ -94,7 +94,7 @@ impl Request {
                 .put(arguments);
         }
         let numbered = in_parts(&self.numbered, MOST_ARGUMENTS / 2);
-        call.put(self.new_rows).put(least_seq).put(numbered.len());
+        call.put(self.new_rows).put(now).put(numbered.len());
         for ((role, key), items) in numbered {
             call.put(["field", "value", "member"][*role as usize]).put(key).put(items.len() * 2).put(items);
         }

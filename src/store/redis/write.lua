@@ -2,9 +2,12 @@
 -- so nothing is written before the last check.
 
 local owner = take()
-local keeper = redis.call('GET', root .. 'gate')
+local keeper
 
 local function is_any_held(names)
+  if keeper == nil and #names > 0 then
+    keeper = redis.call('GET', root .. 'gate')
+  end
   if keeper and keeper ~= owner then
     for _, is_held in ipairs(call_with('SMISMEMBER', root .. 'held', names)) do
       if is_held == 1 then
@@ -45,12 +48,15 @@ for _ = 1, take_number() do
   redis.call(unpack(ARGV, take_list()))
 end
 
--- The floor follows the clock, so a server that has lost its last writes gives no number out twice.
-local count, floor, first, seqs = take_number(), take_number(), 0, {}
-if count > 0 then
-  first = math.max(floor, tonumber(redis.call('HGET', root .. 'store', 'next') or 0))
-  redis.call('HSET', root .. 'store', 'next', string.format('%.0f', first + count))
-  for nth = 1, count do
+-- The counter keeps within 10 ms of the clock, so a server that has lost its last writes gives no number out twice.
+local count, now, first, seqs = take(), take(), 0, {}
+if count ~= '0' then
+  first = redis.call('HINCRBY', root .. 'store', 'next', count) - count
+  if first < now - 10000 then
+    first = tonumber(now)
+    redis.call('HSET', root .. 'store', 'next', string.format('%.0f', first + count))
+  end
+  for nth = 1, tonumber(count) do
     seqs[nth] = string.format('%014x', first + nth - 1)
   end
 end
@@ -72,7 +78,7 @@ for _ = 1, take_number() do
   redis.call(role == 'member' and 'ZADD' or 'HSET', key, unpack(items))
 end
 
-if keeper == owner then
+if owner ~= '' and redis.call('GET', root .. 'gate') == owner then
   redis.call('UNLINK', root .. 'gate', root .. 'held')
 end
 return { 'done', first, at < #ARGV and claim(is_any_held) }
