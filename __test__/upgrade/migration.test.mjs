@@ -44,10 +44,12 @@ eachSqlStore('the upgrade to format 2', ({ kind, place }) => {
     assert.equal(await versionOf(url), 1);
   });
 
-  test('it rewrites no row', options, async () => {
+  test('it rewrites no row but those of cancelled jobs', options, async () => {
     const url = await restore(await place());
     const address = kind === 'postgres' ? ', ctid, xmin, pg_relation_filenode(tableoid)' : '';
-    const rows = () => query(url, `SELECT seq, version, details, data${address} FROM jobs ORDER BY seq`);
+    const others = `coalesce(details, '') NOT LIKE '%"cancelled_at"%'`;
+    const rows = () =>
+      query(url, `SELECT seq, version, details, data${address} FROM jobs WHERE ${others} ORDER BY seq`);
     const before = await rows();
     await migrate(url);
     assert.equal(await versionOf(url), 2);

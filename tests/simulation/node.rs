@@ -198,6 +198,9 @@ async fn handle(world: Arc<World>, worker: Arc<Worker>, run: RunId, jobs: Vec<Ar
     } else {
         signal.run_until_cancelled(work).await.unwrap_or(())
     }
-    let outcome = |job: &Arc<Job>| if world.one_in(4) { Err(Thrown::default()) } else { Ok(Json::of(&job.token)) };
+    // An outcome job backs off for minutes, so it would outlast the run if it went on failing.
+    let may_fail = worker.queue != OUTCOMES || world.is_faulty.load(Relaxed);
+    let outcome =
+        |job: &Arc<Job>| if may_fail && world.one_in(4) { Err(Thrown::default()) } else { Ok(Json::of(&job.token)) };
     worker.finish([(run, jobs.iter().map(outcome).collect())]);
 }

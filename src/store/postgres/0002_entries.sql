@@ -183,9 +183,6 @@ BEGIN
   WHERE body IS NOT NULL AND (written IS NULL OR numbers[i][1] = ANY (written))
   -- Only a row whose details were damaged can use a number again.
   ON CONFLICT (job, kind, seq) DO UPDATE SET body = excluded.body;
-  IF array_position(bodies, NULL) IS NULL THEN
-    RETURN;
-  END IF;
   FOR n IN SELECT i FROM unnest(bodies) WITH ORDINALITY each (body, i) WHERE body IS NULL LOOP
     DELETE FROM entries WHERE job = numbers[n][1] AND kind = numbers[n][2] AND seq >= numbers[n][3] AND seq < numbers[n][4]
       AND (written IS NULL OR numbers[n][1] = ANY (written));
