@@ -86,6 +86,8 @@ mod tests {
     use std::future::poll_fn;
     use std::task::Poll;
 
+    use tokio::sync::oneshot;
+
     use super::*;
 
     async fn yield_in_place() {
@@ -116,5 +118,22 @@ mod tests {
         };
         run_in_place(&Handle::current(), Box::pin(both));
         assert_eq!(*steps.lock(), "ababab");
+    }
+
+    /// Tokio puts off a task that has done much in one go, and wakes it later from inside its scheduler.
+    /// A task here then runs right there, where Tokio's own `yield_now` would panic.
+    #[tokio::test]
+    async fn a_task_that_tokio_puts_off_runs_to_its_end() {
+        let (done, mut ended) = oneshot::channel();
+        let work = async move {
+            for _ in 0..1_000 {
+                tokio::task::coop::consume_budget().await;
+                yield_in_place().await;
+            }
+            done.send(()).unwrap();
+        };
+        run_in_place(&Handle::current(), Box::pin(work));
+        assert_eq!(ended.try_recv(), Err(oneshot::error::TryRecvError::Empty), "Tokio did not put it off");
+        ended.await.expect("the task panicked");
     }
 }

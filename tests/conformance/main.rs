@@ -2,6 +2,7 @@
 
 mod contract;
 mod plans;
+mod pool;
 mod schedules;
 mod shortcuts;
 #[path = "../support/mod.rs"]

@@ -1,0 +1,42 @@
+//! PostgreSQL's pool drops connections while it is locked, and a task that is woken then would run under that lock.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Wake, Waker};
+
+use futures::task::AtomicWaker;
+
+use crate::support;
+
+/// Counts a task's wake-ups, and passes them on.
+#[derive(Default)]
+struct Counted {
+    wakes: AtomicUsize,
+    task: AtomicWaker,
+}
+
+impl Wake for Counted {
+    fn wake(self: Arc<Self>) {
+        self.wakes.fetch_add(1, Ordering::SeqCst);
+        self.task.wake();
+    }
+}
+
+#[tokio::test]
+async fn closing_the_pool_does_not_wake_the_task_that_used_it_last() {
+    let Some(url) = support::postgres::url() else { return };
+    let node = support::postgres_in(url, "closing_pool".into()).node().await;
+    let counted = Arc::new(Counted::default());
+    let waker = Waker::from(counted.clone());
+    let mut call = node.engine.store.purge(1);
+    let answered = poll_fn(|context| {
+        counted.task.register(context.waker());
+        call.as_mut().poll(&mut Context::from_waker(&waker))
+    });
+    answered.await.unwrap();
+    assert_ne!(counted.wakes.swap(0, Ordering::SeqCst), 0, "the call never waited for its connection");
+
+    node.engine.store.close().await;
+    assert_eq!(counted.wakes.load(Ordering::SeqCst), 0);
+}
