@@ -40,9 +40,24 @@ const GUARDS = [
     'an ordered group waits',
   ],
   ['src/job/mod.rs', 'self.opts.on_outcome.is_some()', 'false', 'tell the outcome'],
-  ['src/job/output/mod.rs', '!details.output.provisional.is_empty())?', 'details.retries > 99)?', 'one clean run'],
-  ['src/job/settings.rs', ' && !parent.is_some_and(is_needed)', ' || parent.is_some_and(is_needed)', 'retention leaves a job'],
-  ['src/job/edit.rs', 'job.is_reserved() && (self.ends_the_run()', 'job.is_reserved() && (matches!(self, Self::HandBack)', 'spends no stall'],
+  [
+    'src/job/output/mod.rs',
+    '!details.output.provisional.is_empty())?',
+    'details.retries > 99)?',
+    'one clean run',
+  ],
+  [
+    'src/job/settings.rs',
+    ' && !parent.is_some_and(is_needed)',
+    ' || parent.is_some_and(is_needed)',
+    'retention leaves a job',
+  ],
+  [
+    'src/job/edit.rs',
+    'job.is_reserved() && (self.ends_the_run()',
+    'job.is_reserved() && (matches!(self, Self::HandBack)',
+    'spends no stall',
+  ],
 ];
 
 const { values } = parseArgs({ options: { all: { type: 'boolean' } } });
