@@ -13,6 +13,8 @@ export async function startProxy(target, prefix) {
     const { method, headers } = incoming;
     const path = incoming.url.slice(prefix.length);
     const forwarded = request(target, { method, headers, path, agent: false }, (answer) => {
+      // The browser may have hung up, or been cut off, while the server was answering.
+      if (outgoing.destroyed) return answer.destroy();
       outgoing.writeHead(answer.statusCode, answer.headers);
       pipeline(answer, outgoing, () => {});
     });

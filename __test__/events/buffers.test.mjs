@@ -67,7 +67,9 @@ test('a closed watch counts no more drops', async (t) => {
 test('memory stays bounded behind a webhook that never answers and watchers that never read', async (t) => {
   const hook = await endpoint(t, () => {});
   const script = fileURLToPath(new URL('fixtures/stuck-consumers.mjs', import.meta.url));
-  const { stdout } = await promisify(execFile)(process.execPath, ['--expose-gc', script, hook.url]);
+  // Left to itself, V8 grows its space for new objects by more than the leak that is looked for.
+  const flags = ['--expose-gc', '--max-semi-space-size=2'];
+  const { stdout } = await promisify(execFile)(process.execPath, [...flags, script, hook.url]);
   const { events, bytesPerEvent, growth, webhookDrops, watcherDrops } = JSON.parse(stdout);
   assert.ok(growth < (events * bytesPerEvent) / 2, `memory grew by ${growth} bytes`);
   assert.equal(webhookDrops, events);
