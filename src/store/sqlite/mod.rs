@@ -123,8 +123,9 @@ impl Store for SqliteStore {
         if self.options.filename == file::IN_MEMORY { Reach::Private } else { Reach::Signalled }
     }
 
+    /// It saves a wait for the disk. Without that wait, it is quicker to answer the add while the claim is made.
     fn shares_commit_with_claim(&self, _: &[Job]) -> bool {
-        true
+        self.options.synchronous == Synchronous::Full
     }
 
     fn now(&self) -> Ms {
