@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio_postgres::Row;
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Row};
 
 use super::Names;
 use super::binary::{Fields, Grid};
+use super::client::Client;
 use super::gaps::Gap;
 use crate::Result;
 use crate::clock::Ms;
@@ -36,7 +37,8 @@ pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: 
         (&lock_timeout as _, Type::TEXT),
     ]);
     let sql = format!("SELECT {}.insert_jobs_v2($1,$2,$3,$4,$5)", names.schema);
-    Ok(client.query_typed_one(&sql, &params).await?.try_get(0)?)
+    let rows = client.query_often(sql, &params).await?;
+    Ok(rows.first().ok_or_else(|| unreadable("an insert returned nothing"))?.try_get(0)?)
 }
 
 pub fn read_inserted(jobs: Vec<Job>, reply: &str) -> Result<Vec<Inserted>> {
@@ -120,7 +122,7 @@ async fn exchange_after(
         let (numbers, texts) = (params.len() - 1, params.len());
         sql = format!("SELECT textsend({schema}.insert_jobs_v2(${numbers},${texts},false,false,NULL)) UNION ALL {sql}");
     }
-    Ok(client.query_typed(&sql, &params).await?)
+    client.query_often(sql, &params).await
 }
 
 /// What `write_entries_v2` takes.

@@ -1,8 +1,9 @@
-//! PostgreSQL 13 and later. It keeps no state in a session, so a pooler in transaction mode is fine.
+//! PostgreSQL 13 and later. Behind a pooler it keeps no state in a session, so transaction mode is fine.
 
 mod binary;
 mod caller;
 mod calls;
+mod client;
 mod connection;
 mod errors;
 mod gaps;

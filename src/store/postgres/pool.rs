@@ -11,9 +11,9 @@ use futures::future::{FutureExt, join, lazy};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_postgres::Client;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::client::Client;
 use super::connection::{Endpoint, Wire};
 use crate::store::server_clock::ServerClock;
 use crate::{Error, Result};
@@ -72,10 +72,13 @@ impl managed::Manager for Endpoint {
 
     async fn create(&self) -> Result<Link> {
         let (client, wire) = self.connect().await?;
-        let (runtime, now) = (Handle::current(), Instant::now());
+        let (client, runtime, now) = (Client::new(client), Handle::current(), Instant::now());
         let mut link = Link { client, wire: Some(wire), runtime, needs_begin: false, used_at: now, checked_at: now };
-        let sql = "SELECT current_setting('default_transaction_isolation') NOT LIKE 'read %committed'";
-        link.needs_begin = link.drive(async |client| client.query_typed_one(sql, &[]).await?.try_get(0)).await?;
+        let sql =
+            "SELECT current_setting('default_transaction_isolation') NOT LIKE 'read %committed', pg_backend_pid()";
+        let row = link.drive(async |client| client.query_typed_one(sql, &[]).await).await?;
+        link.needs_begin = row.try_get(0)?;
+        link.client.name_statements_if_served_by(row.try_get(1)?).await;
         Ok(link)
     }
 

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use async_trait::async_trait;
 use futures::future::{OptionFuture, join, join_all, join4};
 use parking_lot::Mutex;
+use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Row};
 
+use super::client::Client;
 use super::{Names, calls, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
