@@ -93,7 +93,9 @@ impl Node {
     pub fn observe(&self, job: &Job) {
         let (world, key) = (self.world.clone(), (self.number, job.seq));
         let is_dead = self.link.cut_until.load(Relaxed) == FOREVER;
-        if !is_dead && world.audit.lock().observers.insert(key, Vec::new()).is_none() {
+        // An add that is deduplicated returns a job that may have its observer already.
+        if !is_dead && !world.audit.lock().observers.contains_key(&key) {
+            world.audit.lock().observers.insert(key, Vec::new());
             let record = move |update, _: Option<&Arc<Job>>| {
                 world.audit.lock().observers.get_mut(&key).into_iter().for_each(|told| told.push(update))
             };
