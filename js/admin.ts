@@ -1,4 +1,4 @@
-import { connectionOf } from './connection.js';
+import { type Closer, connectionOf } from './connection.js';
 import { checkObject } from './encode.js';
 import { pump } from './pump.js';
 import type { Store } from './stores.js';
@@ -20,6 +20,9 @@ export interface AdminServer extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+/** A store that is collected closes, and nothing else in JavaScript need refer to one that is being served. */
+const running = new Set<Closer>();
+
 /** Serves the Admin API and the dashboard. They answer even while the event loop is blocked. */
 export async function serveAdmin(store: Store, options: AdminOptions = {}): Promise<AdminServer> {
   const connection = connectionOf(store);
@@ -30,11 +33,13 @@ export async function serveAdmin(store: Store, options: AdminOptions = {}): Prom
   const close = (): Promise<void> => {
     closing ??= connection.callNow('closeAdmin', { handle }).then(() => {
       connection.servers.delete(close);
+      running.delete(close);
       pump.release();
     });
     return closing;
   };
   pump.hold();
   connection.servers.add(close);
+  running.add(close);
   return { url, close, [Symbol.asyncDispose]: close };
 }
