@@ -1,5 +1,6 @@
 // What the dashboard's pages take to answer on a large store, and what they cost the workers.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sql } from '../../__test__/support/sql.mjs';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, median, payload, scaled } from '../measures.mjs';
 import { adminClient } from './admin-client.mjs';
@@ -39,8 +40,14 @@ async function timeSearch(ask, label, filter, expectsJobs) {
   return { [`${label}, median ms`]: median(times), [`${label}, slowest ms`]: Math.max(...times) };
 }
 
+/** PostgreSQL counts from the index alone only the rows that a vacuum has seen. */
+async function overviewAfterVacuum(place) {
+  await sql(place.url, 'VACUUM');
+  return { 'first overview after a vacuum, ms': (await askNewNode(place, '/v1/overview')).ms };
+}
+
 export const search = {
-  about: 'Pages of a search, and the first overview of a new node, with a million jobs waiting.',
+  about: 'Pages of a search, and the overview of a new node, with a million jobs waiting.',
   stores: ['sqlite', 'postgres', 'redis'],
   trials: [
     async (place) => {
@@ -48,15 +55,19 @@ export const search = {
       const overview = await askNewNode(place, '/v1/overview');
       if (overview.body.queues[0].counts.waiting !== count) throw new Error('the overview misses jobs');
       const ask = await adminClient((await openConveyor(place)).store);
+      await ask('/v1/overview');
       return {
         'first overview, ms': overview.ms,
+        'next overview, ms': (await ask('/v1/overview')).ms,
         ...(await timeSearch(ask, 'text with no match', { text: 'nowhere' }, false)),
         ...(await timeSearch(ask, 'a rare name', { name: 'rare' }, true)),
+        ...(place.store === 'postgres' && (await overviewAfterVacuum(place))),
       };
     },
   ],
   targets: {
     'first overview, ms': PROMPT,
+    'next overview, ms': PROMPT,
     'text with no match, slowest ms': PROMPT,
     'a rare name, slowest ms': PROMPT,
   },
@@ -86,9 +97,12 @@ export const history = {
 const TURN_MS = 2000;
 const POLLED = ['/v1/overview', '/v1/workers', `${QUEUE}/history?since=1h`];
 
+/** Resolves with how long the answers took. */
 async function poll(ask, place) {
   const answers = await Promise.all(POLLED.map(ask));
-  await sleep(Math.max(scaled(place, TURN_MS), ...answers.map(({ ms }) => 2 * ms)));
+  const took = Math.max(...answers.map(({ ms }) => ms));
+  await sleep(Math.max(scaled(place, TURN_MS), 2 * took));
+  return took;
 }
 
 // Two drains differ by more than the 5% that is looked for, so both figures come from one.
@@ -112,9 +126,10 @@ export const dashboard = {
 
       // The first turn is V8's warm-up.
       await rest();
-      const turns = [];
+      const [turns, answered] = [[], []];
+      const watch = async () => answered.push(await poll(ask, place));
       while (ran < count) {
-        const [closed, open] = [await rateDuring(rest), await rateDuring(() => poll(ask, place))];
+        const [closed, open] = [await rateDuring(rest), await rateDuring(watch)];
         if (ran < count) turns.push({ closed, open });
       }
       if (turns.length === 0) throw new Error('the drain ended within the first turns');
@@ -122,10 +137,11 @@ export const dashboard = {
       return {
         'closed, jobs/s': mean('closed'),
         'open, jobs/s': mean('open'),
+        'cost, %': (1 - mean('open') / mean('closed')) * 100,
         'turns of each': turns.length,
+        "a turn's answers, median ms": median(answered),
       };
     },
   ],
-  compare: (figures) => ({ 'cost, %': (1 - figures['open, jobs/s'] / figures['closed, jobs/s']) * 100 }),
   targets: { 'cost, %': { most: 5 } },
 };
