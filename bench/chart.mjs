@@ -37,7 +37,10 @@ function axis(ratios) {
   const low = Math.floor(Math.log2(Math.min(1, ...ratios)));
   const high = Math.ceil(Math.log2(Math.max(2, ...ratios)));
   return {
-    ticks: Array.from({ length: high - low + 1 }, (_, index) => 2 ** (low + index)),
+    // Every other doubling, so that the labels have room.
+    ticks: Array.from({ length: high - low + 1 }, (_, index) => low + index)
+      .filter((power) => power % 2 === 0)
+      .map((power) => 2 ** power),
     x: (ratio) =>
       Math.round(PLOT.left + ((Math.log2(ratio) - low) / (high - low)) * (PLOT.right - PLOT.left)),
   };
