@@ -37,7 +37,8 @@ const CHECKS = {
         yield `${job.id} was granted ${job.attemptLogs.length} leases, but ran under ${runs.map(({ lease }) => lease)}`;
       for (const { lease, lockUntil } of granted) {
         const attempt = job.attemptLogs[lease - 1];
-        if (attempt.status === 'stalled' && attempt.endedAt < lockUntil)
+        if (!attempt) yield `${job.id} was shown none of its ${job.attemptLogs.length} attempts`;
+        else if (attempt.status === 'stalled' && attempt.endedAt < lockUntil)
           yield `${job.id} lost lease ${lease} early`;
       }
       if (job.attemptLogs.slice(0, -1).some(({ status }) => status === null || status === 'completed')) {

@@ -195,7 +195,7 @@ impl Bridge {
     /// Keeps a running job for [`read_history`](Self::read_history), since few handlers ever look at a long one.
     #[napi(catch_unwind)]
     pub fn keep_history(&self, worker: Handle, seq: Seq, token: i64) -> Option<External<Arc<Job>>> {
-        self.0.worker(worker)?.held(Lease { seq, token }).map(External::new)
+        self.0.worker(worker)?.job_of(Lease { seq, token }).map(External::new)
     }
 
     #[napi(catch_unwind)]

@@ -249,7 +249,7 @@ impl Exchanged {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lease {
     pub seq: Seq,
     pub token: i64,

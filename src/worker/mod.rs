@@ -221,9 +221,10 @@ impl Worker {
         self.state.lock().slots.last_run
     }
 
-    /// The job of a lease that is still held, with its history.
-    pub fn held(&self, lease: Lease) -> Option<Arc<Job>> {
-        self.state.lock().leases.job(lease).cloned()
+    /// A handler's job with its history, even if the lease has been lost.
+    pub fn job_of(&self, lease: Lease) -> Option<Arc<Job>> {
+        let state = self.state.lock();
+        state.leases.job(lease).or_else(|| state.slots.started_under(lease)).cloned()
     }
 
     /// After a panic the worker's state cannot be trusted. It says so and stops, and other workers take its jobs back.

@@ -26,6 +26,8 @@ struct Slot {
 
 struct Member {
     lease: Lease,
+    /// The job as it started, if it had a history. Its handler may ask for that even after the lease is lost.
+    started: Option<Arc<Job>>,
     timeout: Option<Ms>,
     stage: Stage,
     deadline: Option<Ms>,
@@ -61,6 +63,7 @@ impl Slots {
     pub fn open(&mut self, jobs: &[Arc<Job>]) -> RunId {
         let member = |job: &Arc<Job>| Member {
             lease: Lease { seq: job.seq, token: job.token },
+            started: (job.history_len() > 0).then(|| job.clone()),
             timeout: job.opts.timeout.map(|timeout| timeout.0),
             stage: Stage::Running,
             deadline: None,
@@ -68,6 +71,10 @@ impl Slots {
         self.last_run += 1;
         self.runs.insert(self.last_run, Slot { members: jobs.iter().map(member).collect(), running: jobs.len() });
         self.last_run
+    }
+
+    pub fn started_under(&self, lease: Lease) -> Option<&Arc<Job>> {
+        self.runs.values().flat_map(|run| &run.members).find(|member| member.lease == lease)?.started.as_ref()
     }
 
     pub fn begin(&mut self, run: RunId, now: Ms) {

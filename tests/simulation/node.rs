@@ -200,6 +200,11 @@ async fn handle(world: Arc<World>, worker: Arc<Worker>, run: RunId, jobs: Vec<Ar
     } else {
         signal.run_until_cancelled(work).await.unwrap_or(())
     }
+    let has_crashed = !worker.runs().contains(&run);
+    let is_gone = |job: &&Arc<Job>| worker.job_of(Lease { seq: job.seq, token: job.token }).is_none();
+    if let Some(job) = jobs.iter().filter(|job| !has_crashed && job.history_len() > 0).find(is_gone) {
+        world.audit.lock().violations.push(format!("a handler cannot fetch its job's history: {job:?}"));
+    }
     // An outcome job backs off for minutes, so it would outlast the run if it went on failing.
     let may_fail = worker.queue != OUTCOMES || world.is_faulty.load(Relaxed);
     let outcome =
