@@ -10,13 +10,23 @@ export interface Handling {
   handler: AnyHandler;
   /** Unset if it takes every job. */
   names?: string[];
+  /** It has no way to see its second argument. */
+  ignoresSignal: boolean;
 }
 
+/** `job =>`, `(job) =>`, `({ data }) =>` or `() =>`. Any other function could use `arguments`, a default or a rest. */
+const ARROW_OF_ONE_PARAMETER = /^(async\s*)?([\w$]+|\(([\w$\s]*|\{[\w$\s,:]*\})\))\s*=>/;
+
+const ignoresSignal = (handler: unknown) =>
+  ARROW_OF_ONE_PARAMETER.test(Function.prototype.toString.call(handler));
+
 export function handlingOf(given: unknown, what = 'handler'): Handling {
-  if (typeof given === 'function') return { handler: given as AnyHandler };
+  if (typeof given === 'function')
+    return { handler: given as AnyHandler, ignoresSignal: ignoresSignal(given) };
   const handlers = new Map(handlersIn(given, what));
   return {
     names: [...handlers.keys()],
+    ignoresSignal: [...handlers.values()].every(ignoresSignal),
     handler(work, signal) {
       const { name } = Array.isArray(work) ? work[0] : work;
       const handler = handlers.get(name);

@@ -17,7 +17,6 @@ import {
 export interface Given {
   data?: string;
   opts?: string;
-  history?: () => string;
 }
 
 interface Rare {
@@ -45,7 +44,6 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     this.queueName = row[QUEUE];
     this.#row = row;
     this.#given = given;
-    if (given?.history) this.#rare = { readHistory: given.history };
   }
 
   get data(): T {
@@ -164,6 +162,11 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   /** @internal Has `data` give a schema's output or, with no argument, what is stored again. */
   presentData(...parsed: [data: unknown] | []): void {
     this.#rare = { ...this.#rare, parsed: parsed.length === 0 ? undefined : parsed };
+  }
+
+  /** @internal For a row that came without its history. */
+  readHistoryWith(readHistory: () => string): void {
+    this.#rare = { ...this.#rare, readHistory };
   }
 
   /** @internal With all that was left out of it, for another process. */

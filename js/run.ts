@@ -22,7 +22,9 @@ export class Run {
   isOver = false;
   /** How many of its calls on its job are under way. */
   calls = 0;
-  /** There until the run ends, is aborted or is suspended. A signal is large, and a job object may be kept for long. */
+  /** Until the run ends, is aborted or is suspended. */
+  #isOpen = true;
+  /** Made on demand, and let go when the run closes: a signal is large, and a job object may be kept for long. */
   #controller: AbortController | undefined;
 
   // Few runs have these, so they are not made beforehand.
@@ -33,15 +35,15 @@ export class Run {
   declare private abortedFor: AbortReason | undefined;
   declare private onSuspended: (() => void) | undefined;
 
-  constructor(id: number, worker: number, controller: AbortController) {
+  constructor(id: number, worker: number) {
     this.id = id;
     this.worker = worker;
-    this.#controller = controller;
   }
 
   /** To be read before the handler is called. */
   get signal(): AbortSignal {
-    return (this.#controller as AbortController).signal;
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
   }
 
   openSteps(home: Home, send: Link['send'], onSuspended?: () => void): Steps {
@@ -67,23 +69,28 @@ export class Run {
   }
 
   suspend(): void {
-    this.#controller = undefined;
+    this.close();
     this.onSuspended?.();
   }
 
   abort(code: AbortCode): void {
+    if (!this.#isOpen) return;
     const controller = this.#controller;
-    if (controller === undefined) return;
-    this.#controller = undefined;
+    this.close();
     this.abortedFor = Object.assign(new Error(ABORT_MESSAGES[code]), { code });
     this.steps?.abort(this.abortedFor);
-    controller.abort(this.abortedFor);
+    controller?.abort(this.abortedFor);
   }
 
   end(): void {
-    this.isOver = this.#controller !== undefined;
-    this.#controller = undefined;
+    this.isOver = this.#isOpen;
+    this.close();
     this.steps?.end();
+  }
+
+  private close(): void {
+    this.#isOpen = false;
+    this.#controller = undefined;
   }
 }
 

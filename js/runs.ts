@@ -10,6 +10,7 @@ import type { Chain } from './middleware.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
 import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
 import { Run, warnOfGoingOn } from './run.js';
+import { Running } from './running.js';
 import { Scope } from './scope.js';
 import type { Answer } from './steps/protocol.js';
 import type { Steps } from './steps/steps.js';
@@ -24,17 +25,14 @@ export interface RunsSettings {
   home: Home;
   middleware: Chain;
   handler: AnyHandler | Pool;
+  ignoresSignal: boolean;
   /** Just before each call of the handler. */
   onActive(work: Work): void;
   onThrown: OnThrown;
 }
 
-function newController(): AbortController {
-  const controller = new AbortController();
-  // It makes its signal when first asked.
-  void controller.signal;
-  return controller;
-}
+/** A signal is costly to make, so handlers that cannot see theirs share this one. */
+const UNSEEN_SIGNAL = new AbortController().signal;
 
 /** Before Node 24, one handler's `enterWith` would reach all later ones, unless each call has its own resource. */
 const callInOwnScope: (handler: AnyHandler, work: Work, signal: AbortSignal) => unknown =
@@ -47,14 +45,12 @@ export class Runs {
   readonly #handle: number;
   readonly #home: Home;
   /** Those that have not ended, been aborted or been suspended. */
-  readonly #running = new Map<number, Run>();
+  readonly #running = new Running();
   /** For the runs that use steps or write output: the lease of each, and by lease who hears its answers. */
   readonly #leases = new Map<number, string>();
   readonly #listeners = new Map<string, (answers: Answer[]) => void>();
   /** What the slim rows that come next have in common. */
   #kind = { name: '', given: { opts: '{}' }, lease: 0, epoch: 0 };
-  /** Made after each handler's call rather than before the next, which so starts sooner. */
-  #spareController: AbortController | undefined;
 
   constructor(settings: RunsSettings) {
     const { handle, home, middleware, isBatch, handler } = settings;
@@ -67,9 +63,8 @@ export class Runs {
   }
 
   start(id: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void {
-    const run = new Run(id, this.#handle, this.#spareController ?? newController());
-    this.#spareController = undefined;
-    this.#running.set(id, run);
+    const run = new Run(id, this.#handle);
+    this.#running.add(run);
     if (this.#settings.isBatch) this.#runBatch(run, [...(others ?? []), last], isTimed);
     else this.#runOne(run, last[SEQ], this.#toJob(last, run), isTimed);
   }
@@ -108,8 +103,9 @@ export class Runs {
   #toJob(sent: Row | SlimRow, run: Run): Job {
     if (sent.length !== 6) {
       const kept = sent[HAS_HISTORY_APART] && pump.bridge.keepHistory(this.#handle, sent[SEQ], sent[TOKEN]);
-      const given = kept ? { history: () => pump.bridge.readHistory(kept) } : undefined;
-      return new Job(this.#home, sent, run, given);
+      const job = new Job(this.#home, sent, run);
+      if (kept) job.readHistoryWith(() => pump.bridge.readHistory(kept));
+      return job;
     }
     const { name, given, lease, epoch } = this.#kind;
     const { queueName, workerId } = this.#settings;
@@ -130,17 +126,16 @@ export class Runs {
   }
 
   #invoke(handler: AnyHandler, run: Run, work: Work, isTimed: boolean): Promise<unknown> {
-    const { signal } = run;
-    const { middleware, onActive } = this.#settings;
+    const { middleware, ignoresSignal, onActive } = this.#settings;
+    const { wrapsRuns } = middleware;
+    const signal = ignoresSignal && !wrapsRuns ? UNSEEN_SIGNAL : run.signal;
     onActive(work);
     if (isTimed) pump.bridge.beginRun(this.#handle, run.id);
     try {
-      const outermost = middleware.wrapsRuns ? inMiddleware(middleware, run, handler) : handler;
+      const outermost = wrapsRuns ? inMiddleware(middleware, run, handler) : handler;
       return Promise.resolve(callInOwnScope(outermost, work, signal));
     } catch (thrown) {
       return Promise.reject(thrown);
-    } finally {
-      this.#spareController ??= newController();
     }
   }
 
@@ -199,7 +194,7 @@ export class Runs {
     if (run.postponed !== undefined) warnOfGoingOn(this.#home);
     try {
       // What an aborted handler returns is ignored, and so is worth no warning.
-      const warnings = this.#running.has(run.id) ? this.#home.connection.warnings : undefined;
+      const warnings = this.#running.get(run.id) ? this.#home.connection.warnings : undefined;
       line = encodePayload('result', result, warnings);
     } catch (error) {
       this.#finish(run, LIST, `[${unstorable(seq, error, this.#onThrownIn(run))}]`);
@@ -210,7 +205,7 @@ export class Runs {
 
   /** What a handler throws after an abort is not its job's failure. */
   #onThrownIn({ id }: Run): OnThrown {
-    return (seq, thrown) => this.#running.has(id) && this.#settings.onThrown(seq, thrown);
+    return (seq, thrown) => this.#running.get(id) && this.#settings.onThrown(seq, thrown);
   }
 }
 

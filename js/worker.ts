@@ -100,6 +100,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
       home,
       middleware,
       handler,
+      ignoresSignal: !(source instanceof URL) && source.ignoresSignal,
       onActive: (work) => {
         if (this.isHeard('active')) for (const job of [work].flat()) this.emit('active', job as Job<T, R>);
       },

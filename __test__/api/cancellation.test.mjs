@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { createServer } from 'node:http';
-import { aborted, once } from '../support/signals.mjs';
+import { Queue } from '@conveyor/core';
+import { aborted, channel, once } from '../support/signals.mjs';
 import { assertFields, ended, HOUR, NO_JOBS, numbered, onEveryStore, record } from './harness.mjs';
 
 const CANCELLED = {
@@ -112,6 +113,35 @@ onEveryStore('Cancellation', (it) => {
     await queue.observe(cancelled.job.id).cancel();
     await aborted(cancelled.signal);
     assert.equal(spared.signal.aborted, false);
+  });
+
+  it('a handler gets its own signal, however it takes it', async ({ store, work }) => {
+    const given = channel();
+    const hold = (signal) => {
+      given.put(signal);
+      return aborted(signal);
+    };
+    const handlers = [
+      (...args) => hold(args[1]),
+      (_, signal = undefined) => hold(signal),
+      ({ id }, signal) => id && hold(signal),
+      (_ = (job) => job, signal = undefined) => hold(signal),
+      function () {
+        // biome-ignore lint/complexity/noArguments: it is what is tested
+        return hold(arguments[1]);
+      },
+      ((_, signal) => hold(signal)).bind(null),
+      Object.assign((_, signal) => hold(signal), { toString: () => 'job => job' }),
+      { other: (job) => job, held: (_, signal) => hold(signal) },
+    ];
+    for (const [nth, handler] of handlers.entries()) {
+      const queueName = `shape-${nth}`;
+      work(handler, { queueName });
+      const job = await new Queue(queueName, { store }).add('held', {});
+      const signal = await given.take();
+      await job.cancel();
+      assert.equal((await aborted(signal)).code, 'cancelled');
+    }
   });
 
   it('a handler that hands its signal to fetch just works', async ({ t, queue, work }) => {

@@ -39,7 +39,7 @@ export class Runner {
 
   async run(id: number, rows: Row[]): Promise<PackedResult[]> {
     const { worker, isBatch } = this.#setup;
-    const run = new Run(id, worker, new AbortController());
+    const run = new Run(id, worker);
     const home = this.#homeOf(run);
     const jobs = rows.map((row) => new Job(home, row, run));
     this.#current = run;
