@@ -42,10 +42,10 @@ jobs:
             runner: windows-2025
     runs-on: ${{ matrix.runner }}
     container: ${{ matrix.container }}
-    timeout-minutes: 45
+    timeout-minutes: 90
     env:
       BUILD_AND_TRY: >-
-        npm run build &&
+        npm run build:profiled &&
         node __test__/package/fixtures/observe-and-cancel.mjs &&
         node __test__/package/fixtures/sqlite-job.cjs &&
         node __test__/package/fixtures/in-threads.cjs
@@ -60,6 +60,7 @@ jobs:
         uses: dtolnay/rust-toolchain@master
         with:
           toolchain: ${{ env.RUST_VERSION }}
+          components: llvm-tools
       - if: ${{ !matrix.alpine }}
         name: Build and try the binary
         shell: bash
@@ -76,7 +77,7 @@ jobs:
         name: Build and try the binary on Alpine
         run: >-
           docker run --rm --volume "$PWD:/conveyor" --workdir /conveyor "rust:$RUST_VERSION-alpine"
-          sh -c "apk add build-base nodejs npm && $BUILD_AND_TRY"
+          sh -c "apk add build-base nodejs npm && rustup component add llvm-tools && $BUILD_AND_TRY"
 
       - uses: actions/upload-artifact@v4
         with:
