@@ -7,7 +7,13 @@ import { DURABLE, startRedis } from '../support/redis.mjs';
 
 const DAMAGE_PATIENCE_MS = 120_000;
 
-const SERVERS = { postgres: startPostgres, redis: () => startRedis({ settings: DURABLE }) };
+// Room for a long run's rows, and a vacuum that comes round between two crashes.
+const POSTGRES = { shared_buffers: '512MB', autovacuum_naptime: '15s' };
+
+const SERVERS = {
+  postgres: () => startPostgres({ settings: POSTGRES }),
+  redis: () => startRedis({ settings: DURABLE }),
+};
 
 /** A throw-away database. The crew connects to `url`, where faults strike; the audit reads `directUrl`. */
 export async function startDatabase(kind, folder) {
