@@ -49,6 +49,7 @@ macro_rules! conforms {
                 time::a_lost_lease_reruns_once_and_then_fails,
                 time::a_cancelled_job_whose_worker_died_never_runs_again,
                 time::a_key_expires_at_its_ttl,
+                time::history_is_deleted_when_it_is_too_old,
                 schedules::times_of_day_fire_once_across_clock_changes,
                 schedules::wildcards_keep_their_pace_across_clock_changes,
                 schedules::four_nodes_make_one_job_per_tick_and_one_catch_up_run,

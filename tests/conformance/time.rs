@@ -1,8 +1,8 @@
 //! The rules that depend on the clock.
 
 use conveyor::clock::Clock;
-use conveyor::job::{Edit, FailureCode, Json, State, Thrown};
-use conveyor::store::Depth;
+use conveyor::job::{Edit, FailureCode, Json, State, Text, Thrown};
+use conveyor::store::{Depth, RecordKind, Records};
 use serde_json::json;
 
 use crate::support::{LEASE, Node, Place, QUEUE, ids, target};
@@ -111,4 +111,32 @@ pub async fn a_key_expires_at_its_ttl(_: &Place, node: Node) {
     // The job that lost the key must not take it from its new holder as it ends.
     node.edit("first", Edit::Cancel).await;
     assert_eq!(&*node.add("third", opts).await.id, "second");
+}
+
+pub async fn history_is_deleted_when_it_is_too_old(_: &Place, node: Node) {
+    const HOUR: i64 = 3_600_000;
+    let stored = async || {
+        let counting = node.engine.read(|rows| {
+            Box::pin(async move {
+                let mut counts = Vec::new();
+                for kind in [RecordKind::Minute, RecordKind::Failures, RecordKind::Hour] {
+                    counts.push(rows.records(&Text::default(), kind, Records::All).await?.len());
+                }
+                Ok(counts)
+            })
+        });
+        counting.await.unwrap()
+    };
+    node.add("a", json!({})).await;
+    node.claim(1).await;
+    node.edit("a", Edit::Fail(Thrown::default())).await;
+    // A read writes what has been counted.
+    assert_eq!(node.engine.failures(QUEUE.into(), None).await.unwrap().len(), 1);
+
+    node.pass(48 * HOUR).await;
+    assert_eq!(stored().await, [1, 1, 1]);
+    node.pass(HOUR).await;
+    assert_eq!(stored().await, [0, 0, 1]);
+    node.pass(28 * 24 * HOUR).await;
+    assert_eq!(stored().await, [0, 0, 0]);
 }
