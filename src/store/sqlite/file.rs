@@ -1,13 +1,13 @@
 //! Opening the file: checking whose it is, migrating it, and setting up its connections.
 
 use std::path::Path;
-use std::thread::sleep;
-use std::time::Duration;
+use std::time::Instant;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::SqliteOptions;
+use super::busy::{wait_for_lock, wait_to_retry};
 use super::checkpoint::Checkpointer;
 use super::reader::Reader;
 use crate::store::format::Format;
@@ -80,13 +80,6 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-/// Waits for about 15 s in all. SQLite's own handler backs off to 100 ms, and so loses every race
-/// against a busy neighbour.
-fn wait_for_lock(tries: i32) -> bool {
-    sleep(Duration::from_micros(if tries < 500 { 100 } else { 2_000 }));
-    tries < 8_000
-}
-
 fn format_of(db: &Connection) -> Result<Format> {
     let version = version(db)?;
     let sql = "SELECT max(oldest) FROM migrations WHERE version = ?1";
@@ -108,11 +101,11 @@ fn version(db: &Connection) -> Result<i64> {
 
 /// When several processes make this switch at once, SQLite refuses without calling the busy handler.
 fn use_wal(db: &Connection) -> Result<()> {
-    for tries in 0.. {
+    let since = Instant::now();
+    loop {
         match db.pragma_update(None, "journal_mode", "WAL") {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_lock(tries) => {}
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_to_retry(since) => {}
             other => return Ok(other?),
         }
     }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! One file, shared by the processes of one host. Each connection has a thread of its own,
 //! so no caller ever waits on a lock or the disk.
 
+mod busy;
 mod by_name;
 mod checkpoint;
 mod file;
