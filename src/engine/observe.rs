@@ -35,7 +35,7 @@ impl Engine {
         // A job that a worker here holds will mostly end in plain sight, so the mark will do as a first read.
         let is_held = self.is_shared()
             && target.seq.is_some_and(|seq| self.listeners.any(&target.queue, |worker| worker.holds(seq)));
-        self.add_observer(target, Box::new(sink), if is_held { Start::Mark } else { Start::Read })
+        self.add_observer(target, Box::new(sink), if is_held { Start::Mark } else { Start::ReadIfEnded })
     }
 
     pub(super) fn add_observer(&self, target: Target, sink: Sink, start: Start) -> ObserverId {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::observer::{Observer, Sink, Target};
-use crate::job::{Job, Text, Transition};
+use crate::job::{Job, Seq, Text, Transition};
 
 /// The job's id, and a number among its observers.
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub enum Start {
     Mark,
     /// From a read, for an observer that wants every version and only its outline.
     ReadOutline,
+    /// From a read, unless its job has just been added here and cannot have ended. It wants only the end.
+    ReadIfEnded,
 }
 
 /// Jobs to read. What is found may be older than an observer that comes meanwhile, and is not for it.
@@ -51,6 +53,10 @@ struct Registry {
     missing: BTreeSet<Text>,
     /// Ids whose rows do not say yet that they are watched.
     unmarked: BTreeSet<Text>,
+    /// On a store that only this node changes: the newest job, and the highest row that has ended.
+    /// They spare a read, which is over a tenth of the time from an add to its result in memory.
+    newest: Option<(Seq, Text)>,
+    highest_ended: Seq,
 }
 
 impl Observers {
@@ -63,7 +69,8 @@ impl Observers {
         registry.last_number += 1;
         let id = ObserverId(target.id.clone(), registry.last_number);
         match start {
-            Start::Read | Start::ReadOutline => drop(registry.stale.insert(id.0.clone())),
+            Start::ReadIfEnded if registry.is_newest_and_unfinished(&target) => {}
+            Start::Read | Start::ReadOutline | Start::ReadIfEnded => drop(registry.stale.insert(id.0.clone())),
             Start::Mark => drop(registry.unmarked.insert(id.0.clone())),
         }
         registry
@@ -96,8 +103,11 @@ impl Observers {
     }
 
     /// Shows this node's own transitions. Returns whether that left anything to read or to mark.
-    pub fn show_transitions<'a>(&self, transitions: impl Iterator<Item = &'a Transition>) -> bool {
+    pub fn show_transitions<'a>(&self, transitions: impl Iterator<Item = &'a Transition> + Clone) -> bool {
         let mut registry = self.registry.lock();
+        if !registry.is_shared {
+            registry.note_adds_and_ends(transitions.clone());
+        }
         if registry.by_id.is_empty() {
             return false;
         }
@@ -182,6 +192,25 @@ impl Observers {
 }
 
 impl Registry {
+    fn note_adds_and_ends<'a>(&mut self, transitions: impl Iterator<Item = &'a Transition>) {
+        let mut added = None;
+        for Transition { job, .. } in transitions {
+            if job.state.is_finished() {
+                self.highest_ended = self.highest_ended.max(job.seq);
+            } else if job.version == 0 {
+                added = Some(job);
+            }
+        }
+        if let Some(job) = added {
+            self.newest = Some((job.seq, job.id.clone()));
+        }
+    }
+
+    fn is_newest_and_unfinished(&self, target: &Target) -> bool {
+        let is_it = |(seq, id): &(Seq, Text)| target.seq == Some(*seq) && target.id == *id;
+        self.newest.as_ref().is_some_and(is_it) && target.seq > Some(self.highest_ended)
+    }
+
     fn suspect(&mut self, id: &Text) {
         if self.by_id.contains_key(id) {
             self.stale.insert(id.clone());
@@ -230,7 +259,7 @@ impl Registry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::{IdSource, JobOptions, Json, NewJob};
+    use crate::job::{IdSource, JobOptions, Json, NewJob, State};
 
     #[test]
     fn a_reading_is_not_shown_to_observers_that_came_after_it_began() {
@@ -251,6 +280,28 @@ mod tests {
 
         observers.show_read(&observers.next_to_read(1).unwrap(), &target, None);
         assert_eq!(*told.lock(), ["early", "late", "marking"]);
+    }
+
+    #[test]
+    fn a_waiter_is_spared_its_read_only_for_an_unfinished_job_that_no_other_node_can_end() {
+        let opts = JobOptions::parse("{}").unwrap();
+        let new = NewJob { queue: "queue".into(), name: "job".into(), data: Json::null(), opts };
+        let job = Job { seq: 7, ..new.into_job(IdSource::seeded(1).at(0)) };
+        let needs_read = |is_shared, states: &[State], id: &Text| {
+            let observers = Observers::new(is_shared);
+            for &state in states {
+                observers.show_transitions([Transition::added(Arc::new(Job { state, ..job.clone() }))].iter());
+            }
+            let target = Target { queue: job.queue.clone(), id: id.clone(), seq: Some(job.seq) };
+            observers.add(target, Box::new(|_, _| {}), Start::ReadIfEnded);
+            observers.start_reading()
+        };
+        assert!(!needs_read(false, &[State::Waiting], &job.id));
+        assert!(needs_read(true, &[State::Waiting], &job.id));
+        assert!(needs_read(false, &[], &job.id));
+        assert!(needs_read(false, &[State::Waiting], &"another".into()));
+        assert!(needs_read(false, &[State::Waiting, State::Failed], &job.id));
+        assert!(needs_read(false, &[State::Failed, State::Waiting], &job.id));
     }
 
     #[test]
