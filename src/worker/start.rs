@@ -60,9 +60,9 @@ impl Worker {
             if !state.is_claiming() {
                 return jobs.into_iter().for_each(|job| self.end_unstarted(state, job, Edit::HandBack));
             }
-            if jobs.len() > 1 && (are_reserved || state.takes_several_trips) && !self.engine.host.clock.is_manual() {
+            if (are_reserved || (jobs.len() > 1 && state.takes_several_trips)) && !self.engine.host.clock.is_manual() {
                 let (now, slots) = (self.uptime(), state.slots.len());
-                // Reserved jobs always get a moment, so that their ends are recorded together.
+                // Reserved jobs always get a moment, so that their starts and ends are recorded together.
                 let pause =
                     ((now - began + LINGER_DIVISOR - 1) / LINGER_DIVISOR).min(LONGEST_LINGER).max(are_reserved.into());
                 // Uptime is rounded down.
