@@ -124,6 +124,23 @@ pub async fn a_stale_write_changes_nothing(_: &Place, node: Node) {
     assert_eq!(node.state("b").await, Some(State::Completed));
 }
 
+pub async fn neighbours_that_end_alike_keep_their_own_rows_and_versions(_: &Place, node: Node) {
+    for nth in 0..12 {
+        node.add(&nth.to_string(), json!({})).await;
+    }
+    let claimed = node.claim(12).await;
+    let mut writes: Vec<_> = claimed.iter().map(|job| write(&node, job, Edit::Complete(Json::null()))).collect();
+    let mut expected: Vec<_> = writes.iter().map(|write| write.after.clone()).collect();
+    expected[8] = node.edit("8", Edit::Cancel).await;
+
+    let with_stale = writes.split_off(6);
+    assert_eq!(node.engine.store.exchange(writes, None).await.unwrap().stale, [0; 0]);
+    assert_eq!(node.engine.store.exchange(with_stale, None).await.unwrap().stale, [claimed[8].seq]);
+    for job in expected {
+        assert_eq!(node.get(&job.id).await, Some(job));
+    }
+}
+
 pub async fn a_renewal_needs_the_token_and_survives_a_write(_: &Place, node: Node) {
     node.add("a", json!({})).await;
     let (job, until) = (node.claim(1).await.remove(0), node.clock.wall() + 2 * LEASE);

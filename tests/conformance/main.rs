@@ -34,6 +34,7 @@ macro_rules! conforms {
                 contract::claims_follow_priority_then_lifo_then_arrival,
                 contract::a_claim_in_the_store_equals_the_rule,
                 contract::a_stale_write_changes_nothing,
+                contract::neighbours_that_end_alike_keep_their_own_rows_and_versions,
                 contract::a_renewal_needs_the_token_and_survives_a_write,
                 contract::pages_cover_every_waiting_job_once,
                 contract::a_paused_name_is_parked_however_its_jobs_arrive,

@@ -14,6 +14,7 @@ mod purge;
 mod reader;
 mod session;
 mod statements;
+mod update;
 mod writer;
 
 use std::sync::{Arc, Weak};
@@ -167,7 +168,7 @@ impl Store for SqliteStore {
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         self.run(KEPT, move |db, now| {
-            let stale = statements::write(db, &writes)?;
+            let stale = update::write(db, &writes)?;
             let claimed = claim.map_or(Ok(Some(Vec::new())), |claim| statements::claim(db, &claim, now))?;
             Ok(Exchanged::new(stale, claimed))
         })
@@ -181,7 +182,7 @@ impl Store for SqliteStore {
     async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         self.run(KEPT, move |db, now| {
             let plan = session::plan(db, now, rule)?;
-            statements::write(db, &plan.writes)?;
+            update::write(db, &plan.writes)?;
             statements::put_records(db, &plan.records)?;
             insert::insert(db, plan.inserts, plan.on_duplicate, now)
         })

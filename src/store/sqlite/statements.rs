@@ -1,87 +1,19 @@
-//! Changes to rows, claims, records and signals. Each runs inside the writer's transaction.
+//! Claims, renewals, records and signals. Each runs inside the writer's transaction.
 
 use std::sync::{Arc, LazyLock};
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::pauses::park_if_paused;
 use super::{by_name, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq};
 use crate::store::decode::Decoder;
-use crate::store::sql::row::{self, Cell, POSITION};
-use crate::store::{Claim, Depth, Lease, Record, Write};
+use crate::store::sql::row::POSITION;
+use crate::store::{Claim, Depth, Lease, Record};
 
 /// A reader that falls further behind than this resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
-
-/// Returns the rows that were no longer at their version.
-pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
-    macro_rules! update {
-        ($more:literal) => {
-            concat!(
-                "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6, token = ?7, locked_by = ?8,
-                   lock_until = max(?9, coalesce(lock_until, 0)), started_at = ?11, finished_at = ?12, details = ?14,
-                   result = CASE ?15 WHEN '' THEN result ELSE ?15 END, opts = coalesce(?16, opts), data = coalesce(?17, data), urgency = ?18, cancelled = ?19",
-                $more,
-                " WHERE seq = ?1 AND version = ?2"
-            )
-        };
-    }
-    if writes.is_empty() {
-        return Ok(Vec::new());
-    }
-    // To set a column is to open its index, and most jobs are in neither of these two.
-    let is_indexed = |job: &Job| job.due_at().is_some() || job.held_key().is_some() || job.damage().is_some();
-    let mut statement =
-        db.prepare_cached(match writes.iter().any(|write| is_indexed(&write.before) || is_indexed(&write.after)) {
-            true => update!(", due_at = ?10, dedup_key = ?13"),
-            false => update!(""),
-        })?;
-    let (mut stale, mut bound) = (Vec::new(), None::<[Cell; _]>);
-    for write in writes {
-        let mut cells = row::changed_cells(write);
-        payloads::leave_out(&mut cells, row::CHANGED_PAYLOADS);
-        park_if_paused(db, &write.after, &mut cells[3])?;
-        // A parameter keeps its value, and neighbours differ in few.
-        for (nth, cell) in cells.iter().enumerate() {
-            if bound.as_ref().is_none_or(|bound| bound[nth] != *cell) {
-                statement.raw_bind_parameter(nth + 1, cell)?;
-            }
-        }
-        bound = Some(cells);
-        if statement.raw_execute()? == 0 {
-            stale.push(write.before.seq);
-        } else {
-            payloads::update(db, write)?;
-            write_entries(db, write)?;
-        }
-    }
-    by_name::index_if_wanted(db, writes.iter().map(|write| &*write.after))?;
-    Ok(stale)
-}
-
-fn write_entries(db: &Connection, write: &Write) -> Result<()> {
-    for (kind, from, to) in write.dropped_entries() {
-        db.prepare_cached("DELETE FROM entries WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4")?.execute([
-            write.after.seq,
-            kind as i64,
-            from,
-            to,
-        ])?;
-    }
-    for entry in write.new_entries() {
-        // Only a row whose details were damaged can use a number again.
-        db.prepare_cached("REPLACE INTO entries VALUES (?1, ?2, ?3, ?4)")?.execute(params![
-            write.after.seq,
-            entry.kind as i64,
-            entry.number,
-            entry.body.as_str()
-        ])?;
-    }
-    Ok(())
-}
 
 /// `None` when grouped jobs are waiting.
 pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<Job>>>> {

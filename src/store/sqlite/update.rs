@@ -1,0 +1,124 @@
+//! Changes to rows. Running a statement costs more than changing a row, since it opens every index.
+//! So neighbours that change alike, as jobs that end together do, share one.
+
+use std::sync::LazyLock;
+
+use rusqlite::{CachedStatement, Connection, params};
+
+use super::pauses::park_if_paused;
+use super::{by_name, payloads};
+use crate::Result;
+use crate::job::{Job, Seq};
+use crate::store::Write;
+use crate::store::sql::row::{self, Cell};
+
+/// Where these are among a write's cells.
+const SEQ: usize = 0;
+const LANE: usize = 3;
+const PLACE: usize = 5;
+
+/// Fewer rows do not make up for the check of their versions.
+const LEAST_SHARING: usize = 4;
+
+type Change<'a> = (&'a Write, [Cell<'a>; 19]);
+
+/// Returns the rows that were no longer at their version.
+pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
+    static SQL: LazyLock<[[String; 2]; 2]> = LazyLock::new(|| {
+        ["", ", due_at = ?10, dedup_key = ?13"].map(|more| ["= ?1", "BETWEEN ?1 AND ?20"].map(|seq| sql(more, seq)))
+    });
+    if writes.is_empty() {
+        return Ok(Vec::new());
+    }
+    // To set a column is to open its index, and most jobs are in neither of these two.
+    let is_indexed = |job: &Job| job.due_at().is_some() || job.held_key().is_some() || job.damage().is_some();
+    let [for_one, for_many] =
+        &SQL[usize::from(writes.iter().any(|it| is_indexed(&it.before) || is_indexed(&it.after)))];
+    let changes = writes.iter().map(|write| change_of(db, write)).collect::<Result<Vec<_>>>()?;
+    let (mut one, mut bound, mut stale) = (db.prepare_cached(for_one)?, None, Vec::new());
+    for alike in changes.chunk_by(is_followed_by) {
+        let is_shared = alike.len() >= LEAST_SHARING && write_at_once(db, for_many, alike)?;
+        for (write, cells) in alike {
+            if is_shared || run(&mut one, cells, bound.replace(cells))? > 0 {
+                payloads::update(db, write)?;
+                write_entries(db, write)?;
+            } else {
+                stale.push(write.before.seq);
+            }
+        }
+    }
+    by_name::index_if_wanted(db, writes.iter().map(|write| &*write.after))?;
+    Ok(stale)
+}
+
+/// It calls no function, since SQLite would then keep an undo journal for a write of many rows.
+fn sql(more: &str, seq: &str) -> String {
+    format!(
+        "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6 + (seq - ?1), token = ?7, locked_by = ?8,
+           lock_until = CASE WHEN lock_until > ?9 THEN lock_until ELSE ?9 END, started_at = ?11, finished_at = ?12,
+           details = ?14, result = CASE ?15 WHEN '' THEN result ELSE ?15 END,
+           opts = CASE WHEN ?16 IS NULL THEN opts ELSE ?16 END, data = CASE WHEN ?17 IS NULL THEN data ELSE ?17 END,
+           urgency = ?18, cancelled = ?19{more}
+         WHERE seq {seq} AND version = ?2"
+    )
+}
+
+fn change_of<'a>(db: &Connection, write: &'a Write) -> Result<Change<'a>> {
+    let mut cells = row::changed_cells(write);
+    payloads::leave_out(&mut cells, row::CHANGED_PAYLOADS);
+    park_if_paused(db, &write.after, &mut cells[LANE])?;
+    Ok((write, cells))
+}
+
+/// The next row takes the next place, and is the same in all else.
+fn is_followed_by((_, cells): &Change, (_, next): &Change) -> bool {
+    cells.iter().zip(next).enumerate().all(|(nth, pair)| match (nth, pair) {
+        (SEQ | PLACE, (Cell::Int(Some(number)), Cell::Int(next))) => number.checked_add(1) == *next,
+        (_, (cell, next)) => cell == next,
+    })
+}
+
+/// Writes nothing, and returns false, unless every row is at its version.
+fn write_at_once(db: &Connection, sql: &str, alike: &[Change]) -> Result<bool> {
+    let ((Write { before, .. }, cells), last) = (&alike[0], alike[alike.len() - 1].0.before.seq);
+    let current: i64 = db
+        .prepare_cached("SELECT count(*) FROM jobs WHERE seq BETWEEN ?1 AND ?2 AND version = ?3")?
+        .query_row([before.seq, last, before.version], |row| row.get(0))?;
+    if current != alike.len() as i64 {
+        return Ok(false);
+    }
+    let mut statement = db.prepare_cached(sql)?;
+    statement.raw_bind_parameter(cells.len() + 1, last)?;
+    run(&mut statement, cells, None).map(|_| true)
+}
+
+/// A parameter keeps its value, so only the cells that differ from those `bound` last are sent.
+fn run(statement: &mut CachedStatement, cells: &[Cell; 19], bound: Option<&[Cell; 19]>) -> Result<usize> {
+    for (nth, cell) in cells.iter().enumerate() {
+        if bound.is_none_or(|bound| bound[nth] != *cell) {
+            statement.raw_bind_parameter(nth + 1, cell)?;
+        }
+    }
+    Ok(statement.raw_execute()?)
+}
+
+fn write_entries(db: &Connection, write: &Write) -> Result<()> {
+    for (kind, from, to) in write.dropped_entries() {
+        db.prepare_cached("DELETE FROM entries WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4")?.execute([
+            write.after.seq,
+            kind as i64,
+            from,
+            to,
+        ])?;
+    }
+    for entry in write.new_entries() {
+        // Only a row whose details were damaged can use a number again.
+        db.prepare_cached("REPLACE INTO entries VALUES (?1, ?2, ?3, ?4)")?.execute(params![
+            write.after.seq,
+            entry.kind as i64,
+            entry.number,
+            entry.body.as_str()
+        ])?;
+    }
+    Ok(())
+}
