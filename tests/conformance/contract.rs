@@ -125,15 +125,21 @@ pub async fn a_stale_write_changes_nothing(_: &Place, node: Node) {
 }
 
 pub async fn neighbours_that_end_alike_keep_their_own_rows_and_versions(_: &Place, node: Node) {
-    for nth in 0..12 {
+    for nth in 0..18 {
         node.add(&nth.to_string(), json!({})).await;
     }
-    let claimed = node.claim(12).await;
-    let mut writes: Vec<_> = claimed.iter().map(|job| write(&node, job, Edit::Complete(Json::null()))).collect();
+    let claimed = node.claim(18).await;
+    let complete = |(nth, job)| {
+        // They take every other position, and there is a wider gap among the last six.
+        (0..if nth == 15 { 5 } else { 1 }).for_each(|_| _ = node.engine.at().next_position());
+        write(&node, job, Edit::Complete(Json::null()))
+    };
+    let mut writes: Vec<_> = claimed.iter().enumerate().map(complete).collect();
     let mut expected: Vec<_> = writes.iter().map(|write| write.after.clone()).collect();
     expected[8] = node.edit("8", Edit::Cancel).await;
 
-    let with_stale = writes.split_off(6);
+    let (uneven, with_stale) = (writes.split_off(12), writes.split_off(6));
+    assert_eq!(node.engine.store.exchange(uneven, None).await.unwrap().stale, [0; 0]);
     assert_eq!(node.engine.store.exchange(writes, None).await.unwrap().stale, [0; 0]);
     assert_eq!(node.engine.store.exchange(with_stale, None).await.unwrap().stale, [claimed[8].seq]);
     for job in expected {

@@ -25,7 +25,8 @@ type Change<'a> = (&'a Write, [Cell<'a>; 19]);
 /// Returns the rows that were no longer at their version.
 pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
     static SQL: LazyLock<[[String; 2]; 2]> = LazyLock::new(|| {
-        ["", ", due_at = ?10, dedup_key = ?13"].map(|more| ["= ?1", "BETWEEN ?1 AND ?20"].map(|seq| sql(more, seq)))
+        ["", ", due_at = ?10, dedup_key = ?13"]
+            .map(|more| [sql(more, "?6", "= ?1"), sql(more, "?6 + (seq - ?1) * ?21", "BETWEEN ?1 AND ?20")])
     });
     if writes.is_empty() {
         return Ok(Vec::new());
@@ -52,9 +53,9 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
 }
 
 /// It calls no function, since SQLite would then keep an undo journal for a write of many rows.
-fn sql(more: &str, seq: &str) -> String {
+fn sql(more: &str, place: &str, seq: &str) -> String {
     format!(
-        "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = ?6 + (seq - ?1), token = ?7, locked_by = ?8,
+        "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = {place}, token = ?7, locked_by = ?8,
            lock_until = CASE WHEN lock_until > ?9 THEN lock_until ELSE ?9 END, started_at = ?11, finished_at = ?12,
            details = ?14, result = CASE ?15 WHEN '' THEN result ELSE ?15 END,
            opts = CASE WHEN ?16 IS NULL THEN opts ELSE ?16 END, data = CASE WHEN ?17 IS NULL THEN data ELSE ?17 END,
@@ -70,16 +71,24 @@ fn change_of<'a>(db: &Connection, write: &'a Write) -> Result<Change<'a>> {
     Ok((write, cells))
 }
 
-/// The next row takes the next place, and is the same in all else.
-fn is_followed_by((_, cells): &Change, (_, next): &Change) -> bool {
-    cells.iter().zip(next).enumerate().all(|(nth, pair)| match (nth, pair) {
-        (SEQ | PLACE, (Cell::Int(Some(number)), Cell::Int(next))) => number.checked_add(1) == *next,
-        (_, (cell, next)) => cell == next,
-    })
+/// It is the next row, and the same in all but its place.
+fn is_followed_by((write, cells): &Change, (next_write, next): &Change) -> bool {
+    write.after.seq + 1 == next_write.after.seq
+        && (SEQ + 1..cells.len()).all(|nth| nth == PLACE || cells[nth] == next[nth])
 }
 
-/// Writes nothing, and returns false, unless every row is at its version.
+/// How far each row's place is from the last one's, if that is the same for all.
+fn spacing(alike: &[Change]) -> Option<i64> {
+    let gap = |pair: &[Change]| match (&pair[0].1[PLACE], &pair[1].1[PLACE]) {
+        (Cell::Int(Some(place)), Cell::Int(Some(next))) => next.checked_sub(*place),
+        _ => None,
+    };
+    gap(alike).filter(|first| alike.windows(2).all(|pair| gap(pair) == Some(*first)))
+}
+
+/// Writes nothing, and returns false, unless their places are evenly spaced and every row is at its version.
 fn write_at_once(db: &Connection, sql: &str, alike: &[Change]) -> Result<bool> {
+    let Some(spacing) = spacing(alike) else { return Ok(false) };
     let ((Write { before, .. }, cells), last) = (&alike[0], alike[alike.len() - 1].0.before.seq);
     let current: i64 = db
         .prepare_cached("SELECT count(*) FROM jobs WHERE seq BETWEEN ?1 AND ?2 AND version = ?3")?
@@ -89,6 +98,7 @@ fn write_at_once(db: &Connection, sql: &str, alike: &[Change]) -> Result<bool> {
     }
     let mut statement = db.prepare_cached(sql)?;
     statement.raw_bind_parameter(cells.len() + 1, last)?;
+    statement.raw_bind_parameter(cells.len() + 2, spacing)?;
     run(&mut statement, cells, None).map(|_| true)
 }
 
