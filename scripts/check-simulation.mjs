@@ -1,5 +1,5 @@
 // Shows that the simulation has teeth: with a guard taken out of a copy of the crate, it must fail, and for that reason.
-// It tries the first guard, or with --all each in turn.
+// It tries the first guard on the test's own seeds, or with --all each in turn on many more.
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -9,6 +9,13 @@ import { fail, root } from './commands.mjs';
 
 // A file, the guard, what replaces it, and the promise that then breaks.
 const GUARDS = [
+  [
+    'src/job/reservation.rs',
+    'self.is_leased_under(held.token) && self.holder() == held.holder()',
+    'self.state == State::Active && held.holder().is_some()',
+    'only the valid lease changes a job',
+  ],
+  // The token alone decides only when a worker takes back a job that it has lost, which few seeds lead to.
   [
     'src/job/mod.rs',
     'self.state == State::Active && self.token == token',
@@ -79,7 +86,11 @@ function edit(name, from, to) {
 edit('Cargo.toml', /^version = "(.*)"/m, 'version = "$1-mutant"');
 edit('Cargo.toml', /^crate-type = .*\n/m, '');
 
-const env = { CARGO_TARGET_DIR: join(root, 'target'), ...process.env };
+const env = {
+  CARGO_TARGET_DIR: join(root, 'target'),
+  ...(values.all && { SIM_RUNS: '300' }),
+  ...process.env,
+};
 for (const [name, guard, replacement, promise] of values.all ? GUARDS : GUARDS.slice(0, 1)) {
   const undo = edit(name, guard, replacement);
   const args = ['test', '--offline', '--test', 'simulation', 'no_promise'];

@@ -62,3 +62,23 @@ impl Job {
         (self.state, self.locked_by, self.lock_until) = (State::Waiting, None, None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{IdSource, JobOptions, Json, NewJob};
+
+    #[test]
+    fn a_lease_needs_both_its_token_and_its_holder() {
+        let opts = JobOptions::parse("{}").unwrap();
+        let new = NewJob { queue: "queue".into(), name: "job".into(), data: Json::null(), opts };
+        let job = Job { state: State::Active, ..new.into_job(IdSource::seeded(1).at(0)) };
+        let leased = |token, holder: Text| Job { token, locked_by: Some(holder), ..job.clone() };
+        let held = leased(1, "a".into());
+
+        assert!(leased(1, name_for("a")).is_leased_like(&held));
+        assert!(!leased(2, "a".into()).is_leased_like(&held));
+        assert!(!leased(1, "b".into()).is_leased_like(&held));
+        assert!(!Job { state: State::Waiting, ..held.clone() }.is_leased_like(&held));
+    }
+}
