@@ -5,9 +5,10 @@ import { BOUNDED, numbered } from '../api/harness.mjs';
 import { ENDLESS_LEASE, openQueue } from '../durable/helpers.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
 import { collect, until } from '../support/signals.mjs';
-import { costOf, meteredServer, meterOf } from './meters.mjs';
+import { costOf, meteredServer, meterOf, repeat } from './meters.mjs';
 
 const JOBS = 200;
+const LONE_JOBS = 40;
 
 describe('prefetch on PostgreSQL', { skip: postgresSkip }, () => {
   const server = meteredServer();
@@ -29,6 +30,26 @@ describe('prefetch on PostgreSQL', { skip: postgresSkip }, () => {
       const ahead = await statementsToDrain(t, 20);
       t.diagnostic(`${plain} statements without, ${ahead} with`);
       return ahead <= plain / 2;
+    });
+  });
+
+  async function statementsOneByOne(t, prefetch) {
+    const url = await server.newDatabase();
+    const { store, queue } = await openQueue(t, url);
+    const worker = new Worker('jobs', () => {}, { store, prefetch, ...ENDLESS_LEASE });
+    const runOne = () => Promise.all([collect(worker, 'completed', 1), queue.add('lone', {})]);
+    await runOne();
+    const { statements } = await costOf(await meterOf(url), () => repeat(LONE_JOBS, runOne));
+    await worker.close();
+    return statements;
+  }
+
+  test('stores the start of a lone, quick job with its end', BOUNDED, async (t) => {
+    // A handler that waits for a core is not quick, so on a loaded machine one round may cost more.
+    await until(async () => {
+      const [plain, ahead] = [await statementsOneByOne(t, 0), await statementsOneByOne(t, 20)];
+      t.diagnostic(`${plain} statements without, ${ahead} with`);
+      return ahead < plain + LONE_JOBS / 2;
     });
   });
 });

@@ -52,6 +52,13 @@ pub const NEW_COLUMNS: [&str; 16] = [
     "urgency",
 ];
 
+/// Where these are among the new cells, and among the changed ones too.
+pub const LANE: usize = 3;
+pub const PLACE: usize = 5;
+
+/// Where the row's number is among the changed cells.
+pub const CHANGED_SEQ: usize = 0;
+
 /// Where `children` and `data` are among the new cells, and `result` and `data` among the changed ones.
 pub const NEW_PAYLOADS: [usize; 2] = [13, 14];
 pub const CHANGED_PAYLOADS: [usize; 2] = [14, 16];

@@ -35,7 +35,7 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
         let mut cells = row::new_cells(job);
         payloads::leave_out(&mut cells, row::NEW_PAYLOADS);
         if any_paused {
-            park_if_paused(db, job, &mut cells[3])?;
+            park_if_paused(db, job, &mut cells[row::LANE])?;
         }
         new_rows.push(cells);
     }

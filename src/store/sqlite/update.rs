@@ -10,12 +10,7 @@ use super::{by_name, payloads};
 use crate::Result;
 use crate::job::{Job, Seq};
 use crate::store::Write;
-use crate::store::sql::row::{self, Cell};
-
-/// Where these are among a write's cells.
-const SEQ: usize = 0;
-const LANE: usize = 3;
-const PLACE: usize = 5;
+use crate::store::sql::row::{self, Cell, LANE, PLACE};
 
 /// Fewer rows do not make up for the check of their versions.
 const LEAST_SHARING: usize = 4;
@@ -74,7 +69,7 @@ fn change_of<'a>(db: &Connection, write: &'a Write) -> Result<Change<'a>> {
 /// It is the next row, and the same in all but its place.
 fn is_followed_by((write, cells): &Change, (next_write, next): &Change) -> bool {
     write.after.seq + 1 == next_write.after.seq
-        && (SEQ + 1..cells.len()).all(|nth| nth == PLACE || cells[nth] == next[nth])
+        && (row::CHANGED_SEQ + 1..cells.len()).all(|nth| nth == PLACE || cells[nth] == next[nth])
 }
 
 /// How far each row's place is from the last one's, if that is the same for all.
@@ -131,4 +126,37 @@ fn write_entries(db: &Connection, write: &Write) -> Result<()> {
         ])?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{SqliteOptions, Synchronous, file, insert::insert};
+    use super::*;
+    use crate::job::{Edit, IdSource, JobOptions, Json, NewJob, State};
+    use crate::store::{Inserted, OnDuplicate};
+
+    /// Adds a job for each result and completes it. Returns how many rows the last statement changed.
+    fn rows_in_last_statement(results: &[u8]) -> u64 {
+        let filename = file::IN_MEMORY.into();
+        let (db, _) =
+            file::open(&SqliteOptions { filename, synchronous: Synchronous::Normal, auto_migrate: true }).unwrap();
+        let (ids, opts) = (IdSource::seeded(1), JobOptions::parse("{}").unwrap());
+        let new_job = |_| {
+            let job = NewJob { queue: "queue".into(), name: "job".into(), data: Json::null(), opts: opts.clone() };
+            Job { state: State::Active, token: 1, ..job.into_job(ids.at(1)) }
+        };
+        let rows = insert(&db, results.iter().map(new_job).collect(), OnDuplicate::default(), 1).unwrap();
+        let complete = |(row, result): (&Inserted, &u8)| {
+            Write::of(&[Edit::Complete(Json::of(result)).apply(&row.job, ids.at(2)).unwrap().unwrap()]).unwrap()
+        };
+        assert_eq!(write(&db, &Vec::from_iter(rows.iter().zip(results).map(complete))), Ok(vec![]));
+        db.changes()
+    }
+
+    #[test]
+    fn only_rows_that_end_alike_share_a_statement() {
+        assert_eq!(rows_in_last_statement(&[7; 20]), 20);
+        assert_eq!(rows_in_last_statement(&[1, 2, 7, 7, 7, 7, 7]), 5);
+        assert_eq!(rows_in_last_statement(&[1, 2, 3, 4, 5, 6, 7]), 1);
+    }
 }
