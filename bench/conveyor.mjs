@@ -1,18 +1,23 @@
-import * as conveyor from '@conveyor/core';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { flowOf } from './measures.mjs';
 
+export const THIS_CHECKOUT = join(import.meta.dirname, '..');
+
 const stores = {
-  memory: (_, options) => new conveyor.MemoryStore(options),
+  memory: ({ MemoryStore }, _, options) => new MemoryStore(options),
   // plainjob runs SQLite with synchronous=NORMAL, so both get that durability.
-  sqlite: ({ file }, options) =>
-    new conveyor.SqliteStore({ filename: file, synchronous: 'normal', ...options }),
-  postgres: ({ url }, options) => new conveyor.PgStore({ connection: url, ...options }),
-  redis: ({ url }, options) => new conveyor.RedisStore({ connection: url, ...options }),
+  sqlite: ({ SqliteStore }, { file }, options) =>
+    new SqliteStore({ filename: file, synchronous: 'normal', ...options }),
+  postgres: ({ PgStore }, { url }, options) => new PgStore({ connection: url, ...options }),
+  redis: ({ RedisStore }, { url }, options) => new RedisStore({ connection: url, ...options }),
 };
 
 /** Conveyor as an adapter (see systems.mjs), with its own objects beside for the scenarios. */
-export async function openConveyor(place, { removeOnComplete = true, prefetches, ...storeOptions } = {}) {
-  const store = stores[place.store](place, storeOptions);
+export async function openConveyor(place, options = {}) {
+  const { checkout = THIS_CHECKOUT, removeOnComplete = true, prefetches, ...storeOptions } = options;
+  const conveyor = createRequire(join(checkout, 'package.json'))('@conveyor/core');
+  const store = stores[place.store](conveyor, place, storeOptions);
   await store.connect();
   const queue = new conveyor.Queue('bench', { store, defaultJobOptions: { removeOnComplete } });
   const flows = new conveyor.FlowProducer({ store });
