@@ -1,4 +1,5 @@
 // The addon's surface. Structured values cross as JSON text.
+import { tls } from './builtins.js';
 import { toError } from './errors.js';
 import { loadAddon } from './loader.js';
 
@@ -97,7 +98,7 @@ let hasSharedRoots = false;
 
 /** For whoever is about to use TLS. Loading them takes a moment, so nobody else does. */
 export function shareNodeRoots(): void {
-  if (!hasSharedRoots) addon.trustRoots(require('node:tls').rootCertificates.join('\n'));
+  if (!hasSharedRoots) addon.trustRoots(tls().rootCertificates.join('\n'));
   hasSharedRoots = true;
 }
 

@@ -1,21 +1,28 @@
 import type { Run } from './run.js';
 
-/** Runs by id. The newest stays out of the map, which is slow to fill and empty for one quick job at a time. */
+const PLACES = 1024;
+
+/**
+ * Runs by id, which counts up. Only those that outlive a thousand later ones go in a Map: once V8 has moved a Map to
+ * its old generation, whatever passes through it stays in memory until the next full collection.
+ */
 export class Running {
-  #newest: Run | undefined;
+  readonly #recent: (Run | undefined)[] = [];
   readonly #older = new Map<number, Run>();
 
   add(run: Run): void {
-    if (this.#newest !== undefined) this.#older.set(this.#newest.id, this.#newest);
-    this.#newest = run;
+    const displaced = this.#recent[run.id % PLACES];
+    if (displaced !== undefined) this.#older.set(displaced.id, displaced);
+    this.#recent[run.id % PLACES] = run;
   }
 
   get(id: number): Run | undefined {
-    return this.#newest?.id === id ? this.#newest : this.#older.get(id);
+    const run = this.#recent[id % PLACES];
+    return run?.id === id ? run : this.#older.get(id);
   }
 
   delete(id: number): void {
-    if (this.#newest?.id === id) this.#newest = undefined;
+    if (this.#recent[id % PLACES]?.id === id) this.#recent[id % PLACES] = undefined;
     else this.#older.delete(id);
   }
 }

@@ -1,6 +1,6 @@
 // A handler that posts its job to an endpoint, signed as the Standard Webhooks spec says.
-import { createHmac } from 'node:crypto';
 import { unescape as percentDecoded } from 'node:querystring';
+import { crypto } from './builtins.js';
 import { checkObject, checkText, toMilliseconds } from './encode.js';
 import { UnrecoverableError } from './errors.js';
 import type { Job } from './job.js';
@@ -78,7 +78,11 @@ function signed(job: Job, key: Buffer, base: Headers): RequestInit {
   // A jobId may be any text, and a header may not.
   const id = job.id.replace(/[^!-~]+/g, encodeURIComponent);
   const sentAt = Math.floor(Date.now() / 1000);
-  const signature = createHmac('sha256', key).update(`${id}.${sentAt}.`).update(body).digest('base64');
+  const signature = crypto()
+    .createHmac('sha256', key)
+    .update(`${id}.${sentAt}.`)
+    .update(body)
+    .digest('base64');
   const headers = new Headers(base);
   headers.set('webhook-id', id);
   headers.set('webhook-timestamp', String(sentAt));

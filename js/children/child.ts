@@ -1,8 +1,9 @@
 // One child process, as its parent sees it.
 
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { join } from 'node:path';
 import { clearTimeout, setTimeout } from 'node:timers';
+import { childProcess } from '../builtins.js';
 import type { Work } from '../by-name.js';
 import { deferred } from '../deferred.js';
 import type { Home, Hooks, Job } from '../job.js';
@@ -67,7 +68,7 @@ export class Child {
     // A message to a dead child is dropped. Whoever waits for its answer is told of the exit.
     const send = (message: object) => this.#process.connected && this.#process.send(message, () => {});
     this.#channel = new Channel(send, this.#methods(relay));
-    this.#process = spawn(
+    this.#process = childProcess().spawn(
       process.execPath,
       [...inheritedFlags(), join(__dirname, 'main.js'), String(process.pid)],
       {

@@ -1,6 +1,6 @@
 // Ends a process together with all that it started.
-import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
+import { childProcess } from '../builtins.js';
 
 type Link = [pid: number, parent: number, group: number];
 
@@ -16,7 +16,7 @@ export function descendantsOf(root: number): number[] {
 
 export function killTree(root: number): void {
   if (process.platform === 'win32') {
-    spawnSync('taskkill', ['/pid', String(root), '/t', '/f'], { windowsHide: true });
+    childProcess().spawnSync('taskkill', ['/pid', String(root), '/t', '/f'], { windowsHide: true });
     return;
   }
   // The root goes last, since it may be this very process.
@@ -68,7 +68,9 @@ function readProc(): Link[] {
 }
 
 function askPs(): Link[] {
-  const { stdout, pid: ps } = spawnSync('ps', ['-A', '-o', 'pid=,ppid=,pgid='], { encoding: 'latin1' });
+  const { stdout, pid: ps } = childProcess().spawnSync('ps', ['-A', '-o', 'pid=,ppid=,pgid='], {
+    encoding: 'latin1',
+  });
   const lines = stdout.trim().split('\n');
   return lines.map((line) => line.trim().split(/\s+/).map(Number) as Link).filter(([pid]) => pid !== ps);
 }
