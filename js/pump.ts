@@ -1,5 +1,6 @@
 // This thread's end of the boundary. It pulls messages from Rust in batches and hands them out in order.
 // It depends on no timer, so fake timers cannot stall it.
+import { ById } from './by-id.js';
 import { type Refusal, toError } from './errors.js';
 import { addon } from './native.js';
 import type { Row, SlimRow } from './wire.js';
@@ -77,7 +78,7 @@ class Pump {
   readonly #ended = new Float64Array(3 * MOST_UNSENT_RUNS);
   readonly #pull = this.bridge.puller(this.#ended);
   readonly receivers = new Map<number, Receiver>();
-  readonly #calls = new Map<number, Call>();
+  readonly #calls = new ById<Call>();
   /** How many messages have come so far. */
   received = 0;
   #lastHandle = 0;
@@ -115,7 +116,7 @@ class Pump {
 
   /** Has `call` told of the answer that Rust will post for `ticket`. */
   expect(ticket: number, call: Call): void {
-    this.#calls.set(ticket, call);
+    this.#calls.add(ticket, call);
     this.hold();
   }
 

@@ -1,5 +1,6 @@
 // The runs of one worker: it makes their jobs, calls their handler, and tells Rust how they ended.
 
+import { ById } from './by-id.js';
 import type { AnyHandler, Work } from './by-name.js';
 import type { Connect } from './children/child.js';
 import type { Pool } from './children/pool.js';
@@ -10,7 +11,6 @@ import type { Chain } from './middleware.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
 import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
 import { Run, warnOfGoingOn } from './run.js';
-import { Running } from './running.js';
 import { Scope } from './scope.js';
 import type { Answer } from './steps/protocol.js';
 import type { Steps } from './steps/steps.js';
@@ -45,7 +45,7 @@ export class Runs {
   readonly #handle: number;
   readonly #home: Home;
   /** Those that have not ended, been aborted or been suspended. */
-  readonly #running = new Running();
+  readonly #running = new ById<Run>();
   /** For the runs that use steps or write output: the lease of each, and by lease who hears its answers. */
   readonly #leases = new Map<number, string>();
   readonly #listeners = new Map<string, (answers: Answer[]) => void>();
@@ -64,7 +64,7 @@ export class Runs {
 
   start(id: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void {
     const run = new Run(id, this.#handle);
-    this.#running.add(run);
+    this.#running.add(id, run);
     if (this.#settings.isBatch) this.#runBatch(run, [...(others ?? []), last], isTimed);
     else this.#runOne(run, last[SEQ], this.#toJob(last, run), isTimed);
   }

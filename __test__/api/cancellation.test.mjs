@@ -52,6 +52,19 @@ onEveryStore('Cancellation', (it) => {
     assert.deepEqual(await runOrder(1), ['next']);
   });
 
+  it('a handler is aborted after thousands of others have begun beside it', async ({ queue, running }) => {
+    const { added, signal, next } = await running({}, { concurrency: 2500 });
+    await Promise.all(numbered(2100).map(({ name, data }) => queue.add(name, data)));
+    const others = [];
+    while (others.length < 2100) others.push(await next());
+    await added.cancel();
+    assert.equal((await aborted(signal)).code, 'cancelled');
+    assert.deepEqual(
+      others.filter((run) => run.signal.aborted),
+      [],
+    );
+  });
+
   const endings = {
     returns: ({ resolve }) => resolve('ignored'),
     throws: ({ reject }) => reject(new Error('ignored')),
