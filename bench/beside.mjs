@@ -13,7 +13,7 @@ function summarise(ratios) {
   return { ratio: median(ratios), low: sorted[outside], high: sorted.at(-1 - outside) };
 }
 
-/** How many times faster this checkout was in each turn, or `null` if a trial failed. */
+/** How many times faster this checkout was in each turn, or `null` if a trial gave no figure. */
 async function takeTurns(rig, system, workload, { beside, runs = 21 }) {
   const ratios = [];
   for (let turn = 0; turn < runs; turn++) {

@@ -27,6 +27,14 @@ export async function openConveyor(place, options = {}) {
     const worker = startWorker(handler, options);
     return () => worker.close();
   }
+  const workSteps = (concurrency, handle) =>
+    work((job) => handle(job.data, (name, run) => job.step(name, run)), { concurrency });
+  async function* stream(chunks) {
+    startWorker(async (job) => {
+      for (const chunk of chunks) await job.write(chunk);
+    });
+    for await (const part of (await add({})).observe().output()) if (part.type === 'chunk') yield part.value;
+  }
   const ahead = (concurrency) => (prefetches ? { prefetch: concurrency + 1 } : {});
   return {
     store,
@@ -42,15 +50,7 @@ export async function openConveyor(place, options = {}) {
       queue.addBulk(list.map((data) => ({ name: 'job', data, opts: { group: { id: data.group } } }))),
     workGroups: (concurrency, handle) =>
       work(async (job) => handle(job.data), { concurrency, group: { concurrency: 1 } }),
-    addRun: add,
-    workSteps: (concurrency, handle) =>
-      work((job) => handle(job.data, (name, run) => job.step(name, run)), { concurrency }),
-    async *stream(chunks) {
-      startWorker(async (job) => {
-        for (const chunk of chunks) await job.write(chunk);
-      });
-      for await (const part of (await add({})).observe().output())
-        if (part.type === 'chunk') yield part.value;
-    },
+    // Another checkout may be from before steps and output.
+    ...(conveyor.Job.prototype.step && { addRun: add, workSteps, stream }),
   };
 }

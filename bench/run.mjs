@@ -88,8 +88,8 @@ async function main(options) {
       save();
     }
     const ratios = standings(all.workloads);
-    if (options.beside) console.log(besideReport(all.beside));
-    else if (options.workloads.length > 0) console.log(workloadsReport(all.workloads, options.systems));
+    if (all.beside.length > 0) console.log(besideReport(all.beside));
+    if (Object.keys(all.workloads).length > 0) console.log(workloadsReport(all.workloads, options.systems));
     if (ratios.length > 0) console.log(standingsReport(ratios));
 
     for (const name of options.scenarios) {
