@@ -2,11 +2,12 @@
 import { THIS_CHECKOUT } from './conveyor.mjs';
 import { median } from './measures.mjs';
 import { describeComparison } from './report.mjs';
+import { timesBetter } from './standings.mjs';
 import { workloads } from './workloads.mjs';
 
 export const isSlower = ({ ratio }) => ratio < 0.9;
 
-/** The median, and bounds that hold the true one about 95 times in 100: those of a sign test. */
+/** The median, and a sign test's bounds. From six ratios up, they hold the true median about 95 times in 100. */
 function summarise(ratios) {
   const sorted = ratios.toSorted((a, b) => a - b);
   const outside = Math.max(0, Math.floor((sorted.length - 1) / 2 - 0.98 * Math.sqrt(sorted.length)));
@@ -22,8 +23,7 @@ async function takeTurns(rig, system, workload, { beside, runs = 21 }) {
     for (const side of turn % 2 ? [1, 0] : [0, 1])
       figures[side] = await rig.measure(system, { workload, checkout: [THIS_CHECKOUT, beside][side] });
     if (figures.includes(null)) return null;
-    const [own, other] = figures;
-    ratios.push(workloads[workload].unit === 'ms' ? other / own : own / other);
+    ratios.push(timesBetter(workloads[workload].unit, ...figures));
   }
   return ratios;
 }

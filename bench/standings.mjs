@@ -1,5 +1,7 @@
 import { targets } from './targets.mjs';
 
+export const timesBetter = (unit, own, other) => (unit === 'ms' ? other / own : own / other);
+
 /**
  * Conveyor against the best peer on the same kind of store, for each workload that has both and a target.
  * `ratio` is how many times better Conveyor is, so a loss is below 1.
@@ -8,7 +10,7 @@ export function standings(workloads) {
   return Object.keys(targets).flatMap((store) =>
     Object.entries(workloads).flatMap(([workload, { unit, results }]) => {
       const own = results[`${store}/conveyor`];
-      const ratioTo = (value) => (unit === 'ms' ? value / own : own / value);
+      const ratioTo = (value) => timesBetter(unit, own, value);
       const [best] = Object.entries(results)
         .filter(([system, value]) => system.startsWith(`${store}/`) && !system.endsWith('/conveyor') && value)
         .map(([system, value]) => ({ peer: system.split('/')[1], theirs: value, ratio: ratioTo(value) }))
