@@ -178,6 +178,10 @@ export declare interface DeduplicationOptions {
     maxWait?: Duration;
 }
 
+export declare type DefinedJob<Definition, T, R> = Definition extends {
+    messages: infer Messages;
+} ? JobWithMessages<T, R, Messages> : Job<T, R>;
+
 /** Names a queue's jobs, each with optional schemas for its data and result, and its own default options. */
 export declare function defineQueue<D extends JobDefinitions>(name: string, jobs: D): QueueDefinition<D>;
 
@@ -200,6 +204,8 @@ declare class Emitter<Events extends {
     /** The same as `off`. With it, `once` and `on` from `node:events` work. */
     removeListener<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
 }
+
+export declare type ErrorClass = abstract new (...args: never[]) => object;
 
 /** What a {@link ConveyorError} is about. These never change. */
 export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'closed' | 'store_error' | 'internal';
@@ -236,7 +242,7 @@ declare class EventWatch implements AsyncIterableIterator<LifecycleEvent>, Async
     [Symbol.asyncDispose](): Promise<void>;
 }
 
-export declare type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
+export declare type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed' | 'replay';
 
 /** The failed attempts that had one error. */
 export declare interface FailureCount {
@@ -315,9 +321,11 @@ export declare type HandlerMap<T = unknown, R = unknown> = Record<string, {
     handle(job: Job<T, R>, signal: AbortSignal): R | PromiseLike<R>;
 }['handle']>;
 
+export declare type HandlerOf<Definition, T, R> = (job: DefinedJob<Definition, T, R>, signal: AbortSignal) => R | PromiseLike<R>;
+
 /** A handler gets what the `input` schema gives, and returns what the `output` schema takes. */
 export declare type HandlersOf<D> = {
-    [N in keyof D]?: Handler<SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
+    [N in keyof D]?: HandlerOf<D[N], SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
 };
 
 export declare interface HistoryOptions {
@@ -363,16 +371,36 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
      * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
      * result without the call.
      */
-    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions): Promise<V>;
-    /** Waits until a moment that the first call fixes. The job holds no worker meanwhile. */
-    sleep(name: string, until: Duration | Date): Promise<void>;
+    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions<V>): Promise<Jsonified<V>>;
+    /** Waits until a moment that the first call fixes: after a duration, or at a `Date` or its ISO text. The job holds no worker meanwhile. */
+    sleep(name: string, until: Duration | Date, options?: KeyOptions): Promise<void>;
     /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
-    waitFor<V = unknown>(name: string, options?: {
+    waitFor<V = unknown>(name: string, options?: KeyOptions & {
         timeout?: undefined;
-    }): Promise<V>;
-    waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<V | undefined>;
+    }): Promise<Jsonified<V>>;
+    waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<Jsonified<V> | undefined>;
     /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
-    call<V = unknown>(name: string, child: CallJob<unknown, V>): Promise<V>;
+    call<V = unknown>(name: string, child: CallJob<unknown, V>, options?: KeyOptions): Promise<Jsonified<V>>;
+    /** Runs `work`, and counts the steps inside it apart from all others. A replay runs `work` again. */
+    scope<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: KeyOptions): Promise<V>;
+    /**
+     * Runs `work` for each item in a scope of its own, and gives the results in order. After a failure it starts no
+     * new item, lets the started ones end, and throws the first error. The items must be the same on every run.
+     */
+    map<Item, V>(name: string, items: Iterable<Item>, work: (item: Item, index: number, signal: AbortSignal) => V | PromiseLike<V>, options?: MapOptions): Promise<V[]>;
+    /** Runs each branch in a scope, and records which ends first. The others take no message and start no further step. */
+    race<Branches extends Record<string, (signal: AbortSignal) => unknown>>(name: string, branches: Branches, options?: KeyOptions): Promise<RaceResult<Branches>>;
+    /** For changing a handler. It gives `false` to a job that had already passed this place, and `true` to any other. */
+    patched(name: string): Promise<boolean>;
+    /** Starts the job over with new data and no steps. The promise never resolves, so write `return job.restart(…)`. */
+    restart(data: T): Promise<never>;
+    /**
+     * `PgStore` only. Writes a marker in the caller's transaction, and gives `false` if one of this name has been
+     * committed for this job before.
+     */
+    once(name: string, options: {
+        tx: Transaction;
+    }): Promise<boolean>;
     /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
     write(value: unknown): Promise<void>;
     /** The same as {@link JobObservable.send}. */
@@ -390,7 +418,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     changeDelay(delay: Duration): Promise<void>;
     /** For a waiting or delayed job. */
     changePriority(priority: number): Promise<void>;
-    /** For an unfinished job. */
+    /** For an unfinished job, or to correct a failed one before `retry()`. */
     updateData(data: T): Promise<void>;
     /**
      * Sends an active job back to wait, spending no attempt. A number is milliseconds, not seconds. It does not end
@@ -405,7 +433,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     moveToFailed(error: Error | string): Promise<void>;
     /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. A failed job goes on after its recorded steps. */
     retry(options?: RetryOptions): Promise<void>;
-    /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
+    /** Removes the job, unless it is unfinished and has steps to undo. Observers of an unfinished job are told that it was cancelled. */
     remove(): Promise<void>;
     /** Reads from the store. */
     isActive(): Promise<boolean>;
@@ -460,6 +488,8 @@ export declare interface JobData<T = unknown, R = unknown> {
     pendingChildrenCount: number;
     /** The names of the messages that it is suspended for. */
     waitingFor: string[];
+    /** How many messages no `waitFor` has taken. */
+    unreadMessages: number;
     /** The id of the worker that is running it. */
     lockedBy: string | null;
     createdAt: Date;
@@ -478,6 +508,8 @@ export declare interface JobDefinition {
     input?: StandardSchema;
     /** Parses what the handler returns. */
     output?: StandardSchema;
+    /** By name, the only messages that the job takes. Each schema checks a `send`, and parses for a `waitFor`. */
+    messages?: Record<string, StandardSchema>;
     /** Over the queue's defaults, and under those of an add. */
     options?: JobOptions;
 }
@@ -519,6 +551,8 @@ declare class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     get pendingChildrenCount(): number;
     /** The names of the messages that it is suspended for. */
     get waitingFor(): string[];
+    /** How many messages no `waitFor` has taken. */
+    get unreadMessages(): number;
     get lockedBy(): string | null;
     get createdAt(): Date;
     get processedAt(): Date | null;
@@ -563,7 +597,7 @@ export declare class JobObservable<T = unknown, R = unknown> implements AsyncIte
      * handler stops. A finished or unknown one is left alone.
      */
     cancel(): Promise<void>;
-    /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished. */
+    /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished, unless it has had this `id`. */
     send(name: string, value?: unknown, options?: SendOptions): Promise<void>;
     /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */
     output<C = unknown>(options?: OutputOptions): AsyncIterableIterator<OutputPart<C>>;
@@ -592,7 +626,7 @@ export declare interface JobObserver<T = unknown, R = unknown> {
     onNotFound?: () => void;
 }
 
-export declare type JobOf<Definition> = Job<DataOf<Definition>, ResultOf<Definition>>;
+export declare type JobOf<Definition> = DefinedJob<Definition, DataOf<Definition>, ResultOf<Definition>>;
 
 export declare interface JobOptions {
     /** Default: 1. */
@@ -655,11 +689,38 @@ export declare type JobUpdate<T = unknown, R = unknown> = {
     error: string;
 });
 
+/** A job whose definition has `messages`, which fix the names and types of its `send` and `waitFor`. */
+export declare interface JobWithMessages<T, R, Messages> extends Job<T, R> {
+    send<N extends keyof Messages & string>(name: N, value: MessageOf<Messages[N], 'input'>, options?: SendOptions): Promise<void>;
+    send<N extends keyof Messages & string>(name: undefined extends MessageOf<Messages[N], 'input'> ? N : never): Promise<void>;
+    waitFor<N extends keyof Messages & string>(name: N, options?: KeyOptions & {
+        timeout?: undefined;
+    }): Promise<MessageOf<Messages[N], 'output'>>;
+    waitFor<N extends keyof Messages & string>(name: N, options: WaitForOptions): Promise<MessageOf<Messages[N], 'output'> | undefined>;
+}
+
+/** What is left of a `T` after a trip through JSON: a `Date` is text, and methods are gone. `undefined` itself stays. */
+export declare type Jsonified<T> = unknown extends T ? T : T extends {
+    toJSON(): infer Json;
+} ? Jsonified<Json> : T extends string | number | boolean | null | undefined | void ? T : T extends bigint ? never : T extends NotJson ? null : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp ? Record<string, never> : T extends readonly unknown[] ? {
+    -readonly [Nth in keyof T]: JsonifiedItem<T[Nth]>;
+} : {
+    [Key in keyof T as Key extends symbol ? never : unknown extends T[Key] ? Key : T[Key] extends NotJson ? never : Key]: Jsonified<T[Key]>;
+};
+
+/** In an array, what JSON cannot hold becomes `null`. */
+export declare type JsonifiedItem<T> = unknown extends T ? T : T extends NotJson ? null : Jsonified<T>;
+
 /** A finished job is removed once it is past either. */
 export declare interface KeepOptions {
     age?: Duration | null;
     /** How many of the newest stay. */
     count?: number | null;
+}
+
+export declare interface KeyOptions {
+    /** Tells steps or scopes of one name apart, whatever order they are reached in. */
+    key?: string | number;
 }
 
 /** One transition of one job. It is the same JSON in the Admin API's stream and in the webhook. */
@@ -698,6 +759,11 @@ export declare interface Logger {
     error?(message: string, ...details: unknown[]): void;
 }
 
+export declare interface MapOptions extends KeyOptions {
+    /** How many items are under way at once. Default: all. */
+    concurrency?: number;
+}
+
 /** Jobs in this process's memory. They are lost when it ends. */
 export declare class MemoryStore extends Store {
     constructor(options?: MemoryStoreOptions);
@@ -707,6 +773,9 @@ export declare interface MemoryStoreOptions extends StoreOptions {
     /** For tests: the store and its workers go by this clock. */
     clock?: TestClock;
 }
+
+/** The type that the schema of one message takes or gives. */
+export declare type MessageOf<Schema, Side extends 'input' | 'output'> = Schema extends StandardSchema ? NonNullable<Schema['~standard']['types']>[Side] : never;
 
 /** Each hook must call `next`, or throw. The first of a list is outermost, and a store's come before all others. */
 export declare interface Middleware {
@@ -733,6 +802,9 @@ export declare interface NewJob {
     data: unknown;
     meta: Record<string, string>;
 }
+
+/** What `JSON.stringify` leaves out of an object. */
+export declare type NotJson = undefined | symbol | ((...args: never[]) => unknown);
 
 export declare interface OnOutcomeOptions {
     queueName: string;
@@ -860,6 +932,11 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     /** Removes a schedule and its pending run. It resolves with whether there was one. */
     removeSchedule(key: string): Promise<boolean>;
     observe(id: string): JobObservable<T, R>;
+    /**
+     * Replays a stored job against a handler, for a test before a deploy. It calls no step's function and writes nothing,
+     * but the handler's code between steps does run. A step that has been added gives `undefined`.
+     */
+    checkReplay(id: string, handler: Handler<T, R> | HandlerMap<T, R>, options?: Pick<WorkerOptions, 'errors'>): Promise<ReplayCheck>;
     getJob(id: string): Promise<Job<T, R> | null>;
     /** `end` is exclusive. Finished jobs come newest first, others oldest first. */
     getJobs(state: JobState, start?: number, end?: number): Promise<Job<T, R>[]>;
@@ -884,7 +961,7 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     configure(settings: QueueSettings): Promise<QueueSettings>;
     /** Only what is set, with durations in milliseconds. */
     getSettings(): Promise<QueueSettings>;
-    /** Removes the waiting and delayed jobs. */
+    /** Removes the waiting and delayed jobs, except those that have recorded steps. */
     drain(): Promise<void>;
     /** Removes the jobs of a state that finished, or else were added, this long ago. It resolves with their number. */
     clean(state: JobState, olderThan: Duration): Promise<number>;
@@ -896,7 +973,7 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     cancelJobs(filter?: BulkFilter): Promise<number>;
     /** Removes the jobs that a filter takes, in whatever state. It resolves with their number. */
     removeJobs(filter?: BulkFilter): Promise<number>;
-    /** Ends the delay of all delayed jobs. It resolves with their number. */
+    /** Ends the delay of all delayed jobs, except those that are suspended in a step. It resolves with their number. */
     promoteJobs(): Promise<number>;
     /** Removes all of the queue's jobs, schedules, pauses, settings and history. Unless forced, it refuses while jobs are active. */
     obliterate(options?: {
@@ -959,6 +1036,14 @@ export declare interface QueueSettings extends StoreSettings {
         ordered?: boolean | null;
     } | null;
 }
+
+/** The name of the branch that ended first, and what it returned. */
+export declare type RaceResult<Branches extends Record<string, (signal: AbortSignal) => unknown>> = {
+    [Name in keyof Branches]: {
+        winner: Name;
+        value: Awaited<ReturnType<Branches[Name]>>;
+    };
+}[keyof Branches];
 
 /** The fields of ioredis, so BullMQ's `connection` can be passed as it is. Those about its own client are ignored. */
 export declare interface RedisConnectionOptions {
@@ -1023,6 +1108,14 @@ export declare interface RepeatOptions {
     key?: string;
 }
 
+/** The names of steps, one for each step. */
+export declare interface ReplayCheck {
+    /** Recorded, but not reached by the handler. */
+    unreached: string[];
+    /** Reached by the handler, but not recorded. */
+    added: string[];
+}
+
 /** A job's result, as it is stored. */
 export declare type ResultOf<Definition> = SchemaType<Definition, 'output', 'output'>;
 
@@ -1033,8 +1126,10 @@ export declare interface RetentionOptions {
 }
 
 export declare interface RetryOptions {
-    /** Forgets the recorded steps and the output. */
+    /** Forgets the recorded steps, the messages and the output. */
     fromStart?: boolean;
+    /** Forgets the first step or scope of this name, and all the steps that began after it. */
+    fromStep?: string;
 }
 
 export declare interface Schedule<T = unknown> {
@@ -1071,7 +1166,7 @@ export declare type SchemaVerdict<Output = unknown> = {
     }[];
 };
 
-export declare interface SendOptions {
+export declare interface SendOptions extends TransactionOptions {
     /** A message with an id that the job has had is ignored. */
     id?: string;
 }
@@ -1106,12 +1201,23 @@ export declare interface StandardSchema<Input = unknown, Output = Input> {
 export declare interface StepData {
     name: string;
     kind: StepKind;
-    state: 'running' | 'waiting' | 'completed' | 'failed';
+    /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
+    scope: string[];
+    key: string | number | null;
+    /** `cancelled` is for an open step of a branch that has lost a `job.race`. */
+    state: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
     attempts: number;
     startedAt: Date;
     endedAt: Date | null;
     result: unknown;
     error: StepError | null;
+    /** The job that a call added. */
+    child: {
+        queueName: string;
+        id: string;
+    } | null;
+    /** A `waitFor` has ended with no message. */
+    timedOut: boolean;
 }
 
 /** What is recorded of a step's error. */
@@ -1121,14 +1227,19 @@ export declare interface StepError {
     code?: string | number;
 }
 
-export declare type StepKind = 'step' | 'sleep' | 'waitFor' | 'call';
+export declare type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo';
 
-export declare interface StepOptions {
+export declare interface StepOptions<V = unknown> extends KeyOptions {
     /** They spend none of the job's. Default: 1. */
     attempts?: number;
+    /** For its `undo` too, where the default is exponential from 1 s. */
     backoff?: BackoffOptions;
-    /** Aborts the step's signal and fails its attempt. */
+    /** Aborts the signal of the step, or of its `undo`, and fails that attempt. */
     timeout?: Duration;
+    /** Runs if the step has completed, and the job is then cancelled or fails for good. */
+    undo?(result: Jsonified<V>, signal: AbortSignal): unknown;
+    /** Default: 10. */
+    undoAttempts?: number;
 }
 
 /** Where jobs are kept. It connects by itself on first use, and while idle does not keep Node alive. */
@@ -1207,7 +1318,7 @@ export declare type Transaction = {
 }>);
 
 export declare interface TransactionOptions {
-    /** `PgStore` only. The jobs exist once this transaction commits, and not otherwise. */
+    /** `PgStore` only. The jobs or the message exist once this transaction commits, and not otherwise. */
     tx?: Transaction;
 }
 
@@ -1240,7 +1351,7 @@ export declare class UnrecoverableError extends ConveyorError {
     });
 }
 
-export declare interface WaitForOptions {
+export declare interface WaitForOptions extends KeyOptions {
     /** Default: none. */
     timeout?: Duration;
 }
@@ -1366,6 +1477,11 @@ export declare interface WorkerOptions {
     logger?: Logger;
     /** Goes inside the store's. */
     middleware?: readonly Middleware[];
+    /**
+     * The classes that a step's error is given back when it is rebuilt, so that `instanceof` works. A module that runs in
+     * child processes must export them too.
+     */
+    errors?: readonly ErrorClass[];
     /** How many handlers run at once. Default: 1. */
     concurrency?: number;
     /** With `false`, call `start()`. Default: `true`. */
@@ -1378,7 +1494,7 @@ export declare interface WorkerOptions {
     maxBlockedTime?: Duration;
     /** How often a job may lose its lease and still run again. Default: 1. */
     maxStalledCount?: number;
-    /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
+    /** How long a handler and its running steps get to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
     cancelTimeout?: Duration;
     /** The most active jobs, over all workers of the queue. */
     maxGlobalConcurrency?: number;

@@ -1,8 +1,9 @@
 // Several jobs in one call: a bulk add, a flow, or anything in a caller's transaction.
 import type { Connection } from './connection.js';
-import { checkText, encodePayload, wrongType } from './encode.js';
+import { checkText, encodePayload } from './encode.js';
 import { type Home, Job } from './job.js';
 import { pump } from './pump.js';
+import { checkTransaction, execute, type Statement } from './transaction.js';
 import type { Transaction } from './types.js';
 import { type AddedRows, onePerJob } from './wire.js';
 
@@ -12,11 +13,6 @@ interface SameJobs {
   name: string;
   opts: string;
   length: number;
-}
-
-interface Statement {
-  sql: string;
-  param: string;
 }
 
 /** A call's jobs cross as one string, and V8 cannot make one much longer than these allow. */
@@ -93,9 +89,7 @@ export function sameTransaction(
 }
 
 async function addIn(tx: Transaction, { connection }: Home<Connection>, payload: string): Promise<AddedRows> {
-  if (typeof tx !== 'function' && typeof tx?.query !== 'function') {
-    throw wrongType('tx', 'a pg client, or a function (sql, params) that returns rows', tx);
-  }
+  checkTransaction(tx);
   const handle = pump.newHandle();
   const insert = await connection.call<Statement>('prepareInsert', { handle }, payload);
   const finish = (result?: string) =>
@@ -112,16 +106,4 @@ async function addIn(tx: Transaction, { connection }: Home<Connection>, payload:
     );
   }
   return rows;
-}
-
-async function execute(
-  tx: Transaction,
-  { sql, param }: Statement,
-): Promise<{ result: string; xid: unknown }> {
-  const answer = await (typeof tx === 'function' ? tx(sql, [param]) : tx.query(sql, [param]));
-  const rows = Array.isArray(answer) ? answer : (answer as { rows?: unknown[] } | undefined)?.rows;
-  const { result, xid } = (rows?.[0] ?? {}) as { result?: unknown; xid?: unknown };
-  if (typeof result !== 'string')
-    throw new TypeError("Invalid tx: it must resolve with the query's rows, as objects");
-  return { result, xid };
 }

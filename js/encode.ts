@@ -38,10 +38,12 @@ export function checkObject<T extends object>(what: string, value: T, known?: st
   return value;
 }
 
+/** A step's result is searched for losses even if its text shows no sign of one, since the step's caller gets the copy. */
 export function encodePayload(
   what: 'data' | 'result' | 'chunk' | 'message',
   value: unknown,
   warnings?: Warnings,
+  isOfStep = false,
 ): string {
   if (value === undefined) return 'null';
   if (what !== 'result' && (typeof value === 'function' || typeof value === 'symbol')) {
@@ -49,7 +51,7 @@ export function encodePayload(
   }
   try {
     const json = JSON.stringify(value) ?? 'null';
-    const loss = mayBeLossy(json) && warnings?.has('lossy') === false && findLoss(what, value);
+    const loss = (isOfStep || mayBeLossy(json)) && warnings?.has('lossy') === false && findLoss(what, value);
     if (loss)
       warnings?.once(
         'lossy',

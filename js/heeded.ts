@@ -1,11 +1,14 @@
 import { callbackify } from 'node:util';
+import { NativePromise } from './promise.js';
 
 /** A promise that knows whether anything waits for it. `await` calls its `then`, as it is no plain promise. */
-export class Heeded<T> extends Promise<T> {
+export class Heeded<T> extends NativePromise<T> {
   isHeeded = false;
+  /** Called when the first waiter comes. */
+  onHeeded: (() => void) | undefined;
 
   static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
+    return NativePromise;
   }
 
   // biome-ignore lint/suspicious/noThenProperty: it is a promise
@@ -13,6 +16,7 @@ export class Heeded<T> extends Promise<T> {
     onValue?: ((value: T) => A | PromiseLike<A>) | null,
     onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
+    if (!this.isHeeded) this.onHeeded?.();
     this.isHeeded = true;
     return super.then(onValue, onError);
   }

@@ -114,6 +114,10 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
   get waitingFor(): string[] {
     return this.#snapshot.waitingFor;
   }
+  /** How many messages no `waitFor` has taken. */
+  get unreadMessages(): number {
+    return this.#snapshot.unreadMessages;
+  }
   get lockedBy(): string | null {
     return this.#snapshot.lockedBy;
   }
@@ -177,8 +181,14 @@ export class JobFields<T = unknown, R = unknown> implements JobData<T, R> {
     return row;
   }
 
+  /** @internal For a run that is resumed under a new lease. The handler keeps the data object that it has. */
+  resumeWith(row: Row): void {
+    row[DATA] = this.storedData;
+    this.replace(row);
+  }
+
   /** @internal */
-  protected get row(): Row {
+  get row(): Row {
     return this.#row;
   }
 

@@ -1,28 +1,41 @@
-import { prepareCall } from './calls.js';
-import { checkObject, encodePayload, prose, wrongType } from './encode.js';
+import { checkObject, checkText, encodePayload, prose, wrongType } from './encode.js';
 import { ignoring } from './errors.js';
 import { waitForResult } from './follow.js';
 import { Heeded } from './heeded.js';
 import { type Given, JobFields } from './job-fields.js';
 import type { Entry } from './middleware.js';
-import { JobObservable } from './observable.js';
+import { type CheckMessage, JobObservable } from './observable.js';
+import { NativePromise } from './promise.js';
 import { type Run, reportUnheeded, warnOfGoingOn } from './run.js';
 import { encodeChunk } from './steps/chunks.js';
-import { sleepRequest, stepRequest, waitForRequest } from './steps/requests.js';
-import type { Work } from './steps/step.js';
-import type { Request, Steps } from './steps/steps.js';
+import type { ErrorClasses } from './steps/errors.js';
+import {
+  callOpening,
+  type Opening,
+  sleepOpening,
+  stepOpening,
+  type Work,
+  waitForOpening,
+} from './steps/requests.js';
+import * as scopes from './steps/scopes.js';
+import type { Steps } from './steps/steps.js';
 import type { StoreLink } from './store-link.js';
 import { describe } from './thrown.js';
+import { writeIn } from './transaction.js';
 import type {
   CallJob,
   Duration,
-  JobData,
   JobState,
+  Jsonified,
+  KeyOptions,
   Logger,
+  MapOptions,
+  RaceResult,
   RetryOptions,
   SendOptions,
   StepData,
   StepOptions,
+  Transaction,
   WaitForOptions,
 } from './types.js';
 import { type AddedRow, type JobRef, type Row, SEQ, STATE, TOKEN } from './wire.js';
@@ -32,8 +45,11 @@ export interface Home<Link extends StoreLink = StoreLink> {
   connection: Link;
   logger: Logger;
   /** For the jobs that handlers get. */
-  openSteps?: (run: Run, row: Row, method: string) => Steps;
+  openSteps?: (run: Run, job: Job, method: string) => Steps;
   hooks?: Hooks;
+  errors?: ErrorClasses | undefined;
+  /** For the jobs of a definition that has `messages`. */
+  checkMessage?: CheckMessage | undefined;
 }
 
 /** @internal The middleware that a handler's steps go through. */
@@ -44,7 +60,20 @@ export interface Hooks {
 }
 
 /** Their promises are not those of other calls: see `js/steps`. */
-const STEP_METHODS = ['step', 'sleep', 'waitFor', 'call', 'write'];
+const STEP_METHODS = [
+  'step',
+  'sleep',
+  'waitFor',
+  'call',
+  'write',
+  'scope',
+  'map',
+  'race',
+  'patched',
+  'restart',
+];
+/** These can wait for a long time, or for the handler's own transactions, so no other answer waits behind them. */
+const UNORDERED_METHODS = ['waitUntilFinished', 'once'];
 
 /** Keep each job object's messages in order. */
 const senders = new WeakMap<object, Pick<JobObservable, 'send'>>();
@@ -52,7 +81,7 @@ const senders = new WeakMap<object, Pick<JobObservable, 'send'>>();
 /** @internal An `openSteps` for where there can be none. */
 export const refuseSteps =
   (where: string) =>
-  (_run: Run, _row: Row, method: string): Steps => {
+  (_run: Run, _job: Job, method: string): Steps => {
     throw new TypeError(`job.${method}() cannot be called ${where}`);
   };
 
@@ -60,7 +89,7 @@ export const refuseSteps =
 export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Whether `add` returned a job that existed already. */
   declare readonly deduplicated: boolean;
-  readonly #home: Home;
+  #home: Home;
   readonly #run: Run | undefined;
   /** Keeps calls that are not awaited in order. A handler's are kept in order by its worker. */
   #lastEdit: Promise<unknown> | undefined;
@@ -72,7 +101,9 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
       if (typeof method !== 'function' || name === 'constructor' || STEP_METHODS.includes(name)) continue;
       methods[name] = function (this: Job, ...args) {
         const answer = method.apply(this, args);
-        return this.#run !== undefined && answer instanceof Promise ? this.#watch(name, answer) : answer;
+        if (this.#run === undefined || typeof Object(answer).then !== 'function') return answer;
+        const isOrdered = !UNORDERED_METHODS.includes(name) && Object(args[2]).tx === undefined;
+        return this.#watch(name, answer as Promise<unknown>, isOrdered);
       };
     }
   }
@@ -113,19 +144,18 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     if (!Number.isFinite(progress))
       throw new RangeError(`Invalid progress: it must be between 0 and 100, got ${progress}`);
     const progressMessage = message === undefined ? null : prose('progress message', message);
-    await this.#note({ progress: [progress, progressMessage] }, (job) =>
-      Object.assign(job, { progress, progressMessage }),
-    );
+    await this.#note({ progress: [progress, progressMessage] });
+    this.amend((job) => Object.assign(job, { progress, progressMessage }));
   }
 
   /** Adds a line to `logs`. Like `updateProgress`, it is safe not to await it. */
   async log(text: string): Promise<void> {
     const line = prose('log line', text);
-    await this.#note({ log: line }, (job) => job.logs.push(line));
+    if (await this.#note({ log: line })) this.amend((job) => job.logs.push(line));
   }
 
   async clearLogs(): Promise<void> {
-    await this.#note('clearLogs', () => this.logs.splice(0));
+    if (await this.#note('clearLogs')) this.logs.splice(0);
   }
 
   /**
@@ -135,35 +165,90 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   step<V>(
     name: string,
     work: (signal: AbortSignal) => V | PromiseLike<V>,
-    options?: StepOptions,
-  ): Promise<V> {
-    const wrap = this.#home.hooks?.step;
-    const wrapped: Work = wrap ? (signal) => wrap(this, name, async () => work(signal)) : work;
-    return this.#openStep('step', () => stepRequest(name, work, options), wrapped);
+    options?: StepOptions<V>,
+  ): Promise<Jsonified<V>> {
+    return this.#openStep('step', () => this.#inMiddleware(stepOpening(name, work, options as StepOptions)));
   }
 
-  /** Waits until a moment that the first call fixes. The job holds no worker meanwhile. */
-  sleep(name: string, until: Duration | Date): Promise<void> {
-    return this.#openStep('sleep', () => sleepRequest(name, until));
+  /** Waits until a moment that the first call fixes: after a duration, or at a `Date` or its ISO text. The job holds no worker meanwhile. */
+  sleep(name: string, until: Duration | Date, options?: KeyOptions): Promise<void> {
+    return this.#openStep('sleep', () => sleepOpening(name, until, options));
   }
 
   /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
-  waitFor<V = unknown>(name: string, options?: { timeout?: undefined }): Promise<V>;
-  waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<V | undefined>;
+  waitFor<V = unknown>(name: string, options?: KeyOptions & { timeout?: undefined }): Promise<Jsonified<V>>;
+  waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<Jsonified<V> | undefined>;
   waitFor(name: string, options?: WaitForOptions): Promise<unknown> {
-    return this.#openStep('waitFor', () => waitForRequest(name, options));
+    return this.#openStep('waitFor', () => ({
+      ...waitForOpening(name, options),
+      parse: this.#home.checkMessage?.parserOf(this.name, name),
+    }));
   }
 
   /** Adds a child, once, and gives its result. It rejects with `JobFailedError` or `JobCancelledError`. */
-  call<V = unknown>(name: string, child: CallJob<unknown, V>): Promise<V> {
-    return this.#openStep('call', () => prepareCall(this.#home, this.#run as Run, this, name, child));
+  call<V = unknown>(name: string, child: CallJob<unknown, V>, options?: KeyOptions): Promise<Jsonified<V>> {
+    const caller = { queueName: this.queueName, warnings: this.#home.connection.warnings };
+    return this.#openStep('call', () => callOpening(name, child, options, caller, this.#home.hooks?.call));
+  }
+
+  /** Runs `work`, and counts the steps inside it apart from all others. A replay runs `work` again. */
+  scope<V>(
+    name: string,
+    work: (signal: AbortSignal) => V | PromiseLike<V>,
+    options?: KeyOptions,
+  ): Promise<V> {
+    return this.#withSteps('scope', (steps) => scopes.scope(steps, name, work, options));
+  }
+
+  /**
+   * Runs `work` for each item in a scope of its own, and gives the results in order. After a failure it starts no
+   * new item, lets the started ones end, and throws the first error. The items must be the same on every run.
+   */
+  map<Item, V>(
+    name: string,
+    items: Iterable<Item>,
+    work: (item: Item, index: number, signal: AbortSignal) => V | PromiseLike<V>,
+    options?: MapOptions,
+  ): Promise<V[]> {
+    return this.#withSteps('map', (steps) => scopes.map(steps, name, items, work, options));
+  }
+
+  /** Runs each branch in a scope, and records which ends first. The others take no message and start no further step. */
+  race<Branches extends Record<string, (signal: AbortSignal) => unknown>>(
+    name: string,
+    branches: Branches,
+    options?: KeyOptions,
+  ): Promise<RaceResult<Branches>> {
+    return this.#withSteps('race', (steps) => scopes.race(steps, name, branches, options));
+  }
+
+  /** For changing a handler. It gives `false` to a job that had already passed this place, and `true` to any other. */
+  patched(name: string): Promise<boolean> {
+    return this.#openStep('patched', () => ({ method: 'patched', kind: 'patch', name }));
+  }
+
+  /** Starts the job over with new data and no steps. The promise never resolves, so write `return job.restart(…)`. */
+  restart(data: T): Promise<never> {
+    return this.#withSteps('restart', (steps) =>
+      steps.restart(encodePayload('data', data, this.#home.connection.warnings)),
+    );
+  }
+
+  /**
+   * `PgStore` only. Writes a marker in the caller's transaction, and gives `false` if one of this name has been
+   * committed for this job before.
+   */
+  async once(name: string, options: { tx: Transaction }): Promise<boolean> {
+    const { tx } = checkObject('once options', options, ['tx']);
+    const args = { job: this.#ref, name: checkText('marker name', name) };
+    return (await writeIn(tx, this.#home.connection, 'prepareOnce', args)) === 'true';
   }
 
   /** Adds a JSON value to the job's output. It need not be awaited; if it is, it waits while too much is unwritten. */
   write(value: unknown): Promise<void> {
     try {
       const json = encodeChunk(value, this.#home.connection.warnings);
-      return this.#run?.isOver ? Promise.resolve() : this.#stepsFor('write').write(json);
+      return this.#run?.isOver ? NativePromise.resolve() : this.#stepsFor('write').write(json);
     } catch (error) {
       return this.#refuse('write', error);
     }
@@ -186,7 +271,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   observe(): JobObservable<T, R> {
-    return new JobObservable(this.#home.connection, this.#ref, this.#home.logger);
+    return new JobObservable(this.#home, this.#ref, this.name);
   }
 
   /** The same as {@link JobObservable.cancel}. */
@@ -214,7 +299,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return this.#edit({ priority: priority ?? null });
   }
 
-  /** For an unfinished job. */
+  /** For an unfinished job, or to correct a failed one before `retry()`. */
   async updateData(data: T): Promise<void> {
     await this.#edit('updateData', encodePayload('data', data, this.#home.connection.warnings));
     this.presentData();
@@ -250,15 +335,15 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. A failed job goes on after its recorded steps. */
   async retry(options: RetryOptions = {}): Promise<void> {
     // A released program may pass BullMQ's state, or `forEach`'s index.
-    const { fromStart = false } =
+    const { fromStart = false, fromStep } =
       typeof options === 'object' && options !== null
-        ? checkObject('retry options', options, ['fromStart'])
-        : {};
+        ? checkObject('retry options', options, ['fromStart', 'fromStep'])
+        : ({} as RetryOptions);
     if (typeof fromStart !== 'boolean') throw wrongType('fromStart', 'a boolean', fromStart);
-    await this.#edit(fromStart ? 'retryFromStart' : 'retry');
+    await this.#edit({ retry: [fromStart, fromStep === undefined ? null : checkText('fromStep', fromStep)] });
   }
 
-  /** Removes the job in any state. If it is unfinished, its observers are told that it was cancelled. */
+  /** Removes the job, unless it is unfinished and has steps to undo. Observers of an unfinished job are told that it was cancelled. */
   async remove(): Promise<void> {
     await this.#edit('remove').catch(ignoring('job_not_found'));
   }
@@ -293,20 +378,27 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return Object.fromEntries(await this.#read<[string, V][]>('getChildrenValues'));
   }
 
-  #watch(method: string, answer: Promise<unknown>): Promise<unknown> {
+  /** @internal For a job of a definition, whose handler is about to be called. */
+  beginHandler(checkMessage: CheckMessage | undefined): void {
+    if (checkMessage) this.#home = { ...this.#home, checkMessage };
+    this.#run?.noteStart();
+  }
+
+  #watch(method: string, answer: Promise<unknown>, isOrdered = false): Promise<unknown> {
     const run = this.#run as Run;
     run.calls++;
     const onEnd = () => {
       run.calls--;
-      run.steps?.lookAgain();
+      if (run.steps) run.turns.lookAgain();
     };
     answer.then(onEnd, onEnd);
     const report = (error: unknown) => reportUnheeded(this.#home, method, error);
+    if (isOrdered && !run.isOver && !run.steps?.isInStep) return run.turns.inOrder(answer, report);
     return new Heeded((resolve, reject) => answer.then(resolve, reject)).reportingTo(report);
   }
 
   #refuse(method: string, error: unknown): Promise<never> {
-    const refusal = Promise.reject(error);
+    const refusal = NativePromise.reject(error);
     return this.#run ? (this.#watch(method, refusal) as Promise<never>) : refusal;
   }
 
@@ -314,16 +406,29 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     const [run, { openSteps }] = [this.#run, this.#home];
     if (run === undefined || run.isOver || openSteps === undefined)
       throw new TypeError(`job.${method}() cannot be called outside the job's handler`);
-    run.steps ??= openSteps(run, this.row, method);
-    return run.steps;
+    return run.steps ?? openSteps(run, this, method);
   }
 
-  #openStep<V>(method: string, request: () => Request, work?: Work): Promise<V> {
+  #withSteps<V>(method: string, open: (steps: Steps) => Promise<unknown>): Promise<V> {
     try {
-      return this.#stepsFor(method).open(method, request(), work) as Promise<V>;
+      return open(this.#stepsFor(method)) as Promise<V>;
     } catch (error) {
       return this.#refuse(method, error);
     }
+  }
+
+  #openStep<V>(method: string, opening: () => Opening): Promise<V> {
+    return this.#withSteps(method, (steps) => steps.open(opening()));
+  }
+
+  #inMiddleware(opening: Opening): Opening {
+    const [wrap, { name, work, undo }] = [this.#home.hooks?.step, opening];
+    if (wrap === undefined) return opening;
+    return {
+      ...opening,
+      work: (signal) => wrap(this, name, async () => (work as Work)(signal)),
+      undo: undo && ((result, signal) => wrap(this, `undo ${name}`, async () => undo(result, signal))),
+    };
   }
 
   async #postpone(edit: object): Promise<void> {
@@ -343,26 +448,31 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return (await this.#read<Row | null>('getJob'))?.[STATE] === state;
   }
 
-  async #note(edit: string | object, change: (job: JobData<T, R>) => unknown): Promise<void> {
+  /** Resolves with false for a note that an earlier run has made already. */
+  async #note(edit: string | object): Promise<boolean> {
     const excuse = this.#run
       ? ignoring('lock_lost', 'unavailable', 'closed', 'store_error')
       : ignoring('unavailable');
-    await this.#send(edit).catch(excuse);
-    this.amend(change);
+    return (await this.#send(edit).catch(excuse)) !== false;
   }
 
   async #edit(edit: string | object, payload?: string): Promise<void> {
+    const steps = this.#run?.steps;
+    // Plain async work has gone on after the job was suspended, and needs the lease back.
+    if (steps?.isSuspended) await steps.untilResumed();
     const row = await this.#send(edit, payload);
-    if (row !== null) this.replace(row);
+    if (row) this.replace(row);
   }
 
-  #send(edit: string | object, payload?: string): Promise<Row | null> {
+  #send(edit: string | object, payload?: string): Promise<Row | null | false> {
     const run = this.#run;
     if (run?.postponed === this && !run.isOver) warnOfGoingOn(this.#home);
-    const args = { job: this.#ref, edit, lease: run && [run.worker, this.row[TOKEN], run.isOver] };
+    run?.steps?.flush();
+    const lease = run && [run.worker, this.row[TOKEN], run.isOver, run.steps?.isInStep === true];
+    const args = { job: this.#ref, edit, lease };
     const { connection } = this.#home;
     if (run?.isOver === false) return connection.callNow('edit', args, payload);
-    const call = () => connection.call<Row | null>('edit', args, payload);
+    const call = () => connection.call<Row | null | false>('edit', args, payload);
     const sent = this.#lastEdit?.then(call, call) ?? call();
     this.#lastEdit = sent;
     return sent;

@@ -18,9 +18,23 @@ function kindOfLoss(value: unknown): string | undefined {
   // Built-in classes have a tag. Their contents are out of JSON's sight, except for those of a typed array.
   const tag = Object.prototype.toString.call(value).slice('[object '.length, -1);
   const isKept = tag === 'Object' || types.isBoxedPrimitive(value) || types.isTypedArray(value);
+  if (tag === 'Object' && hasGetters(value))
+    return `a value of the class ${value.constructor?.name} with getters`;
   return isKept || (tag !== 'Error' && Object.keys(value).length > 0)
     ? undefined
     : `a value of the class ${tag}`;
+}
+
+/** JSON has only an object's own fields, and a class keeps its getters on its prototype. */
+function hasGetters(value: object): boolean {
+  for (
+    let at = Object.getPrototypeOf(value);
+    at && Object.getPrototypeOf(at);
+    at = Object.getPrototypeOf(at)
+  ) {
+    if (Object.values(Object.getOwnPropertyDescriptors(at)).some(({ get }) => get)) return true;
+  }
+  return false;
 }
 
 /** The path and kind of the first such value. */
@@ -34,7 +48,8 @@ export function findLoss(name: string, root: unknown): [path: string, kind: stri
   for (const [nth, { value }] of found.entries()) {
     const kind = kindOfLoss(value);
     if (kind !== undefined) return [pathOf(nth), kind];
-    if (typeof value !== 'object' || value === null || 'toJSON' in value) continue;
+    if (typeof value !== 'object' || value === null || 'toJSON' in value || ArrayBuffer.isView(value))
+      continue;
     for (const key in value) {
       if (found.length >= MOST_VALUES) break;
       const member = (value as Record<string, unknown>)[key];

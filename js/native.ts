@@ -20,6 +20,9 @@ export interface Bridge {
   readHistory(kept: KeptHistory): string;
   setInterest(worker: number, events: string[]): void;
   request(worker: number, seq: number, token: number, requests: string): string;
+  resume(worker: number, seq: number, token: number, earlierToken: number): boolean;
+  wake(worker: number, seq: number, token: number): void;
+  check(check: number, requests: string): string;
   closeBody(stream: number): void;
   closeOutput(reader: number): void;
   ping(ticket: number, milliseconds: number): void;

@@ -6,8 +6,9 @@ import { type OutputOptions, type OutputPart, readOutput, respond } from './outp
 import { Scope } from './scope.js';
 import { isLast, type StoreLink } from './store-link.js';
 import { describe } from './thrown.js';
+import { writeIn } from './transaction.js';
 import type { JobData, Logger, SendOptions } from './types.js';
-import { type JobRef, toJobData } from './wire.js';
+import { type JobRef, NAME, type Row, toJobData } from './wire.js';
 
 /** Exactly one of `onCompleted`, `onFailed` and `onCancelled` is called, and it is the last call. */
 export interface JobObserver<T = unknown, R = unknown> {
@@ -38,6 +39,14 @@ export type JobUpdate<T = unknown, R = unknown> = {
   | { type: 'failed'; error: string }
 );
 
+/** @internal The schemas for the messages of a definition's jobs. */
+export interface CheckMessage {
+  /** Throws or rejects if the message may not be sent. */
+  check(jobName: string, name: string, value: unknown): unknown;
+  /** For a `waitFor`. It throws if the job has no such message. */
+  parserOf(jobName: string, name: string): ((value: unknown) => unknown) | undefined;
+}
+
 const CALLBACKS = [
   'onActive',
   'onProgress',
@@ -55,15 +64,23 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
   readonly #connection: StoreLink;
   readonly #job: JobRef;
   readonly #logger: Logger;
+  readonly #checkMessage: CheckMessage | undefined;
+  readonly #jobName: string | undefined;
   readonly #subscriptions = new Set<() => void>();
   /** Keeps messages that are not awaited in order. */
   #lastSend: Promise<unknown> | undefined;
 
   /** @internal */
-  constructor(connection: StoreLink, job: JobRef, logger: Logger) {
-    this.#connection = connection;
+  constructor(
+    home: { connection: StoreLink; logger: Logger; checkMessage?: CheckMessage },
+    job: JobRef,
+    jobName?: string,
+  ) {
+    this.#connection = home.connection;
+    this.#logger = home.logger;
+    this.#checkMessage = home.checkMessage;
     this.#job = job;
-    this.#logger = logger;
+    this.#jobName = jobName;
   }
 
   /** Returns a function that unsubscribes. If the job has already ended, the observer is told at once. */
@@ -90,14 +107,29 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
     await this.#connection.call('edit', { job: this.#job, edit: 'cancel' }).catch(ignoring('job_not_found'));
   }
 
-  /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished. */
+  /** Leaves a message for the job's `waitFor(name)`, which may come before or after. The job must be unfinished, unless it has had this `id`. */
   async send(name: string, value: unknown = null, options: SendOptions = {}): Promise<void> {
-    const { id } = checkObject('send options', options, ['id']);
-    const args = { job: this.#job, name: checkText('message name', name), id };
-    const payload = encodePayload('message', value, this.#connection.warnings);
-    const call = () => this.#connection.call('send', args, payload);
+    const { id, tx } = checkObject('send options', options, ['id', 'tx']);
+    const [store, job] = [this.#connection, this.#job];
+    const args = { job, name: checkText('message name', name), id };
+    const payload = encodePayload('message', value, store.warnings);
+    const call = async () => {
+      if (this.#checkMessage) await this.#check(this.#checkMessage, name, payload);
+      if (tx === undefined) return store.call('send', args, payload);
+      const result = await writeIn(tx, store, 'prepareSend', args, payload);
+      return result && store.call('finishSend', { job }, result);
+    };
+    // A send in a transaction may wait for that transaction's other statements, so no other send waits behind it.
+    if (tx !== undefined) return void (await call());
     this.#lastSend = this.#lastSend?.then(call, call) ?? call();
     await this.#lastSend;
+  }
+
+  /** A job that cannot be read yet is in the caller's transaction, or does not exist. Its `waitFor` checks the message. */
+  async #check({ check }: CheckMessage, name: string, payload: string): Promise<void> {
+    const jobName =
+      this.#jobName ?? (await this.#connection.call<Row | null>('getJob', { job: this.#job }))?.[NAME];
+    if (jobName !== undefined) await check(jobName, name, JSON.parse(payload));
   }
 
   /** Yields what the job has written and goes on to write. It then ends, or throws as `waitUntilFinished` does. */

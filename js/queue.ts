@@ -9,7 +9,7 @@ import { type Home, Job } from './job.js';
 import { chooseLogger } from './log.js';
 import type { Chain, Entry, Middleware } from './middleware.js';
 import { addon, natively } from './native.js';
-import { JobObservable } from './observable.js';
+import { type CheckMessage, JobObservable } from './observable.js';
 import type {
   BulkFilter,
   FailureCount,
@@ -22,6 +22,8 @@ import type {
 } from './operations.js';
 import { pump } from './pump.js';
 import type { QueueSettings } from './settings.js';
+import { checkReplay } from './steps/check.js';
+import { errorClassesOf } from './steps/errors.js';
 import type { Store } from './stores.js';
 import type {
   AddOptions,
@@ -31,11 +33,13 @@ import type {
   JobOptions,
   JobState,
   Logger,
+  ReplayCheck,
   Schedule,
   Transaction,
   TransactionOptions,
 } from './types.js';
 import { type Row, reviveOptions } from './wire.js';
+import type { Handler, HandlerMap, WorkerOptions } from './worker-types.js';
 
 export interface QueueOptions {
   store: Store;
@@ -192,11 +196,26 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
 
   observe(id: string): JobObservable<T, R> {
     this.#checkOpen();
-    return new JobObservable(
-      this.#home.connection,
-      [this.name, checkText('job id', id), null],
-      this.#home.logger,
-    );
+    return new JobObservable(this.#home, [this.name, checkText('job id', id), null]);
+  }
+
+  /**
+   * Replays a stored job against a handler, for a test before a deploy. It calls no step's function and writes nothing,
+   * but the handler's code between steps does run. A step that has been added gives `undefined`.
+   */
+  async checkReplay(
+    id: string,
+    handler: Handler<T, R> | HandlerMap<T, R>,
+    options: Pick<WorkerOptions, 'errors'> = {},
+  ): Promise<ReplayCheck> {
+    this.#checkOpen();
+    const errors = errorClassesOf(checkObject('checkReplay options', options, ['errors']).errors);
+    return checkReplay(this.#home, [this.name, checkText('job id', id), null], handler, errors);
+  }
+
+  /** @internal */
+  protected checkMessagesWith(checkMessage: CheckMessage | undefined): void {
+    this.#home.checkMessage = checkMessage;
   }
 
   async getJob(id: string): Promise<Job<T, R> | null> {
@@ -276,7 +295,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#call('getSettings');
   }
 
-  /** Removes the waiting and delayed jobs. */
+  /** Removes the waiting and delayed jobs, except those that have recorded steps. */
   async drain(): Promise<void> {
     await this.#call('drain');
     this.emit('drained', undefined);
@@ -306,7 +325,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#bulk('remove', filter);
   }
 
-  /** Ends the delay of all delayed jobs. It resolves with their number. */
+  /** Ends the delay of all delayed jobs, except those that are suspended in a step. It resolves with their number. */
   promoteJobs(): Promise<number> {
     return this.#call('promoteJobs');
   }

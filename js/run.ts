@@ -1,10 +1,11 @@
 // One call of a handler, in a worker's own process or in a child.
-import type { EarlierCalls } from './calls.js';
 import type { Home } from './job.js';
 import { log } from './log.js';
-import type { Link } from './steps/protocol.js';
+import { NativePromise } from './promise.js';
+import type { Link, StepEvents } from './steps/protocol.js';
 import { Steps } from './steps/steps.js';
 import { describe } from './thrown.js';
+import { currentBurst, Turns } from './turns.js';
 import type { AbortCode, AbortReason } from './worker-types.js';
 
 const ABORT_MESSAGES: Record<AbortCode, string> = {
@@ -15,7 +16,8 @@ const ABORT_MESSAGES: Record<AbortCode, string> = {
 };
 
 export class Run {
-  declare readonly id: number;
+  /** It gets a new one each time that it is resumed. */
+  declare id: number;
   /** The handle of the worker that holds its leases. */
   declare readonly worker: number;
   /** The handler ended without being aborted. */
@@ -26,14 +28,16 @@ export class Run {
   #isOpen = true;
   /** Made on demand, and let go when the run closes: a signal is large, and a job object may be kept for long. */
   #controller: AbortController | undefined;
+  /** The burst of promise callbacks in which the handler was called. */
+  #startedIn: object | undefined;
 
   // Few runs have these, so they are not made beforehand.
   /** The job object that it has postponed. */
   declare postponed: object | undefined;
   declare steps: Steps | undefined;
-  declare earlierCalls: EarlierCalls | undefined;
+  declare private ownTurns: Turns | undefined;
   declare private abortedFor: AbortReason | undefined;
-  declare private onSuspended: (() => void) | undefined;
+  declare private onLeft: (() => void) | undefined;
 
   constructor(id: number, worker: number) {
     this.id = id;
@@ -46,31 +50,53 @@ export class Run {
     return this.#controller.signal;
   }
 
-  openSteps(home: Home, send: Link['send'], onSuspended?: () => void): Steps {
-    const link: Link = {
-      send,
-      onUnheeded: (method, error) => reportUnheeded(home, method, error),
-      onSuspended: () => {
-        this.suspend();
-        onSuspended?.();
-      },
-    };
-    const steps = new Steps(link, home.connection.warnings, () => this.calls > 0);
-    if (this.abortedFor) steps.abort(this.abortedFor);
-    return steps;
+  get turns(): Turns {
+    this.ownTurns ??= new Turns(this.#startedIn);
+    return this.ownTurns;
   }
 
-  /** A suspended handler never ends, so whatever must be released after it waits for this instead. */
-  untilSuspended(handling: unknown): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      this.onSuspended = () => resolve(undefined);
-      Promise.resolve(handling).then(resolve, reject);
+  /** To be called just before the handler is, after any middleware and schema. */
+  noteStart(): void {
+    this.#startedIn = currentBurst();
+    this.ownTurns?.beginAnew();
+  }
+
+  /** `onLeft` is called if the handler will never end, and not when the job is suspended. */
+  openSteps(home: Home, link: Link, onLeft?: () => void): Steps {
+    const events: StepEvents = {
+      isBusy: () => this.calls > 0,
+      onUnheeded: (method, error) => reportUnheeded(home, method, error),
+      onSuspended: () => this.suspend(),
+      onLeft: () => {
+        this.close();
+        (this.onLeft ?? onLeft)?.();
+      },
+    };
+    this.steps = new Steps(link, this.turns, events, {
+      warnings: home.connection.warnings,
+      errors: home.errors,
+    });
+    if (this.abortedFor) this.steps.abort(this.abortedFor);
+    return this.steps;
+  }
+
+  /** A handler that is suspended or cut off may never end, so whatever must be released after it waits for this instead. */
+  untilLeft<V>(handling: V): Promise<Awaited<V> | undefined> {
+    return new NativePromise((resolve, reject) => {
+      this.onLeft = () => resolve(undefined);
+      NativePromise.resolve(handling).then(resolve, reject);
     });
   }
 
+  /** The signal is kept, since the handler still has it if the run is resumed. */
   suspend(): void {
-    this.close();
-    this.onSuspended?.();
+    this.#isOpen = false;
+    this.onLeft?.();
+  }
+
+  resume(id: number, link: Link): void {
+    [this.id, this.#isOpen] = [id, true];
+    this.steps?.resume(link);
   }
 
   abort(code: AbortCode): void {
@@ -85,7 +111,6 @@ export class Run {
   end(): void {
     this.isOver = this.#isOpen;
     this.close();
-    this.steps?.end();
   }
 
   private close(): void {

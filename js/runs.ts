@@ -2,16 +2,18 @@
 
 import { ById } from './by-id.js';
 import type { AnyHandler, Work } from './by-name.js';
-import type { Connect } from './children/child.js';
+import type { Child } from './children/child.js';
 import type { Pool } from './children/pool.js';
 import { aroundEachJob } from './each-job.js';
 import { encodePayload } from './encode.js';
 import { type Home, Job, refuseSteps } from './job.js';
 import type { Chain } from './middleware.js';
 import { batchOutcomes, failure, type OnThrown, unstorable } from './outcomes.js';
+import { NativePromise } from './promise.js';
 import { type Form, LIST, NOTHING, pump, RESULT } from './pump.js';
 import { Run, warnOfGoingOn } from './run.js';
 import { Scope } from './scope.js';
+import { RunLinks } from './steps/links.js';
 import type { Answer } from './steps/protocol.js';
 import type { Steps } from './steps/steps.js';
 import { HAS_HISTORY_APART, type JobKind, type Row, SEQ, type SlimRow, TOKEN } from './wire.js';
@@ -46,9 +48,7 @@ export class Runs {
   readonly #home: Home;
   /** Those that have not ended, been aborted or been suspended. */
   readonly #running = new ById<Run>();
-  /** For the runs that use steps or write output: the lease of each, and by lease who hears its answers. */
-  readonly #leases = new Map<number, string>();
-  readonly #listeners = new Map<string, (answers: Answer[]) => void>();
+  readonly #links: RunLinks;
   /** What the slim rows that come next have in common. */
   #kind = { name: '', given: { opts: '{}' }, lease: 0, epoch: 0 };
 
@@ -59,10 +59,12 @@ export class Runs {
     else if (typeof handler !== 'function') openSteps = refuseSteps("outside the handler's child process");
     this.#settings = settings;
     this.#handle = handle;
+    this.#links = new RunLinks(handle, (run) => this.#running.delete(run.id));
     this.#home = { ...home, openSteps, hooks: middleware.hooks };
   }
 
   start(id: number, isTimed: boolean, last: Row | SlimRow, others?: (Row | SlimRow)[]): void {
+    if (this.#links.hasKept && last.length !== 6 && this.#resume(id, isTimed, last)) return;
     const run = new Run(id, this.#handle);
     this.#running.add(id, run);
     if (this.#settings.isBatch) this.#runBatch(run, [...(others ?? []), last], isTimed);
@@ -76,18 +78,48 @@ export class Runs {
   }
 
   answer(seq: number, token: number, answers: Answer[]): void {
-    this.#listeners.get(`${seq} ${token}`)?.(answers);
+    this.#links.answer(seq, token, answers);
   }
 
   setKind(...[name, opts, lease, epoch]: JobKind): void {
     this.#kind = { name, given: { opts }, lease, epoch };
   }
 
+  /** Has a run that this worker suspended go on under the job's new lease, with no replay. */
+  #resume(id: number, isTimed: boolean, row: Row): boolean {
+    const { handler, middleware, onActive } = this.#settings;
+    // Middleware has released what it gave the run, and a child process must first be found idle.
+    const kept = typeof handler === 'function' && this.#links.resume(row, () => !middleware.wrapsRuns);
+    if (!kept) return false;
+    const { run, job } = kept;
+    job.resumeWith(row);
+    this.#keepHistory(job, row);
+    run.resume(
+      id,
+      this.#links.connect(run, job, (answers) => run.steps?.receive(answers)),
+    );
+    this.#running.add(id, run);
+    onActive(job);
+    if (isTimed) pump.bridge.beginRun(this.#handle, id);
+    return true;
+  }
+
   #runOne(run: Run, seq: number, job: Job, isTimed: boolean): void {
     this.#call(run, job, isTimed).then(
-      (result) => (result === undefined ? this.#finish(run, NOTHING) : this.#finishWith(run, seq, result)),
-      (thrown) => this.#finish(run, LIST, `[${failure(seq, thrown, this.#onThrownIn(run))}]`),
+      (result) =>
+        run.steps === undefined
+          ? this.#finishWith(run, seq, result)
+          : this.#afterSteps(run.steps, undefined, () => this.#finishWith(run, seq, result)),
+      (thrown) => {
+        const finish = () => this.#finish(run, LIST, `[${failure(seq, thrown, this.#onThrownIn(run))}]`);
+        return run.steps === undefined ? finish() : this.#afterSteps(run.steps, [thrown], finish);
+      },
     );
+  }
+
+  #afterSteps(steps: Steps, thrown: [unknown] | undefined, finish: () => void): void {
+    // Middleware returns when the job is suspended, which is not the end of the handler.
+    if (!(steps.isSuspended && this.#settings.middleware.wrapsRuns)) steps.end(thrown).then(finish);
   }
 
   #runBatch(run: Run, rows: (Row | SlimRow)[], isTimed: boolean): void {
@@ -102,9 +134,8 @@ export class Runs {
 
   #toJob(sent: Row | SlimRow, run: Run): Job {
     if (sent.length !== 6) {
-      const kept = sent[HAS_HISTORY_APART] && pump.bridge.keepHistory(this.#handle, sent[SEQ], sent[TOKEN]);
       const job = new Job(this.#home, sent, run);
-      if (kept) job.readHistoryWith(() => pump.bridge.readHistory(kept));
+      this.#keepHistory(job, sent);
       return job;
     }
     const { name, given, lease, epoch } = this.#kind;
@@ -116,6 +147,11 @@ export class Runs {
       startedAt, null, startedAt + lease, workerId, null, null, undefined, sent[5],
     ];
     return new Job(this.#home, row, run, given);
+  }
+
+  #keepHistory(job: Job, row: Row): void {
+    const kept = row[HAS_HISTORY_APART] && pump.bridge.keepHistory(this.#handle, row[SEQ], row[TOKEN]);
+    if (kept) job.readHistoryWith(() => pump.bridge.readHistory(kept));
   }
 
   #call(run: Run, work: Work, isTimed: boolean): Promise<unknown> {
@@ -133,63 +169,45 @@ export class Runs {
     if (isTimed) pump.bridge.beginRun(this.#handle, run.id);
     try {
       const outermost = wrapsRuns ? inMiddleware(middleware, run, handler) : handler;
-      return Promise.resolve(callInOwnScope(outermost, work, signal));
+      run.noteStart();
+      return NativePromise.resolve(callInOwnScope(outermost, work, signal));
     } catch (thrown) {
-      return Promise.reject(thrown);
+      return NativePromise.reject(thrown);
     }
   }
 
   /** The child comes first, so that the time which it takes to start is no part of the job's. */
   async #invokeInChild(pool: Pool, run: Run, work: Work, isTimed: boolean): Promise<unknown> {
     const { signal } = run;
-    const child = await pool.take(signal);
+    const mayResume = ({ child }: { child?: Child }) =>
+      !this.#settings.middleware.wrapsRuns && pool.isIdle(child);
+    const kept = Array.isArray(work) ? undefined : this.#links.resume(work.row, mayResume);
+    const child = await pool.take(signal, kept?.child);
     try {
       if (signal.aborted) return;
       // The module no longer loads, which is not the job's fault.
       if (child === undefined) return void (await Promise.all([work].flat().map((job) => job.postpone(0))));
-      const connect: Connect = (row, listener) => this.#connect(run, row, listener);
-      return await this.#invoke((admitted) => child.run(run, admitted, signal, connect), run, work, isTimed);
+      const inChild: AnyHandler = (admitted) => child.run(run, admitted, signal, this.#links, kept?.run);
+      return await this.#invoke(inChild, run, work, isTimed);
     } finally {
       if (child !== undefined) pool.giveBack(child);
     }
   }
 
-  readonly #openSteps = (run: Run, row: Row): Steps => {
-    const send = this.#connect(run, row, (answers) => steps.receive(answers));
-    const steps = run.openSteps(this.#home, send, () => this.#forget(run));
-    return steps;
+  readonly #openSteps = (run: Run, job: Job): Steps => {
+    const link = this.#links.connect(run, job, (answers) => run.steps?.receive(answers));
+    return run.openSteps(this.#home, link, () => this.#finish(run, NOTHING));
   };
 
-  #connect(run: Run, [seq, token]: Row, listener: (answers: Answer[]) => void): ReturnType<Connect> {
-    const lease = `${seq} ${token}`;
-    this.#leases.set(run.id, lease);
-    this.#listeners.set(lease, (answers) => {
-      listener(answers);
-      // An aborted handler may never end.
-      if (answers.some((answer) => 'gone' in answer)) this.#disconnect(run);
-    });
-    return (requests) => JSON.parse(pump.bridge.request(this.#handle, seq, token, requests));
-  }
-
-  #disconnect({ id }: Run): void {
-    this.#listeners.delete(this.#leases.get(id) ?? '');
-    this.#leases.delete(id);
-  }
-
-  #forget(run: Run): void {
-    this.#running.delete(run.id);
-    if (this.#leases.size > 0) this.#disconnect(run);
-  }
-
   #finish(run: Run, form: Form, line?: string): void {
-    // A call that the handler did not await must still add its child.
-    if (run.steps?.preparing) return void run.steps.preparing.then(() => this.#finish(run, form, line));
     run.end();
-    this.#forget(run);
+    this.#running.delete(run.id);
+    this.#links.disconnect(run);
     pump.finish(this.#handle, run.id, form, line);
   }
 
   #finishWith(run: Run, seq: number, result: unknown): void {
+    if (result === undefined) return void this.#finish(run, NOTHING);
     let line: string;
     if (run.postponed !== undefined) warnOfGoingOn(this.#home);
     try {
@@ -212,6 +230,13 @@ export class Runs {
 function inMiddleware(middleware: Chain, run: Run, handler: AnyHandler): AnyHandler {
   return aroundEachJob(
     (job, signal, next) => middleware.run(job, signal, next),
-    (work, signal) => run.untilSuspended(handler(work, signal)),
+    (work, signal) => {
+      run.noteStart();
+      const handling = NativePromise.resolve(handler(work, signal));
+      // The middleware has returned by the time that a suspended handler ends, so the job must be replayed.
+      const onEnd = () => run.steps?.wake();
+      handling.then(onEnd, onEnd);
+      return run.untilLeft(handling);
+    },
   );
 }

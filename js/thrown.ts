@@ -25,29 +25,45 @@ function messageOf(thrown: unknown): string {
   return typeof text === 'string' ? text : inspect(text);
 }
 
+/** Errors of other classes that another attempt would only meet again, such as that of a child which threw one. */
+const unrecoverable = new WeakSet<object>();
+
+export function markUnrecoverable<E extends object>(error: E): E {
+  unrecoverable.add(error);
+  return error;
+}
+
+/** An error, and then its causes and the errors that it gathers. */
+export function* withCauses(thrown: unknown): Generator<unknown> {
+  const all = new Set([thrown]);
+  for (const each of all) {
+    yield each;
+    try {
+      const { cause, errors } = Object(each);
+      for (const next of [cause, ...(Array.isArray(errors) ? errors.slice(0, MOST_CAUSES) : [])])
+        if (next !== undefined && next !== null && all.size <= MOST_CAUSES) all.add(next);
+    } catch {
+      // A cause that cannot be read must not cost the error itself.
+    }
+  }
+}
+
 /** The useful part of a network error is at the bottom: `fetch` itself says only that it failed. */
 function causesOf(thrown: unknown): string[] {
-  const all = new Set([thrown]);
   const lines = [];
   try {
-    for (const each of all) {
-      const { cause, errors, code, name, stack } = Object(each);
-      if (each !== thrown) {
-        const kind = [
-          typeof stack === 'string' ? name : undefined,
-          code === undefined ? code : `[${code}]`,
-        ].filter(Boolean);
-        const frames =
-          typeof stack === 'string' ? (stack.match(/\n\s+at .*/g) ?? []).slice(0, 3).join('') : '';
-        const head = kind.length > 0 ? `${kind.join(' ')}: ` : '';
-        lines.push(shortened(`Caused by: ${head}${messageOf(each)}${frames}`, MOST_CAUSE_CHARS));
-      }
-      const inner = [cause, ...(Array.isArray(errors) ? errors.slice(0, MOST_CAUSES) : [])];
-      for (const next of inner)
-        if (next !== undefined && next !== null && all.size <= MOST_CAUSES) all.add(next);
+    for (const each of [...withCauses(thrown)].slice(1)) {
+      const { code, name, stack } = Object(each);
+      const kind = [
+        typeof stack === 'string' ? name : undefined,
+        code === undefined ? code : `[${code}]`,
+      ].filter(Boolean);
+      const frames = typeof stack === 'string' ? (stack.match(/\n\s+at .*/g) ?? []).slice(0, 3).join('') : '';
+      const head = kind.length > 0 ? `${kind.join(' ')}: ` : '';
+      lines.push(shortened(`Caused by: ${head}${messageOf(each)}${frames}`, MOST_CAUSE_CHARS));
     }
   } catch {
-    // A cause that cannot be read must not cost the error itself.
+    // The lines before a cause that cannot be read are still of use.
   }
   return lines;
 }
@@ -62,7 +78,10 @@ export function describe(thrown: unknown): Thrown {
       message,
       stack:
         causes.length > 0 ? [shortened(own ?? message, MOST_CHARS_BEFORE_CAUSES), ...causes].join('\n') : own,
-      unrecoverable: thrown instanceof UnrecoverableError || name === 'UnrecoverableError',
+      unrecoverable:
+        thrown instanceof UnrecoverableError ||
+        name === 'UnrecoverableError' ||
+        unrecoverable.has(Object(thrown)),
     };
   } catch {
     return { message: 'A value was thrown that cannot be read' };

@@ -7,7 +7,8 @@ export type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | '
 
 export type JobCounts = Record<JobState, number>;
 
-export type FailedCode = 'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed';
+export type FailedCode =
+  'error' | 'timeout' | 'stalled' | 'expired' | 'cancelled' | 'child_failed' | 'replay';
 
 /** Where Conveyor reports what it cannot throw. By default `warn` and `error` go to the console. */
 export interface Logger {
@@ -113,7 +114,7 @@ export interface JobOptions {
 }
 
 export interface TransactionOptions {
-  /** `PgStore` only. The jobs exist once this transaction commits, and not otherwise. */
+  /** `PgStore` only. The jobs or the message exist once this transaction commits, and not otherwise. */
   tx?: Transaction;
 }
 
@@ -133,30 +134,94 @@ export interface AttemptLog {
   workerId: string | null;
 }
 
-export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call';
+export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo';
 
-export interface StepOptions {
-  /** They spend none of the job's. Default: 1. */
-  attempts?: number;
-  backoff?: BackoffOptions;
-  /** Aborts the step's signal and fails its attempt. */
-  timeout?: Duration;
+/** What `JSON.stringify` leaves out of an object. */
+export type NotJson = undefined | symbol | ((...args: never[]) => unknown);
+
+/** What is left of a `T` after a trip through JSON: a `Date` is text, and methods are gone. `undefined` itself stays. */
+export type Jsonified<T> = unknown extends T
+  ? T
+  : T extends { toJSON(): infer Json }
+    ? Jsonified<Json>
+    : // biome-ignore lint/suspicious/noConfusingVoidType: a step that returns nothing has the type void
+      T extends string | number | boolean | null | undefined | void
+      ? T
+      : T extends bigint
+        ? never
+        : T extends NotJson
+          ? null
+          : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp
+            ? Record<string, never>
+            : T extends readonly unknown[]
+              ? { -readonly [Nth in keyof T]: JsonifiedItem<T[Nth]> }
+              : {
+                  [Key in keyof T as Key extends symbol
+                    ? never
+                    : unknown extends T[Key]
+                      ? Key
+                      : T[Key] extends NotJson
+                        ? never
+                        : Key]: Jsonified<T[Key]>;
+                };
+
+/** In an array, what JSON cannot hold becomes `null`. */
+export type JsonifiedItem<T> = unknown extends T ? T : T extends NotJson ? null : Jsonified<T>;
+
+export interface KeyOptions {
+  /** Tells steps or scopes of one name apart, whatever order they are reached in. */
+  key?: string | number;
 }
 
-export interface WaitForOptions {
+export interface StepOptions<V = unknown> extends KeyOptions {
+  /** They spend none of the job's. Default: 1. */
+  attempts?: number;
+  /** For its `undo` too, where the default is exponential from 1 s. */
+  backoff?: BackoffOptions;
+  /** Aborts the signal of the step, or of its `undo`, and fails that attempt. */
+  timeout?: Duration;
+  /** Runs if the step has completed, and the job is then cancelled or fails for good. */
+  undo?(result: Jsonified<V>, signal: AbortSignal): unknown;
+  /** Default: 10. */
+  undoAttempts?: number;
+}
+
+export interface WaitForOptions extends KeyOptions {
   /** Default: none. */
   timeout?: Duration;
 }
 
-export interface SendOptions {
+export interface MapOptions extends KeyOptions {
+  /** How many items are under way at once. Default: all. */
+  concurrency?: number;
+}
+
+/** The name of the branch that ended first, and what it returned. */
+export type RaceResult<Branches extends Record<string, (signal: AbortSignal) => unknown>> = {
+  [Name in keyof Branches]: { winner: Name; value: Awaited<ReturnType<Branches[Name]>> };
+}[keyof Branches];
+
+export interface SendOptions extends TransactionOptions {
   /** A message with an id that the job has had is ignored. */
   id?: string;
 }
 
 export interface RetryOptions {
-  /** Forgets the recorded steps and the output. */
+  /** Forgets the recorded steps, the messages and the output. */
   fromStart?: boolean;
+  /** Forgets the first step or scope of this name, and all the steps that began after it. */
+  fromStep?: string;
 }
+
+/** The names of steps, one for each step. */
+export interface ReplayCheck {
+  /** Recorded, but not reached by the handler. */
+  unreached: string[];
+  /** Reached by the handler, but not recorded. */
+  added: string[];
+}
+
+export type ErrorClass = abstract new (...args: never[]) => object;
 
 /** The child that `job.call` adds. */
 export interface CallJob<T = unknown, R = unknown> {
@@ -179,12 +244,20 @@ export interface StepError {
 export interface StepData {
   name: string;
   kind: StepKind;
-  state: 'running' | 'waiting' | 'completed' | 'failed';
+  /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
+  scope: string[];
+  key: string | number | null;
+  /** `cancelled` is for an open step of a branch that has lost a `job.race`. */
+  state: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
   attempts: number;
   startedAt: Date;
   endedAt: Date | null;
   result: unknown;
   error: StepError | null;
+  /** The job that a call added. */
+  child: { queueName: string; id: string } | null;
+  /** A `waitFor` has ended with no message. */
+  timedOut: boolean;
 }
 
 /** A plain snapshot of a job. What is unset is `null`. */
@@ -219,6 +292,8 @@ export interface JobData<T = unknown, R = unknown> {
   pendingChildrenCount: number;
   /** The names of the messages that it is suspended for. */
   waitingFor: string[];
+  /** How many messages no `waitFor` has taken. */
+  unreadMessages: number;
   /** The id of the worker that is running it. */
   lockedBy: string | null;
   createdAt: Date;

@@ -115,6 +115,7 @@ function extrasOf(row: Row): Extras {
     childrenIds: [],
     pendingChildrenCount: 0,
     waitingFor: [],
+    unreadMessages: 0,
     failedAt: null,
     cancelledAt: null,
     delayUntil: null,

@@ -1,7 +1,7 @@
 import type { Job } from './job.js';
 import type { Middleware } from './middleware.js';
 import type { Store } from './stores.js';
-import type { Duration, Logger } from './types.js';
+import type { Duration, ErrorClass, Logger } from './types.js';
 
 /** Why a handler's signal aborted. */
 export type AbortCode = 'cancelled' | 'timeout' | 'shutdown' | 'lock_lost';
@@ -48,6 +48,11 @@ export interface WorkerOptions {
   logger?: Logger;
   /** Goes inside the store's. */
   middleware?: readonly Middleware[];
+  /**
+   * The classes that a step's error is given back when it is rebuilt, so that `instanceof` works. A module that runs in
+   * child processes must export them too.
+   */
+  errors?: readonly ErrorClass[];
   /** How many handlers run at once. Default: 1. */
   concurrency?: number;
   /** With `false`, call `start()`. Default: `true`. */
@@ -60,7 +65,7 @@ export interface WorkerOptions {
   maxBlockedTime?: Duration;
   /** How often a job may lose its lease and still run again. Default: 1. */
   maxStalledCount?: number;
-  /** How long a handler gets to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
+  /** How long a handler and its running steps get to stop, after a cancel or at shutdown, before its job moves on and its child is killed. Default: 5 s. */
   cancelTimeout?: Duration;
   /** The most active jobs, over all workers of the queue. */
   maxGlobalConcurrency?: number;

@@ -11,6 +11,7 @@ import { natively } from './native.js';
 import { pump } from './pump.js';
 import { Runs } from './runs.js';
 import { Scope } from './scope.js';
+import { errorClassesOf } from './steps/errors.js';
 import type { Answer } from './steps/protocol.js';
 import type { Duration } from './types.js';
 import { type JobKind, type Row, SEQ } from './wire.js';
@@ -62,6 +63,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
       store,
       logger: givenLogger,
       middleware: givenMiddleware,
+      errors: givenErrors,
       ...rest
     } = checkObject('worker options', options);
     // Rust checks the other options, but only once there is a store.
@@ -70,8 +72,9 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     const connection = connectionOf(store);
     const logger = chooseLogger(givenLogger, connection.logger);
     const middleware = connection.middleware.around(givenMiddleware);
+    const errors = errorClassesOf(givenErrors);
     super(logger);
-    const [handle, home] = [this.#handle, { connection, logger }];
+    const [handle, home] = [this.#handle, { connection, logger, errors }];
     const encoded = encodeOptions({ ...rest, names: source instanceof URL ? undefined : source.names });
     const { id, isBatch, autoStart, cancelTimeout } = natively(() =>
       connection.native.createWorker(handle, queueName, encoded),
@@ -224,8 +227,12 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     if (name === 'progress') this.emit(name, { job, progress: job.progress });
     else if (name === 'completed') this.emit(name, { job, result: job.returnvalue as R });
     else if (name === 'cancelled') this.emit(name, job);
-    else if (name === 'attemptFailed')
-      this.emit(name, { job, error: this.#errorOf(job, row[SEQ]), willRetry: job.state !== 'failed' });
+    else if (name === 'attemptFailed' || name === 'lastAttemptFailed')
+      this.emit('attemptFailed', {
+        job,
+        error: this.#errorOf(job, row[SEQ]),
+        willRetry: name === 'attemptFailed',
+      });
     else if (this.#areFailuresHeard) this.emit('failed', { job, error: this.#errorOf(job, row[SEQ]) });
     else this.#failures.note(job);
   }

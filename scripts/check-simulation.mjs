@@ -24,16 +24,12 @@ const GUARDS = [
   ],
   [
     'src/job/steps/opening.rs',
-    'let is_new = known.is_none();',
-    'let known = known.filter(|it| it.kind != StepKind::Step); let is_new = known.is_none();',
+    'if known.runs_afresh_in(self.epoch) ||',
+    'if known.kind == StepKind::Step || known.runs_afresh_in(self.epoch) ||',
     'a recorded step ran again',
   ],
-  [
-    'src/job/steps/inbox.rs',
-    'if self.ids.contains(&id)',
-    'if self.ids.contains(&id) && false',
-    'one clean run',
-  ],
+  ['src/job/steps/inbox.rs', 'id: id.map(|id| id.0)', 'id: id.and(None)', 'one clean run'],
+  ['src/job/moves.rs', 'if !self.has_steps_to_undo() {', 'if true {', 'a step that is not undone'],
   [
     'src/engine/add/replacing.rs',
     'if !holder.has_started()',

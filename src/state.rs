@@ -17,6 +17,8 @@ impl State {
     pub const ALL: [Self; 6] =
         [Self::Waiting, Self::WaitingChildren, Self::Delayed, Self::Active, Self::Completed, Self::Failed];
 
+    pub const UNFINISHED: &[Self] = &[Self::Waiting, Self::WaitingChildren, Self::Delayed, Self::Active];
+
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Completed | Self::Failed)
     }

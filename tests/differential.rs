@@ -5,7 +5,7 @@ mod support;
 use conveyor::engine::Scope;
 use conveyor::input::Whole;
 use conveyor::job::view::JobData;
-use conveyor::job::{Edit, Job, Json, State, Thrown};
+use conveyor::job::{Edit, Job, Json, RetryFrom, State, Thrown};
 use conveyor::store::{Claim, Depth, Line, Select};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ fn some_edit(random: &mut Rng) -> Edit {
     let (thrown, priority) = (Thrown { message: "no".into(), ..Thrown::default() }, Whole(random.u32(..3)));
     let by_users = [
         Edit::Cancel,
-        Edit::Retry,
+        Edit::Retry(RetryFrom::Failure),
         Edit::Remove,
         Edit::Promote,
         Edit::ChangeDelay(900),

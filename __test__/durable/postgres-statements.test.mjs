@@ -22,7 +22,7 @@ describe('named statements', { skip: pgbouncerSkip }, () => {
   }
 
   test('add and run jobs on a connection that goes straight to the server', async (t) => {
-    assert.deepEqual(await calledByName(t, await server.newDatabase()), ['insert_jobs_v2', 'exchange_v2']);
+    assert.deepEqual(await calledByName(t, await server.newDatabase()), ['add_jobs', 'write_and_claim']);
   });
 
   test('are not used behind a pooler, though nothing in the URL tells of it', async (t) => {

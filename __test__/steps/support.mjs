@@ -20,9 +20,12 @@ export function suspended(queue, job, runs = 1) {
   });
 }
 
+/** Has the next wake of a suspended job be a replay. A job that nobody has edited would be resumed in place. */
+export const forceReplay = (job) => job.changePriority(job.opts.priority === 1 ? 2 : 1);
+
 /** Lets a job suspend at `waitFor('go')` and wakes it, so that its handler is replayed. */
 export async function replay(queue, job, runs = 1) {
-  await suspended(queue, job, runs);
+  await forceReplay(await suspended(queue, job, runs));
   await job.send('go');
 }
 

@@ -1,20 +1,11 @@
-import { execFileSync } from 'node:child_process';
+import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 
-const BUILD = fileURLToPath(new URL('../../scripts/build-released.mjs', import.meta.url));
-
-/**
- * The release that wrote format 1: its exports, and a `startNode` whose process runs it.
- * CONVEYOR_RELEASED names a built checkout of it; without that, one is built.
- */
+/** The release whose built checkout CONVEYOR_RELEASED names: its exports, and a `startNode` whose process runs it. */
 export async function loadReleased() {
-  const folder =
-    process.env.CONVEYOR_RELEASED ??
-    execFileSync(process.execPath, [BUILD], {
-      encoding: 'utf8',
-      stdio: ['ignore', 'pipe', 'inherit'],
-    }).trim();
+  const folder = process.env.CONVEYOR_RELEASED;
+  assert.ok(folder, 'CONVEYOR_RELEASED must name a built checkout of the release');
   const load = (path) => import(pathToFileURL(join(folder, path)));
   const { startNode } = await load('__test__/support/processes.mjs');
   return { ...(await load('index.mjs')), startNode };

@@ -8,10 +8,11 @@ import type { Work } from '../by-name.js';
 import { deferred } from '../deferred.js';
 import type { Home, Hooks, Job } from '../job.js';
 import { log } from '../log.js';
+import { pump } from '../pump.js';
 import type { Run } from '../run.js';
 import { Scope } from '../scope.js';
+import type { LocalLink, RunLinks } from '../steps/links.js';
 import type { Answer } from '../steps/protocol.js';
-import type { Row } from '../wire.js';
 import type { BatchResult } from '../worker-types.js';
 import { Channel } from './channel.js';
 import { unpackError } from './errors.js';
@@ -30,9 +31,6 @@ export interface ChildSettings extends Pick<Setup, 'module' | 'worker' | 'isBatc
   hooks: Hooks;
   cancelTimeout: number;
 }
-
-/** Opens the way between a job's steps and Rust. It gives the function that takes their requests. */
-export type Connect = (row: Row, listener: (answers: Answer[]) => void) => (requests: string) => Answer[];
 
 /** The run that a child is busy with. */
 interface Task {
@@ -53,6 +51,7 @@ export class Child {
   #task: Task | undefined;
   /** The last run in which it used steps or wrote output. */
   #stepped: number | undefined;
+  #links: RunLinks | undefined;
   /** Set while it is due to be killed. */
   #deadline: NodeJS.Timeout | undefined;
   #hasExited = false;
@@ -82,6 +81,7 @@ export class Child {
       this.#hasExited = true;
       this.#spare();
       relay.close();
+      this.#links?.wakeRunsOf(this);
       this.#channel.break(error);
       ended.resolve();
     };
@@ -101,7 +101,8 @@ export class Child {
     return !this.#hasExited && this.#deadline === undefined && this.#task === undefined;
   }
 
-  async run(run: Run, work: Work, signal: AbortSignal, connect: Connect): Promise<unknown> {
+  /** `resumed` is a run that was suspended in this child, and goes on there instead of a new call of the handler. */
+  async run(run: Run, work: Work, signal: AbortSignal, links: RunLinks, resumed?: Run): Promise<unknown> {
     signal.throwIfAborted();
     if (this.#task !== undefined || this.#stepped === run.id)
       throw new TypeError(
@@ -115,21 +116,27 @@ export class Child {
     };
     const suspended = deferred<undefined>();
     const noteSuspension = (answers: Answer[]) => {
-      if (!answers.some((answer) => 'suspended' in answer)) return answers;
+      if (!answers.some((answer) => 'suspended' in answer || 'over' in answer)) return answers;
       run.suspend();
       suspended.resolve(undefined);
       return answers;
     };
-    let send: ReturnType<Connect> | undefined;
-    const request = (requests: string) => {
-      this.#stepped = run.id;
-      send ??= connect(rows[0], (answers) => this.#channel.tell('answers', run.id, noteSuspension(answers)));
-      return noteSuspension(send(requests));
+    const tell = (answers: Answer[]) => this.#channel.tell('answers', run.id, noteSuspension(answers));
+    let link: LocalLink | undefined;
+    const connect = () => {
+      [this.#stepped, this.#links] = [run.id, links];
+      link ??= links.connect(run, jobs[0], tell, this);
+      return link;
     };
+    const request = (requests: string) => noteSuspension(connect().send(requests));
+    if (resumed) connect();
     this.#task = { run, job: jobs[0], context: new Scope('ConveyorChild'), request };
     signal.addEventListener('abort', onAbort);
     try {
-      const results = await Promise.race([this.#channel.ask('run', run.id, rows), suspended.promise]);
+      const results = await Promise.race([
+        this.#channel.ask('run', run.id, rows, resumed?.id ?? null),
+        suspended.promise,
+      ]);
       return results && unpackResults(results, Array.isArray(work));
     } finally {
       this.#task = undefined;
@@ -154,11 +161,12 @@ export class Child {
 
   async #load(): Promise<string[] | undefined> {
     this.#killAfter(MOST_LOADING_MS, 'it was still loading after a minute');
-    const { module, worker, isBatch, hooks } = this.#settings;
+    const { module, worker, isBatch, hooks, home } = this.#settings;
     const setup = {
       module,
       worker,
       isBatch,
+      errors: [...(home.errors?.keys() ?? [])],
       wrapsAdds: hooks.call !== undefined,
       wrapsSteps: hooks.step !== undefined,
     };
@@ -180,6 +188,7 @@ export class Child {
       closeOutput: (reader) => relay.closeOutput(reader),
       request: (id, requests) =>
         this.#task?.run.id === id ? this.#task.request(requests) : [{ gone: null }],
+      wake: (seq, token) => pump.bridge.wake(this.#settings.worker, seq, token),
       wrapCall: (id, child) => inContextOf(id, (hooks) => hooks.call(child)),
       wrapStep: (id, step, name) =>
         inContextOf(id, (hooks, job) => hooks.step(job, name, () => this.#channel.ask('perform', step))),

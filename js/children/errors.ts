@@ -1,32 +1,22 @@
 // Errors on their way between processes.
-import { ConveyorError, InvalidJobStateError, type Refusal, toError, UnrecoverableError } from '../errors.js';
-import { fromStepError, toStepError } from '../steps/protocol.js';
+import { fromStoredError, type StoredError, toStoredError } from '../steps/errors.js';
 import { describe } from '../thrown.js';
-import type { StepError } from '../types.js';
 
-export interface PackedError extends StepError {
+export interface PackedError extends StoredError {
   /** With its causes. */
   stack: string | undefined;
-  isUnrecoverable: boolean | undefined;
-  /** For an error of Conveyor's own, what its class is made from. */
-  refusal: Partial<Refusal> | undefined;
 }
 
 export function packError(thrown: unknown): PackedError {
-  const { stack, unrecoverable } = describe(thrown);
-  const states = thrown instanceof InvalidJobStateError && {
-    currentState: thrown.currentState,
-    expectedStates: thrown.expectedStates,
+  const { details, ...error } = toStoredError(thrown);
+  // The stack names the causes already, and would otherwise get them a second time on the other side.
+  return {
+    ...error,
+    stack: describe(thrown).stack,
+    details: details && { ...details, cause: undefined, errors: undefined },
   };
-  const refusal = thrown instanceof ConveyorError ? { kind: thrown.code, ...states } : undefined;
-  return { ...toStepError(thrown), stack, isUnrecoverable: unrecoverable, refusal };
 }
 
 export function unpackError(packed: PackedError): Error {
-  const { name, message, stack, isUnrecoverable, refusal } = packed;
-  let error: Error;
-  if (isUnrecoverable) error = new UnrecoverableError(message);
-  else if (refusal) error = toError({ ...refusal, message } as Refusal);
-  else error = fromStepError(packed);
-  return Object.assign(error, error.name !== name && { name }, { stack });
+  return Object.assign(fromStoredError(packed), { stack: packed.stack });
 }

@@ -1,16 +1,37 @@
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { type Handling, handlingOf } from '../by-name.js';
+import { type ErrorClasses, errorClassesOf } from '../steps/errors.js';
+import type { ErrorClass } from '../types.js';
 
 interface Exports {
   default?: Exports;
   __esModule?: boolean;
 }
 
-export async function loadHandlers(url: string): Promise<Handling> {
-  const { default: exported } = await importOrRequire(url);
-  // CommonJS that was compiled from an ES module has its default export one level down.
-  return handlingOf(exported?.__esModule ? exported.default : exported, 'default export');
+export async function loadHandlers(
+  url: string,
+  errorNames: string[],
+): Promise<Handling & { errors: ErrorClasses }> {
+  const namespace = await importOrRequire(url);
+  // CommonJS that was compiled from an ES module has its exports one level down.
+  const exports = namespace.default?.__esModule ? namespace.default : namespace;
+  return { ...handlingOf(exports.default, 'default export'), errors: errorsIn(exports, errorNames) };
+}
+
+/** A class cannot cross to another process, so the module exports it: by its name, or in a list named `errors`. */
+function errorsIn(exports: Exports, names: string[]): ErrorClasses {
+  const all: Record<string, unknown> = { ...exports.default, ...exports };
+  const classes = new Map(Array.isArray(all.errors) ? errorClassesOf(all.errors) : []);
+  for (const name of names) {
+    const exported = classes.get(name) ?? all[name];
+    if (typeof exported !== 'function')
+      throw new TypeError(
+        `Invalid errors: the module must export the class ${name}, since it runs in another process`,
+      );
+    classes.set(name, exported as unknown as ErrorClass);
+  }
+  return classes;
 }
 
 /** Some tools, such as ts-node/register, teach only `require` to read TypeScript. */

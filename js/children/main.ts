@@ -12,13 +12,13 @@ let runner: Runner;
 
 const methods: ChildMethods = {
   async load(setup) {
-    const { handler, names } = await loadHandlers(setup.module);
-    runner = new Runner(parent, setup, handler);
+    const { handler, names, errors } = await loadHandlers(setup.module, setup.errors);
+    runner = new Runner(parent, setup, handler, errors);
     return names;
   },
-  run: (run, rows) => runner.run(run, rows),
+  run: (...args) => runner.run(...args),
   abort: (run, code) => runner.find(run)?.abort(code),
-  answers: (run, answers) => runner.find(run)?.steps?.receive(answers),
+  answers: (run, answers) => runner.answer(run, answers),
   perform: (step) => runner.perform(step),
   notice: (...notice) => runner.store.notice(...notice),
   exit: () => process.exit(),

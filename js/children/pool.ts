@@ -37,9 +37,13 @@ export class Pool {
     this.#startChild();
   }
 
-  /** Resolves with nothing if the module does not load, or `signal` aborts first. */
-  async take(signal: AbortSignal): Promise<Child | undefined> {
-    const child = this.#idle.pop();
+  isIdle(child: Child | undefined): boolean {
+    return child?.isReusable === true && this.#idle.includes(child);
+  }
+
+  /** `wanted` must be idle. It resolves with nothing if the module does not load, or `signal` aborts first. */
+  async take(signal: AbortSignal, wanted?: Child): Promise<Child | undefined> {
+    const [child] = this.#idle.splice(wanted ? this.#idle.indexOf(wanted) : -1, 1);
     if (child !== undefined || this.#state !== 'ready') return child;
     const waiter = deferred<Child | undefined>();
     signal.addEventListener('abort', () => this.#waiting.delete(waiter) && waiter.resolve(undefined));

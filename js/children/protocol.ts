@@ -13,6 +13,8 @@ export interface Setup {
   /** The handle of the worker, which holds the leases. */
   worker: number;
   isBatch: boolean;
+  /** The names of the classes in the worker's option `errors`. */
+  errors: string[];
   wrapsAdds: boolean;
   wrapsSteps: boolean;
 }
@@ -23,7 +25,8 @@ export type PackedResult = { json?: string } | { error: PackedError };
 export interface ChildMethods {
   /** Gives the names that the module has handlers for, or nothing if it has one for all. */
   load(setup: Setup): Promise<string[] | undefined>;
-  run(run: number, rows: Row[]): Promise<PackedResult[]>;
+  /** `resumed` is the suspended run that is to go on as this one. */
+  run(run: number, rows: Row[], resumed: number | null): Promise<PackedResult[]>;
   abort(run: number, code: AbortCode): void;
   /** The answers to a run's steps that had to wait for a commit. */
   answers(run: number, answers: Answer[]): void;
@@ -40,6 +43,8 @@ export interface ParentMethods {
   unsubscribe(subscription: number): void;
   closeOutput(reader: number): void;
   request(run: number, requests: string): Answer[];
+  /** A suspended run has gone on by itself. */
+  wake(seq: number, token: number): void;
   wrapCall(run: number, child: Entry): Promise<Entry>;
   wrapStep(run: number, step: number, name: string): Promise<unknown>;
   log(level: keyof Logger, message: string): void;

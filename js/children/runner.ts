@@ -5,12 +5,21 @@ import { encodeJobOptions, encodePayload } from '../encode.js';
 import { type Home, type Hooks, Job, refuseSteps } from '../job.js';
 import { checkBatchResults, valueOfResult } from '../outcomes.js';
 import { Run, warnOfGoingOn } from '../run.js';
+import type { ErrorClasses } from '../steps/errors.js';
+import type { Answer, Link } from '../steps/protocol.js';
 import type { Logger } from '../types.js';
-import type { Row } from '../wire.js';
+import { type Row, SEQ, TOKEN } from '../wire.js';
 import type { Channel } from './channel.js';
 import { packError } from './errors.js';
 import type { PackedResult, ParentMethods, Setup } from './protocol.js';
 import { RemoteStore } from './remote-store.js';
+
+/** A call of the handler, which outlasts its run if the job is suspended. */
+interface Handling {
+  run: Run;
+  job: Job;
+  results: Promise<PackedResult[]>;
+}
 
 export class Runner {
   readonly store: RemoteStore;
@@ -21,13 +30,17 @@ export class Runner {
   /** The functions of the steps that are inside the parent's middleware. */
   readonly #steps = new Map<number, () => Promise<unknown>>();
   #lastStep = 0;
+  readonly #errors: ErrorClasses;
   #current: Run | undefined;
+  /** By their run's id, the suspended handlers that may yet be resumed. */
+  readonly #kept = new Map<number, Handling>();
 
-  constructor(parent: Channel<ParentMethods>, setup: Setup, handler: AnyHandler) {
+  constructor(parent: Channel<ParentMethods>, setup: Setup, handler: AnyHandler, errors: ErrorClasses) {
     const at = (level: keyof Logger) => (message: string) => parent.tell('log', level, message);
     this.#parent = parent;
     this.#setup = setup;
     this.#handler = handler;
+    this.#errors = errors;
     this.#logger = { warn: at('warn'), error: at('error') };
     this.store = new RemoteStore(parent, this.#logger);
   }
@@ -37,28 +50,71 @@ export class Runner {
     return this.#current?.id === id ? this.#current : undefined;
   }
 
-  async run(id: number, rows: Row[]): Promise<PackedResult[]> {
-    const { worker, isBatch } = this.#setup;
-    const run = new Run(id, worker);
+  answer(id: number, answers: Answer[]): void {
+    (this.find(id) ?? this.#kept.get(id)?.run)?.steps?.receive(answers);
+    if (answers.some((answer) => 'forgotten' in answer)) this.#kept.delete(id);
+  }
+
+  async run(id: number, rows: Row[], resumed: number | null): Promise<PackedResult[]> {
+    const handling = resumed === null ? this.#start(id, rows) : this.#resume(id, rows[0], resumed);
+    const { run } = handling;
+    this.#kept.set(id, handling);
+    try {
+      return (await run.untilLeft(handling.results)) ?? [{}];
+    } finally {
+      if (!run.steps?.mayBeResumed) this.#kept.delete(id);
+      if (this.#current === run) this.#current = undefined;
+    }
+  }
+
+  #start(id: number, rows: Row[]): Handling {
+    const run = new Run(id, this.#setup.worker);
     const home = this.#homeOf(run);
     const jobs = rows.map((row) => new Job(home, row, run));
     this.#current = run;
+    return { run, job: jobs[0], results: this.#handle(run, home, jobs) };
+  }
+
+  #resume(id: number, row: Row, resumed: number): Handling {
+    const handling = this.#kept.get(resumed) as Handling;
+    this.#kept.delete(resumed);
+    this.#current = handling.run;
+    handling.job.resumeWith(row);
+    handling.run.resume(id, this.#linkOf(id, row));
+    return handling;
+  }
+
+  async #handle(run: Run, home: Home, jobs: Job[]): Promise<PackedResult[]> {
+    const [{ isBatch }, { signal }] = [this.#setup, run];
+    let thrown: [unknown] | undefined;
     try {
-      const { signal } = run;
+      run.noteStart();
       const scope = new AsyncResource('ConveyorJob');
-      const returned = await run.untilSuspended(
-        scope.runInAsyncScope(this.#handler, undefined, isBatch ? jobs : jobs[0], signal),
+      const returned = await scope.runInAsyncScope(
+        this.#handler,
+        undefined,
+        isBatch ? jobs : jobs[0],
+        signal,
       );
       if (isBatch)
         return Array.from(checkBatchResults(returned), (result) => this.#pack(() => valueOfResult(result)));
       if (returned !== undefined && run.postponed !== undefined) warnOfGoingOn(home);
       // What an aborted handler returns is ignored.
       return [signal.aborted ? {} : this.#pack(() => returned)];
+    } catch (error) {
+      thrown = [error];
+      throw error;
     } finally {
-      while (run.steps?.preparing) await run.steps.preparing;
+      if (run.steps) await run.steps.end(thrown);
       run.end();
-      if (this.#current === run) this.#current = undefined;
     }
+  }
+
+  #linkOf(id: number, row: Row): Link {
+    return {
+      send: (requests) => this.#parent.ask('request', id, requests),
+      wake: () => this.#parent.tell('wake', row[SEQ], row[TOKEN]),
+    };
   }
 
   async perform(step: number): Promise<unknown> {
@@ -67,11 +123,13 @@ export class Runner {
 
   #homeOf(run: Run): Home {
     const { isBatch, wrapsAdds, wrapsSteps } = this.#setup;
-    const send = (requests: string) => this.#parent.ask('request', run.id, requests);
     const home: Home = {
       connection: this.store,
       logger: this.#logger,
-      openSteps: isBatch ? refuseSteps('in a batch handler') : () => run.openSteps(home, send),
+      openSteps: isBatch
+        ? refuseSteps('in a batch handler')
+        : (_, job) => run.openSteps(home, this.#linkOf(run.id, job.row)),
+      errors: this.#errors,
       hooks: {
         call: wrapsAdds ? this.#wrapCall(run) : undefined,
         step: wrapsSteps ? this.#wrapStep(run) : undefined,
@@ -118,7 +176,7 @@ export class Runner {
       return result === undefined ? {} : { json: encodePayload('result', result, this.store.warnings) };
     } catch (thrown) {
       const error = packError(thrown);
-      return { error: isUnstorable ? { ...error, isUnrecoverable: true } : error };
+      return { error: isUnstorable ? { ...error, unrecoverable: true } : error };
     }
   }
 }

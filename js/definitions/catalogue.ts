@@ -5,11 +5,14 @@ import { checkObject, checkText, encodeJobOptions, encodePayload, overlay, wrong
 import { UnrecoverableError } from '../errors.js';
 import type { Job } from '../job.js';
 import { addon, natively } from '../native.js';
+import type { CheckMessage } from '../observable.js';
 import type { AddOptions } from '../types.js';
-import { Misfit, parse } from './schema.js';
+import { Misfit, parse, type StandardSchema } from './schema.js';
 import type { JobDefinition, JobDefinitions } from './types.js';
 
 export class Catalogue {
+  /** Unset if no job has `messages`. */
+  readonly messages: CheckMessage | undefined;
   readonly #queue: string;
   readonly #jobs: Map<string, JobDefinition>;
 
@@ -19,6 +22,21 @@ export class Catalogue {
     if (this.#jobs.size === 0)
       throw new TypeError('Invalid job definitions: expected at least one, got none');
     for (const [name, definition] of this.#jobs) checkDefinition(queue, name, definition);
+    if ([...this.#jobs.values()].some(({ messages }) => messages)) {
+      this.messages = {
+        check: (jobName, name, value) => {
+          const schema = this.#schemaOfMessage(jobName, name);
+          return schema && parse(schema, value, 'message', name);
+        },
+        parserOf: (jobName, name) => {
+          const schema = this.#schemaOfMessage(jobName, name);
+          return (
+            schema &&
+            ((value) => (value === undefined ? value : parseForGood(schema, value, 'message', name)))
+          );
+        },
+      };
+    }
   }
 
   /** Throws if the job may not be added. An asynchronous schema gives a promise instead. */
@@ -39,10 +57,25 @@ export class Catalogue {
     const guarded = handlersIn(handlers, 'handlers').map(([name, handler]) => {
       const definition = this.#get(name);
       const bound = handler.bind(handlers);
-      const isChecked = definition.input !== undefined || definition.output !== undefined;
-      return [name, isChecked ? aroundEachJob((job, _, next) => run(definition, job, next), bound) : bound];
+      const isChecked =
+        definition.input !== undefined ||
+        definition.output !== undefined ||
+        definition.messages !== undefined;
+      const checked = () => aroundEachJob((job, _, next) => run(definition, this.messages, job, next), bound);
+      return [name, isChecked ? checked() : bound];
     });
     return Object.fromEntries(guarded);
+  }
+
+  #schemaOfMessage(jobName: string, name: string): StandardSchema | undefined {
+    const messages = this.#jobs.get(jobName)?.messages;
+    if (messages === undefined || Object.hasOwn(messages, name)) return messages?.[name];
+    const known = Object.keys(messages)
+      .map((each) => JSON.stringify(each))
+      .join(', ');
+    throw new TypeError(
+      `Invalid message name: ${JSON.stringify(jobName)} has no ${JSON.stringify(name)}, only ${known}`,
+    );
   }
 
   #get(name: string): JobDefinition {
@@ -58,9 +91,19 @@ function checkDefinition(queue: string, name: string, definition: JobDefinition)
   const what = `definition of ${JSON.stringify(name)}`;
   if ('~standard' in Object(definition))
     throw new TypeError(`Invalid ${what}: a schema goes in its input or output, as in { input: schema }`);
-  const { input, output, options = {} } = checkObject(what, definition, ['input', 'output', 'options']);
-  for (const [side, schema] of Object.entries({ input, output })) {
-    if (schema !== undefined && typeof schema?.['~standard']?.validate !== 'function')
+  const {
+    input,
+    output,
+    messages = {},
+    options = {},
+  } = checkObject(what, definition, ['input', 'output', 'messages', 'options']);
+  const sides = Object.entries({ input, output }).filter(([, schema]) => schema !== undefined);
+  const named = Object.entries(checkObject(`messages in the ${what}`, messages));
+  for (const [side, schema] of [
+    ...sides,
+    ...named.map(([name, each]) => [`messages.${name}`, each] as const),
+  ]) {
+    if (typeof schema?.['~standard']?.validate !== 'function')
       throw wrongType(`${side} in the ${what}`, 'a Standard Schema', schema);
   }
   natively(() => addon.checkQueue(queue, encodeJobOptions({}, options)));
@@ -68,10 +111,12 @@ function checkDefinition(queue: string, name: string, definition: JobDefinition)
 
 async function run(
   { input, output }: JobDefinition,
+  messages: CheckMessage | undefined,
   job: Job,
   handle: () => Promise<unknown>,
 ): Promise<unknown> {
   if (input !== undefined) job.presentData(await parseForGood(input, job.storedData, 'data', job.name));
+  job.beginHandler(messages);
   const result = await handle();
   // A handler that has postponed its job has no result yet.
   if (output === undefined || job.state !== 'active') return result;

@@ -23,7 +23,7 @@ export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): Qu
       const entry = { queueName: name, name: jobName, data, ...(opts && { opts }) };
       return withPendingCheck(entry, catalogue.check(jobName, data));
     },
-  }) as QueueDefinition<D>;
+  }) as unknown as QueueDefinition<D>;
 }
 
 /** Every way in which a queue adds comes down to `add` or `addBulk`. */
@@ -35,6 +35,7 @@ class CheckedQueue extends Queue {
   constructor(name: string, options: QueueOptions, catalogue: Catalogue) {
     super(name, options);
     this.#catalogue = catalogue;
+    this.checkMessagesWith(catalogue.messages);
   }
 
   override async add(name: string, data: unknown, opts?: AddOptions): Promise<Job> {

@@ -40,11 +40,11 @@ function isPromise<V>(value: V | Promise<V>): value is Promise<V> {
   return typeof (value as Promise<V> | undefined)?.then === 'function';
 }
 
-/** @internal Gives the schema's output, in a box. `root` begins each path, and `job` is the job's name. */
+/** @internal Gives the schema's output, in a box. `root` begins each path, and `job` is the name of the job or of the message. */
 export function parse(
   schema: StandardSchema,
   value: unknown,
-  root: 'data' | 'result',
+  root: 'data' | 'result' | 'message',
   job: string,
 ): { value: unknown } | Promise<{ value: unknown }> {
   const subject = `${root} of ${JSON.stringify(job)}`;
@@ -65,7 +65,7 @@ export function parse(
       throw new Misfit(`Invalid ${subject}: ${explain(verdict, root)}`, { cause: verdict.issues });
     };
     // JSON turns no data at all into null.
-    if (value !== null || root !== 'data') return refuse();
+    if (value !== null || root === 'result') return refuse();
     return andThen(validate(undefined), (second) => (second.issues ? refuse() : second));
   });
 }

@@ -2,7 +2,15 @@
 import type { FlowJob } from '../flow.js';
 import type { Job } from '../job.js';
 import type { Queue, QueueOptions } from '../queue.js';
-import type { AddOptions, Duration, JobOptions, TransactionOptions } from '../types.js';
+import type {
+  AddOptions,
+  Duration,
+  JobOptions,
+  KeyOptions,
+  SendOptions,
+  TransactionOptions,
+  WaitForOptions,
+} from '../types.js';
 import type { Worker } from '../worker.js';
 import type { BatchHandler, BatchWorkerOptions, Handler, WorkerOptions } from '../worker-types.js';
 import type { StandardSchema } from './schema.js';
@@ -12,6 +20,8 @@ export interface JobDefinition {
   input?: StandardSchema;
   /** Parses what the handler returns. */
   output?: StandardSchema;
+  /** By name, the only messages that the job takes. Each schema checks a `send`, and parses for a `waitFor`. */
+  messages?: Record<string, StandardSchema>;
   /** Over the queue's defaults, and under those of an add. */
   options?: JobOptions;
 }
@@ -30,11 +40,45 @@ export type DataOf<Definition> = SchemaType<Definition, 'input', 'input'>;
 /** A job's result, as it is stored. */
 export type ResultOf<Definition> = SchemaType<Definition, 'output', 'output'>;
 
-export type JobOf<Definition> = Job<DataOf<Definition>, ResultOf<Definition>>;
+/** The type that the schema of one message takes or gives. */
+export type MessageOf<Schema, Side extends 'input' | 'output'> = Schema extends StandardSchema
+  ? NonNullable<Schema['~standard']['types']>[Side]
+  : never;
+
+/** A job whose definition has `messages`, which fix the names and types of its `send` and `waitFor`. */
+export interface JobWithMessages<T, R, Messages> extends Job<T, R> {
+  send<N extends keyof Messages & string>(
+    name: N,
+    value: MessageOf<Messages[N], 'input'>,
+    options?: SendOptions,
+  ): Promise<void>;
+  send<N extends keyof Messages & string>(
+    name: undefined extends MessageOf<Messages[N], 'input'> ? N : never,
+  ): Promise<void>;
+  waitFor<N extends keyof Messages & string>(
+    name: N,
+    options?: KeyOptions & { timeout?: undefined },
+  ): Promise<MessageOf<Messages[N], 'output'>>;
+  waitFor<N extends keyof Messages & string>(
+    name: N,
+    options: WaitForOptions,
+  ): Promise<MessageOf<Messages[N], 'output'> | undefined>;
+}
+
+export type DefinedJob<Definition, T, R> = Definition extends { messages: infer Messages }
+  ? JobWithMessages<T, R, Messages>
+  : Job<T, R>;
+
+export type JobOf<Definition> = DefinedJob<Definition, DataOf<Definition>, ResultOf<Definition>>;
+
+export type HandlerOf<Definition, T, R> = (
+  job: DefinedJob<Definition, T, R>,
+  signal: AbortSignal,
+) => R | PromiseLike<R>;
 
 /** A handler gets what the `input` schema gives, and returns what the `output` schema takes. */
 export type HandlersOf<D> = {
-  [N in keyof D]?: Handler<SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
+  [N in keyof D]?: HandlerOf<D[N], SchemaType<D[N], 'input', 'output'>, SchemaType<D[N], 'output', 'input'>>;
 };
 
 export type BatchHandlersOf<D> = {

@@ -1,6 +1,8 @@
 // The chunks that a run has written and the store has not yet taken.
+import { types } from 'node:util';
 import { encodePayload, wrongType } from '../encode.js';
 import type { Warnings } from '../log.js';
+import { NativePromise } from '../promise.js';
 
 const MOST_CHUNK_BYTES = 1 << 20;
 /** Chunks that are written together are stored together, up to this size. */
@@ -10,6 +12,10 @@ const MOST_UNWRITTEN_CHARS = 1 << 20;
 
 export function encodeChunk(value: unknown, warnings: Warnings): string {
   if (value === undefined) throw wrongType('chunk', 'a value that JSON can hold', value);
+  if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value))
+    throw new TypeError(
+      'Invalid chunk: JSON cannot hold bytes. Decode them to text, or encode them as base64',
+    );
   const json = encodePayload('chunk', value, warnings);
   if (json.length > MOST_CHUNK_BYTES / 3 && Buffer.byteLength(json) > MOST_CHUNK_BYTES) {
     throw new RangeError('Invalid chunk: it takes more than 1 MiB as JSON');
@@ -44,7 +50,7 @@ export class Chunks {
     this.#pack = '';
     this.#unwritten += pack.length;
     if (this.#unwritten > MOST_UNWRITTEN_CHARS)
-      this.room ??= new Promise((resolve) => (this.#makeRoom = resolve));
+      this.room ??= new NativePromise((resolve) => (this.#makeRoom = resolve));
     this.#request(`{"write":[${this.#owner},${pack.length},[${pack}]]}`);
   }
 

@@ -1,59 +1,45 @@
 // What a handler's steps and Rust's replay say to each other. `src/job/steps/protocol.rs` is the other side.
-import { ConveyorError, JobCancelledError, JobFailedError, UnrecoverableError } from '../errors.js';
-import { describe, shortened } from '../thrown.js';
-import type { StepError } from '../types.js';
+import type { StoredError } from './errors.js';
 
 export type Outcome =
-  | { resolved: [handle: number, order: number, result: [unknown?]] }
-  | { rejected: [handle: number, order: number, error: StepError] };
+  { resolved: [handle: number, result: [unknown?]] } | { rejected: [handle: number, error: StoredError] };
+
+export type Start =
+  | { run: [handle: number, attempt: number] }
+  | { undo: [handle: number, attempt: number, result: [unknown?]] };
 
 export type Answer =
   | Outcome
-  | { run: [handle: number, attempt: number] }
-  | { timedOut: [handle: number, error: StepError] }
+  | Start
+  | { timedOut: [handle: number, error: StoredError] }
+  | { abort: number }
   | { written: number }
+  | { ready: null }
+  | { wait: [number: number, milliseconds: number] }
+  | { ended: null }
   | { suspended: null }
-  | { gone: null };
+  | { forgotten: null }
+  | { over: null }
+  | { gone: null }
+  | { checked: [unreached: string[], added: string[]] }
+  | { stopped: string };
 
 /** The way from one run of a handler to its worker, which may be in another process. */
 export interface Link {
   /** Takes a JSON array, and gives the answers that need no commit. The others go to `Steps.receive`. */
   send(requests: string): Answer[] | Promise<Answer[]>;
-  /** The run has ended without an outcome, because all that it has open is waiting. */
+  /** The run has gone on by itself while its job is suspended. */
+  wake(): void;
+}
+
+/** What a run's steps tell the run. */
+export interface StepEvents {
+  /** The job has given up its lease, because all that the handler has open is waiting. */
   onSuspended(): void;
+  /** The handler will never end, and nothing that it started is still to be recorded. */
+  onLeft(): void;
   /** A call failed that nothing waits for. */
   onUnheeded(method: string, error: unknown): void;
-}
-
-const MOST_NAME_CHARS = 256;
-
-export function toStepError(thrown: unknown): StepError {
-  const { message } = describe(thrown);
-  try {
-    const { name, code } = Object(thrown);
-    return {
-      name: typeof name === 'string' ? shortened(name, MOST_NAME_CHARS) : 'Error',
-      message,
-      code:
-        typeof code === 'string'
-          ? shortened(code, MOST_NAME_CHARS)
-          : Number.isFinite(code)
-            ? code
-            : undefined,
-    };
-  } catch {
-    return { name: 'Error', message };
-  }
-}
-
-const KNOWN_ERRORS = { TypeError, RangeError, JobFailedError, JobCancelledError, UnrecoverableError };
-
-export function fromStepError({ name, message, code }: StepError): Error {
-  if (name === 'ConveyorError') return new ConveyorError(message, code as ConveyorError['code']);
-  const kind = Object.hasOwn(KNOWN_ERRORS, name) ? KNOWN_ERRORS[name as keyof typeof KNOWN_ERRORS] : Error;
-  return Object.assign(
-    new kind(message),
-    kind.name === name ? {} : { name },
-    code === undefined ? {} : { code },
-  );
+  /** Whether one of the handler's other calls on its job is under way. */
+  isBusy(): boolean;
 }

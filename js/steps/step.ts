@@ -1,52 +1,79 @@
-// One step that a run has opened: its promise, and the calls of its function.
+// One step or scope that a run has opened: its promise, and the calls of its function.
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
-import { Awaited } from './awaited.js';
+import { setMaxListeners } from 'node:events';
+import type { Origin } from '../turns.js';
+import type { Opening, Work } from './requests.js';
+import { type Rivals, type Settleable, StepPromise } from './step-promise.js';
 
-export type Work = (signal: AbortSignal) => unknown;
-
-/** One call of a step's function. */
+/** One call of a step's function, or of its `undo`. */
 export interface Try {
-  /** The run that it belongs to. */
-  run: object;
   /** The step's handle and the try's number, as JSON. */
   owner: string;
   controller: AbortController;
   hasReturned: boolean;
 }
 
-export const currentTry = new AsyncLocalStorage<Try>();
+export interface StepScope {
+  handle: number;
+  /** Shared with the scope around it, except for a branch of a race. */
+  controller: AbortController;
+}
+
+/** Where in a handler the running code is. */
+export interface Place {
+  /** The steps of the run that the code belongs to. */
+  steps: object;
+  scope: StepScope;
+  attempt?: Try;
+}
+
+export const currentPlace = new AsyncLocalStorage<Place>();
+
+/** The items of a `job.map` share its signal, and each may listen to it. */
+export function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
 
 export class Step {
-  readonly method: string;
-  readonly promise: Awaited<unknown>;
-  resolve!: (result: unknown) => void;
-  reject!: (error: unknown) => void;
-  wasEverAwaited = false;
+  readonly opening: Opening;
+  readonly origin: Origin;
+  readonly outcome: Settleable<unknown>;
+  /** Set for a branch of a race. */
+  controller: AbortController | undefined;
   underWay: Try | undefined;
-  /** What the last try threw. A first run gets this itself, with its class and stack. */
-  thrown: [unknown] | undefined;
-  readonly #work: Work | undefined;
+  readonly #place: Place;
   readonly #context: AsyncResource | undefined;
 
-  constructor(method: string, work?: Work) {
-    this.method = method;
-    this.promise = new Awaited((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
-    this.#work = work;
-    this.#context = work && new AsyncResource('ConveyorStep');
+  constructor(opening: Opening, place: Place, origin: Origin, rivals: Rivals) {
+    this.opening = opening;
+    this.origin = origin;
+    this.outcome = StepPromise.create(rivals);
+    this.#place = place;
+    this.#context = opening.work && new AsyncResource('ConveyorStep');
   }
 
-  /** Calls the function, in the async context in which the step was opened. */
-  async call(attempt: Try): Promise<unknown> {
+  /** A wait can lose a race. A step or a scope goes on whether or not anything awaits it. */
+  get isWait(): boolean {
+    const { kind } = this.opening;
+    return kind === 'sleep' || kind === 'waitFor' || kind === 'call';
+  }
+
+  /** Calls `work` in the async context in which the step was opened. */
+  async call(attempt: Try, work: Work): Promise<unknown> {
     this.underWay = attempt;
-    this.thrown = undefined;
-    const work = this.#work as Work;
-    return this.#context?.runInAsyncScope(() => currentTry.run(attempt, work, attempt.controller.signal));
+    const place = { steps: this.#place.steps, scope: this.#place.scope, attempt };
+    return this.#context?.runInAsyncScope(() => currentPlace.run(place, work, attempt.controller.signal));
+  }
+
+  reject(reason: unknown): void {
+    this.outcome.promise.tolerateRejection();
+    this.outcome.reject(reason);
   }
 
   abort(reason: unknown): void {
     this.underWay?.controller.abort(reason);
+    this.controller?.abort(reason);
   }
 }

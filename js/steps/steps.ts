@@ -1,290 +1,436 @@
-// The steps and output of one run of a handler. Rust decides what happens to them. This side calls their
-// functions, settles their promises, and says when the handler has got as far as it can.
+// The steps and output of one run of a handler. Rust decides what happens to them, and in which order. This side
+// calls their functions, settles their promises, and says when the handler has got as far as it can.
+import { clearTimeout, setTimeout } from 'node:timers';
 import { encodePayload } from '../encode.js';
 import { ConveyorError } from '../errors.js';
 import { afterCallbacks } from '../heeded.js';
 import type { Warnings } from '../log.js';
-import { describe } from '../thrown.js';
-import { forgetLastAsked } from './awaited.js';
-import { Chunks } from './chunks.js';
-import { type Answer, fromStepError, type Link, type Outcome, toStepError } from './protocol.js';
-import { currentTry, Step, type Try, type Work } from './step.js';
+import { NativePromise } from '../promise.js';
+import { withCauses } from '../thrown.js';
+import type { Turns } from '../turns.js';
+import { type ErrorClasses, fromStoredError, type StoredError, toStoredError } from './errors.js';
+import { Outbox } from './outbox.js';
+import type { Answer, Link, Outcome, Start, StepEvents } from './protocol.js';
+import { encodeOpening, type Opening } from './requests.js';
+import { currentPlace, type Place, Step, type StepScope, sharedController, type Try } from './step.js';
+import type { Rivals } from './step-promise.js';
 
-/** Requests go early once they are this long, to stay far from the longest possible string. */
-const MOST_UNSENT_CHARS = 4 << 20;
-const settled = Promise.resolve();
+/** Taken as the module loads, since a test runner's fake timers replace these later. */
+const realTimers = { setTimeout, clearTimeout };
+const LONGEST_TIMER = 2 ** 31 - 1;
+/** A writer outside a step waits for room after this much, rather than whenever there is none, so that it waits at the same places on every run. */
+const CHARS_BETWEEN_PAUSES = 256 << 10;
+const settled = NativePromise.resolve();
 
-const orderOf = (outcome: Outcome): number =>
-  ('resolved' in outcome ? outcome.resolved : outcome.rejected)[1];
+/** An `aborted` run still sends the results of its running steps. A `forgotten` one is suspended for good. */
+type State = 'live' | 'suspended' | 'forgotten' | 'aborted' | 'over';
 
-/** What opens a step, or a function that gives that once there is nothing more to wait for. */
-export type Request = string | (() => Promise<string>);
+export interface StepSettings {
+  warnings: Warnings;
+  errors: ErrorClasses | undefined;
+}
 
 export class Steps {
-  /** Set while a request is not ready. Until it is, the run neither goes on nor is suspended. */
-  preparing: Promise<void> | undefined;
-  readonly #link: Link;
-  readonly #warnings: Warnings;
-  readonly #isBusy: () => boolean;
-  readonly #chunks = new Chunks((request) => this.#append(request));
+  readonly #turns: Turns;
+  readonly #events: StepEvents;
+  readonly #settings: StepSettings;
+  readonly #outbox: Outbox;
+  #link: Link;
+  #state: State = 'live';
+  /** A worker that was made inside another job's step calls its handlers in that step's context. */
+  readonly #inherited = currentPlace.getStore();
+  #rootPlace: Place | undefined;
+  #lastHandle = 0;
   /** By handle, until they are settled. */
   readonly #open = new Map<number, Step>();
-  #handles = 0;
-  #unsent = '';
-  #unanswered = 0;
-  #toStart: [handle: number, attempt: number][] = [];
-  /** In the order in which they first settled. Those before `#nextReady` have been handed out. */
-  #ready: Outcome[] = [];
-  #nextReady = 0;
-  #outcomes = 0;
-  /** The last place in the order that has been handed out, until a write has told Rust of it. */
-  #reached: number | undefined;
-  /** Failures that were thrown into the handler. They count as caught once it opens another step. */
-  #thrownIn: number[] = [];
-  #isTurnDue = false;
+  /** The completed steps that have an `undo`. */
+  readonly #undoable = new Map<number, Step>();
+  readonly #running = new Set<Try>();
+  #openWaits = 0;
+  #openScopes = 0;
+  /** The steps whose promises are watched, so that a failure which nothing awaits can be reported. */
+  readonly #watched = new Set<Step>();
+  readonly #rivals: Rivals = new WeakMap();
+  /** The handle of the step that each error came from. */
+  readonly #thrownIn = new WeakMap<object, number>();
+  #toStart: Start[] = [];
+  #outcome: Outcome | undefined;
   #hasMissedTurn = false;
-  #isSuspended = false;
-  /** Nothing more is sent. */
-  #isCutOff = false;
-  /** Why no further step starts. */
-  #stopped: [reason: unknown] | undefined;
+  #patience: { number: number; timer: NodeJS.Timeout } | undefined;
+  #charsSincePause = 0;
+  /** After a cancel or a timeout, what new steps throw. */
+  #refusal: [reason: unknown] | undefined;
+  /** Set once the handler has ended. */
+  #onEnded: (() => void) | undefined;
+  #onResumed: (() => void)[] = [];
+  #hasAskedToWake = false;
 
-  /** `isBusy` tells whether another of the handler's calls on its job is under way. */
-  constructor(link: Link, warnings: Warnings, isBusy: () => boolean) {
+  constructor(link: Link, turns: Turns, events: StepEvents, settings: StepSettings) {
     this.#link = link;
-    this.#warnings = warnings;
-    this.#isBusy = isBusy;
+    this.#turns = turns;
+    this.#events = events;
+    this.#settings = settings;
+    this.#outbox = new Outbox(link, (answers, wasAwaited) => {
+      this.receive(answers);
+      if (wasAwaited && (this.#hasMissedTurn || !this.#outbox.isEmpty)) turns.lookAgain();
+    });
+    turns.takeOver = (isBlocked) => this.#takeTurn(isBlocked);
   }
 
-  open(method: string, request: Request, work?: Work): Promise<unknown> {
-    if (this.#currentTry !== undefined)
-      throw new TypeError(`job.${method}() cannot be called inside a step's function`);
-    if (this.#stopped) throw this.#stopped[0];
-    const step = new Step(method, work);
-    if (this.#isSuspended) return step.promise;
-    if (typeof request === 'string') this.#register(step, request);
-    else this.#registerWhenReady(step, request());
-    return step.promise;
+  get isInStep(): boolean {
+    return this.#currentTry !== undefined;
+  }
+
+  get isSuspended(): boolean {
+    return this.#state === 'suspended' || this.#state === 'forgotten';
+  }
+
+  get mayBeResumed(): boolean {
+    return this.#state === 'suspended';
+  }
+
+  open(opening: Opening): Promise<unknown> {
+    return this.#register(opening)[1].outcome.promise;
+  }
+
+  /** There is no scope if the run is over, and its function must then not be called. */
+  enter(opening: Opening): { scope: StepScope | undefined; promise: Promise<unknown> } {
+    const [handle, step] = this.#register(opening);
+    if (handle !== undefined) this.#openScopes++;
+    const scope = handle === undefined ? undefined : { handle, controller: this.#place.scope.controller };
+    return { scope, promise: step.outcome.promise };
+  }
+
+  /** For a branch of the race that the running code is in. */
+  enterBranch(name: string): StepScope | undefined {
+    const [handle, step] = this.#register({ method: 'race', kind: 'scope', name });
+    if (handle === undefined) return undefined;
+    this.#openScopes++;
+    this.#watched.delete(step);
+    step.controller = sharedController();
+    return { handle, controller: step.controller };
+  }
+
+  within<V>(scope: StepScope, work: () => V): V {
+    return currentPlace.run({ steps: this, scope }, work);
+  }
+
+  leave({ handle }: StepScope, hasThrown: boolean): void {
+    this.#openScopes--;
+    if (this.#open.get(handle)?.controller) this.#open.delete(handle);
+    if (this.#isHandling) this.#request(`{"leave":[${handle},${hasThrown}]}`);
+  }
+
+  /** The promise settles only if the data is refused. */
+  restart(data: string): Promise<unknown> {
+    return this.#register({ method: 'restart', kind: 'step', name: '' }, `{"restart":${data}}`)[1].outcome
+      .promise;
   }
 
   write(json: string): Promise<void> {
-    if (this.#isCutOff) return settled;
-    if (this.#reached !== undefined) this.#request(`{"reached":${this.#reached}}`);
-    this.#reached = undefined;
-    if (this.#chunks.add(this.#currentTry?.owner ?? 'null', json)) this.#send();
-    this.lookAgain();
-    return this.#chunks.room ?? settled;
+    const attempt = this.#currentTry;
+    if (this.#state === 'over' || (this.#state === 'aborted' && attempt === undefined)) return settled;
+    const { chunks } = this.#outbox;
+    if (chunks.add(attempt?.owner ?? 'null', json)) this.#outbox.send();
+    this.#turns.lookAgain();
+    if (attempt !== undefined) return chunks.room ?? settled;
+    this.#charsSincePause += json.length;
+    if (this.#charsSincePause < CHARS_BETWEEN_PAUSES) return settled;
+    this.#charsSincePause = 0;
+    return this.#turns.inOrder(chunks.room ?? settled, () => {});
+  }
+
+  /** Rust must know of the steps that were opened before a log line, to tell whether the line is a repeat. */
+  flush(): void {
+    this.#outbox.send();
   }
 
   receive(answers: Answer[]): void {
     for (const answer of answers) {
-      if ('run' in answer) this.#toStart.push(answer.run);
-      else if ('written' in answer) this.#chunks.noteWritten(answer.written);
-      else if ('timedOut' in answer) this.#timeOut(answer.timedOut[0], fromStepError(answer.timedOut[1]));
+      if ('resolved' in answer || 'rejected' in answer) this.#outcome = answer;
+      else if ('run' in answer || 'undo' in answer) this.#toStart.push(answer);
+      else if ('written' in answer) this.#outbox.chunks.noteWritten(answer.written);
+      else if ('timedOut' in answer) this.#timeOut(...answer.timedOut);
+      else if ('abort' in answer) this.#open.get(answer.abort)?.abort(this.#reasonToAbort);
+      else if ('wait' in answer) this.#wait(...answer.wait);
       else if ('suspended' in answer) this.#suspend();
+      else if ('forgotten' in answer) this.forget();
       else if ('gone' in answer) this.#loseLease();
-      else this.#keepInOrder(answer);
+      else if (!('ready' in answer)) this.#close();
     }
-    if (answers.length > 0) this.lookAgain();
+    if (answers.some((answer) => !('wait' in answer))) this.#turns.lookAgain();
   }
 
-  /** Rejects all open steps at once, without waiting for their functions to heed their signals. */
-  abort(reason: unknown): void {
-    this.#stopped ??= [reason];
-    this.#cutOff();
-    for (const [handle, step] of this.#open) {
-      this.#drop(handle, this.#stopped[0]);
-      step.abort(this.#stopped[0]);
-    }
+  /**
+   * The handler's signal has aborted. After a cancel or a timeout its open steps reject. After a shutdown or a lost
+   * lease they never settle, so that no `catch` takes a deploy for a failure.
+   */
+  abort(reason: Error & { code: string }): void {
+    if (this.#state !== 'live' || this.#refusal) return;
+    this.#state = 'aborted';
+    this.#stopWaiting();
+    if (reason.code === 'cancelled' || reason.code === 'timeout') this.#refusal = [reason];
+    for (const step of this.#open.values()) if (this.#refusal) step.reject(reason);
+    this.#abortAll(reason);
+    this.#turns.lookAgain();
   }
 
-  /** The handler has ended. What it wrote goes ahead of its outcome, and the steps that it left open never settle. */
-  end(): void {
-    this.#send();
-    const left = [...this.#open.values()];
-    this.#open.clear();
-    this.#cutOff();
-    for (const step of left) step.abort(new Error('The handler has ended'));
-  }
-
-  /** Has the next turn taken once the handler has done all that it can do now. */
-  lookAgain(): void {
-    if (this.#isTurnDue) return;
-    this.#isTurnDue = true;
-    afterCallbacks(this.#takeTurn);
-  }
-
-  #register(step: Step, request: string): void {
-    const handle = this.#handles++;
-    this.#open.set(handle, step);
-    for (const failed of this.#thrownIn.splice(0)) this.#request(`{"caught":${failed}}`);
-    this.#request(request);
-    step.promise.onChange = (isAwaited) => {
-      step.wasEverAwaited = true;
-      if (this.#open.has(handle)) this.#request(`{"heeded":[${handle},${isAwaited}]}`);
-    };
-  }
-
-  /** In the order in which they were opened, which is part of their identity. */
-  #registerWhenReady(step: Step, request: Promise<string>): void {
-    let isAwaited = false;
-    step.promise.onChange = (isAwaitedNow) => {
-      [step.wasEverAwaited, isAwaited] = [true, isAwaitedNow];
-    };
-    const preparing = Promise.allSettled([request, this.preparing]).then(([ready]) => {
-      if (this.preparing === preparing) this.preparing = undefined;
-      this.lookAgain();
-      if (ready.status === 'fulfilled' && !this.#stopped) {
-        this.#register(step, ready.value);
-        if (isAwaited) step.promise.onChange?.(true);
-        return;
-      }
-      step.promise.tolerateRejection();
-      step.reject(ready.status === 'rejected' ? ready.reason : this.#stopped?.[0]);
-      if (ready.status === 'rejected' && !step.wasEverAwaited)
-        this.#link.onUnheeded(step.method, ready.reason);
+  /**
+   * The handler has returned, or has thrown. Resolves once the steps that it started are recorded, and never if its
+   * job is suspended and does not come back to this run.
+   */
+  end(thrown?: [unknown]): Promise<void> {
+    if (this.#state === 'over') return settled;
+    const handles =
+      thrown && [...withCauses(thrown[0])].flatMap((each) => this.#thrownIn.get(Object(each)) ?? []);
+    if (this.#isHandling) this.#request(`{"end":${JSON.stringify(handles ?? null)}}`);
+    this.#turns.lookAgain();
+    return new NativePromise((resolve) => {
+      this.#onEnded = resolve;
     });
-    this.preparing = preparing;
   }
 
-  get #hasAnswers(): boolean {
-    return this.#toStart.length > 0 || this.#nextReady < this.#ready.length;
+  /** Has a suspended job woken, and resolves if it then comes back to this run. */
+  untilResumed(): Promise<void> {
+    this.wake();
+    return new NativePromise((resolve) => this.#onResumed.push(resolve));
+  }
+
+  wake(): void {
+    if (!this.isSuspended || this.#hasAskedToWake) return;
+    this.#hasAskedToWake = true;
+    this.#link.wake();
+  }
+
+  resume(link: Link): void {
+    [this.#state, this.#link, this.#outbox.link, this.#hasAskedToWake] = ['live', link, link, false];
+    for (const onResumed of this.#onResumed.splice(0)) onResumed();
+    this.#turns.lookAgain();
+  }
+
+  /** The run will not be resumed. If it goes on by itself, its job is still woken, and is then replayed. */
+  forget(): void {
+    if (this.#state !== 'suspended') return;
+    if (!this.#outbox.isEmpty) this.wake();
+    this.#state = 'forgotten';
+    this.#outbox.discard();
+    for (const steps of [this.#open, this.#undoable, this.#watched]) steps.clear();
+  }
+
+  get #isHandling(): boolean {
+    return this.#onEnded === undefined && (this.#state === 'live' || this.isSuspended);
+  }
+
+  get #place(): Place {
+    const place = currentPlace.getStore();
+    if (place?.steps === this) return place;
+    if (place !== undefined && place !== this.#inherited && this.#openScopes > 0) {
+      throw new TypeError(
+        'A step was opened in the async context of another job, so its scope is unknown. Wrap the function that a shared limiter or pool calls in AsyncResource.bind()',
+      );
+    }
+    this.#rootPlace ??= { steps: this, scope: { handle: 0, controller: sharedController() } };
+    return this.#rootPlace;
   }
 
   get #currentTry(): Try | undefined {
-    const current = currentTry.getStore();
+    const place = currentPlace.getStore();
     // A socket or timer keeps the context that it was made in, long after that step.
-    return current?.run === this && !current.hasReturned ? current : undefined;
+    return place?.steps === this && place.attempt?.hasReturned === false ? place.attempt : undefined;
   }
 
-  /** One outcome a turn, so that the steps which it leads to are known before the next is chosen. */
-  readonly #takeTurn = (): void => {
-    this.#isTurnDue = false;
-    forgetLastAsked();
-    this.#hasMissedTurn = this.#unanswered > 0;
-    if (this.#isSuspended || this.#hasMissedTurn || this.preparing) return;
-    if (!this.#hasAnswers) {
-      const isBusy = this.#isBusy() || this.#chunks.room !== undefined;
-      this.#chunks.seal();
-      this.#append(`{"idle":{"outcomes":${this.#outcomes},"isBusy":${isBusy}}}`);
-    }
-    this.#send();
-    if (this.#isSuspended || this.#unanswered > 0) return;
-    if (this.#toStart.length > 0) for (const start of this.#toStart.splice(0)) this.#start(...start);
-    else if (this.#nextReady < this.#ready.length) this.#settle(this.#ready[this.#nextReady++]);
-    else return;
-    this.lookAgain();
-  };
-
-  #keepInOrder(outcome: Outcome): void {
-    if (this.#nextReady === this.#ready.length) [this.#ready, this.#nextReady] = [[], 0];
-    let [low, high] = [this.#nextReady, this.#ready.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (orderOf(this.#ready[middle]) <= orderOf(outcome)) low = middle + 1;
-      else high = middle;
-    }
-    this.#ready.splice(low, 0, outcome);
+  get #reasonToAbort(): Error {
+    if (this.#onEnded !== undefined) return new Error('The handler has ended');
+    return Object.assign(new Error('The branch has lost its race'), { code: 'race_lost' });
   }
 
-  #start(handle: number, number: number): void {
-    const step = this.#open.get(handle);
+  /** There is no handle if the run is over. */
+  #register(opening: Opening, request?: string): [handle: number | undefined, step: Step] {
+    const encoded = request ?? encodeOpening(opening);
+    if (this.isInStep)
+      throw new TypeError(`job.${opening.method}() cannot be called inside a step's function`);
+    if (this.#refusal) throw this.#refusal[0];
+    const [place, origin] = [this.#place, this.#turns.origin];
+    const step = new Step(opening, place, origin, this.#rivals);
+    const handle = ++this.#lastHandle;
+    this.#open.set(handle, step);
+    this.#turns.lookAgain();
+    if (!this.#isHandling) return [undefined, step];
+    origin.hasSteps = true;
+    this.#request(request ?? `{"open":["${opening.kind}",${place.scope.handle},${origin.id},${encoded}]}`);
+    if (step.isWait) this.#addWait(handle, step);
+    else if (this.#openWaits === 0) {
+      step.outcome.promise.watch(true);
+      this.#watched.add(step);
+    }
+    return [handle, step];
+  }
+
+  /** Any open step may now be raced against this wait, and a watched promise cannot see a race. */
+  #addWait(handle: number, { outcome: { promise }, opening }: Step): void {
+    this.#openWaits++;
+    for (const other of this.#watched) other.outcome.promise.watch(false);
+    this.#watched.clear();
+    promise.onLost = (hasLost) => this.#isHandling && this.#request(`{"lost":[${handle},${hasLost}]}`);
+    if (opening.kind === 'waitFor')
+      promise.onLateUse = () => this.#state === 'live' && this.#request(`{"used":${handle}}`);
+  }
+
+  #takeTurn(isBlocked: boolean): void {
+    if (this.isSuspended) {
+      if (!this.#outbox.isEmpty) this.wake();
+      if (this.#state === 'forgotten') this.#outbox.discard();
+      return;
+    }
+    this.#hasMissedTurn = this.#outbox.isAwaitingAnswers;
+    if (this.#state === 'over' || this.#hasMissedTurn) return;
+    const hasNothingToDo = this.#outcome === undefined && this.#toStart.length === 0;
+    if (this.#state === 'live' && hasNothingToDo && (!isBlocked || this.#onEnded))
+      this.#outbox.add(
+        `{"idle":{"isBusy":${this.#events.isBusy() || this.#outbox.chunks.room !== undefined}}}`,
+      );
+    this.#outbox.send();
+    if (this.#state === 'aborted') this.#leaveIfDone();
+    if (this.#state !== 'live' || this.#outbox.isAwaitingAnswers) return;
+    if (this.#outcome !== undefined) this.#handOut(this.#outcome);
+    else for (const start of this.#toStart.splice(0)) this.#start(start);
+  }
+
+  #start(start: Start): void {
+    const [handle, number, undone] = 'run' in start ? start.run : start.undo;
+    const step = this.#open.get(handle) ?? this.#undoable.get(handle);
     if (step === undefined) return;
+    const { kind, work, undo } = step.opening;
     const owner = `${handle},${number}`;
-    const attempt = { run: this, owner: `[${owner}]`, controller: new AbortController(), hasReturned: false };
-    const fail = (thrown: unknown, isFinal = describe(thrown).unrecoverable === true) => {
-      if (step.underWay !== attempt) return;
-      [step.underWay, step.thrown] = [undefined, [thrown]];
-      this.#request(`{"threw":[${owner},${JSON.stringify(toStepError(thrown))},${isFinal}]}`);
+    const attempt = { owner: `[${owner}]`, controller: new AbortController(), hasReturned: false };
+    const end = (request: string) => {
+      step.underWay = undefined;
+      this.#running.delete(attempt);
+      this.#request(request);
     };
-    step.call(attempt).then((result) => {
+    const fail = (thrown: unknown, isFinal = false) => {
+      if (step.underWay !== attempt) return;
+      const error = toStoredError(thrown);
+      end(`{"threw":[${owner},${JSON.stringify(error)},${isFinal}]}`);
+    };
+    const succeed = (result: unknown) => {
       if (step.underWay !== attempt) return;
       try {
-        const json = result === undefined ? '' : encodePayload('result', result, this.#warnings);
+        // Nothing reads what an undo returns, so that must not be able to fail it.
+        const isStored = result !== undefined && undone === undefined && kind === 'step';
+        const json = isStored ? encodePayload('result', result, this.#settings.warnings, true) : '';
         attempt.hasReturned = true;
-        step.underWay = undefined;
-        this.#request(`{"returned":[${owner},[${json}]]}`);
+        end(kind === 'call' ? `{"prepared":[${handle},${result}]}` : `{"returned":[${owner},[${json}]]}`);
       } catch (error) {
         fail(error, true);
       }
-    }, fail);
+    };
+    if (undone) this.#open.set(handle, step);
+    this.#running.add(attempt);
+    this.#turns.lookAgain();
+    step.call(attempt, (signal) => (undone ? undo?.(undone[0], signal) : work?.(signal))).then(succeed, fail);
   }
 
-  #timeOut(handle: number, error: Error): void {
+  #timeOut(handle: number, error: StoredError): void {
     const step = this.#open.get(handle);
-    if (step === undefined) return;
-    step.abort(error);
-    [step.underWay, step.thrown] = [undefined, [error]];
+    if (step?.underWay === undefined) return;
+    step.abort(fromStoredError(error));
+    this.#running.delete(step.underWay);
+    step.underWay = undefined;
   }
 
-  #settle(outcome: Outcome): void {
-    this.#outcomes++;
-    this.#reached = Math.max(this.#reached ?? -1, orderOf(outcome));
-    if ('resolved' in outcome) {
-      this.#open.get(outcome.resolved[0])?.resolve(outcome.resolved[2][0]);
-      this.#open.delete(outcome.resolved[0]);
-      return;
-    }
-    const [handle, , recorded] = outcome.rejected;
+  #handOut(outcome: Outcome): void {
+    this.#outcome = undefined;
+    this.#turns.lookAgain();
+    const handle = 'resolved' in outcome ? outcome.resolved[0] : outcome.rejected[0];
     const step = this.#open.get(handle);
-    if (step === undefined) return;
-    const error = step.thrown ? step.thrown[0] : fromStepError(recorded);
-    this.#thrownIn.push(handle);
-    this.#drop(handle, error);
-    afterCallbacks(() => step.wasEverAwaited || this.#link.onUnheeded(step.method, error));
-  }
-
-  #drop(handle: number, reason: unknown): void {
-    const step = this.#open.get(handle);
+    if (step === undefined || this.#onEnded) return;
     this.#open.delete(handle);
-    step?.promise.tolerateRejection();
-    step?.reject(reason);
+    this.#watched.delete(step);
+    this.#openWaits -= Number(step.isWait);
+    if (step.opening.undo) this.#undoable.set(handle, step);
+    this.#turns.begin(step.origin);
+    try {
+      if ('resolved' in outcome) return this.#resolve(step, outcome.resolved[1][0]);
+      const error = fromStoredError(outcome.rejected[1], this.#settings.errors);
+      this.#thrownIn.set(error, handle);
+      throw error;
+    } catch (error) {
+      this.#reject(step, error);
+    }
+  }
+
+  #resolve(step: Step, result: unknown): void {
+    const { finish, parse } = step.opening;
+    const value = finish ? finish(result) : result;
+    const parsed = parse ? parse(value) : value;
+    step.outcome.promise.watch(false);
+    if (parse === undefined || !(parsed instanceof NativePromise)) step.outcome.resolve(parsed);
+    else this.#turns.inOrder(parsed, () => {}).then(step.outcome.resolve, (error) => step.reject(error));
+  }
+
+  #reject(step: Step, error: unknown): void {
+    const { promise } = step.outcome;
+    const isWatched = promise.isWatched && !step.isWait;
+    step.reject(error);
+    afterCallbacks(() => {
+      promise.watch(false);
+      if (isWatched && !promise.isHeeded) this.#events.onUnheeded(step.opening.method, error);
+    });
+  }
+
+  /** Rust goes by the store's clock, which a test may hold still, so the waits for a handler are timed here. */
+  #wait(number: number, milliseconds: number): void {
+    if (this.#patience?.number === number || this.#state !== 'live') return;
+    this.#stopWaiting();
+    const onTime = () => this.#state === 'live' && this.#request(`{"waited":${number}}`);
+    this.#patience = { number, timer: realTimers.setTimeout(onTime, Math.min(milliseconds, LONGEST_TIMER)) };
+  }
+
+  #stopWaiting(): void {
+    realTimers.clearTimeout(this.#patience?.timer);
+    this.#patience = undefined;
   }
 
   #suspend(): void {
-    this.#isSuspended = this.#isCutOff = true;
-    this.#open.clear();
-    this.#link.onSuspended();
+    [this.#state, this.#outbox.link] = ['suspended', undefined];
+    this.#stopWaiting();
+    this.#events.onSuspended();
   }
 
   #loseLease(): void {
-    this.#cutOff();
+    this.#outbox.discard();
     // An abort may be just behind, with a better reason.
-    afterCallbacks(
-      () => this.#isSuspended || this.abort(new ConveyorError('Job lease was lost', 'lock_lost')),
-    );
+    afterCallbacks(() => {
+      this.abort(new ConveyorError('Job lease was lost', 'lock_lost'));
+      this.#running.clear();
+      this.#turns.lookAgain();
+    });
   }
 
-  #cutOff(): void {
-    this.#isCutOff = true;
-    this.#chunks.noteWritten();
+  /** An aborted run is over once its running steps have ended, unless its handler can still end by itself. */
+  #leaveIfDone(): void {
+    const isStuck = this.#refusal === undefined && this.#open.size > 0;
+    if (this.#running.size === 0 && (this.#onEnded || isStuck)) this.#close();
+  }
+
+  #close(): void {
+    this.#state = 'over';
+    this.#stopWaiting();
+    this.#outbox.discard();
+    if (this.#open.size > 0) this.#abortAll(new Error('The handler has ended'));
+    this.#open.clear();
+    (this.#onEnded ?? this.#events.onLeft)();
+  }
+
+  #abortAll(reason: unknown): void {
+    for (const step of this.#open.values()) step.abort(reason);
+    this.#rootPlace?.scope.controller.abort(reason);
   }
 
   #request(request: string): void {
-    this.#chunks.seal();
-    this.#append(request);
-    if (this.#unsent.length > MOST_UNSENT_CHARS) this.#send();
-    this.lookAgain();
-  }
-
-  #append(request: string): void {
-    this.#unsent = this.#unsent === '' ? request : `${this.#unsent},${request}`;
-  }
-
-  #send(): void {
-    this.#chunks.seal();
-    const requests = this.#unsent;
-    this.#unsent = '';
-    if (requests === '' || this.#isCutOff) return;
-    const answers = this.#link.send(`[${requests}]`);
-    if (Array.isArray(answers)) this.receive(answers);
-    else this.#expect(answers);
-  }
-
-  async #expect(answers: Promise<Answer[]>): Promise<void> {
-    this.#unanswered++;
-    this.receive(await answers);
-    this.#unanswered--;
-    if (this.#hasMissedTurn || this.#hasAnswers) this.lookAgain();
+    if (this.#state === 'over') return;
+    this.#outbox.add(request);
+    this.#turns.lookAgain();
   }
 }

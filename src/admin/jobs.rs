@@ -15,10 +15,9 @@ use super::problem::{Answer, Problem};
 use super::queues::InQueue;
 use super::{ApiState, NoQuery};
 use crate::Error;
-use crate::events::Target;
 use crate::job::filter::Status;
 use crate::job::view::JobData;
-use crate::job::{self, Edit, Job, JobOptions, NewJob, Position, State};
+use crate::job::{self, Edit, Job, JobOptions, NewJob, Position, State, Target};
 use crate::store::{Cursor, Depth, Page};
 
 pub const MOST_PER_PAGE: usize = 1_000;
@@ -179,7 +178,7 @@ async fn edit(api: ApiState, job: OneJob, edit: Edit, MeantFor { if_state }: Mea
     Ok(show(&*api.engine.edit_if(job.into(), edit, if_state).await?))
 }
 
-/// Replaces an unfinished job's data with the body.
+/// Replaces an unfinished or failed job's data with the body.
 #[utoipa::path(
     put,
     path = "/v1/queues/{queue}/jobs/{id}/data",
@@ -214,6 +213,8 @@ pub async fn cancel_job(api: ApiState, Query(only): Query<MeantFor>, Path(job): 
 pub struct Retrying {
     /// `true` forgets the job's steps, messages and output.
     from_start: Option<bool>,
+    /// Forgets the first step or scope of this name, and all the steps that began after it.
+    from_step: Option<String>,
     /// Repeats. A job in none of these states is left as it is.
     #[serde(default)]
     #[param(value_type = Option<Vec<String>>)]
@@ -228,7 +229,7 @@ pub struct Retrying {
     responses(OneJobResponses, WrongState)
 )]
 pub async fn retry_job(api: ApiState, Query(how): Query<Retrying>, Path(job): Path<OneJob>) -> Answer<Response> {
-    let retry = if how.from_start == Some(true) { Edit::RetryFromStart } else { Edit::Retry };
+    let retry = Edit::Retry(job::RetryFrom::of(how.from_start == Some(true), how.from_step.map(Into::into))?);
     edit(api, job, retry, MeantFor { if_state: how.if_state }).await
 }
 

@@ -17,10 +17,10 @@ use super::jobs::OneJob;
 use super::problem::{Answer, Problem};
 use super::{Api, ApiState, MOST_WATCHERS};
 use crate::engine::Engine;
-use crate::events::{Event, Filter, ObserverId, Target, Update};
+use crate::events::{Event, Filter, ObserverId, Update};
 use crate::input::{List, Name, check_name};
 use crate::job::view::JobData;
-use crate::job::{EventType, Job, Json};
+use crate::job::{EventType, Job, Json, Target};
 
 /// A client that is further behind one job than this loses its oldest updates, never the outcome.
 const MOST_UPDATES_BEHIND: usize = 64;

@@ -197,6 +197,9 @@ pub enum Jobs {
         /// Forget its steps, messages and output
         #[arg(long)]
         from_start: bool,
+        /// Forget the first step of this name, and all that began after it
+        #[arg(long, value_name = "NAME", conflicts_with = "from_start")]
+        from_step: Option<String>,
     },
     /// List a job's steps
     Steps(OneJob),

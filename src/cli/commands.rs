@@ -69,8 +69,12 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Jobs(Jobs::List { queue, state, limit }) => session.list(&queue, state, limit as usize).await,
         ClientCommand::Jobs(Jobs::Get(job)) => session.show(&job).await,
         ClientCommand::Jobs(Jobs::Cancel(job)) => session.steer(&job, "cancel").await,
-        ClientCommand::Jobs(Jobs::Retry { job, from_start }) => {
-            session.steer(&job, if from_start { "retry?fromStart=true" } else { "retry" }).await
+        ClientCommand::Jobs(Jobs::Retry { job, from_start, from_step }) => {
+            let mut query = url::form_urlencoded::Serializer::new(String::new());
+            query.extend_pairs(from_start.then_some(("fromStart", "true".into())).or(Some("fromStep").zip(from_step)));
+            let verb = format!("retry?{}", query.finish());
+            drop(query);
+            session.steer(&job, verb.trim_end_matches('?')).await
         }
         ClientCommand::Jobs(Jobs::Promote(job)) => session.steer(&job, "promote").await,
         ClientCommand::Jobs(Jobs::Remove(job)) => session.remove(&job_path(&job), &job.id).await,
@@ -179,7 +183,10 @@ impl Session<'_> {
         self.print(&steps, &["NAME", "KIND", "STATE", "ATTEMPTS", "STARTED", "ENDED", "OUTCOME"], |step| {
             let outcome =
                 step.get::<Fields>("error").map_or_else(|| step.text("result"), |error| error.text("message"));
-            let cells = ["name", "kind", "state", "attempts", "startedAt", "endedAt"].map(|name| step.text(name));
+            let mut cells = ["name", "kind", "state", "attempts", "startedAt", "endedAt"].map(|name| step.text(name));
+            let scope = step.get::<Vec<String>>("scope").unwrap_or_default();
+            let key = Some(step.text("key")).filter(|key| !key.is_empty()).map(|key| format!("[{key}]"));
+            cells[0] = [scope, vec![step.text("name")]].concat().join("/") + &key.unwrap_or_default();
             cells.into_iter().chain([crate::input::cut(&outcome, 255).into()]).collect()
         })
     }
@@ -195,8 +202,8 @@ impl Session<'_> {
         self.print_job(&self.ask(Method::POST, &format!("{}/{verb}", job_path(job))).await?, |job| {
             let state = match (job.text("state").as_str(), job.text("cancelledAt").is_empty()) {
                 (state, true) => state.into(),
-                ("active", false) => "being cancelled".into(),
-                (_, false) => String::from("cancelled"),
+                ("failed", false) => "cancelled".into(),
+                (_, false) => String::from("being cancelled"),
             };
             format!("{} is {state}", job.text("id"))
         })

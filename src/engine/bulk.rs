@@ -10,7 +10,7 @@ use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::input::check_name;
 use crate::job::filter::{Filter, FilterOptions, Status};
-use crate::job::{Edit, State, Text};
+use crate::job::{Edit, Job, RetryFrom, State, Text};
 use crate::store::{Cursor, Record, RecordKind, Records, Select};
 use crate::{Error, Result};
 
@@ -55,7 +55,9 @@ impl BulkAction {
 
 impl Engine {
     pub async fn drain(&self, queue: Text) -> Result<usize> {
-        let filter = Filter::any_of([State::Delayed, State::Waiting].into_iter().map(Status::Is));
+        let mut filter = Filter::any_of([State::Delayed, State::Waiting].into_iter().map(Status::Is));
+        // A job with steps is half done, whether it is asleep, has just been woken or waits for its next attempt.
+        filter.except = Some(Job::has_steps);
         self.edit_all(&queue, filter, Edit::Remove, usize::MAX).await
     }
 
@@ -78,7 +80,7 @@ impl Engine {
     ) -> Result<usize> {
         action.check(&filter)?;
         let edit = match action {
-            BulkAction::Retry => Edit::Retry,
+            BulkAction::Retry => Edit::Retry(RetryFrom::Failure),
             BulkAction::Cancel => Edit::Cancel,
             BulkAction::Remove => Edit::Remove,
         };
@@ -87,7 +89,9 @@ impl Engine {
     }
 
     pub async fn promote_jobs(&self, queue: Text) -> Result<usize> {
-        self.edit_all(&queue, Filter::whole(State::Delayed), Edit::Promote, usize::MAX).await
+        let mut filter = Filter::whole(State::Delayed);
+        filter.except = Some(Job::is_suspended);
+        self.edit_all(&queue, filter, Edit::Promote, usize::MAX).await
     }
 
     pub async fn obliterate(&self, queue: Text, force: bool) -> Result<()> {
@@ -101,7 +105,7 @@ impl Engine {
         // Delayed and waiting come again, for the jobs that were retried meanwhile.
         for state in [WaitingChildren, Delayed, Waiting, Active, Delayed, Waiting, Completed, Failed] {
             if force || state != Active {
-                self.edit_all(&queue, Filter::whole(state), Edit::Remove, usize::MAX).await?;
+                self.edit_all(&queue, Filter::whole(state), Edit::Obliterate, usize::MAX).await?;
             }
         }
         for (scope, _) in self.pause_ends(queue.clone(), true).await? {
@@ -109,8 +113,9 @@ impl Engine {
         }
         // A worker that is running here still needs the index by name.
         let by_name = (!self.listeners.any(&queue, |_| true)).then_some(RecordKind::ByName);
-        for kind in
-            [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head].into_iter().chain(by_name)
+        for kind in [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head, RecordKind::Mail]
+            .into_iter()
+            .chain(by_name)
         {
             self.delete_records((CLAIMS, &queue), kind, Text::default()..Records::LAST_KEY).await?;
         }
@@ -185,7 +190,7 @@ impl Engine {
                 for job in &jobs {
                     if count < most && filter.matches(&draft.current(job)) {
                         match draft.perform(job, &edit).await {
-                            // A parent that cannot be retried must not keep the others from it.
+                            // A job that cannot be retried or removed must not keep the others from it.
                             Ok(_) | Err(Error::Conflict(_)) => {}
                             Err(error) => return Err(error),
                         }

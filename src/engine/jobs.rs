@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::{Engine, FlowLocks};
-use crate::events::Target;
+use crate::Result;
 use crate::input::check_name;
 use crate::job::filter::Status;
-use crate::job::{Edit, Job, check_payload};
+use crate::job::{Edit, Job, Target, check_payload};
 use crate::store::{Cursor, Depth, Page, Rows, Select};
-use crate::{Error, Result};
 
 impl Target {
     /// `None` for an id that no job can have, and that a store might choke on.
@@ -16,10 +15,6 @@ impl Target {
         check_name("queue name", &self.queue)?;
         let by_id = || Select::Ids { queue: self.queue.clone(), ids: vec![self.id.clone()] };
         Ok(check_name("id", &self.id).ok().map(|()| self.seq.map_or_else(by_id, |seq| Select::Seqs(vec![seq]))))
-    }
-
-    pub fn not_found(&self) -> Error {
-        Error::not_found(&self.queue, &self.id)
     }
 }
 

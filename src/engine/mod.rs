@@ -11,6 +11,7 @@ mod counts;
 mod history;
 mod jobs;
 mod listeners;
+mod mail;
 mod names;
 mod observe;
 pub mod operations;

@@ -48,7 +48,7 @@ impl Engine {
     }
 
     /// Enters one page of waiting rows, and returns where the next starts. Workers keep going round with
-    /// it, for the rows of a transaction that began before the first of them, or of a format 1 process.
+    /// it, for the rows of a transaction that began before the first of them.
     async fn index_by_name(&self, queue: Text, after: Option<Cursor>) -> Result<Option<Cursor>> {
         let page = Page { after, ..Page::first(queue, State::Waiting, PAGE) };
         let found = self.read(move |rows| rows.page(page)).await?;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::{Engine, FlowLocks};
 use crate::Result;
-use crate::events::{ObserverId, Reading, Sink, Start, Target, Update};
-use crate::job::{Edit, Job, Text};
+use crate::events::{ObserverId, Reading, Sink, Start, Update};
+use crate::job::{Edit, Job, Target, Text};
 use crate::store::{Depth, Select};
 
 const READ_PAGE: usize = 500;

@@ -1,13 +1,13 @@
 //! A job's steps and messages, as anyone outside its handler reaches them.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Engine, FlowLocks};
-use crate::events::Target;
 use crate::input::Name;
-use crate::job::steps::{self, Letter, StepData};
-use crate::job::{Edit, Entry, EntryKind, Json, Seq, Text};
-use crate::store::EntryRange;
+use crate::job::steps::{self, Letter, Limits, Replay, StepData};
+use crate::job::{Edit, Entry, EntryKind, Job, Json, Seq, Target, Text};
+use crate::store::{Depth, EntryRange, Lease, Select};
 use crate::{Error, Result};
 
 impl Engine {
@@ -25,6 +25,52 @@ impl Engine {
         let entries = self.read(move |rows| rows.entries(ranges)).await?;
         steps::view(&job, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)))
             .map_err(|error| Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id)))
+    }
+
+    /// Returns the job's row.
+    pub async fn expect_markers(&self, target: Target) -> Result<Seq> {
+        let job = self.outline(&target).await?;
+        if !job.details().has_markers {
+            self.edit(target, Edit::ExpectMarkers).await?;
+        }
+        Ok(job.seq)
+    }
+
+    /// The limits that do not depend on a worker.
+    pub fn step_limits(&self) -> Limits {
+        // A test waits for a running handler only so long before it moves its clock on.
+        let patience = if self.host.clock.is_manual() { 250 } else { 2_000 };
+        Limits { max_payload_bytes: self.options.max_payload_bytes, patience, ..Limits::default() }
+    }
+
+    /// The job, and a run that has read its steps and is ready to be compared with a handler.
+    pub async fn check_replay(&self, target: &Target) -> Result<(Arc<Job>, Replay)> {
+        let job = self.job(target).await?.ok_or_else(|| target.not_found())?;
+        let mut replay = Replay::checking(&job, self.step_limits(), self.store.now());
+        let wanted = replay.wants(&job);
+        let ranges = wanted.iter().map(|&(kind, extent)| EntryRange { job: job.seq, kind, extent }).collect();
+        let entries = self.read(move |rows| rows.entries(ranges)).await?;
+        replay.read(&wanted, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)), self.at());
+        Ok((job, replay))
+    }
+
+    /// Makes each edit only if its job is still suspended by the run that had this lease.
+    pub async fn edit_suspended(&self, edits: Vec<(Lease, Edit)>) -> Result<()> {
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let seqs = BTreeSet::from_iter(edits.iter().map(|(lease, _)| lease.seq));
+                let jobs = draft.load(Select::Seqs(Vec::from_iter(seqs)), Depth::WithoutPayload).await?;
+                let jobs: HashMap<_, _> = jobs.into_iter().map(|job| (job.seq, job)).collect();
+                for (lease, edit) in &edits {
+                    let job = jobs.get(&lease.seq).map(|job| draft.current(job));
+                    if let Some(job) = job.filter(|job| job.token == lease.token && job.is_suspended()) {
+                        draft.apply(&job, edit)?;
+                    }
+                }
+                Ok(())
+            })
+        })
+        .await
     }
 
     /// For a worker. It goes as a transaction, which never waits behind reads.

@@ -15,7 +15,7 @@ mod webhook;
 
 pub use event::{Event, Filter};
 pub use metrics::{Consumer, Gauges, Metrics, Totals};
-pub use observer::{Sink, Target, Update};
+pub use observer::{Sink, Update};
 pub use observers::{ObserverId, Observers, Reading, Start};
 pub use options::{EventOptions, WebhookOptions};
 pub use outbox::{Outbox, Parcel};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::job::{Job, Seq, State, Text};
+use crate::job::{Job, State, Target};
 
 const MOST_ATTEMPTS_RETOLD: i64 = 1_000;
 
@@ -37,21 +37,6 @@ impl Update {
 
 /// Called under a lock, to keep updates in order, so it must only pass them on.
 pub type Sink = Box<dyn FnMut(Update, Option<&Arc<Job>>) + Send>;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Target {
-    pub queue: Text,
-    pub id: Text,
-    /// Pins one job among those that have had the id.
-    pub seq: Option<Seq>,
-}
-
-impl Target {
-    /// The two targets that a job answers to: by its row, and by its id alone.
-    pub fn each_for(job: Arc<Job>) -> [(Self, Arc<Job>); 2] {
-        [Some(job.seq), None].map(|seq| (Self { queue: job.queue.clone(), id: job.id.clone(), seq }, job.clone()))
-    }
-}
 
 pub struct Observer {
     pub target: Target,

@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::observer::{Observer, Sink, Target};
-use crate::job::{Job, Seq, Text, Transition};
+use super::observer::{Observer, Sink};
+use crate::job::{Job, Seq, Target, Text, Transition};
 
 /// The job's id, and a number among its observers.
 #[derive(Clone, Debug)]

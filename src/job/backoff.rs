@@ -26,6 +26,10 @@ enum Curve {
 }
 
 impl Backoff {
+    pub(super) fn exponential(delay: Ms) -> Self {
+        Self { curve: Curve::Exponential, delay: Some(Span(delay)), delays: None }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let fault = match (self.curve, self.delay, &self.delays) {
             (Curve::Custom, _, None) => "the custom type needs a customStrategy",

@@ -10,10 +10,6 @@ use super::steps::Workflow;
 use super::{Job, Json, Text};
 use crate::clock::Ms;
 
-/// How the details of a row that only format 2 can keep whole begin. Format 1 has a list under this
-/// key, so a process of that format that is still running refuses the row rather than drop a part of it.
-const FORMAT_2: &str = r#"{"history":"entries""#;
-
 /// Where details that could not be read are kept. The job counts as damaged until it is retried by hand.
 pub(super) const UNREADABLE: &str = "unreadable";
 
@@ -71,6 +67,9 @@ pub struct Details {
     pub workflow: Workflow,
     #[serde(skip_serializing_if = "is_default")]
     pub output: Output,
+    /// `job.once` may have written entries. A purge looks for entries only under rows that have details.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_markers: bool,
     /// Which entries the job has.
     #[serde(skip_serializing_if = "is_default")]
     pub entries: Extents,
@@ -94,7 +93,7 @@ pub struct Details {
     pub damage: Option<Text>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -102,6 +101,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub struct Failure {
     pub code: FailureCode,
     pub reason: Text,
+    /// A parent that called the job must not spend its own attempts on this failure either.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unrecoverable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -113,6 +115,7 @@ pub enum FailureCode {
     Expired,
     Cancelled,
     ChildFailed,
+    Replay,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,7 +137,7 @@ pub struct Tick {
 }
 
 impl Details {
-    /// Reads either format. If some fields cannot be read, it gives the others, and the cause.
+    /// Reads any format. If some fields cannot be read, it gives the others, and the cause.
     pub fn parse(text: &str) -> (Self, Option<serde_json::Error>) {
         let (mut details, fault) = match serde_json::from_str(text) {
             Ok(details) if text.starts_with('{') => (details, None),
@@ -176,23 +179,7 @@ impl Details {
 impl Job {
     /// What a store keeps as this job's details.
     pub fn stored_details(&self) -> Option<String> {
-        if let Some(details) = self.details.as_deref().filter(|details| !details.unsaved.is_empty()) {
-            return Some(details.with_inline_history());
-        }
-        let text = self.details.as_deref().map(Json::string_of);
-        if !self.needs_format_2() {
-            return text;
-        }
-        let fields = text.as_deref().filter(|text| *text != "{}");
-        Some(fields.map_or_else(|| format!("{FORMAT_2}}}"), |fields| format!("{FORMAT_2},{}", &fields[1..])))
-    }
-
-    fn needs_format_2(&self) -> bool {
-        let has_news = |details: &Details| {
-            let is_called =
-                details.flow.as_ref().and_then(|links| links.parent.as_ref()).is_some_and(|it| it.call.is_some());
-            is_called || details.is_followed || !is_default(&details.entries) || !details.unknown.is_empty()
-        };
-        self.opts.needs_format_2() || self.details.as_deref().is_some_and(has_news)
+        let details = self.details.as_deref()?;
+        Some(if details.unsaved.is_empty() { Json::string_of(details) } else { details.with_inline_history() })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::moves::shortened;
-use super::output::{Chunks, Owner};
-use super::steps::{Letter, Recording, Suspend};
+use super::output::{Chunks, Owner, Withdrawal};
+use super::steps::{Forget, Letter, Recording, Restart, Suspend};
 use super::{
     AttemptStatus, Change, EventType, Failure, FailureCode, Job, JobOptions, Json, Moment, Presence, Progress, State,
     Text, Transition,
@@ -14,8 +14,6 @@ use super::{
 use crate::clock::Ms;
 use crate::input::Priority;
 use crate::{Error, Result};
-
-const UNFINISHED: &[State] = &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active];
 
 #[derive(Clone, Debug)]
 pub enum Edit {
@@ -35,12 +33,16 @@ pub enum Edit {
     Discard,
     MoveToFailed(Thrown),
     Cancel,
-    Retry,
-    /// Also forgets the job's steps, messages and output.
-    RetryFromStart,
+    Retry(RetryFrom),
     Remove,
+    /// Removes the job even if it has steps to undo.
+    Obliterate,
     /// Puts something in the job's inbox: a user's message, or the outcome of a child that it called.
     Deliver(Arc<Letter>),
+    /// The same for a message that was sent at this time, in a caller's transaction.
+    DeliverSent(Arc<Letter>, Ms),
+    /// `job.once` is about to write a marker.
+    ExpectMarkers,
 
     // Decided by the worker that holds the lease.
     Complete(Json),
@@ -53,7 +55,18 @@ pub enum Edit {
     HandBack,
     Record(Arc<Recording>),
     Suspend(Arc<Suspend>),
+    /// The suspended run has gone on by itself.
+    WakeForLateWork,
+    /// Has a suspended job replayed at this time or, with `None`, only once a wait ends.
+    ReplayAt(Option<Ms>),
+    /// Later runs need not reach the steps before this index.
+    AcceptPath(u32),
+    StopReplay(Text),
+    Restart(Arc<Restart>),
+    /// Every undo has ended. The text names those that failed.
+    Undone(Text),
     Write(Arc<Chunks>),
+    WithdrawRange(Withdrawal),
     /// Takes back the output that `owner` wrote before this chunk entry. With no owner, all that no record vouches for.
     Withdraw {
         owner: Option<Owner>,
@@ -77,6 +90,8 @@ pub enum Edit {
     ChildRevived,
     /// A removed job's parent is gone too.
     Orphan,
+    /// Comes just before the retry that runs those steps again.
+    Forget(Forget),
     ReleaseKey,
     /// A retried job takes its deduplication key back, having found it free.
     ReclaimKey,
@@ -91,6 +106,26 @@ pub enum Edit {
     Park,
     /// Has the row written again, which parks it if its name is paused.
     Touch,
+}
+
+/// Where a retry by hand takes a job up again.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RetryFrom {
+    /// After the recorded steps. A completed job has no failure, and starts over.
+    Failure,
+    /// With no steps, messages or output.
+    Start,
+    Step(Text),
+}
+
+impl RetryFrom {
+    pub fn of(from_start: bool, from_step: Option<Text>) -> Result<Self> {
+        match (from_start, from_step) {
+            (true, Some(_)) => Err(Error::Type("Invalid retry options: give fromStart or fromStep, not both".into())),
+            (true, None) => Ok(Self::Start),
+            (false, step) => Ok(step.map_or(Self::Failure, Self::Step)),
+        }
+    }
 }
 
 /// What a handler threw.
@@ -120,11 +155,7 @@ impl Edit {
         }
         let change = self.change(&mut job, at)?;
         job.version = before.version + 1;
-        // A format 1 process may hold the lease, and could not read the row if its history were moved out.
-        let is_left_inline = before.is_leased_under(job.token)
-            && job.state == State::Active
-            && job.details().entries == before.details().entries;
-        let has_entries = !job.details().unsaved.is_empty() && !is_left_inline;
+        let has_entries = !job.details().unsaved.is_empty();
         let entries = if has_entries { std::mem::take(&mut job.details_mut().unsaved) } else { Vec::new() };
         Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change, entries }))
     }
@@ -148,18 +179,21 @@ impl Edit {
     /// edit of its would land on a later attempt, and so stays tied to the lease.
     pub fn outlives_handler(&self) -> bool {
         use Edit::*;
-        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry | RetryFromStart | Remove)
+        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry(_) | Remove)
     }
 
     /// Whether it can be written without a look at the job's relatives, whatever flow it is in.
     pub fn is_own_business(&self) -> bool {
-        matches!(self, Self::Record(_) | Self::Suspend(_) | Self::Write(_) | Self::Withdraw { .. } | Self::Start(_))
-            || self.is_note()
+        use Edit::*;
+        matches!(
+            self,
+            Record(_) | Suspend(_) | AcceptPath(_) | Write(_) | Withdraw { .. } | WithdrawRange(_) | Start(_)
+        ) || self.is_note()
     }
 
-    /// The child that it adds, if it is the start of a call.
+    /// Its record, if it adds or resumes the child of a call.
     pub fn call(&self) -> Option<&Recording> {
-        if let Self::Record(recording) = self { Some(&**recording).filter(|it| it.child.is_some()) } else { None }
+        if let Self::Record(recording) = self { Some(&**recording).filter(|it| it.call.is_some()) } else { None }
     }
 
     pub fn payload_bytes(&self) -> usize {
@@ -177,11 +211,14 @@ impl Edit {
             Promote | ChangeDelay(_) | Reschedule(_) | Tick | TakeOverKey => &[State::Delayed],
             ChangePriority(_) | Replace(..) => &[State::Waiting, State::Delayed],
             Claim { .. } | Park => &[State::Waiting],
-            UpdateData(_) | MoveToFailed(_) | Followed => UNFINISHED,
-            Deliver(letter) if letter.is_message() => UNFINISHED,
+            UpdateData(_) => &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active, State::Failed],
+            MoveToFailed(_) | Followed | DeliverSent(..) => State::UNFINISHED,
+            Deliver(letter) if letter.is_message() => State::UNFINISHED,
             Deliver(_) => &State::ALL,
-            Record(_) | Suspend(_) | Write(_) | Withdraw { .. } => &[State::Active],
-            Retry | RetryFromStart => &[State::Failed, State::Completed],
+            Record(_) | Suspend(_) | AcceptPath(_) | StopReplay(_) | Restart(_) | Undone(_) => &[State::Active],
+            Write(_) | Withdraw { .. } | WithdrawRange(_) => &[State::Active],
+            WakeForLateWork | ReplayAt(_) | ExpectMarkers | Obliterate => &State::ALL,
+            Retry(_) | Forget(_) => &[State::Failed, State::Completed],
             Start(_) | Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
             Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. } => &[State::Active],
             Progress { .. } | Log(_) | ClearLogs | Cancel | Remove => &State::ALL,
@@ -193,10 +230,15 @@ impl Edit {
         use Edit::*;
         matches!(self, Complete(_) | Fail(_) | TimeOut | Release | HandBack | Stall { .. })
             || matches!(self, Postpone(_) | PostponeUntil(_) | MoveToFailed(_) | Suspend(_))
+            || matches!(self, StopReplay(_) | Restart(_) | Undone(_))
     }
 
     fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
-        if job.is_reserved() && (self.ends_the_run() || matches!(self, Self::Cancel | Self::Remove)) {
+        if job.is_undoing() && matches!(self, Self::Cancel) {
+            return Ok(None);
+        }
+        if job.is_reserved() && (self.ends_the_run() || matches!(self, Self::Cancel | Self::Remove | Self::Obliterate))
+        {
             job.hand_back();
             if let Self::HandBack | Self::Stall { .. } = self {
                 job.details_mut().lost_reservation |= matches!(self, Self::Stall { .. });
@@ -204,21 +246,32 @@ impl Edit {
             }
         }
         // Once a cancel is stored, it decides the outcome, however the run ends.
-        if job.state == State::Active && job.is_cancelled() && self.ends_the_run() {
-            job.cancel(at);
-            return Ok(Some(Change::Lifecycle(EventType::Archived)));
+        if job.state == State::Active && job.is_being_cancelled() && self.ends_the_run() {
+            return Ok(Some(Change::Lifecycle(job.cancel(EventType::Archived, at))));
         }
+        let thrown = |message: &str| Thrown { message: message.into(), ..Thrown::default() };
         let event_type = match self {
+            // The job's outcome is decided, so however its handler ends, it has only failed to show an undo.
+            Self::Complete(_) if job.is_undoing() => {
+                job.fail_search(&thrown("The handler returned before its steps"), at)
+            }
+            Self::Fail(thrown) if job.is_undoing() => job.fail_search(thrown, at),
+            Self::StopReplay(message) if job.is_undoing() => job.fail_search(&thrown(message), at),
+            Self::MoveToFailed(thrown) if job.is_undoing() => job.give_up_undoing(&thrown.message, at),
+            Self::Undone(failures) => job.finish_undoing(failures, at),
+            Self::StopReplay(message) => job.stop_replay(message, at),
+            Self::Restart(restart) => job.restart(restart, at),
             Self::Cancel if job.state.is_finished() || job.is_cancelled() => return Ok(None),
             Self::Cancel if job.state == State::Active => {
                 job.details_mut().cancelled_at = Some(at.now);
                 return Ok(Some(Change::CancelRequested));
             }
-            Self::Cancel => {
-                job.cancel(at);
-                EventType::Canceled
+            Self::Cancel => job.cancel(EventType::Canceled, at),
+            Self::Remove if job.has_steps_to_undo() && !job.state.is_finished() => {
+                let advice = if job.is_undoing() { "wait until it has ended" } else { "cancel it first" };
+                return Err(Error::Conflict(format!("Cannot remove job {:?}: it has steps to undo; {advice}", job.id)));
             }
-            Self::Remove => return Ok(Some(job.remove(at))),
+            Self::Remove | Self::Obliterate => return Ok(Some(job.remove(at))),
             Self::Claim { worker, duration } => {
                 job.lease(worker, at.now, *duration);
                 EventType::Leased
@@ -228,12 +281,11 @@ impl Edit {
             Self::Fail(thrown) => job.fail_attempt(FailureCode::Error, thrown, at),
             Self::TimeOut => {
                 let message = format!("Job timed out after {}ms", job.opts.timeout.map_or(0, |timeout| timeout.0));
-                job.fail_attempt(FailureCode::Timeout, &Thrown { message, ..Thrown::default() }, at)
+                job.fail_attempt(FailureCode::Timeout, &thrown(&message), at)
             }
             Self::MoveToFailed(thrown) => {
                 job.end_run(AttemptStatus::Failed, Some(thrown), at);
-                job.fail(FailureCode::Error, &thrown.message, at);
-                EventType::Archived
+                job.fail(FailureCode::Error, &thrown.message, EventType::Archived, at)
             }
             Self::Release => {
                 job.end_run(AttemptStatus::Released, None, at);
@@ -255,7 +307,12 @@ impl Edit {
             Self::TakeOverKey => return Ok(Some(job.take_over_key(at))),
             Self::Promote => job.promote(at),
             Self::Suspend(suspend) => job.suspend(suspend, at),
-            Self::Deliver(letter) => return job.deliver(letter, at).map(Some),
+            Self::Deliver(letter) => return job.deliver(letter, None, at).map(Some),
+            Self::DeliverSent(letter, sent_at) => return job.deliver(letter, Some(*sent_at), at).map(Some),
+            Self::WakeForLateWork => return Ok(job.wake_for_late_work(at)),
+            Self::ReplayAt(time) => return Ok(job.set_replay_time(*time)),
+            Self::Forget(forget) => return Ok(Some(job.forget_from(*forget))),
+            Self::WithdrawRange(withdrawal) => return Ok(Some(job.withdraw_range(withdrawal))),
             Self::Record(recording) => return Ok(job.record_step(recording, at)),
             Self::Write(chunks) => return Ok(job.write(chunks)),
             Self::Withdraw { owner, before } => return Ok(job.withdraw(*owner, *before)),
@@ -265,7 +322,7 @@ impl Edit {
                 job.await_tick(*tick);
                 EventType::Scheduled
             }
-            Self::Retry | Self::RetryFromStart => return Ok(Some(job.retry(matches!(self, Self::RetryFromStart), at))),
+            Self::Retry(from) => return Ok(Some(job.retry(from, at))),
             Self::Due => return Ok(job.fall_due(at)),
             Self::ChildEnded(failure) => return Ok(Some(job.child_ended(failure.as_ref(), at))),
             _ => return self.amend(job, at),
@@ -288,6 +345,8 @@ impl Edit {
             }
             Self::ClearLogs => job.details_mut().clear_logs(),
             Self::Touch => {}
+            Self::AcceptPath(index) => job.details_mut().workflow.expects_from = *index,
+            Self::ExpectMarkers if !job.details().has_markers => job.details_mut().has_markers = true,
             Self::Park => job.details_mut().is_parked = true,
             Self::Followed if !job.details().is_followed => job.details_mut().is_followed = true,
             Self::UpdateData(data) => job.data = data.clone(),

@@ -87,6 +87,8 @@ pub struct Filter {
     /// When a finished job ended, and when any other was added.
     pub period: Range<Ms>,
     pub id_end: Option<Text>,
+    /// The jobs that it leaves alone, whatever else matches.
+    pub except: Option<fn(&Job) -> bool>,
     name: Option<Text>,
     group: Option<Text>,
     /// In lower case: the text as it was typed, and as JSON would escape it.
@@ -98,7 +100,7 @@ impl Filter {
 
     pub fn any_of(statuses: impl Iterator<Item = Status>) -> Self {
         let (statuses, period) = (statuses.collect(), Self::ALWAYS);
-        Self { statuses, period, id_end: None, name: None, group: None, spellings: Vec::new() }
+        Self { statuses, period, id_end: None, except: None, name: None, group: None, spellings: Vec::new() }
     }
 
     /// The failed state with its cancelled jobs.
@@ -134,7 +136,10 @@ impl Filter {
     pub fn takes_all(&self, state: State) -> bool {
         let is_wide = self.name.is_none() && self.group.is_none() && self.id_end.is_none() && !self.reads_data();
         let has = |status| self.statuses.contains(&status);
-        is_wide && self.period == Self::ALWAYS && Status::all().filter(|status| status.state() == state).all(has)
+        is_wide
+            && self.except.is_none()
+            && self.period == Self::ALWAYS
+            && Status::all().filter(|status| status.state() == state).all(has)
     }
 
     pub fn reads_data(&self) -> bool {
@@ -148,6 +153,7 @@ impl Filter {
             && self.name.as_ref().is_none_or(|name| job.name == *name)
             && self.group.as_ref().is_none_or(|group| job.group() == Some(group))
             && self.id_end.as_ref().is_none_or(|end| job.id.ends_with(&**end))
+            && self.except.is_none_or(|is_excepted| !is_excepted(job))
             && (!self.reads_data() || self.is_in(job))
     }
 

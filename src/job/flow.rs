@@ -117,7 +117,7 @@ pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
     let ignores_failures = parent.opts.fail_parent_on_child_failure == Some(ChildPolicy::Ignore);
     let was_cancelled_with_it = child.is_cancelled() && child.details().cancelled_at >= parent.details().cancelled_at;
     let is_needed = !ignores_failures || (parent.is_cancelled() && was_cancelled_with_it);
-    // A step that called a child decides for itself whether to call again.
+    // A called child is resumed by its call, once the replay has reached that.
     let is_called = child.parent().is_some_and(|link| link.call.is_some());
     !is_called && parent.state == State::Failed && child.state == State::Failed && is_needed
 }
@@ -164,10 +164,9 @@ impl Job {
     }
 
     /// The child of a call that this job has recorded.
-    pub fn called_child(&self, child: NewJob, call: i64, at: Moment) -> Option<Job> {
+    pub fn called_child(&self, mut child: Job, call: i64) -> Option<Job> {
         let parent =
             Some(Parent { queue: self.queue.clone(), id: self.id.clone(), key: self.flow_key()?, call: Some(call) });
-        let mut child = child.into_job(at);
         child.details_mut().flow = Some(FlowLinks { key: None, pending: 0, parent, ..self.flow()?.clone() });
         Some(child)
     }

@@ -20,6 +20,7 @@ pub mod reservation;
 pub mod schedule;
 pub mod settings;
 pub mod steps;
+mod target;
 mod transition;
 pub mod view;
 
@@ -28,11 +29,12 @@ use std::sync::Arc;
 pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
 pub use dedup::key_has_expired;
 pub use details::{Details, Failure, FailureCode, Progress, Tick};
-pub use edit::{Edit, Thrown};
+pub use edit::{Edit, RetryFrom, Thrown};
 pub use history::{Attempt, AttemptStatus, Entry, EntryKind, Extent};
 pub use ids::{IdSource, Moment, Position};
 pub use json::Json;
 pub use options::{ChildPolicy, JobOptions, Removal, Repeat};
+pub use target::Target;
 pub use transition::{Change, EventType, Transition};
 
 use crate::clock::Ms;
@@ -117,6 +119,11 @@ impl Job {
         self.details().cancelled_at.is_some()
     }
 
+    /// Whether a handler that is running it has to stop. The run that undoes a cancelled job must go on.
+    pub fn is_being_cancelled(&self) -> bool {
+        self.is_cancelled() && !(self.is_undoing() && self.state == State::Active)
+    }
+
     /// For good, and not by a cancel.
     pub fn has_failed(&self) -> bool {
         self.state == State::Failed && !self.is_cancelled()
@@ -162,7 +169,9 @@ impl Job {
         match self.state {
             _ if !self.is_visible() => None,
             State::Active => None,
-            State::WaitingChildren if details.workflow.suspension.is_some() => details.delay_until,
+            State::WaitingChildren | State::Delayed if let Some(suspension) = &details.workflow.suspension => {
+                details.delay_until.into_iter().chain(suspension.replay_at).min()
+            }
             State::Waiting | State::WaitingChildren => self.expires_at(),
             // A schedule's pending run is started by the schedule, which may skip the tick.
             State::Delayed if self.awaits_tick() => None,

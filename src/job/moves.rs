@@ -3,7 +3,7 @@
 use super::details::{MAX_MESSAGE_BYTES, UNREADABLE};
 use super::{
     Attempt, AttemptStatus, Change, ChildPolicy, EntryKind, EventType, Failure, FailureCode, Job, Json, Moment,
-    Presence, State, Text, Thrown,
+    Presence, RetryFrom, State, Text, Thrown,
 };
 use crate::clock::Ms;
 use crate::input::cut;
@@ -57,7 +57,7 @@ impl Job {
         EventType::Scheduled
     }
 
-    fn finish(&mut self, state: State, at: Moment) {
+    pub(super) fn finish(&mut self, state: State, at: Moment) {
         self.enter(state, at);
         self.finished_at = Some(at.now);
         if self.removal().age() == Some(0) {
@@ -77,28 +77,63 @@ impl Job {
         EventType::Completed
     }
 
-    pub(super) fn fail(&mut self, code: FailureCode, reason: &str, at: Moment) {
-        self.details_mut().failure = Some(Failure { code, reason: shortened(reason) });
+    /// Fails the job at once, whatever it has to undo.
+    fn fail_now(&mut self, code: FailureCode, reason: &str, at: Moment) {
+        self.details_mut().failure = Some(Failure { code, reason: shortened(reason), is_unrecoverable: false });
+        if self.is_undoing() {
+            self.details_mut().workflow.undoing = None;
+        }
         self.finish(State::Failed, at);
     }
 
-    pub(super) fn cancel(&mut self, at: Moment) {
+    /// Fails the job for good. The event is `ending`, unless the job first has steps to undo.
+    pub(super) fn fail(&mut self, code: FailureCode, reason: &str, ending: EventType, at: Moment) -> EventType {
+        if !self.has_steps_to_undo() {
+            self.fail_now(code, reason, at);
+            return ending;
+        }
+        self.details_mut().failure = Some(Failure { code, reason: shortened(reason), is_unrecoverable: false });
+        self.begin_undoing(at)
+    }
+
+    fn mark_unrecoverable(&mut self) {
+        self.details_mut().failure.iter_mut().for_each(|failure| failure.is_unrecoverable = true);
+    }
+
+    /// Nothing is undone, since the replay that would find the undos cannot be trusted.
+    pub(super) fn stop_replay(&mut self, message: &str, at: Moment) -> EventType {
+        self.end_run(AttemptStatus::Failed, Some(&Thrown { message: message.into(), ..Thrown::default() }), at);
+        self.fail_now(FailureCode::Replay, message, at);
+        self.mark_unrecoverable();
+        EventType::Archived
+    }
+
+    pub(super) fn cancel(&mut self, ending: EventType, at: Moment) -> EventType {
         self.end_run(AttemptStatus::Cancelled, None, at);
         self.details_mut().cancelled_at.get_or_insert(at.now);
-        self.fail(FailureCode::Cancelled, "Job cancelled", at);
+        self.fail(FailureCode::Cancelled, "Job cancelled", ending, at)
+    }
+
+    /// Whether another attempt would follow if the run under way failed.
+    pub fn has_attempts_left(&self) -> bool {
+        let failures = self.details().attempts_made - self.details().attempts_forgiven;
+        failures + 1 < self.opts.attempts.map_or(1, |attempts| attempts.0) && !self.details().discarded
     }
 
     pub(super) fn fail_attempt(&mut self, code: FailureCode, thrown: &Thrown, at: Moment) -> EventType {
+        let is_last = !self.has_attempts_left() || thrown.unrecoverable;
         self.end_run(AttemptStatus::Failed, Some(thrown), at);
-        let failures = self.details().attempts_made - self.details().attempts_forgiven;
-        let allowed = self.opts.attempts.map_or(1, |attempts| attempts.0);
-        if failures >= allowed || thrown.unrecoverable || self.details().discarded {
-            self.fail(code, &thrown.message, at);
-            return EventType::Archived;
+        if is_last {
+            let event = self.fail(code, &thrown.message, EventType::Archived, at);
+            if thrown.unrecoverable {
+                self.mark_unrecoverable();
+            }
+            return event;
         }
+        let (failures, has_steps) = (self.details().attempts_made - self.details().attempts_forgiven, self.has_steps());
         let details = self.details_mut();
-        details.retries += 1;
-        details.failure = Some(Failure { code, reason: shortened(&thrown.message) });
+        (details.retries, details.workflow.is_retrying) = (details.retries + 1, has_steps);
+        details.failure = Some(Failure { code, reason: shortened(&thrown.message), is_unrecoverable: false });
         match self.opts.backoff.as_ref().map_or(0, |backoff| backoff.after(failures, at.ids)) {
             0 => self.enter(State::Waiting, at),
             wait => self.delay(at.now + wait, at),
@@ -110,8 +145,13 @@ impl Job {
         self.end_run(AttemptStatus::Stalled, None, at);
         self.details_mut().stalls += 1;
         if self.details().stalls > allowed {
-            self.fail(FailureCode::Stalled, "Job stalled too often", at);
-            return EventType::Archived;
+            const REASON: &str = "Job stalled too often";
+            // The run has been written into the history already.
+            self.state = State::Waiting;
+            return match self.is_undoing() {
+                true => self.give_up_undoing(REASON, at),
+                false => self.fail(FailureCode::Stalled, REASON, EventType::Archived, at),
+            };
         }
         self.enter(State::Waiting, at);
         EventType::Released
@@ -142,10 +182,11 @@ impl Job {
         self.details_mut().record(attempt);
     }
 
-    pub(super) fn retry(&mut self, from_start: bool, at: Moment) -> Change {
-        if from_start || self.state == State::Completed {
-            self.forget_steps();
-            self.withdraw_all();
+    pub(super) fn retry(&mut self, from: &RetryFrom, at: Moment) -> Change {
+        match from {
+            RetryFrom::Start => self.forget_all(),
+            RetryFrom::Failure if self.state == State::Completed => self.forget_all(),
+            RetryFrom::Failure | RetryFrom::Step(_) => {}
         }
         let finished_at = self.finished_at.take().unwrap_or(at.now);
         if self.result.take().is_some() {
@@ -154,7 +195,7 @@ impl Job {
         let details = self.details_mut();
         details.unknown.remove(UNREADABLE);
         details.workflow.revivals += u32::from(!details.entries.of(EntryKind::Step).is_empty());
-        details.attempts_forgiven = details.attempts_made;
+        (details.attempts_forgiven, details.workflow.is_retrying) = (details.attempts_made, false);
         (details.stalls, details.discarded) = (0, false);
         (details.failure, details.cancelled_at, details.expires_at, details.progress) = (None, None, None, None);
         // Another job may have taken the key since this one finished.
@@ -171,8 +212,7 @@ impl Job {
     }
 
     pub(super) fn expire(&mut self, at: Moment) -> EventType {
-        self.fail(FailureCode::Expired, "Job expired", at);
-        EventType::Archived
+        self.fail(FailureCode::Expired, "Job expired", EventType::Archived, at)
     }
 
     pub(super) fn fall_due(&mut self, at: Moment) -> Option<Change> {
@@ -192,7 +232,7 @@ impl Job {
         if self.state.is_finished() {
             return Change::Quiet;
         }
-        self.fail(FailureCode::Error, damage, at);
+        self.fail_now(FailureCode::Error, damage, at);
         Change::Lifecycle(EventType::Archived)
     }
 
@@ -202,8 +242,8 @@ impl Job {
         match (failure, policy) {
             _ if self.state != State::WaitingChildren => Change::Quiet,
             (Some(failure), ChildPolicy::Fail) => {
-                self.fail(FailureCode::ChildFailed, &format!("Child failed: {}", failure.reason), at);
-                Change::Lifecycle(EventType::Canceled)
+                let reason = format!("Child failed: {}", failure.reason);
+                Change::Lifecycle(self.fail(FailureCode::ChildFailed, &reason, EventType::Canceled, at))
             }
             (Some(_), ChildPolicy::Remove) => self.remove(at),
             _ if self.pending_children() > 0 => Change::Quiet,
@@ -219,7 +259,10 @@ impl Job {
 
     pub(super) fn remove(&mut self, at: Moment) -> Change {
         if !self.state.is_finished() {
-            self.cancel(at);
+            if self.has_steps_to_undo() {
+                self.details_mut().workflow.undoable = 0;
+            }
+            self.cancel(EventType::Canceled, at);
         }
         if self.is_visible() {
             self.hide(at);

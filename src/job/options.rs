@@ -143,16 +143,6 @@ impl JobOptions {
         LAST.with_borrow_mut(|last| reuse_or(last, text, parse))
     }
 
-    /// Whether format 1 would refuse them.
-    pub(super) fn needs_format_2(&self) -> bool {
-        let is_negative = || self.text.as_str().contains(r#""delay":-"#);
-        let has_replace = self.deduplication.as_ref().is_some_and(|dedup| dedup.replace.is_some() || dedup.replaces());
-        self.meta.is_some()
-            || self.on_outcome.is_some()
-            || has_replace
-            || (self.delay == Some(Delay(0)) && is_negative())
-    }
-
     pub fn priority(&self) -> u32 {
         self.priority.map_or(0, |priority| priority.0)
     }
@@ -165,6 +155,17 @@ impl JobOptions {
         let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
         given.retain(|name, _| !names.contains(&name.as_str()));
         Self::parse_stored(Json::of(&given).as_str())
+    }
+
+    /// For a called child. Its own `meta` goes over its parent's.
+    pub(super) fn inheriting(self: Arc<Self>, meta: &BTreeMap<String, String>) -> Result<Arc<Self>> {
+        if meta.is_empty() {
+            return Ok(self);
+        }
+        let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
+        let merged = meta.iter().chain(self.meta.iter().flatten()).map(|(key, value)| (key.clone(), value.clone()));
+        given.insert("meta".into(), merged.collect());
+        Self::parse_shared(Json::of(&given).as_str())
     }
 
     pub(super) fn with_priority(&self, priority: Priority) -> Result<Arc<Self>> {

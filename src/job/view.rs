@@ -57,6 +57,8 @@ pub struct Extras<'a> {
     pending_children_count: u32,
     /// The names of the messages that a suspended job waits for.
     waiting_for: Vec<&'a str>,
+    /// How many messages no `waitFor` has taken.
+    unread_messages: u32,
     #[schema(value_type = Option<String>, format = DateTime)]
     failed_at: Option<Instant>,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -151,6 +153,7 @@ impl<'a> Extras<'a> {
             children_ids: job.children.clone().unwrap_or_else(|| Json::trusted("[]")),
             pending_children_count: job.pending_children() + suspension.map_or(0, |it| it.calls),
             waiting_for: suspension.iter().flat_map(|it| &it.messages).map(|name| &**name).collect(),
+            unread_messages: details.workflow.unread,
             failed_at: finished_as(job, State::Failed),
             cancelled_at: details.cancelled_at.map(Instant),
             delay_until: details.delay_until.map(Instant),

@@ -22,7 +22,7 @@ use crate::admin::Server;
 use crate::engine::{Engine, Prepared};
 use crate::events::Watch;
 use crate::input;
-use crate::job::steps::Answer;
+use crate::job::steps::{Answer, Replay};
 use crate::job::view::History;
 use crate::job::{Job, Json, Seq};
 use crate::store::Lease;
@@ -49,6 +49,8 @@ pub struct Open {
     pub bodies: HashMap<Handle, super::admin::OpenBody>,
     /// Rows that a caller's own transaction is inserting.
     pub inserts: HashMap<Handle, Prepared>,
+    /// The runs of `checkReplay`.
+    pub checks: HashMap<Handle, (Arc<Engine>, Replay)>,
 }
 
 impl Shared {
@@ -167,6 +169,31 @@ impl Bridge {
         let requests = serde_json::from_str(&requests).map_err(|error| Error::Internal(error.to_string()))?;
         let answers = self.0.worker(worker).map(|worker| worker.request(Lease { seq, token }, requests));
         Ok(Json::string_of(&answers.unwrap_or_else(|| vec![Answer::Gone(())])))
+    }
+
+    /// Returns whether the run that was suspended under `earlier_token` may go on under this lease.
+    #[napi(catch_unwind)]
+    pub fn resume(&self, worker: Handle, seq: Seq, token: i64, earlier_token: i64) -> bool {
+        self.0.worker(worker).is_some_and(|worker| worker.resume(Lease { seq, token }, earlier_token))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn wake(&self, worker: Handle, seq: Seq, token: i64) {
+        self.0.worker(worker).inspect(|worker| worker.wake_suspended(Lease { seq, token }));
+    }
+
+    /// Like [`request`](Self::request), for the run of a `checkReplay`. The run is freed as it ends.
+    #[napi(catch_unwind)]
+    pub fn check(&self, check: Handle, requests: String) -> napi::Result<String> {
+        let requests = serde_json::from_str(&requests).map_err(|error| Error::Internal(error.to_string()))?;
+        let checks = &mut self.0.open.lock().checks;
+        let Some((engine, replay)) = checks.get_mut(&check) else { return Ok("[]".into()) };
+        replay.take(requests, engine.at());
+        let effects = replay.advance(engine.at());
+        if effects.has_left {
+            checks.remove(&check);
+        }
+        Ok(Json::string_of(&effects.answers))
     }
 
     #[napi(catch_unwind)]

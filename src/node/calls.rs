@@ -13,9 +13,9 @@ use super::wire::{self, Handle};
 use crate::admin::{self, Handler, Server};
 use crate::engine::Scope;
 use crate::engine::{Engine, Prepared};
-use crate::events::Target;
 use crate::input;
-use crate::job::{Edit, Json, flow};
+use crate::job::steps::Letter;
+use crate::job::{Edit, Json, Target, flow};
 use crate::store::postgres::{CallerStatement, Names, read_inserted};
 use crate::store::{Depth, Lease, Page};
 use crate::worker::DEFAULT_CLOSE_TIMEOUT;
@@ -66,9 +66,27 @@ impl Session {
             Call::GetChildrenValues { job } => {
                 reply(flow::results_by_id(&engine.children(&job.into(), Depth::Outline).await?))
             }
-            Call::Edit { job, edit, lease } => self.edit(job.into(), edit.into_edit(text), lease).await?,
+            Call::Edit { job, edit, lease } => self.edit(job.into(), edit.into_edit(text)?, lease).await?,
             Call::GetSteps { job } => reply(engine.steps(&job.into()).await?),
             Call::Send { job, name, id } => reply(engine.send(job.into(), name, Json::trusted(text), id).await?),
+            Call::PrepareTransaction {} => reply(self.postgres_names().map(|_| CallerStatement::transaction_id())?),
+            Call::PrepareSend { job, name, id, xid } => {
+                let (target, max_bytes) = (job.into(), engine.options.max_payload_bytes);
+                let letter = Letter::message(name, Json::trusted(text), id, max_bytes)?;
+                let (mail, signals) = engine.prepare_mail(&target, &letter)?;
+                reply(CallerStatement::send(self.postgres_names()?, &target, &letter, &mail, &signals, &xid))
+            }
+            Call::FinishSend { job } => reply(CallerStatement::check_sent(&job.into(), text)?),
+            Call::PrepareOnce { job, name, xid } => {
+                input::check_name("marker name", &name)?;
+                let job = engine.expect_markers(job.into()).await?;
+                reply(CallerStatement::mark(self.postgres_names()?, job, &name, &xid))
+            }
+            Call::CheckReplay { handle, job } => {
+                let (job, replay) = engine.check_replay(&job.into()).await?;
+                self.shared.open.lock().checks.insert(handle, (engine.clone(), replay));
+                reply_job(Some(job))
+            }
             Call::OpenOutput { handle, job, after, is_for_browser } => {
                 let reader = engine.read_output(job.into(), after.as_deref()).await?;
                 let has_had_all = reader.has_had_all;
@@ -151,15 +169,20 @@ impl Session {
         })
     }
 
-    /// A handler's edit goes through its worker, which fences it with the lease's token.
+    /// A handler's edit goes through its worker, which fences it with the lease's token. The reply is `false` for
+    /// an edit that an earlier run has made already.
     async fn edit(&self, target: Target, edit: Edit, lease: Option<Holder>) -> Result<Reply> {
         let is_note = edit.is_note();
-        let job = match lease.filter(|Holder(.., has_ended)| !(*has_ended && edit.outlives_handler())) {
+        let job = match lease.filter(|Holder(_, _, has_ended, _)| !(*has_ended && edit.outlives_handler())) {
             None => self.engine.edit(target, edit).await?,
-            Some(Holder(worker, token, _)) => {
+            Some(Holder(worker, token, _, is_in_step)) => {
                 self.engine.check_edit(&edit)?;
                 let worker = self.shared.worker(worker).ok_or_else(|| Error::LockLost { id: target.id.to_string() })?;
-                worker.edit(Lease { seq: target.seq.unwrap_or_default(), token }, &target.id, edit).await?
+                let lease = Lease { seq: target.seq.unwrap_or_default(), token };
+                let Some(job) = worker.edit(lease, &target.id, edit, is_in_step).await? else {
+                    return Ok(reply(false));
+                };
+                job
             }
         };
         // Sending the whole job back for every log line would make a job's logs cost their square.
@@ -169,7 +192,7 @@ impl Session {
     fn postgres_names(&self) -> Result<&Names> {
         match &self.backend {
             Backend::Postgres(store) => Ok(store.names()),
-            _ => Err(Error::Type("Invalid tx: only PgStore can add jobs in a caller's PostgreSQL transaction".into())),
+            _ => Err(Error::Type("Invalid tx: only PgStore can write in a caller's PostgreSQL transaction".into())),
         }
     }
 

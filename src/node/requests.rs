@@ -7,11 +7,10 @@ use crate::admin::{HandlerOptions, MOST_PER_PAGE};
 use crate::config::ApiOptions;
 use crate::engine::BulkAction;
 use crate::engine::operations::HistoryRange;
-use crate::events::Target;
 use crate::input::{self, Delay, Instant, Name, Priority, Span, When, Whole};
 use crate::job::filter::FilterOptions;
 use crate::job::flow::FlowNode;
-use crate::job::{Edit, JobOptions, Json, NewJob, Seq, Text, Thrown};
+use crate::job::{Edit, JobOptions, Json, NewJob, RetryFrom, Seq, Target, Text, Thrown};
 use crate::{Error, Result};
 
 type Index = Whole<0, { u32::MAX }>;
@@ -55,6 +54,29 @@ pub enum Call {
         job: JobRef,
         name: Text,
         id: Option<Name>,
+    },
+    /// The same in a caller's transaction. Replies with the statement to run there, if its id is still `xid`.
+    PrepareSend {
+        job: JobRef,
+        name: Text,
+        id: Option<Name>,
+        xid: String,
+    },
+    /// The payload is that statement's result.
+    FinishSend {
+        job: JobRef,
+    },
+    PrepareOnce {
+        job: JobRef,
+        name: Text,
+        xid: String,
+    },
+    /// Replies with the statement that gives the id of a caller's transaction.
+    PrepareTransaction {},
+    /// Replies with the job. The run's requests then go to [`Bridge::check`](super::bridge::Bridge::check).
+    CheckReplay {
+        handle: Handle,
+        job: JobRef,
     },
     /// Replies with whether `after` is the cursor of the outcome.
     OpenOutput {
@@ -183,9 +205,10 @@ pub enum Call {
     },
 }
 
-/// The handler that a job object was made for: its worker, its token, and whether it has ended with no abort.
+/// The handler that a job object was made for: its worker, its token, whether it has ended with no abort, and whether
+/// the call comes from inside a step.
 #[derive(Clone, Copy, Deserialize)]
-pub struct Holder(pub Handle, pub i64, pub bool);
+pub struct Holder(pub Handle, pub i64, pub bool, pub bool);
 
 /// Queue, id and row.
 #[derive(Deserialize)]
@@ -214,14 +237,14 @@ pub enum EditRequest {
     Discard,
     MoveToFailed(Thrown),
     Cancel,
-    Retry,
-    RetryFromStart,
+    /// `fromStart` and `fromStep`.
+    Retry(bool, Option<Text>),
     Remove,
 }
 
 impl EditRequest {
-    pub fn into_edit(self, payload: &str) -> Edit {
-        match self {
+    pub fn into_edit(self, payload: &str) -> Result<Edit> {
+        Ok(match self {
             Self::Progress(percent, message) => Edit::Progress { percent, message },
             Self::Log(line) => Edit::Log(line),
             Self::ClearLogs => Edit::ClearLogs,
@@ -234,10 +257,9 @@ impl EditRequest {
             Self::Discard => Edit::Discard,
             Self::MoveToFailed(thrown) => Edit::MoveToFailed(thrown),
             Self::Cancel => Edit::Cancel,
-            Self::Retry => Edit::Retry,
-            Self::RetryFromStart => Edit::RetryFromStart,
+            Self::Retry(from_start, from_step) => Edit::Retry(RetryFrom::of(from_start, from_step)?),
             Self::Remove => Edit::Remove,
-        }
+        })
     }
 }
 

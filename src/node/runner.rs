@@ -97,7 +97,11 @@ impl JsRunner {
 
     fn changed(&self, transition @ Transition { job, change, .. }: &Transition) {
         if transition.was(|before| before.details().attempts_made < job.details().attempts_made) {
-            self.notify_if_heard("attemptFailed", job);
+            // A job that has steps to undo is not retried, though it has not ended yet.
+            let will_retry = transition.event_type() == Some(EventType::Retried);
+            if self.interest.0.load(Relaxed) & bit("attemptFailed") != 0 {
+                self.notify(if will_retry { "attemptFailed" } else { "lastAttemptFailed" }, |out| wire::row(out, job));
+            }
         }
         let name = match change {
             Change::Progress => "progress",

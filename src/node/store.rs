@@ -19,9 +19,9 @@ use super::test_clock::{ManualClock, Workers};
 use super::wire::{self, Handle, put};
 use super::{RUNTIME, host};
 use crate::engine::{Added, Engine};
-use crate::events::{ObserverId, Target, Update};
+use crate::events::{ObserverId, Update};
 use crate::input::{check_name, from_json};
-use crate::job::{Job, JobOptions, Json, NewJob, Text};
+use crate::job::{Job, JobOptions, Json, NewJob, Target, Text};
 use crate::worker::{Worker, WorkerOptions};
 
 #[napi]

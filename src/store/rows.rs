@@ -248,18 +248,20 @@ pub enum RecordKind {
     Pause = 5,
     /// By ordered group, the job that it last started.
     Head = 6,
-    /// What happened in a queue in one minute. This kind and the later ones are [telemetry](Self::TELEMETRY).
+    /// What happened in a queue in one minute. This kind and the next three are [telemetry](Self::TELEMETRY).
     Minute = 7,
     Hour = 8,
     /// A queue's failed attempts of one minute, by error.
     Failures = 9,
     /// A node's workers.
     Workers = 10,
+    /// A message that was sent in a caller's transaction, until the queue's upkeep has put it in its job's inbox.
+    Mail = 11,
 }
 
 impl RecordKind {
     /// Those whose `due_at` the queue's upkeep acts on.
-    pub const TIMED: [Self; 3] = [Self::Schedule, Self::Pause, Self::Head];
+    pub const TIMED: [Self; 4] = [Self::Schedule, Self::Pause, Self::Head, Self::Mail];
 
     /// All but the telemetry.
     pub(super) const OF_A_QUEUE: [Self; 7] =

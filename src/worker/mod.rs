@@ -1,6 +1,7 @@
 //! The worker: it claims jobs, keeps their leases, times them, and records how they end. Handlers
 //! themselves are run by a [`Runner`].
 
+mod kept;
 mod leases;
 mod listener;
 mod options;
@@ -28,6 +29,7 @@ pub use self::options::{Concurrency, WorkerOptions};
 pub use self::runner::{AbortReason, Outcome, RunId, Runner, WorkerEvent};
 pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 
+use self::kept::KeptRuns;
 use self::leases::Leases;
 use self::reserve::Reserve;
 use self::slots::Slots;
@@ -74,6 +76,7 @@ struct State {
     slots: Slots,
     leases: Leases,
     replays: Replays,
+    kept: KeptRuns,
     reserve: Reserve,
     linger: Option<Linger>,
     concurrency: usize,
@@ -172,10 +175,16 @@ impl Worker {
 
     /// Takes runs' outcomes, one per job.
     pub fn finish(&self, runs: impl IntoIterator<Item = (RunId, Few<Outcome>)>) {
-        self.update(|State { slots, leases, reserve, .. }| {
+        self.update(|State { slots, leases, reserve, replays, .. }| {
             self.note_run_ended(reserve);
             for (run, outcomes) in runs {
-                slots.finish(run, |jobs| self.edits_for(jobs, outcomes), leases);
+                slots.finish(
+                    run,
+                    |jobs| self.edits_for(jobs, outcomes),
+                    |lease, outcome| {
+                        leases.push(lease, replays.conclude(lease, outcome, leases), None);
+                    },
+                );
             }
         });
     }
@@ -198,18 +207,30 @@ impl Worker {
         outcomes.into_iter().map(edit).collect()
     }
 
-    /// An edit by a handler. It is made in order with the handler's others, and only while the lease holds.
-    pub fn edit(&self, lease: Lease, id: &str, edit: Edit) -> impl Future<Output = Result<Arc<Job>>> + use<> {
+    /// An edit by a handler. It is made in order with the handler's others, and only while the lease holds. The
+    /// answer is `None` for an edit that an earlier run has made already.
+    pub fn edit(
+        &self,
+        lease: Lease,
+        id: &str,
+        edit: Edit,
+        is_in_step: bool,
+    ) -> impl Future<Output = Result<Option<Arc<Job>>>> + use<> {
         let (reply, replied) = oneshot::channel();
-        match self.engine.check_edit(&edit) {
-            Ok(()) => self.update(|state| {
-                state.linger = None;
-                state.leases.push(lease, edit, Some(reply));
-            }),
-            Err(error) => drop(reply.send(Err(error))),
-        }
+        let is_new = self.engine.check_edit(&edit).map(|()| {
+            self.update(|state| {
+                let is_new = is_in_step || self.is_new_edit(state, lease, &edit);
+                if is_new && edit.is_note() && state.kept.is_quiet(lease) {
+                    state.kept.edit(lease, edit);
+                } else if is_new {
+                    state.linger = None;
+                    state.leases.push(lease, edit, Some(reply));
+                }
+                is_new
+            })
+        });
         let lost = Error::LockLost { id: id.into() };
-        async { replied.await.unwrap_or(Err(lost)) }
+        async { if is_new? { replied.await.unwrap_or(Err(lost)).map(Some) } else { Ok(None) } }
     }
 
     /// The handler calls that are under way.
@@ -292,7 +313,8 @@ impl State {
             .held_back_until
             .into_iter()
             .chain(self.linger.map(|linger| linger.until))
-            .chain(self.reserve.deadline());
+            .chain(self.reserve.deadline())
+            .chain(self.kept.next_deadline());
         waits.fold(self.slots.next_deadline().min(self.replays.first_wake()), Ms::min)
     }
 }

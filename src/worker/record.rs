@@ -106,8 +106,7 @@ impl Worker {
                         folded.transitions.iter().for_each(|transition| draft.record(transition.clone()));
                         let recorded = steps_before..folded.job.as_deref().map_or(0, step_count);
                         let calls = edits.iter().filter_map(Edit::call).filter(|call| recorded.contains(&call.number));
-                        let children = calls.filter_map(|call| Some((call.number, call.child.clone()?))).collect();
-                        draft.add_called(held, children).await?;
+                        draft.start_calls(held, calls.collect()).await?;
                     }
                     if edits.iter().any(|edit| matches!(edit, Edit::Cancel))
                         && folded.job.as_ref().is_some_and(|job| job.is_cancelled())

@@ -33,6 +33,10 @@ impl State {
         self.is_connected && !self.is_paused && !self.is_closing
     }
 
+    fn has_work_for_steps(&self) -> bool {
+        self.replays.is_any_behind() || self.kept.has_edits()
+    }
+
     pub(super) fn needs_rule(&self) -> bool {
         self.policy.needs_rule() || self.saw_groups
     }
@@ -40,7 +44,7 @@ impl State {
 
 impl Worker {
     pub(super) fn has_work(&self, state: &State) -> bool {
-        state.linger.is_none() && (state.leases.is_dirty() || state.replays.is_any_behind() || self.wanted(state) > 0)
+        state.linger.is_none() && (state.leases.is_dirty() || state.has_work_for_steps() || self.wanted(state) > 0)
     }
 
     fn wanted(&self, state: &State) -> usize {
@@ -154,7 +158,7 @@ impl Worker {
             let is_timed = state.takes_several_trips || self.options.prefetch.0 > 0;
             (
                 if is_timed { self.uptime() } else { 0 },
-                !state.takes_several_trips && !state.lost_claim && !state.replays.is_any_behind(),
+                !state.takes_several_trips && !state.lost_claim && !state.has_work_for_steps(),
             )
         };
         let wants_jobs = claim.is_some();
@@ -254,6 +258,7 @@ impl Worker {
                 return Err(error);
             }
         }
+        self.edit_suspended_jobs().await?;
         if self.state.lock().replays.is_any_behind() { self.read_for_replays().await } else { Ok(()) }
     }
 

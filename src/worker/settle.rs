@@ -47,7 +47,7 @@ impl Worker {
 
     /// Keeps or ends the lease, as the row says, and stops a handler whose job was cancelled or taken.
     fn follow_row(&self, state: &mut State, held: &Job, folded: Folded) {
-        let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_cancelled());
+        let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_being_cancelled());
         let cancelled_unseen =
             folded.job.clone().filter(|job| is_cancelled && held.is_reserved() && job.state.is_finished());
         let leased = folded.job.filter(|job| job.is_leased_like(held));

@@ -18,7 +18,10 @@ const SIGN_OFF_GRACE: Ms = 500;
 impl Worker {
     /// Waits up to `timeout` for running jobs, then aborts them and hands them back.
     pub async fn close(self: &Arc<Self>, timeout: Ms) {
-        self.update(|state| state.is_closing = true);
+        self.update(|state| {
+            state.is_closing = true;
+            self.replay_kept_runs(state);
+        });
         self.closing.cancel();
         let is_done = |state: &State| state.slots.is_empty() && state.leases.is_empty() && !state.in_round;
         if !self.wait_until(timeout, is_done).await {
@@ -51,7 +54,7 @@ impl Worker {
         let mut state = self.state.lock();
         state.is_closing = true;
         let unanswered = (std::mem::take(&mut state.leases), std::mem::take(&mut state.slots));
-        (state.replays, state.reserve) = Default::default();
+        (state.replays, state.kept, state.reserve) = Default::default();
         drop(state);
         drop(unanswered);
         self.progress.notify_waiters();

@@ -31,10 +31,18 @@ struct Member {
     timeout: Option<Ms>,
     stage: Stage,
     deadline: Option<Ms>,
+    /// How the run ends once its handler has stopped. Without one, the job is released.
+    verdict: Option<Box<Edit>>,
+}
+
+impl Member {
+    fn take_verdict(&mut self) -> Edit {
+        self.verdict.take().map_or(Edit::Release, |verdict| *verdict)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+pub enum Stage {
     Running,
     /// Its outcome no longer matters, but the handler has until the deadline to stop.
     Stopping,
@@ -64,9 +72,11 @@ impl Slots {
         let member = |job: &Arc<Job>| Member {
             lease: Lease { seq: job.seq, token: job.token },
             started: (job.history_len() > 0).then(|| job.clone()),
-            timeout: job.opts.timeout.map(|timeout| timeout.0),
+            // The timeout is for the work, and must not cut the undoing of that work short.
+            timeout: job.opts.timeout.filter(|_| !job.is_undoing()).map(|timeout| timeout.0),
             stage: Stage::Running,
             deadline: None,
+            verdict: None,
         };
         self.last_run += 1;
         self.runs.insert(self.last_run, Slot { members: jobs.iter().map(member).collect(), running: jobs.len() });
@@ -86,12 +96,13 @@ impl Slots {
     }
 
     /// The handler has returned. `edits` gives one for each of so many jobs. Those of stopped jobs are ignored.
-    pub fn finish(&mut self, run: RunId, edits: impl FnOnce(usize) -> Few<Edit>, leases: &mut Leases) {
-        let Some(Slot { members, .. }) = self.runs.remove(&run) else { return };
-        for (member, edit) in members.iter().zip(edits(members.len())) {
+    pub fn finish(&mut self, run: RunId, edits: impl FnOnce(usize) -> Few<Edit>, mut record: impl FnMut(Lease, Edit)) {
+        let Some(Slot { mut members, .. }) = self.runs.remove(&run) else { return };
+        let edits = edits(members.len());
+        for (member, edit) in members.iter_mut().zip(edits) {
             match member.stage {
-                Stage::Running => leases.push(member.lease, edit, None),
-                Stage::Stopping => leases.push(member.lease, Edit::Release, None),
+                Stage::Running => record(member.lease, edit),
+                Stage::Stopping => record(member.lease, member.take_verdict()),
                 Stage::Left => {}
             }
         }
@@ -112,14 +123,17 @@ impl Slots {
         }
     }
 
+    pub fn set_verdict(&mut self, seat: Seat, verdict: Edit) {
+        self.runs.entry(seat.run).and_modify(|run| run.members[seat.nth].verdict = Some(Box::new(verdict)));
+    }
+
     /// Frees the slot of a handler that will never return.
     pub fn leave(&mut self, seat: Seat) {
         self.runs.remove(&seat.run);
     }
 
-    /// Whether the job's handler has neither returned nor been stopped.
-    pub fn is_running(&self, seat: Seat) -> bool {
-        self.runs.get(&seat.run).is_some_and(|run| run.members[seat.nth].stage == Stage::Running)
+    pub fn stage(&self, seat: Seat) -> Stage {
+        self.runs.get(&seat.run).map_or(Stage::Left, |run| run.members[seat.nth].stage)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = RunId> {
@@ -142,19 +156,29 @@ impl Slots {
         runs.into_iter()
             .flat_map(|(_, run)| run.members)
             .filter(|member| member.stage != Stage::Left)
-            .for_each(|member| leases.push(member.lease, Edit::Release, None));
+            .for_each(|mut member| leases.push(member.lease, member.take_verdict(), None));
     }
 
-    /// Acts on the deadlines that have passed. A run whose jobs have all left frees its slot.
-    pub fn expire(&mut self, now: Ms, leases: &mut Leases, runner: &dyn Runner) {
+    /// Acts on the deadlines that have passed. A run whose jobs have all left frees its slot. For a job that times
+    /// out, `grace` gives the time until which its running steps may still be recorded.
+    pub fn expire(&mut self, now: Ms, grace: impl Fn(Lease) -> Option<Ms>, leases: &mut Leases, runner: &dyn Runner) {
         if self.next_deadline() > now {
             return;
         }
         self.runs.retain(|&id, Slot { members, running }| {
             for member in members.iter_mut().filter(|member| member.deadline.is_some_and(|deadline| deadline <= now)) {
                 let has_timed_out = member.stage == Stage::Running;
-                (member.stage, member.deadline) = (Stage::Left, None);
-                leases.push(member.lease, if has_timed_out { Edit::TimeOut } else { Edit::Release }, None);
+                if has_timed_out {
+                    member.verdict = Some(Box::new(Edit::TimeOut));
+                }
+                member.deadline = grace(member.lease).filter(|_| has_timed_out);
+                if member.deadline.is_some() {
+                    member.stage = Stage::Stopping;
+                    leases.refuse_verdicts(member.lease);
+                } else {
+                    member.stage = Stage::Left;
+                    leases.push(member.lease, member.take_verdict(), None);
+                }
                 *running -= usize::from(has_timed_out);
                 if has_timed_out && *running == 0 {
                     runner.send(WorkerEvent::Abort { run: id, reason: AbortReason::Timeout });

@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::leases::Leases;
+use super::slots::Stage;
 use super::{AbortReason, Replayable, State, Worker, WorkerEvent};
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::steps::{Answer, Replay, Request};
-use crate::job::{Job, Moment, Seq};
+use crate::job::steps::{Answer, Limits, Replay, Request};
+use crate::job::{Edit, Job, Moment, Seq};
 use crate::store::{EntryRange, Lease};
 
 #[derive(Default)]
@@ -34,6 +36,25 @@ impl Replays {
         !self.behind.is_empty()
     }
 
+    pub fn has_running_steps(&self, lease: Lease) -> bool {
+        self.of(lease).is_some_and(Replay::has_running_steps)
+    }
+
+    /// Lets the run's steps have their say on what its handler returned or threw.
+    pub fn conclude(&self, lease: Lease, outcome: Edit, leases: &Leases) -> Edit {
+        let Some(replay) = self.of(lease) else { return outcome };
+        replay.conclude(outcome, leases.job(lease).is_some_and(|job| job.has_attempts_left()))
+    }
+
+    pub fn insert(&mut self, lease: Lease, replay: Box<Replay>) {
+        self.remove(lease.seq);
+        self.by_job.insert(lease.seq, Driven { token: lease.token, replay, wake_at: None });
+    }
+
+    fn of(&self, lease: Lease) -> Option<&Replay> {
+        self.by_job.get(&lease.seq).filter(|driven| driven.token == lease.token).map(|driven| &*driven.replay)
+    }
+
     fn lease_of(&self, seq: Seq) -> Option<Lease> {
         self.by_job.get(&seq).map(|driven| Lease { seq, token: driven.token })
     }
@@ -48,15 +69,40 @@ impl Worker {
     /// Takes a handler's requests, and returns the answers that need no commit. The others go to the runner.
     pub fn request(&self, lease: Lease, requests: Vec<Request>) -> Vec<Answer> {
         self.update(|state| {
-            let Some((_, job)) = state.leases.seat_and_job(lease) else { return vec![Answer::Gone(())] };
-            if state.replays.lease_of(lease.seq).is_none_or(|known| known.token != lease.token) {
-                let replay = Box::new(Replay::new(job, self.engine.options.max_payload_bytes));
-                state.replays.remove(lease.seq);
-                state.replays.by_job.insert(lease.seq, Driven { token: lease.token, replay, wake_at: None });
+            if !self.open_replay(state, lease) {
+                return vec![Answer::Gone(())];
             }
             state.linger = None;
             self.drive(state, lease, |replay, at| replay.take(requests, at))
         })
+    }
+
+    /// Returns false if the lease is gone.
+    fn open_replay(&self, state: &mut State, lease: Lease) -> bool {
+        let Some((_, job)) = state.leases.seat_and_job(lease) else { return false };
+        if state.replays.of(lease).is_none() {
+            let limits = Limits {
+                cancel_timeout: self.options.cancel_timeout.0,
+                quiet_period: self.quiet_period(),
+                ..self.engine.step_limits()
+            };
+            state.replays.insert(lease, Box::new(Replay::new(job, limits, self.engine.store.now())));
+            self.forget_earlier_run(state, lease.seq);
+        }
+        true
+    }
+
+    /// Takes an edit from outside any step. A replay passes the notes of earlier runs again, and the run that undoes
+    /// a job passes all of their edits again, among them the one that may have failed the job.
+    pub(super) fn is_new_edit(&self, state: &mut State, lease: Lease, edit: &Edit) -> bool {
+        let Some(job) = state.leases.job(lease).filter(|job| job.has_steps()) else { return true };
+        if job.is_undoing() {
+            return false;
+        }
+        if !edit.is_note() || state.kept.is_quiet(lease) || !self.open_replay(state, lease) {
+            return true;
+        }
+        state.replays.by_job.get_mut(&lease.seq).is_none_or(|driven| driven.replay.takes_note(edit))
     }
 
     /// After a write or a read of a job's row. `job` is `None` if the lease has ended.
@@ -113,24 +159,31 @@ impl Worker {
             return Vec::new();
         };
         let held = leases.seat_and_job(lease);
-        let Some((seat, job)) = held.filter(|(seat, _)| slots.is_running(*seat)) else {
+        let Some((seat, job)) = held.filter(|(seat, _)| slots.stage(*seat) != Stage::Left) else {
             replays.remove(lease.seq);
             // A run that is being stopped hears of that by its abort, with the reason.
             return Vec::from_iter(held.is_none().then_some(Answer::Gone(())));
         };
         let at = self.engine.at();
         driven.replay.is_closing = *is_closing;
+        if slots.stage(seat) == Stage::Stopping {
+            driven.replay.note_aborted();
+        }
         feed(&mut driven.replay, at);
         let effects = driven.replay.advance(at);
         replays.behind.extend((!driven.replay.wants(job).is_empty()).then_some(lease.seq));
         let wake_at = driven.replay.next_wake().map(|wake| self.uptime() + (wake - at.now).max(1));
         std::mem::replace(&mut driven.wake_at, wake_at).map(|at| replays.wakes.remove(&(at, lease.seq)));
         replays.wakes.extend(wake_at.map(|at| (at, lease.seq)));
+        let job = job.clone();
         effects.edits.into_iter().for_each(|edit| leases.push(lease, edit, None));
-        if effects.is_suspended {
+        if effects.has_left {
             slots.leave(seat);
-            replays.remove(lease.seq);
-        } else if effects.has_failed {
+            if let Some(driven) = replays.remove(lease.seq).filter(|driven| driven.replay.is_suspended()) {
+                self.keep(state, lease, driven.replay, job);
+            }
+        } else if let Some(verdict) = effects.verdict {
+            slots.set_verdict(seat, verdict);
             self.stop(state, seat, AbortReason::LockLost);
         }
         effects.answers

@@ -73,7 +73,10 @@ impl Worker {
         loop {
             let now = self.uptime();
             let alarm = self.update(|state| {
-                state.slots.expire(now, &mut state.leases, &*self.runner);
+                let grace =
+                    |lease| state.replays.has_running_steps(lease).then_some(now + self.options.cancel_timeout.0);
+                state.slots.expire(now, grace, &mut state.leases, &*self.runner);
+                self.let_quiet_runs_go(state, now);
                 state.linger.take_if(|linger| linger.until <= now);
                 self.wake_replays(state, now);
                 state.may_have_work |= state.held_back_until.take_if(|until| *until <= now).is_some();

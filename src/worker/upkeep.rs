@@ -62,9 +62,12 @@ impl Worker {
     async fn sweep_due(&self) -> Result<Option<Ms>> {
         let due_at = self.engine.next_due(self.queue.clone()).await?;
         if due_at.is_some_and(|at| at <= self.engine.store.now()) {
+            // Mail goes first, so that a message which was sent in time is there when its wait times out.
+            let delivered = self.engine.deliver_mail(self.queue.clone()).await?;
             let swept = self.engine.sweep_due(self.queue.clone()).await?;
             self.report_swept(&swept).await;
-            let ticked = self.engine.tick_schedules(self.queue.clone()).await?
+            let ticked = delivered
+                + self.engine.tick_schedules(self.queue.clone()).await?
                 + self.engine.end_due_pauses(&self.queue).await?
                 + self.engine.review_heads(self.queue.clone()).await?;
             self.engine.host.gather(if swept.len() + ticked > 0 { SWEEP_GAP } else { LOCKED_GAP }).await;

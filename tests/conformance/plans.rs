@@ -14,7 +14,7 @@ const BACKLOG: usize = 10_000;
 async fn pages_for_one_claim(client: &Client, schema: &str, now: i64) -> usize {
     let no_writes = "'{}',".repeat(2);
     let sql = format!(
-        "EXPLAIN (ANALYZE, BUFFERS) SELECT * FROM {schema}.exchange_v2({no_writes} '{QUEUE}', 'w', 1, {now}, 1000, NULL, NULL)"
+        "EXPLAIN (ANALYZE, BUFFERS) SELECT * FROM {schema}.write_and_claim({no_writes} '{QUEUE}', 'w', 1, {now}, 1000, NULL, NULL)"
     );
     let lines = client.simple_query(&sql).await.unwrap();
     let text = |line: &SimpleQueryMessage| {

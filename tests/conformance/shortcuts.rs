@@ -85,7 +85,7 @@ async fn a_claim_that_postgres_refuses_does_not_fail_the_insert_beside_it() {
     let node = support::postgres_in(url, "cannot_claim".into()).node().await;
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
-    client.batch_execute("DROP FUNCTION cannot_claim.exchange_v2").await.unwrap();
+    client.batch_execute("DROP FUNCTION cannot_claim.write_and_claim").await.unwrap();
 
     let (inserted, exchanged) = insert_beside_claim(&node).await;
     assert!(matches!(exchanged, Err(Error::Store(_))));

@@ -60,11 +60,17 @@ impl Audit {
     }
 
     fn check_change(&mut self, before: &Job, after: &Job) {
+        let is_called = after.parent().is_some_and(|parent| parent.call.is_some());
+        if is_called && before.state == State::Failed && after.state == State::Waiting {
+            // Its parent's next attempt has resumed it.
+            return;
+        }
         let outcome = |job: &Job| (Update::outcome_of(job), job.result.clone(), job.finished_at);
         self.require(!before.state.is_finished() || outcome(before) == outcome(after), after, "a job has one outcome");
         if before.is_cancelled() {
             let stays_cancelled = matches!(Update::outcome_of(after), None | Some(Update::Cancelled));
-            self.require(after.token == before.token && stays_cancelled, after, "a cancelled job never runs again");
+            let stays_put = after.token == before.token || before.is_undoing() || after.is_undoing();
+            self.require(stays_put && stays_cancelled, after, "a cancelled job runs again only to be undone");
         }
         if before.is_reserved() {
             self.require(after.details().stalls == before.details().stalls, after, "a reserved job spends no stall");

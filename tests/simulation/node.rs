@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use conveyor::clock::{Clock, Ms};
 use conveyor::engine::{Engine, EngineOptions, Host};
-use conveyor::events::Target;
-use conveyor::job::{Edit, Job, Json, Thrown};
+use conveyor::job::{Edit, Job, Json, Target, Thrown};
 use conveyor::store::Lease;
 use conveyor::worker::{RunId, Runner, Worker, WorkerEvent};
 use serde_json::{Value, json};
@@ -141,14 +140,8 @@ fn start_worker(world: &Arc<World>, engine: &Arc<Engine>, queue: &str, mut optio
                         (Lease { seq: jobs[0].seq, token: jobs[0].token }, mpsc::unbounded_channel());
                     inboxes.insert((lease.seq, lease.token), inbox);
                     let (worker, signal) = (running.clone(), signals.entry(run).or_default().clone());
-                    let handler = Handler {
-                        world: world.clone(),
-                        worker: worker.clone(),
-                        lease,
-                        answers,
-                        early: Vec::new(),
-                        opened: 0,
-                    };
+                    let handler =
+                        Handler { world: world.clone(), worker: worker.clone(), lease, answers, early: Vec::new() };
                     tokio::spawn(async move {
                         worker.begin(run);
                         let outcome =
@@ -179,7 +172,7 @@ async fn handle(world: Arc<World>, worker: Arc<Worker>, run: RunId, jobs: Vec<Ar
     if worker.runs().len() > SLOTS {
         world.audit.lock().violations.push(format!("a worker has more runs than slots: {jobs:?}"));
     }
-    let edit = |job: &Job, edit| worker.edit(Lease { seq: job.seq, token: job.token }, &job.id, edit);
+    let edit = |job: &Job, edit| worker.edit(Lease { seq: job.seq, token: job.token }, &job.id, edit, false);
     let work = async {
         // Only a quick job lets the next reserved one start while its claim is fresh.
         for _ in 0..if worker.queue == PREFETCHED && world.one_in(2) { 0 } else { world.below(4) } {

@@ -8,7 +8,7 @@ use conveyor::clock::Clock;
 use conveyor::engine::Engine;
 use conveyor::engine::output::Part;
 use conveyor::input::Name;
-use conveyor::job::steps::{StepRecord, StepState};
+use conveyor::job::steps::{StepKind, StepRecord, StepState};
 use conveyor::job::{EntryKind, Job, Json, State, Thrown};
 use conveyor::store::{EntryRange, Lease};
 use conveyor::worker::{Outcome, Worker};
@@ -19,6 +19,7 @@ use crate::network::World;
 use crate::node::{PLAIN, target_of};
 
 pub const STEPPED: &str = "stepped";
+const UNDOABLE: &str = "fetch";
 const MESSAGES: [&str; 2] = ["first", "second"];
 const CLEAN_OUTPUT: [&str; 7] = ["begun", "fetch", "first", "second", "rested", "save", "done"];
 
@@ -29,7 +30,6 @@ pub struct Handler {
     pub lease: Lease,
     pub answers: UnboundedReceiver<Value>,
     pub early: Vec<Value>,
-    pub opened: u64,
 }
 
 /// Why a handler does not get to its end.
@@ -41,7 +41,12 @@ enum Stop {
 impl Handler {
     /// `None` if the run was suspended.
     pub async fn run(mut self) -> Option<Outcome> {
-        match self.program().await {
+        let mut outcome = self.program().await;
+        if !matches!(outcome, Err(Stop::Suspended)) {
+            self.send(json!([{ "end": outcome.is_err().then_some([0; 0]) }]));
+            outcome = self.outcome("").await.and(outcome);
+        }
+        match outcome {
             Ok(()) => Some(Ok(Json::of(&self.lease.token))),
             Err(Stop::Threw) => Some(Err(Thrown::default())),
             Err(Stop::Suspended) => None,
@@ -52,47 +57,54 @@ impl Handler {
         self.write(Value::Null, "begun".into());
         self.step("fetch").await?;
         for _ in MESSAGES {
-            let message = self.open(json!({ "open": ["waitFor", "word", {}] }), "").await?;
+            let message = self.open("waitFor", "word", json!({})).await?;
             self.write(Value::Null, message);
         }
-        self.open(json!({ "open": ["sleep", "rest", { "duration": 150 }] }), "").await?;
+        self.open("sleep", "rest", json!({ "duration": 150 })).await?;
         self.write(Value::Null, "rested".into());
-        self.open(json!({ "call": ["help", PLAIN, "job", { "attempts": 9 }, null] }), "").await?;
+        self.open("call", "help", json!({})).await?;
         self.step("save").await?;
         self.write(Value::Null, "done".into());
         if self.world.one_in(4) { Err(Stop::Threw) } else { Ok(()) }
     }
 
     async fn step(&mut self, name: &str) -> Result<Value, Stop> {
-        let options = json!({ "attempts": 2, "backoff": { "type": "fixed", "delay": self.world.below(2) * 80 } });
-        self.open(json!({ "open": ["step", name, options] }), name).await
+        let backoff = json!({ "type": "fixed", "delay": self.world.below(2) * 80 });
+        self.open("step", name, json!({ "attempts": 2, "backoff": backoff, "undo": name == UNDOABLE })).await
     }
 
-    async fn open(&mut self, request: Value, name: &str) -> Result<Value, Stop> {
-        let handle = self.opened;
-        self.opened += 1;
-        let idle = json!({ "idle": { "outcomes": handle, "isBusy": false } });
-        self.send(json!([request, { "heeded": [handle, true] }, idle]));
+    async fn open(&mut self, kind: &str, name: &str, options: Value) -> Result<Value, Stop> {
+        let child = (kind == "call").then(|| json!([PLAIN, "job", { "attempts": 9 }, null]));
+        self.send(json!([{ "open": [kind, 0, 1, name, null, options, child] }]));
+        self.outcome(name).await
+    }
+
+    /// Does what the worker asks until it hands out an outcome, or says that the handler may end.
+    async fn outcome(&mut self, name: &str) -> Result<Value, Stop> {
+        let idle = json!({ "idle": { "isBusy": false } });
+        self.send(json!([idle]));
         loop {
             let answer = if self.early.is_empty() { self.answers.recv().await } else { Some(self.early.remove(0)) };
             let (kind, details) =
                 answer.and_then(|it| it.as_object()?.clone().into_iter().next()).ok_or(Stop::Threw)?;
             match kind.as_str() {
-                "run" => {
-                    self.write(details.clone(), name.into());
+                "run" | "undo" => {
+                    let (handle, attempt) = (&details[0], &details[1]);
+                    if kind == "run" {
+                        self.write(json!([handle, attempt]), name.into());
+                    }
                     self.world.clock.sleep(self.world.below(if self.world.one_in(6) { 900 } else { 60 })).await;
                     let end = match self.world.one_in(4) {
-                        true => json!({ "threw": [handle, details[1], { "name": "Error", "message": "no" }, false] }),
-                        false => json!({ "returned": [handle, details[1], []] }),
+                        true => json!({ "threw": [handle, attempt, { "name": "Error", "message": "no" }, false] }),
+                        false => json!({ "returned": [handle, attempt, []] }),
                     };
                     self.send(json!([end, idle]));
                 }
-                "resolved" => {
-                    self.send(json!([{ "reached": details[1] }]));
-                    return Ok(details[2][0].clone());
-                }
-                "suspended" => return Err(Stop::Suspended),
-                "written" => {}
+                // Another request could hand out an outcome, which must not pass one that has come already.
+                "ready" if self.early.is_empty() => self.send(json!([idle])),
+                "resolved" | "ended" => return Ok(details[1][0].clone()),
+                "suspended" | "over" => return Err(Stop::Suspended),
+                "ready" | "written" | "wait" => {}
                 _ => return Err(Stop::Threw),
             }
         }
@@ -127,11 +139,16 @@ pub async fn send_messages(world: Arc<World>, job: Arc<Job>) {
 pub async fn audit(engine: &Engine, job: &Job) -> Vec<String> {
     let range = EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
     let (mut completed, mut broken) = (BTreeSet::new(), Vec::new());
+    let mut to_undo = 0;
     for (_, entry) in engine.entries(vec![range]).await.unwrap() {
         let record: StepRecord = serde_json::from_str(entry.body.as_str()).unwrap();
         broken.extend(completed.contains(&record.index).then(|| format!("a recorded step ran again: {record:?}")));
         completed.extend((record.state == StepState::Completed).then_some(record.index));
+        to_undo += i32::from(record.has_undo) - i32::from(record.kind == StepKind::Undo && record.ended_at.is_some());
     }
+    let is_excused = job.details().failure.as_ref().is_some_and(|it| it.reason.contains("could not be undone"));
+    let is_settled = job.state == State::Completed || to_undo == 0 || is_excused || !job.is_visible();
+    broken.extend((!is_settled).then(|| format!("a job has failed with a step that is not undone: {job:?}")));
     let (mut reader, mut output) = (engine.read_output(target_of(job), None).await.unwrap(), Vec::<String>::new());
     while let Some(parts) = reader.next().await.unwrap() {
         for part in parts {

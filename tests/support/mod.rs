@@ -8,9 +8,8 @@ use std::sync::Arc;
 
 use conveyor::clock::{Clock, Ms};
 use conveyor::engine::{Engine, EngineOptions, Host};
-use conveyor::events::Target;
 use conveyor::job::flow::FlowNode;
-use conveyor::job::{Edit, Job, JobOptions, Json, NewJob, State, Text};
+use conveyor::job::{Edit, Job, JobOptions, Json, NewJob, State, Target, Text};
 use conveyor::store::postgres::Connection;
 use conveyor::store::{
     Claim, Depth, MemoryStore, Page, PgOptions, PgStore, RedisOptions, RedisStore, SqliteOptions, SqliteStore, Store,

@@ -54,7 +54,12 @@ impl Engine {
         .await
     }
 
-    pub(super) async fn due_records(&self, queue: &Text, kind: RecordKind, limit: usize) -> Result<Vec<Record>> {
+    pub(in crate::engine) async fn due_records(
+        &self,
+        queue: &Text,
+        kind: RecordKind,
+        limit: usize,
+    ) -> Result<Vec<Record>> {
         let queue = queue.clone();
         self.read(move |rows| Box::pin(async move { rows.records(&queue, kind, Records::Due { limit }).await })).await
     }

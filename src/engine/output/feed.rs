@@ -8,9 +8,9 @@ use tokio::sync::watch;
 
 use crate::engine::Engine;
 use crate::engine::combiner::Combiner;
-use crate::events::{ObserverId, Start, Target};
+use crate::events::{ObserverId, Start};
 use crate::job::output::{Pack, Withdrawal};
-use crate::job::{EntryKind, Extent, Job, Seq};
+use crate::job::{EntryKind, Extent, Job, Seq, Target};
 use crate::store::{Depth, EntryRange};
 use crate::{Error, Result};
 

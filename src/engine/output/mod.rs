@@ -13,10 +13,9 @@ pub use self::part::Part;
 use self::feed::Feed;
 use super::Engine;
 use crate::clock::{doubling, duration};
-use crate::events::Target;
 use crate::input::check_name;
 use crate::job::output::Cursor;
-use crate::job::{EntryKind, Extent, Job};
+use crate::job::{EntryKind, Extent, Job, Target};
 use crate::{Error, Result};
 
 pub struct Reader {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::FlowLocks;
 use crate::engine::Engine;
-use crate::job::{Edit, Job, Moment, Seq, Text, Transition};
-use crate::store::{Depth, Lock, Plan, Rows, Select, Write};
+use crate::job::steps::{Forget, Letter};
+use crate::job::{Edit, EntryKind, Job, Moment, RetryFrom, Seq, Text, Transition};
+use crate::store::{Depth, EntryRange, Lock, Plan, Rows, Select, Write};
 use crate::{Error, Result};
 
 pub struct Draft<'a> {
@@ -90,10 +91,11 @@ impl<'a> Draft<'a> {
     /// Like [`apply`](Self::apply), for the edits whose effect reaches other rows at once.
     pub async fn perform(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
         match edit {
-            Edit::Retry | Edit::RetryFromStart => {
+            Edit::Retry(from) => {
                 self.refuse_second_run(job).await?;
-                self.retry_with_descendants(job, edit).await?;
+                self.retry_with_descendants(job, from).await?;
             }
+            Edit::Deliver(letter) | Edit::DeliverSent(letter, _) if self.is_repeat(job, letter).await? => {}
             Edit::Cancel if !self.current(job).state.is_finished() => {
                 let job = self.apply(job, edit)?;
                 self.cancel_descendants(&job).await?;
@@ -101,6 +103,30 @@ impl<'a> Draft<'a> {
             _ => drop(self.apply(job, edit)?),
         }
         Ok(self.current(job))
+    }
+
+    /// Whether the job has had a message with this one's id.
+    async fn is_repeat(&self, job: &Arc<Job>, letter: &Letter) -> Result<bool> {
+        let Some(number) = letter.id_entry().filter(|_| job.is_visible()) else { return Ok(false) };
+        let (kind, job) = (EntryKind::MessageId, self.current(job));
+        let range = EntryRange { job: job.seq, kind, extent: (number, number + 1).into() };
+        let stored = self.rows.entries(vec![range]).await?;
+        let unsaved = self.jobs.get(&job.seq).into_iter().flat_map(|write| &write.entries);
+        let mut all = stored.iter().map(|(_, entry)| entry).chain(unsaved);
+        Ok(all.any(|entry| (entry.kind, entry.number) == (kind, number) && job.has_had(entry)))
+    }
+
+    /// The steps that a retry must run again, if it has to forget any.
+    pub(super) async fn steps_to_forget(&self, job: &Job, from: &RetryFrom) -> Result<Option<Forget>> {
+        let from_step = match from {
+            RetryFrom::Step(name) => Some(&**name),
+            RetryFrom::Failure if job.details().workflow.has_undone => None,
+            RetryFrom::Failure | RetryFrom::Start => return Ok(None),
+        };
+        let range =
+            EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
+        let entries = Vec::from_iter(self.rows.entries(vec![range]).await?.into_iter().map(|(_, entry)| entry));
+        Forget::of(job, &entries, from_step)
     }
 
     /// Under a replacing key, a retry would run stale data beside the newer job.

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use futures::future::{try_join, try_join_all};
 
 use super::Draft;
-use crate::job::steps::Letter;
-use crate::job::{Edit, Job, NewJob, Presence, Seq, State, Text, Transition, flow};
-use crate::store::{Depth, OnDuplicate, Select};
+use crate::job::{Edit, Job, Presence, RetryFrom, Seq, State, Text, Transition, flow};
+use crate::store::{Depth, Select};
 use crate::{Error, Result};
 
 impl Draft<'_> {
@@ -27,48 +26,8 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Adds the children of calls that have been recorded. One whose id or key is taken fails its call.
-    pub async fn add_called(&mut self, parent: &Arc<Job>, calls: Vec<(i64, NewJob)>) -> Result<()> {
-        let parent = self.current(parent);
-        for (call, child) in calls {
-            let Some(child) = parent.called_child(child, call, self.at()) else { continue };
-            if child.may_be_duplicate() && !self.make_way_for(&child).await? {
-                let fault =
-                    format!("Invalid call: queue {:?} has a job with its jobId or deduplication key", child.queue);
-                self.apply(&parent, &Edit::Deliver(Arc::new(Letter::refusal(&Error::Conflict(fault), call))))?;
-            } else {
-                self.plan.on_duplicate = OnDuplicate::TryAgain;
-                self.plan.inserts.push(child);
-            }
-        }
-        Ok(())
-    }
-
-    /// A call that is made afresh takes its id from the child that failed it. Returns whether the way is clear.
-    async fn make_way_for(&mut self, child: &Job) -> Result<bool> {
-        let queue = || child.queue.clone();
-        let mut holders =
-            self.load(Select::Ids { queue: queue(), ids: vec![child.id.clone()] }, Depth::Outline).await?;
-        let keys = Vec::from_iter(child.held_key().cloned());
-        holders.extend(self.load(Select::Keys { queue: queue(), keys }, Depth::Outline).await?);
-        let parent_key = |job: &Job| job.parent().filter(|link| link.call.is_some()).map(|link| link.key);
-        let is_own_failure = |job: &Arc<Job>| job.state == State::Failed && parent_key(job) == parent_key(child);
-        let is_twin = |other: &Job| {
-            let has_key = child.held_key().is_some() && other.held_key() == child.held_key();
-            other.queue == child.queue && (other.id == child.id || has_key)
-        };
-        if !holders.iter().all(is_own_failure) || self.plan.inserts.iter().any(is_twin) {
-            return Ok(false);
-        }
-        holders
-            .iter()
-            .filter(|job| job.is_visible())
-            .try_for_each(|job| self.apply(job, &Edit::Remove).map(drop))
-            .map(|()| true)
-    }
-
     /// Retries a job after the failed descendants that it needs, so that it waits for them again.
-    pub(super) async fn retry_with_descendants(&mut self, job: &Arc<Job>, retry: &Edit) -> Result<()> {
+    pub(super) async fn retry_with_descendants(&mut self, job: &Arc<Job>, from: &RetryFrom) -> Result<()> {
         let mut levels = vec![vec![self.current(job)]];
         while let Some(level) = levels.last().filter(|level| level.iter().any(|job| job.flow_key().is_some())) {
             let failed = level.iter().filter(|job| job.state == State::Failed);
@@ -86,9 +45,16 @@ impl Draft<'_> {
             }
             levels.push(children);
         }
-        for level in levels.iter().rev() {
+        for (depth, level) in levels.iter().enumerate().rev() {
+            // A step's name means nothing to the job's children.
+            let from = if depth > 0 && *from != RetryFrom::Start { &RetryFrom::Failure } else { from };
             for job in level {
-                let job = self.apply(job, retry)?;
+                if job.state.is_finished()
+                    && let Some(forget) = self.steps_to_forget(job, from).await?
+                {
+                    self.apply(job, &Edit::Forget(forget))?;
+                }
+                let job = self.apply(job, &Edit::Retry(from.clone()))?;
                 self.reclaim_key(&job).await?;
             }
             // A parent that is retried next must already be waiting for these.

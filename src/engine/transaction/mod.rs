@@ -1,5 +1,6 @@
 //! Runs rules and queries on the store, and brings back what they found.
 
+mod calls;
 mod draft;
 mod endings;
 mod flows;

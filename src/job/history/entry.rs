@@ -1,6 +1,7 @@
 //! Entries: what a job gathers beside its row. They are only ever appended, and dropped from the front.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::job::{Details, Json};
 
@@ -13,10 +14,23 @@ pub enum EntryKind {
     Message = 3,
     Chunk = 4,
     Withdrawal = 5,
+    /// This kind and the next are looked up by a text, through [`Entry::number_for`]. The row keeps no range of them.
+    MessageId = 6,
+    /// What `job.once` writes in a caller's transaction.
+    Marker = 7,
 }
 
 impl EntryKind {
-    pub const ALL: [Self; 6] = [Self::Log, Self::Attempt, Self::Step, Self::Message, Self::Chunk, Self::Withdrawal];
+    pub const ALL: [Self; 8] = [
+        Self::Log,
+        Self::Attempt,
+        Self::Step,
+        Self::Message,
+        Self::Chunk,
+        Self::Withdrawal,
+        Self::MessageId,
+        Self::Marker,
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +39,13 @@ pub struct Entry {
     /// Counts the job's entries of this kind, from 0. The row hands the numbers out, so they have no gaps.
     pub number: i64,
     pub body: Json,
+}
+
+impl Entry {
+    /// The first 62 bits of the text's SHA-256. Among 100,000 texts of one job, two share them once in a billion jobs.
+    pub fn number_for(text: &str) -> i64 {
+        (Sha256::digest(text).iter().take(8).fold(0, |bits, byte| bits << 8 | u64::from(*byte)) >> 2) as i64
+    }
 }
 
 /// The entries from `first` up to, but not including, `next`.
@@ -78,8 +99,12 @@ impl Details {
         let extent = self.entries.of_mut(kind);
         let number = extent.next;
         extent.next += 1;
-        self.unsaved.push(Entry { kind, number, body });
+        self.put(kind, number, body);
         number
+    }
+
+    pub(in crate::job) fn put(&mut self, kind: EntryKind, number: i64, body: Json) {
+        self.unsaved.push(Entry { kind, number, body });
     }
 
     /// The store deletes them with the same write.

@@ -15,9 +15,7 @@ pub struct Pack(Owner, pub Vec<Json>);
 
 impl Pack {
     pub fn is_withdrawn(&self, number: i64, withdrawals: &[Withdrawal]) -> bool {
-        withdrawals
-            .iter()
-            .any(|it| (it.first..it.next).contains(&number) && it.owner.is_none_or(|owner| owner == self.0))
+        withdrawals.iter().any(|withdrawal| withdrawal.takes(number, self.0))
     }
 }
 

@@ -36,8 +36,14 @@ pub struct Chunks {
     owner: Owner,
     count: u64,
     bytes: u64,
+    /// The row notes that they are provisional. Otherwise their step's record does.
+    pub is_in_row: bool,
     pub body: Json,
 }
+
+/// How far a job's output had got: the next chunk entry, and how many chunks had been written outside steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark(i64, u64);
 
 /// The chunk entries from `first` up to `next`, of one owner or of all.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -45,6 +51,16 @@ pub struct Withdrawal {
     owner: Option<Owner>,
     first: i64,
     next: i64,
+    /// The chunks of the steps before this index stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    from_step: Option<u32>,
+}
+
+impl Withdrawal {
+    fn takes(&self, number: i64, owner: Owner) -> bool {
+        let is_spared = owner != Owner::RUN && self.from_step.is_some_and(|from| owner < from.into());
+        (self.first..self.next).contains(&number) && self.owner.is_none_or(|only| only == owner) && !is_spared
+    }
 }
 
 /// What a job's row knows of its output.
@@ -72,9 +88,11 @@ struct Provisional {
 
 impl Output {
     fn add(&mut self, chunks: &Chunks) {
-        let new = Provisional { first: chunks.number, count: 0, bytes: 0, failed_in: None };
-        let written = self.provisional.entry(chunks.owner).or_insert(new);
-        (written.count, written.bytes) = (written.count + chunks.count, written.bytes + chunks.bytes);
+        if chunks.is_in_row {
+            let new = Provisional { first: chunks.number, count: 0, bytes: 0, failed_in: None };
+            let written = self.provisional.entry(chunks.owner).or_insert(new);
+            (written.count, written.bytes) = (written.count + chunks.count, written.bytes + chunks.bytes);
+        }
         self.bytes += chunks.bytes;
     }
 
@@ -105,7 +123,12 @@ impl Output {
         self.bytes = self.bytes.saturating_sub(withdrawn.iter().map(|(_, written)| written.bytes).sum());
         withdrawn
             .into_iter()
-            .map(|(owner, written)| Withdrawal { owner: Some(owner), first: written.first, next: before })
+            .map(|(owner, written)| Withdrawal {
+                owner: Some(owner),
+                first: written.first,
+                next: before,
+                from_step: None,
+            })
             .collect()
     }
 }
@@ -139,13 +162,30 @@ impl Job {
         (!withdrawals.is_empty()).then_some(Change::Output)
     }
 
+    /// For chunks that the row knows nothing of, and whose bytes therefore still count against the job's limit.
+    pub(super) fn withdraw_range(&mut self, withdrawal: &Withdrawal) -> Change {
+        self.details_mut().append(EntryKind::Withdrawal, Json::of(withdrawal));
+        Change::Output
+    }
+
+    /// Takes back all that was written since `mark`, except by the steps before `from_step`.
+    pub(super) fn withdraw_from(&mut self, from_step: u32, Mark(first, of_run): Mark, step_entry: i64) {
+        let next = self.details().entries.of(EntryKind::Chunk).next;
+        if first < next {
+            self.withdraw_range(&Withdrawal { owner: None, first, next, from_step: Some(from_step) });
+            let output = &mut self.details_mut().output;
+            output.provisional.retain(|owner, _| *owner != Owner::RUN && *owner < from_step.into());
+            (output.kept_of_run, output.kept_by) = (of_run, step_entry);
+        }
+    }
+
     pub(super) fn withdraw_all(&mut self) {
         let chunks = self.details().entries.of(EntryKind::Chunk);
         if !chunks.is_empty() {
             let details = self.details_mut();
             details.append(
                 EntryKind::Withdrawal,
-                Json::of(&Withdrawal { owner: None, first: chunks.first, next: chunks.next }),
+                Json::of(&Withdrawal { owner: None, first: chunks.first, next: chunks.next, from_step: None }),
             );
             details.drop_entries(EntryKind::Chunk);
             details.output = Output::default();

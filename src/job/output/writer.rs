@@ -1,11 +1,13 @@
 //! One run's writing. It keeps its own copy of the row's account, since it is ahead of the store.
 
-use super::{Chunks, Output, Owner};
+use super::{Chunks, Mark, Output, Owner, Withdrawal};
 use crate::job::steps::StepRecord;
 use crate::job::{Edit, EntryKind, Job, Json};
 use crate::{Error, Result};
 
 const MOST_BYTES: u64 = 256 << 20;
+/// Every edit copies the row, so it notes the provisional chunks of only this many steps at a time.
+const MOST_OWNERS_IN_ROW: usize = 16;
 
 pub struct Writer {
     output: Output,
@@ -14,19 +16,40 @@ pub struct Writer {
     /// How many of the run's next chunks an earlier run has written already.
     to_skip: u64,
     skip_ends_at: i64,
+    /// How many chunks the run has written outside steps, the skipped ones included.
+    of_run: u64,
 }
 
 impl Writer {
     pub fn new(job: &Job) -> Self {
         let (mut output, next_entry) = (job.details().output.clone(), job.details().entries.of(EntryKind::Chunk).next);
         output.withdraw(None, next_entry, job.epoch());
-        Self { to_skip: output.kept_of_run, skip_ends_at: output.kept_by, output, epoch: job.epoch(), next_entry }
+        Self {
+            to_skip: output.kept_of_run,
+            skip_ends_at: output.kept_by,
+            output,
+            epoch: job.epoch(),
+            next_entry,
+            of_run: 0,
+        }
     }
 
-    /// `None` if none of them is new.
-    pub fn write(&mut self, owner: Owner, chunks: &[Json]) -> Result<Option<Chunks>> {
+    /// Goes on under the job's next lease. Returns false if the store lacks a chunk that this run has written.
+    pub fn resume(&mut self, job: &Job) -> bool {
+        let stored = Self::new(job);
+        self.output = stored.output;
+        stored.next_entry == self.next_entry
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.next_entry, self.of_run)
+    }
+
+    /// `None` if none of them is new. `is_in_record` says that the step's record notes its chunks already.
+    pub fn write(&mut self, owner: Owner, is_in_record: bool, chunks: &[Json]) -> Result<Option<Chunks>> {
         let skipped = if owner == Owner::RUN { self.to_skip.min(chunks.len() as u64) } else { 0 };
         self.to_skip -= skipped;
+        self.of_run += if owner == Owner::RUN { chunks.len() as u64 } else { 0 };
         let texts: Vec<_> = chunks[skipped as usize..].iter().map(Json::as_str).collect();
         let bytes = texts.iter().map(|text| text.len() as u64).sum();
         if self.output.bytes + bytes > MOST_BYTES {
@@ -36,7 +59,10 @@ impl Writer {
             return Ok(None);
         }
         let body = Json::trusted(&format!("[{},[{}]]", owner.0, texts.join(",")));
-        let chunks = Chunks { number: self.next_entry, owner, count: texts.len() as u64, bytes, body };
+        let owners = &self.output.provisional;
+        let has_room = owner == Owner::RUN || owners.len() < MOST_OWNERS_IN_ROW || owners.contains_key(&owner);
+        let is_in_row = has_room && !is_in_record;
+        let chunks = Chunks { number: self.next_entry, owner, count: texts.len() as u64, bytes, is_in_row, body };
         self.next_entry += 1;
         self.output.add(&chunks);
         Ok(Some(chunks))
@@ -55,7 +81,12 @@ impl Writer {
     }
 
     /// Withdraws what an earlier try of a step wrote.
-    pub fn start_again(&mut self, owner: Owner) -> Option<Edit> {
+    pub fn start_again(&mut self, step: &mut StepRecord) -> Option<Edit> {
+        let owner = step.index.into();
+        if let Some(first) = step.wrote_from.take() {
+            let withdrawal = Withdrawal { owner: Some(owner), first, next: self.next_entry, from_step: None };
+            return Some(Edit::WithdrawRange(withdrawal));
+        }
         let has_any = self.output.provisional.contains_key(&owner);
         has_any.then(|| {
             self.output.withdraw(Some(owner), self.next_entry, self.epoch);

@@ -1,10 +1,11 @@
 //! A job's inbox: messages, the outcomes of the children that it called, and promotions.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{StepError, StepKind, StepRecord, StepState};
+use super::record::Call;
+use super::{Restart, StepError, StepRecord, StepState};
 use crate::clock::Ms;
 use crate::input::{Name, check_name};
 use crate::job::{Change, Entry, EntryKind, Job, Json, Moment, State, Text, check_payload};
@@ -19,15 +20,19 @@ pub enum Letter {
         name: Text,
         value: Json,
         id: Option<Text>,
+        /// For a message that a restart has filed again, the number that it first had. It keeps that place in line.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        first: Option<i64>,
     },
     Outcome {
         call: i64,
         outcome: Result<Json, StepError>,
+        /// The child's id.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        child: Option<Text>,
     },
     /// Ends the sleeps and backoffs that were recorded before this step entry.
-    Promotion {
-        before: i64,
-    },
+    Promotion { before: i64 },
 }
 
 /// A letter as it is stored: when it came, and in which of the job's epochs.
@@ -38,32 +43,46 @@ impl Letter {
     pub fn message(name: Text, value: Json, id: Option<Name>, max_payload_bytes: usize) -> Result<Self> {
         check_name("message name", &name)?;
         check_payload("message", &value, max_payload_bytes)?;
-        Ok(Self::Message { name, value, id: id.map(|id| id.0) })
+        Ok(Self::Message { name, value, id: id.map(|id| id.0), first: None })
     }
 
     pub fn outcome_of(child: &Job, call: i64) -> Self {
-        let reason = child.details().failure.as_ref().map_or("Job failed", |failure| &failure.reason);
+        let failure = child.details().failure.as_ref();
         let error = || match child.is_cancelled() {
             true => StepError::new("JobCancelledError", "Job was cancelled".into(), "job_cancelled"),
-            false => StepError::new("JobFailedError", reason.into(), "job_failed"),
+            false => StepError {
+                unrecoverable: failure.is_some_and(|failure| failure.is_unrecoverable),
+                ..StepError::new("JobFailedError", failure.map_or("Job failed", |it| &it.reason).into(), "job_failed")
+            },
         };
-        Self::Outcome { call, outcome: child.result.clone().ok_or_else(error) }
+        Self::Outcome { call, outcome: child.result.clone().ok_or_else(error), child: Some(child.id.clone()) }
     }
 
     /// For a call whose child could not be added.
     pub fn refusal(error: &Error, call: i64) -> Self {
-        Self::Outcome { call, outcome: Err(StepError::new("ConveyorError", error.to_string(), error.code())) }
+        Self::Outcome { call, outcome: Err(StepError::of(error)), child: None }
     }
 
     pub fn is_message(&self) -> bool {
         matches!(self, Self::Message { .. })
     }
+
+    /// The number of the entry by which a job remembers this message's id.
+    pub fn id_entry(&self) -> Option<i64> {
+        if let Self::Message { id: Some(id), .. } = self { Some(Entry::number_for(id)) } else { None }
+    }
 }
 
 impl Job {
-    pub(in crate::job) fn deliver(&mut self, letter: &Letter, at: Moment) -> Result<Change> {
+    /// Takes the entry that [`Letter::id_entry`] names, which holds the number of the message that had the id.
+    pub fn has_had(&self, id_entry: &Entry) -> bool {
+        id_entry.body.as_str().parse().is_ok_and(|number: i64| number >= self.details().workflow.ids_from)
+    }
+
+    pub(in crate::job) fn deliver(&mut self, letter: &Letter, sent_at: Option<Ms>, at: Moment) -> Result<Change> {
         if letter.is_message() {
-            if self.details().workflow.unread >= MOST_UNREAD {
+            // The sender of a message that is committed already can no longer be refused.
+            if self.details().workflow.unread >= MOST_UNREAD && sent_at.is_none() {
                 return Err(Error::Range(format!(
                     "Too many messages: job {:?} has {MOST_UNREAD} that it has not read",
                     self.id
@@ -71,34 +90,46 @@ impl Job {
             }
             self.details_mut().workflow.unread += 1;
         }
-        self.file(letter, at);
+        let number = self.file(letter, sent_at.unwrap_or(at.now));
+        letter.id_entry().inspect(|id| self.details_mut().put(EntryKind::MessageId, *id, Json::of(&number)));
         Ok(if self.state == State::Active { Change::Letter } else { self.wake_for(letter, at) })
     }
 
-    pub(super) fn file(&mut self, letter: &Letter, at: Moment) {
-        let body = Json::of(&Stamped(at.now, self.epoch(), letter));
-        self.details_mut().append(EntryKind::Message, body);
+    pub(super) fn file(&mut self, letter: &Letter, sent_at: Ms) -> i64 {
+        let body = Json::of(&Stamped(sent_at, self.epoch(), letter));
+        self.details_mut().append(EntryKind::Message, body)
     }
 }
 
 pub(super) struct Message {
     pub number: i64,
+    /// Its place among the messages of its name.
+    pub order: i64,
     pub at: Ms,
     pub value: Json,
 }
 
-pub(super) struct Outcome {
+pub(super) struct ChildOutcome {
     pub at: Ms,
-    pub epoch: u32,
-    pub outcome: Result<Json, StepError>,
+    epoch: u32,
+    outcome: Result<Json, StepError>,
+    child: Option<Text>,
+}
+
+/// What a letter that has just been read may mean for the open waits.
+pub(super) enum News {
+    Message(Text),
+    Outcome(i64),
+    Promotion,
 }
 
 /// The letters that a run has read so far.
 #[derive(Default)]
 pub(super) struct Inbox {
-    pub unread: HashMap<Text, VecDeque<Message>>,
+    unread: HashMap<Text, VecDeque<Message>>,
+    unread_count: u32,
     /// By call.
-    pub outcomes: HashMap<i64, Outcome>,
+    outcomes: HashMap<i64, ChildOutcome>,
     /// The last promotion's moment, and the step entry before which it counts.
     pub promotion: Option<(Ms, i64)>,
     /// The numbers of the messages that recorded steps have taken.
@@ -107,34 +138,89 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    /// Its child failed in an earlier epoch, as when it was cancelled with this job.
-    pub fn is_spent_call(&self, record: &StepRecord, epoch: u32) -> bool {
-        let is_open = record.kind == StepKind::Call && record.state == StepState::Waiting;
-        is_open && self.outcomes.get(&record.since).is_some_and(|ended| ended.outcome.is_err() && ended.epoch != epoch)
-    }
-
-    pub fn read(&mut self, entries: &[Entry]) -> serde_json::Result<()> {
+    pub fn read(&mut self, entries: &[Entry]) -> serde_json::Result<Vec<News>> {
+        let mut news = Vec::new();
         for Entry { number, body, .. } in entries.iter().filter(|entry| entry.kind == EntryKind::Message) {
             let Stamped(at, epoch, letter) = serde_json::from_str(body.as_str())?;
             match letter {
-                // Telling a repeat here spares the sender from reading the whole inbox.
+                // Format 2 stored every repeat of an id, and has no entry by which a sender could tell a repeat.
                 Letter::Message { id: Some(id), .. } if self.ids.contains(&id) => {}
-                Letter::Message { name, value, id } => {
+                Letter::Message { name, value, id, first } => {
                     self.ids.extend(id);
                     if !self.taken.contains(number) {
-                        self.unread.entry(name).or_default().push_back(Message { number: *number, at, value });
+                        self.put(name.clone(), Message { number: *number, order: first.unwrap_or(*number), at, value });
+                        news.push(News::Message(name));
                     }
                 }
-                Letter::Outcome { call, outcome } => {
-                    _ = self.outcomes.entry(call).or_insert(Outcome { at, epoch, outcome })
+                // A child that is retried ends more than once. Its first result counts, or else its last failure.
+                Letter::Outcome { call, .. } if self.outcomes.get(&call).is_some_and(|it| it.outcome.is_ok()) => {}
+                Letter::Outcome { call, outcome, child } => {
+                    self.outcomes.insert(call, ChildOutcome { at, epoch, outcome, child });
+                    news.push(News::Outcome(call));
                 }
-                Letter::Promotion { before } => self.promotion = Some((at, before)),
+                Letter::Promotion { before } => {
+                    self.promotion = Some((at, before));
+                    news.push(News::Promotion);
+                }
             }
         }
-        Ok(())
+        Ok(news)
+    }
+
+    pub fn put(&mut self, name: Text, message: Message) {
+        let line = self.unread.entry(name).or_default();
+        line.insert(line.partition_point(|other| other.order < message.order), message);
+        self.unread_count += 1;
+    }
+
+    pub fn oldest(&self, name: &Text) -> Option<&Message> {
+        self.unread.get(name)?.front()
+    }
+
+    pub fn take(&mut self, name: &Text) -> Option<Message> {
+        self.unread.get_mut(name)?.pop_front().inspect(|_| self.unread_count -= 1)
     }
 
     pub fn count_unread(&self) -> u32 {
-        self.unread.values().map(|messages| messages.len() as u32).sum()
+        self.unread_count
+    }
+
+    /// A failure counts only in the epoch in which it came, since a retry of the parent resumes the child.
+    pub fn outcome_for(&self, call: &Call, epoch: u32) -> Option<&ChildOutcome> {
+        self.outcomes.get(&call.number).filter(|ended| ended.outcome.is_ok() || ended.epoch == epoch)
+    }
+
+    pub fn take_outcome(&mut self, call: &mut Call) -> Result<Option<Json>, StepError> {
+        let Some(ChildOutcome { outcome, child, .. }) = self.outcomes.remove(&call.number) else { return Ok(None) };
+        // A child that was added again has a new id, and a call that was refused has no child.
+        call.child = call.child.take().zip(child).map(|((queue, _), id)| (queue, id));
+        outcome.map(Some)
+    }
+
+    /// The call is open, and its child failed in an earlier epoch, as when the child was cancelled with this job.
+    pub fn child_failed_before(&self, record: &StepRecord, epoch: u32) -> bool {
+        let call =
+            record.call.as_ref().filter(|call| record.state == StepState::Waiting && call.resumed_in != Some(epoch));
+        call.is_some_and(|call| self.outcomes.contains_key(&call.number) && self.outcome_for(call, epoch).is_none())
+    }
+
+    /// The call never had a child, because the child's id or key was taken.
+    pub fn was_refused(&self, call: i64) -> bool {
+        let error = self.outcomes.get(&call).and_then(|ended| ended.outcome.as_ref().err());
+        error.is_some_and(|error| error.name == "ConveyorError" && !error.unrecoverable)
+    }
+
+    /// The unread messages at the end of the inbox stay where they are, so a backlog is not copied on every lap.
+    pub fn restart(&self, data: Json, letters_read: i64) -> Restart {
+        let all = self.unread.iter().flat_map(|(name, line)| line.iter().map(move |it| (it.number, (name, it))));
+        let (mut unread, mut letters_from): (BTreeMap<_, _>, _) = (all.collect(), letters_read);
+        while unread.remove(&(letters_from - 1)).is_some() {
+            letters_from -= 1;
+        }
+        let file_again = |(name, Message { order, at, value, .. }): (&Text, &Message)| {
+            let letter = Letter::Message { name: name.clone(), value: value.clone(), id: None, first: Some(*order) };
+            Json::of(&Stamped(*at, 0, letter))
+        };
+        Restart { data, letters_from, filed_again: unread.into_values().map(file_again).collect() }
     }
 }

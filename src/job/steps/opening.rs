@@ -1,99 +1,236 @@
-//! What happens when a run reaches a step: it is replayed, goes on waiting, or begins.
+//! What happens when a run reaches a step: the step is replayed, goes on waiting, or begins.
 
-use super::protocol::{SleepOptions, StepOptions, WaitOptions};
-use super::replay::{Opened, outcome_of};
-use super::{Answer, Replay, StepError, StepKind, StepRecord, StepState};
+use serde::Deserialize;
+
+use super::protocol::{Handle, Opening};
+use super::record::key_text;
+use super::replay::{Mode, Phase, Step};
+use super::{Answer, Recording, Replay, StepError, StepKind, StepRecord, StepState};
 use crate::clock::Ms;
-use crate::input::{check_name, from_json};
+use crate::input::{Delay, Instant, Period, Positive, check_name, from_json};
 use crate::job::backoff::Backoff;
-use crate::job::{JobOptions, Json, Moment, NewJob, Text};
+use crate::job::{Edit, Json, Moment, Text};
 use crate::{Error, Result};
 
 const MOST_STEPS: u32 = 100_000;
+/// A `job.map` takes one scope for each item, and one for itself.
+const MOST_SCOPES: u32 = 200_000;
+const MOST_KEY_BYTES: usize = 2_048;
+/// As a duration this is 31 years. As a moment it is in 2001, so every `Date.now()` is above it.
+const LOOKS_LIKE_A_MOMENT: f64 = 1e12;
+
+/// The options of `job.step`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct StepOptions {
+    pub attempts: Option<Positive>,
+    pub backoff: Option<Backoff>,
+    pub timeout: Option<Period>,
+    #[serde(rename = "undo")]
+    pub has_undo: bool,
+    pub undo_attempts: Option<Positive>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WaitOptions {
+    timeout: Option<Delay>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SleepOptions {
+    Duration(Delay),
+    Date(Instant),
+}
 
 impl Replay {
-    pub(super) fn open(&mut self, open: impl FnOnce(&mut Self, usize) -> Result<()>) {
-        let handle = self.handles;
-        self.handles += 1;
-        let refusal = match open(self, handle) {
-            Ok(()) => return,
-            Err(Error::Type(message)) => StepError { name: "TypeError".into(), message, code: None },
-            Err(Error::Range(message)) => StepError { name: "RangeError".into(), message, code: None },
-            Err(error) => StepError::new("UnrecoverableError", error.to_string(), "unrecoverable"),
+    pub(super) fn open(&mut self, opening: Opening, at: Moment) {
+        self.last_handle += 1;
+        self.note_handler_went_on(at.now);
+        if let Err(error) = self.reach(self.last_handle, opening, at) {
+            self.refuse(self.last_handle, &error);
+        }
+    }
+
+    /// Nothing is recorded, since every replay would refuse the step again.
+    pub(super) fn refuse(&mut self, handle: Handle, error: &Error) {
+        let error = match error {
+            Error::Conflict(message) => StepError::new("UnrecoverableError", message.clone(), "unrecoverable"),
+            error => StepError::of(error),
         };
-        self.outcomes += 1;
-        self.effects.answers.push(Answer::Rejected(handle, -1, refusal));
+        self.order.at_once.push_back(Answer::Rejected(handle, error));
     }
 
-    pub(super) fn child(&self, queue: Option<Text>, name: Text, options: &Json, data: Json) -> Result<NewJob> {
-        let queue = queue.unwrap_or_else(|| self.queue.clone());
-        let child = NewJob { queue, name, data, opts: JobOptions::parse_shared(options.as_str())? };
-        if child.opts.repeat.is_some() {
-            return Err(Error::Type("Invalid repeat: a call cannot make a schedule".into()));
+    fn reach(&mut self, handle: Handle, opening: Opening, at: Moment) -> Result<()> {
+        let Opening(kind, scope, origin, name, key, given, child) = opening;
+        let is_scope = matches!(kind, StepKind::Scope | StepKind::Race);
+        check_name(if is_scope { "scope name" } else { "step name" }, &name)?;
+        if key.as_ref().is_some_and(|key| key.as_str().len() > MOST_KEY_BYTES) {
+            return Err(Error::Range(format!("Invalid key: it takes more than {MOST_KEY_BYTES} bytes")));
         }
-        child.opts.refuse_replacing("in a call")?;
-        child.check(self.max_payload_bytes).map(|()| child)
-    }
-
-    pub(super) fn reach(
-        &mut self,
-        handle: usize,
-        kind: StepKind,
-        name: Text,
-        given: &Json,
-        child: Option<NewJob>,
-        at: Moment,
-    ) -> Result<()> {
-        check_name("step name", &name)?;
         let (options, until) = read_options(kind, given.as_str(), at.now)?;
-        let reached = self.reached.entry((kind, name.clone())).or_default();
-        let (nth, known) =
-            (*reached, self.recorded.as_mut().and_then(|all| all.remove(&(kind, name.clone(), *reached))));
-        if known.is_none() && self.count >= MOST_STEPS {
-            return Err(Error::Conflict(format!("Too many steps: a job can have at most {MOST_STEPS}")));
-        }
-        *reached += 1;
-        let index = known.as_ref().map_or(self.count, |known| known.index);
-        self.count = self.count.max(index + 1);
-        // A failure that ended an attempt is tried afresh.
-        let known = known.filter(|known| {
-            known.uncaught_in.is_none_or(|epoch| epoch == self.epoch) && !self.inbox.is_spent_call(known, self.epoch)
-        });
-        let is_new = known.is_none();
-        let record = known.unwrap_or(StepRecord {
-            index,
+        let child = child.map(|child| self.checked_child(child)).transpose()?;
+        let Some((path, nth)) = self.count(scope, kind, &name, key.as_ref().map(key_text), origin)? else {
+            return Ok(());
+        };
+        let state = if kind == StepKind::Step { StepState::Running } else { StepState::Waiting };
+        let record = StepRecord {
+            is_parallel: self.order.open > path.len(),
+            scope: path,
             kind,
             name,
+            key,
             nth,
-            state: if kind == StepKind::Step { StepState::Running } else { StepState::Waiting },
+            state,
             attempts: 1,
             started_at: at.now,
-            ended_at: None,
             until,
-            since: self.next_record,
-            result: None,
-            error: None,
-            uncaught_in: None,
-            message: None,
-        });
-        let state = record.state;
-        if self.is_closing && (is_new || state == StepState::Running) {
-            self.has_held_back = true;
+            after: Some(self.order.handed),
+            output: self.writer.mark(),
+            ..StepRecord::default()
+        };
+        let step = Step { record, options, scope, opened_in: self.order.turn, child, ..Step::default() };
+        if is_scope {
+            return self.enter(handle, step, &given);
+        }
+        let known = self.recorded.reach(&step.record.identity());
+        if known.is_none() {
+            refuse_moment(given.as_str())?;
+            self.admit(kind)?;
+        }
+        if kind == StepKind::Patch {
+            self.patch(handle, step.record, known, at.now);
             return Ok(());
         }
-        self.has_begun_a_step |= is_new;
-        let answer = outcome_of(handle, &record);
-        self.opened.insert(handle, Opened { record, options, deadline: None });
-        match state {
-            StepState::Running => self.start_try(handle, at),
-            StepState::Waiting if is_new => _ = self.record(handle, child),
-            StepState::Waiting => {}
-            StepState::Completed | StepState::Failed => {
-                self.outcomes += 1;
-                self.effects.answers.push(answer);
-            }
+        self.recorded.note_progress(self.order.handed);
+        self.order.open += 1;
+        self.scopes.entry(scope).or_default().open.insert(handle);
+        match known {
+            Some(known) => self.reopen(handle, step, known, at.now),
+            None => self.put_off(handle, step),
         }
         Ok(())
+    }
+
+    /// Counts a new step or scope against the job's limit.
+    pub(super) fn admit(&mut self, kind: StepKind) -> Result<()> {
+        let (nth, most, what) =
+            if kind == StepKind::Scope { (1, MOST_SCOPES, "scopes") } else { (0, MOST_STEPS, "steps") };
+        if self.counts[nth] >= most {
+            return Err(Error::Conflict(format!(
+                "Too many {what}: a job can have at most {most}. A loop without end needs job.restart()"
+            )));
+        }
+        self.counts[nth] += 1;
+        Ok(())
+    }
+
+    /// The answer does not wait for its commit: a run that lost the record would work out the same answer.
+    fn patch(&mut self, handle: Handle, new: StepRecord, known: Option<StepRecord>, now: Ms) {
+        let is_patched = Json::of(&(!self.recorded.is_behind));
+        let result = known.as_ref().map_or(Some(is_patched), |known| known.result.clone());
+        if known.is_none() && matches!(self.mode, Mode::Run) {
+            let (index, since, result) = (self.take_index(), self.next_record, result.clone());
+            let record = StepRecord { index, since, result, state: StepState::Completed, ended_at: Some(now), ..new };
+            self.store(Recording { record, ..Recording::default() });
+        }
+        self.order.at_once.push_back(Answer::Resolved(handle, Vec::from_iter(result)));
+    }
+
+    fn reopen(&mut self, handle: Handle, mut step: Step, mut known: StepRecord, now: Ms) {
+        step.is_known = true;
+        if !matches!(self.mode, Mode::Run) {
+            step.record = known;
+            return self.look_at(handle, step);
+        }
+        if known.runs_afresh_in(self.epoch) || self.inbox.child_failed_before(&known, self.epoch) {
+            let after = known.after.and(step.record.after);
+            step.record = StepRecord { index: known.index, after, call: known.call, ..step.record };
+            step.record.is_parallel |= known.is_parallel;
+            return self.put_off(handle, step);
+        }
+        // The failure that once led to this step has not happened in this attempt, so the step has a new place.
+        let has_moved =
+            known.after.is_some_and(|after| (self.recorded.diverges_at..self.order.handed).contains(&after));
+        let gains_undo = step.options.has_undo && known.state == StepState::Completed && !known.has_undo;
+        if has_moved || gains_undo {
+            known.has_undo |= gains_undo;
+            known.after = if has_moved { step.record.after } else { known.after };
+            self.store(Recording { record: known.clone(), undoable: gains_undo.into(), ..Recording::default() });
+        }
+        let state = known.state;
+        step.record = known;
+        if state == StepState::Running {
+            return self.put_off(handle, step);
+        }
+        self.steps.insert(handle, step);
+        if state == StepState::Waiting { self.start_waiting(handle, now) } else { self.make_ready(handle) }
+    }
+
+    /// In a run that only looks for steps, a recorded outcome is handed out and any other step stays pending.
+    fn look_at(&mut self, handle: Handle, step: Step) {
+        if let Mode::Undo(undoing) = &mut self.mode {
+            undoing.note_reached(handle, &step);
+        }
+        let is_settled = step.record.is_settled();
+        self.steps.insert(handle, step);
+        if is_settled {
+            self.make_ready(handle);
+        }
+    }
+
+    fn put_off(&mut self, handle: Handle, step: Step) {
+        self.steps.insert(handle, step);
+        self.to_begin.push_back(handle);
+    }
+
+    pub(super) fn take_index(&mut self) -> u32 {
+        self.next_index += 1;
+        self.next_index - 1
+    }
+
+    /// Starts a step's work or its wait.
+    pub(super) fn begin(&mut self, handle: Handle, at: Moment) {
+        let Some(Step { record, is_known, scope, .. }) = self.steps.get(&handle) else { return };
+        let (kind, is_new) = (record.kind, !is_known);
+        if self.has_lost_race(*scope) || matches!(self.phase, Phase::Stopping | Phase::Over) {
+            return;
+        }
+        if self.is_closing && kind == StepKind::Step {
+            return self.has_held_back = true;
+        }
+        if let Some(skipped) = self.recorded.first_skipped().filter(|_| is_new && self.is_retrying) {
+            return self.stop(format!(
+                "Step {} would begin before this attempt has passed the recorded step {skipped}, so the attempt has \
+                 taken another path than the last one. Put whatever decides the path in a step, or call retry() to \
+                 accept the new path.",
+                record.title()
+            ));
+        }
+        self.restore_progress();
+        if is_new {
+            self.accept_path();
+            let index = self.take_index();
+            self.steps.entry(handle).and_modify(|step| step.record.index = index);
+            self.stay_until = None;
+        }
+        match kind {
+            StepKind::Step => self.start_try(handle, at),
+            StepKind::Call => self.begin_call(handle, at),
+            _ => {
+                self.steps.entry(handle).and_modify(|step| step.record.since = self.next_record);
+                self.record(handle);
+                self.start_waiting(handle, at.now);
+            }
+        }
+    }
+
+    /// The code has changed, or a user has retried by hand. Later runs do not ask again for the steps left out.
+    pub(super) fn accept_path(&mut self) {
+        if self.recorded.stop_expecting() && matches!(self.mode, Mode::Run) {
+            self.effects.edits.push(Edit::AcceptPath(self.next_index));
+        }
     }
 }
 
@@ -102,14 +239,40 @@ fn read_options(kind: StepKind, text: &str, now: Ms) -> Result<(StepOptions, Opt
     let until = match kind {
         StepKind::Step if text != "{}" => {
             let options: StepOptions = from_json(text)?;
+            if options.undo_attempts.is_some() && !options.has_undo {
+                return Err(Error::Type("Invalid undoAttempts: the step has no undo".into()));
+            }
             return options.backoff.as_ref().map(Backoff::check).transpose().map(|_| (options, None));
         }
-        StepKind::Step | StepKind::Call => None,
         StepKind::WaitFor => from_json::<WaitOptions>(text)?.timeout.map(|timeout| now + timeout.0),
         StepKind::Sleep => Some(match from_json(text)? {
             SleepOptions::Duration(duration) => now + duration.0,
             SleepOptions::Date(moment) => moment.0,
         }),
+        _ => None,
     };
     Ok((StepOptions::default(), until))
+}
+
+/// Only a new step is refused, so that a job which is already asleep for that long can still be replayed.
+fn refuse_moment(options: &str) -> Result<()> {
+    #[derive(Default, Deserialize)]
+    struct Spans {
+        duration: Option<Json>,
+        timeout: Option<Json>,
+    }
+    let Spans { duration, timeout } =
+        if options == "{}" { None } else { serde_json::from_str(options).ok() }.unwrap_or_default();
+    let number = |given: Json| {
+        Some(key_text(&given)).filter(|text: &Text| text.trim().parse().is_ok_and(|ms: f64| ms >= LOOKS_LIKE_A_MOMENT))
+    };
+    match (duration.and_then(number), timeout.and_then(number)) {
+        (Some(ms), _) => Err(Error::Range(format!(
+            "Invalid duration: {ms} ms is over 31 years, and looks like a moment. To sleep until then, pass a Date"
+        ))),
+        (_, Some(ms)) => Err(Error::Range(format!(
+            "Invalid timeout: {ms} ms is over 31 years, and looks like a moment. Pass how long to wait"
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -1,55 +1,113 @@
-//! A step as it is stored. Each change appends the whole record again, and the last one counts.
+//! A step as it is stored. Each change appends the whole record again, and the last record counts.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::inbox::Inbox;
+use super::CallStart;
 use crate::clock::Ms;
-use crate::input::Instant;
-use crate::job::{Change, Entry, EntryKind, Job, Json, Moment, NewJob, State, Text};
+use crate::job::details::is_default;
+use crate::job::output::Mark;
+use crate::job::{Change, EntryKind, Job, Json, Moment, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StepKind {
+    #[default]
     Step,
     Sleep,
     WaitFor,
     Call,
+    Race,
+    Patch,
+    Undo,
+    /// The end of a scope. It is recorded only to fix the order of what follows, and is not shown.
+    Scope,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+impl StepKind {
+    /// Whether it stands for work or a wait, rather than for the shape of the handler.
+    pub(super) fn is_work(self) -> bool {
+        !matches!(self, Self::Race | Self::Patch | Self::Scope)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StepState {
+    #[default]
     Running,
     Waiting,
     Completed,
     Failed,
+    /// Its branch has lost a `job.race`. The race's record says so, and the step's own record does not.
+    Cancelled,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepError {
     pub name: String,
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Value>)]
     pub code: Option<Json>,
+    /// Another try would be of no use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unrecoverable: bool,
+    /// The stack, classes, fields and causes, which only JavaScript reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Json>,
 }
 
 impl StepError {
     pub(super) fn new(name: &str, message: String, code: &str) -> Self {
-        Self { name: name.into(), message, code: Some(Json::of(&code)) }
+        Self { name: name.into(), message, code: Some(Json::of(&code)), ..Self::default() }
+    }
+
+    /// An error of Rust's, under the class that JavaScript gives it.
+    pub(super) fn of(error: &crate::Error) -> Self {
+        let plain = |name: &str| Self { name: name.into(), message: error.to_string(), ..Self::default() };
+        match error {
+            crate::Error::Type(_) => plain("TypeError"),
+            crate::Error::Range(_) => plain("RangeError"),
+            _ => Self::new("ConveyorError", error.to_string(), error.code()),
+        }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Tells a step or a scope from the others of its kind in one scope.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    pub name: Text,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Text>,
+    /// How many with this name and key come before it in a run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nth: u32,
+}
+
+/// The scopes around a step, outermost first.
+pub type Path = Arc<[Label]>;
+
+/// All that a step is known by.
+pub(super) type Identity = (Path, StepKind, Label);
+
+/// An id is a number in one driver and text in the next, so `7` and `"7"` are one key.
+pub(super) fn key_text(key: &Json) -> Text {
+    serde_json::from_str(key.as_str()).unwrap_or_else(|_| key.text().clone())
+}
+
+/// These names are stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepRecord {
     /// Counts the job's steps in the order in which they began.
     pub index: u32,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub scope: Path,
     pub kind: StepKind,
     pub name: Text,
-    /// How many steps of this kind and name come before it in a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Json>,
     pub nth: u32,
     pub state: StepState,
     pub attempts: u32,
@@ -59,19 +117,52 @@ pub struct StepRecord {
     /// The end of a sleep, a backoff or a wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Ms>,
-    /// The number of the entry with which it came into its state. Replays settle steps in this order.
+    /// The number of the entry with which the step came into its state. Outcomes are handed out in this order.
     pub since: i64,
-    /// Missing for `undefined`.
+    /// The `since` of the last outcome that the handler had been given when it opened this step, or -1.
+    /// Format 2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<i64>,
+    /// Another step or scope was open when this step was opened.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_parallel: bool,
+    /// Missing for `undefined`. A race's result is the name of its winner.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub result: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
-    /// For a failure that the handler has not caught, the job's epoch at the time.
+    /// For a failure that the handler has not gone on from, the job's epoch at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncaught_in: Option<u32>,
-    /// The number of the message that it took.
+    /// The number of the message that a wait took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Call>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_undo: bool,
+    /// For an undo, the index of its step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u32>,
+    /// How far the job's output had got when the step was opened.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output: Mark,
+    /// The first chunk entry of the step's last try, if the row had no room to note it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wrote_from: Option<i64>,
+}
+
+/// What a call's record knows of its child.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    /// The number of the call's first record, by which the child's outcome finds the call.
+    pub number: i64,
+    /// The child's queue and id. Format 2 did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<(Text, Text)>,
+    /// The last epoch in which the child was resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_in: Option<u32>,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Json>, D::Error> {
@@ -79,97 +170,78 @@ fn even_if_null<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Json>, D:
 }
 
 impl StepRecord {
-    /// Each step's last record, in the order in which they began.
-    pub(super) fn latest(entries: &[Entry]) -> serde_json::Result<BTreeMap<u32, Self>> {
-        let records = entries.iter().filter(|entry| entry.kind == EntryKind::Step);
-        records
-            .map(|entry| serde_json::from_str(entry.body.as_str()).map(|record: Self| (record.index, record)))
-            .collect()
+    pub(super) fn label(&self) -> Label {
+        Label { name: self.name.clone(), key: self.key.as_ref().map(key_text), nth: self.nth }
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        (self.scope.clone(), self.kind, self.label())
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        matches!(self.state, StepState::Completed | StepState::Failed)
     }
 
     /// No later run does this step's work again.
     pub(in crate::job) fn is_final(&self) -> bool {
-        self.state == StepState::Completed || (self.state == StepState::Failed && self.uncaught_in.is_none())
+        self.is_settled() && self.uncaught_in.is_none()
+    }
+
+    /// The step's failure ended an earlier attempt, so this attempt runs the step afresh.
+    pub(super) fn runs_afresh_in(&self, epoch: u32) -> bool {
+        self.uncaught_in.is_some_and(|failed_in| failed_in != epoch)
+    }
+
+    /// The step's name for a message to a user, with the scopes around it.
+    pub(super) fn title(&self) -> String {
+        title(&self.scope, &self.name)
     }
 }
 
+pub(super) fn title(scope: &[Label], name: &str) -> String {
+    let names = Vec::from_iter(scope.iter().map(|label| &*label.name));
+    if names.is_empty() { format!("{name:?}") } else { format!("{name:?} in scope {:?}", names.join("/")) }
+}
+
 /// A record on its way to the store.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Recording {
-    /// The entry that it is to be. After a lost reply, this tells whether it is there already.
+    /// The entry that the record is to be. After a lost reply, the number tells whether it is there already.
     pub number: i64,
     pub record: StepRecord,
-    /// The child that a call adds in the same transaction.
-    pub child: Option<NewJob>,
+    /// What a call does to its child in the same transaction.
+    pub call: Option<CallStart>,
+    /// How the record changes the row's counts of unread messages and of steps to undo.
+    pub unread: i32,
+    pub undoable: i32,
 }
 
 impl Recording {
     pub fn bytes(&self) -> usize {
-        self.record
-            .result
-            .iter()
-            .chain(self.child.as_ref().map(|child| &child.data))
-            .map(|json| json.as_str().len())
-            .sum()
+        let child = if let Some(CallStart::Add(child)) = &self.call { Some(&child.data) } else { None };
+        self.record.result.iter().chain(child).map(|json| json.as_str().len()).sum()
     }
 }
 
 impl Job {
     pub(in crate::job) fn record_step(&mut self, recording: &Recording, at: Moment) -> Option<Change> {
-        let Recording { number, record, child } = recording;
-        // The cancel has not seen this child, and so could not cancel it.
-        if *number != self.details().entries.of(EntryKind::Step).next || (child.is_some() && self.is_cancelled()) {
+        let Recording { number, record, call, unread, undoable } = recording;
+        if *number != self.details().entries.of(EntryKind::Step).next {
             return None;
         }
-        if child.is_some() {
+        if call.is_some() {
             self.become_parent(at);
         }
         let details = self.details_mut();
         details.append(EntryKind::Step, Json::of(record));
         details.output.note_record(*number, record);
-        details.workflow.unread = details.workflow.unread.saturating_sub(record.message.is_some().into());
-        if record.is_final() {
+        let workflow = &mut details.workflow;
+        workflow.unread = workflow.unread.saturating_add_signed(*unread);
+        workflow.undoable = workflow.undoable.saturating_add_signed(*undoable);
+        workflow.has_undone |= record.kind == StepKind::Undo;
+        if record.is_final() && record.kind.is_work() {
             details.stalls = 0;
         }
         Some(Change::Quiet)
     }
-}
-
-/// A step as users see it.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct StepData {
-    name: String,
-    kind: StepKind,
-    state: StepState,
-    attempts: u32,
-    #[schema(value_type = String, format = DateTime)]
-    started_at: Instant,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    ended_at: Option<Instant>,
-    #[schema(value_type = Value)]
-    result: Option<Json>,
-    error: Option<StepError>,
-}
-
-pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
-    let mut inbox = Inbox::default();
-    inbox.read(entries)?;
-    let show = |record: StepRecord| StepData {
-        // Nobody records that a step was cut off with its run.
-        state: match (record.state, job.state) {
-            _ if inbox.is_spent_call(&record, job.epoch()) => StepState::Failed,
-            (StepState::Running, State::Completed | State::Failed) => StepState::Failed,
-            (StepState::Running, state) if state != State::Active => StepState::Waiting,
-            (state, _) => state,
-        },
-        name: record.name.to_string(),
-        kind: record.kind,
-        attempts: record.attempts,
-        started_at: Instant(record.started_at),
-        ended_at: record.ended_at.map(Instant),
-        result: record.result,
-        error: record.error,
-    };
-    Ok(StepRecord::latest(entries)?.into_values().map(show).collect())
 }

@@ -1,257 +1,415 @@
-//! One run of a handler that uses steps or writes output. It takes the runner's requests, the job's
+//! One run of a handler that uses steps or writes output. A [`Replay`] takes the runner's requests, the job's
 //! entries and the time, and gives edits for the store and answers for the runner.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+use super::check::Check;
 use super::inbox::Inbox;
-use super::protocol::StepOptions;
+use super::opening::StepOptions;
+use super::order::Order;
+use super::protocol::{Handle, ROOT};
+use super::recorded::{Recorded, Records};
+use super::scopes::Scope;
+use super::undo::Undoing;
+use super::waits::Waits;
 use super::{Answer, Recording, Request, StepError, StepKind, StepRecord, StepState};
 use crate::clock::Ms;
 use crate::job::output::{Owner, Writer};
-use crate::job::{Edit, Entry, EntryKind, Extent, Job, Json, Moment, NewJob, Text, Thrown};
+use crate::job::{AttemptStatus, Edit, Entry, EntryKind, Extent, Job, Json, Moment, NewJob, Text, Thrown};
+
+/// What a run takes from its worker and its store.
+#[derive(Clone, Copy, Default)]
+pub struct Limits {
+    pub max_payload_bytes: usize,
+    pub cancel_timeout: Ms,
+    /// How long a suspended run must stay quiet before it is taken to have no plain async work under way.
+    pub quiet_period: Ms,
+    /// How long a replay waits for a branch that is behind where the earlier runs had it.
+    pub patience: Ms,
+}
 
 #[derive(Default)]
 pub struct Effects {
     pub edits: Vec<Edit>,
     pub answers: Vec<Answer>,
     /// The last edit ends the run, and no outcome of the handler is to be waited for.
-    pub is_suspended: bool,
-    /// The last edit fails the job, and the handler should stop.
-    pub has_failed: bool,
+    pub has_left: bool,
+    /// The handler must stop. This edit ends the run once the steps that are running have been recorded.
+    pub verdict: Option<Edit>,
 }
 
-/// A step that this run has reached.
-pub(super) struct Opened {
+/// A step that this run has reached, until its outcome is handed out.
+#[derive(Default)]
+pub(super) struct Step {
     pub record: StepRecord,
     pub options: StepOptions,
-    /// When the try under way times out.
-    pub deadline: Option<Ms>,
+    pub scope: Handle,
+    /// How many outcomes the handler had been given when it opened the step.
+    pub opened_in: u64,
+    /// An earlier run recorded the step, so it has its index already.
+    pub is_known: bool,
+    pub child: Option<NewJob>,
+    /// When the try under way times out, or when the wait is due.
+    pub due_at: Option<Ms>,
+    pub has_lost: bool,
+    /// The try under way has been told to stop, so only its result is still of interest.
+    pub is_aborted: bool,
+}
+
+pub(super) enum Mode {
+    Run,
+    Undo(Undoing),
+    Check(Check),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Phase {
+    Handling,
+    /// The handler has ended, and the steps that it started have not. With data, the job then starts over.
+    Ending(Option<Json>),
+    /// The handler has been aborted. The results of running steps are still recorded.
+    Stopping,
+    Suspended,
+    Over,
 }
 
 pub struct Replay {
     pub(super) queue: Text,
+    pub(super) meta: BTreeMap<String, String>,
     pub(super) epoch: u32,
-    pub(super) max_payload_bytes: usize,
-    /// The records of earlier runs that this one has not reached. `None` until they have been read.
-    pub(super) recorded: Option<HashMap<(StepKind, Text, u32), StepRecord>>,
-    /// Requests that came before that.
-    early: Vec<Request>,
-    pub(super) reached: HashMap<(StepKind, Text), u32>,
-    /// How many steps the job has had.
-    pub(super) count: u32,
-    /// By handle. A request that was refused has none.
-    pub(super) opened: BTreeMap<usize, Opened>,
-    pub(super) handles: usize,
-    pub(super) running: BTreeSet<usize>,
-    /// Those of them whose start is not recorded. A step that ends at once needs only one record.
-    pub(super) just_started: Vec<usize>,
-    /// The unsettled steps that something awaits.
-    pub(super) heeded: BTreeSet<usize>,
+    pub(super) limits: Limits,
+    pub(super) mode: Mode,
+    pub(super) phase: Phase,
+    /// Requests that came before the records of earlier runs had been read. `None` from then on.
+    early: Option<Vec<Request>>,
+    pub(super) recorded: Recorded,
+    pub(super) is_retrying: bool,
+    expects_from: u32,
+    was_postponed: bool,
+    /// The index of the next step to begin, and how many steps and how many scopes the job has had.
+    pub(super) next_index: u32,
+    pub(super) counts: [u32; 2],
+    pub(super) last_handle: Handle,
+    pub(super) steps: HashMap<Handle, Step>,
+    pub(super) scopes: HashMap<Handle, Scope>,
+    /// The steps that have been opened and are to begin once the run has caught up with the recorded ones.
+    pub(super) to_begin: VecDeque<Handle>,
+    pub(super) running: BTreeSet<Handle>,
+    pub(super) timeouts: BTreeSet<(Ms, Handle)>,
+    /// The running steps whose start is not recorded. A step that ends at once needs only one record.
+    pub(super) just_started: Vec<Handle>,
+    pub(super) order: Order,
+    pub(super) waits: Waits,
     pub(super) inbox: Inbox,
-    /// Those that are stored and not read yet.
+    /// The letters that are stored and have not been read yet.
     pub(super) letters: Extent,
     pub(super) writer: Writer,
     pub(super) next_record: i64,
-    /// Answers that wait for the commit of the entry with their number: a step's, and a chunk's.
-    pub(super) uncommitted: [VecDeque<(i64, Answer)>; 2],
-    /// How many steps have been settled, and how many of those the handler has dealt with.
-    pub(super) outcomes: u64,
-    pub(super) idle: Option<(u64, bool)>,
-    pub(super) has_begun_a_step: bool,
+    /// The chunk entries that are not committed yet, each with the size to acknowledge.
+    unwritten: VecDeque<(i64, u64)>,
+    /// The last progress that the run reported while it was behind, in case the job has no progress to show.
+    repeated_progress: Option<Edit>,
+    has_progress: bool,
+    /// The job is not suspended before this time, because plain async work is known to be under way.
+    pub(super) stay_until: Option<Ms>,
+    /// Why the error that the handler threw would only be thrown again by another attempt.
+    pub(super) futile_retry: Option<String>,
     /// The worker is closing. A step that would start is held back instead.
     pub is_closing: bool,
     pub(super) has_held_back: bool,
+    /// Roughly what the results that the handler has been given take in memory.
+    pub(super) bytes: usize,
     pub(super) effects: Effects,
-    pub(super) is_over: bool,
 }
 
 impl Replay {
-    pub fn new(job: &Job, max_payload_bytes: usize) -> Self {
-        let (steps, letters) =
-            (job.details().entries.of(EntryKind::Step), job.details().entries.of(EntryKind::Message));
+    pub fn new(job: &Job, limits: Limits, now: Ms) -> Self {
+        let details = job.details();
+        let (steps, workflow) = (details.entries.of(EntryKind::Step), &details.workflow);
         Self {
             queue: job.queue.clone(),
+            meta: job.opts.meta.clone().unwrap_or_default(),
             epoch: job.epoch(),
-            max_payload_bytes,
-            recorded: steps.is_empty().then(HashMap::new),
-            early: Vec::new(),
-            reached: HashMap::new(),
-            count: 0,
-            opened: BTreeMap::new(),
-            handles: 0,
+            limits,
+            mode: workflow.undoing.map_or(Mode::Run, |failed_searches| Mode::Undo(Undoing::new(failed_searches))),
+            phase: Phase::Handling,
+            early: (!steps.is_empty()).then(Vec::new),
+            recorded: Recorded::new(BTreeMap::new(), 0, 0, false),
+            is_retrying: workflow.is_retrying,
+            expects_from: workflow.expects_from,
+            was_postponed: details.attempts.iter().next_back().is_some_and(|it| it.status == AttemptStatus::Postponed),
+            next_index: 0,
+            counts: [0; 2],
+            last_handle: ROOT,
+            steps: HashMap::new(),
+            scopes: HashMap::from([(ROOT, Scope::default())]),
+            to_begin: VecDeque::new(),
             running: BTreeSet::new(),
+            timeouts: BTreeSet::new(),
             just_started: Vec::new(),
-            heeded: BTreeSet::new(),
+            order: Order::new(steps.next),
+            waits: Waits::default(),
             inbox: Inbox::default(),
-            letters,
+            letters: details.entries.of(EntryKind::Message),
             writer: Writer::new(job),
             next_record: steps.next,
-            uncommitted: Default::default(),
-            outcomes: 0,
-            idle: None,
-            has_begun_a_step: false,
+            unwritten: VecDeque::new(),
+            repeated_progress: None,
+            has_progress: job.progress().is_some(),
+            stay_until: workflow.stay.map(|stay| now + stay),
+            futile_retry: None,
             is_closing: false,
             has_held_back: false,
+            bytes: job.data.as_str().len(),
             effects: Effects::default(),
-            is_over: false,
         }
     }
 
-    /// The entries that it needs before it can go on.
+    /// Takes up a suspended run again, under the job's next lease. `before` is the job as that run last had it.
+    /// Returns false if the job has changed in a way that only a replay would show the handler.
+    pub fn resume(&mut self, before: &Job, job: &Job, now: Ms) -> bool {
+        let (details, steps) = (job.details(), job.details().entries.of(EntryKind::Step));
+        let is_unchanged = self.phase == Phase::Suspended
+            && job.runs() == before.runs() + 1
+            && job.epoch() == self.epoch
+            && !job.is_undoing()
+            && (steps.first, steps.next) == (before.details().entries.of(EntryKind::Step).first, self.next_record)
+            && (job.data == before.data && job.opts.text == before.opts.text)
+            && self.writer.resume(job);
+        if is_unchanged {
+            (self.phase, self.stay_until) = (Phase::Handling, details.workflow.stay.map(|stay| now + stay));
+            self.recorded.is_behind = false;
+            self.follow(job);
+        }
+        is_unchanged
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.phase == Phase::Suspended
+    }
+
+    pub fn has_running_steps(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// The entries that the run needs before it can go on.
     pub fn wants(&self, job: &Job) -> Vec<(EntryKind, Extent)> {
-        let steps = self.recorded.is_none().then(|| (EntryKind::Step, job.details().entries.of(EntryKind::Step)));
+        let steps = self.early.is_some().then(|| (EntryKind::Step, job.details().entries.of(EntryKind::Step)));
         let wanted = steps.into_iter().chain([(EntryKind::Message, self.letters)]);
-        wanted.filter(|(_, extent)| !extent.is_empty() && !self.is_over).collect()
+        wanted.filter(|(_, extent)| !extent.is_empty() && self.is_live()).collect()
     }
 
     /// Takes what [`wants`](Self::wants) asked for.
     pub fn read(&mut self, asked: &[(EntryKind, Extent)], entries: &[Entry], at: Moment) {
         let is_whole = asked.iter().map(|(_, extent)| extent.len()).sum::<i64>() == entries.len() as i64;
-        let read = StepRecord::latest(entries).and_then(|records| {
-            self.inbox.taken.extend(records.values().filter_map(|record| record.message));
-            self.inbox.read(entries).map(|()| records)
+        let read = Records::read(entries).and_then(|Records { by_index, taken }| {
+            self.inbox.taken.extend(taken);
+            self.inbox.read(entries).map(|news| (by_index, news))
         });
         // Going on without a record would do its step's work twice.
-        let Some(records) = read.ok().filter(|_| is_whole) else {
-            return self.fail("A stored step or message of this job is damaged; retry it with fromStart".into());
+        let Some((records, news)) = read.ok().filter(|_| is_whole) else {
+            return self.stop("A stored step or message of this job is damaged; retry it with fromStart".into());
         };
         let letters = asked.iter().find(|(kind, _)| *kind == EntryKind::Message);
         self.letters.first = letters.map_or(self.letters.first, |(_, extent)| extent.next);
-        if self.recorded.is_none() {
-            self.count = records.last_key_value().map_or(0, |(index, _)| index + 1);
-            self.recorded = Some(records.into_values().map(|it| ((it.kind, it.name.clone(), it.nth), it)).collect());
-            let early = std::mem::take(&mut self.early);
-            self.take(early, at);
+        news.into_iter().for_each(|news| self.hear(news, at.now));
+        match self.early.take() {
+            Some(early) => {
+                self.adopt(records);
+                self.take(early, at);
+            }
+            None => self.effects.answers.push(Answer::Ready(())),
         }
+    }
+
+    fn adopt(&mut self, mut records: BTreeMap<u32, StepRecord>) {
+        self.next_index = records.last_key_value().map_or(0, |(index, _)| index + 1);
+        for record in records.values_mut() {
+            self.counts[usize::from(record.kind == StepKind::Scope)] += 1;
+            if !record.is_final() && record.uncaught_in != Some(self.epoch) {
+                self.effects.edits.extend(self.writer.start_again(record));
+            }
+        }
+        if let Mode::Undo(undoing) = &mut self.mode {
+            undoing.adopt(&mut records);
+        }
+        self.recorded = Recorded::new(records, self.epoch, self.expects_from, self.was_postponed);
+        self.recorded.note_progress(-1);
     }
 
     /// Takes the row as it has been committed.
     pub fn follow(&mut self, job: &Job) {
         let entries = &job.details().entries;
         self.letters.next = entries.of(EntryKind::Message).next;
-        for (waiting, kind) in self.uncommitted.iter_mut().zip([EntryKind::Step, EntryKind::Chunk]) {
-            let count = waiting.partition_point(|(number, _)| *number < entries.of(kind).next);
-            self.effects.answers.extend(waiting.drain(..count).map(|(_, answer)| answer));
+        let count = self.unwritten.partition_point(|(number, _)| *number < entries.of(EntryKind::Chunk).next);
+        self.effects.answers.extend(self.unwritten.drain(..count).map(|(_, size)| Answer::Written(size)));
+        if self.order.note_committed(entries.of(EntryKind::Step).next) && self.is_live() {
+            self.effects.answers.push(Answer::Ready(()));
         }
     }
 
     pub fn take(&mut self, requests: Vec<Request>, at: Moment) {
+        if let Some(early) = &mut self.early {
+            return early.extend(requests);
+        }
         let started_earlier = std::mem::take(&mut self.just_started);
-        self.idle = None;
+        self.waits.is_resting = false;
         for request in requests {
             match request {
-                _ if self.is_over => return,
+                _ if matches!(self.phase, Phase::Suspended | Phase::Over) => return,
                 Request::Write(step, size, chunks) => self.write(step, size, chunks),
-                request if self.recorded.is_none() => self.early.push(request),
-                Request::Open(kind, name, options) => {
-                    self.open(|replay, handle| replay.reach(handle, kind, name, &options, None, at))
-                }
-                Request::Call(name, queue, job_name, options, data) => self.open(|replay, handle| {
-                    let child = replay.child(queue, job_name, &options, data)?;
-                    replay.reach(handle, StepKind::Call, name, &options, Some(child), at)
-                }),
                 Request::Returned(handle, attempt, mut result) => self.end_try(handle, attempt, Ok(result.pop()), at),
                 Request::Threw(handle, attempt, error, is_final) => {
                     self.end_try(handle, attempt, Err((error, is_final)), at)
                 }
-                Request::Reached(order) => self.writer.reach(order),
-                Request::Caught(handle) => self.catch(handle),
-                Request::Heeded(handle, true) if self.is_unsettled(handle) => _ = self.heeded.insert(handle),
-                Request::Heeded(handle, _) => _ = self.heeded.remove(&handle),
-                Request::Idle { outcomes, is_busy } => self.idle = Some((outcomes, is_busy)),
+                _ if self.phase == Phase::Stopping => {}
+                Request::Prepared(handle, child) => self.add_prepared(handle, child, at),
+                Request::Idle { is_busy } => self.idle(is_busy, at),
+                Request::Waited(number) => self.end_patience(number, at),
+                _ if self.phase != Phase::Handling => {}
+                Request::Open(opening) => self.open(opening, at),
+                Request::Leave(scope, has_thrown) => self.leave(scope, has_thrown, at),
+                Request::Lost(handle, has_lost) => self.set_lost(handle, has_lost, at.now),
+                Request::Used(handle) => self.note_used(handle),
+                Request::End(errors) => self.end(errors, None, at),
+                Request::Restart(data) => self.restart(data, at),
             }
         }
         for handle in started_earlier {
-            if self.running.contains(&handle) {
-                self.record(handle, None);
+            if self.running.contains(&handle) && self.phase != Phase::Over {
+                self.record(handle);
             }
         }
     }
 
-    /// Does what the time and the inbox now allow, and hands over all that there is to do.
+    /// Whether a log line or progress from outside a step is new. A replay passes the old ones again.
+    pub fn takes_note(&mut self, note: &Edit) -> bool {
+        let is_behind = self.early.is_some() || (self.recorded.is_behind && !self.order.has_new_outcome);
+        let is_new = !is_behind && matches!(self.mode, Mode::Run);
+        if matches!(note, Edit::Progress { .. }) {
+            self.repeated_progress = (!is_new && !self.has_progress).then(|| note.clone());
+        }
+        is_new
+    }
+
+    /// A new attempt starts with no progress, so it shows where the replay has got to.
+    pub(super) fn restore_progress(&mut self) {
+        self.effects.edits.extend(self.repeated_progress.take());
+    }
+
+    /// Does what the time now allows, and hands over all that there is to do.
     pub fn advance(&mut self, at: Moment) -> Effects {
-        if !self.is_over {
+        if self.is_live() {
             self.time_out_tries(at);
-            self.end_waits(at);
+            if self.next_rest_end().is_some_and(|end| end <= at.now) {
+                self.waits.is_resting = false;
+                self.effects.answers.push(Answer::Ready(()));
+            }
         }
         std::mem::take(&mut self.effects)
     }
 
-    fn is_unsettled(&self, handle: usize) -> bool {
-        self.opened
-            .get(&handle)
-            .is_some_and(|step| matches!(step.record.state, StepState::Running | StepState::Waiting))
+    /// When [`advance`](Self::advance) next has something to do by the clock.
+    pub fn next_wake(&self) -> Option<Ms> {
+        let timeout = self.timeouts.first().map(|(at, _)| *at);
+        timeout.into_iter().chain(self.next_rest_end()).min().filter(|_| self.is_live())
     }
 
-    fn catch(&mut self, handle: usize) {
-        if self.opened.get_mut(&handle).and_then(|step| step.record.uncaught_in.take()).is_some() {
-            self.record(handle, None);
+    /// The handler's signal has aborted.
+    pub fn note_aborted(&mut self) {
+        if self.is_live() {
+            self.phase = Phase::Stopping;
+            self.abort_running();
         }
     }
 
-    /// Returns the number of the entry.
-    pub(super) fn record(&mut self, handle: usize, child: Option<NewJob>) -> i64 {
-        let (number, record) = (self.next_record, self.opened[&handle].record.clone());
+    fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Handling | Phase::Ending(_))
+    }
+
+    /// Stores a step as it now is.
+    pub(super) fn record(&mut self, handle: Handle) {
+        if let Some(step) = self.steps.get(&handle) {
+            self.store(Recording { record: step.record.clone(), ..Recording::default() });
+        }
+    }
+
+    pub(super) fn store(&mut self, recording: Recording) {
+        let number = self.next_record;
         self.next_record += 1;
-        self.writer.note_record(number, &record);
-        self.effects.edits.push(Edit::Record(Arc::new(Recording { number, record, child })));
-        number
+        self.writer.note_record(number, &recording.record);
+        self.effects.edits.push(Edit::Record(Arc::new(Recording { number, ..recording })));
     }
 
-    /// Moves a step to another state, and records that.
-    pub(super) fn change(&mut self, handle: usize, change: impl FnOnce(&mut StepRecord)) {
-        if let Some(Opened { record, .. }) = self.opened.get_mut(&handle) {
-            change(record);
-            record.since = self.next_record;
-            self.record(handle, None);
+    /// Records a step's outcome. The handler is given the outcome once that is committed, and in its turn.
+    pub(super) fn settle(&mut self, handle: Handle, outcome: Result<Option<Json>, StepError>, now: Ms) {
+        let Some(Step { record, options, .. }) = self.steps.get_mut(&handle) else { return };
+        match outcome {
+            Ok(result) => (record.state, record.result, record.error) = (StepState::Completed, result, None),
+            Err(error) => (record.state, record.error) = (StepState::Failed, Some(error)),
         }
+        let is_done = record.state == StepState::Completed;
+        record.uncaught_in = (!is_done && record.kind != StepKind::Undo).then_some(self.epoch);
+        record.has_undo = is_done && options.has_undo;
+        (record.since, record.ended_at, record.until) = (self.next_record, Some(now), None);
+        let undoable = i32::from(record.has_undo) - i32::from(is_done && record.kind == StepKind::Undo);
+        let unread = -i32::from(record.message.is_some());
+        let record = record.clone();
+        self.store(Recording { record, unread, undoable, ..Recording::default() });
+        self.make_ready(handle);
     }
 
-    /// The handler hears of it once it is committed.
-    pub(super) fn settle(&mut self, handle: usize, outcome: Result<Option<Json>, StepError>, now: Ms) {
-        let epoch = self.epoch;
-        self.change(handle, |record| {
-            (record.state, record.uncaught_in) =
-                if outcome.is_ok() { (StepState::Completed, None) } else { (StepState::Failed, Some(epoch)) };
-            (record.result, record.error) = outcome.map_or_else(|error| (None, Some(error)), |result| (result, None));
-            (record.ended_at, record.until) = (Some(now), None);
-        });
-        self.heeded.remove(&handle);
-        self.outcomes += 1;
-        let record = &self.opened[&handle].record;
-        self.uncommitted[0].push_back((record.since, outcome_of(handle, record)));
-        // Only a failure is ever recorded again, so a long run need not keep its results.
-        if record.state == StepState::Completed {
-            self.opened.remove(&handle);
-        }
-    }
-
-    fn write(&mut self, step: Option<(usize, u32)>, size: u64, chunks: Vec<Json>) {
+    fn write(&mut self, step: Option<(Handle, u32)>, size: u64, chunks: Vec<Json>) {
         let owner = match step {
-            None => Some(Owner::RUN),
+            None => Some((Owner::RUN, false)).filter(|_| matches!(self.mode, Mode::Run)),
             // A try that is over has no say any more.
-            Some((handle, attempt)) => self.try_under_way(handle, attempt).map(|record| record.index.into()),
+            Some((handle, attempt)) => {
+                self.try_under_way(handle, attempt).map(|record| (record.index.into(), record.wrote_from.is_some()))
+            }
         };
-        match owner.map_or(Ok(None), |owner| self.writer.write(owner, &chunks)) {
+        match owner.map_or(Ok(None), |(owner, is_in_record)| self.writer.write(owner, is_in_record, &chunks)) {
             Ok(Some(chunks)) => {
-                self.uncommitted[1].push_back((chunks.number, Answer::Written(size)));
+                if let Some((handle, _)) = step.filter(|_| !chunks.is_in_row)
+                    && let Some(step) = self.steps.get_mut(&handle).filter(|step| step.record.wrote_from.is_none())
+                {
+                    step.record.wrote_from = Some(chunks.number);
+                    self.record(handle);
+                }
+                self.unwritten.push_back((chunks.number, size));
                 self.effects.edits.push(Edit::Write(Arc::new(chunks)));
             }
             Ok(None) => self.effects.answers.push(Answer::Written(size)),
-            Err(error) => self.fail(error.to_string()),
+            Err(error) => {
+                self.abort_with(Edit::Fail(Thrown { message: error.to_string(), stack: None, unrecoverable: true }))
+            }
         }
     }
 
-    fn fail(&mut self, message: String) {
-        self.effects.edits.push(Edit::Fail(Thrown { message, stack: None, unrecoverable: true }));
-        (self.effects.has_failed, self.is_over) = (true, true);
+    /// A replay stop: the run cannot be sure to do what one straight run would.
+    pub(super) fn stop(&mut self, message: String) {
+        match self.mode {
+            Mode::Check(_) => self.finish_with(None, Answer::Stopped(message)),
+            _ => self.abort_with(Edit::StopReplay(message.into())),
+        }
     }
-}
 
-pub(super) fn outcome_of(handle: usize, record: &StepRecord) -> Answer {
-    match &record.error {
-        Some(error) => Answer::Rejected(handle, record.since, error.clone()),
-        None => Answer::Resolved(handle, record.since, Vec::from_iter(record.result.clone())),
+    fn abort_with(&mut self, verdict: Edit) {
+        if self.is_live() {
+            self.note_aborted();
+            self.effects.verdict = Some(verdict);
+        }
+    }
+
+    /// Ends the run with no outcome of the handler's.
+    pub(super) fn finish_with(&mut self, edit: Option<Edit>, answer: Answer) {
+        self.phase = if matches!(answer, Answer::Suspended(())) { Phase::Suspended } else { Phase::Over };
+        self.effects.edits.extend(edit);
+        self.effects.answers.push(answer);
+        self.effects.has_left = true;
     }
 }

@@ -8,11 +8,13 @@ use crate::job::{AttemptStatus, Change, EntryKind, EventType, Job, Moment, State
 
 /// A row names at most this many messages. A job that waits for more is woken by any.
 pub(super) const MOST_NAMED: usize = 100;
-/// The first of this many calls to end wakes their parent at once.
-const FEW_CALLS: u32 = 16;
-const LONGEST_PATIENCE: Ms = 600_000;
+/// A parent whose replay is cheaper than this many milliseconds of waiting is woken by each of its calls at once.
+const LEAST_PATIENCE: Ms = 10;
+const STEP_ENTRIES_PER_MS: i64 = 4;
 /// A failed call is mostly thrown at once, so it does not wait long for its siblings.
 const PATIENCE_AFTER_FAILURE: Ms = 1_000;
+/// On top of twice the time that the last run had taken when it went on by itself.
+const LEAST_STAY: Ms = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Suspension {
@@ -21,6 +23,9 @@ pub struct Suspension {
     pub calls: u32,
     /// A step waits for its next attempt.
     pub is_backing_off: bool,
+    /// The job is replayed at this time, unless its worker has seen the run stay quiet by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_at: Option<Ms>,
 }
 
 /// What a run asks for when all that it has open is waiting.
@@ -29,7 +34,6 @@ pub struct Suspend {
     pub on: Suspension,
     pub until: Option<Ms>,
     pub is_only_on_calls: bool,
-    pub has_begun_a_step: bool,
     /// How many letters the run has read, and how many of the messages among them it has left.
     pub letters_read: i64,
     pub unread: u32,
@@ -41,8 +45,7 @@ impl Job {
         self.end_run(AttemptStatus::Postponed, None, at);
         let details = self.details_mut();
         details.output.keep_run(details.entries.of(EntryKind::Step).next);
-        details.stalls = 0;
-        details.workflow.idle_runs = if suspend.has_begun_a_step { 0 } else { details.workflow.idle_runs + 1 };
+        (details.stalls, details.workflow.is_retrying, details.workflow.stay) = (0, false, None);
         // A letter came at the last moment, and may be what the run was waiting for.
         if details.entries.of(EntryKind::Message).next > suspend.letters_read {
             self.enter(State::Waiting, at);
@@ -53,6 +56,19 @@ impl Job {
         (details.workflow.suspension, details.delay_until) = (Some(suspend.on.clone()), suspend.until);
         details.workflow.unread = suspend.unread;
         if suspend.is_only_on_calls { EventType::Released } else { EventType::Scheduled }
+    }
+
+    /// The run that was suspended was in the middle of plain async work, and has gone on.
+    pub(in crate::job) fn wake_for_late_work(&mut self, at: Moment) -> Option<Change> {
+        self.details().workflow.suspension.as_ref()?;
+        let took = at.now - self.started_at.unwrap_or(at.now);
+        self.details_mut().workflow.stay = Some(LEAST_STAY + 2 * took);
+        Some(Change::Lifecycle(self.enqueue(at)))
+    }
+
+    pub(in crate::job) fn set_replay_time(&mut self, time: Option<Ms>) -> Option<Change> {
+        let suspension = self.details_mut().workflow.suspension.as_mut()?;
+        (std::mem::replace(&mut suspension.replay_at, time) != time).then_some(Change::Quiet)
     }
 
     pub(super) fn wake_for(&mut self, letter: &Letter, at: Moment) -> Change {
@@ -66,11 +82,8 @@ impl Job {
             }
             Letter::Outcome { outcome, .. } => suspension.calls.checked_sub(1).map(|left| {
                 suspension.calls = left;
-                patience(left, details.workflow.idle_runs).min(if outcome.is_ok() {
-                    Ms::MAX
-                } else {
-                    PATIENCE_AFTER_FAILURE
-                })
+                let longest = if outcome.is_ok() { Ms::MAX } else { PATIENCE_AFTER_FAILURE };
+                if left == 0 { 0 } else { patience(details.entries.of(EntryKind::Step).len()).min(longest) }
             }),
             _ => Some(0),
         };
@@ -84,18 +97,14 @@ impl Job {
 
     pub(in crate::job) fn promote(&mut self, at: Moment) -> EventType {
         if self.details().workflow.suspension.is_some() {
-            self.file(&Letter::Promotion { before: self.details().entries.of(EntryKind::Step).next }, at);
+            self.file(&Letter::Promotion { before: self.details().entries.of(EntryKind::Step).next }, at.now);
         }
         self.enqueue(at)
     }
 }
 
-/// How long a parent waits for more of its calls to end, after one has. It may be racing them, so it cannot wait
-/// for all. But each run that gets nowhere shows that it wants more, and so a fan-out is replayed only a few times.
-fn patience(calls_left: u32, idle_runs: u32) -> Ms {
-    match (calls_left, idle_runs) {
-        (0, _) | (..FEW_CALLS, 0) => 0,
-        (_, 0) => Ms::from(calls_left).max(250),
-        _ => (250 << (2 * idle_runs.min(8))).max(Ms::from(calls_left)).min(LONGEST_PATIENCE),
-    }
+/// How long a parent waits for more of its calls to end, after one has. The parent may need only some of them, so it
+/// cannot wait for all. The wait is in proportion to the cost of a replay, so replays take a small share of the time.
+fn patience(step_entries: i64) -> Ms {
+    Some(step_entries / STEP_ENTRIES_PER_MS).filter(|wait| *wait >= LEAST_PATIENCE).unwrap_or(0)
 }

@@ -1,32 +1,44 @@
-//! The tries of a `job.step`: starting one, and what its end or its timeout leads to.
+//! The tries of a step or an undo: starting one, and what its end or its timeout leads to.
 
-use super::replay::Opened;
-use super::{Answer, Replay, StepError, StepRecord, StepState};
+use super::protocol::Handle;
+use super::replay::{Mode, Phase, Step};
+use super::{Answer, Replay, StepError, StepKind, StepRecord, StepState};
+use crate::clock::Ms;
 use crate::job::moves::shortened;
 use crate::job::{Json, Moment, check_payload};
 
 impl Replay {
-    pub(super) fn start_try(&mut self, handle: usize, at: Moment) {
-        let Some(Opened { record, options, deadline }) = self.opened.get_mut(&handle) else { return };
+    pub(super) fn start_try(&mut self, handle: Handle, at: Moment) {
+        let Some(Step { record, options, .. }) = self.steps.get_mut(&handle) else { return };
         if record.state == StepState::Waiting {
             (record.state, record.attempts, record.until) = (StepState::Running, record.attempts + 1, None);
         }
-        *deadline = options.timeout.map(|timeout| at.now + timeout.0);
-        self.effects.edits.extend(self.writer.start_again(record.index.into()));
-        self.effects.answers.push(Answer::Run(handle, record.attempts));
+        self.effects.edits.extend(self.writer.start_again(record));
+        self.effects.answers.push(match &self.mode {
+            Mode::Undo(undoing) => Answer::Undo(handle, record.attempts, undoing.result_to_undo()),
+            _ => Answer::Run(handle, record.attempts),
+        });
+        let deadline = options.timeout.map(|timeout| at.now + timeout.0);
         self.running.insert(handle);
         self.just_started.push(handle);
+        self.set_timeout(handle, deadline);
     }
 
-    pub(super) fn try_under_way(&self, handle: usize, attempt: u32) -> Option<&StepRecord> {
-        let record = &self.opened.get(&handle)?.record;
-        (record.state == StepState::Running && record.attempts == attempt).then_some(record)
+    pub(super) fn set_timeout(&mut self, handle: Handle, deadline: Option<Ms>) {
+        let Some(step) = self.steps.get_mut(&handle) else { return };
+        std::mem::replace(&mut step.due_at, deadline).map(|at| self.timeouts.remove(&(at, handle)));
+        self.timeouts.extend(deadline.map(|at| (at, handle)));
+    }
+
+    pub(super) fn try_under_way(&self, handle: Handle, attempt: u32) -> Option<&StepRecord> {
+        let record = &self.steps.get(&handle)?.record;
+        (self.running.contains(&handle) && record.attempts == attempt).then_some(record)
     }
 
     /// A failure comes with whether another try would be of no use.
     pub(super) fn end_try(
         &mut self,
-        handle: usize,
+        handle: Handle,
         attempt: u32,
         outcome: Result<Option<Json>, (StepError, bool)>,
         at: Moment,
@@ -35,35 +47,52 @@ impl Replay {
             return;
         }
         self.running.remove(&handle);
-        let too_large =
-            outcome.iter().flatten().find_map(|it| check_payload("result", it, self.max_payload_bytes).err());
-        let (mut error, is_final) = match (outcome, too_large) {
-            (_, Some(fault)) => (StepError { name: "RangeError".into(), message: fault.to_string(), code: None }, true),
+        self.set_timeout(handle, None);
+        let Some(Step { record, options, is_aborted, .. }) = self.steps.get_mut(&handle) else { return };
+        let max_bytes = self.limits.max_payload_bytes;
+        let too_large = outcome.iter().flatten().find_map(|it| check_payload("result", it, max_bytes).err());
+        let mut error = match (outcome, too_large) {
+            (_, Some(fault)) => StepError::of(&fault),
             (Ok(result), None) => return self.settle(handle, Ok(result), at.now),
-            (Err(failure), None) => failure,
+            // The abort is what made the function throw, so a retry runs the step as if it had been cut off.
+            (Err(_), None) if *is_aborted && record.kind != StepKind::Call => return self.record(handle),
+            (Err((error, false)), None)
+                if !error.unrecoverable && attempt < options.attempts.map_or(1, |most| most.0) =>
+            {
+                let wait = options.backoff.as_ref().map_or(0, |backoff| backoff.after(attempt, at.ids));
+                return self.back_off(handle, error, wait, at);
+            }
+            (Err((error, _)), None) => error,
         };
         error.message = shortened(&error.message).to_string();
-        let options = &self.opened[&handle].options;
-        if is_final || attempt >= options.attempts.map_or(1, |attempts| attempts.0) {
-            return self.settle(handle, Err(error), at.now);
-        }
-        let wait = options.backoff.as_ref().map_or(0, |backoff| backoff.after(attempt, at.ids));
-        self.change(handle, |record| {
-            (record.state, record.until, record.error) = (StepState::Waiting, Some(at.now + wait), Some(error));
-        });
-        if wait == 0 && !self.is_closing {
-            self.start_try(handle, at);
+        self.settle(handle, Err(error), at.now);
+    }
+
+    fn back_off(&mut self, handle: Handle, error: StepError, wait: Ms, at: Moment) {
+        let Some(Step { record, .. }) = self.steps.get_mut(&handle) else { return };
+        record.error = Some(StepError { message: shortened(&error.message).to_string(), ..error });
+        (record.state, record.until, record.since) = (StepState::Waiting, Some(at.now + wait), self.next_record);
+        self.record(handle);
+        if self.phase == Phase::Handling {
+            self.start_waiting(handle, at.now);
         }
     }
 
     pub(super) fn time_out_tries(&mut self, at: Moment) {
-        let is_late = |handle: &&usize| self.opened[handle].deadline.is_some_and(|deadline| deadline <= at.now);
-        for handle in Vec::from_iter(self.running.iter().filter(is_late).copied()) {
-            let Opened { record, options, .. } = &self.opened[&handle];
+        while let Some(&(_, handle)) = self.timeouts.first().filter(|(deadline, _)| *deadline <= at.now) {
+            self.timeouts.pop_first();
+            let Some(Step { record, options, .. }) = self.steps.get(&handle) else { continue };
             let message = format!("Step {:?} timed out after {}ms", record.name, options.timeout.map_or(0, |it| it.0));
             let (error, attempt) = (StepError::new("Error", message, "timeout"), record.attempts);
             self.effects.answers.push(Answer::TimedOut(handle, error.clone()));
             self.end_try(handle, attempt, Err((error, false)), at);
+        }
+    }
+
+    /// The runner aborts the signals itself. This only notes that it has.
+    pub(super) fn abort_running(&mut self) {
+        for handle in &self.running {
+            self.steps.entry(*handle).and_modify(|step| step.is_aborted = true);
         }
     }
 }

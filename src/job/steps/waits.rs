@@ -1,114 +1,292 @@
 //! Ending the waits whose time, message or child has come, and suspending a run that has only waits left.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::inbox::{Message, News};
+use super::protocol::Handle;
+use super::replay::{Mode, Step};
 use super::suspension::MOST_NAMED;
-use super::{Answer, Replay, StepKind, StepRecord, StepState, Suspend, Suspension};
+use super::{Answer, Recording, Replay, StepKind, StepRecord, StepState, Suspend, Suspension};
 use crate::clock::Ms;
-use crate::job::{Edit, Moment};
+use crate::job::{Edit, Moment, Text};
+
+/// The open waits, indexed so that ending one costs the same however many there are.
+#[derive(Default)]
+pub(super) struct Waits {
+    all: BTreeSet<Handle>,
+    by_time: BTreeSet<(Ms, Handle)>,
+    by_message: BTreeMap<Text, BTreeSet<Handle>>,
+    by_call: HashMap<i64, Handle>,
+    backoffs: usize,
+    /// The time, number and name of messages that a wait may be able to take. Stale ones are dropped when met.
+    deliverable: BTreeSet<(Ms, i64, Text)>,
+    /// The waits that have lost a native race. They take no message and wake nothing.
+    lost: BTreeSet<Handle>,
+    /// Those of them that count again for now, because the handler has nothing else that it could be waiting for.
+    revived: Vec<Handle>,
+    /// A wait that the handler had gone on from has just been given a message. Its scope comes with it.
+    on_trial: Option<(Handle, StepRecord, Handle)>,
+    /// For each wait whose message led to nothing, its scope and name.
+    swallowed: HashMap<Handle, (Handle, Text)>,
+    /// The handler is idle and has had every outcome, so only a timer or a letter can give it more to do.
+    pub is_resting: bool,
+    /// How many waits for the handler have run out.
+    pub patience_ended: u64,
+}
+
+impl Waits {
+    pub fn forget_lost(&mut self, handle: Handle) {
+        self.lost.remove(&handle);
+    }
+}
 
 impl Replay {
-    /// When [`advance`](Self::advance) next has something to do by the clock.
-    pub fn next_wake(&self) -> Option<Ms> {
-        let timeouts = self.running.iter().filter_map(|handle| self.opened[handle].deadline);
-        let waits = self.waits().filter(|_| self.is_at_rest()).filter_map(|(_, record)| record.until);
-        timeouts.chain(waits).min().filter(|_| !self.is_over)
-    }
-
-    /// The waits that something awaits, oldest first.
-    fn waits(&self) -> impl DoubleEndedIterator<Item = (usize, &StepRecord)> {
-        let heeded = self.heeded.iter().map(|handle| (*handle, &self.opened[handle].record));
-        heeded.filter(|(_, record)| record.state == StepState::Waiting)
-    }
-
-    /// Only then is it known which waits have lost a race, and which the handler has yet to reach.
-    fn is_at_rest(&self) -> bool {
-        self.letters.is_empty() && self.idle.is_some_and(|(outcomes, _)| outcomes == self.outcomes)
-    }
-
-    pub(super) fn end_waits(&mut self, at: Moment) {
-        if !self.is_at_rest() {
+    pub(super) fn start_waiting(&mut self, handle: Handle, now: Ms) {
+        let Some(step) = self.steps.get(&handle).filter(|step| !self.has_lost_race(step.scope)) else { return };
+        if step.has_lost {
+            self.waits.lost.insert(handle);
             return;
         }
-        let ready = self.ready(at.now);
-        for (nth, &(_, handle, takes_message)) in ready.iter().enumerate() {
-            // What has just been settled may have won a race against this wait, which must then leave its message.
-            if takes_message && nth > 0 {
-                break;
+        let (record, waits) = (&step.record, &mut self.waits);
+        let mut event = None;
+        match (record.kind, &record.call) {
+            (StepKind::WaitFor, _) => _ = waits.by_message.entry(record.name.clone()).or_default().insert(handle),
+            (StepKind::Call, Some(call)) => {
+                waits.by_call.insert(call.number, handle);
+                event = self.inbox.outcome_for(call, self.epoch).map(|ended| ended.at);
             }
-            self.end_wait(handle, takes_message, at);
+            (kind, _) => {
+                waits.backoffs += usize::from(kind != StepKind::Sleep);
+                event = self.inbox.promotion.filter(|(_, before)| record.since < *before).map(|(at, _)| at);
+            }
         }
-        let is_busy = self.idle.is_some_and(|(_, is_busy)| is_busy);
-        if self.is_at_rest() && self.running.is_empty() && !is_busy {
-            self.suspend();
-        }
+        let due_at = event.map(|at| at.min(now)).into_iter().chain(record.until).min();
+        let name = (record.kind == StepKind::WaitFor).then(|| record.name.clone());
+        waits.all.insert(handle);
+        waits.by_time.extend(due_at.map(|at| (at, handle)));
+        self.steps.entry(handle).and_modify(|step| step.due_at = due_at);
+        name.inspect(|name| self.offer_message(name));
     }
 
-    /// In the order in which they became ready, each with whether that was by a message.
-    fn ready(&self, now: Ms) -> Vec<(Ms, usize, bool)> {
-        let (mut ready, mut served) = (Vec::new(), HashSet::new());
-        // A message goes to the newest wait of its name.
-        for (handle, record) in self.waits().rev() {
-            let in_time = |at: &Ms| record.until.is_none_or(|until| *at <= until);
-            let promoted = self.inbox.promotion.filter(|(_, before)| record.since < *before).map(|(at, _)| at);
-            let (event, is_message) = match record.kind {
-                StepKind::Step | StepKind::Sleep => (promoted, false),
-                StepKind::Call => (self.inbox.outcomes.get(&record.since).map(|ended| ended.at), false),
-                StepKind::WaitFor => {
-                    let oldest = self.inbox.unread.get(&record.name).and_then(|messages| messages.front());
-                    (oldest.map(|message| message.at).filter(in_time).filter(|_| served.insert(&record.name)), true)
+    /// Returns whether the step was waiting.
+    pub(super) fn stop_waiting(&mut self, handle: Handle) -> bool {
+        let waits = &mut self.waits;
+        let Some(Step { record, due_at, .. }) = self.steps.get_mut(&handle).filter(|_| waits.all.remove(&handle))
+        else {
+            return false;
+        };
+        due_at.take().map(|at| waits.by_time.remove(&(at, handle)));
+        match (record.kind, &record.call) {
+            (StepKind::WaitFor, _) => {
+                let others = waits.by_message.entry(record.name.clone()).or_default();
+                others.remove(&handle);
+                if others.is_empty() {
+                    waits.by_message.remove(&record.name);
                 }
-            };
-            let due = record.until.filter(|until| *until <= now);
-            ready.extend(event.filter(in_time).or(due).map(|at| (at, handle, is_message && event.is_some())));
+            }
+            (StepKind::Call, Some(call)) => _ = waits.by_call.remove(&call.number),
+            (kind, _) => waits.backoffs -= usize::from(kind != StepKind::Sleep),
         }
-        // Within one millisecond, a message counts as the earlier, and messages keep their order.
-        let number = |handle| self.inbox.unread.get(&self.opened[&handle].record.name)?.front().map(|it| it.number);
-        ready.sort_by_key(|&(at, handle, is_message)| (at, !is_message, number(handle).filter(|_| is_message), handle));
-        ready
+        true
     }
 
-    fn end_wait(&mut self, handle: usize, takes_message: bool, at: Moment) {
-        let Some(record) = self.opened.get_mut(&handle).map(|step| &mut step.record) else { return };
-        let outcome = match record.kind {
-            StepKind::Step if self.is_closing => return self.has_held_back = true,
-            StepKind::Step => return self.start_try(handle, at),
-            StepKind::Call => {
-                self.inbox.outcomes.remove(&record.since).map_or(Ok(None), |ended| ended.outcome.map(Some))
+    fn offer_message(&mut self, name: &Text) {
+        if let Some(message) = self.inbox.oldest(name).filter(|_| self.waits.by_message.contains_key(name)) {
+            self.waits.deliverable.insert((message.at, message.order, name.clone()));
+        }
+    }
+
+    pub(super) fn hear(&mut self, news: News, now: Ms) {
+        let affected = match news {
+            News::Message(name) => return self.offer_message(&name),
+            News::Outcome(call) => Vec::from_iter(self.waits.by_call.get(&call).copied()),
+            News::Promotion => Vec::from_iter(self.waits.all.iter().copied()),
+        };
+        for handle in affected {
+            self.stop_waiting(handle);
+            self.start_waiting(handle, now);
+        }
+    }
+
+    pub(super) fn set_lost(&mut self, handle: Handle, has_lost: bool, now: Ms) {
+        let Some(step) = self.steps.get_mut(&handle) else { return };
+        step.has_lost = has_lost;
+        if !has_lost {
+            self.waits.revived.retain(|revived| *revived != handle);
+        }
+        if self.stop_waiting(handle) || self.waits.lost.remove(&handle) {
+            self.start_waiting(handle, now);
+        }
+    }
+
+    /// An `await` that began before a wait lost its race cannot be seen. A handler that has long had nothing else
+    /// open is probably in such an `await`, and would otherwise hang.
+    pub(super) fn revive_lost_waits(&mut self, now: Ms) {
+        let lost = Vec::from_iter(self.waits.lost.iter().copied());
+        lost.iter().for_each(|handle| self.set_lost(*handle, false, now));
+        self.waits.revived = lost;
+    }
+
+    /// The handler has opened a step or ended a scope.
+    pub(super) fn note_handler_went_on(&mut self, now: Ms) {
+        self.waits.on_trial = None;
+        for handle in std::mem::take(&mut self.waits.revived) {
+            self.set_lost(handle, true, now);
+        }
+    }
+
+    pub(super) fn note_message_given(&mut self, handle: Handle, record: StepRecord, scope: Handle, opened_in: u64) {
+        let went_on = self.scopes.get(&scope).is_some_and(|scope| scope.last_opened_in > opened_in);
+        if went_on && !self.recorded.is_unchecked {
+            self.waits.on_trial = Some((handle, record, scope));
+        }
+    }
+
+    /// The handler is idle, so a message that is still on trial has led to nothing.
+    pub(super) fn judge_message(&mut self) {
+        if let Some((handle, record, scope)) = self.waits.on_trial.take() {
+            self.waits.swallowed.insert(handle, (scope, record.name.clone()));
+            self.scopes.entry(scope).or_default().swallowed.insert(record.name.clone(), (handle, record));
+        }
+    }
+
+    pub(super) fn note_used(&mut self, handle: Handle) {
+        self.waits.on_trial.take_if(|(on_trial, ..)| *on_trial == handle);
+        if let Some((scope, name)) = self.waits.swallowed.remove(&handle) {
+            let swallowed = &mut self.scopes.entry(scope).or_default().swallowed;
+            if swallowed.get(&name).is_some_and(|(wait, _)| *wait == handle) {
+                swallowed.remove(&name);
             }
-            StepKind::WaitFor if takes_message => {
-                let message = self.inbox.unread.get_mut(&record.name).and_then(|messages| messages.pop_front());
-                record.message = message.as_ref().map(|message| message.number);
-                Ok(message.map(|message| message.value))
+        }
+    }
+
+    pub(super) fn stop_for_swallowed(&mut self, mut wait: StepRecord) {
+        if matches!(self.mode, Mode::Run) {
+            self.give_message_back(&mut wait);
+        }
+        self.stop(format!(
+            "The wait for {} took a message after the handler had gone on without it, and nothing came of that message. \
+             The handler now waits for that name again. Conveyor cannot see a wait lose a Promise.race from inside an \
+             async function, so use job.race(). The message is still stored.",
+            wait.title()
+        ));
+    }
+
+    /// Records a wait as still waiting, so that its message is there for another wait.
+    pub(super) fn give_message_back(&mut self, wait: &mut StepRecord) {
+        let (Some(number), Some(at)) = (wait.message.take(), wait.ended_at.take()) else { return };
+        let value = wait.result.take().unwrap_or_default();
+        self.inbox.put(wait.name.clone(), Message { number, order: number, at, value });
+        self.offer_message(&wait.name);
+        (wait.state, wait.since) = (StepState::Waiting, self.next_record);
+        self.store(Recording { record: wait.clone(), unread: 1, ..Recording::default() });
+    }
+
+    pub(super) fn next_rest_end(&self) -> Option<Ms> {
+        let due = self.waits.by_time.first().map(|(at, _)| *at);
+        due.into_iter().chain(self.stay_until).min().filter(|_| self.waits.is_resting)
+    }
+
+    /// The handler has had every outcome, so it is known which waits have lost a race.
+    pub(super) fn rest(&mut self, is_busy: bool, at: Moment) {
+        if !self.letters.is_empty() || self.end_waits(at) {
+            return;
+        }
+        self.stay_until.take_if(|until| *until <= at.now);
+        self.waits.is_resting = true;
+        if !self.running.is_empty() || is_busy {
+            return;
+        }
+        if self.has_held_back {
+            self.finish_with(Some(Edit::Release), Answer::Over(()));
+        } else if !self.waits.all.is_empty() && (self.stay_until.is_none() || self.is_closing) {
+            self.suspend(at.now);
+        } else if self.waits.all.is_empty() && !self.waits.lost.is_empty() {
+            self.wait_for_handler(self.limits.quiet_period);
+        }
+    }
+
+    /// Ends waits in the order in which they became ready, and returns whether there were any. A message goes alone,
+    /// because an earlier outcome may win a race against its wait.
+    fn end_waits(&mut self, at: Moment) -> bool {
+        let mut ended = None;
+        loop {
+            let due = self.waits.by_time.first().copied().filter(|(due_at, _)| *due_at <= at.now);
+            // Within one millisecond, a message counts as the earlier.
+            if let Some((_, name, wait)) =
+                self.next_message().filter(|(sent_at, ..)| due.is_none_or(|(at, _)| *sent_at <= at))
+            {
+                if ended.is_none() {
+                    self.take_message(wait, &name, at.now);
+                }
+                return true;
             }
-            StepKind::WaitFor | StepKind::Sleep => Ok(None),
+            let Some((handle, kind)) = due.and_then(|(_, handle)| Some((handle, self.steps.get(&handle)?.record.kind)))
+            else {
+                return ended.is_some();
+            };
+            // What calls lead to must come before a deadline that fell due after them.
+            if *ended.get_or_insert(kind) != kind {
+                return true;
+            }
+            self.end_wait(handle, at);
+        }
+    }
+
+    /// When the next message was sent, its name, and the newest wait for that name.
+    fn next_message(&mut self) -> Option<(Ms, Text, Handle)> {
+        while let Some((sent_at, order, name)) = self.waits.deliverable.first() {
+            let wait = self.waits.by_message.get(name).and_then(BTreeSet::last);
+            if let Some(wait) = wait.filter(|_| self.inbox.oldest(name).is_some_and(|it| it.order == *order)) {
+                return Some((*sent_at, name.clone(), *wait));
+            }
+            self.waits.deliverable.pop_first();
+        }
+        None
+    }
+
+    fn take_message(&mut self, handle: Handle, name: &Text, now: Ms) {
+        let Some(message) = self.inbox.take(name) else { return };
+        self.stop_waiting(handle);
+        self.offer_message(name);
+        self.steps.entry(handle).and_modify(|step| step.record.message = Some(message.number));
+        self.settle(handle, Ok(Some(message.value)), now);
+    }
+
+    fn end_wait(&mut self, handle: Handle, at: Moment) {
+        self.stop_waiting(handle);
+        let Some(record) = self.steps.get_mut(&handle).map(|step| &mut step.record) else { return };
+        let outcome = match (record.kind, &mut record.call) {
+            (StepKind::Step | StepKind::Undo, _) if self.is_closing => {
+                self.has_held_back = true;
+                return self.effects.answers.push(Answer::Ready(()));
+            }
+            (StepKind::Step | StepKind::Undo, _) => return self.start_try(handle, at),
+            (StepKind::Call, Some(call)) => self.inbox.take_outcome(call),
+            _ => Ok(None),
         };
         self.settle(handle, outcome, at.now);
     }
 
-    fn suspend(&mut self) {
-        let of_kind = |kind| self.waits().map(|(_, record)| record).filter(move |record| record.kind == kind);
-        let names: BTreeSet<_> = of_kind(StepKind::WaitFor).map(|record| record.name.clone()).collect();
-        let (waits, calls) = (self.waits().count(), of_kind(StepKind::Call).count());
-        let edit = match (self.has_held_back, waits) {
-            (true, _) => Edit::Release,
-            (_, 0) => return,
-            _ => Edit::Suspend(Arc::new(Suspend {
-                on: Suspension {
-                    messages: names.into_iter().take(MOST_NAMED).collect(),
-                    calls: calls as u32,
-                    is_backing_off: of_kind(StepKind::Step).next().is_some(),
-                },
-                until: self.waits().filter_map(|(_, record)| record.until).min(),
-                is_only_on_calls: calls == waits,
-                has_begun_a_step: self.has_begun_a_step,
-                letters_read: self.letters.first,
-                unread: self.inbox.count_unread(),
-            })),
+    fn suspend(&mut self, now: Ms) {
+        let (waits, is_undoing) = (&self.waits, matches!(self.mode, Mode::Undo(_)));
+        let until = waits.by_time.first().map(|(at, _)| *at);
+        // Plain async work may be under way, which a worker that closes or dies would take with it.
+        let replay_at = now + if self.is_closing { 0 } else { 2 * self.limits.quiet_period };
+        let suspend = Suspend {
+            on: Suspension {
+                messages: waits.by_message.keys().take(MOST_NAMED).cloned().collect(),
+                calls: waits.by_call.len() as u32,
+                is_backing_off: waits.backoffs > 0,
+                replay_at: Some(replay_at).filter(|_| !is_undoing),
+            },
+            until,
+            is_only_on_calls: waits.by_call.len() == waits.all.len(),
+            letters_read: self.letters.first,
+            unread: self.inbox.count_unread(),
         };
-        self.effects.edits.push(edit);
-        self.effects.answers.push(Answer::Suspended(()));
-        (self.effects.is_suspended, self.is_over) = (true, true);
+        let answer = if is_undoing { Answer::Over(()) } else { Answer::Suspended(()) };
+        self.finish_with(Some(Edit::Suspend(Arc::new(suspend))), answer);
     }
 }

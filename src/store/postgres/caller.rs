@@ -4,11 +4,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Names;
-use crate::job::Job;
-use crate::store::OnDuplicate;
+use crate::job::steps::Letter;
+use crate::job::{Entry, EntryKind, Job, Json, Seq, State, Target};
 use crate::store::sql::row::{self, Cell};
+use crate::store::{Lane, OnDuplicate, Record};
+use crate::{Error, Result};
 
 const XID: &str = "CAST(txid_current() AS text) AS xid";
+/// The parameter as JSON. There is no row unless the statement runs in the transaction that the parameter names.
+const GIVEN: &str = "given AS (SELECT it FROM CAST(CAST($1 AS text) AS json) it \
+                     WHERE it ->> 'xid' = CAST(txid_current() AS text))";
 
 /// Its one parameter is text, and so are its columns: `result`, and `xid`, by which two statements
 /// show whether they ran in one transaction.
@@ -28,7 +33,66 @@ impl CallerStatement {
         let to_object = |job| Value::from_iter(row::NEW_COLUMNS.into_iter().zip(row::new_cells(job).map(to_value)));
         let rows = Value::from_iter(jobs.iter().map(to_object));
         let param = format!(r#"{{"all_or_none":{},"rows":{rows}}}"#, on_duplicate == OnDuplicate::InsertNothing);
-        Self { sql: format!("SELECT {}.insert_json_v2($1) AS result, {XID}", names.schema), param }
+        Self { sql: format!("SELECT {}.add_jobs_json($1) AS result, {XID}", names.schema), param }
+    }
+
+    /// Comes before a statement that must not be committed alone. That statement is given the id, and writes only
+    /// if its own transaction has the same one.
+    pub fn transaction_id() -> Self {
+        Self { sql: format!("SELECT CAST($1 AS text) AS result, {XID}"), param: String::new() }
+    }
+
+    /// Its result is `true` unless the job has the marker. It waits for another transaction that is writing the marker.
+    pub fn mark(names: &Names, job: Seq, name: &str, xid: &str) -> Self {
+        let (schema, kind) = (&names.schema, EntryKind::Marker as i64);
+        let sql = format!(
+            "WITH {GIVEN}, written AS (
+               INSERT INTO {schema}.entries (job, kind, seq, body)
+               SELECT CAST(it ->> 'job' AS bigint), {kind}, CAST(it ->> 'number' AS bigint), 'null' FROM given
+               ON CONFLICT DO NOTHING RETURNING 1
+             ) SELECT CAST(count(*) > 0 AS text) AS result, {XID} FROM written"
+        );
+        Self { sql, param: json!({ "job": job, "number": Entry::number_for(name), "xid": xid }).to_string() }
+    }
+
+    /// Stores `mail` if the job is unfinished. Its result is what [`check_sent`](Self::check_sent) takes.
+    pub fn send(names: &Names, to: &Target, letter: &Letter, mail: &Record, signals: &[String], xid: &str) -> Self {
+        let (Names { schema, tag, .. }, finished) = (names, Lane::Completed as u8);
+        let (mail_kind, id_kind) = (mail.kind as i64, EntryKind::MessageId as i64);
+        let sql = format!(
+            "WITH {GIVEN}, job AS (
+               SELECT seq, lane FROM {schema}.jobs, given WHERE id = it ->> 'id' AND queue = it ->> 'queue' AND gone = 0
+                 AND seq = coalesce(CAST(it ->> 'seq' AS bigint), seq)
+             ), sent AS (
+               INSERT INTO {schema}.records (kind, queue, key, due_at, value)
+               SELECT {mail_kind}, it ->> 'queue', it ->> 'key', CAST(it ->> 'at' AS bigint),
+                 '[' || seq || ',' || (it ->> 'letter') || ']'
+               FROM given, job WHERE lane < {finished} RETURNING 1
+             ) SELECT CAST(json_build_array(
+               (SELECT lane FROM job),
+               EXISTS (SELECT FROM {schema}.entries e, job, given
+                 WHERE e.job = job.seq AND kind = {id_kind} AND e.seq = CAST(it ->> 'idEntry' AS bigint)),
+               (SELECT count(pg_notify('{tag}', signal)) FROM sent, given, json_array_elements_text(it -> 'signals') signal)
+             ) AS text) AS result, {XID}"
+        );
+        let param = json!({
+            "queue": to.queue, "id": to.id, "seq": to.seq, "key": mail.key, "at": mail.due_at,
+            "letter": mail.value.as_ref().map(Json::as_str), "idEntry": letter.id_entry(), "signals": signals, "xid": xid,
+        });
+        Self { sql, param: param.to_string() }
+    }
+
+    /// Refuses a message as a send outside a transaction would have.
+    pub fn check_sent(to: &Target, result: &str) -> Result<()> {
+        let (lane, is_repeat, _): (Option<usize>, bool, i64) = serde_json::from_str(result)
+            .map_err(|_| Error::Type("Invalid tx: it must resolve with the query's rows, as objects".into()))?;
+        let lane = lane.and_then(|lane| Lane::ALL.get(lane)).ok_or_else(|| to.not_found())?;
+        match lane.meaning(*lane == Lane::Completed).0 {
+            current if current.is_finished() && !is_repeat => {
+                Err(Error::InvalidState { id: to.id.to_string(), current, expected: State::UNFINISHED })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The server holds these signals back until the caller commits.

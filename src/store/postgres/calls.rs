@@ -36,7 +36,7 @@ pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: 
         (&all_or_none as _, Type::BOOL),
         (&lock_timeout as _, Type::TEXT),
     ]);
-    let sql = format!("SELECT {}.insert_jobs_v2($1,$2,$3,$4,$5)", names.schema);
+    let sql = format!("SELECT {}.add_jobs($1,$2,$3,$4,$5)", names.schema);
     let rows = client.query_often(sql, &params).await?;
     Ok(rows.first().ok_or_else(|| unreadable("an insert returned nothing"))?.try_get(0)?)
 }
@@ -116,16 +116,16 @@ async fn exchange_after(
         params.push((only_names as _, Type::TEXT_ARRAY));
         more += &format!(",only_names => ${}", params.len());
     }
-    let mut sql = format!("SELECT {schema}.exchange_v2($1,$2,$3,$4,$5,$6,$7,$8,$9{more})");
+    let mut sql = format!("SELECT {schema}.write_and_claim($1,$2,$3,$4,$5,$6,$7,$8,$9{more})");
     if let Some(inserts) = &inserts {
         params.extend(inserts.params());
         let (numbers, texts) = (params.len() - 1, params.len());
-        sql = format!("SELECT textsend({schema}.insert_jobs_v2(${numbers},${texts},false,false,NULL)) UNION ALL {sql}");
+        sql = format!("SELECT textsend({schema}.add_jobs(${numbers},${texts},false,false,NULL)) UNION ALL {sql}");
     }
     client.query_often(sql, &params).await
 }
 
-/// What `write_entries_v2` takes.
+/// What `write_entries` takes.
 fn entry_cells(write: &Write) -> impl Iterator<Item = [Cell<'_>; 5]> {
     let new = write.new_entries().map(|entry| (entry.kind, entry.number, 0, Some(entry.body.as_str().into())));
     new.chain(write.dropped_entries().map(|(kind, from, to)| (kind, from, to, None))).map(|(kind, from, to, body)| {
@@ -186,9 +186,9 @@ pub async fn set_paused(client: &Client, names: &Names, queue: &str, name: &str,
     let (schema, params) = (&names.schema, [(&queue as _, Type::TEXT), (&name as _, Type::TEXT)]);
     let flag = match paused {
         true => format!(
-            "INSERT INTO {schema}.pauses VALUES ($1, $2, true) ON CONFLICT (queue, name) DO UPDATE SET paused = true"
+            "INSERT INTO {schema}.name_pauses VALUES ($1, $2, true) ON CONFLICT (queue, name) DO UPDATE SET paused = true"
         ),
-        false => format!("DELETE FROM {schema}.pauses WHERE queue = $1 AND name = $2"),
+        false => format!("DELETE FROM {schema}.name_pauses WHERE queue = $1 AND name = $2"),
     };
     client.query_typed(&flag, &params).await?;
     Ok(())
@@ -197,7 +197,7 @@ pub async fn set_paused(client: &Client, names: &Names, queue: &str, name: &str,
 /// A locked row is left to whoever has it: claims check the name, and the purge unparks strays.
 pub async fn repark(client: &Client, names: &Names, queue: &str, name: &str, rows: &[Seq]) -> Result<()> {
     let schema = &names.schema;
-    let is_paused = format!("EXISTS (SELECT FROM {schema}.pauses WHERE queue = $1 AND name = $2 AND paused)");
+    let is_paused = format!("EXISTS (SELECT FROM {schema}.name_pauses WHERE queue = $1 AND name = $2 AND paused)");
     // OFFSET 0 makes it one probe a row, whatever the planner believes.
     let sql = format!(
         "UPDATE {schema}.jobs SET lane = CASE lane WHEN 2 THEN (group_id IS NOT NULL)::int ELSE 2 END

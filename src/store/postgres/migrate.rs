@@ -5,7 +5,8 @@ use super::Names;
 use crate::store::format::Format;
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql"), include_str!("0003_workflows.sql")];
 
 /// While a migration waits for a table, so does everyone behind it. So it gives way to a long transaction, and tries again.
 const LOCK_TIMEOUT: &str = "1s";

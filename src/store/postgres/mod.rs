@@ -188,7 +188,7 @@ impl Store for PgStore {
     async fn renew(&self, mut leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
         leases.sort_unstable_by_key(|lease| lease.seq);
         let (seqs, tokens): (Vec<_>, Vec<_>) = leases.iter().map(|lease| (lease.seq, lease.token)).unzip();
-        let sql = format!("SELECT * FROM {}.renew_v2($1, $2, $3)", self.names.schema);
+        let sql = format!("SELECT * FROM {}.renew_leases($1, $2, $3)", self.names.schema);
         self.pool
             .run(async |client| {
                 let params =
@@ -248,7 +248,7 @@ impl Store for PgStore {
             let sql = format!("VACUUM (SKIP_LOCKED, TRUNCATE false) {}.jobs", self.names.schema);
             self.pool.run_slowly(async |client| Ok(client.batch_execute(&sql).await?)).await?;
         }
-        let (sql, now) = (format!("SELECT {}.purge_v2($1, $2, $3)", self.names.schema), self.now());
+        let (sql, now) = (format!("SELECT {}.purge_tombstones($1, $2, $3)", self.names.schema), self.now());
         let (place, limit) = (Position::first_of(now).0, limit as i64);
         self.pool
             .run(async |client| {

@@ -47,7 +47,7 @@ impl<'a> Builder<'a> {
             return layout.clone();
         }
         let layout = self.store.layouts.of(queue);
-        let (key, mismatch) = (self.keys.of_store("layouts"), Mismatch::Layout(queue.clone()));
+        let (key, mismatch) = (self.keys.of_store("layout"), Mismatch::Layout(queue.clone()));
         self.request.expect(key, queue.to_string(), layout.stamp.clone(), mismatch);
         self.layouts.entry(queue.clone()).or_insert(layout).clone()
     }
@@ -56,7 +56,7 @@ impl<'a> Builder<'a> {
         let mut layout = Layout::clone(&self.layout(queue));
         change(&mut layout);
         self.mark_queue(queue);
-        self.set(self.keys.of_store("layouts"), queue.to_string(), layout.encode());
+        self.set(self.keys.of_store("layout"), queue.to_string(), layout.encode());
     }
 
     pub fn expect_revision(&mut self, seq: Seq, revision: String) {

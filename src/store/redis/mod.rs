@@ -35,7 +35,7 @@ use self::keys::Keys;
 use self::layout::{Layout, Layouts};
 use self::link::{Links, Traffic};
 use self::request::Request;
-use self::script::{PAGE, RENEW, items, parse};
+use self::script::{MIGRATE, PAGE, RENEW, items, parse};
 use self::session::Session;
 use super::format::Format;
 use super::server_clock::ServerClock;
@@ -44,8 +44,8 @@ use crate::Result;
 use crate::clock::{Clock, Ms};
 use crate::job::{Job, Seq, State, Text};
 
-/// There was no Redis store in format 1, and an empty one needs nothing but its mark.
-const MIGRATIONS: [&str; 2] = ["", ""];
+/// One for each format. There was no Redis store in format 1, and `migrate.lua` does all the rest.
+const MIGRATIONS: [&str; 3] = [""; 3];
 
 pub struct RedisStore {
     keys: Keys,
@@ -91,9 +91,7 @@ impl RedisStore {
         if format.migrations_due(&MIGRATIONS, self.auto_migrate)?.is_empty() {
             return Ok(());
         }
-        let version = Some(MIGRATIONS.len().to_string());
-        self.edit(|builder| fields.iter().for_each(|field| builder.set(key.clone(), field.clone(), version.clone())))
-            .await
+        self.links.call(Traffic::Writes, MIGRATE.call(&self.keys.root)).await.map(drop)
     }
 
     /// For a change that rests on nothing but layouts.

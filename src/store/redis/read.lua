@@ -1,7 +1,7 @@
 -- Answers one question, together with the epochs of the locks that the asker has named.
 
 local GATE_MS = 2000
-local gate, held = root .. 'gate', root .. 'held'
+local gate, held = root .. 'gatekeeper', root .. 'held'
 
 -- A transaction with an owner takes the gate, and holds what it reads until it ends.
 local owner, locks = take(), take_table()

@@ -56,7 +56,7 @@ impl Session<'_> {
         let ask = |queue: &String| {
             let records = RecordKind::OF_A_QUEUE.map(|kind| keys.records(queue, kind)[0].clone());
             let exists = [command!["EXISTS", keys.of_queue(queue, "ids")], records.into()].concat();
-            [exists, command!["HEXISTS", keys.of_store("layouts"), queue]]
+            [exists, command!["HEXISTS", keys.of_store("layout"), queue]]
         };
         Ok(self.sums(queues.iter().flat_map(ask).collect(), 2).await?.into_iter().map(|sum| sum > 0).collect())
     }
@@ -193,7 +193,7 @@ impl Rows for Session<'_> {
     }
 
     async fn pauses(&self, queue: &Text) -> Result<Vec<Text>> {
-        let stored = self.fields(&self.store.keys.of_store("layouts"), &[queue.to_string()]).await?.pop().flatten();
+        let stored = self.fields(&self.store.keys.of_store("layout"), &[queue.to_string()]).await?.pop().flatten();
         Ok(Vec::from_iter(Layout::decode(stored.as_deref()).paused))
     }
 
@@ -209,7 +209,7 @@ impl Rows for Session<'_> {
             commands.extend(self.first_due(queue).chain([
                 command!["EXISTS", keys.lane(queue, Lane::Ready), keys.lane(queue, Lane::Grouped)],
                 command!["EXISTS", keys.lane(queue, Lane::Active)],
-                command!["HGET", keys.of_store("layouts"), queue],
+                command!["HGET", keys.of_store("layout"), queue],
                 settings(queue),
             ]));
         }

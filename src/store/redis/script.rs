@@ -27,6 +27,7 @@ macro_rules! script {
 pub static ADD: LazyLock<Script> = script!("", "claim.lua", "write.lua");
 pub static WRITE: LazyLock<Script> = script!(" flags=allow-oom", "claim.lua", "write.lua");
 pub static READ: LazyLock<Script> = script!(" flags=allow-oom", "read.lua");
+pub static MIGRATE: LazyLock<Script> = script!(" flags=allow-oom", "migrate.lua");
 pub static RENEW: LazyLock<Script> = script!(" flags=allow-oom", "renew.lua");
 
 impl Script {

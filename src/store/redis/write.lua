@@ -6,7 +6,7 @@ local keeper
 
 local function is_any_held(names)
   if keeper == nil and #names > 0 then
-    keeper = redis.call('GET', root .. 'gate')
+    keeper = redis.call('GET', root .. 'gatekeeper')
   end
   if keeper and keeper ~= owner then
     for _, is_held in ipairs(call_with('SMISMEMBER', root .. 'held', names)) do
@@ -78,7 +78,7 @@ for _ = 1, take_number() do
   redis.call(role == 'member' and 'ZADD' or 'HSET', key, unpack(items))
 end
 
-if owner ~= '' and redis.call('GET', root .. 'gate') == owner then
-  redis.call('UNLINK', root .. 'gate', root .. 'held')
+if owner ~= '' and redis.call('GET', root .. 'gatekeeper') == owner then
+  redis.call('UNLINK', root .. 'gatekeeper', root .. 'held')
 end
 return { 'done', first, at < #ARGV and claim(is_any_held) }

@@ -58,6 +58,7 @@ pub const PLACE: usize = 5;
 
 /// Where the row's number is among the changed cells.
 pub const CHANGED_SEQ: usize = 0;
+pub const CHANGED_OPTIONS: usize = 15;
 
 /// Where `children` and `data` are among the new cells, and `result` and `data` among the changed ones.
 pub const NEW_PAYLOADS: [usize; 2] = [13, 14];

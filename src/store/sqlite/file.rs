@@ -15,7 +15,8 @@ use crate::{Error, Result};
 
 pub const IN_MEMORY: &str = ":memory:";
 
-const MIGRATIONS: &[&str] = &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("0001_schema.sql"), include_str!("0002_entries.sql"), include_str!("0003_workflows.sql")];
 const DURABLE: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Cnvy");
 

@@ -22,7 +22,7 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
-    let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM pauses WHERE name <> ''),
+    let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM name_pauses WHERE name <> ''),
                  EXISTS (SELECT 1 FROM records WHERE kind = 3)";
     let (last, any_paused, any_by_name): (Seq, bool, bool) =
         db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;

@@ -10,7 +10,7 @@ use crate::store::sql::row::Cell;
 pub fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
     if matches!(lane, Cell::Int(Some(lane)) if *lane < Lane::Parked as i64)
         && db
-            .prepare_cached("SELECT 1 FROM pauses WHERE queue = ?1 AND name = ?2 AND paused")?
+            .prepare_cached("SELECT 1 FROM name_pauses WHERE queue = ?1 AND name = ?2 AND paused")?
             .exists([&*job.queue, &*job.name])?
     {
         *lane = Cell::Int(Some(Lane::Parked as i64));
@@ -21,16 +21,16 @@ pub fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()>
 /// A resumed name keeps its row until [`unpark_strays`] has found none of its jobs parked.
 pub fn set_paused(db: &Connection, queue: &str, name: &str, paused: bool) -> Result<()> {
     let sql = match (paused, name) {
-        (true, _) => "REPLACE INTO pauses (queue, name, paused) VALUES (?1, ?2, 1)",
-        (false, "") => "DELETE FROM pauses WHERE queue = ?1 AND name = ?2",
-        (false, _) => "UPDATE pauses SET paused = 0 WHERE queue = ?1 AND name = ?2",
+        (true, _) => "REPLACE INTO name_pauses (queue, name, paused) VALUES (?1, ?2, 1)",
+        (false, "") => "DELETE FROM name_pauses WHERE queue = ?1 AND name = ?2",
+        (false, _) => "UPDATE name_pauses SET paused = 0 WHERE queue = ?1 AND name = ?2",
     };
     db.execute(sql, [queue, name])?;
     Ok(())
 }
 
 pub fn repark(db: &Connection, queue: &str, name: &str, rows: &[Seq]) -> Result<()> {
-    let sql = "SELECT 1 FROM pauses WHERE queue = ?1 AND name = ?2 AND paused";
+    let sql = "SELECT 1 FROM name_pauses WHERE queue = ?1 AND name = ?2 AND paused";
     let mut statement = db.prepare_cached(match db.prepare_cached(sql)?.exists([queue, name])? {
         true => "UPDATE jobs SET lane = 2 WHERE seq BETWEEN ?1 AND ?2 AND +name = ?3 AND +lane < 2",
         false => "UPDATE jobs SET lane = group_id IS NOT NULL WHERE seq BETWEEN ?1 AND ?2 AND +name = ?3 AND +lane = 2",
@@ -43,7 +43,7 @@ pub fn repark(db: &Connection, queue: &str, name: &str, rows: &[Seq]) -> Result<
 
 /// Finishes a resume whose process may have died half-way. Returns how many rows it moved.
 pub fn unpark_strays(db: &Connection, limit: usize) -> Result<usize> {
-    let mut resumed = db.prepare_cached("SELECT queue, name FROM pauses WHERE NOT paused LIMIT 100")?;
+    let mut resumed = db.prepare_cached("SELECT queue, name FROM name_pauses WHERE NOT paused LIMIT 100")?;
     let resumed: Vec<(String, String)> = resumed.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
     let mut moved = 0;
     for (queue, name) in resumed {
@@ -54,7 +54,7 @@ pub fn unpark_strays(db: &Connection, limit: usize) -> Result<usize> {
         if moved == limit {
             break;
         }
-        db.execute("DELETE FROM pauses WHERE queue = ?1 AND name = ?2", [queue, name])?;
+        db.execute("DELETE FROM name_pauses WHERE queue = ?1 AND name = ?2", [queue, name])?;
     }
     Ok(moved)
 }

@@ -1,0 +1,62 @@
+//! Messages that are sent in a caller's transaction. The caller must not lock the job's row, or its worker could
+//! not write. So the message is committed as a record, and the queue's upkeep moves the record into the inbox.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, FlowLocks};
+use crate::Result;
+use crate::events::{Origin, Signal};
+use crate::input::check_name;
+use crate::job::steps::Letter;
+use crate::job::{Edit, Json, Seq, Target, Text};
+use crate::store::{Depth, Record, RecordKind, Records, Select};
+
+const PAGE: usize = 100;
+
+/// The value of a [`RecordKind::Mail`]. The caller's statement fills in the job's row, since the job may have been
+/// added in the same transaction.
+#[derive(Serialize, Deserialize)]
+struct Mail(Seq, Letter);
+
+impl Engine {
+    /// The record, whose value is only the letter so far, and the signal that tells the queue's workers of it.
+    pub fn prepare_mail(&self, target: &Target, letter: &Letter) -> Result<(Record, Vec<String>)> {
+        check_name("queue name", &target.queue)?;
+        check_name("id", &target.id).map_err(|_| target.not_found())?;
+        let at = self.at();
+        // Ids sort in the order in which they were made, so the messages keep their order.
+        let key = at.id_for(at.next_position()).to_string().into();
+        let (queue, value) = (target.queue.clone(), Some(Json::of(letter)));
+        let signal = Json::string_of(&Signal::Due(queue.clone()));
+        let signals = Origin { node: self.outbox.node, deferred: true }.pack([signal].into_iter()).0;
+        Ok((Record { queue, kind: RecordKind::Mail, key, value, due_at: Some(at.now) }, signals))
+    }
+
+    /// Returns how many records it has dealt with.
+    pub async fn deliver_mail(&self, queue: Text) -> Result<usize> {
+        if self.due_records(&queue, RecordKind::Mail, 1).await?.is_empty() {
+            return Ok(0);
+        }
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                draft.lock("mail", &queue).await?;
+                let oldest = Records::Between { from: Text::default(), to: Records::LAST_KEY, limit: PAGE };
+                let records = draft.rows.records(&queue, RecordKind::Mail, oldest).await?;
+                for record in &records {
+                    let mail = record.value.as_ref().and_then(|value| serde_json::from_str(value.as_str()).ok());
+                    let (Some(Mail(seq, letter)), Some(sent_at)) = (mail, record.due_at) else { continue };
+                    let job = draft.load(Select::Seqs(vec![seq]), Depth::Whole).await?.pop();
+                    // A job that has ended since the send has nobody left to read the message.
+                    if let Some(job) = job.filter(|job| !job.state.is_finished()) {
+                        draft.perform(&job, &Edit::DeliverSent(Arc::new(letter), sent_at)).await?;
+                    }
+                }
+                draft.plan.records = records.into_iter().map(Record::deletion).collect();
+                Ok(draft.plan.records.len())
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,99 @@
+//! What the record of a `job.call` does to its child, within the same transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Draft;
+use crate::job::steps::{CallStart, Letter, Recording, Resumption};
+use crate::job::{Edit, Job, NewJob, RetryFrom, State};
+use crate::store::{Depth, OnDuplicate, Select};
+use crate::{Error, Result};
+
+impl Draft<'_> {
+    /// Takes the calls that have just been recorded.
+    pub async fn start_calls(&mut self, parent: &Arc<Job>, calls: Vec<&Recording>) -> Result<()> {
+        let parent = self.current(parent);
+        let mut resumed = Vec::new();
+        for Recording { record, call: start, .. } in calls {
+            let Some(call) = record.call.as_ref().map(|call| call.number) else { continue };
+            match start {
+                // The cancel has not seen this child, and so could not cancel it.
+                Some(CallStart::Add(_)) if parent.is_cancelled() => {
+                    self.tell(&parent, Letter::refusal(&Error::Conflict("The job was cancelled".into()), call))?
+                }
+                Some(CallStart::Add(child)) => self.add_called(&parent, Job::clone(child), call).await?,
+                Some(CallStart::Resume) if !parent.is_cancelled() => resumed.push(call),
+                _ => {}
+            }
+        }
+        if resumed.is_empty() { Ok(()) } else { self.resume_called(&parent, resumed).await }
+    }
+
+    fn tell(&mut self, parent: &Arc<Job>, letter: Letter) -> Result<()> {
+        match self.current(parent).is_visible() {
+            true => self.apply(parent, &Edit::Deliver(Arc::new(letter))).map(drop),
+            false => Ok(()),
+        }
+    }
+
+    /// A child whose id or key is taken fails its call.
+    async fn add_called(&mut self, parent: &Arc<Job>, child: Job, call: i64) -> Result<()> {
+        let Some(child) = parent.called_child(child, call) else { return Ok(()) };
+        if child.may_be_duplicate() && !self.make_way_for(&child).await? {
+            let fault = format!("Invalid call: queue {:?} has a job with its jobId or deduplication key", child.queue);
+            return self.tell(parent, Letter::refusal(&Error::Conflict(fault), call));
+        }
+        self.plan.on_duplicate = OnDuplicate::TryAgain;
+        self.plan.inserts.push(child);
+        Ok(())
+    }
+
+    async fn resume_called(&mut self, parent: &Arc<Job>, calls: Vec<i64>) -> Result<()> {
+        let mut children = self.load(Select::Children(Vec::from_iter(parent.flow_key())), Depth::Outline).await?;
+        // A child that was added again comes after the one that it replaced.
+        children.sort_by_key(|child| child.seq);
+        let by_call: HashMap<_, _> = children.iter().filter_map(|it| Some((it.parent()?.call?, it))).collect();
+        for call in calls {
+            let child = by_call.get(&call).copied();
+            match (Resumption::of(child.map(|child| &**child), call), child) {
+                (Resumption::Tell(letter), _) => self.tell(parent, letter)?,
+                (Resumption::Retry, Some(child)) => match self.perform(child, &Edit::Retry(RetryFrom::Failure)).await {
+                    Err(refusal @ Error::Conflict(_)) => self.tell(parent, Resumption::refusal(&refusal, call))?,
+                    outcome => drop(outcome?),
+                },
+                (Resumption::AddAgain, Some(child)) => {
+                    for whole in self.rows.jobs(Select::Unlocked(vec![child.seq]), Depth::Whole).await? {
+                        let Job { queue, name, data, opts, .. } = Job::clone(&whole);
+                        self.add_called(parent, NewJob { queue, name, data, opts }.into_job(self.at()), call).await?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A call that has been forgotten and is made anew takes its id from the child that failed it. Returns whether
+    /// the way is clear.
+    async fn make_way_for(&mut self, child: &Job) -> Result<bool> {
+        let queue = || child.queue.clone();
+        let mut holders =
+            self.load(Select::Ids { queue: queue(), ids: vec![child.id.clone()] }, Depth::Outline).await?;
+        let keys = Vec::from_iter(child.held_key().cloned());
+        holders.extend(self.load(Select::Keys { queue: queue(), keys }, Depth::Outline).await?);
+        let parent_key = |job: &Job| job.parent().filter(|link| link.call.is_some()).map(|link| link.key);
+        let is_own_failure = |job: &Arc<Job>| job.state == State::Failed && parent_key(job) == parent_key(child);
+        let is_twin = |other: &Job| {
+            let has_key = child.held_key().is_some() && other.held_key() == child.held_key();
+            other.queue == child.queue && (other.id == child.id || has_key)
+        };
+        if !holders.iter().all(is_own_failure) || self.plan.inserts.iter().any(is_twin) {
+            return Ok(false);
+        }
+        holders
+            .iter()
+            .filter(|job| job.is_visible())
+            .try_for_each(|job| self.apply(job, &Edit::Remove).map(drop))
+            .map(|()| true)
+    }
+}

@@ -1,0 +1,105 @@
+//! `job.call`: the child that a call adds, and what a retry of the parent does to that child.
+
+use super::protocol::{Child, Handle};
+use super::record::Call;
+use super::replay::{Phase, Step};
+use super::{Answer, Letter, Recording, Replay, StepError, StepState};
+use crate::job::{Job, JobOptions, Moment, NewJob, State};
+use crate::{Error, Result};
+
+/// What the commit of a call's record does to the call's child.
+#[derive(Clone, Debug)]
+pub enum CallStart {
+    Add(Box<Job>),
+    /// The call has a child from an earlier attempt.
+    Resume,
+}
+
+/// How a call goes on with the child that it has already.
+pub enum Resumption {
+    /// The child is unfinished, and its end will reach the parent.
+    Wait,
+    Retry,
+    /// The child was removed before it had recorded anything, so a copy of it does no work twice.
+    AddAgain,
+    Tell(Letter),
+}
+
+impl Resumption {
+    pub fn of(child: Option<&Job>, call: i64) -> Self {
+        match child {
+            Some(child) if child.state == State::Completed => Self::Tell(Letter::outcome_of(child, call)),
+            Some(child) if !child.state.is_finished() => Self::Wait,
+            Some(child) if child.is_visible() => Self::Retry,
+            Some(child) if !child.has_steps() => Self::AddAgain,
+            _ => {
+                let fault = "The call's child failed and has been removed, with the steps that it had recorded. \
+                             Retry with fromStep to call a new child";
+                Self::Tell(Self::refusal(&Error::Conflict(fault.into()), call))
+            }
+        }
+    }
+
+    /// For a child that cannot be resumed, which no later attempt would change.
+    pub fn refusal(error: &Error, call: i64) -> Letter {
+        Letter::Outcome { call, outcome: Err(StepError { unrecoverable: true, ..StepError::of(error) }), child: None }
+    }
+}
+
+impl Replay {
+    pub(super) fn checked_child(&self, Child(queue, name, options, data): Child) -> Result<NewJob> {
+        let opts = JobOptions::parse_shared(options.as_str())?.inheriting(&self.meta)?;
+        let child = NewJob { queue: queue.unwrap_or_else(|| self.queue.clone()), name, data, opts };
+        if child.opts.repeat.is_some() {
+            return Err(Error::Type("Invalid repeat: a call cannot make a schedule".into()));
+        }
+        child.opts.refuse_replacing("in a call")?;
+        child.check(self.limits.max_payload_bytes).map(|()| child)
+    }
+
+    pub(super) fn begin_call(&mut self, handle: Handle, at: Moment) {
+        let Some(Step { record, child, .. }) = self.steps.get_mut(&handle) else { return };
+        let start = match (&mut record.call, child.take()) {
+            (Some(call), _) if !self.inbox.was_refused(call.number) => {
+                call.resumed_in = Some(self.epoch);
+                CallStart::Resume
+            }
+            (_, Some(child)) => {
+                let child = child.into_job(at);
+                let link = Some((child.queue.clone(), child.id.clone()));
+                record.call = Some(Call { number: self.next_record, child: link, resumed_in: None });
+                CallStart::Add(Box::new(child))
+            }
+            // A schema or middleware has to see the child first. Until then the call counts as a running step.
+            (_, None) => {
+                record.call = None;
+                self.running.insert(handle);
+                return self.effects.answers.push(Answer::Run(handle, record.attempts));
+            }
+        };
+        (record.state, record.since) = (StepState::Waiting, self.next_record);
+        let record = record.clone();
+        self.store(Recording { record, call: Some(start), ..Recording::default() });
+        if self.phase == Phase::Handling {
+            self.start_waiting(handle, at.now);
+        }
+    }
+
+    pub(super) fn add_prepared(&mut self, handle: Handle, child: Child, at: Moment) {
+        if !self.running.remove(&handle) {
+            return;
+        }
+        self.set_timeout(handle, None);
+        match (self.checked_child(child), self.steps.get_mut(&handle)) {
+            (Err(error), _) => self.settle(handle, Err(StepError::of(&error)), at.now),
+            (Ok(child), Some(step)) => {
+                let scope = step.scope;
+                step.child = Some(child);
+                if !self.has_lost_race(scope) {
+                    self.begin_call(handle, at);
+                }
+            }
+            (Ok(_), None) => {}
+        }
+    }
+}

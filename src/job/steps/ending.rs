@@ -1,0 +1,94 @@
+//! The end of a handler. The steps that it started are recorded, and its calls add their children, before its outcome.
+
+use std::sync::Arc;
+
+use super::protocol::Handle;
+use super::replay::{Mode, Phase};
+use super::{Answer, Replay, StepKind};
+use crate::job::{Edit, Json, Moment, Thrown, check_payload};
+
+impl Replay {
+    pub(super) fn restart(&mut self, data: Json, at: Moment) {
+        self.last_handle += 1;
+        match check_payload("data", &data, self.limits.max_payload_bytes) {
+            Ok(()) => self.end(None, Some(data), at),
+            Err(error) => self.refuse(self.last_handle, &error),
+        }
+    }
+
+    /// `errors` is set if the handler threw. Its running steps then go on to their end, and otherwise are aborted.
+    pub(super) fn end(&mut self, errors: Option<Vec<Handle>>, restart: Option<Json>, at: Moment) {
+        match &mut self.mode {
+            Mode::Undo(undoing) => return undoing.is_search_over = true,
+            Mode::Check(check) => return check.is_over = true,
+            Mode::Run => self.phase = Phase::Ending(restart),
+        }
+        self.order.clear();
+        let failures = errors.iter().flatten().filter_map(|handle| self.order.failures.get(handle));
+        self.futile_retry = failures.into_iter().find(|record| record.is_final()).map(|record| {
+            format!(
+                "Not retried: the handler ran another step after step {} had failed, so every attempt would get the \
+                 same failure. Give that step attempts of its own, or retry with fromStep.",
+                record.title()
+            )
+        });
+        if errors.is_none() {
+            let running = self.running.iter().filter(|handle| !self.is_call(**handle));
+            self.effects.answers.extend(Vec::from_iter(running.map(|handle| Answer::Abort(*handle))));
+            self.abort_running();
+        }
+        while let Some(handle) = self.to_begin.pop_front() {
+            if self.is_call(handle) {
+                self.begin(handle, at);
+            }
+        }
+    }
+
+    fn is_call(&self, handle: Handle) -> bool {
+        self.steps.get(&handle).is_some_and(|step| step.record.kind == StepKind::Call)
+    }
+
+    fn is_aborted_step(&self, handle: Handle) -> bool {
+        !self.is_call(handle) && self.steps.get(&handle).is_some_and(|step| step.is_aborted)
+    }
+
+    pub(super) fn go_on_ending(&mut self) {
+        if let Some(&first) = self.running.first() {
+            if self.is_aborted_step(first) {
+                self.wait_for_handler(self.limits.cancel_timeout);
+            }
+            return;
+        }
+        match self.phase.clone() {
+            // The unread messages go on with the job, so all of them must have been read.
+            Phase::Ending(Some(_)) if !self.letters.is_empty() => {}
+            Phase::Ending(Some(data)) => {
+                let restart = self.inbox.restart(data, self.letters.first);
+                self.finish_with(Some(Edit::Restart(Arc::new(restart))), Answer::Over(()));
+            }
+            _ => {
+                self.phase = Phase::Over;
+                self.effects.answers.push(Answer::Ended(()));
+            }
+        }
+    }
+
+    /// The aborted steps have had `cancelTimeout` to give a result.
+    pub(super) fn give_up_on_running(&mut self) {
+        for handle in Vec::from_iter(self.running.iter().copied().filter(|handle| self.is_aborted_step(*handle))) {
+            self.running.remove(&handle);
+            self.set_timeout(handle, None);
+        }
+    }
+
+    /// Takes the edit for what the handler returned or threw. `has_attempts_left` is about the job.
+    pub fn conclude(&self, outcome: Edit, has_attempts_left: bool) -> Edit {
+        match (outcome, &self.futile_retry) {
+            (Edit::Fail(thrown), Some(reason)) if !thrown.unrecoverable => {
+                let message = if has_attempts_left { format!("{}\n{reason}", thrown.message) } else { thrown.message };
+                Edit::Fail(Thrown { message, unrecoverable: true, ..thrown })
+            }
+            (outcome, _) => outcome,
+        }
+    }
+}

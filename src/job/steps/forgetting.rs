@@ -1,0 +1,82 @@
+//! The ways in which a job forgets steps: all of them, those from one step on, and those that were undone.
+
+use super::recorded::{Forgetting, Records};
+use super::{StepKind, StepState, Workflow};
+use crate::job::output::Mark;
+use crate::job::{AttemptStatus, Change, Entry, EntryKind, EventType, Job, Json, Moment, State};
+use crate::{Error, Result};
+
+/// The steps that a retry runs again: all from this index on.
+#[derive(Clone, Copy, Debug)]
+pub struct Forget {
+    from: u32,
+    output: Mark,
+    /// How many of the steps that stay have an `undo`.
+    undoable: u32,
+}
+
+impl Forget {
+    /// Takes a finished job's step entries. `from_step` may also be the name of a scope.
+    pub fn of(job: &Job, entries: &[Entry], from_step: Option<&str>) -> Result<Option<Self>> {
+        let damaged = |error| Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id));
+        let records = Records::read(entries).map_err(damaged)?.by_index;
+        let named = from_step.map(|name| {
+            let found = records.values().find(|it| it.name == name || it.scope.iter().any(|scope| scope.name == name));
+            let unknown = || Error::Range(format!("Invalid fromStep: job {:?} has no step named {name:?}", job.id));
+            found.map(|record| record.index).ok_or_else(unknown)
+        });
+        // An undo that did not succeed leaves its step in place, and only its own record goes.
+        let undos = records.values().filter(|record| record.kind == StepKind::Undo);
+        let undone = undos.map(|undo| undo.undoes.filter(|_| undo.state == StepState::Completed).unwrap_or(undo.index));
+        Ok(undone.chain(named.transpose()?).min().map(|from| Self {
+            from,
+            output: records.get(&from).map(|record| record.output).unwrap_or_default(),
+            undoable: records.range(..from).filter(|(_, record)| record.has_undo).count() as u32,
+        }))
+    }
+}
+
+/// What `job.restart` asks for.
+#[derive(Debug)]
+pub struct Restart {
+    pub(super) data: Json,
+    /// The letters before this entry are dropped. The unread messages among them are filed again.
+    pub(super) letters_from: i64,
+    pub(super) filed_again: Vec<Json>,
+}
+
+impl Job {
+    pub(in crate::job) fn forget_from(&mut self, Forget { from, output, undoable }: Forget) -> Change {
+        let details = self.details_mut();
+        let entry = details.append(EntryKind::Step, Json::of(&Forgetting { forget: from }));
+        (details.workflow.undoable, details.workflow.has_undone) = (undoable, false);
+        details.workflow.expects_from = details.workflow.expects_from.min(from);
+        self.withdraw_from(from, output, entry);
+        Change::Output
+    }
+
+    /// Forgets the job's steps, messages and output.
+    pub(in crate::job) fn forget_all(&mut self) {
+        let details = self.details_mut();
+        details.drop_entries(EntryKind::Step);
+        details.drop_entries(EntryKind::Message);
+        details.workflow = Workflow { ids_from: details.entries.of(EntryKind::Message).next, ..Workflow::default() };
+        self.withdraw_all();
+    }
+
+    pub(in crate::job) fn restart(&mut self, restart: &Restart, at: Moment) -> EventType {
+        self.end_run(AttemptStatus::Postponed, None, at);
+        self.data = restart.data.clone();
+        let details = self.details_mut();
+        details.drop_entries(EntryKind::Step);
+        details.entries.of_mut(EntryKind::Message).first = restart.letters_from;
+        restart.filed_again.iter().for_each(|letter| _ = details.append(EntryKind::Message, letter.clone()));
+        let Workflow { unread, ids_from, revivals, .. } = details.workflow;
+        details.workflow = Workflow { unread, ids_from, revivals, ..Workflow::default() };
+        // Each lap has all of the job's attempts, or a loop without end would run out of them.
+        (details.attempts_forgiven, details.stalls, details.failure) = (details.attempts_made, 0, None);
+        self.withdraw_all();
+        self.enter(State::Waiting, at);
+        EventType::Released
+    }
+}

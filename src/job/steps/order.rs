@@ -1,0 +1,196 @@
+//! The order in which a handler is given its outcomes. It gets one at a time, and each only once it has done all
+//! that it can with the one before. So every run of the handler opens its steps in the same order.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use super::protocol::Handle;
+use super::replay::{Mode, Phase, Step};
+use super::{Answer, Recording, Replay, StepKind, StepRecord, StepState};
+use crate::clock::Ms;
+use crate::job::Moment;
+
+pub(super) struct Order {
+    /// The outcomes that have not been handed out, by their `since`.
+    ready: BTreeMap<i64, Handle>,
+    /// Answers that are the same on every run, and so have no place in the recorded order.
+    pub at_once: VecDeque<Answer>,
+    /// The step entries before this one are from earlier runs.
+    first_entry: i64,
+    /// The step entries before this one are committed.
+    committed: i64,
+    /// How many outcomes have been handed out, and the highest `since` among them.
+    pub turn: u64,
+    pub handed: i64,
+    /// A step has ended in this run, and the handler has been given that outcome.
+    pub has_new_outcome: bool,
+    /// How many steps and scopes are open.
+    pub open: usize,
+    /// The failures that have been handed out.
+    pub failures: HashMap<Handle, StepRecord>,
+}
+
+impl Order {
+    pub fn new(first_entry: i64) -> Self {
+        let (ready, at_once, failures) = Default::default();
+        let committed = first_entry;
+        Self { ready, at_once, first_entry, committed, turn: 0, handed: -1, has_new_outcome: false, open: 0, failures }
+    }
+
+    /// Returns whether the next outcome was waiting for this commit.
+    pub fn note_committed(&mut self, next_entry: i64) -> bool {
+        let before = std::mem::replace(&mut self.committed, next_entry);
+        self.next().is_some_and(|(since, _)| (before..next_entry).contains(&since))
+    }
+
+    pub fn next(&self) -> Option<(i64, Handle)> {
+        self.ready.first_key_value().map(|(since, handle)| (*since, *handle))
+    }
+
+    pub fn is_committed(&self, since: i64) -> bool {
+        since < self.committed
+    }
+
+    /// Returns whether the outcome was still to be handed out.
+    pub fn withdraw(&mut self, since: i64) -> bool {
+        self.ready.remove(&since).is_some()
+    }
+
+    pub fn clear(&mut self) {
+        self.ready.clear();
+        self.at_once.clear();
+    }
+}
+
+impl Replay {
+    pub(super) fn make_ready(&mut self, handle: Handle) {
+        let Some(Step { record, scope, .. }) = self.steps.get(&handle) else { return };
+        let lost_after = self.scopes.get(scope).and_then(|scope| scope.lost_after);
+        if record.kind == StepKind::Undo || lost_after.is_none_or(|last| record.since <= last) {
+            self.order.ready.insert(record.since, handle);
+        }
+    }
+
+    /// The handler has got as far as it can. This gives it the next thing to do, or else suspends it.
+    pub(super) fn idle(&mut self, is_busy: bool, at: Moment) {
+        self.judge_message();
+        match (&self.mode, &self.phase) {
+            (Mode::Undo(_), _) => return self.go_on_undoing(at),
+            (Mode::Check(_), _) => return self.go_on_checking(at.now),
+            (Mode::Run, Phase::Ending(_)) => return self.go_on_ending(),
+            (Mode::Run, _) => {}
+        }
+        if self.replay_next(at.now) {
+            return;
+        }
+        let answers = self.effects.answers.len();
+        while let Some(handle) = self.to_begin.pop_front() {
+            self.begin(handle, at);
+        }
+        if self.effects.answers.len() > answers || self.phase != Phase::Handling {
+            return;
+        }
+        match self.order.next() {
+            // The end of a scope decides only an order, which no effect rests on before a later entry is committed.
+            Some((since, handle)) if self.order.is_committed(since) || self.is_scope_end(handle) => {
+                self.hand_out(handle, at.now)
+            }
+            Some(_) => {}
+            None => self.rest(is_busy, at),
+        }
+    }
+
+    fn is_scope_end(&self, handle: Handle) -> bool {
+        self.steps.get(&handle).is_some_and(|step| step.record.kind == StepKind::Scope)
+    }
+
+    /// Hands out the next outcome of an earlier run, or waits for a branch that is behind. Returns false once the
+    /// run has caught up, which is when new work may begin.
+    pub(super) fn replay_next(&mut self, now: Ms) -> bool {
+        if let Some(answer) = self.order.at_once.pop_front() {
+            self.effects.answers.push(answer);
+            return true;
+        }
+        let next = self.order.next().filter(|(since, _)| *since < self.order.first_entry);
+        if self.recorded.expects_a_step_before(next.map_or(i64::MAX, |(since, _)| since)) {
+            self.wait_for_handler(self.limits.patience);
+            return true;
+        }
+        next.inspect(|(_, handle)| self.hand_out(*handle, now)).is_some()
+    }
+
+    /// Changes whenever the handler gets further, so that each wait for the handler starts anew.
+    fn progress_number(&self) -> u64 {
+        self.order.turn + self.last_handle as u64 + self.waits.patience_ended + u64::from(self.phase != Phase::Handling)
+    }
+
+    pub(super) fn wait_for_handler(&mut self, patience: Ms) {
+        self.effects.answers.push(Answer::Wait(self.progress_number(), patience));
+    }
+
+    pub(super) fn end_patience(&mut self, number: u64, at: Moment) {
+        if number != self.progress_number() {
+            return;
+        }
+        self.waits.patience_ended += 1;
+        match &mut self.mode {
+            Mode::Run if self.phase != Phase::Handling => self.give_up_on_running(),
+            _ if self.recorded.expects_a_step_before(i64::MAX) => self.accept_path(),
+            Mode::Run => self.revive_lost_waits(at.now),
+            Mode::Undo(undoing) => undoing.is_search_over = true,
+            Mode::Check(check) => check.is_over = true,
+        }
+    }
+
+    fn hand_out(&mut self, handle: Handle, now: Ms) {
+        let Some(Step { record, scope, opened_in, is_known, .. }) = self.steps.remove(&handle) else { return };
+        let order = &mut self.order;
+        order.ready.remove(&record.since);
+        (order.turn, order.handed, order.open) = (order.turn + 1, order.handed.max(record.since), order.open - 1);
+        if record.since >= order.first_entry && record.kind.is_work() {
+            order.has_new_outcome = true;
+            self.recorded.is_behind &= !is_known;
+            self.restore_progress();
+        }
+        self.recorded.note_progress(self.order.handed);
+        self.writer.reach(record.since);
+        self.bytes += record.result.as_ref().map_or(0, |result| result.as_str().len());
+        self.scopes.entry(scope).or_default().open.remove(&handle);
+        if record.kind.is_work() {
+            self.let_earlier_failures_stand(scope, opened_in);
+        } else {
+            self.note_scope_ended(handle, scope, now);
+        }
+        self.effects.answers.push(match record.error.clone().filter(|_| record.kind.is_work()) {
+            Some(error) => Answer::Rejected(handle, error),
+            None => Answer::Resolved(handle, Vec::from_iter(record.result.clone())),
+        });
+        if record.state == StepState::Failed {
+            self.scopes.entry(scope).or_default().failures.push_back((self.order.turn, handle));
+            self.order.failures.insert(handle, record);
+        } else if record.message.is_some() {
+            self.note_message_given(handle, record, scope, opened_in);
+        }
+    }
+
+    /// The handler has had the outcome of a step that it opened after these failures, so it may have made up for
+    /// them. A scope that was entered before a failure is another branch, and says nothing about that failure.
+    fn let_earlier_failures_stand(&mut self, innermost: Handle, opened_in: u64) {
+        let mut next = Some((innermost, opened_in));
+        while let Some((handle, opened_in)) = next.filter(|_| !self.order.failures.is_empty()) {
+            let scope = self.scopes.entry(handle).or_default();
+            let count = scope.failures.partition_point(|(turn, _)| *turn <= opened_in);
+            next = scope.parent.map(|parent| (parent, scope.entered_in));
+            Vec::from_iter(scope.failures.drain(..count)).into_iter().for_each(|(_, failure)| self.let_stand(failure));
+        }
+    }
+
+    /// From now on every run is given this failure, and no attempt runs its step again.
+    pub(super) fn let_stand(&mut self, failure: Handle) {
+        if let Some(record) = self.order.failures.get_mut(&failure).filter(|_| matches!(self.mode, Mode::Run))
+            && record.uncaught_in.take().is_some()
+        {
+            let record = record.clone();
+            self.store(Recording { record, ..Recording::default() });
+        }
+    }
+}

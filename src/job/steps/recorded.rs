@@ -1,0 +1,126 @@
+//! The steps of a job's earlier runs, and how far the present run has got through them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::record::{Call, Identity};
+use super::{StepKind, StepRecord, StepState};
+use crate::job::{Entry, EntryKind};
+
+/// A step entry that is not a record. It forgets the steps from this index on.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Forgetting {
+    pub forget: u32,
+}
+
+/// What a job's step entries add up to.
+#[derive(Default)]
+pub(super) struct Records {
+    /// Each step's last record, in the order in which the steps began.
+    pub by_index: BTreeMap<u32, StepRecord>,
+    /// The numbers of the messages that steps have taken. A forgotten step does not give its message back.
+    pub taken: HashSet<i64>,
+}
+
+impl Records {
+    pub fn read(entries: &[Entry]) -> serde_json::Result<Self> {
+        let mut all = Self::default();
+        for body in entries.iter().filter(|entry| entry.kind == EntryKind::Step).map(|entry| entry.body.as_str()) {
+            if body.starts_with(r#"{"forget""#) {
+                let forgotten = all.by_index.split_off(&serde_json::from_str::<Forgetting>(body)?.forget);
+                all.taken.extend(forgotten.values().filter_map(|record| record.message));
+                continue;
+            }
+            let mut record: StepRecord = serde_json::from_str(body)?;
+            // In format 2 a call's number is the `since` of the record that added its child.
+            if record.kind == StepKind::Call && record.after.is_none() && record.call.is_none() {
+                record.call = match record.state {
+                    StepState::Waiting => Some(Call { number: record.since, child: None, resumed_in: None }),
+                    _ => all.by_index.get(&record.index).and_then(|earlier| earlier.call.clone()),
+                };
+            }
+            all.by_index.insert(record.index, record);
+        }
+        all.taken.extend(all.by_index.values().filter_map(|record| record.message));
+        Ok(all)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Recorded {
+    /// The records that this run has not reached.
+    pub unreached: HashMap<Identity, StepRecord>,
+    /// The `after` and index of the unreached steps that this run waits for before it hands out later outcomes.
+    /// Plain async work takes another time on each run, and must not change the order of parallel branches.
+    expected: BTreeSet<(i64, u32)>,
+    /// In a job whose steps ran one at a time, the titles of the unreached steps whose work is done.
+    skipped: BTreeMap<u32, String>,
+    /// The steps began under format 2, when handlers were not held to today's checks.
+    pub is_unchecked: bool,
+    /// The first outcome that is different in this attempt, because its step failed and now runs afresh.
+    pub diverges_at: i64,
+    /// The index of the last step that began, until this run reaches it.
+    last_begun: Option<u32>,
+    /// The last outcome that every replay hands out.
+    last_outcome: i64,
+    /// The last run was suspended, so it had run all the code that comes before the end of a wait.
+    was_suspended: bool,
+    /// The run is in code that an earlier run has been through.
+    pub is_behind: bool,
+}
+
+impl Recorded {
+    pub fn new(records: BTreeMap<u32, StepRecord>, epoch: u32, expects_from: u32, was_postponed: bool) -> Self {
+        let all = || records.values().filter(|record| record.kind != StepKind::Undo);
+        let is_unchecked = all().any(|record| record.after.is_none());
+        let is_parallel = all().any(|record| record.is_parallel);
+        let afresh = all().filter(|record| record.runs_afresh_in(epoch));
+        let diverges_at = afresh.map(|record| record.since).min().unwrap_or(i64::MAX);
+        let on_path = || all().filter(|record| record.index >= expects_from && !is_unchecked);
+        // A scope that threw in an earlier attempt may now go on for longer.
+        let reopened = on_path().filter(|record| record.kind.is_work() || !record.runs_afresh_in(epoch));
+        let expected = reopened.filter_map(|record| Some((record.after?, record.index)));
+        let done = on_path().filter(|record| record.is_final() && record.kind.is_work());
+        let replayed = all().filter(|record| record.is_final() && record.kind != StepKind::Patch);
+        Self {
+            expected: expected.filter(|(after, _)| is_parallel && *after < diverges_at).collect(),
+            skipped: done.filter(|_| !is_parallel).map(|record| (record.index, record.title())).collect(),
+            is_unchecked,
+            diverges_at,
+            last_begun: all().rfind(|record| record.kind.is_work()).map(|record| record.index),
+            last_outcome: replayed.map(|record| record.since).filter(|at| *at < diverges_at).max().unwrap_or(-1),
+            was_suspended: was_postponed && all().any(|record| record.state == StepState::Waiting),
+            is_behind: !records.is_empty(),
+            unreached: records.into_values().map(|record| (record.identity(), record)).collect(),
+        }
+    }
+
+    pub fn reach(&mut self, identity: &Identity) -> Option<StepRecord> {
+        let record = self.unreached.remove(identity)?;
+        self.expected.remove(&(record.after.unwrap_or(-1), record.index));
+        self.skipped.remove(&record.index);
+        self.last_begun.take_if(|index| *index == record.index);
+        Some(record)
+    }
+
+    /// `handed` is the last outcome that the handler has been given.
+    pub fn note_progress(&mut self, handed: i64) {
+        self.is_behind &= self.was_suspended || self.last_begun.is_some() || handed < self.last_outcome;
+    }
+
+    /// Whether an earlier run had opened a step, before it was given this outcome, that this run has yet to open.
+    pub fn expects_a_step_before(&self, outcome: i64) -> bool {
+        self.expected.first().is_some_and(|(after, _)| *after < outcome)
+    }
+
+    /// The first finished step that a run which begins a new step now would have skipped.
+    pub fn first_skipped(&self) -> Option<&str> {
+        self.skipped.values().next().map(String::as_str)
+    }
+
+    /// Returns whether any step was still expected.
+    pub fn stop_expecting(&mut self) -> bool {
+        std::mem::take(&mut self.expected).len() + std::mem::take(&mut self.skipped).len() > 0
+    }
+}

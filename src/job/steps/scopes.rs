@@ -1,0 +1,255 @@
+//! Scopes, which count their steps apart from all others, and the races that are made of scopes.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use super::protocol::Handle;
+use super::record::{Path, key_text, title};
+use super::replay::{Mode, Step};
+use super::{Answer, Replay, StepError, StepKind, StepRecord, StepState};
+use crate::clock::Ms;
+use crate::input::check_name;
+use crate::job::{Json, Moment, Text};
+use crate::{Error, Result};
+
+const MOST_DEPTH: usize = 100;
+
+#[derive(Default)]
+pub(super) struct Scope {
+    pub path: Path,
+    pub parent: Option<Handle>,
+    /// How many outcomes the handler had been given when it entered the scope, and when it last opened anything here.
+    pub entered_in: u64,
+    pub last_opened_in: u64,
+    counts: HashMap<(StepKind, Text, Option<Text>), Count>,
+    /// The steps and scopes directly inside that have not ended.
+    pub open: BTreeSet<Handle>,
+    /// The failures that the handler has been given here and has not gone on from, each with its turn.
+    pub failures: VecDeque<(u64, Handle)>,
+    /// By name, a wait whose message led to nothing.
+    pub swallowed: HashMap<Text, (Handle, StepRecord)>,
+    /// Set once the scope, or one around it, has lost a race. It is the last outcome that came before that.
+    pub lost_after: Option<i64>,
+    race: Option<Race>,
+}
+
+/// The steps of one kind, name and key in one scope.
+struct Count {
+    next: u32,
+    origin: u64,
+    last_turn: u64,
+}
+
+#[derive(Default)]
+struct Race {
+    /// The winner that an earlier run recorded, and the last outcome that came before it won.
+    recorded: Option<(Text, i64)>,
+    branches: Vec<Handle>,
+    winner: Option<Handle>,
+}
+
+impl Replay {
+    /// Gives the path of a step or scope that is being opened, and its count. `None` if it is never to settle.
+    pub(super) fn count(
+        &mut self,
+        scope: Handle,
+        kind: StepKind,
+        name: &Text,
+        key: Option<Text>,
+        origin: u64,
+    ) -> Result<Option<(Path, u32)>> {
+        let (turn, is_checked) = (self.order.turn, !self.recorded.is_unchecked);
+        let Some(Scope { path, counts, last_opened_in, swallowed, .. }) = self.scopes.get_mut(&scope) else {
+            return Ok(None);
+        };
+        *last_opened_in = turn;
+        let is_scope = matches!(kind, StepKind::Scope | StepKind::Race);
+        let counted_as = if is_scope { StepKind::Scope } else { kind };
+        let count =
+            counts.entry((counted_as, name.clone(), key.clone())).or_insert(Count { next: 0, origin, last_turn: turn });
+        if count.origin != origin && is_checked {
+            let message = format!(
+                "{} {} is reached more than once, with an await of something other than a step in between. A replay \
+                 could reach them in another order and swap their results. Give each a {{ key }} of its own, or use \
+                 job.map() or job.scope().",
+                if is_scope { "Scope" } else { "Step" },
+                title(path, name),
+            );
+            self.stop(message);
+            return Ok(None);
+        }
+        if let Some(key) = key.filter(|_| count.next > 0 && count.last_turn == turn) {
+            return Err(Error::Range(format!(
+                "Invalid key: {} is opened twice at once with the key {key:?}. Give each its own key",
+                title(path, name)
+            )));
+        }
+        (count.next, count.last_turn) = (count.next + 1, turn);
+        let counted = (path.clone(), count.next - 1);
+        if let Some((_, wait)) = (kind == StepKind::WaitFor).then(|| swallowed.remove(name)).flatten() {
+            self.stop_for_swallowed(wait);
+            return Ok(None);
+        }
+        Ok(Some(counted))
+    }
+
+    /// `step` is what will record the scope's end. A race's options are the names of its branches.
+    pub(super) fn enter(&mut self, handle: Handle, step: Step, options: &Json) -> Result<()> {
+        let StepRecord { scope: outer, kind, .. } = &step.record;
+        if outer.len() >= MOST_DEPTH {
+            return Err(Error::Range(format!("Invalid scope: scopes nest at most {MOST_DEPTH} deep")));
+        }
+        let known = self.recorded.unreached.get(&step.record.identity());
+        let is_new = known.is_none();
+        let stands = |known: &&StepRecord| !known.runs_afresh_in(self.epoch) || !matches!(self.mode, Mode::Run);
+        let recorded = known.filter(stands).and_then(|it| Some((key_text(it.result.as_ref()?), it.after?)));
+        if *kind == StepKind::Race {
+            let branches: Vec<Text> = serde_json::from_str(options.as_str()).unwrap_or_default();
+            branches.iter().try_for_each(|name| check_name("branch name", name))?;
+            if let Some((winner, _)) = recorded.as_ref().filter(|(winner, _)| !branches.contains(winner)) {
+                self.stop(format!(
+                    "Race {} was won by the branch {winner:?}, which the handler no longer has. Put the branch back, \
+                     or retry with fromStep.",
+                    step.record.title()
+                ));
+                return Ok(());
+            }
+        }
+        let is_branch = self.scopes.get(&step.scope).is_some_and(|parent| parent.race.is_some());
+        if is_new && !is_branch {
+            self.admit(*kind)?;
+        }
+        let parent = self.scopes.entry(step.scope).or_default();
+        let mut lost_after = parent.lost_after;
+        parent.open.insert(handle);
+        if let Some(Race { recorded, branches, .. }) = &mut parent.race {
+            branches.push(handle);
+            let lost = recorded.as_ref().filter(|(winner, _)| *winner != step.record.name).map(|(_, after)| *after);
+            lost_after = lost_after.into_iter().chain(lost).min();
+        }
+        let scope = Scope {
+            path: outer.iter().cloned().chain([step.record.label()]).collect(),
+            parent: Some(step.scope),
+            entered_in: step.opened_in,
+            lost_after,
+            race: (*kind == StepKind::Race).then(|| Race { recorded, ..Race::default() }),
+            ..Scope::default()
+        };
+        self.scopes.insert(handle, scope);
+        self.steps.insert(handle, step);
+        self.order.open += 1;
+        Ok(())
+    }
+
+    pub(super) fn has_lost_race(&self, scope: Handle) -> bool {
+        self.scopes.get(&scope).is_some_and(|scope| scope.lost_after.is_some())
+    }
+
+    /// A scope's function has ended. Plain async work may have come last, so the end is recorded to fix its order.
+    pub(super) fn leave(&mut self, handle: Handle, has_thrown: bool, at: Moment) {
+        self.note_handler_went_on(at.now);
+        let Some(Step { scope: parent, record, .. }) = self.steps.get(&handle) else { return };
+        let (parent, name) = (*parent, record.name.clone());
+        let Some(race) = self.scopes.get_mut(&parent).and_then(|parent| parent.race.as_mut()) else {
+            return self.record_end(handle, None, has_thrown, at);
+        };
+        if race.winner.is_some() || race.recorded.as_ref().is_some_and(|(winner, _)| *winner != name) {
+            return;
+        }
+        race.winner = Some(handle);
+        for loser in Vec::from_iter(race.branches.iter().copied().filter(|branch| *branch != handle)) {
+            self.close(loser);
+        }
+        self.record_end(parent, Some(Json::of(&name)), has_thrown, at);
+    }
+
+    fn record_end(&mut self, handle: Handle, winner: Option<Json>, has_thrown: bool, at: Moment) {
+        let Some(step) = self.steps.get_mut(&handle) else { return };
+        let (handed, is_run) = (self.order.handed, matches!(self.mode, Mode::Run));
+        let known = self.recorded.reach(&step.record.identity());
+        let has_moved =
+            |known: &StepRecord| known.after.is_some_and(|after| (self.recorded.diverges_at..handed).contains(&after));
+        step.is_known = known.is_some();
+        let index = match known {
+            Some(known) if !is_run || !(known.runs_afresh_in(self.epoch) || has_moved(&known)) => {
+                step.record = known;
+                return self.make_ready(handle);
+            }
+            _ if self.scopes.get(&step.scope).is_some_and(|scope| scope.lost_after.is_some()) => return,
+            _ if !is_run => return self.order.at_once.push_back(Answer::Resolved(handle, Vec::from_iter(winner))),
+            known => known.map(|known| known.index),
+        };
+        (step.record.after, step.record.result) = (Some(handed), winner.clone());
+        step.record.is_parallel |= self.order.open > step.record.scope.len() + 1;
+        let index = index.unwrap_or_else(|| self.take_index());
+        self.steps.entry(handle).and_modify(|step| step.record.index = index);
+        // The error itself is not stored, since a replay runs the scope's function and so gets the error from there.
+        let error = || StepError { name: "Error".into(), message: "Its function threw".into(), ..StepError::default() };
+        self.settle(handle, if has_thrown { Err(error()) } else { Ok(winner) }, at.now);
+    }
+
+    /// A branch that has lost, and all that is open inside it.
+    fn within(&self, branch: Handle) -> Vec<Handle> {
+        let (mut all, mut nth) = (vec![branch], 0);
+        while let Some(&handle) = all.get(nth) {
+            all.extend(self.scopes.get(&handle).into_iter().flat_map(|scope| &scope.open));
+            nth += 1;
+        }
+        all
+    }
+
+    /// From now on the branch takes no message, starts no step and is given no outcome.
+    fn close(&mut self, branch: Handle) {
+        for handle in self.within(branch) {
+            if let Some(scope) = self.scopes.get_mut(&handle) {
+                scope.lost_after.get_or_insert(self.order.handed);
+            }
+            self.stop_waiting(handle);
+            self.waits.forget_lost(handle);
+            if let Some(step) = self.steps.get_mut(&handle).filter(|step| step.record.is_settled())
+                && self.order.withdraw(step.record.since)
+                && step.record.message.is_some()
+                && matches!(self.mode, Mode::Run)
+            {
+                let mut record = step.record.clone();
+                self.give_message_back(&mut record);
+            }
+        }
+    }
+
+    /// The handler is being given the end of a scope. Failures that the scope has not dealt with move outwards.
+    pub(super) fn note_scope_ended(&mut self, handle: Handle, parent: Handle, now: Ms) {
+        let race = self.scopes.get_mut(&handle).and_then(|scope| scope.race.as_mut());
+        let (branches, winner) =
+            race.map_or((Vec::new(), Some(handle)), |it| (std::mem::take(&mut it.branches), it.winner));
+        for branch in branches {
+            self.order.open -= 1;
+            for loser in if Some(branch) == winner { Vec::new() } else { self.within(branch) } {
+                self.abort(loser, now);
+                // No retry reaches a loser's failed step, so the failure stands.
+                let failures = self.scopes.get_mut(&loser).map(|scope| std::mem::take(&mut scope.failures));
+                failures.into_iter().flatten().for_each(|(_, failure)| self.let_stand(failure));
+            }
+            self.steps.remove(&branch);
+        }
+        let failures = winner.and_then(|it| self.scopes.get_mut(&it)).map(|it| std::mem::take(&mut it.failures));
+        let turn = self.order.turn;
+        self.scopes
+            .entry(parent)
+            .or_default()
+            .failures
+            .extend(failures.into_iter().flatten().map(|(_, it)| (turn, it)));
+    }
+
+    fn abort(&mut self, handle: Handle, now: Ms) {
+        let is_running = self.running.contains(&handle);
+        if is_running && let Some(step) = self.steps.get_mut(&handle) {
+            step.is_aborted = true;
+            self.set_timeout(handle, Some(now + self.limits.cancel_timeout));
+        }
+        let is_open_scope = self.steps.get(&handle).is_some_and(|step| step.record.state != StepState::Failed)
+            && self.scopes.contains_key(&handle);
+        if is_running || is_open_scope {
+            self.effects.answers.push(Answer::Abort(handle));
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Undoing the completed steps of a job that has been cancelled or has failed for good. The job stays unfinished
+//! and runs once more. That run replays the handler only to find each `undo`, and then calls them, newest first.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::opening::StepOptions;
+use super::protocol::Handle;
+use super::replay::{Mode, Step};
+use super::{Answer, Replay, StepKind, StepRecord, StepState};
+use crate::clock::{Ms, doubling};
+use crate::input::{Whole, cut};
+use crate::job::backoff::Backoff;
+use crate::job::moves::shortened;
+use crate::job::{AttemptStatus, Edit, EventType, Job, Json, Moment, State, Thrown};
+
+const DEFAULT_ATTEMPTS: u32 = 10;
+const FIRST_BACKOFF: Ms = 1_000;
+/// A replay can fail for a passing reason, such as a read between two steps, so the search is made this many times.
+const MOST_SEARCHES: u32 = 5;
+/// A handler that opens no step for this long is waiting for a step that was never recorded.
+const SEARCH_PATIENCE: Ms = 30_000;
+const MOST_ERROR_BYTES: usize = 500;
+
+#[derive(Default)]
+pub(super) struct Undoing {
+    is_last_search: bool,
+    /// The handler has ended, or has long got no further.
+    pub is_search_over: bool,
+    /// By index, the titles of the steps whose `undo` the handler has not shown yet.
+    missing: BTreeMap<u32, String>,
+    /// The steps to undo, in the order in which they completed.
+    found: BTreeMap<i64, (Handle, StepRecord, StepOptions)>,
+    /// The undos of earlier runs, by the index of their step.
+    recorded: HashMap<u32, StepRecord>,
+    has_begun: bool,
+    /// The undo under way, and the result of its step.
+    current: Option<(Handle, Option<Json>)>,
+    failures: Vec<String>,
+}
+
+impl Undoing {
+    pub fn new(failed_searches: u32) -> Self {
+        Self { is_last_search: failed_searches + 1 >= MOST_SEARCHES, ..Self::default() }
+    }
+
+    pub fn adopt(&mut self, records: &mut BTreeMap<u32, StepRecord>) {
+        for (_, undo) in records.extract_if(.., |_, record| record.kind == StepKind::Undo) {
+            self.note_if_failed(&undo);
+            self.recorded.extend(undo.undoes.map(|index| (index, undo)));
+        }
+        let to_undo = records.values().filter(|record| record.has_undo && !self.is_done(record));
+        self.missing = to_undo.map(|record| (record.index, record.title())).collect();
+    }
+
+    fn is_done(&self, step: &StepRecord) -> bool {
+        self.recorded.get(&step.index).is_some_and(StepRecord::is_settled)
+    }
+
+    pub fn note_reached(&mut self, handle: Handle, Step { record, options, .. }: &Step) {
+        if options.has_undo && record.state == StepState::Completed && !self.is_done(record) {
+            self.missing.remove(&record.index);
+            self.found.insert(record.since, (handle, record.clone(), options.clone()));
+        }
+    }
+
+    pub fn result_to_undo(&self) -> Vec<Json> {
+        Vec::from_iter(self.current.as_ref().and_then(|(_, result)| result.clone()))
+    }
+
+    fn note_if_failed(&mut self, undo: &StepRecord) {
+        if let Some(error) = undo.error.as_ref().filter(|_| undo.state == StepState::Failed) {
+            self.failures.push(format!(
+                "The undo of step {} failed: {}",
+                undo.title(),
+                cut(&error.message, MOST_ERROR_BYTES)
+            ));
+        }
+    }
+
+    fn describe_missing(&self) -> impl Iterator<Item = String> {
+        self.missing
+            .values()
+            .map(|title| format!("The undo of step {title} was not found when the handler was replayed"))
+    }
+}
+
+impl Replay {
+    pub(super) fn go_on_undoing(&mut self, at: Moment) {
+        if self.search(at.now) {
+            return;
+        }
+        let Mode::Undo(undoing) = &mut self.mode else { return };
+        if let Some((handle, _)) = undoing.current {
+            let Some((since, _)) = self.order.next() else { return self.rest(false, at) };
+            if !self.order.is_committed(since) {
+                return;
+            }
+            self.order.withdraw(since);
+            self.steps.remove(&handle).inspect(|undo| undoing.note_if_failed(&undo.record));
+            undoing.current = None;
+        }
+        match undoing.found.pop_last() {
+            Some(_) if self.is_closing => self.finish_with(Some(Edit::Release), Answer::Over(())),
+            Some((_, (handle, step, options))) => self.begin_undo(handle, step, options, at),
+            None => {
+                let failures = Vec::from_iter(undoing.failures.iter().cloned().chain(undoing.describe_missing()));
+                self.finish_with(Some(Edit::Undone(failures.join("\n").into())), Answer::Over(()));
+            }
+        }
+    }
+
+    /// Returns whether the search for the undos goes on, or has ended the run.
+    fn search(&mut self, now: Ms) -> bool {
+        let Mode::Undo(undoing) = &self.mode else { return true };
+        if undoing.has_begun {
+            return false;
+        }
+        let (is_over, has_all) = (undoing.is_search_over, undoing.missing.is_empty());
+        // An undo may use variables that later outcomes set. But the failure that ended the job is not thrown again.
+        let next = self.order.next().and_then(|(_, handle)| self.steps.get(&handle));
+        let wants_more = !has_all || next.is_some_and(|step| step.record.is_final());
+        if !is_over && wants_more {
+            if !self.replay_next(now) {
+                self.wait_for_handler(SEARCH_PATIENCE);
+            }
+            return true;
+        }
+        if !has_all && !undoing.is_last_search {
+            let message = undoing.describe_missing().next().unwrap_or_default();
+            self.finish_with(Some(Edit::Fail(Thrown { message, ..Thrown::default() })), Answer::Over(()));
+            return true;
+        }
+        self.order.clear();
+        if let Mode::Undo(undoing) = &mut self.mode {
+            undoing.has_begun = true;
+        }
+        false
+    }
+
+    /// The undo takes over the handle of its step, by which the runner knows the function.
+    fn begin_undo(&mut self, handle: Handle, step: StepRecord, given: StepOptions, at: Moment) {
+        let Mode::Undo(undoing) = &mut self.mode else { return };
+        undoing.current = Some((handle, step.result.clone()));
+        let record = undoing.recorded.remove(&step.index).unwrap_or_else(|| StepRecord {
+            index: self.take_index(),
+            kind: StepKind::Undo,
+            attempts: 1,
+            started_at: at.now,
+            after: Some(self.order.handed),
+            undoes: Some(step.index),
+            output: self.writer.mark(),
+            scope: step.scope,
+            name: step.name,
+            key: step.key,
+            nth: step.nth,
+            ..StepRecord::default()
+        });
+        let options = StepOptions {
+            attempts: given.undo_attempts.or(Some(Whole(DEFAULT_ATTEMPTS))),
+            backoff: given.backoff.or(Some(Backoff::exponential(FIRST_BACKOFF))),
+            timeout: given.timeout,
+            ..StepOptions::default()
+        };
+        let is_backing_off = record.state == StepState::Waiting;
+        self.steps.insert(handle, Step { record, options, ..Step::default() });
+        if is_backing_off {
+            self.start_waiting(handle, at.now);
+            self.rest(false, at);
+        } else {
+            self.start_try(handle, at);
+        }
+    }
+}
+
+impl Job {
+    pub fn is_undoing(&self) -> bool {
+        self.details().workflow.undoing.is_some()
+    }
+
+    pub(in crate::job) fn has_steps_to_undo(&self) -> bool {
+        self.details().workflow.undoable > 0
+    }
+
+    /// The job's failure is stored already, and becomes its outcome once the steps are undone.
+    pub(in crate::job) fn begin_undoing(&mut self, at: Moment) -> EventType {
+        let was_active = self.state == State::Active;
+        let details = self.details_mut();
+        (details.workflow.undoing, details.stalls) = (Some(0), 0);
+        self.enter(State::Waiting, at);
+        if was_active { EventType::Released } else { EventType::Enqueued }
+    }
+
+    /// A run has ended before it had found every `undo`.
+    pub(in crate::job) fn fail_search(&mut self, thrown: &Thrown, at: Moment) -> EventType {
+        let failed = self.details().workflow.undoing.unwrap_or(0) + 1;
+        if failed >= MOST_SEARCHES {
+            return self.give_up_undoing(&thrown.message, at);
+        }
+        self.end_run(AttemptStatus::Released, Some(thrown), at);
+        self.details_mut().workflow.undoing = Some(failed);
+        self.delay(at.now + doubling(FIRST_BACKOFF, Ms::MAX, failed), at);
+        EventType::Scheduled
+    }
+
+    pub(in crate::job) fn give_up_undoing(&mut self, cause: &str, at: Moment) -> EventType {
+        let count = self.details().workflow.undoable;
+        self.finish_undoing(&format!("{count} of its steps could not be undone: {cause}"), at)
+    }
+
+    /// `failures` names the undos that did not succeed.
+    pub(in crate::job) fn finish_undoing(&mut self, failures: &str, at: Moment) -> EventType {
+        self.end_run(if self.is_cancelled() { AttemptStatus::Cancelled } else { AttemptStatus::Released }, None, at);
+        let details = self.details_mut();
+        details.workflow.undoing = None;
+        if let Some(failure) = details.failure.as_mut().filter(|_| !failures.is_empty()) {
+            // A long error must not push the names out of what is stored.
+            failure.reason = shortened(&format!("{}\n{failures}", cut(&failure.reason, 16 << 10)));
+        }
+        self.finish(State::Failed, at);
+        EventType::Archived
+    }
+}

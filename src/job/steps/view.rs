@@ -1,0 +1,89 @@
+//! A job's steps as users see them.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::inbox::Inbox;
+use super::record::{Label, key_text};
+use super::recorded::Records;
+use super::{StepKind, StepRecord, StepState};
+use crate::input::Instant;
+use crate::job::{Entry, Job, Json, State, Text};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepData {
+    name: String,
+    kind: StepKind,
+    /// The names of the scopes around the step, outermost first.
+    scope: Vec<String>,
+    #[schema(value_type = Value)]
+    key: Option<Json>,
+    state: StepState,
+    attempts: u32,
+    #[schema(value_type = String, format = DateTime)]
+    started_at: Instant,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    ended_at: Option<Instant>,
+    #[schema(value_type = Value)]
+    result: Option<Json>,
+    error: Option<StepErrorData>,
+    /// The job that a call added.
+    child: Option<CalledChild>,
+    /// A `waitFor` has ended with no message.
+    timed_out: bool,
+}
+
+/// An error's other fields are left out, since they may hold a request with its credentials.
+#[derive(Serialize, ToSchema)]
+struct StepErrorData {
+    name: String,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    code: Option<Json>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct CalledChild {
+    queue_name: String,
+    id: String,
+}
+
+pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
+    let (records, mut inbox) = (Records::read(entries)?.by_index, Inbox::default());
+    inbox.read(entries)?;
+    let races = records.values().filter(|record| record.kind == StepKind::Race);
+    let winners: HashMap<Vec<Label>, Text> = races
+        .filter_map(|race| Some(([&race.scope[..], &[race.label()]].concat(), key_text(race.result.as_ref()?))))
+        .collect();
+    let has_lost = |StepRecord { scope, .. }: &StepRecord| {
+        (1..scope.len()).any(|depth| winners.get(&scope[..depth]).is_some_and(|winner| *winner != scope[depth].name))
+    };
+    let show = |record: StepRecord| StepData {
+        // Nobody records that a step was cut off with its run or its branch.
+        state: match (record.state, job.state) {
+            (StepState::Running | StepState::Waiting, _) if has_lost(&record) => StepState::Cancelled,
+            _ if inbox.child_failed_before(&record, job.epoch()) => StepState::Failed,
+            (StepState::Running, State::Completed | State::Failed) => StepState::Failed,
+            (StepState::Running, state) if state != State::Active => StepState::Waiting,
+            (state, _) => state,
+        },
+        timed_out: record.kind == StepKind::WaitFor && record.is_settled() && record.message.is_none(),
+        name: record.name.to_string(),
+        kind: record.kind,
+        scope: record.scope.iter().map(|label| label.name.to_string()).collect(),
+        key: record.key,
+        attempts: record.attempts,
+        started_at: Instant(record.started_at),
+        ended_at: record.ended_at.map(Instant),
+        result: record.result,
+        error: record.error.map(|error| StepErrorData { name: error.name, message: error.message, code: error.code }),
+        child: (record.call.and_then(|call| call.child))
+            .map(|(queue, id)| CalledChild { queue_name: queue.to_string(), id: id.to_string() }),
+    };
+    Ok(records.into_values().filter(|record| record.kind != StepKind::Scope).map(show).collect())
+}

@@ -1,0 +1,15 @@
+-- Format 3. Its new fields are in JSON, so no row is rewritten. An older process would drop those fields, so one
+-- that is still connected must fail before it writes.
+INSERT INTO migrations VALUES (3, 3);
+
+-- Every insert and claim of an older process reads this name. A view cannot raise an error, but a bad path does,
+-- and its message quotes the path.
+ALTER TABLE pauses RENAME TO name_pauses;
+CREATE VIEW pauses (queue, name, paused) AS SELECT NULL, NULL, NULL
+LIMIT json_extract('{}', 'This store has been upgraded to format 3. Stop this process, and upgrade @conveyor/core');
+
+-- Every update of an older process sets this column. Format 3 sets it only to change it.
+CREATE TRIGGER jobs_older_process BEFORE UPDATE OF opts ON jobs WHEN new.opts IS old.opts
+BEGIN
+  SELECT RAISE(ABORT, 'This store has been upgraded to format 3. Stop this process, and upgrade @conveyor/core');
+END;

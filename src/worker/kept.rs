@@ -1,0 +1,163 @@
+//! The runs that this worker has suspended. A handler may have plain async work under way when its job is suspended,
+//! so the worker keeps each run for a quiet period. A kept run can also be resumed in place, with no replay.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Replayable, State, Worker, WorkerEvent};
+use crate::Result;
+use crate::clock::Ms;
+use crate::job::steps::{Answer, Replay};
+use crate::job::{Edit, Job, Seq};
+use crate::store::Lease;
+
+/// Past these bounds the oldest runs can no longer be resumed in place. The newest run always can.
+const MOST_RESUMABLE: usize = 1_000;
+const MOST_RESUMABLE_BYTES: usize = 8 << 20;
+/// Quiet periods end on multiples of this, so that their ends share a commit.
+const TICK: Ms = 250;
+
+#[derive(Default)]
+pub struct KeptRuns {
+    by_job: Replayable<Seq, Kept>,
+    /// When each quiet period ends, in uptime. This list and the next may name runs that are no longer kept.
+    periods: VecDeque<(Ms, Lease)>,
+    resumable: VecDeque<Lease>,
+    resumable_count: usize,
+    resumable_bytes: usize,
+    /// For jobs that may still be suspended. A round writes each once the suspension itself is stored.
+    edits: Vec<(Lease, Edit)>,
+}
+
+struct Kept {
+    token: i64,
+    /// The run, and its job as the run last had it.
+    resumable: Option<(Box<Replay>, Arc<Job>)>,
+}
+
+impl KeptRuns {
+    pub fn next_deadline(&self) -> Option<Ms> {
+        self.periods.front().map(|(until, _)| *until)
+    }
+
+    pub fn has_edits(&self) -> bool {
+        !self.edits.is_empty()
+    }
+
+    /// Whether the run is within its quiet period.
+    pub fn is_quiet(&self, lease: Lease) -> bool {
+        self.by_job.get(&lease.seq).is_some_and(|kept| kept.token == lease.token)
+    }
+
+    pub fn edit(&mut self, lease: Lease, edit: Edit) {
+        self.edits.push((lease, edit));
+    }
+
+    fn take_resumable(&mut self, lease: Lease) -> Option<(Box<Replay>, Arc<Job>)> {
+        let kept = self.by_job.get_mut(&lease.seq).filter(|kept| kept.token == lease.token)?;
+        let (replay, job) = kept.resumable.take()?;
+        (self.resumable_count, self.resumable_bytes) =
+            (self.resumable_count - 1, self.resumable_bytes - replay.bytes());
+        Some((replay, job))
+    }
+}
+
+impl Worker {
+    pub(super) fn quiet_period(&self) -> Ms {
+        self.options.lock_duration.0.clamp(1_000, 10_000)
+    }
+
+    pub(super) fn keep(&self, state: &mut State, lease: Lease, replay: Box<Replay>, job: Arc<Job>) {
+        self.forget_earlier_run(state, lease.seq);
+        if state.is_closing {
+            return self.tell_forgotten(lease);
+        }
+        let kept = &mut state.kept;
+        let until = self.uptime() + self.quiet_period();
+        kept.periods.push_back((until + TICK - until.rem_euclid(TICK), lease));
+        kept.resumable.push_back(lease);
+        (kept.resumable_count, kept.resumable_bytes) =
+            (kept.resumable_count + 1, kept.resumable_bytes + replay.bytes());
+        kept.by_job.insert(lease.seq, Kept { token: lease.token, resumable: Some((replay, job)) });
+        while kept.resumable_count > 1
+            && (kept.resumable_count > MOST_RESUMABLE || kept.resumable_bytes > MOST_RESUMABLE_BYTES)
+            && let Some(oldest) = kept.resumable.pop_front()
+        {
+            kept.take_resumable(oldest).inspect(|_| self.tell_forgotten(oldest));
+        }
+    }
+
+    fn tell_forgotten(&self, lease: Lease) {
+        self.runner.send(WorkerEvent::Answers(lease, &[Answer::Forgotten(())]));
+    }
+
+    /// The job is running again, so the run that was suspended no longer matters.
+    pub(super) fn forget_earlier_run(&self, state: &mut State, seq: Seq) {
+        if let Some(token) = state.kept.by_job.get(&seq).map(|kept| kept.token) {
+            self.forget(state, Lease { seq, token });
+        }
+    }
+
+    fn forget(&self, state: &mut State, lease: Lease) {
+        state.kept.take_resumable(lease).inspect(|_| self.tell_forgotten(lease));
+        state.kept.by_job.remove(&lease.seq);
+    }
+
+    /// Has the run that was suspended under `earlier_token` go on under this lease. Returns false if it cannot,
+    /// and the handler must be called anew.
+    pub fn resume(&self, lease: Lease, earlier_token: i64) -> bool {
+        self.update(|state| {
+            let earlier = Lease { token: earlier_token, ..lease };
+            // Every wake under a test's clock is a replay, so that users' tests show what a replay does.
+            let kept = state.kept.take_resumable(earlier).filter(|_| !self.engine.host.clock.is_manual());
+            self.forget_earlier_run(state, lease.seq);
+            let (Some((mut replay, before)), Some(job)) = (kept, state.leases.job(lease)) else { return false };
+            let is_resumed = replay.resume(&before, job, self.engine.store.now());
+            if is_resumed {
+                state.replays.insert(lease, replay);
+            }
+            is_resumed
+        })
+    }
+
+    /// The run that was suspended under this lease has gone on by itself, however long ago that was.
+    pub fn wake_suspended(&self, lease: Lease) {
+        self.update(|state| state.kept.edits.extend((!state.is_closing).then_some((lease, Edit::WakeForLateWork))));
+    }
+
+    pub(super) fn let_quiet_runs_go(&self, state: &mut State, now: Ms) {
+        while let Some((_, lease)) = state.kept.periods.pop_front_if(|(until, _)| *until <= now) {
+            state.kept.resumable.pop_front_if(|oldest| *oldest == lease);
+            if state.kept.is_quiet(lease) {
+                self.forget(state, lease);
+                state.kept.edit(lease, Edit::ReplayAt(None));
+            }
+        }
+    }
+
+    /// For a worker that is closing, and so cannot tell whether its kept runs had more to do.
+    pub(super) fn replay_kept_runs(&self, state: &mut State) {
+        for (_, lease) in std::mem::take(&mut state.kept.periods) {
+            if state.kept.is_quiet(lease) {
+                self.forget(state, lease);
+                state.kept.edit(lease, Edit::ReplayAt(Some(self.engine.store.now())));
+            }
+        }
+    }
+
+    pub(super) async fn edit_suspended_jobs(&self) -> Result<()> {
+        let mut edits: Vec<_> = {
+            let State { kept, leases, .. } = &mut *self.state.lock();
+            kept.edits.extract_if(.., |(lease, _)| leases.job(*lease).is_none()).collect()
+        };
+        while !edits.is_empty() {
+            let count = edits.len().min(self.engine.store.rows_per_step());
+            if let Err(error) = self.engine.edit_suspended(edits[..count].to_vec()).await {
+                self.state.lock().kept.edits.splice(..0, edits);
+                return Err(error);
+            }
+            edits.drain(..count);
+        }
+        Ok(())
+    }
+}
