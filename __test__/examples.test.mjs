@@ -68,6 +68,43 @@ const checks = {
     'Packing',
     'Shipped by bicycle, with receipt 1042',
   ),
+  'saga.mjs': exactly(
+    'Reserving a teapot',
+    'Charging the card',
+    'The customer cancels',
+    'The charge went through, with receipt 1042',
+    'Refunding receipt 1042',
+    'Releasing hold 7',
+    'The order is cancelled. Its history:',
+    '  step reserve: completed',
+    '  step charge: completed',
+    '  undo charge: completed',
+    '  undo reserve: completed',
+  ),
+  'agent.mjs'(lines) {
+    const untilTheAnswer = [
+      'Model call 1',
+      'Tool findOrder',
+      'Model call 2',
+      'Approving the refund',
+      'Tool refund',
+      'Model call 3',
+    ];
+    const read =
+      'The reader has: Let me look. It came broken. [Allow refund?] I have refunded 25 euros for the teapot.';
+    // Only the model call that the kill cut off is made again.
+    assert.deepEqual(lines, [
+      'A clean run',
+      ...untilTheAnswer,
+      read,
+      '',
+      'A run with a crash',
+      ...untilTheAnswer,
+      'Killing the worker in mid-sentence',
+      'Model call 3',
+      read,
+    ]);
+  },
   'handlers.mjs': exactly(
     '^(a+)+$: Job timed out after 1000ms',
     '^a+!$: true',

@@ -83,6 +83,53 @@ typeOf(flow.job).is<Job<{ to: string }, string>>();
 // @ts-expect-error: wrong payload
 emails.job('welcome', { to: 1 });
 
+// Messages
+const expenses = defineQueue('expenses', {
+  claim: {
+    input: z.object({ cents: z.number() }),
+    output: z.object({ paidAt: z.coerce.date() }),
+    messages: {
+      approval: z.object({ by: z.string(), at: z.coerce.date<string>() }),
+      limit: v.pipe(v.string(), v.transform(Number)),
+      nudge: z.null().optional(),
+    },
+  },
+  audit: {},
+});
+const claim = await expenses.queue({ store }).add('claim', { cents: 5 });
+await claim.send('approval', { by: 'finance', at: '2030-01-01' }, { id: 'click-1' });
+await claim.send('limit', '7');
+await claim.send('nudge');
+// @ts-expect-error: wrong name
+await claim.send('aproval', { by: 'finance', at: '2030-01-01' });
+// @ts-expect-error: wrong value
+await claim.send('approval', { by: 7, at: '2030-01-01' });
+// @ts-expect-error: no value
+await claim.send('approval');
+// @ts-expect-error: another message's value
+await claim.send('nudge', '7');
+// @ts-expect-error: the schema's output, not its input
+await claim.send('limit', 7);
+await (await expenses.queue({ store }).add('audit', null)).send('anything', 7);
+
+const expenseHandlers = expenses.handlers({
+  async claim(job) {
+    typeOf(await job.waitFor('approval')).is<{ by: string; at: Date }>();
+    typeOf(await job.waitFor('limit', { key: 1 })).is<number>();
+    typeOf(await job.waitFor('limit', { timeout: '1h' })).is<number | undefined>();
+    // @ts-expect-error: wrong name
+    await job.waitFor('aproval');
+    // @ts-expect-error: the schema fixes the type
+    await job.waitFor<string>('limit');
+    return { paidAt: new Date() };
+  },
+  async audit(job) {
+    typeOf(await job.waitFor('anything')).is<unknown>();
+    typeOf(await job.call('claim', expenses.job('claim', { cents: 5 }))).is<{ paidAt: string }>();
+  },
+});
+await expenses.queue({ store }).checkReplay(claim.id, expenseHandlers);
+
 // Maps and modules without a definition
 new Worker(
   'emails',
