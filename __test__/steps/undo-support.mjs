@@ -1,3 +1,4 @@
+import { deferred } from '../support/signals.mjs';
 import { effects, suspended } from './support.mjs';
 
 /** As `effects`. `undoable(job, name, options?)` is a step that notes `name`, and whose undo notes `undo name`. */
