@@ -30,6 +30,7 @@ import type {
   KeyOptions,
   Logger,
   MapOptions,
+  NotInferred,
   RaceResult,
   RetryOptions,
   SendOptions,
@@ -165,7 +166,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   step<V>(
     name: string,
     work: (signal: AbortSignal) => V | PromiseLike<V>,
-    options?: StepOptions<V>,
+    options?: StepOptions<NotInferred<V>>,
   ): Promise<Jsonified<V>> {
     return this.#openStep('step', () => this.#inMiddleware(stepOpening(name, work, options as StepOptions)));
   }

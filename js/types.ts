@@ -154,7 +154,10 @@ export type Jsonified<T> = unknown extends T
           : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp
             ? Record<string, never>
             : T extends readonly unknown[]
-              ? { -readonly [Nth in keyof T]: JsonifiedItem<T[Nth]> }
+              ? // An array type is worked out lazily and a mapped one is not, which matters if `T` contains itself.
+                T[number][] extends T
+                ? JsonifiedItem<T[number]>[]
+                : { -readonly [Nth in keyof T]: JsonifiedItem<T[Nth]> }
               : {
                   [Key in keyof T as Key extends symbol
                     ? never
@@ -167,6 +170,9 @@ export type Jsonified<T> = unknown extends T
 
 /** In an array, what JSON cannot hold becomes `null`. */
 export type JsonifiedItem<T> = unknown extends T ? T : T extends NotJson ? null : Jsonified<T>;
+
+/** As `NoInfer`, which TypeScript has only from 5.4. */
+export type NotInferred<T> = [T][T extends unknown ? 0 : never];
 
 export interface KeyOptions {
   /** Tells steps or scopes of one name apart, whatever order they are reached in. */
@@ -181,7 +187,7 @@ export interface StepOptions<V = unknown> extends KeyOptions {
   /** Aborts the signal of the step, or of its `undo`, and fails that attempt. */
   timeout?: Duration;
   /** Runs if the step has completed, and the job is then cancelled or fails for good. */
-  undo?(result: Jsonified<V>, signal: AbortSignal): unknown;
+  undo?: (result: Jsonified<V>, signal: AbortSignal) => unknown;
   /** Default: 10. */
   undoAttempts?: number;
 }

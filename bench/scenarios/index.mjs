@@ -28,6 +28,7 @@ export const scenarios = {
   'handlers-by-name': handlers.byName,
   'handlers-in-children': handlers.children,
   'late-steps': workflows.lateSteps,
+  'workflow-growth': workflows.growth,
   sleeping: workflows.sleeping,
   'test-clock': workflows.testClock,
   percentiles: latency.percentiles,

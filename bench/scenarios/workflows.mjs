@@ -33,6 +33,52 @@ export const lateSteps = {
   compare: (figures) => ({ 'last, % of first': (figures['last, ms'] / figures['first, ms']) * 100 }),
 };
 
+const SHAPES = {
+  'open waits': {
+    handler: (job) => Promise.all(range(0, job.data).map((nth) => job.waitFor(`reply ${nth}`))),
+    async drive(job, count) {
+      for (const nth of range(0, count)) await job.send(`reply ${nth}`, nth);
+    },
+  },
+  'parallel steps': {
+    handler: (job) => Promise.all(range(0, job.data).map((nth) => job.step('part', () => job.write(nth)))),
+  },
+  'sleeps in a loop': {
+    async handler(job) {
+      for (const _ of range(0, job.data)) await job.sleep('nap', 2);
+    },
+  },
+};
+const SIZES = { '1,000': 1000, '10,000': 10_000 };
+
+const growthTrial = (shape, size) => async (place) => {
+  const { handler, drive } = SHAPES[shape];
+  const { queue, startWorker } = await openConveyor(place);
+  startWorker(async (job) => void (await handler(job)));
+  async function runJob(count) {
+    const job = await queue.add('job', count);
+    await Promise.all([job.waitUntilFinished(), drive?.(job, count)]);
+  }
+  // Or V8's warm-up would make the small size look dear, and so flatter the growth.
+  await runJob(scaled(place, 200));
+  const before = residentMegabytes();
+  const took = await milliseconds(() => runJob(scaled(place, SIZES[size])));
+  const peak = (process.resourceUsage().maxRSS * 1024) / 1e6;
+  return { [`${size} ${shape}, ms`]: took, [`${size} ${shape}, MB`]: peak - before };
+};
+
+const growths = Object.keys(SHAPES).flatMap((shape) => ['ms', 'MB'].map((unit) => `${shape}, ${unit}`));
+
+export const growth = {
+  about: 'The time and the peak memory of one job with 1,000 waits, steps or sleeps, and of one with 10,000.',
+  trials: Object.keys(SHAPES).flatMap((shape) => Object.keys(SIZES).map((size) => growthTrial(shape, size))),
+  compare: (figures) =>
+    Object.fromEntries(
+      growths.map((what) => [`growth of ${what}`, figures[`10,000 ${what}`] / figures[`1,000 ${what}`]]),
+    ),
+  targets: Object.fromEntries(growths.map((what) => [`growth of ${what}`, { most: 12 }])),
+};
+
 async function claimSpeed(place, system, label) {
   return {
     [`pickup ${label}, ms`]: median(await pickups(system, scaled(place, 200))),

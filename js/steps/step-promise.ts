@@ -1,6 +1,7 @@
 // A wait that has lost a `Promise.race` must leave its message alone, and JavaScript does not tell a promise that it
 // has lost. But `race`, `any` and `all` give all their promises one resolving function, which does nothing when it
 // is called a second time. So once one step has called such a function, nothing waits for the others through it.
+import { types } from 'node:util';
 import { NativePromise } from '../promise.js';
 
 type Callback<V, R> = ((value: V) => R | PromiseLike<R>) | null | undefined;
@@ -12,7 +13,9 @@ const NATIVE_SOURCE = /^function ?\(\) \{\s*\[native code\]\s*\}$/;
 
 /** A user's function may be called any number of times, so it says nothing about a race. */
 const isResolvingFunction = (callback: (value: never) => unknown): boolean =>
-  callback.name === '' && NATIVE_SOURCE.test(Function.prototype.toString.call(callback));
+  callback.name === '' &&
+  !types.isProxy(callback) &&
+  NATIVE_SOURCE.test(Function.prototype.toString.call(callback));
 
 export interface Settleable<T> {
   promise: StepPromise<T>;

@@ -291,6 +291,7 @@ export class Steps {
       );
     this.#outbox.send();
     if (this.#state === 'aborted') this.#leaveIfDone();
+    this.#hasMissedTurn = this.#outbox.isAwaitingAnswers && !hasNothingToDo;
     if (this.#state !== 'live' || this.#outbox.isAwaitingAnswers) return;
     if (this.#outcome !== undefined) this.#handOut(this.#outcome);
     else for (const start of this.#toStart.splice(0)) this.#start(start);
@@ -350,11 +351,14 @@ export class Steps {
     this.#openWaits -= Number(step.isWait);
     if (step.opening.undo) this.#undoable.set(handle, step);
     this.#turns.begin(step.origin);
-    try {
-      if ('resolved' in outcome) return this.#resolve(step, outcome.resolved[1][0]);
+    if ('rejected' in outcome) {
       const error = fromStoredError(outcome.rejected[1], this.#settings.errors);
       this.#thrownIn.set(error, handle);
-      throw error;
+      this.#reject(step, error);
+      return;
+    }
+    try {
+      this.#resolve(step, outcome.resolved[1][0]);
     } catch (error) {
       this.#reject(step, error);
     }

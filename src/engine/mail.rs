@@ -34,6 +34,13 @@ impl Engine {
         Ok((Record { queue, kind: RecordKind::Mail, key, value, due_at: Some(at.now) }, signals))
     }
 
+    /// A message that is sent directly must not overtake one whose transaction has committed.
+    pub(super) async fn deliver_earlier_mail(&self, queue: &Text) -> Result<()> {
+        check_name("queue name", queue)?;
+        while self.store.takes_mail() && self.deliver_mail(queue.clone()).await? == PAGE {}
+        Ok(())
+    }
+
     /// Returns how many records it has dealt with.
     pub async fn deliver_mail(&self, queue: Text) -> Result<usize> {
         if self.due_records(&queue, RecordKind::Mail, 1).await?.is_empty() {

@@ -13,6 +13,7 @@ use crate::{Error, Result};
 impl Engine {
     pub async fn send(&self, target: Target, name: Text, value: Json, id: Option<Name>) -> Result<()> {
         let letter = Letter::message(name, value, id, self.options.max_payload_bytes)?;
+        self.deliver_earlier_mail(&target.queue).await?;
         self.edit(target, Edit::Deliver(Arc::new(letter))).await.map(drop)
     }
 

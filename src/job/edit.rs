@@ -235,7 +235,7 @@ impl Edit {
 
     fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
         if job.is_undoing() && matches!(self, Self::Cancel) {
-            return Ok(None);
+            return Ok(job.cancel_while_undoing(at));
         }
         if job.is_reserved() && (self.ends_the_run() || matches!(self, Self::Cancel | Self::Remove | Self::Obliterate))
         {

@@ -17,6 +17,8 @@ pub(super) fn shortened(message: &str) -> Text {
     cut(message, MAX_MESSAGE_BYTES).into()
 }
 
+pub(super) const CANCELLED: &str = "Job cancelled";
+
 impl Job {
     pub(super) fn enter(&mut self, state: State, at: Moment) {
         self.state = state;
@@ -111,7 +113,7 @@ impl Job {
     pub(super) fn cancel(&mut self, ending: EventType, at: Moment) -> EventType {
         self.end_run(AttemptStatus::Cancelled, None, at);
         self.details_mut().cancelled_at.get_or_insert(at.now);
-        self.fail(FailureCode::Cancelled, "Job cancelled", ending, at)
+        self.fail(FailureCode::Cancelled, CANCELLED, ending, at)
     }
 
     /// Whether another attempt would follow if the run under way failed.

@@ -61,6 +61,11 @@ pub trait Store: Send + Sync + 'static {
         false
     }
 
+    /// Whether a caller can send a message in a transaction of its own.
+    fn takes_mail(&self) -> bool {
+        false
+    }
+
     /// The time that all users of this store agree on.
     fn now(&self) -> Ms;
 

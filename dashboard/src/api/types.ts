@@ -188,8 +188,11 @@ export interface WholeJob extends Job {
 
 export interface Step {
   name: string;
-  kind: 'step' | 'sleep' | 'waitFor' | 'call';
-  state: 'running' | 'waiting' | 'completed' | 'failed';
+  kind: 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo';
+  scope: string[];
+  key: string | number | null;
+  state: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
+  timedOut: boolean;
   attempts: number;
   startedAt: string;
   endedAt: string | null;

@@ -34,6 +34,12 @@ impl Draft<'_> {
             let parents: BTreeMap<_, _> = failed.filter_map(|job| Some((job.flow_key()?, job.clone()))).collect();
             self.need_lock_of([&**job])?;
             let mut children = self.load(Select::Children(parents.keys().copied().collect()), Depth::Outline).await?;
+            if let Some(child) = children.iter().find(|child| child.is_bound_for_undoing()) {
+                return Err(Error::Conflict(format!(
+                    "Cannot retry job {:?}: its descendant {:?} in queue {:?} is being undone; wait until it has ended",
+                    job.id, child.id, child.queue
+                )));
+            }
             children
                 .retain(|child| child.parent().is_some_and(|link| flow::is_retried_with(&parents[&link.key], child)));
             children.sort_by_key(|child| child.seq);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::replay::Mode;
-use super::{Answer, Limits, Replay, StepKind};
+use super::{Answer, Limits, Replay, StepKind, StepRecord};
 use crate::clock::Ms;
 use crate::job::{Job, Text};
 
@@ -26,26 +26,38 @@ impl Replay {
 
     pub(super) fn go_on_checking(&mut self, now: Ms) {
         let Mode::Check(check) = &mut self.mode else { return };
-        let unreached =
-            self.recorded.unreached.values().filter(|it| !matches!(it.kind, StepKind::Scope | StepKind::Undo));
-        let has_unreached = unreached.clone().next().is_some();
+        let is_missed = |record: &&StepRecord| !matches!(record.kind, StepKind::Scope | StepKind::Undo);
+        let has_unreached = self.recorded.unreached.values().any(|record| is_missed(&record));
         let has_added = !self.to_begin.is_empty();
-        for handle in self.to_begin.drain(..) {
-            check.added.extend(self.steps.get(&handle).map(|step| step.record.name.clone()));
-            // The handler must get past an added step to show which of the later steps it still reaches.
-            if has_unreached && check.added.len() < MOST_ADDED {
-                self.steps.remove(&handle);
-                self.order.at_once.push_back(Answer::Resolved(handle, Vec::new()));
-            }
+        check.added.extend(self.to_begin.iter().filter_map(|it| Some(self.steps.get(it)?.record.name.clone())));
+        let is_over = check.is_over;
+        if has_unreached && check.added.len() < MOST_ADDED {
+            self.pass_added_steps();
         }
-        let is_pending = has_added || self.steps.values().any(|step| step.record.kind.is_work());
-        let is_done = !has_unreached && is_pending && self.order.next().is_none() && self.order.at_once.is_empty();
-        if check.is_over || is_done {
+        self.to_begin.clear();
+        let is_pending = has_added || self.has_open_work();
+        let may_reach_more = has_unreached && self.recorded.is_parallel;
+        let is_done = is_pending && !may_reach_more && self.order.next().is_none() && self.order.at_once.is_empty();
+        if is_over || is_done {
+            let unreached = self.recorded.unreached.values().filter(is_missed);
             let unreached: BTreeMap<_, _> = unreached.map(|record| (record.index, record.name.clone())).collect();
+            let Mode::Check(check) = &mut self.mode else { return };
             let answer = Answer::Checked(unreached.into_values().collect(), std::mem::take(&mut check.added));
             self.finish_with(None, answer);
         } else if !self.replay_next(now) {
             self.wait_for_handler(self.limits.patience);
+        }
+    }
+
+    pub(super) fn has_open_work(&self) -> bool {
+        self.steps.values().any(|step| step.record.kind.is_work())
+    }
+
+    /// Gives each step that is not recorded `undefined`, so that the handler shows which later steps it still reaches.
+    pub(super) fn pass_added_steps(&mut self) {
+        for handle in self.to_begin.drain(..) {
+            self.steps.remove(&handle);
+            self.order.at_once.push_back(Answer::Resolved(handle, Vec::new()));
         }
     }
 }

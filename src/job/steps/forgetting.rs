@@ -1,7 +1,9 @@
 //! The ways in which a job forgets steps: all of them, those from one step on, and those that were undone.
 
+use std::collections::{BTreeMap, HashSet};
+
 use super::recorded::{Forgetting, Records};
-use super::{StepKind, StepState, Workflow};
+use super::{StepKind, StepRecord, StepState, Workflow};
 use crate::job::output::Mark;
 use crate::job::{AttemptStatus, Change, Entry, EntryKind, EventType, Job, Json, Moment, State};
 use crate::{Error, Result};
@@ -28,12 +30,31 @@ impl Forget {
         // An undo that did not succeed leaves its step in place, and only its own record goes.
         let undos = records.values().filter(|record| record.kind == StepKind::Undo);
         let undone = undos.map(|undo| undo.undoes.filter(|_| undo.state == StepState::Completed).unwrap_or(undo.index));
-        Ok(undone.chain(named.transpose()?).min().map(|from| Self {
+        let from = undone.chain(named.transpose()?).min();
+        if let Some(from) = from.filter(|_| from_step.is_none()) {
+            refuse_second_effect(job, &records, from)?;
+        }
+        Ok(from.map(|from| Self {
             from,
             output: records.get(&from).map(|record| record.output).unwrap_or_default(),
             undoable: records.range(..from).filter(|(_, record)| record.has_undo).count() as u32,
         }))
     }
+}
+
+/// Nobody knows whether a step whose undo did not succeed is still in effect, so only a user may have it run again.
+fn refuse_second_effect(job: &Job, records: &BTreeMap<u32, StepRecord>, from: u32) -> Result<()> {
+    let completed = records.values().filter(|record| record.state == StepState::Completed);
+    let undone: HashSet<_> = completed.filter_map(|undo| undo.undoes).collect();
+    let left = records.range(from..).find(|(index, record)| record.has_undo && !undone.contains(index));
+    left.map_or(Ok(()), |(_, step)| {
+        Err(Error::Conflict(format!(
+            "Cannot retry job {:?}: step {} was not undone, and would run a second time. Take it back by hand, and \
+             then retry with fromStep or fromStart",
+            job.id,
+            step.title()
+        )))
+    })
 }
 
 /// What `job.restart` asks for.

@@ -58,6 +58,8 @@ pub(super) struct Recorded {
     skipped: BTreeMap<u32, String>,
     /// The steps began under format 2, when handlers were not held to today's checks.
     pub is_unchecked: bool,
+    /// Some step began while another was open.
+    pub is_parallel: bool,
     /// The first outcome that is different in this attempt, because its step failed and now runs afresh.
     pub diverges_at: i64,
     /// The index of the last step that began, until this run reaches it.
@@ -87,6 +89,7 @@ impl Recorded {
             expected: expected.filter(|(after, _)| is_parallel && *after < diverges_at).collect(),
             skipped: done.filter(|_| !is_parallel).map(|record| (record.index, record.title())).collect(),
             is_unchecked,
+            is_parallel,
             diverges_at,
             last_begun: all().rfind(|record| record.kind.is_work()).map(|record| record.index),
             last_outcome: replayed.map(|record| record.since).filter(|at| *at < diverges_at).max().unwrap_or(-1),

@@ -218,13 +218,11 @@ impl Replay {
         let letters = asked.iter().find(|(kind, _)| *kind == EntryKind::Message);
         self.letters.first = letters.map_or(self.letters.first, |(_, extent)| extent.next);
         news.into_iter().for_each(|news| self.hear(news, at.now));
-        match self.early.take() {
-            Some(early) => {
-                self.adopt(records);
-                self.take(early, at);
-            }
-            None => self.effects.answers.push(Answer::Ready(())),
+        if let Some(early) = self.early.take() {
+            self.adopt(records);
+            self.take(early, at);
         }
+        self.effects.answers.push(Answer::Ready(()));
     }
 
     fn adopt(&mut self, mut records: BTreeMap<u32, StepRecord>) {
@@ -255,7 +253,8 @@ impl Replay {
 
     pub fn take(&mut self, requests: Vec<Request>, at: Moment) {
         if let Some(early) = &mut self.early {
-            return early.extend(requests);
+            // The handler may go on before the records are read, so it must say anew that it is idle.
+            return early.extend(requests.into_iter().filter(|request| !matches!(request, Request::Idle { .. })));
         }
         let started_earlier = std::mem::take(&mut self.just_started);
         self.waits.is_resting = false;

@@ -10,8 +10,8 @@ use super::{Answer, Replay, StepKind, StepRecord, StepState};
 use crate::clock::{Ms, doubling};
 use crate::input::{Whole, cut};
 use crate::job::backoff::Backoff;
-use crate::job::moves::shortened;
-use crate::job::{AttemptStatus, Edit, EventType, Job, Json, Moment, State, Thrown};
+use crate::job::moves::{CANCELLED, shortened};
+use crate::job::{AttemptStatus, Change, Edit, EventType, Failure, FailureCode, Job, Json, Moment, State, Thrown};
 
 const DEFAULT_ATTEMPTS: u32 = 10;
 const FIRST_BACKOFF: Ms = 1_000;
@@ -119,13 +119,12 @@ impl Replay {
         // An undo may use variables that later outcomes set. But the failure that ended the job is not thrown again.
         let next = self.order.next().and_then(|(_, handle)| self.steps.get(&handle));
         let wants_more = !has_all || next.is_some_and(|step| step.record.is_final());
-        if !is_over && wants_more {
-            if !self.replay_next(now) {
-                self.wait_for_handler(SEARCH_PATIENCE);
-            }
+        let is_last_search = undoing.is_last_search;
+        if !is_over && wants_more && self.look_further(is_last_search, now) {
             return true;
         }
-        if !has_all && !undoing.is_last_search {
+        let Mode::Undo(undoing) = &self.mode else { return true };
+        if !has_all && !is_last_search {
             let message = undoing.describe_missing().next().unwrap_or_default();
             self.finish_with(Some(Edit::Fail(Thrown { message, ..Thrown::default() })), Answer::Over(()));
             return true;
@@ -135,6 +134,25 @@ impl Replay {
             undoing.has_begun = true;
         }
         false
+    }
+
+    /// Returns false if the handler will get no further.
+    fn look_further(&mut self, is_last_search: bool, now: Ms) -> bool {
+        if self.replay_next(now) {
+            return true;
+        }
+        // A deploy has added a step. The wait that the job slept in still keeps the handler from running to its end.
+        if !self.to_begin.is_empty() && self.recorded.unreached.values().any(|it| it.state == StepState::Waiting) {
+            self.pass_added_steps();
+            return self.replay_next(now);
+        }
+        // Steps that ran one at a time leave no other branch to wait for, unless plain work has hidden one.
+        let is_stuck = !self.recorded.is_parallel && self.has_open_work();
+        if is_stuck && !is_last_search {
+            return false;
+        }
+        self.wait_for_handler(if is_stuck { self.limits.patience } else { SEARCH_PATIENCE });
+        true
     }
 
     /// The undo takes over the handle of its step, by which the runner knows the function.
@@ -188,6 +206,21 @@ impl Job {
         (details.workflow.undoing, details.stalls) = (Some(0), 0);
         self.enter(State::Waiting, at);
         if was_active { EventType::Released } else { EventType::Enqueued }
+    }
+
+    /// The undoing goes on as it was, and only the outcome changes.
+    pub(in crate::job) fn cancel_while_undoing(&mut self, at: Moment) -> Option<Change> {
+        (!self.is_cancelled()).then(|| {
+            let failure = Failure { code: FailureCode::Cancelled, reason: CANCELLED.into(), is_unrecoverable: false };
+            let details = self.details_mut();
+            (details.cancelled_at, details.failure) = (Some(at.now), Some(failure));
+            Change::Quiet
+        })
+    }
+
+    /// Whether the job is yet to be undone, so that nothing can make it run again until then.
+    pub fn is_bound_for_undoing(&self) -> bool {
+        self.is_undoing() || (self.is_cancelled() && self.has_steps_to_undo() && !self.state.is_finished())
     }
 
     /// A run has ended before it had found every `undo`.

@@ -109,6 +109,10 @@ impl Store for PgStore {
         if self.listen_at.is_some() { Reach::Signalled } else { Reach::Polled }
     }
 
+    fn takes_mail(&self) -> bool {
+        true
+    }
+
     /// Anything larger, or that may wait for a lock, would hold the claim up. A group's job is claimed by a rule.
     fn shares_commit_with_claim(&self, jobs: &[Job]) -> bool {
         matches!(jobs, [only] if !only.may_be_duplicate() && only.group().is_none())

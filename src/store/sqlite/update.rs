@@ -36,7 +36,7 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
         let is_shared = alike.len() >= LEAST_SHARING && write_at_once(db, for_many, alike)?;
         for (write, cells) in alike {
             if is_shared || run(&mut one, cells, bound.replace(cells))? > 0 {
-                write_options(db, write, &cells[row::CHANGED_OPTIONS])?;
+                write_options_and_data(db, write, cells)?;
                 payloads::update(db, write)?;
                 write_entries(db, write)?;
             } else {
@@ -54,7 +54,7 @@ fn sql(more: &str, place: &str, seq: &str) -> String {
         "UPDATE OR FAIL jobs SET version = ?3, lane = ?4, tier = ?5, place = {place}, token = ?7, locked_by = ?8,
            lock_until = CASE WHEN lock_until > ?9 THEN lock_until ELSE ?9 END, started_at = ?11, finished_at = ?12,
            details = ?14, result = CASE ?15 WHEN '' THEN result ELSE ?15 END,
-           data = CASE WHEN ?17 IS NULL THEN data ELSE ?17 END, urgency = ?18, cancelled = ?19{more}
+           urgency = ?18, cancelled = ?19{more}
          WHERE seq {seq} AND version = ?2"
     )
 }
@@ -107,11 +107,13 @@ fn run(statement: &mut CachedStatement, cells: &[Cell; 19], bound: Option<&[Cell
     Ok(statement.raw_execute()?)
 }
 
-/// Earlier formats set `opts` in every update, which is how a trigger knows their processes and stops them.
-fn write_options(db: &Connection, write: &Write, options: &Cell) -> Result<()> {
-    if *options != Cell::Text(None) {
-        let sql = "UPDATE jobs SET opts = ?2 WHERE seq = ?1 AND opts IS NOT ?2";
-        db.prepare_cached(sql)?.execute(params![write.after.seq, options])?;
+/// Earlier formats set both columns in every update, which is how a trigger knows their processes and stops them.
+fn write_options_and_data(db: &Connection, write: &Write, cells: &[Cell; 19]) -> Result<()> {
+    for (column, cell) in [("opts", &cells[row::CHANGED_OPTIONS]), ("data", &cells[row::CHANGED_PAYLOADS[1]])] {
+        if *cell != Cell::Text(None) {
+            let sql = format!("UPDATE jobs SET {column} = ?2 WHERE seq = ?1 AND {column} IS NOT ?2");
+            db.prepare_cached(&sql)?.execute(params![write.after.seq, cell])?;
+        }
     }
     Ok(())
 }

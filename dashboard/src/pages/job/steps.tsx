@@ -14,7 +14,15 @@ const INTERVAL_MS = 700;
 /** A job may have 100,000 steps. */
 const AT_A_TIME = 50;
 
-const KINDS = { step: '', sleep: 'sleep', waitFor: 'message', call: 'call' };
+const KINDS = {
+  step: '',
+  sleep: 'sleep',
+  waitFor: 'message',
+  call: 'call',
+  race: 'race',
+  patch: 'patch',
+  undo: 'undo',
+};
 
 /** Asks the server only while the steps can have changed, since they come all at once, with their results. */
 export function useSteps(job: Job | undefined, gone: boolean): Polled<Step[]> {
@@ -32,11 +40,12 @@ export function useSteps(job: Job | undefined, gone: boolean): Polled<Step[]> {
   return usePoll(job?.createdAt ?? '', load, INTERVAL_MS);
 }
 
-function lookOf({ state, error }: Step, job: Job): [string, Tone] {
+function lookOf({ state, error, timedOut }: Step, job: Job): [string, Tone] {
+  if (timedOut) return ['Timed out', 'grey'];
   if (state === 'completed') return ['Completed', 'green'];
   if (state === 'failed' && error && error.code !== 'cancelled') return ['Failed', 'red'];
   // It was cut off with its run, or lost a race.
-  if (state === 'failed' || isFinished(job)) return ['Stopped', 'grey'];
+  if (state === 'failed' || state === 'cancelled' || isFinished(job)) return ['Stopped', 'grey'];
   return state === 'running' ? ['Running', 'blue'] : ['Waiting', 'amber'];
 }
 
@@ -95,7 +104,8 @@ interface RowProps {
 }
 
 function StepRow({ step, look: [label, tone], ms, bar }: RowProps) {
-  const { name, kind, attempts, error, rawResult, startedAt, endedAt } = step;
+  const { kind, scope, key, attempts, error, rawResult, startedAt, endedAt } = step;
+  const name = [...scope, key === null ? step.name : `${step.name} [${key}]`].join(' / ');
   const note = [KINDS[kind], attempts > 1 && `${formatCount(attempts)} tries`].filter(Boolean).join(', ');
   const summary = (
     <>
