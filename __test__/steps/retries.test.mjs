@@ -1,0 +1,180 @@
+import assert from 'node:assert/strict';
+import pLimit from 'p-limit';
+import { assertFields, ended, onEveryStore } from '../api/harness.mjs';
+import { effects, range, replay } from './support.mjs';
+import { assertStopped, failingOnce, query } from './workflows.mjs';
+
+onEveryStore('a failed step', (it) => {
+  for (const [how, attempts] of [
+    ['the next attempt', 3],
+    ['retry()', 1],
+  ]) {
+    it(`under p-limit runs afresh in ${how}, though the limiter opened another step`, async ({
+      queue,
+      work,
+    }) => {
+      const { ran, does } = effects();
+      const parts = range(5).map((nth) => (nth === 1 ? failingOnce(does(nth, nth)) : does(nth, nth)));
+      work((job) => pLimit(2).map(parts, (part) => job.step('part', part)));
+      const job = await queue.add('job', null, { attempts });
+      if (attempts === 1) await ended(job).then(() => job.retry());
+      assertFields(await ended(job), { returnvalue: range(5), attemptsMade: 1 });
+      assert.deepEqual(ran.sort(), range(5));
+    });
+  }
+
+  it('runs afresh if the handler opened another step but did not wait for it', async ({ queue, work }) => {
+    const flaky = failingOnce(() => 'charged');
+    work((job) =>
+      job.step('charge', flaky).catch((error) => {
+        job.step('alert', () => {});
+        throw error;
+      }),
+    );
+    assert.equal(await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished(), 'charged');
+  });
+
+  it('runs afresh if the handler only logged and queried before it threw', async ({ queue, work }) => {
+    const flaky = failingOnce(() => 'charged');
+    work((job) =>
+      job.step('charge', flaky).catch(async (error) => {
+        await job.log(error.message).then(query);
+        throw error;
+      }),
+    );
+    assert.equal(await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished(), 'charged');
+  });
+
+  const RETHROWS = {
+    'as it is': (error) => error,
+    'as a cause': (cause) => new Error('once more', { cause }),
+  };
+  for (const [how, wrap] of Object.entries(RETHROWS)) {
+    it(`stands after a later step, and fails the job at once if it is thrown ${how}`, async ({
+      queue,
+      work,
+    }) => {
+      const { ran, does } = effects();
+      const flaky = failingOnce(does('ship'));
+      work((job) =>
+        job.step('ship', flaky).catch(async (error) => {
+          await job.step('refund', does('refund'));
+          throw wrap(error);
+        }),
+      );
+      const job = await queue.add('job', null, { attempts: 3 });
+      const failed = await ended(job);
+      assertFields(failed, { failedCode: 'error', attemptsMade: 1 });
+      assert.match(failed.failedReason, /^once.*\nNot retried.*"ship".*attempts/);
+
+      await job.retry();
+      assertFields(await ended(job), { state: 'failed', attemptsMade: 2 });
+      assert.deepEqual(ran, ['refund']);
+    });
+  }
+
+  it('that stands says nothing of attempts when the job had no others', async ({ queue, work }) => {
+    work((job) => job.step('ship', failingOnce()).finally(() => job.step('tidy', () => {})));
+    assertFields(await ended(await queue.add('job', null)), { failedReason: 'once' });
+  });
+
+  it('that stands leaves the job its attempts for another error', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    const [flaky, read] = [failingOnce(does('ship')), failingOnce(() => 'read')];
+    work(async (job) => {
+      await job.step('ship', flaky).catch(() => job.step('refund', does('refund')));
+      return query().then(read);
+    });
+    const job = await queue.add('job', null, { attempts: 2 });
+    assert.deepEqual([await job.waitUntilFinished(), ran], ['read', ['refund']]);
+  });
+});
+
+onEveryStore('a retry that takes another path', (it) => {
+  /** The stock check is no step, and fails once. */
+  function order(does) {
+    const checkStock = failingOnce();
+    return async (job) => {
+      await job.step('charge', does('charge'));
+      try {
+        await query().then(checkStock);
+      } catch (error) {
+        await job.step('refund', does('refund'));
+        throw error;
+      }
+      await job.step('ship', does('ship')).catch(does('catch'));
+    };
+  }
+
+  it('is stopped before its new step, and goes on after a retry by hand', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    work(order(does));
+    const job = await queue.add('job', null, { attempts: 5 });
+    assertFields(await assertStopped(job, /ship/, /refund/, /retry\(\)/), { attemptsMade: 2 });
+    assert.deepEqual(ran, ['charge', 'refund']);
+    await job.retry();
+    await job.waitUntilFinished();
+    assert.deepEqual(ran, ['charge', 'refund', 'ship']);
+  });
+
+  it('stays accepted through later replays and automatic attempts', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    const [begin, mail] = [order(does), failingOnce(does('mail'))];
+    work(async (job) => {
+      await begin(job);
+      await job.waitFor('go');
+      await job.step('mail', mail);
+      await job.step('close', does('close'));
+    });
+    const job = await queue.add('job', null, { attempts: 2 });
+    await assertStopped(job);
+    await job.retry();
+    await replay(queue, job, 3);
+    await job.waitUntilFinished();
+    assert.deepEqual(ran, ['charge', 'refund', 'ship', 'mail', 'close']);
+  });
+
+  const NEW_STEPS = {
+    sleep: (job) => job.sleep('new', 0),
+    waitFor: (job) => job.waitFor('new'),
+    call: (job) => job.call('new', { queueName: 'others', name: 'child', data: null }),
+    scope: (job) => job.scope('part', () => job.step('new', () => {})),
+  };
+  it('is stopped whatever the kind of its new step', async ({ store, queue, work }) => {
+    work(async (job) => {
+      if (job.attemptsMade > 0) return NEW_STEPS[job.name](job);
+      await job.step('old', () => {});
+      throw new Error('once');
+    });
+    for (const kind of Object.keys(NEW_STEPS))
+      await assertStopped(await queue.add(kind, null, { attempts: 2 }), /"new"/, /"old"/);
+    assert.equal(await store.countJobs('others', 'waiting'), 0);
+  });
+
+  it('is not stopped once it has passed all the recorded steps', async ({ queue, work }) => {
+    const read = failingOnce();
+    work(async (job) => {
+      await job.step('charge', () => {});
+      await query().then(read);
+      return job.step('ship', () => 'shipped');
+    });
+    assert.equal(await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished(), 'shipped');
+  });
+
+  it('is not stopped if its steps ran in parallel, since a branch may just be late', async ({
+    queue,
+    work,
+  }) => {
+    const { ran, does } = effects();
+    work(async (job) => {
+      if (job.attemptsMade === 0) {
+        await Promise.all([job.step('a', does('a')), job.step('b', does('b'))]);
+        throw new Error('once');
+      }
+      const late = query(null, 20).then(() => job.step('b', does('b')));
+      await Promise.all([job.step('a', does('a')).then(() => job.step('c', does('c'))), late]);
+    });
+    await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished();
+    assert.deepEqual(ran, ['a', 'b', 'c']);
+  });
+});
