@@ -371,7 +371,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
      * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
      * result without the call.
      */
-    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions<V>): Promise<Jsonified<V>>;
+    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions<NotInferred<V>>): Promise<Jsonified<V>>;
     /** Waits until a moment that the first call fixes: after a duration, or at a `Date` or its ISO text. The job holds no worker meanwhile. */
     sleep(name: string, until: Duration | Date, options?: KeyOptions): Promise<void>;
     /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
@@ -702,7 +702,7 @@ export declare interface JobWithMessages<T, R, Messages> extends Job<T, R> {
 /** What is left of a `T` after a trip through JSON: a `Date` is text, and methods are gone. `undefined` itself stays. */
 export declare type Jsonified<T> = unknown extends T ? T : T extends {
     toJSON(): infer Json;
-} ? Jsonified<Json> : T extends string | number | boolean | null | undefined | void ? T : T extends bigint ? never : T extends NotJson ? null : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp ? Record<string, never> : T extends readonly unknown[] ? {
+} ? Jsonified<Json> : T extends string | number | boolean | null | undefined | void ? T : T extends bigint ? never : T extends NotJson ? null : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | RegExp ? Record<string, never> : T extends readonly unknown[] ? T[number][] extends T ? JsonifiedItem<T[number]>[] : {
     -readonly [Nth in keyof T]: JsonifiedItem<T[Nth]>;
 } : {
     [Key in keyof T as Key extends symbol ? never : unknown extends T[Key] ? Key : T[Key] extends NotJson ? never : Key]: Jsonified<T[Key]>;
@@ -802,6 +802,9 @@ export declare interface NewJob {
     data: unknown;
     meta: Record<string, string>;
 }
+
+/** As `NoInfer`, which TypeScript has only from 5.4. */
+export declare type NotInferred<T> = [T][T extends unknown ? 0 : never];
 
 /** What `JSON.stringify` leaves out of an object. */
 export declare type NotJson = undefined | symbol | ((...args: never[]) => unknown);
@@ -1237,7 +1240,7 @@ export declare interface StepOptions<V = unknown> extends KeyOptions {
     /** Aborts the signal of the step, or of its `undo`, and fails that attempt. */
     timeout?: Duration;
     /** Runs if the step has completed, and the job is then cancelled or fails for good. */
-    undo?(result: Jsonified<V>, signal: AbortSignal): unknown;
+    undo?: (result: Jsonified<V>, signal: AbortSignal) => unknown;
     /** Default: 10. */
     undoAttempts?: number;
 }

@@ -66,6 +66,7 @@ export class Run {
     const events: StepEvents = {
       isBusy: () => this.calls > 0,
       onUnheeded: (method, error) => reportUnheeded(home, method, error),
+      onLeaseLost: () => this.abort('lock_lost'),
       onSuspended: () => this.suspend(),
       onLeft: () => {
         this.close();

@@ -107,7 +107,7 @@ describe('broken connections to PostgreSQL', { skip: postgresSkip, concurrency: 
     const { store, queue } = await openQueue(t, proxy.url, QUIET);
     const runs = [];
     new Worker(queue.name, (job) => void runs.push(job.data), { store, ...ENDLESS_LEASE });
-    proxy.loseReplyTo(/insert_jobs.*exchange/);
+    proxy.loseReplyTo(/add_jobs.*write_and_claim/);
     const sent = [];
     // They share a statement only when the worker is idle.
     await assert.rejects(async () => {

@@ -8,6 +8,7 @@ import { assertFields, BOUNDED, badArgument, ended, named, numbered, onEveryStor
 import { startNode } from '../support/processes.mjs';
 import { once, until } from '../support/signals.mjs';
 import { temporaryFolder } from '../support/stores.mjs';
+import { Declined } from './fixtures/tasks.mjs';
 
 const TASKS = new URL('fixtures/tasks.mjs', import.meta.url);
 
@@ -131,7 +132,7 @@ inMemory('what a child throws keeps its name, code, stack and cause', async ({ q
 inMemory("the parent's middleware goes around a child's runs and steps", async ({ queue, work }) => {
   const run = async (_job, _signal, next) => [...(await next()), 'run'];
   const step = async (_job, name, next) => `${await next()} of ${name}`;
-  work(TASKS, { middleware: [{ run, step }] });
+  work(TASKS, { middleware: [{ run, step }], errors: [Declined] });
   assert.deepEqual(await resultOf(queue, 'caught', null), [true, 'result of passes', 'run']);
 });
 

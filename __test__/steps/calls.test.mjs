@@ -103,13 +103,13 @@ onEveryStore('job.call', (it) => {
     });
   }
 
-  it('adds a new child in the next attempt, if its failure ended this one', async ({ queue, work }) => {
+  it('resumes its child in the next attempt, if its failure ended this one', async ({ queue, work }) => {
     const ids = [];
-    work(({ id }) => (ids.push(id) === 1 ? Promise.reject(new Error('once')) : 'second child'), CHILDREN);
+    work(({ id }) => (ids.push(id) === 1 ? Promise.reject(new Error('once')) : 'second try'), CHILDREN);
     work((job) => job.call('only', child()));
     const job = await queue.add('parent', null, { attempts: 2 });
-    assert.equal(await job.waitUntilFinished(), 'second child');
-    assert.equal(new Set(ids).size, 2);
+    assert.equal(await job.waitUntilFinished(), 'second try');
+    assert.deepEqual(ids, [ids[0], ids[0]]);
   });
 
   it('throws a conflict for a jobId or a key that is taken', async ({ store, queue, work }) => {

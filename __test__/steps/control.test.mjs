@@ -38,13 +38,13 @@ onEveryStore('cancelling a job with steps', (it) => {
     assert.deepEqual([ran, await added.getDependencies()], [['slow'], []]);
   });
 
-  it('does not wait for a step that ignores its signal', async ({ queue, work }) => {
+  it('waits no longer than cancelTimeout for a step that ignores its signal', async ({ queue, work }) => {
     const begun = deferred();
     const deaf = () => {
       begun.resolve();
       return never();
     };
-    work((job) => job.step('deaf', deaf), { cancelTimeout: '1h' });
+    work((job) => job.step('deaf', deaf), { cancelTimeout: 20 });
     const job = await queue.add('job', null);
     await begun.promise;
     await job.cancel();
@@ -214,7 +214,7 @@ onEveryStore('retrying a job with steps', (it) => {
     assert.deepEqual(ran, ['before', 'charge', 'charge']);
   });
 
-  it('calls anew a child that was cancelled with its parent', async ({ queue, work }) => {
+  it('resumes a child that was cancelled with its parent', async ({ queue, work }) => {
     work((job) => job.call('help', { queueName: 'other', name: 'child', data: null }));
     const job = await queue.add('job', null);
     await suspended(queue, job);
@@ -228,7 +228,7 @@ onEveryStore('retrying a job with steps', (it) => {
 onEveryStore('removing a job with steps', (it) => {
   const removals = {
     'remove()': (job) => job.remove(),
-    'drain()': (_, queue) => queue.drain(),
+    'removeJobs()': (_, queue) => queue.removeJobs(),
     'obliterate()': (_, queue) => queue.obliterate(),
   };
   for (const [name, remove] of Object.entries(removals)) {

@@ -6,9 +6,9 @@ import { costOf, fileMeterOf, fileMeterSkip, meteredServer, meterOf, repeat } fr
 import { ENDLESS_LEASE, openQueue } from '../durable/helpers.mjs';
 import { postgresSkip } from '../support/postgres.mjs';
 import { startNode } from '../support/processes.mjs';
-import { collect } from '../support/signals.mjs';
+import { collect, until } from '../support/signals.mjs';
 import { temporaryFolder } from '../support/stores.mjs';
-import { query } from '../support/tables.mjs';
+import { query, scalar } from '../support/tables.mjs';
 import { range, suspended } from './support.mjs';
 
 const MIB = 1 << 20;
@@ -20,10 +20,10 @@ const manySteps = (job, count) =>
 /** What 50 steps in a row cost at the start of a job, and after 10,000 others. */
 async function earlyAndLate(t, { store, queue }, meter) {
   async function handler(job) {
-    const inARow = () => costOf(meter, () => repeat(50, (nth) => job.step('measured', () => nth)));
-    const early = await inARow();
+    const inARow = (name) => costOf(meter, () => repeat(50, (nth) => job.step(name, () => nth)));
+    const early = await inARow('early');
     await manySteps(job, 10_000);
-    return [early, await inARow()];
+    return [early, await inARow('late')];
   }
   new Worker('jobs', handler, { store, ...ENDLESS_LEASE });
   const [early, late] = await (await queue.add('long', null)).waitUntilFinished();
@@ -62,7 +62,7 @@ describe('what steps cost PostgreSQL', { skip: postgresSkip }, () => {
   }
 
   test('step 10,000 is one statement, as the first is, and writes as much', BOUNDED, async (t) => {
-    const fixture = await open(t, 'exchange');
+    const fixture = await open(t, 'write_and_claim');
     const [early, late] = await earlyAndLate(t, fixture, fixture.meter);
     for (const { calls } of [early, late]) assert.ok(calls >= 50 && calls < 75, `${calls} writes`);
     assert.ok(late.rows < 1000, `${late.rows} rows were read`);
@@ -93,8 +93,10 @@ describe('what steps cost PostgreSQL', { skip: postgresSkip }, () => {
 
   /** Makes `count` sleeping jobs out of one, which is far quicker than running them. */
   async function putToSleep({ url, store, queue }, count) {
-    const worker = new Worker('jobs', (job) => job.sleep('nap', '30 days'), { store });
+    const worker = new Worker('jobs', (job) => job.sleep('nap', '30 days'), { store, lockDuration: '1s' });
     await suspended(queue, await queue.add('sleeper', null));
+    // A job whose worker closes within the quiet period is due for a replay.
+    await until(() => scalar(url, `SELECT details NOT LIKE '%replay_at%' FROM jobs`));
     await worker.close();
     const kept = 'version, gone, lane, tier, token, created_at, urgency, queue, name, opts, details, data';
     await query(
@@ -109,7 +111,7 @@ describe('what steps cost PostgreSQL', { skip: postgresSkip }, () => {
     const JOBS = 50;
     const costs = [];
     for (const count of [2, 100_000]) {
-      const fixture = await open(t, 'exchange');
+      const fixture = await open(t, 'write_and_claim');
       await putToSleep(fixture, count);
       await fixture.queue.addBulk(numbered(JOBS));
       const cost = await costOf(fixture.meter, async () => {

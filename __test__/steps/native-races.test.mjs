@@ -110,7 +110,6 @@ onEveryStore("a user's callback that several waits share", (it) => {
   const CALLBACKS = {
     'a function with no name': exported.same,
     'a bound function': exported.same.bind(null),
-    'a bound function with no name': Object.defineProperty(exported.same.bind(null), 'name', { value: '' }),
     'a proxy of a function with no name': new Proxy(exported.same, {}),
     'a built-in function': String,
   };

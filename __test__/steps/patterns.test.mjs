@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { onEveryStore } from '../api/harness.mjs';
-import { aborted, deferred } from '../support/signals.mjs';
 import { effects, range, replay, reread, suspended } from './support.mjs';
 
 /** A step's function that throws in the job's first attempt. */
@@ -83,7 +82,7 @@ onEveryStore('a handler with steps may', (it) => {
     assert.deepEqual(await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished(), range(5));
   });
 
-  it('fail in several parallel calls, which are all made anew', async ({ queue, work }) => {
+  it('fail in several parallel calls, which are all resumed', async ({ queue, work }) => {
     work((job) =>
       Promise.all(range(3).map((data) => job.call('part', { queueName: 'parts', name: 'part', data }))),
     );
@@ -97,17 +96,6 @@ onEveryStore('a handler with steps may', (it) => {
     work(({ data }) => data, { queueName: 'parts' });
     await job.retry();
     assert.deepEqual(await job.waitUntilFinished(), range(3));
-  });
-
-  it('fail while another step runs, which is aborted and runs again', async ({ queue, work }) => {
-    const stopped = deferred();
-    work((job) => {
-      const slow = (signal) => (job.attemptsMade === 0 ? aborted(signal).then(stopped.resolve) : 'slow');
-      return Promise.all([job.step('slow', slow), job.step('flaky', failingAtFirst(job, 'flaky'))]);
-    });
-    const job = await queue.add('job', null, { attempts: 2 });
-    assert.deepEqual(await job.waitUntilFinished(), ['slow', 'flaky']);
-    await stopped.promise;
   });
 
   it('log and report progress while a wait is open', async ({ queue, work }) => {

@@ -129,14 +129,15 @@ eachDurableStore('steps between processes', ({ place }) => {
     const { url, queue } = await setUp(t);
     const [stuck, rescuer] = await startNodes(t, 2, url);
     const job = await queue.add('job', join(temporaryFolder(), 'released'));
-    async function blockUntilReleased(job, _signal, { blockEventLoop, load, report }) {
+    async function blockUntilReleased(job, signal, { blockEventLoop, load, report }) {
       const { existsSync } = await load('node:fs');
       const block = () => {
         report('blocked');
         while (!existsSync(job.data)) blockEventLoop(10);
         return 'stale';
       };
-      report('ending', await job.step('only', block).catch(({ code }) => code));
+      signal.addEventListener('abort', () => report('ending', signal.reason.code));
+      await job.step('only', block);
     }
     await stuck.work(blockUntilReleased, { ...SHORT_LEASE, maxBlockedTime: 200 });
     await stuck.next('blocked');
@@ -167,10 +168,13 @@ eachDurableStore('steps between processes', ({ place }) => {
   test('a message from another process reaches a wait beside a running step', BOUNDED, async (t) => {
     const { url, queue } = await setUp(t);
     const node = await startNode(t, url);
-    await node.work((job, _signal, { never, report }) => {
-      const busy = job.step('busy', () => Promise.resolve(report('busy')).then(never));
-      return Promise.race([busy, job.waitFor('stop')]);
-    }, ENDLESS_LEASE);
+    await node.work(
+      (job, _signal, { never, report }) => {
+        const busy = job.step('busy', () => Promise.resolve(report('busy')).then(never));
+        return Promise.race([busy, job.waitFor('stop')]);
+      },
+      { ...ENDLESS_LEASE, cancelTimeout: 20 },
+    );
     const job = await queue.add('job', null);
     await node.next('busy');
     await job.send('stop', 'stopped');

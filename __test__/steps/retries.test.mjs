@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import pLimit from 'p-limit';
 import { assertFields, ended, onEveryStore } from '../api/harness.mjs';
-import { effects, range, replay } from './support.mjs';
+import { aborted, deferred } from '../support/signals.mjs';
+import { effects, range, replay, shows } from './support.mjs';
 import { assertStopped, failingOnce, query } from './workflows.mjs';
 
 onEveryStore('a failed step', (it) => {
@@ -73,6 +74,46 @@ onEveryStore('a failed step', (it) => {
     });
   }
 
+  it('stands if a cancel comes while the step that makes up for it runs', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    const flaky = failingOnce(does('ship'));
+    const refund = (signal) => aborted(signal).then(does('refund', 'refunded'));
+    work((job) => job.step('ship', flaky).catch(() => job.step('refund', refund)));
+    const job = await queue.add('job', null);
+    await shows(job, 'step refund running');
+    await job.cancel();
+    await ended(job);
+    await job.retry();
+    assert.deepEqual([await job.waitUntilFinished(), ran], ['refunded', ['refund']]);
+  });
+
+  it('stands if another branch fails while the step that makes up for it runs', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    const [flaky, read, begun, thrown] = [failingOnce(does('ship')), failingOnce(), deferred(), deferred()];
+    const refund = () => begun.resolve() ?? thrown.promise.then(does('refund'));
+    work((job) =>
+      Promise.all([
+        job.step('ship', flaky).catch(() => job.step('refund', refund)),
+        begun.promise.then(read).finally(() => setImmediate(thrown.resolve)),
+      ]),
+    );
+    await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished();
+    assert.deepEqual(ran, ['refund']);
+  });
+
+  it('runs afresh if the handler throws it while a later step still runs', async ({ queue, work }) => {
+    const [flaky, begun, thrown] = [failingOnce(() => 'charged'), deferred(), deferred()];
+    work((job) =>
+      job.step('charge', flaky).catch(async (error) => {
+        job.step('alert', () => begun.resolve() ?? thrown.promise);
+        await begun.promise;
+        setImmediate(thrown.resolve);
+        throw error;
+      }),
+    );
+    assert.equal(await (await queue.add('job', null, { attempts: 2 })).waitUntilFinished(), 'charged');
+  });
+
   it('that stands says nothing of attempts when the job had no others', async ({ queue, work }) => {
     work((job) => job.step('ship', failingOnce()).finally(() => job.step('tidy', () => {})));
     assertFields(await ended(await queue.add('job', null)), { failedReason: 'once' });
@@ -115,6 +156,22 @@ onEveryStore('a retry that takes another path', (it) => {
     await job.retry();
     await job.waitUntilFinished();
     assert.deepEqual(ran, ['charge', 'refund', 'ship']);
+  });
+
+  it('is stopped though some earlier steps ran side by side', async ({ queue, work }) => {
+    const { ran, does } = effects();
+    const rest = order(does);
+    work((job) => Promise.all([job.step('a', () => {}), job.step('b', () => {})]).then(() => rest(job)));
+    await assertStopped(await queue.add('job', null, { attempts: 2 }), /ship/, /refund/);
+    assert.deepEqual(ran, ['charge', 'refund']);
+  });
+
+  it('is stopped if the step that it leaves out has failed, which may have had an effect', async ({
+    queue,
+    work,
+  }) => {
+    work((job) => (job.attemptsMade === 0 ? job.step('card', failingOnce()) : job.step('invoice', () => {})));
+    await assertStopped(await queue.add('job', null, { attempts: 2 }), /invoice/, /card/);
   });
 
   it('stays accepted through later replays and automatic attempts', async ({ queue, work }) => {

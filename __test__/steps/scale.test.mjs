@@ -27,26 +27,30 @@ onEveryStore('a long history', (it) => {
 });
 
 eachStore('suspended jobs', ({ place }) => {
-  test('leave nothing of their handlers in the memory of a worker', BOUNDED, async (t) => {
-    const node = await startNode(t, await place(), undefined, { execArgv: ['--expose-gc'] });
-    await node.run(async ({ queue, store, until, Worker }) => {
-      const held = [];
-      globalThis.held = held;
-      const handler = async (job) => {
-        const local = await job.step('load', () => ({ id: job.id }));
-        held.push(new WeakRef(local), new WeakRef(job));
-        await Promise.race([job.sleep('nap', '1h'), job.waitFor('word')]);
-        return local;
+  test(
+    'leave nothing of their handlers in the memory of a worker after the quiet period',
+    BOUNDED,
+    async (t) => {
+      const node = await startNode(t, await place(), undefined, { execArgv: ['--expose-gc'] });
+      await node.run(async ({ queue, store, until, Worker }) => {
+        const held = [];
+        globalThis.held = held;
+        const handler = async (job) => {
+          const local = await job.step('load', () => ({ id: job.id }));
+          held.push(new WeakRef(local), new WeakRef(job));
+          await Promise.race([job.sleep('nap', '1h'), job.waitFor('word')]);
+          return local;
+        };
+        new Worker('jobs', handler, { store, concurrency: 20, lockDuration: '2s' });
+        await queue.addBulk(Array(200).fill({ name: 'job', data: null }));
+        await until(async () => (await queue.count('delayed')) === 200);
+      });
+      const countHeld = () => {
+        globalThis.gc();
+        return [globalThis.held.length, globalThis.held.filter((ref) => ref.deref()).length];
       };
-      new Worker('jobs', handler, { store, concurrency: 20 });
-      await queue.addBulk(Array(200).fill({ name: 'job', data: null }));
-      await until(async () => (await queue.count('delayed')) === 200);
-    });
-    const countHeld = () => {
-      globalThis.gc();
-      return [globalThis.held.length, globalThis.held.filter((ref) => ref.deref()).length];
-    };
-    assert.equal((await node.run(countHeld))[0], 400);
-    await until(async () => (await node.run(countHeld))[1] === 0);
-  });
+      assert.equal((await node.run(countHeld))[0], 400);
+      await until(async () => (await node.run(countHeld))[1] === 0);
+    },
+  );
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { assertFields, onEveryStore } from '../api/harness.mjs';
 import { statuses } from '../durable/helpers.mjs';
-import { deferred } from '../support/signals.mjs';
+import { aborted, deferred } from '../support/signals.mjs';
 import { effects, history, range, replay, reread, shows, suspended } from './support.mjs';
 
 onEveryStore('job.step', (it) => {
@@ -21,6 +21,10 @@ onEveryStore('job.step', (it) => {
       attempts: 1,
       result: true,
       error: null,
+      scope: [],
+      key: null,
+      child: null,
+      timedOut: false,
     };
     assert.deepEqual([rest, others], [expected, []]);
     assert.ok(startedAt instanceof Date && job.createdAt <= startedAt && startedAt <= endedAt);
@@ -146,15 +150,14 @@ onEveryStore('job.step', (it) => {
   it('is not recorded once the lease is gone', async ({ queue, running }) => {
     const first = await running();
     const [begun, result] = [deferred(), deferred()];
-    const late = first.job.step('only', () => {
+    first.job.step('only', () => {
       begun.resolve();
       return result.promise;
     });
-    const refused = assert.rejects(late, { code: 'lock_lost' });
     await begun.promise;
     await (await reread(queue, first.job)).postpone(1);
     result.resolve('stale');
-    await refused;
+    assert.equal((await aborted(first.signal)).code, 'lock_lost');
     first.resolve();
 
     const { job } = await first.next();

@@ -47,6 +47,24 @@ onEveryStore('undoing among other jobs', (it) => {
     assert.deepEqual([await job.waitUntilFinished(), ran], [true, ['reserve', 'charge']]);
   });
 
+  it('a parent that fails for good cancels the child that it still waits for', async ({ queue, work }) => {
+    const { ran, undoable } = saga();
+    work({
+      async order(job) {
+        await undoable(job, 'charge');
+        const slow = job.call('slow', { name: 'slow', data: {}, opts: { jobId: 'slow' } });
+        await Promise.all([slow, job.waitFor('fail').then(() => Promise.reject(new Error('no van')))]);
+      },
+      slow: (job) => undoable(job, 'book').then(() => job.waitFor('go')),
+    });
+    const job = await queue.add('order', {});
+    const child = await suspended(queue, await until(() => queue.getJob('slow')));
+    await job.send('fail');
+    assert.equal((await ended(job)).failedReason, 'no van');
+    assert.equal((await ended(child)).failedCode, 'cancelled');
+    assert.deepEqual(ran.slice(2).sort(), ['undo book', 'undo charge']);
+  });
+
   const flowOf = (...children) => ({
     name: 'parent',
     queueName: QUEUE,

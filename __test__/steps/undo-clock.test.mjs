@@ -89,6 +89,7 @@ describe('undoing, as time passes', () => {
     work((job) => deploy(job, parts, ++replays));
     await job.cancel();
     await clock.advance('1 day');
+    await ended(job);
     return { job: await reread(queue, job), undone: parts.ran.slice(2), replays };
   }
 
@@ -97,7 +98,7 @@ describe('undoing, as time passes', () => {
     step: () => {},
   })) {
     test(
-      `after a deploy that removed the ${title}, five replays look for it, and the others run`,
+      `after a deploy that removed the ${title}, ten replays look for it, and the others run`,
       BOUNDED,
       async (t) => {
         const { job, undone, replays } = await cancelAfterDeploy(t, async (job, parts) => {
@@ -106,7 +107,7 @@ describe('undoing, as time passes', () => {
           await job.waitFor('go');
         });
         assert.match(job.failedReason, /^Job cancelled\n.*charge.*not found.*$/);
-        assert.deepEqual([job.state, undone, replays], ['failed', ['undo reserve'], 5]);
+        assert.deepEqual([job.state, undone, replays], ['failed', ['undo reserve'], 10]);
       },
     );
   }

@@ -35,6 +35,19 @@ onEveryStore('an undo that throws', (it) => {
     assert.equal(undo.error.message, 'bank is down');
   });
 
+  it('keeps retry() from running its step a second time, until a user says so', async ({ queue, work }) => {
+    const { ran, does, undoable } = saga();
+    work(orderWith(undoable, { undo: does('refund', new Error('bank is down')), undoAttempts: 1 }));
+    const job = await cancelled(queue);
+    await ended(job);
+    await assert.rejects(job.retry(), { code: 'conflict', message: /charge.*was not undone.*fromStep/ });
+    assert.equal(await queue.retryJobs(), 0);
+    await job.retry({ fromStep: 'reserve' });
+    await job.send('go');
+    await job.waitUntilFinished();
+    assert.deepEqual(ran.slice(2, 6), ['refund', 'undo reserve', 'reserve', 'charge']);
+  });
+
   it('an UnrecoverableError is not tried again, and each such undo is named', async ({ queue, work }) => {
     const { ran, does, undoable } = saga();
     work(async (job) => {

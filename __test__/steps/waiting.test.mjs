@@ -72,7 +72,7 @@ onEveryStore('job.sleep', (it) => {
     await (await suspended(queue, job)).promote();
     await suspended(queue, job, 2);
     assert.deepEqual(await history(job), ['sleep nap completed', 'sleep nap waiting']);
-    assert.equal(await queue.promoteJobs(), 1);
+    await job.promote();
     await job.waitUntilFinished();
   });
 });

@@ -22,7 +22,7 @@ import { assertWhole, restore, versionOf } from './format-1.mjs';
 const migrate = async (url) => (await openStore(url)).disconnect();
 const connect = async ({ openStore }, url) => void (await openStore(url));
 
-eachSqlStore('the upgrade to format 2', ({ kind, place }) => {
+eachSqlStore('the upgrade from format 1', ({ kind, place }) => {
   const options = { ...BOUNDED, skip: tablesSkip(kind) };
 
   test('six processes can start it at once', options, async (t) => {
@@ -32,7 +32,7 @@ eachSqlStore('the upgrade to format 2', ({ kind, place }) => {
     for (let round = 0; round < 3; round++) {
       const url = await restore(await place());
       await Promise.all(nodes.map((node) => node.run(connect, url)));
-      assert.equal(await versionOf(url), 2);
+      assert.equal(await versionOf(url), 3);
       await assertWhole(kind, await openAt(t, url));
     }
   });
@@ -52,7 +52,7 @@ eachSqlStore('the upgrade to format 2', ({ kind, place }) => {
       query(url, `SELECT seq, version, details, data${address} FROM jobs WHERE ${others} ORDER BY seq`);
     const before = await rows();
     await migrate(url);
-    assert.equal(await versionOf(url), 2);
+    assert.equal(await versionOf(url), 3);
     assert.deepEqual(await rows(), before);
   });
 
@@ -163,7 +163,7 @@ describe('the upgrade of a PostgreSQL schema', { skip: postgresSkip }, () => {
     await node.kill();
     await release();
     await assertWhole('postgres', await opening);
-    assert.equal(await versionOf(url), 2);
+    assert.equal(await versionOf(url), 3);
   });
 
   /** Uses what format 2 added: a job logs, fails, runs again and has its logs cleared. */

@@ -38,6 +38,7 @@ export interface StepEvents {
   onSuspended(): void;
   /** The handler will never end, and nothing that it started is still to be recorded. */
   onLeft(): void;
+  onLeaseLost(): void;
   /** A call failed that nothing waits for. */
   onUnheeded(method: string, error: unknown): void;
   /** Whether one of the handler's other calls on its job is under way. */

@@ -2,7 +2,6 @@
 // calls their functions, settles their promises, and says when the handler has got as far as it can.
 import { clearTimeout, setTimeout } from 'node:timers';
 import { encodePayload } from '../encode.js';
-import { ConveyorError } from '../errors.js';
 import { afterCallbacks } from '../heeded.js';
 import type { Warnings } from '../log.js';
 import { NativePromise } from '../promise.js';
@@ -406,7 +405,7 @@ export class Steps {
     this.#outbox.discard();
     // An abort may be just behind, with a better reason.
     afterCallbacks(() => {
-      this.abort(new ConveyorError('Job lease was lost', 'lock_lost'));
+      this.#events.onLeaseLost();
       this.#running.clear();
       this.#turns.lookAgain();
     });

@@ -77,7 +77,7 @@ for (let seed = from; seed < from + count; seed++) {
   report.replays += replayed.runs - 1;
   report.effects += straight.effects.length;
   const fault = faultOf(style, straight, replayed);
-  if (fault) (report.faults[fault] ??= []).push(seed);
+  if (fault) report.faults[fault] = [...(report.faults[fault] ?? []), seed];
   if (values.show)
     console.error(JSON.stringify(program), inspect({ seed, fault, straight, replayed }, { depth: 3 }));
 }

@@ -86,7 +86,13 @@ impl Draft<'_> {
             let has_sequel = |change: &&Transition| change.ends_the_job() && change.job.reaches_others();
             let ended: Vec<_> =
                 self.transitions[self.settled..].iter().filter(has_sequel).map(|it| it.job.clone()).collect();
+            let begins_undoing = |change: &&Transition| change.job.is_undoing() && !change.was(Job::is_undoing);
+            let undoing: Vec<_> = self.transitions[self.settled..].iter().filter(begins_undoing).cloned().collect();
             self.settled = self.transitions.len();
+            // A called child must not go on with work that rests on the steps which its parent now takes back.
+            for change in undoing {
+                self.cancel_descendants(&change.job).await?;
+            }
             self.add_outcomes(&ended).await?;
             self.start_follow_ups(&ended).await?;
             self.need_lock_of(level.iter().map(|change| &*change.job).collect::<Vec<_>>())?;

@@ -24,14 +24,6 @@ impl Replay {
             Mode::Run => self.phase = Phase::Ending(restart),
         }
         self.order.clear();
-        let failures = errors.iter().flatten().filter_map(|handle| self.order.failures.get(handle));
-        self.futile_retry = failures.into_iter().find(|record| record.is_final()).map(|record| {
-            format!(
-                "Not retried: the handler ran another step after step {} had failed, so every attempt would get the \
-                 same failure. Give that step attempts of its own, or retry with fromStep.",
-                record.title()
-            )
-        });
         if errors.is_none() {
             let running = self.running.iter().filter(|handle| !self.is_call(**handle));
             self.effects.answers.extend(Vec::from_iter(running.map(|handle| Answer::Abort(*handle))));
@@ -42,6 +34,16 @@ impl Replay {
                 self.begin(handle, at);
             }
         }
+        errors.iter().flatten().for_each(|failure| self.note_thrown(*failure));
+        let mut thrown = errors.iter().flatten().filter_map(|handle| self.order.failures.get(handle));
+        self.futile_retry = thrown.find(|failure| failure.record.is_final()).map(|failure| {
+            format!(
+                "Not retried: the handler ran another step after step {} had failed, so every attempt would get the \
+                 same failure. Give that step attempts of its own. A retry with fromStep runs every step again from \
+                 the first of that name on.",
+                failure.record.title()
+            )
+        });
     }
 
     fn is_call(&self, handle: Handle) -> bool {

@@ -4,6 +4,7 @@
 mod calls;
 mod check;
 mod ending;
+mod failures;
 mod forgetting;
 mod inbox;
 mod opening;

@@ -192,9 +192,9 @@ impl Replay {
 
     /// Starts a step's work or its wait.
     pub(super) fn begin(&mut self, handle: Handle, at: Moment) {
-        let Some(Step { record, is_known, scope, .. }) = self.steps.get(&handle) else { return };
-        let (kind, is_new) = (record.kind, !is_known);
-        if self.has_lost_race(*scope) || matches!(self.phase, Phase::Stopping | Phase::Over) {
+        let Some(Step { record, is_known, scope, opened_in, .. }) = self.steps.get(&handle) else { return };
+        let (kind, is_new, scope, opened_in) = (record.kind, !is_known, *scope, *opened_in);
+        if self.has_lost_race(scope) || matches!(self.phase, Phase::Stopping | Phase::Over) {
             return;
         }
         if self.is_closing && kind == StepKind::Step {
@@ -214,6 +214,9 @@ impl Replay {
             let index = self.take_index();
             self.steps.entry(handle).and_modify(|step| step.record.index = index);
             self.stay_until = None;
+        }
+        if matches!(kind, StepKind::Step | StepKind::Call) {
+            self.presume_earlier_failures_stand(scope, opened_in);
         }
         match kind {
             StepKind::Step => self.start_try(handle, at),

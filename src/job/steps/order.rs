@@ -3,9 +3,10 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use super::failures::GivenFailure;
 use super::protocol::Handle;
 use super::replay::{Mode, Phase, Step};
-use super::{Answer, Recording, Replay, StepKind, StepRecord, StepState};
+use super::{Answer, Replay, StepKind, StepState};
 use crate::clock::Ms;
 use crate::job::Moment;
 
@@ -26,7 +27,7 @@ pub(super) struct Order {
     /// How many steps and scopes are open.
     pub open: usize,
     /// The failures that have been handed out.
-    pub failures: HashMap<Handle, StepRecord>,
+    pub failures: HashMap<Handle, GivenFailure>,
 }
 
 impl Order {
@@ -132,9 +133,14 @@ impl Replay {
             return;
         }
         self.waits.patience_ended += 1;
+        let is_behind = self.recorded.expects_a_step_before(i64::MAX);
         match &mut self.mode {
             Mode::Run if self.phase != Phase::Handling => self.give_up_on_running(),
-            _ if self.recorded.expects_a_step_before(i64::MAX) => self.accept_path(),
+            // The next new step is then a replay stop, unless the skipped one still comes before it.
+            Mode::Run if is_behind && self.is_retrying && self.recorded.first_skipped().is_some() => {
+                self.recorded.stop_waiting()
+            }
+            _ if is_behind => self.accept_path(),
             Mode::Run => self.revive_lost_waits(at.now),
             Mode::Undo(undoing) => undoing.is_search_over = true,
             Mode::Check(check) => check.is_over = true,
@@ -165,32 +171,9 @@ impl Replay {
             None => Answer::Resolved(handle, Vec::from_iter(record.result.clone())),
         });
         if record.state == StepState::Failed {
-            self.scopes.entry(scope).or_default().failures.push_back((self.order.turn, handle));
-            self.order.failures.insert(handle, record);
+            self.note_failure_given(handle, scope, record);
         } else if record.message.is_some() {
             self.note_message_given(handle, record, scope, opened_in);
-        }
-    }
-
-    /// The handler has had the outcome of a step that it opened after these failures, so it may have made up for
-    /// them. A scope that was entered before a failure is another branch, and says nothing about that failure.
-    fn let_earlier_failures_stand(&mut self, innermost: Handle, opened_in: u64) {
-        let mut next = Some((innermost, opened_in));
-        while let Some((handle, opened_in)) = next.filter(|_| !self.order.failures.is_empty()) {
-            let scope = self.scopes.entry(handle).or_default();
-            let count = scope.failures.partition_point(|(turn, _)| *turn <= opened_in);
-            next = scope.parent.map(|parent| (parent, scope.entered_in));
-            Vec::from_iter(scope.failures.drain(..count)).into_iter().for_each(|(_, failure)| self.let_stand(failure));
-        }
-    }
-
-    /// From now on every run is given this failure, and no attempt runs its step again.
-    pub(super) fn let_stand(&mut self, failure: Handle) {
-        if let Some(record) = self.order.failures.get_mut(&failure).filter(|_| matches!(self.mode, Mode::Run))
-            && record.uncaught_in.take().is_some()
-        {
-            let record = record.clone();
-            self.store(Recording { record, ..Recording::default() });
         }
     }
 }

@@ -54,7 +54,7 @@ pub(super) struct Recorded {
     /// The `after` and index of the unreached steps that this run waits for before it hands out later outcomes.
     /// Plain async work takes another time on each run, and must not change the order of parallel branches.
     expected: BTreeSet<(i64, u32)>,
-    /// In a job whose steps ran one at a time, the titles of the unreached steps whose work is done.
+    /// The titles of the unreached steps that no other branch can have a reason to overtake.
     skipped: BTreeMap<u32, String>,
     /// The steps began under format 2, when handlers were not held to today's checks.
     pub is_unchecked: bool,
@@ -83,11 +83,16 @@ impl Recorded {
         // A scope that threw in an earlier attempt may now go on for longer.
         let reopened = on_path().filter(|record| record.kind.is_work() || !record.runs_afresh_in(epoch));
         let expected = reopened.filter_map(|record| Some((record.after?, record.index)));
-        let done = on_path().filter(|record| record.is_final() && record.kind.is_work());
+        let work = on_path().filter(|record| record.kind.is_work());
+        let ran_alone = |record: &StepRecord| {
+            let next = records.range(record.index + 1..).next();
+            let is_expected = record.after.is_some_and(|after| after < diverges_at);
+            !is_parallel || (is_expected && !record.is_parallel && next.is_none_or(|(_, next)| !next.is_parallel))
+        };
         let replayed = all().filter(|record| record.is_final() && record.kind != StepKind::Patch);
         Self {
             expected: expected.filter(|(after, _)| is_parallel && *after < diverges_at).collect(),
-            skipped: done.filter(|_| !is_parallel).map(|record| (record.index, record.title())).collect(),
+            skipped: work.filter(|record| ran_alone(record)).map(|record| (record.index, record.title())).collect(),
             is_unchecked,
             is_parallel,
             diverges_at,
@@ -117,9 +122,13 @@ impl Recorded {
         self.expected.first().is_some_and(|(after, _)| *after < outcome)
     }
 
-    /// The first finished step that a run which begins a new step now would have skipped.
+    /// The first recorded step that a run which begins a new step now would have skipped.
     pub fn first_skipped(&self) -> Option<&str> {
         self.skipped.values().next().map(String::as_str)
+    }
+
+    pub fn stop_waiting(&mut self) {
+        self.expected.clear();
     }
 
     /// Returns whether any step was still expected.

@@ -1,7 +1,8 @@
 //! Scopes, which count their steps apart from all others, and the races that are made of scopes.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 
+use super::failures::Failures;
 use super::protocol::Handle;
 use super::record::{Path, key_text, title};
 use super::replay::{Mode, Step};
@@ -23,8 +24,7 @@ pub(super) struct Scope {
     counts: HashMap<(StepKind, Text, Option<Text>), Count>,
     /// The steps and scopes directly inside that have not ended.
     pub open: BTreeSet<Handle>,
-    /// The failures that the handler has been given here and has not gone on from, each with its turn.
-    pub failures: VecDeque<(u64, Handle)>,
+    pub failures: Failures,
     /// By name, a wait whose message led to nothing.
     pub swallowed: HashMap<Text, (Handle, StepRecord)>,
     /// Set once the scope, or one around it, has lost a race. It is the last outcome that came before that.
@@ -226,18 +226,14 @@ impl Replay {
             for loser in if Some(branch) == winner { Vec::new() } else { self.within(branch) } {
                 self.abort(loser, now);
                 // No retry reaches a loser's failed step, so the failure stands.
-                let failures = self.scopes.get_mut(&loser).map(|scope| std::mem::take(&mut scope.failures));
-                failures.into_iter().flatten().for_each(|(_, failure)| self.let_stand(failure));
+                let failures = self.scopes.get_mut(&loser).map(|scope| scope.failures.take_all());
+                failures.into_iter().flatten().for_each(|failure| self.let_stand(failure));
             }
             self.steps.remove(&branch);
         }
-        let failures = winner.and_then(|it| self.scopes.get_mut(&it)).map(|it| std::mem::take(&mut it.failures));
-        let turn = self.order.turn;
-        self.scopes
-            .entry(parent)
-            .or_default()
-            .failures
-            .extend(failures.into_iter().flatten().map(|(_, it)| (turn, it)));
+        let failures = winner.and_then(|it| self.scopes.get_mut(&it)).map(|it| it.failures.take_all());
+        let of_parent = &mut self.scopes.entry(parent).or_default().failures;
+        failures.into_iter().flatten().for_each(|failure| of_parent.push(self.order.turn, failure));
     }
 
     fn abort(&mut self, handle: Handle, now: Ms) {

@@ -16,7 +16,7 @@ use crate::job::{AttemptStatus, Change, Edit, EventType, Failure, FailureCode, J
 const DEFAULT_ATTEMPTS: u32 = 10;
 const FIRST_BACKOFF: Ms = 1_000;
 /// A replay can fail for a passing reason, such as a read between two steps, so the search is made this many times.
-const MOST_SEARCHES: u32 = 5;
+const MOST_SEARCHES: u32 = DEFAULT_ATTEMPTS;
 /// A handler that opens no step for this long is waiting for a step that was never recorded.
 const SEARCH_PATIENCE: Ms = 30_000;
 const MOST_ERROR_BYTES: usize = 500;

@@ -1,0 +1,111 @@
+//! Whether a failed step runs again in the next attempt. Once the handler may have made up for a failure with
+//! another step, the failure *stands*: every run is given that failure, and no attempt runs its step again.
+
+use std::collections::VecDeque;
+
+use super::protocol::Handle;
+use super::replay::Mode;
+use super::{Recording, Replay, StepRecord};
+
+/// A failure that the handler has been given.
+pub(super) struct GivenFailure {
+    pub record: StepRecord,
+    /// The failure stands only because a later step has begun, whose outcome the handler has not been given.
+    is_presumed: bool,
+}
+
+/// The failures that the handler has been given in one scope and has not gone on from, each with its turn.
+#[derive(Default)]
+pub(super) struct Failures {
+    all: VecDeque<(u64, Handle)>,
+    /// How many of the first ones are presumed to stand.
+    presumed: usize,
+}
+
+impl Failures {
+    pub fn push(&mut self, turn: u64, failure: Handle) {
+        self.all.push_back((turn, failure));
+    }
+
+    pub fn take_all(&mut self) -> Vec<Handle> {
+        self.take_until(u64::MAX)
+    }
+
+    fn count_until(&self, turn: u64) -> usize {
+        self.all.partition_point(|(given_in, _)| *given_in <= turn)
+    }
+
+    fn take_until(&mut self, turn: u64) -> Vec<Handle> {
+        let count = self.count_until(turn);
+        self.presumed = self.presumed.saturating_sub(count);
+        self.all.drain(..count).map(|(_, failure)| failure).collect()
+    }
+
+    /// Returns those that were not presumed to stand before.
+    fn presume_until(&mut self, turn: u64) -> Vec<Handle> {
+        let count = self.count_until(turn).max(self.presumed);
+        self.all.range(std::mem::replace(&mut self.presumed, count)..count).map(|(_, failure)| *failure).collect()
+    }
+}
+
+impl Replay {
+    pub(super) fn note_failure_given(&mut self, handle: Handle, scope: Handle, record: StepRecord) {
+        self.scopes.entry(scope).or_default().failures.push(self.order.turn, handle);
+        self.order.failures.insert(handle, GivenFailure { record, is_presumed: false });
+    }
+
+    /// The handler has had the outcome of a step that it opened in this scope and turn.
+    pub(super) fn let_earlier_failures_stand(&mut self, scope: Handle, opened_in: u64) {
+        self.failures_before(scope, opened_in, Failures::take_until).into_iter().for_each(|it| self.let_stand(it));
+    }
+
+    /// A step that was opened in this scope and turn is about to take effect. A timeout, a cancel or another branch
+    /// may end the attempt before its outcome comes, and a refund must not then be followed by the failed shipment.
+    pub(super) fn presume_earlier_failures_stand(&mut self, scope: Handle, opened_in: u64) {
+        for handle in self.failures_before(scope, opened_in, Failures::presume_until) {
+            if self.set_uncaught(handle, None) {
+                self.order.failures.entry(handle).and_modify(|failure| failure.is_presumed = true);
+            }
+        }
+    }
+
+    /// The handler has thrown this failure without waiting for any later step, so no such step made up for it.
+    pub(super) fn note_thrown(&mut self, handle: Handle) {
+        if self.order.failures.get_mut(&handle).is_some_and(|failure| std::mem::take(&mut failure.is_presumed)) {
+            self.set_uncaught(handle, Some(self.epoch));
+        }
+    }
+
+    pub(super) fn let_stand(&mut self, handle: Handle) {
+        self.order.failures.entry(handle).and_modify(|failure| failure.is_presumed = false);
+        self.set_uncaught(handle, None);
+    }
+
+    /// A scope that was entered before a failure is another branch, and says nothing about that failure.
+    fn failures_before(
+        &mut self,
+        scope: Handle,
+        turn: u64,
+        pick: fn(&mut Failures, u64) -> Vec<Handle>,
+    ) -> Vec<Handle> {
+        let (mut next, mut picked) = (Some((scope, turn)), Vec::new());
+        while let Some((handle, turn)) = next.filter(|_| !self.order.failures.is_empty()) {
+            let scope = self.scopes.entry(handle).or_default();
+            picked.extend(pick(&mut scope.failures, turn));
+            next = scope.parent.map(|parent| (parent, scope.entered_in));
+        }
+        picked
+    }
+
+    /// Returns whether that changed the record.
+    fn set_uncaught(&mut self, handle: Handle, epoch: Option<u32>) -> bool {
+        let failure = self.order.failures.get_mut(&handle).filter(|_| matches!(self.mode, Mode::Run));
+        let Some(GivenFailure { record, .. }) = failure.filter(|it| it.record.uncaught_in != epoch) else {
+            return false;
+        };
+        record.uncaught_in = epoch;
+        let record = record.clone();
+        self.store(Recording { record, ..Recording::default() });
+        true
+    }
+}
