@@ -371,7 +371,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
      * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
      * result without the call.
      */
-    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions<NotInferred<V>>): Promise<Jsonified<V>>;
+    step<V>(name: string, work: (signal: AbortSignal) => V | PromiseLike<V>, options?: StepOptions<[V][V extends unknown ? 0 : never]>): Promise<Jsonified<V>>;
     /** Waits until a moment that the first call fixes: after a duration, or at a `Date` or its ISO text. The job holds no worker meanwhile. */
     sleep(name: string, until: Duration | Date, options?: KeyOptions): Promise<void>;
     /** Takes the oldest unread message of this name, or gives `undefined` at the timeout. */
@@ -391,7 +391,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     /** Runs each branch in a scope, and records which ends first. The others take no message and start no further step. */
     race<Branches extends Record<string, (signal: AbortSignal) => unknown>>(name: string, branches: Branches, options?: KeyOptions): Promise<RaceResult<Branches>>;
     /** For changing a handler. It gives `false` to a job that had already passed this place, and `true` to any other. */
-    patched(name: string): Promise<boolean>;
+    patched(name: string, options?: KeyOptions): Promise<boolean>;
     /** Starts the job over with new data and no steps. The promise never resolves, so write `return job.restart(…)`. */
     restart(data: T): Promise<never>;
     /**
@@ -802,9 +802,6 @@ export declare interface NewJob {
     data: unknown;
     meta: Record<string, string>;
 }
-
-/** As `NoInfer`, which TypeScript has only from 5.4. */
-export declare type NotInferred<T> = [T][T extends unknown ? 0 : never];
 
 /** What `JSON.stringify` leaves out of an object. */
 export declare type NotJson = undefined | symbol | ((...args: never[]) => unknown);

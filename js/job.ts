@@ -11,6 +11,7 @@ import { encodeChunk } from './steps/chunks.js';
 import type { ErrorClasses } from './steps/errors.js';
 import {
   callOpening,
+  keyOf,
   type Opening,
   sleepOpening,
   stepOpening,
@@ -30,7 +31,6 @@ import type {
   KeyOptions,
   Logger,
   MapOptions,
-  NotInferred,
   RaceResult,
   RetryOptions,
   SendOptions,
@@ -166,7 +166,8 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   step<V>(
     name: string,
     work: (signal: AbortSignal) => V | PromiseLike<V>,
-    options?: StepOptions<NotInferred<V>>,
+    // This is `NoInfer<V>`, which TypeScript has only from 5.4.
+    options?: StepOptions<[V][V extends unknown ? 0 : never]>,
   ): Promise<Jsonified<V>> {
     return this.#openStep('step', () => this.#inMiddleware(stepOpening(name, work, options as StepOptions)));
   }
@@ -224,8 +225,13 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   /** For changing a handler. It gives `false` to a job that had already passed this place, and `true` to any other. */
-  patched(name: string): Promise<boolean> {
-    return this.#openStep('patched', () => ({ method: 'patched', kind: 'patch', name }));
+  patched(name: string, options?: KeyOptions): Promise<boolean> {
+    return this.#openStep('patched', () => ({
+      method: 'patched',
+      kind: 'patch',
+      name,
+      key: keyOf('patched', options),
+    }));
   }
 
   /** Starts the job over with new data and no steps. The promise never resolves, so write `return job.restart(…)`. */
@@ -469,10 +475,11 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     const run = this.#run;
     if (run?.postponed === this && !run.isOver) warnOfGoingOn(this.#home);
     run?.steps?.flush();
-    const lease = run && [run.worker, this.row[TOKEN], run.isOver, run.steps?.isInStep === true];
+    const hasEnded = run?.isOver || run?.steps?.isSuspended === true;
+    const lease = run && [run.worker, this.row[TOKEN], hasEnded, run.steps?.isInStep === true];
     const args = { job: this.#ref, edit, lease };
     const { connection } = this.#home;
-    if (run?.isOver === false) return connection.callNow('edit', args, payload);
+    if (run && !hasEnded) return connection.callNow('edit', args, payload);
     const call = () => connection.call<Row | null | false>('edit', args, payload);
     const sent = this.#lastEdit?.then(call, call) ?? call();
     this.#lastEdit = sent;

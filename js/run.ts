@@ -34,6 +34,8 @@ export class Run {
   // Few runs have these, so they are not made beforehand.
   /** The job object that it has postponed. */
   declare postponed: object | undefined;
+  /** The handler has ended and its middleware has not, so a wait that was left open must not suspend the job. */
+  declare isReturning: boolean | undefined;
   declare steps: Steps | undefined;
   declare private ownTurns: Turns | undefined;
   declare private abortedFor: AbortReason | undefined;
@@ -64,7 +66,7 @@ export class Run {
   /** `onLeft` is called if the handler will never end, and not when the job is suspended. */
   openSteps(home: Home, link: Link, onLeft?: () => void): Steps {
     const events: StepEvents = {
-      isBusy: () => this.calls > 0,
+      isBusy: () => this.calls > 0 || this.isReturning === true,
       onUnheeded: (method, error) => reportUnheeded(home, method, error),
       onLeaseLost: () => this.abort('lock_lost'),
       onSuspended: () => this.suspend(),

@@ -119,7 +119,8 @@ export class Runs {
 
   #afterSteps(steps: Steps, thrown: [unknown] | undefined, finish: () => void): void {
     // Middleware returns when the job is suspended, which is not the end of the handler.
-    if (!(steps.isSuspended && this.#settings.middleware.wrapsRuns)) steps.end(thrown).then(finish);
+    if (steps.isUnwinding) steps.isUnwinding = false;
+    else steps.end(thrown).then(finish);
   }
 
   #runBatch(run: Run, rows: (Row | SlimRow)[], isTimed: boolean): void {
@@ -234,9 +235,15 @@ function inMiddleware(middleware: Chain, run: Run, handler: AnyHandler): AnyHand
       run.noteStart();
       const handling = NativePromise.resolve(handler(work, signal));
       // The middleware has returned by the time that a suspended handler ends, so the job must be replayed.
-      const onEnd = () => run.steps?.wake();
+      const onEnd = () => {
+        run.isReturning = true;
+        run.steps?.wake();
+      };
       handling.then(onEnd, onEnd);
-      return run.untilLeft(handling);
+      return run.untilLeft(handling).then((result) => {
+        if (run.steps?.isSuspended) run.steps.isUnwinding = true;
+        return result;
+      });
     },
   );
 }

@@ -171,9 +171,6 @@ export type Jsonified<T> = unknown extends T
 /** In an array, what JSON cannot hold becomes `null`. */
 export type JsonifiedItem<T> = unknown extends T ? T : T extends NotJson ? null : Jsonified<T>;
 
-/** As `NoInfer`, which TypeScript has only from 5.4. */
-export type NotInferred<T> = [T][T extends unknown ? 0 : never];
-
 export interface KeyOptions {
   /** Tells steps or scopes of one name apart, whatever order they are reached in. */
   key?: string | number;

@@ -11,7 +11,7 @@ const CHANGES = {
   promote: { allowed: ['delayed'], args: [], leaves: { state: 'waiting', delayUntil: null } },
   changeDelay: { allowed: ['delayed'], args: ['2h'], leaves: { state: 'delayed' } },
   changePriority: { allowed: ['waiting', 'delayed'], args: [7], leaves: {} },
-  updateData: { allowed: UNFINISHED, args: [{ v: 2 }], leaves: { data: { v: 2 } } },
+  updateData: { allowed: [...UNFINISHED, 'failed'], args: [{ v: 2 }], leaves: { data: { v: 2 } } },
   postpone: {
     allowed: ['active'],
     args: ['1h'],

@@ -26,6 +26,7 @@ const FRESH = {
   childrenIds: [],
   pendingChildrenCount: 0,
   waitingFor: [],
+  unreadMessages: 0,
   lockedBy: null,
   processedAt: null,
   completedAt: null,

@@ -63,6 +63,9 @@ export class Steps {
   #onEnded: (() => void) | undefined;
   #onResumed: (() => void)[] = [];
   #hasAskedToWake = false;
+  #isRestarting = false;
+  /** The job is suspended and its `run` middleware is returning, whose calls are no sign that the handler went on. */
+  isUnwinding = false;
 
   constructor(link: Link, turns: Turns, events: StepEvents, settings: StepSettings) {
     this.#link = link;
@@ -122,13 +125,15 @@ export class Steps {
 
   /** The promise settles only if the data is refused. */
   restart(data: string): Promise<unknown> {
-    return this.#register({ method: 'restart', kind: 'step', name: '' }, `{"restart":${data}}`)[1].outcome
-      .promise;
+    const [, step] = this.#register({ method: 'restart', kind: 'step', name: '' }, `{"restart":${data}}`);
+    this.#isRestarting = true;
+    return step.outcome.promise;
   }
 
   write(json: string): Promise<void> {
     const attempt = this.#currentTry;
-    if (this.#state === 'over' || (this.#state === 'aborted' && attempt === undefined)) return settled;
+    const isCutOff = this.#state === 'aborted' && attempt === undefined;
+    if (this.#state === 'over' || isCutOff || this.isUnwinding) return settled;
     const { chunks } = this.#outbox;
     if (chunks.add(attempt?.owner ?? 'null', json)) this.#outbox.send();
     this.#turns.lookAgain();
@@ -189,9 +194,10 @@ export class Steps {
     });
   }
 
-  /** Has a suspended job woken, and resolves if it then comes back to this run. */
+  /** Has a suspended job woken, and resolves once it has come back to this run, or no longer can. */
   untilResumed(): Promise<void> {
-    this.wake();
+    if (!this.isUnwinding) this.wake();
+    if (this.isUnwinding || this.#state === 'forgotten') return settled;
     return new NativePromise((resolve) => this.#onResumed.push(resolve));
   }
 
@@ -214,6 +220,7 @@ export class Steps {
     this.#state = 'forgotten';
     this.#outbox.discard();
     for (const steps of [this.#open, this.#undoable, this.#watched]) steps.clear();
+    for (const onResumed of this.#onResumed.splice(0)) onResumed();
   }
 
   get #isHandling(): boolean {
@@ -239,7 +246,7 @@ export class Steps {
   }
 
   get #reasonToAbort(): Error {
-    if (this.#onEnded !== undefined) return new Error('The handler has ended');
+    if (this.#onEnded !== undefined || this.#isRestarting) return new Error('The handler has ended');
     return Object.assign(new Error('The branch has lost its race'), { code: 'race_lost' });
   }
 
@@ -297,7 +304,7 @@ export class Steps {
   }
 
   #start(start: Start): void {
-    const [handle, number, undone] = 'run' in start ? start.run : start.undo;
+    const [handle, number, toUndo] = 'run' in start ? start.run : start.undo;
     const step = this.#open.get(handle) ?? this.#undoable.get(handle);
     if (step === undefined) return;
     const { kind, work, undo } = step.opening;
@@ -317,7 +324,7 @@ export class Steps {
       if (step.underWay !== attempt) return;
       try {
         // Nothing reads what an undo returns, so that must not be able to fail it.
-        const isStored = result !== undefined && undone === undefined && kind === 'step';
+        const isStored = result !== undefined && toUndo === undefined && kind === 'step';
         const json = isStored ? encodePayload('result', result, this.#settings.warnings, true) : '';
         attempt.hasReturned = true;
         end(kind === 'call' ? `{"prepared":[${handle},${result}]}` : `{"returned":[${owner},[${json}]]}`);
@@ -325,10 +332,10 @@ export class Steps {
         fail(error, true);
       }
     };
-    if (undone) this.#open.set(handle, step);
+    if (toUndo) this.#open.set(handle, step);
     this.#running.add(attempt);
     this.#turns.lookAgain();
-    step.call(attempt, (signal) => (undone ? undo?.(undone[0], signal) : work?.(signal))).then(succeed, fail);
+    step.call(attempt, (signal) => (toUndo ? undo?.(toUndo[0], signal) : work?.(signal))).then(succeed, fail);
   }
 
   #timeOut(handle: number, error: StoredError): void {

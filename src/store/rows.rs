@@ -263,7 +263,7 @@ impl RecordKind {
     /// Those whose `due_at` the queue's upkeep acts on.
     pub const TIMED: [Self; 4] = [Self::Schedule, Self::Pause, Self::Head, Self::Mail];
 
-    /// All but the telemetry.
+    /// All but the telemetry and the mail.
     pub(super) const OF_A_QUEUE: [Self; 7] =
         [Self::Queue, Self::Schedule, Self::Window, Self::ByName, Self::Settings, Self::Pause, Self::Head];
 

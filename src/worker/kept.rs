@@ -112,7 +112,7 @@ impl Worker {
             let kept = state.kept.take_resumable(earlier).filter(|_| !self.engine.host.clock.is_manual());
             self.forget_earlier_run(state, lease.seq);
             let (Some((mut replay, before)), Some(job)) = (kept, state.leases.job(lease)) else { return false };
-            let is_resumed = replay.resume(&before, job, self.engine.store.now());
+            let is_resumed = replay.resume(&before, job);
             if is_resumed {
                 state.replays.insert(lease, replay);
             }

@@ -127,6 +127,12 @@ impl Slots {
         self.runs.entry(seat.run).and_modify(|run| run.members[seat.nth].verdict = Some(Box::new(verdict)));
     }
 
+    pub fn lift_timeout(&mut self, seat: Seat) {
+        if let Some(run) = self.runs.get_mut(&seat.run).filter(|run| run.members[seat.nth].stage == Stage::Running) {
+            run.members[seat.nth].deadline = None;
+        }
+    }
+
     /// Frees the slot of a handler that will never return.
     pub fn leave(&mut self, seat: Seat) {
         self.runs.remove(&seat.run);

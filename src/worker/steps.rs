@@ -97,7 +97,8 @@ impl Worker {
     pub(super) fn is_new_edit(&self, state: &mut State, lease: Lease, edit: &Edit) -> bool {
         let Some(job) = state.leases.job(lease).filter(|job| job.has_steps()) else { return true };
         if job.is_undoing() {
-            return false;
+            // Middleware may put off the undoing as it may put off any run.
+            return matches!(edit, Edit::Postpone(_) | Edit::PostponeUntil(_)) && state.replays.of(lease).is_none();
         }
         if !edit.is_note() || state.kept.is_quiet(lease) || !self.open_replay(state, lease) {
             return true;
@@ -177,6 +178,9 @@ impl Worker {
         replays.wakes.extend(wake_at.map(|at| (at, lease.seq)));
         let job = job.clone();
         effects.edits.into_iter().for_each(|edit| leases.push(lease, edit, None));
+        if effects.has_returned {
+            slots.lift_timeout(seat);
+        }
         if effects.has_left {
             slots.leave(seat);
             if let Some(driven) = replays.remove(lease.seq).filter(|driven| driven.replay.is_suspended()) {

@@ -25,6 +25,7 @@ impl Replay {
         }
         self.order.clear();
         if errors.is_none() {
+            self.effects.has_returned = true;
             let running = self.running.iter().filter(|handle| !self.is_call(**handle));
             self.effects.answers.extend(Vec::from_iter(running.map(|handle| Answer::Abort(*handle))));
             self.abort_running();

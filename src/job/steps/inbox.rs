@@ -128,6 +128,8 @@ pub(super) enum News {
 pub(super) struct Inbox {
     unread: HashMap<Text, VecDeque<Message>>,
     unread_count: u32,
+    /// The size of the unread messages.
+    pub bytes: usize,
     /// By call.
     outcomes: HashMap<i64, ChildOutcome>,
     /// The last promotion's moment, and the step entry before which it counts.
@@ -168,6 +170,7 @@ impl Inbox {
     }
 
     pub fn put(&mut self, name: Text, message: Message) {
+        self.bytes += message.value.as_str().len();
         let line = self.unread.entry(name).or_default();
         line.insert(line.partition_point(|other| other.order < message.order), message);
         self.unread_count += 1;
@@ -178,7 +181,9 @@ impl Inbox {
     }
 
     pub fn take(&mut self, name: &Text) -> Option<Message> {
-        self.unread.get_mut(name)?.pop_front().inspect(|_| self.unread_count -= 1)
+        self.unread.get_mut(name)?.pop_front().inspect(|message| {
+            (self.unread_count, self.bytes) = (self.unread_count - 1, self.bytes - message.value.as_str().len());
+        })
     }
 
     pub fn count_unread(&self) -> u32 {

@@ -6,10 +6,15 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use super::failures::GivenFailure;
 use super::protocol::Handle;
 use super::replay::{Mode, Phase, Step};
+use super::undo::SEARCH_PATIENCE;
 use super::{Answer, Replay, StepKind, StepState};
 use crate::clock::Ms;
 use crate::job::Moment;
 
+/// A scope may also be waiting for another branch, which after a deploy could wait for that scope in turn.
+const MOST_OVERTIME: Ms = 300_000;
+
+#[derive(Default)]
 pub(super) struct Order {
     /// The outcomes that have not been handed out, by their `since`.
     ready: BTreeMap<i64, Handle>,
@@ -24,6 +29,8 @@ pub(super) struct Order {
     pub handed: i64,
     /// A step has ended in this run, and the handler has been given that outcome.
     pub has_new_outcome: bool,
+    /// How much longer than usual the next outcome has waited for a scope that is behind.
+    overtime: Ms,
     /// How many steps and scopes are open.
     pub open: usize,
     /// The failures that have been handed out.
@@ -32,9 +39,7 @@ pub(super) struct Order {
 
 impl Order {
     pub fn new(first_entry: i64) -> Self {
-        let (ready, at_once, failures) = Default::default();
-        let committed = first_entry;
-        Self { ready, at_once, first_entry, committed, turn: 0, handed: -1, has_new_outcome: false, open: 0, failures }
+        Self { first_entry, committed: first_entry, handed: -1, ..Self::default() }
     }
 
     /// Returns whether the next outcome was waiting for this commit.
@@ -113,7 +118,8 @@ impl Replay {
         }
         let next = self.order.next().filter(|(since, _)| *since < self.order.first_entry);
         if self.recorded.expects_a_step_before(next.map_or(i64::MAX, |(since, _)| since)) {
-            self.wait_for_handler(self.limits.patience);
+            let is_searching = matches!(&self.mode, Mode::Undo(undoing) if undoing.misses_any());
+            self.wait_for_handler(if is_searching { SEARCH_PATIENCE } else { self.limits.patience });
             return true;
         }
         next.inspect(|(_, handle)| self.hand_out(*handle, now)).is_some()
@@ -134,23 +140,33 @@ impl Replay {
         }
         self.waits.patience_ended += 1;
         let is_behind = self.recorded.expects_a_step_before(i64::MAX);
+        let is_coming = is_behind && self.order.overtime < MOST_OVERTIME && self.is_expected_step_coming();
         match &mut self.mode {
             Mode::Run if self.phase != Phase::Handling => self.give_up_on_running(),
-            // The next new step is then a replay stop, unless the skipped one still comes before it.
-            Mode::Run if is_behind && self.is_retrying && self.recorded.first_skipped().is_some() => {
-                self.recorded.stop_waiting()
-            }
-            _ if is_behind => self.accept_path(),
+            _ if is_coming => self.order.overtime += self.limits.patience,
+            _ if is_behind => self.recorded.stop_waiting(),
             Mode::Run => self.revive_lost_waits(at.now),
             Mode::Undo(undoing) => undoing.is_search_over = true,
             Mode::Check(check) => check.is_over = true,
         }
     }
 
+    /// Whether a scope around the step that the run waits for is in plain async work, since it has no step open.
+    fn is_expected_step_coming(&self) -> bool {
+        let Some(record) = self.recorded.first_expected() else { return false };
+        let path = [&record.scope[..], &[record.label()]].concat();
+        let unfinished = self.steps.iter().filter(|(_, step)| !step.record.is_settled());
+        unfinished
+            .filter_map(|(handle, _)| self.scopes.get(handle))
+            .any(|scope| scope.open.is_empty() && scope.lost_after.is_none() && path.starts_with(&scope.path))
+    }
+
     fn hand_out(&mut self, handle: Handle, now: Ms) {
-        let Some(Step { record, scope, opened_in, is_known, .. }) = self.steps.remove(&handle) else { return };
+        let Some(step) = self.steps.remove(&handle) else { return };
+        let Step { ref record, scope, opened_in, is_known, .. } = step;
         let order = &mut self.order;
         order.ready.remove(&record.since);
+        order.overtime = 0;
         (order.turn, order.handed, order.open) = (order.turn + 1, order.handed.max(record.since), order.open - 1);
         if record.since >= order.first_entry && record.kind.is_work() {
             order.has_new_outcome = true;
@@ -171,9 +187,9 @@ impl Replay {
             None => Answer::Resolved(handle, Vec::from_iter(record.result.clone())),
         });
         if record.state == StepState::Failed {
-            self.note_failure_given(handle, scope, record);
+            self.note_failure_given(handle, scope, step.record);
         } else if record.message.is_some() {
-            self.note_message_given(handle, record, scope, opened_in);
+            self.note_message_given(handle, step);
         }
     }
 }

@@ -54,6 +54,8 @@ pub(super) struct Recorded {
     /// The `after` and index of the unreached steps that this run waits for before it hands out later outcomes.
     /// Plain async work takes another time on each run, and must not change the order of parallel branches.
     expected: BTreeSet<(i64, u32)>,
+    /// The indexes of the expected steps that the run has stopped waiting for.
+    overdue: BTreeSet<u32>,
     /// The titles of the unreached steps that no other branch can have a reason to overtake.
     skipped: BTreeMap<u32, String>,
     /// The steps began under format 2, when handlers were not held to today's checks.
@@ -93,6 +95,7 @@ impl Recorded {
         Self {
             expected: expected.filter(|(after, _)| is_parallel && *after < diverges_at).collect(),
             skipped: work.filter(|record| ran_alone(record)).map(|record| (record.index, record.title())).collect(),
+            overdue: BTreeSet::new(),
             is_unchecked,
             is_parallel,
             diverges_at,
@@ -108,6 +111,7 @@ impl Recorded {
         let record = self.unreached.remove(identity)?;
         self.expected.remove(&(record.after.unwrap_or(-1), record.index));
         self.skipped.remove(&record.index);
+        self.overdue.remove(&record.index);
         self.last_begun.take_if(|index| *index == record.index);
         Some(record)
     }
@@ -127,12 +131,18 @@ impl Recorded {
         self.skipped.values().next().map(String::as_str)
     }
 
+    pub fn first_expected(&self) -> Option<&StepRecord> {
+        let (_, index) = self.expected.first()?;
+        self.unreached.values().find(|record| record.index == *index)
+    }
+
     pub fn stop_waiting(&mut self) {
-        self.expected.clear();
+        self.overdue.extend(std::mem::take(&mut self.expected).into_iter().map(|(_, index)| index));
     }
 
     /// Returns whether any step was still expected.
     pub fn stop_expecting(&mut self) -> bool {
-        std::mem::take(&mut self.expected).len() + std::mem::take(&mut self.skipped).len() > 0
+        self.stop_waiting();
+        std::mem::take(&mut self.overdue).len() + std::mem::take(&mut self.skipped).len() > 0
     }
 }

@@ -18,6 +18,9 @@ use crate::clock::Ms;
 use crate::job::output::{Owner, Writer};
 use crate::job::{AttemptStatus, Edit, Entry, EntryKind, Extent, Job, Json, Moment, NewJob, Text, Thrown};
 
+/// Roughly what a run keeps of each step or scope, besides its result.
+const BYTES_PER_HANDLE: usize = 64;
+
 /// What a run takes from its worker and its store.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
@@ -35,6 +38,8 @@ pub struct Effects {
     pub answers: Vec<Answer>,
     /// The last edit ends the run, and no outcome of the handler is to be waited for.
     pub has_left: bool,
+    /// The handler has returned in time, so the job's timeout no longer applies.
+    pub has_returned: bool,
     /// The handler must stop. This edit ends the run once the steps that are running have been recorded.
     pub verdict: Option<Edit>,
 }
@@ -168,8 +173,8 @@ impl Replay {
 
     /// Takes up a suspended run again, under the job's next lease. `before` is the job as that run last had it.
     /// Returns false if the job has changed in a way that only a replay would show the handler.
-    pub fn resume(&mut self, before: &Job, job: &Job, now: Ms) -> bool {
-        let (details, steps) = (job.details(), job.details().entries.of(EntryKind::Step));
+    pub fn resume(&mut self, before: &Job, job: &Job) -> bool {
+        let steps = job.details().entries.of(EntryKind::Step);
         let is_unchanged = self.phase == Phase::Suspended
             && job.runs() == before.runs() + 1
             && job.epoch() == self.epoch
@@ -178,7 +183,8 @@ impl Replay {
             && (job.data == before.data && job.opts.text == before.opts.text)
             && self.writer.resume(job);
         if is_unchanged {
-            (self.phase, self.stay_until) = (Phase::Handling, details.workflow.stay.map(|stay| now + stay));
+            // Any plain async work is still under way in this run, which wakes its job again if it has more to do.
+            (self.phase, self.stay_until) = (Phase::Handling, None);
             self.recorded.is_behind = false;
             self.follow(job);
         }
@@ -186,7 +192,7 @@ impl Replay {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.inbox.bytes + BYTES_PER_HANDLE * self.last_handle as usize
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -379,6 +385,7 @@ impl Replay {
                     step.record.wrote_from = Some(chunks.number);
                     self.record(handle);
                 }
+                self.stay_until = None;
                 self.unwritten.push_back((chunks.number, size));
                 self.effects.edits.push(Edit::Write(Arc::new(chunks)));
             }

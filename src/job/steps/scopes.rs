@@ -95,7 +95,8 @@ impl Replay {
     /// `step` is what will record the scope's end. A race's options are the names of its branches.
     pub(super) fn enter(&mut self, handle: Handle, step: Step, options: &Json) -> Result<()> {
         let StepRecord { scope: outer, kind, .. } = &step.record;
-        if outer.len() >= MOST_DEPTH {
+        // A race needs room for its branches.
+        if outer.len() + usize::from(*kind == StepKind::Race) >= MOST_DEPTH {
             return Err(Error::Range(format!("Invalid scope: scopes nest at most {MOST_DEPTH} deep")));
         }
         let known = self.recorded.unreached.get(&step.record.identity());
@@ -180,6 +181,7 @@ impl Replay {
         };
         (step.record.after, step.record.result) = (Some(handed), winner.clone());
         step.record.is_parallel |= self.order.open > step.record.scope.len() + 1;
+        self.stay_until.take_if(|_| index.is_none());
         let index = index.unwrap_or_else(|| self.take_index());
         self.steps.entry(handle).and_modify(|step| step.record.index = index);
         // The error itself is not stored, since a replay runs the scope's function and so gets the error from there.

@@ -62,7 +62,9 @@ impl Job {
     pub(in crate::job) fn wake_for_late_work(&mut self, at: Moment) -> Option<Change> {
         self.details().workflow.suspension.as_ref()?;
         let took = at.now - self.started_at.unwrap_or(at.now);
-        self.details_mut().workflow.stay = Some(LEAST_STAY + 2 * took);
+        // Staying must not be what makes the job time out.
+        let longest = self.opts.timeout.map_or(Ms::MAX, |timeout| timeout.0 / 10 * 9);
+        self.details_mut().workflow.stay = Some(longest.min(LEAST_STAY + 2 * took));
         Some(Change::Lifecycle(self.enqueue(at)))
     }
 

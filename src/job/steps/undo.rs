@@ -18,7 +18,7 @@ const FIRST_BACKOFF: Ms = 1_000;
 /// A replay can fail for a passing reason, such as a read between two steps, so the search is made this many times.
 const MOST_SEARCHES: u32 = DEFAULT_ATTEMPTS;
 /// A handler that opens no step for this long is waiting for a step that was never recorded.
-const SEARCH_PATIENCE: Ms = 30_000;
+pub(super) const SEARCH_PATIENCE: Ms = 30_000;
 const MOST_ERROR_BYTES: usize = 500;
 
 #[derive(Default)]
@@ -50,6 +50,10 @@ impl Undoing {
         }
         let to_undo = records.values().filter(|record| record.has_undo && !self.is_done(record));
         self.missing = to_undo.map(|record| (record.index, record.title())).collect();
+    }
+
+    pub fn misses_any(&self) -> bool {
+        !self.missing.is_empty()
     }
 
     fn is_done(&self, step: &StepRecord) -> bool {

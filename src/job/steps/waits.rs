@@ -136,8 +136,9 @@ impl Replay {
         }
     }
 
-    pub(super) fn note_message_given(&mut self, handle: Handle, record: StepRecord, scope: Handle, opened_in: u64) {
-        let went_on = self.scopes.get(&scope).is_some_and(|scope| scope.last_opened_in > opened_in);
+    pub(super) fn note_message_given(&mut self, handle: Handle, Step { record, scope, opened_in, has_lost, .. }: Step) {
+        let has_lost = has_lost || self.waits.revived.contains(&handle);
+        let went_on = has_lost || self.scopes.get(&scope).is_some_and(|scope| scope.last_opened_in > opened_in);
         if went_on && !self.recorded.is_unchecked {
             self.waits.on_trial = Some((handle, record, scope));
         }
