@@ -11,8 +11,7 @@ import { restore } from './format-2.mjs';
 const SENT = {
   sqlite: [
     "SELECT EXISTS (SELECT 1 FROM pauses WHERE name <> '')",
-    "UPDATE jobs SET opts = '{ }', data = data",
-    'UPDATE jobs SET opts = opts, data = \'"changed"\'',
+    'UPDATE jobs SET version = version + 1, opts = opts, data = data',
   ],
   postgres: [
     "SELECT insert_jobs_v2('{}', '{}', false, false, NULL)",

@@ -1,22 +1,19 @@
 // The steps and output of one run of a handler. Rust decides what happens to them, and in which order. This side
 // calls their functions, settles their promises, and says when the handler has got as far as it can.
-import { clearTimeout, setTimeout } from 'node:timers';
-import { encodePayload } from '../encode.js';
 import { afterCallbacks } from '../heeded.js';
 import type { Warnings } from '../log.js';
 import { NativePromise } from '../promise.js';
 import { withCauses } from '../thrown.js';
 import type { Turns } from '../turns.js';
-import { type ErrorClasses, fromStoredError, type StoredError, toStoredError } from './errors.js';
+import { type ErrorClasses, fromStoredError } from './errors.js';
 import { Outbox } from './outbox.js';
+import { Patience } from './patience.js';
 import type { Answer, Link, Outcome, Start, StepEvents } from './protocol.js';
 import { encodeOpening, type Opening } from './requests.js';
 import { currentPlace, type Place, Step, type StepScope, sharedController, type Try } from './step.js';
 import type { Rivals } from './step-promise.js';
+import { Tries } from './tries.js';
 
-/** Taken as the module loads, since a test runner's fake timers replace these later. */
-const realTimers = { setTimeout, clearTimeout };
-const LONGEST_TIMER = 2 ** 31 - 1;
 /** A writer outside a step waits for room after this much, rather than whenever there is none, so that it waits at the same places on every run. */
 const CHARS_BETWEEN_PAUSES = 256 << 10;
 const settled = NativePromise.resolve();
@@ -44,7 +41,7 @@ export class Steps {
   readonly #open = new Map<number, Step>();
   /** The completed steps that have an `undo`. */
   readonly #undoable = new Map<number, Step>();
-  readonly #running = new Set<Try>();
+  readonly #tries: Tries;
   #openWaits = 0;
   #openScopes = 0;
   /** The steps whose promises are watched, so that a failure which nothing awaits can be reported. */
@@ -55,7 +52,7 @@ export class Steps {
   #toStart: Start[] = [];
   #outcome: Outcome | undefined;
   #hasMissedTurn = false;
-  #patience: { number: number; timer: NodeJS.Timeout } | undefined;
+  readonly #patience = new Patience();
   #charsSincePause = 0;
   /** After a cancel or a timeout, what new steps throw. */
   #refusal: [reason: unknown] | undefined;
@@ -76,6 +73,7 @@ export class Steps {
       this.receive(answers);
       if (wasAwaited && (this.#hasMissedTurn || !this.#outbox.isEmpty)) turns.lookAgain();
     });
+    this.#tries = new Tries((request) => this.#request(request), settings.warnings);
     turns.takeOver = (isBlocked) => this.#takeTurn(isBlocked);
   }
 
@@ -154,7 +152,8 @@ export class Steps {
       if ('resolved' in answer || 'rejected' in answer) this.#outcome = answer;
       else if ('run' in answer || 'undo' in answer) this.#toStart.push(answer);
       else if ('written' in answer) this.#outbox.chunks.noteWritten(answer.written);
-      else if ('timedOut' in answer) this.#timeOut(...answer.timedOut);
+      else if ('timedOut' in answer)
+        this.#tries.timeOut(this.#open.get(answer.timedOut[0]), answer.timedOut[1]);
       else if ('abort' in answer) this.#open.get(answer.abort)?.abort(this.#reasonToAbort);
       else if ('wait' in answer) this.#wait(...answer.wait);
       else if ('suspended' in answer) this.#suspend();
@@ -172,7 +171,7 @@ export class Steps {
   abort(reason: Error & { code: string }): void {
     if (this.#state !== 'live' || this.#refusal) return;
     this.#state = 'aborted';
-    this.#stopWaiting();
+    this.#patience.stop();
     if (reason.code === 'cancelled' || reason.code === 'timeout') this.#refusal = [reason];
     for (const step of this.#open.values()) if (this.#refusal) step.reject(reason);
     this.#abortAll(reason);
@@ -304,46 +303,12 @@ export class Steps {
   }
 
   #start(start: Start): void {
-    const [handle, number, toUndo] = 'run' in start ? start.run : start.undo;
+    const [handle] = 'run' in start ? start.run : start.undo;
     const step = this.#open.get(handle) ?? this.#undoable.get(handle);
     if (step === undefined) return;
-    const { kind, work, undo } = step.opening;
-    const owner = `${handle},${number}`;
-    const attempt = { owner: `[${owner}]`, controller: new AbortController(), hasReturned: false };
-    const end = (request: string) => {
-      step.underWay = undefined;
-      this.#running.delete(attempt);
-      this.#request(request);
-    };
-    const fail = (thrown: unknown, isFinal = false) => {
-      if (step.underWay !== attempt) return;
-      const error = toStoredError(thrown);
-      end(`{"threw":[${owner},${JSON.stringify(error)},${isFinal}]}`);
-    };
-    const succeed = (result: unknown) => {
-      if (step.underWay !== attempt) return;
-      try {
-        // Nothing reads what an undo returns, so that must not be able to fail it.
-        const isStored = result !== undefined && toUndo === undefined && kind === 'step';
-        const json = isStored ? encodePayload('result', result, this.#settings.warnings, true) : '';
-        attempt.hasReturned = true;
-        end(kind === 'call' ? `{"prepared":[${handle},${result}]}` : `{"returned":[${owner},[${json}]]}`);
-      } catch (error) {
-        fail(error, true);
-      }
-    };
-    if (toUndo) this.#open.set(handle, step);
-    this.#running.add(attempt);
+    this.#open.set(handle, step);
     this.#turns.lookAgain();
-    step.call(attempt, (signal) => (toUndo ? undo?.(toUndo[0], signal) : work?.(signal))).then(succeed, fail);
-  }
-
-  #timeOut(handle: number, error: StoredError): void {
-    const step = this.#open.get(handle);
-    if (step?.underWay === undefined) return;
-    step.abort(fromStoredError(error));
-    this.#running.delete(step.underWay);
-    step.underWay = undefined;
+    this.#tries.start(step, start);
   }
 
   #handOut(outcome: Outcome): void {
@@ -389,22 +354,14 @@ export class Steps {
     });
   }
 
-  /** Rust goes by the store's clock, which a test may hold still, so the waits for a handler are timed here. */
   #wait(number: number, milliseconds: number): void {
-    if (this.#patience?.number === number || this.#state !== 'live') return;
-    this.#stopWaiting();
     const onTime = () => this.#state === 'live' && this.#request(`{"waited":${number}}`);
-    this.#patience = { number, timer: realTimers.setTimeout(onTime, Math.min(milliseconds, LONGEST_TIMER)) };
-  }
-
-  #stopWaiting(): void {
-    realTimers.clearTimeout(this.#patience?.timer);
-    this.#patience = undefined;
+    if (this.#state === 'live') this.#patience.wait(number, milliseconds, onTime);
   }
 
   #suspend(): void {
     [this.#state, this.#outbox.link] = ['suspended', undefined];
-    this.#stopWaiting();
+    this.#patience.stop();
     this.#events.onSuspended();
   }
 
@@ -413,7 +370,7 @@ export class Steps {
     // An abort may be just behind, with a better reason.
     afterCallbacks(() => {
       this.#events.onLeaseLost();
-      this.#running.clear();
+      this.#tries.abandon();
       this.#turns.lookAgain();
     });
   }
@@ -421,12 +378,12 @@ export class Steps {
   /** An aborted run is over once its running steps have ended, unless its handler can still end by itself. */
   #leaveIfDone(): void {
     const isStuck = this.#refusal === undefined && this.#open.size > 0;
-    if (this.#running.size === 0 && (this.#onEnded || isStuck)) this.#close();
+    if (!this.#tries.isAnyRunning && (this.#onEnded || isStuck)) this.#close();
   }
 
   #close(): void {
     this.#state = 'over';
-    this.#stopWaiting();
+    this.#patience.stop();
     this.#outbox.discard();
     if (this.#open.size > 0) this.#abortAll(new Error('The handler has ended'));
     this.#open.clear();

@@ -192,7 +192,7 @@ impl Replay {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes + self.inbox.bytes + BYTES_PER_HANDLE * self.last_handle as usize
+        self.bytes + self.inbox.bytes + BYTES_PER_HANDLE * self.last_handle
     }
 
     pub fn is_suspended(&self) -> bool {

@@ -107,11 +107,11 @@ fn run(statement: &mut CachedStatement, cells: &[Cell; 19], bound: Option<&[Cell
     Ok(statement.raw_execute()?)
 }
 
-/// Earlier formats set both columns in every update, which is how a trigger knows their processes and stops them.
+/// Earlier formats set these columns along with the version, which is how a trigger knows their processes and stops them.
 fn write_options_and_data(db: &Connection, write: &Write, cells: &[Cell; 19]) -> Result<()> {
     for (column, cell) in [("opts", &cells[row::CHANGED_OPTIONS]), ("data", &cells[row::CHANGED_PAYLOADS[1]])] {
         if *cell != Cell::Text(None) {
-            let sql = format!("UPDATE jobs SET {column} = ?2 WHERE seq = ?1 AND {column} IS NOT ?2");
+            let sql = format!("UPDATE jobs SET {column} = ?2 WHERE seq = ?1");
             db.prepare_cached(&sql)?.execute(params![write.after.seq, cell])?;
         }
     }
