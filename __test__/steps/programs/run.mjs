@@ -25,8 +25,8 @@ timers.setTimeout = (callback, milliseconds) => {
 timers.clearTimeout = (timer) => held.delete(timer);
 const heldTimers = {
   clear: () => held.clear(),
-  fire(most) {
-    const due = [...held].filter(({ milliseconds }) => milliseconds <= most);
+  fire(isDue) {
+    const due = [...held].filter(({ milliseconds }) => isDue(milliseconds));
     for (const timer of due) if (held.delete(timer)) timer.callback();
     return due.length > 0;
   },
@@ -79,7 +79,10 @@ for (let seed = from; seed < from + count; seed++) {
   const fault = faultOf(style, straight, replayed);
   if (fault) report.faults[fault] = [...(report.faults[fault] ?? []), seed];
   if (values.show)
-    console.error(JSON.stringify(program), inspect({ seed, fault, straight, replayed }, { depth: 3 }));
+    console.error(
+      JSON.stringify(program),
+      inspect({ seed, fault, straight, replayed }, { depth: 3, maxArrayLength: null }),
+    );
 }
 console.log(JSON.stringify(report));
 process.exit(Object.keys(report.faults).length > 0 ? 1 : 0);

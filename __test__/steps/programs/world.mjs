@@ -11,6 +11,8 @@ const MOST_EVENTS = 2000;
 const ATTEMPTS = 3;
 /** Timers up to this long are a replay's patience with a branch that is behind. */
 const SHORT_TIMER_MS = 250;
+/** Timers of this length are a search's patience with an undo that has not shown up. */
+const SEARCH_TIMER_MS = 30_000;
 const SILENT = { warn() {}, error() {} };
 
 const hashOf = (text) => createHash('md5').update(text).digest().readUInt32BE();
@@ -33,11 +35,14 @@ export class World {
   #pending = new Map();
   #done = new Set();
   #deadlines = new Set();
+  /** For each plain await, how many events had happened before it. */
+  #firstAwaited = new Map();
+  #attemptsMade = 0;
   #activity = 0;
   #shortAwaits = 0;
   #isHandling = false;
 
-  /** `lengthOf` gives the number of turns of the event loop that a plain await takes. */
+  /** `lengthOf` gives the number of turns of the event loop that a plain await takes on a replay. */
   constructor(conveyor, seed, timers, lengthOf) {
     [this.#conveyor, this.#seed, this.#timers, this.#lengthOf] = [conveyor, seed, timers, lengthOf];
     this.#clock = new conveyor.TestClock(new Date('2030-01-01'));
@@ -93,7 +98,11 @@ export class World {
       return promise;
     }
     this.#shortAwaits++;
-    for (let turns = this.#lengthOf(); turns > 0; turns--) await nextTurn();
+    // Timing may rightly decide what a program does, so in each attempt both worlds agree on it until the next event.
+    const time = `${this.#seed} ${path} ${this.#attemptsMade}`;
+    if (!this.#firstAwaited.has(time)) this.#firstAwaited.set(time, this.events.length);
+    const length = this.#firstAwaited.get(time) === this.events.length ? hashOf(time) % 4 : this.#lengthOf();
+    for (let turns = length; turns > 0; turns--) await nextTurn();
     this.#shortAwaits--;
     this.noteActivity();
   }
@@ -105,6 +114,7 @@ export class World {
     const queue = new Queue('programs', { store });
     const handler = async (job) => {
       const run = ++this.runs;
+      this.#attemptsMade = job.attemptsMade;
       // A job is not suspended while one of its own calls is under way.
       if (!isInterrupted) job.waitUntilFinished().catch(() => {});
       this.#isHandling = true;
@@ -167,6 +177,7 @@ export class World {
   }
 
   async #passHour() {
+    this.#timers.fire((milliseconds) => milliseconds === SEARCH_TIMER_MS);
     const end = (Math.floor(this.now() / HOUR) + 1) * HOUR;
     while (this.now() < end) {
       const next = Math.min(end, ...[...this.#deadlines].filter((deadline) => deadline > this.now()));
@@ -181,7 +192,7 @@ export class World {
       await this.#clock.advance(0, { patience: 0 });
       await nextTurn();
       quiet = this.#shortAwaits === 0 && before === this.#activity + this.runs ? quiet + 1 : 0;
-      if (quiet === 2 && this.#timers.fire(SHORT_TIMER_MS)) quiet = 0;
+      if (quiet === 2 && this.#timers.fire((milliseconds) => milliseconds <= SHORT_TIMER_MS)) quiet = 0;
     }
   }
 }

@@ -37,12 +37,12 @@ impl Replay {
         }
         errors.iter().flatten().for_each(|failure| self.note_thrown(*failure));
         let mut thrown = errors.iter().flatten().filter_map(|handle| self.order.failures.get(handle));
-        self.futile_retry = thrown.find(|failure| failure.record.is_final()).map(|failure| {
+        self.futile_retry = thrown.find(|failure| failure.is_final()).map(|failure| {
             format!(
                 "Not retried: the handler ran another step after step {} had failed, so every attempt would get the \
                  same failure. Give that step attempts of its own. A retry with fromStep runs every step again from \
                  the first of that name on.",
-                failure.record.title()
+                failure.title()
             )
         });
     }

@@ -7,13 +7,6 @@ use super::protocol::Handle;
 use super::replay::Mode;
 use super::{Recording, Replay, StepRecord};
 
-/// A failure that the handler has been given.
-pub(super) struct GivenFailure {
-    pub record: StepRecord,
-    /// The failure stands only because a later step has begun, whose outcome the handler has not been given.
-    is_presumed: bool,
-}
-
 /// The failures that the handler has been given in one scope and has not gone on from, each with its turn.
 #[derive(Default)]
 pub(super) struct Failures {
@@ -51,7 +44,7 @@ impl Failures {
 impl Replay {
     pub(super) fn note_failure_given(&mut self, handle: Handle, scope: Handle, record: StepRecord) {
         self.scopes.entry(scope).or_default().failures.push(self.order.turn, handle);
-        self.order.failures.insert(handle, GivenFailure { record, is_presumed: false });
+        self.order.failures.insert(handle, record);
     }
 
     /// The handler has had the outcome of a step that it opened in this scope and turn.
@@ -63,22 +56,21 @@ impl Replay {
     /// may end the attempt before its outcome comes, and a refund must not then be followed by the failed shipment.
     pub(super) fn presume_earlier_failures_stand(&mut self, scope: Handle, opened_in: u64) {
         for handle in self.failures_before(scope, opened_in, Failures::presume_until) {
-            if self.set_uncaught(handle, None) {
-                self.order.failures.entry(handle).and_modify(|failure| failure.is_presumed = true);
-            }
+            self.set_standing(handle, None, Some(self.epoch));
         }
     }
 
     /// The handler has thrown this failure without waiting for any later step, so no such step made up for it.
     pub(super) fn note_thrown(&mut self, handle: Handle) {
-        if self.order.failures.get_mut(&handle).is_some_and(|failure| std::mem::take(&mut failure.is_presumed)) {
-            self.set_uncaught(handle, Some(self.epoch));
+        if self.order.failures.get(&handle).is_some_and(|failure| failure.presumed_in == Some(self.epoch)) {
+            self.set_standing(handle, Some(self.epoch), None);
         }
     }
 
     pub(super) fn let_stand(&mut self, handle: Handle) {
-        self.order.failures.entry(handle).and_modify(|failure| failure.is_presumed = false);
-        self.set_uncaught(handle, None);
+        // This much needs no record, since every replay gets here again.
+        self.order.failures.entry(handle).and_modify(|failure| failure.presumed_in = None);
+        self.set_standing(handle, None, None);
     }
 
     /// A scope that was entered before a failure is another branch, and says nothing about that failure.
@@ -97,15 +89,12 @@ impl Replay {
         picked
     }
 
-    /// Returns whether that changed the record.
-    fn set_uncaught(&mut self, handle: Handle, epoch: Option<u32>) -> bool {
+    fn set_standing(&mut self, handle: Handle, uncaught_in: Option<u32>, presumed_in: Option<u32>) {
         let failure = self.order.failures.get_mut(&handle).filter(|_| matches!(self.mode, Mode::Run));
-        let Some(GivenFailure { record, .. }) = failure.filter(|it| it.record.uncaught_in != epoch) else {
-            return false;
-        };
-        record.uncaught_in = epoch;
-        let record = record.clone();
-        self.store(Recording { record, ..Recording::default() });
-        true
+        if let Some(record) = failure.filter(|record| record.uncaught_in != uncaught_in) {
+            (record.uncaught_in, record.presumed_in) = (uncaught_in, presumed_in);
+            let record = record.clone();
+            self.store(Recording { record, ..Recording::default() });
+        }
     }
 }

@@ -76,7 +76,7 @@ impl Replay {
         };
         let state = if kind == StepKind::Step { StepState::Running } else { StepState::Waiting };
         let record = StepRecord {
-            is_parallel: self.order.open > path.len(),
+            is_parallel: self.order.open > path.len() + self.waits.count_lost(),
             scope: path,
             kind,
             name,

@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::failures::GivenFailure;
 use super::protocol::Handle;
 use super::replay::{Mode, Phase, Step};
 use super::undo::SEARCH_PATIENCE;
-use super::{Answer, Replay, StepKind, StepState};
+use super::{Answer, Replay, StepKind, StepRecord, StepState};
 use crate::clock::Ms;
 use crate::job::Moment;
 
@@ -34,7 +33,7 @@ pub(super) struct Order {
     /// How many steps and scopes are open.
     pub open: usize,
     /// The failures that have been handed out.
-    pub failures: HashMap<Handle, GivenFailure>,
+    pub failures: HashMap<Handle, StepRecord>,
 }
 
 impl Order {
@@ -167,7 +166,8 @@ impl Replay {
         let order = &mut self.order;
         order.ready.remove(&record.since);
         order.overtime = 0;
-        (order.turn, order.handed, order.open) = (order.turn + 1, order.handed.max(record.since), order.open - 1);
+        (order.turn, order.handed, order.open) =
+            (order.turn + 1, order.handed.max(record.since), order.open - usize::from(!step.is_closed));
         if record.since >= order.first_entry && record.kind.is_work() {
             order.has_new_outcome = true;
             self.recorded.is_behind &= !is_known;

@@ -134,6 +134,9 @@ pub struct StepRecord {
     /// For a failure that the handler has not gone on from, the job's epoch at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncaught_in: Option<u32>,
+    /// The epoch in which this failure came to stand because a later step began. That epoch can still take it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub presumed_in: Option<u32>,
     /// The number of the message that a wait took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<i64>,

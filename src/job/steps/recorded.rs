@@ -75,15 +75,17 @@ pub(super) struct Recorded {
 }
 
 impl Recorded {
-    pub fn new(records: BTreeMap<u32, StepRecord>, epoch: u32, expects_from: u32, was_postponed: bool) -> Self {
+    /// There is no `epoch` for a run that only looks at the steps, and so runs none of them afresh.
+    pub fn new(records: BTreeMap<u32, StepRecord>, epoch: Option<u32>, expects_from: u32, was_postponed: bool) -> Self {
         let all = || records.values().filter(|record| record.kind != StepKind::Undo);
         let is_unchecked = all().any(|record| record.after.is_none());
         let is_parallel = all().any(|record| record.is_parallel);
-        let afresh = all().filter(|record| record.runs_afresh_in(epoch));
-        let diverges_at = afresh.map(|record| record.since).min().unwrap_or(i64::MAX);
-        let on_path = || all().filter(|record| record.index >= expects_from && !is_unchecked);
+        let is_afresh = |record: &&StepRecord| epoch.is_some_and(|epoch| record.runs_afresh_in(epoch));
+        let diverges_at = all().filter(is_afresh).map(|record| record.since).min().unwrap_or(i64::MAX);
+        let is_sought = |record: &StepRecord| epoch.is_none() && record.has_undo;
+        let on_path = || all().filter(|record| (record.index >= expects_from || is_sought(record)) && !is_unchecked);
         // A scope that threw in an earlier attempt may now go on for longer.
-        let reopened = on_path().filter(|record| record.kind.is_work() || !record.runs_afresh_in(epoch));
+        let reopened = on_path().filter(|record| record.kind.is_work() || !is_afresh(record));
         let expected = reopened.filter_map(|record| Some((record.after?, record.index)));
         let work = on_path().filter(|record| record.kind.is_work());
         let ran_alone = |record: &StepRecord| {

@@ -58,6 +58,8 @@ pub(super) struct Step {
     /// When the try under way times out, or when the wait is due.
     pub due_at: Option<Ms>,
     pub has_lost: bool,
+    /// It is in a branch of a race that has ended.
+    pub is_closed: bool,
     /// The try under way has been told to stop, so only its result is still of interest.
     pub is_aborted: bool,
 }
@@ -140,7 +142,7 @@ impl Replay {
             mode: workflow.undoing.map_or(Mode::Run, |failed_searches| Mode::Undo(Undoing::new(failed_searches))),
             phase: Phase::Handling,
             early: (!steps.is_empty()).then(Vec::new),
-            recorded: Recorded::new(BTreeMap::new(), 0, 0, false),
+            recorded: Recorded::new(BTreeMap::new(), None, 0, false),
             is_retrying: workflow.is_retrying,
             expects_from: workflow.expects_from,
             was_postponed: details.attempts.iter().next_back().is_some_and(|it| it.status == AttemptStatus::Postponed),
@@ -242,7 +244,8 @@ impl Replay {
         if let Mode::Undo(undoing) = &mut self.mode {
             undoing.adopt(&mut records);
         }
-        self.recorded = Recorded::new(records, self.epoch, self.expects_from, self.was_postponed);
+        let epoch = matches!(self.mode, Mode::Run).then_some(self.epoch);
+        self.recorded = Recorded::new(records, epoch, self.expects_from, self.was_postponed);
         self.recorded.note_progress(-1);
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Scope {
     counts: HashMap<(StepKind, Text, Option<Text>), Count>,
     /// The steps and scopes directly inside that have not ended.
     pub open: BTreeSet<Handle>,
+    /// The scopes directly inside. One that has ended can still have steps open, and open more.
+    inner: Vec<Handle>,
     pub failures: Failures,
     /// By name, a wait whose message led to nothing.
     pub swallowed: HashMap<Text, (Handle, StepRecord)>,
@@ -122,6 +124,7 @@ impl Replay {
         let parent = self.scopes.entry(step.scope).or_default();
         let mut lost_after = parent.lost_after;
         parent.open.insert(handle);
+        parent.inner.push(handle);
         if let Some(Race { recorded, branches, .. }) = &mut parent.race {
             branches.push(handle);
             let lost = recorded.as_ref().filter(|(winner, _)| *winner != step.record.name).map(|(_, after)| *after);
@@ -189,11 +192,13 @@ impl Replay {
         self.settle(handle, if has_thrown { Err(error()) } else { Ok(winner) }, at.now);
     }
 
-    /// A branch that has lost, and all that is open inside it.
+    /// A branch that has lost, and the scopes and open steps inside it.
     fn within(&self, branch: Handle) -> Vec<Handle> {
         let (mut all, mut nth) = (vec![branch], 0);
         while let Some(&handle) = all.get(nth) {
-            all.extend(self.scopes.get(&handle).into_iter().flat_map(|scope| &scope.open));
+            if let Some(scope) = self.scopes.get(&handle) {
+                all.extend(scope.open.iter().filter(|it| !self.scopes.contains_key(it)).chain(&scope.inner));
+            }
             nth += 1;
         }
         all
@@ -224,9 +229,10 @@ impl Replay {
         let (branches, winner) =
             race.map_or((Vec::new(), Some(handle)), |it| (std::mem::take(&mut it.branches), it.winner));
         for branch in branches {
-            self.order.open -= 1;
+            self.count_as_closed(branch);
             for loser in if Some(branch) == winner { Vec::new() } else { self.within(branch) } {
                 self.abort(loser, now);
+                self.count_as_closed(loser);
                 // No retry reaches a loser's failed step, so the failure stands.
                 let failures = self.scopes.get_mut(&loser).map(|scope| scope.failures.take_all());
                 failures.into_iter().flatten().for_each(|failure| self.let_stand(failure));
@@ -236,6 +242,13 @@ impl Replay {
         let failures = winner.and_then(|it| self.scopes.get_mut(&it)).map(|it| it.failures.take_all());
         let of_parent = &mut self.scopes.entry(parent).or_default().failures;
         failures.into_iter().flatten().for_each(|failure| of_parent.push(self.order.turn, failure));
+    }
+
+    /// A step that is never handed out must not make all later steps look parallel to it.
+    fn count_as_closed(&mut self, handle: Handle) {
+        if self.steps.get_mut(&handle).is_some_and(|step| !std::mem::replace(&mut step.is_closed, true)) {
+            self.order.open -= 1;
+        }
     }
 
     fn abort(&mut self, handle: Handle, now: Ms) {

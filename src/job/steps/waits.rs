@@ -16,7 +16,8 @@ use crate::job::{Edit, Moment, Text};
 pub(super) struct Waits {
     all: BTreeSet<Handle>,
     by_time: BTreeSet<(Ms, Handle)>,
-    by_message: BTreeMap<Text, BTreeSet<Handle>>,
+    /// Each with its index, since a replay may open them in another order than the one in which they began.
+    by_message: BTreeMap<Text, BTreeSet<(u32, Handle)>>,
     by_call: HashMap<i64, Handle>,
     backoffs: usize,
     /// The time, number and name of messages that a wait may be able to take. Stale ones are dropped when met.
@@ -36,6 +37,10 @@ pub(super) struct Waits {
 }
 
 impl Waits {
+    pub fn count_lost(&self) -> usize {
+        self.lost.len()
+    }
+
     pub fn forget_lost(&mut self, handle: Handle) {
         self.lost.remove(&handle);
     }
@@ -51,7 +56,9 @@ impl Replay {
         let (record, waits) = (&step.record, &mut self.waits);
         let mut event = None;
         match (record.kind, &record.call) {
-            (StepKind::WaitFor, _) => _ = waits.by_message.entry(record.name.clone()).or_default().insert(handle),
+            (StepKind::WaitFor, _) => {
+                _ = waits.by_message.entry(record.name.clone()).or_default().insert((record.index, handle))
+            }
             (StepKind::Call, Some(call)) => {
                 waits.by_call.insert(call.number, handle);
                 event = self.inbox.outcome_for(call, self.epoch).map(|ended| ended.at);
@@ -80,7 +87,7 @@ impl Replay {
         match (record.kind, &record.call) {
             (StepKind::WaitFor, _) => {
                 let others = waits.by_message.entry(record.name.clone()).or_default();
-                others.remove(&handle);
+                others.remove(&(record.index, handle));
                 if others.is_empty() {
                     waits.by_message.remove(&record.name);
                 }
@@ -239,7 +246,7 @@ impl Replay {
     fn next_message(&mut self) -> Option<(Ms, Text, Handle)> {
         while let Some((sent_at, order, name)) = self.waits.deliverable.first() {
             let wait = self.waits.by_message.get(name).and_then(BTreeSet::last);
-            if let Some(wait) = wait.filter(|_| self.inbox.oldest(name).is_some_and(|it| it.order == *order)) {
+            if let Some((_, wait)) = wait.filter(|_| self.inbox.oldest(name).is_some_and(|it| it.order == *order)) {
                 return Some((*sent_at, name.clone(), *wait));
             }
             self.waits.deliverable.pop_first();
