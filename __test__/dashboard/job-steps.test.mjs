@@ -51,6 +51,27 @@ inChromium('dashboard: steps and output', () => {
     );
   });
 
+  test("shows a step's scope and key, a wait that timed out or lost, and a job that waits to be undone", async (t) => {
+    const { page, queue, work, go } = await openDashboard(t);
+    work(async (job) => {
+      await job.step('charge', () => {}, { key: 7, undo: () => {} });
+      await job.race('round', {
+        one: () => job.waitFor('reply'),
+        other: () => job.waitFor('veto', { timeout: 0 }),
+      });
+      await job.waitFor('packed');
+    });
+    const job = await queue.add('order', {}, { jobId: 'one' });
+    await go('queues/work/jobs/one');
+    await sees(step(page, 'packed'), 'Waiting');
+    await sees(step(page, 'charge [7]'), 'Completed');
+    await sees(step(page, 'round / one / reply'), 'Stopped');
+    await sees(step(page, 'veto'), 'Timed out');
+    await queue.pause();
+    await job.cancel();
+    await seesBadge(page, 'Cancelling');
+  });
+
   test('sends no message for a wait that has ended while it was typed', async (t) => {
     const { page, queue, work, go } = await openDashboard(t);
     work(async (job) => {

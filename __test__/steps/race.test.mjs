@@ -27,6 +27,21 @@ onEveryStore('job.race', (it) => {
     });
   });
 
+  it('closes a wait that a scope of the loser left open as it ended', async ({ queue, work }) => {
+    const left = deferred();
+    const loser = (job) =>
+      job
+        .scope('part', () => void job.waitFor('word'))
+        .then(left.resolve)
+        .then(never);
+    work(async (job) => {
+      await job.race('first', { loser: () => loser(job), winner: () => left.promise });
+      return job.waitFor('go');
+    });
+    const job = await queue.add('job', null);
+    assert.deepEqual((await suspended(queue, job)).waitingFor, ['go']);
+  });
+
   it("closes the losers' waits, however deep, so they take no message", async ({ queue, work }) => {
     work(async (job) => {
       const ask = async () => await job.scope('asking', async () => await job.waitFor('reply'));

@@ -158,13 +158,20 @@ onEveryStore('a retry that takes another path', (it) => {
     assert.deepEqual(ran, ['charge', 'refund', 'ship']);
   });
 
-  it('is stopped though some earlier steps ran side by side', async ({ queue, work }) => {
-    const { ran, does } = effects();
-    const rest = order(does);
-    work((job) => Promise.all([job.step('a', () => {}), job.step('b', () => {})]).then(() => rest(job)));
-    await assertStopped(await queue.add('job', null, { attempts: 2 }), /ship/, /refund/);
-    assert.deepEqual(ran, ['charge', 'refund']);
-  });
+  const BRANCHES = {
+    'Promise.all': (job) => Promise.all([job.step('a', () => {}), job.step('b', () => {})]),
+    'Promise.race': (job) => Promise.race([job.waitFor('a'), job.sleep('b', 0)]),
+    'job.race': (job) => job.race('first', { a: () => job.waitFor('a'), b: () => job.sleep('b', 0) }),
+  };
+  for (const [title, branches] of Object.entries(BRANCHES)) {
+    it(`is stopped though earlier steps ran side by side, in ${title}`, async ({ queue, work }) => {
+      const { ran, does } = effects();
+      const rest = order(does);
+      work((job) => branches(job).then(() => rest(job)));
+      await assertStopped(await queue.add('job', null, { attempts: 2 }), /ship/, /refund/);
+      assert.deepEqual(ran, ['charge', 'refund']);
+    });
+  }
 
   it('is stopped if the step that it leaves out has failed, which may have had an effect', async ({
     queue,

@@ -11,7 +11,8 @@ import { restore } from './format-2.mjs';
 const SENT = {
   sqlite: [
     "SELECT EXISTS (SELECT 1 FROM pauses WHERE name <> '')",
-    'UPDATE jobs SET version = version + 1, opts = opts, data = data',
+    "UPDATE jobs SET version = version + 1, opts = '{ }', data = data",
+    'UPDATE jobs SET version = version + 1, opts = opts, data = \'"changed"\'',
   ],
   postgres: [
     "SELECT insert_jobs_v2('{}', '{}', false, false, NULL)",
