@@ -86,6 +86,8 @@ async function claimSpeed(place, system, label) {
   };
 }
 
+const QUIET_PERIOD_MS = 10_000;
+
 export const sleeping = {
   about: "A worker's memory as it puts 100,000 jobs to sleep, and the speed of other jobs beside them.",
   stores: ['sqlite', 'postgres', 'redis'],
@@ -104,6 +106,8 @@ export const sleeping = {
         resident[`resident ${label}`] = residentMegabytes();
         heap[`JavaScript heap ${label}`] = process.memoryUsage().heapUsed / 1e6;
       }
+      // A worker that closes within a job's quiet period has that job replayed, which would disturb the other jobs.
+      await sleep(QUIET_PERIOD_MS + 2000);
       await worker.close();
       return { ...(await claimSpeed(place, system, 'beside 100,000')), ...resident, ...heap };
     },
