@@ -5,16 +5,31 @@ import { fileURLToPath } from 'node:url';
 
 const RUN = fileURLToPath(new URL('programs/run.mjs', import.meta.url));
 const PROGRAMS = 150;
+/** Each of these shows a fault that the sample is too small to meet. Most are failures among parallel branches. */
+const RARE_SEEDS = [593, 739, 1880, 16163, 17353, 17705];
 
-test('generated programs do the same whether or not they are replayed, or else are stopped in time', async () => {
-  // It has a process of its own, since it takes over the timers.
+/** The programs have a process of their own, since they take over the timers. */
+async function runPrograms(from, count) {
   const printed = await new Promise((resolve) =>
-    execFile(process.execPath, [RUN, '--programs', PROGRAMS], (_, stdout, stderr) =>
+    execFile(process.execPath, [RUN, '--from', from, '--programs', count], (_, stdout, stderr) =>
       resolve(stdout || stderr),
     ),
   );
   assert.match(printed, /^\{/);
-  const { faults, stopped, replays } = JSON.parse(printed);
-  assert.deepEqual(faults, {}, `See one with: node ${RUN} --programs 1 --show --from SEED\n${printed}`);
-  assert.ok(stopped > 0 && stopped < PROGRAMS / 5 && replays > 5 * PROGRAMS, printed);
+  const report = JSON.parse(printed);
+  assert.deepEqual(
+    report.faults,
+    {},
+    `See one with: node ${RUN} --programs 1 --show --from SEED\n${printed}`,
+  );
+  return report;
+}
+
+test('generated programs do the same whether or not they are replayed, or else are stopped in time', async () => {
+  const { stopped, replays } = await runPrograms(0, PROGRAMS);
+  assert.ok(stopped > 0 && stopped < PROGRAMS / 5 && replays > 5 * PROGRAMS, `${stopped}, ${replays}`);
+});
+
+test('so do some rare kinds of program', async () => {
+  for (const seed of RARE_SEEDS) await runPrograms(seed, 1);
 });

@@ -87,6 +87,7 @@ impl Replay {
             started_at: at.now,
             until,
             after: Some(self.order.handed),
+            placed_in: self.epoch,
             output: self.writer.mark(),
             ..StepRecord::default()
         };
@@ -150,13 +151,13 @@ impl Replay {
             step.record.is_parallel |= known.is_parallel;
             return self.put_off(handle, step);
         }
-        // The failure that once led to this step has not happened in this attempt, so the step has a new place.
-        let has_moved =
-            known.after.is_some_and(|after| (self.recorded.diverges_at..self.order.handed).contains(&after));
+        let has_moved = self.recorded.has_moved(&known, self.epoch);
         let gains_undo = step.options.has_undo && known.state == StepState::Completed && !known.has_undo;
         if has_moved || gains_undo {
             known.has_undo |= gains_undo;
-            known.after = if has_moved { step.record.after } else { known.after };
+            if has_moved {
+                (known.after, known.placed_in) = (step.record.after, self.epoch);
+            }
             self.store(Recording { record: known.clone(), undoable: gains_undo.into(), ..Recording::default() });
         }
         let state = known.state;

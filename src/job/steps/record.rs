@@ -131,6 +131,9 @@ pub struct StepRecord {
     pub result: Option<Json>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
+    /// The epoch in which `after` was set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placed_in: u32,
     /// For a failure that the handler has not gone on from, the job's epoch at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncaught_in: Option<u32>,

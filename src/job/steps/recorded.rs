@@ -63,7 +63,7 @@ pub(super) struct Recorded {
     /// Some step began while another was open.
     pub is_parallel: bool,
     /// The first outcome that is different in this attempt, because its step failed and now runs afresh.
-    pub diverges_at: i64,
+    diverges_at: i64,
     /// The index of the last step that began, until this run reaches it.
     last_begun: Option<u32>,
     /// The last outcome that every replay hands out.
@@ -74,7 +74,20 @@ pub(super) struct Recorded {
     pub is_behind: bool,
 }
 
+impl StepRecord {
+    /// Whether this run will open the step at the place that `after` says. From the first outcome that differs on,
+    /// an earlier attempt's order is no guide.
+    fn keeps_its_place(&self, diverges_at: i64, epoch: Option<u32>) -> bool {
+        self.after.is_none_or(|after| after < diverges_at) || Some(self.placed_in) == epoch
+    }
+}
+
 impl Recorded {
+    /// Whether the step needs a new place, by which the later replays of this attempt will wait for it.
+    pub fn has_moved(&self, known: &StepRecord, epoch: u32) -> bool {
+        !known.keeps_its_place(self.diverges_at, Some(epoch))
+    }
+
     /// There is no `epoch` for a run that only looks at the steps, and so runs none of them afresh.
     pub fn new(records: BTreeMap<u32, StepRecord>, epoch: Option<u32>, expects_from: u32, was_postponed: bool) -> Self {
         let all = || records.values().filter(|record| record.kind != StepKind::Undo);
@@ -86,16 +99,17 @@ impl Recorded {
         let on_path = || all().filter(|record| (record.index >= expects_from || is_sought(record)) && !is_unchecked);
         // A scope that threw in an earlier attempt may now go on for longer.
         let reopened = on_path().filter(|record| record.kind.is_work() || !is_afresh(record));
-        let expected = reopened.filter_map(|record| Some((record.after?, record.index)));
+        let is_placed = |record: &&StepRecord| record.keeps_its_place(diverges_at, epoch);
+        let expected = reopened.filter(is_placed).filter_map(|record| Some((record.after?, record.index)));
         let work = on_path().filter(|record| record.kind.is_work());
         let ran_alone = |record: &StepRecord| {
             let next = records.range(record.index + 1..).next();
-            let is_expected = record.after.is_some_and(|after| after < diverges_at);
-            !is_parallel || (is_expected && !record.is_parallel && next.is_none_or(|(_, next)| !next.is_parallel))
+            !is_parallel
+                || (is_placed(&record) && !record.is_parallel && next.is_none_or(|(_, next)| !next.is_parallel))
         };
         let replayed = all().filter(|record| record.is_final() && record.kind != StepKind::Patch);
         Self {
-            expected: expected.filter(|(after, _)| is_parallel && *after < diverges_at).collect(),
+            expected: expected.filter(|_| is_parallel).collect(),
             skipped: work.filter(|record| ran_alone(record)).map(|record| (record.index, record.title())).collect(),
             overdue: BTreeSet::new(),
             is_unchecked,

@@ -170,11 +170,11 @@ impl Replay {
         let Some(step) = self.steps.get_mut(&handle) else { return };
         let (handed, is_run) = (self.order.handed, matches!(self.mode, Mode::Run));
         let known = self.recorded.reach(&step.record.identity());
-        let has_moved =
-            |known: &StepRecord| known.after.is_some_and(|after| (self.recorded.diverges_at..handed).contains(&after));
         step.is_known = known.is_some();
         let index = match known {
-            Some(known) if !is_run || !(known.runs_afresh_in(self.epoch) || has_moved(&known)) => {
+            Some(known)
+                if !is_run || !(known.runs_afresh_in(self.epoch) || self.recorded.has_moved(&known, self.epoch)) =>
+            {
                 step.record = known;
                 return self.make_ready(handle);
             }
