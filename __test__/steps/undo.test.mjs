@@ -202,8 +202,9 @@ onEveryStore('undoing steps', (it) => {
         await job.updateData('changed');
         await job.log('again');
         await job.updateProgress(50);
-        await job.postpone('1h');
       }
+      await job.step('look up', () => {});
+      if (job.cancelledAt) await job.postpone('1h');
       await undoable(job, 'charge');
       await job.waitFor('go');
     });
