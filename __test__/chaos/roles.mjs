@@ -6,7 +6,7 @@ import { storeAt } from '../support/classes.mjs';
 import { once } from '../support/signals.mjs';
 import { openJournal } from './journal.mjs';
 import { EDITS, LEASE_MS, QUEUES } from './plan.mjs';
-import { readOutput, runWorkflow, sendWords } from './workflow.mjs';
+import { readOutput, runOf, runWorkflow, sendWords } from './workflow.mjs';
 
 const FLOOD_READERS = 2000;
 // How far into a list they read. Any further, and a flood would take minutes late in a long run.
@@ -32,14 +32,14 @@ function startWorkers() {
   const leases = { lockDuration: LEASE_MS, stalledInterval: LEASE_MS / 4, maxStalledCount: 500 };
   for (const [name, options] of Object.entries(QUEUES)) {
     const worker = new Worker(name, handle, { store, ...leases, ...options });
+    worker.on('active', (job) => record('started', { ...runOf(job), lockUntil: job.lockUntil.getTime() }));
     worker.on('completed', ({ job }) => record('completed', { id: job.id }));
   }
 }
 
 async function handle(job, signal) {
-  const run = { id: job.id, lease: job.attemptLogs.length };
-  record('started', { ...run, lockUntil: job.lockUntil.getTime() });
-  if (job.name === 'workflow') await runWorkflow(job, run, record);
+  if (job.name === 'workflow') await runWorkflow(job, record);
+  const run = runOf(job);
   if (job.name === 'edit') record('edited', { ...run, version: job.data.version });
   if (job.data.ms > 10) job.updateProgress(50);
   if (job.data.ms > 0) await pause(job.data.ms, undefined, { signal });

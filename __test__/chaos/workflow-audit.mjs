@@ -7,8 +7,7 @@ const workflows = (stored) =>
 
 /** The lease under which each step was recorded, as the job's last run was told. */
 function recordedLeases(job, recorded) {
-  const given = recorded('step gave', job).filter(({ lease }) => lease === job.returnvalue);
-  return Object.fromEntries(given.map(({ name, result }) => [name, result]));
+  return recorded('heard', job).find(({ lease }) => lease === job.returnvalue)?.results ?? {};
 }
 
 /** One clean run, but for the chunks of one of its two parallel steps, which may fall anywhere among the other's. */

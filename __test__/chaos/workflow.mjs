@@ -5,10 +5,15 @@ export const WORDS = ['one', 'two', 'three'];
 export const CHUNKS_PER_STEP = 3;
 const PARTS_PER_CONNECTION = 5;
 
+/** A handler that is resumed in place goes on under a new lease, so this is read anew each time. */
+export const runOf = (job) => ({ id: job.id, lease: job.attemptLogs.length });
+
 /** A step's result and its chunks name the lease that made them, which tells one run of it from another. */
-export async function runWorkflow(job, run, record) {
+export async function runWorkflow(job, record) {
+  const results = {};
   async function step(name) {
-    const result = await job.step(name, async (signal) => {
+    results[name] = await job.step(name, async (signal) => {
+      const run = runOf(job);
       record('step ran', { ...run, name });
       for (let number = 0; number < CHUNKS_PER_STEP; number++) {
         job.write(`${name} ${number} under ${run.lease}`);
@@ -16,7 +21,7 @@ export async function runWorkflow(job, run, record) {
       }
       return run.lease;
     });
-    record('step gave', { ...run, name, result });
+    record('step gave', { ...runOf(job), name, result: results[name] });
   }
 
   job.write('start');
@@ -29,7 +34,8 @@ export async function runWorkflow(job, run, record) {
   while (words.length < WORDS.length) words.push(await job.waitFor('word'));
   await step('last');
   const extra = await job.waitFor('word', { timeout: 1 });
-  record('heard', { ...run, words: extra === undefined ? words : [...words, extra] });
+  const run = runOf(job);
+  record('heard', { ...run, results, words: extra === undefined ? words : [...words, extra] });
   job.write(`end under ${run.lease}`);
 }
 
