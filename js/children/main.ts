@@ -33,8 +33,13 @@ new Thread(join(__dirname, 'watchdog.js'), {
   env: {},
 }).unref();
 
+/** Taken before the handler's module loads, which may replace the timers. */
+const nextTurn = setImmediate;
+
+// Node emits all the messages of one read before any promise callback runs. A run could then be resumed before it had
+// taken in the reply that suspended it, so each message gets a turn of the event loop.
 process
-  .on('message', (message) => parent.receive(message))
+  .on('message', (message) => nextTurn(() => parent.receive(message)))
   .on('disconnect', () => process.exit())
   .on('uncaughtExceptionMonitor', (error) => parent.tell('dying', describe(error).message))
   .on('exit', () => killDescendants(process.pid));
