@@ -26,7 +26,11 @@ const SYSTEM_LIBRARIES = {
 const FROM_NODE = /^_?(napi_|node_api_|uv_)/;
 
 /** The frameworks' stand-ins in stubs/ list no symbols, so a symbol's prefix says which framework has it. */
-const FRAMEWORKS = { CF: 'CoreFoundation', Sec: 'Security', SC: 'SystemConfiguration' };
+const FRAMEWORKS = {
+  CoreFoundation: /^_k?CF[A-Z]/,
+  Security: /^_k?(Sec|SSL|CMS|Authorization)[A-Z]/,
+  SystemConfiguration: /^_k?SC[A-Z]/,
+};
 
 /** Debian's musl, 1.2.3. Its functions are the same on both processors. */
 const OLDEST_MUSL = '/usr/lib/x86_64-linux-musl/libc.so';
@@ -67,7 +71,7 @@ function* macosFaults({ name, oldestMacos }, file, libraries) {
   // macOS searches everything that is loaded for a symbol that names no library.
   const unbound = symbols.split('\n').filter((line) => !line.includes('(from '));
   for (const symbol of captures(unbound.join('\n'), /external (\S+)/g)) {
-    const framework = FRAMEWORKS[/^_k?(CF|Sec|SC)[A-Z]/.exec(symbol)?.[1]];
+    const framework = Object.keys(FRAMEWORKS).find((name) => FRAMEWORKS[name].test(symbol));
     const isFound = FROM_NODE.test(symbol) || libraries.some((path) => path.endsWith(`/${framework}`));
     if (!isFound) yield `no library that it loads has ${symbol}`;
   }
