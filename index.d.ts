@@ -144,7 +144,7 @@ export declare interface CallJob<T = unknown, R = unknown> {
     queueName?: string;
     name: string;
     data: T;
-    opts?: Omit<JobOptions, 'repeat'>;
+    opts?: Omit<JobOptions, 'repeat' | 'dependsOn' | 'parent' | 'onFailure'>;
     /** This is never set at run time. It carries the result type of an entry that a queue's definition made. */
     '~result'?: R;
 }
@@ -247,7 +247,7 @@ declare class Emitter<Events extends {
 export declare type ErrorClass = abstract new (...args: never[]) => object;
 
 /** The kind of a {@link ConveyorError}. These codes are stable, so programs can rely on them. */
-export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'retry' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'closed' | 'store_error' | 'internal';
+export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'retry' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'gone' | 'closed' | 'store_error' | 'internal';
 
 /** Selects events by queue and type. An empty list matches everything. */
 export declare interface EventFilter {
@@ -319,7 +319,9 @@ export declare class FlowProducer implements AsyncDisposable {
     constructor(options: FlowProducerOptions);
     /** Commits the whole tree or none of it. If the root's id or key is taken, it resolves with that job's tree. */
     add<T = unknown, R = unknown>(flow: FlowJob<T, R>, options?: TransactionOptions): Promise<FlowResult<T, R>>;
-    /** Makes later calls to `add` reject. The store stays open. */
+    /** Commits all of the trees or none, and resolves with what `add` would give for each. */
+    addBulk(flows: readonly FlowJob[], options?: TransactionOptions): Promise<FlowResult[]>;
+    /** Makes later adds reject. The store stays open. */
     close(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;
 }
@@ -447,9 +449,15 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     waitFor<V = unknown>(name: string, options: WaitForOptions): Promise<Jsonified<V> | undefined>;
     /**
      * Adds a child job and resolves with its result. A replay does not add the child again. It rejects with
-     * `JobFailedError` or `JobCancelledError` if the child fails or is cancelled.
+     * `JobFailedError` or `JobCancelledError` if the child fails or is cancelled. If the child's `jobId` or deduplication
+     * key is taken, the call waits for the job that has it.
      */
     call<V = unknown>(name: string, child: CallJob<unknown, V>, options?: KeyOptions): Promise<Jsonified<V>>;
+    /**
+     * Waits for a place in the rate limit of this name, which all the store's queues and processes share. Jobs pass in the
+     * order in which they asked, and do not occupy a worker while they wait.
+     */
+    throttle(name: string, options: ThrottleOptions): Promise<void>;
     /**
      * Runs `work` in a scope, whose steps are counted separately from steps of the same name outside it. Unlike a step's
      * function, `work` runs again on every replay.
@@ -508,6 +516,13 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     postpone(duration: Duration): Promise<void>;
     /** Like `postpone`, until a moment in milliseconds since the epoch. One that has passed means now. */
     moveToDelayed(timestamp: number | Date): Promise<void>;
+    /**
+     * Ends the run without spending an attempt. The handler runs again, from the top, once the job's children have ended,
+     * which may be at once. This does not end the handler, so write `return job.waitForChildren()`.
+     */
+    waitForChildren(): Promise<void>;
+    /** Takes the job from its parent, which then neither waits for it nor gets its result. */
+    detach(): Promise<void>;
     /** Turns retries off: if the current attempt fails, the job fails for good. */
     discard(): Promise<void>;
     /** Fails an unfinished job for good. */
@@ -523,15 +538,21 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     /** Reads the job's current state from the store, and resolves with whether it has failed. */
     isFailed(): Promise<boolean>;
     getParent<P = unknown, Q = unknown>(): Promise<Job<P, Q> | null>;
-    /** The direct children that have not been removed. */
+    /** The direct children and the dependencies that have not been removed. */
     getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]>;
-    /** A page of the same children, without data, results, logs and attempts, and how many there are in all. */
+    /** A page of the direct children, without data, results, logs and attempts, and how many there are in all. */
     getChildren(options?: ChildrenOptions): Promise<{
         jobs: JobData[];
         total: number;
     }>;
-    /** The results of the completed children by id, removed ones included. */
+    /** The results of the completed children and dependencies by id, removed ones included. */
     getChildrenValues<V = unknown>(): Promise<Record<string, V>>;
+}
+
+/** Names a job. A `Job` will do. */
+export declare interface JobAddress {
+    queueName: string;
+    id: string;
 }
 
 /** The job was cancelled, or removed before it finished. */
@@ -770,8 +791,17 @@ export declare interface JobOptions {
     };
     /** When this job ends, the same commit adds a job to another queue. That job's name is the outcome. */
     onOutcome?: OnOutcomeOptions;
-    /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
+    /** The job is `waiting-children` until these jobs have completed. They must exist, and may be in any queue. */
+    dependsOn?: readonly JobAddress[];
+    /** Adds the job as a child of this unfinished job. */
+    parent?: JobAddress;
+    /** What the failure of a child or a dependency does to this job. Default: `'fail'`. */
     failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
+    /**
+     * What this job's failure does to its parent and its dependants, in place of their `failParentOnChildFailure`. With
+     * `'wait'` they wait for a retry, and with `'continue'` they run at once.
+     */
+    onFailure?: 'fail' | 'ignore' | 'wait' | 'continue';
 }
 
 export declare type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | 'completed' | 'failed';
@@ -882,6 +912,12 @@ export declare interface LimiterOptions {
 /** Reads the YAML file at `path`, or else the one that `CONVEYOR_CONFIG` names, and then the environment. */
 export declare function loadConfig(path?: string): Config;
 
+/** An event from a queue's event log. */
+export declare interface LoggedEvent extends LifecycleEvent {
+    /** Pass this as `after`, in any process, to get the events that follow this one. */
+    cursor: string;
+}
+
 /** Where Conveyor reports what it cannot throw. By default `warn` and `error` go to the console. */
 export declare interface Logger {
     debug?(message: string, ...details: unknown[]): void;
@@ -951,7 +987,7 @@ export declare interface OnOutcomeOptions {
     /** Default: all. */
     outcomes?: ('completed' | 'failed' | 'cancelled')[];
     /** Default: 10 attempts, with exponential backoff from 1 s. */
-    opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat'>;
+    opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat' | 'dependsOn' | 'parent'>;
 }
 
 /** Resolves with a connected store, from `'memory:'`, `'sqlite:PATH'`, `'postgres://…'`, `'redis://…'` or what `loadConfig` returns. */
@@ -1113,6 +1149,11 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     claim(options?: ClaimOptions): Promise<Lease<T, R>[]>;
     /** Gives one of this queue's leases again, in any process. It rejects with the code `lock_lost` if the lease is gone. */
     lease(token: string): Promise<Lease<T, R>>;
+    /**
+     * Follows the queue's event log, which `configure` turns on. It misses and repeats nothing, waits out an outage, and
+     * throws an error with the code `gone` if it falls behind the log's oldest event. It ends when the store disconnects.
+     */
+    readEvents(options?: ReadEventsOptions): AsyncIterableIterator<LoggedEvent>;
     observe(id: string): JobObservable<T, R>;
     /**
      * Replays a stored job against a handler, to test a changed handler before a deploy. It calls no step's function and
@@ -1284,8 +1325,15 @@ export declare interface QueueSettings extends StoreSettings {
     group?: {
         concurrency?: number | null;
         limiter?: LimiterOptions | null;
-        /** Runs one job of each group at a time. Later jobs also wait while an earlier one is waiting for a retry. */
-        ordered?: boolean | null;
+        /**
+         * Runs one job of each group at a time. Later jobs also wait while an earlier one is waiting for a retry and, with
+         * `'strict'`, through its sleeps, waits and calls.
+         */
+        ordered?: boolean | 'strict' | null;
+    } | null;
+    /** Stores the queue's newest `count` events, up to 1,000,000, for `readEvents`. */
+    eventLog?: {
+        count: number;
     } | null;
 }
 
@@ -1296,6 +1344,13 @@ export declare type RaceResult<Branches extends Record<string, (signal: AbortSig
         value: Awaited<ReturnType<Branches[Name]>>;
     };
 }[keyof Branches];
+
+export declare interface ReadEventsOptions {
+    /** An event's cursor, or `'oldest'`. Default: start now. */
+    after?: string;
+    /** Ends the reading. */
+    signal?: AbortSignal;
+}
 
 /** The fields of ioredis, so BullMQ's `connection` can be passed as it is. Those about its own client are ignored. */
 export declare interface RedisConnectionOptions {
@@ -1512,7 +1567,7 @@ export declare interface StepError {
     code?: string | number;
 }
 
-export declare type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo';
+export declare type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'race' | 'patch' | 'undo';
 
 export declare interface StepOptions<V = unknown> extends KeyOptions {
     /** How many times the step is tried. These attempts do not count against the job's. Default: 1. */
@@ -1603,6 +1658,14 @@ export declare class TestClock {
     advance(by: Duration, options?: AdvanceOptions): Promise<void>;
     /** The same as `advance(0)`. */
     settle(): Promise<void>;
+}
+
+/** A rate limit: the costs of the jobs that pass in any window of `duration` add up to at most `max`. */
+export declare interface ThrottleOptions extends KeyOptions {
+    max: number;
+    duration: Duration;
+    /** A whole number from 0 to `max`. Default: 1. */
+    cost?: number;
 }
 
 /**

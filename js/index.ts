@@ -18,15 +18,8 @@ export type { ClaimOptions, Lease } from './api/lease.js';
 export type { Middleware } from './api/middleware.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './api/observable.js';
 export { type Config, loadConfig, type OpenStoreOptions, openStore } from './api/open-store.js';
-export {
-  type BulkJob,
-  type FoundJobs,
-  type PauseOptions,
-  type PauseScope,
-  Queue,
-  type QueueEvents,
-  type QueueOptions,
-} from './api/queue.js';
+export { Queue } from './api/queue.js';
+export type * from './api/queue-types.js';
 export type * from './api/store-options.js';
 export { MemoryStore, PgStore, RedisStore, SqliteStore, type Store } from './api/stores.js';
 export { type AdvanceOptions, TestClock } from './api/test-clock.js';

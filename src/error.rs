@@ -31,6 +31,9 @@ pub enum Error {
     GroupFull { group: String, max: u32 },
     #[error("{0}")]
     Conflict(String),
+    /// A cursor points at events that are no longer stored.
+    #[error("{0}")]
+    Gone(String),
     /// Trying again later may work. A write that fails this way may still have been committed.
     #[error("{0}")]
     Unavailable(String),
@@ -38,6 +41,9 @@ pub enum Error {
     /// try again.
     #[error("The store is busy with another transaction")]
     Contended,
+    /// A write lacked the events of a queue whose event log is new to this node. Nothing was written.
+    #[error("The store has an event log that this process did not know of")]
+    UnknownEventLog,
     /// The store refused, and will go on refusing until someone fixes the cause.
     #[error("{0}")]
     Store(String),
@@ -57,7 +63,8 @@ impl Error {
             Self::LockLost { .. } | Self::LeaseGone => "lock_lost",
             Self::GroupFull { .. } => "group_full",
             Self::Conflict(_) => "conflict",
-            Self::Unavailable(_) | Self::Contended => "unavailable",
+            Self::Gone(_) => "gone",
+            Self::Unavailable(_) | Self::Contended | Self::UnknownEventLog => "unavailable",
             Self::Store(_) => "store_error",
             Self::Closed => "closed",
             Self::Internal(_) => "internal",

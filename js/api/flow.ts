@@ -62,22 +62,30 @@ export class FlowProducer implements AsyncDisposable {
     flow: FlowJob<T, R>,
     options: TransactionOptions = {},
   ): Promise<FlowResult<T, R>> {
+    return (await this.#addAll([flow], options))[0] as FlowResult<T, R>;
+  }
+
+  /** Commits all of the trees or none, and resolves with what `add` would give for each. */
+  async addBulk(flows: readonly FlowJob[], options: TransactionOptions = {}): Promise<FlowResult[]> {
+    if (!Array.isArray(flows)) throw wrongType('flows', 'an array', flows);
+    return this.#addAll(flows, options);
+  }
+
+  /** Makes later adds reject. The store stays open. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #addAll(flows: readonly FlowJob[], options: TransactionOptions): Promise<FlowResult[]> {
     if (this.#isClosed) throw closedError('flow producer');
+    const { nodes, parents } = flatten(flows);
     let { tx } = checkObject('flow options', options, ['tx']);
-    const parents: (number | null)[] = [null];
-    const nodes: FlowJob[] = [flow];
-    // The list grows while it is walked, so a deep flow cannot overflow the stack. A cyclic flow ends at the limit on
-    // the number of jobs.
-    for (const [nth, node] of nodes.entries()) {
-      const { opts, children = [] } = checkObject('flow job', node, FLOW_KEYS);
-      if (!Array.isArray(children)) throw wrongType('children', 'an array', children);
-      checkRoomFor(nodes.length + children.length);
-      tx = sameTransaction(tx, opts?.tx);
-      for (const child of children) {
-        nodes.push(child);
-        parents.push(nth);
-      }
-    }
+    for (const { opts } of nodes) tx = sameTransaction(tx, opts?.tx);
+    if (nodes.length === 0) return [];
     const commit = (all: JobInput[]) => {
       const batch = new Batch(this.#context, parents);
       for (const { queueName, name, data, opts } of all)
@@ -88,29 +96,43 @@ export class FlowProducer implements AsyncDisposable {
     const entries = checks.length > 0 ? nodes.map(snapshotJob) : nodes;
     if (checks.length > 0) await Promise.all(checks);
     const jobs = await (this.#middleware.wrapsAdds ? this.#middleware.add(entries, commit) : commit(entries));
-    // The existing tree is not read in a caller's transaction, since it may be uncommitted and invisible to our
-    // connections.
-    if (jobs[0].deduplicated) return (tx ? { job: jobs[0] } : await readTree(jobs[0])) as FlowResult<T, R>;
     const results = jobs.map((job): FlowResult => ({ job }));
     for (const [nth, parent] of parents.entries()) {
       if (parent === null) continue;
       results[parent].children ??= [];
       results[parent].children.push(results[nth]);
     }
-    return results[0] as FlowResult<T, R>;
+    const roots = results.filter((_, nth) => parents[nth] === null);
+    // An existing tree is not read in a caller's transaction, since it may be uncommitted and invisible to our
+    // connections.
+    const existing = (job: Job) => (tx ? { job } : readTree(job));
+    return Promise.all(roots.map((root) => (root.job.deduplicated ? existing(root.job) : root)));
   }
+}
 
-  /** Makes later calls to `add` reject. The store stays open. */
-  async close(): Promise<void> {
-    this.#isClosed = true;
+/** Lists each flow's jobs level by level, with the index of each job's parent. */
+function flatten(flows: readonly FlowJob[]): { nodes: FlowJob[]; parents: (number | null)[] } {
+  const nodes: FlowJob[] = [];
+  const parents: (number | null)[] = [];
+  for (const root of flows) {
+    parents.push(null);
+    // The list grows while it is walked, so a deep flow cannot overflow the stack. A cyclic flow ends at the limit on
+    // the number of jobs.
+    for (let nth = nodes.push(root) - 1; nth < nodes.length; nth++) {
+      const { children = [] } = checkObject('flow job', nodes[nth], FLOW_KEYS);
+      if (!Array.isArray(children)) throw wrongType('children', 'an array', children);
+      checkRoomFor(nodes.length + children.length);
+      for (const child of children) {
+        nodes.push(child);
+        parents.push(nth);
+      }
+    }
   }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
+  return { nodes, parents };
 }
 
 async function readTree(job: Job): Promise<FlowResult> {
   if (job.childrenIds.length === 0) return { job };
-  return { job, children: await Promise.all((await job.getDependencies()).map(readTree)) };
+  const isChild = (other: Job) => other.parentId === job.id && other.parentQueueName === job.queueName;
+  return { job, children: await Promise.all((await job.getDependencies()).filter(isChild).map(readTree)) };
 }

@@ -23,6 +23,7 @@ import type {
   RaceResult,
   StepData,
   StepOptions,
+  ThrottleOptions,
   WaitForOptions,
 } from '../model/step-types.js';
 import type { Duration } from '../model/time.js';
@@ -39,6 +40,7 @@ import {
   type StepSpec,
   sleepSpec,
   stepSpec,
+  throttleSpec,
   waitForSpec,
 } from '../runtime/steps/step-spec.js';
 import { TrackedPromise } from '../runtime/tracked-promise.js';
@@ -58,6 +60,7 @@ const STEP_METHODS = [
   'sleep',
   'waitFor',
   'call',
+  'throttle',
   'write',
   'scope',
   'map',
@@ -200,11 +203,20 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
 
   /**
    * Adds a child job and resolves with its result. A replay does not add the child again. It rejects with
-   * `JobFailedError` or `JobCancelledError` if the child fails or is cancelled.
+   * `JobFailedError` or `JobCancelledError` if the child fails or is cancelled. If the child's `jobId` or deduplication
+   * key is taken, the call waits for the job that has it.
    */
   call<V = unknown>(name: string, child: CallJob<unknown, V>, options?: KeyOptions): Promise<Jsonified<V>> {
     const caller = { queueName: this.queueName, warnings: this.#context.connection.warnings };
     return this.#openStep('call', () => callSpec(name, child, options, caller, this.#context.hooks?.call));
+  }
+
+  /**
+   * Waits for a place in the rate limit of this name, which all the store's queues and processes share. Jobs pass in the
+   * order in which they asked, and do not occupy a worker while they wait.
+   */
+  throttle(name: string, options: ThrottleOptions): Promise<void> {
+    return this.#openStep('throttle', () => throttleSpec(name, options));
   }
 
   /**
@@ -348,6 +360,19 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return this.#postpone('MoveToDelayed', { timestamp: timestamp ?? null });
   }
 
+  /**
+   * Ends the run without spending an attempt. The handler runs again, from the top, once the job's children have ended,
+   * which may be at once. This does not end the handler, so write `return job.waitForChildren()`.
+   */
+  waitForChildren(): Promise<void> {
+    return this.#postpone('WaitForChildren', {});
+  }
+
+  /** Takes the job from its parent, which then neither waits for it nor gets its result. */
+  detach(): Promise<void> {
+    return this.#edit('DetachJob', {});
+  }
+
   /** Turns retries off: if the current attempt fails, the job fails for good. */
   discard(): Promise<void> {
     return this.#edit('DiscardJob', {});
@@ -398,21 +423,21 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return parent && new Job(this.#context, toRow(parent));
   }
 
-  /** The direct children that have not been removed. */
+  /** The direct children and the dependencies that have not been removed. */
   async getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]> {
     return (await this.#read('ListDependencies', {})).jobs.map(
       (child) => new Job(this.#context, toRow(child)),
     );
   }
 
-  /** A page of the same children, without data, results, logs and attempts, and how many there are in all. */
+  /** A page of the direct children, without data, results, logs and attempts, and how many there are in all. */
   async getChildren(options: ChildrenOptions = {}): Promise<{ jobs: JobData[]; total: number }> {
     const page = checkObject('getChildren options', options, ['limit', 'offset', 'failed']);
     const { jobs, total } = await this.#read('ListChildren', page);
     return { jobs: jobs.map((child) => toJobData(toRow(child))), total };
   }
 
-  /** The results of the completed children by id, removed ones included. */
+  /** The results of the completed children and dependencies by id, removed ones included. */
   async getChildrenValues<V = unknown>(): Promise<Record<string, V>> {
     return (await this.#read('GetChildrenValues', {})).values as Record<string, V>;
   }
@@ -472,7 +497,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     };
   }
 
-  async #postpone<Name extends 'PostponeJob' | 'MoveToDelayed'>(
+  async #postpone<Name extends 'PostponeJob' | 'MoveToDelayed' | 'WaitForChildren'>(
     name: Name,
     fields: FieldsOf<Name>,
   ): Promise<void> {

@@ -8,11 +8,11 @@ import { type OperationName, type ReplyOf, type RequestOf, request } from '../br
 import { pump } from '../bridge/pump.js';
 import type { JobRef } from '../bridge/wire.js';
 import { ConveyorError, closedError, ignoring } from '../model/errors.js';
-import type { JobCounts, JobData, JobState, Schedule } from '../model/job-data.js';
+import type { JobCounts, JobState, Schedule } from '../model/job-data.js';
 import type { JobInput } from '../model/job-input.js';
 import type { AddOptions, JobOptions, Transaction, TransactionOptions } from '../model/job-options.js';
 import type { BulkFilter, FindOptions, JobFilter, JobStatus, PageOptions } from '../model/job-search.js';
-import type { Logger } from '../model/logger.js';
+import type { LoggedEvent, ReadEventsOptions } from '../model/lifecycle-events.js';
 import {
   toFailureCount,
   toGroupInfo,
@@ -40,53 +40,22 @@ import { errorClassesOf } from '../runtime/steps/stored-error.js';
 import { Batch, sameTransaction } from './add-batch.js';
 import { DeferredAdds } from './deferred-adds.js';
 import { Emitter } from './emitter.js';
+import { readEvents } from './event-log.js';
 import { checkFilterArgument, refuseFurtherArguments, refuseMissingGroup } from './filter-arguments.js';
 import { Job } from './job.js';
 import { type ClaimOptions, claim, Lease } from './lease.js';
-import type { Middleware } from './middleware.js';
 import { JobObservable } from './observable.js';
+import type {
+  BulkJob,
+  FoundJobs,
+  PauseOptions,
+  PauseScope,
+  QueueEvents,
+  QueueOptions,
+} from './queue-types.js';
 import { checkReplay } from './replay-check.js';
 import { connectionOf, middlewareOf } from './store-registry.js';
-import type { Store } from './stores.js';
 import type { Handler, HandlerMap, WorkerOptions } from './worker-types.js';
-
-export interface QueueOptions {
-  store: Store;
-  /** Default options for this queue's jobs. The options of an add override them. */
-  defaultJobOptions?: JobOptions;
-  /** Default: the store's logger. */
-  logger?: Logger;
-  /** Runs inside the store's middleware. */
-  middleware?: readonly Middleware[];
-}
-
-export interface BulkJob<T = unknown> {
-  name: string;
-  data: T;
-  opts?: AddOptions;
-}
-
-export interface FoundJobs<T = unknown, R = unknown> {
-  /** Each call does bounded work, so a page may be short, or empty, before the end. */
-  jobs: Job<T, R>[];
-  /** Pass this to the next call to get the next page. It is `null` on the last page. */
-  cursor: string | null;
-}
-
-export interface PauseScope {
-  /** Only the jobs of this name, rather than the whole queue. */
-  jobName?: string;
-  /**
-   * Only the jobs of this group. The type allows `null` so that a job's `groupId` can be passed, but the call then
-   * rejects.
-   */
-  group?: string | null;
-}
-
-export interface PauseOptions extends PauseScope {
-  /** The pause ends by itself after this long. This never shortens a pause that is already in force. */
-  for?: Duration;
-}
 
 const SCOPE_KEYS = ['jobName', 'group'];
 
@@ -94,18 +63,6 @@ const toEvent = ({ jobName, group }: PauseScope): QueueEvents['paused'] => ({
   jobName: jobName ?? null,
   ...(group && { group }),
 });
-
-/**
- * Events for the calls made on this queue object only. To follow the jobs of all processes, use `store.watchEvents`.
- */
-export interface QueueEvents<T = unknown, R = unknown> {
-  waiting: JobData<T, R>;
-  delayed: JobData<T, R>;
-  paused: { jobName: string | null; group?: string };
-  resumed: { jobName: string | null; group?: string };
-  drained: undefined;
-  error: Error;
-}
 
 const FILTER_KEYS = ['states', 'name', 'group', 'since', 'until', 'text'];
 const LIMITED_FILTER_KEYS = [...FILTER_KEYS, 'limit'];
@@ -252,6 +209,15 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     if (lease.job.queueName !== this.name)
       throw new ConveyorError('The token is of a lease in another queue', 'lock_lost');
     return new Lease(this.#context, lease);
+  }
+
+  /**
+   * Follows the queue's event log, which `configure` turns on. It misses and repeats nothing, waits out an outage, and
+   * throws an error with the code `gone` if it falls behind the log's oldest event. It ends when the store disconnects.
+   */
+  readEvents(options: ReadEventsOptions = {}): AsyncIterableIterator<LoggedEvent> {
+    this.#checkOpen();
+    return readEvents(this.#context.connection, this.name, options);
   }
 
   observe(id: string): JobObservable<T, R> {

@@ -29,7 +29,7 @@ import type {
 } from '../model/telemetry.js';
 import type { Duration, Moment } from '../model/time.js';
 import type { ClaimOptions } from './lease.js';
-import type { PauseOptions, PauseScope } from './queue.js';
+import type { PauseOptions, PauseScope } from './queue-types.js';
 
 /** The compiler's error names the fields or values that differ. */
 type None<Differences extends never> = Differences;

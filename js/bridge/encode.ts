@@ -1,7 +1,7 @@
 // Converts JavaScript values to JSON text. Rust checks what the values mean. This file catches the values that
 // `JSON.stringify` would silently change.
 
-import type { AddOptions, JobOptions } from '../model/job-options.js';
+import type { AddOptions, JobAddress, JobOptions } from '../model/job-options.js';
 import type { Duration } from '../model/time.js';
 import { addon, callAddon } from './addon.js';
 import { checkObject, checkText, kindOf, wrongType } from './argument-checks.js';
@@ -102,9 +102,17 @@ export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): stri
     );
     merged.backoff = { ...rest, delays };
   }
-  if (merged.onOutcome?.opts?.backoff) {
-    const opts = JSON.parse(encodeJobOptions({}, merged.onOutcome.opts));
+  const ofOutcome: JobOptions | undefined = merged.onOutcome?.opts;
+  if (merged.onOutcome && (ofOutcome?.backoff || ofOutcome?.dependsOn || ofOutcome?.parent)) {
+    const opts = JSON.parse(encodeJobOptions({}, ofOutcome));
     merged.onOutcome = { ...merged.onOutcome, opts };
   }
+  if (merged.parent) merged.parent = addressOf(merged.parent);
+  if (Array.isArray(merged.dependsOn)) merged.dependsOn = merged.dependsOn.map(addressOf);
   return encodeOptions(merged);
+}
+
+/** Reduces a job to its queue and id. Any other value is left as it is, for Rust to refuse. */
+function addressOf(job: JobAddress): JobAddress {
+  return job?.queueName === undefined ? job : { queueName: job.queueName, id: job.id };
 }

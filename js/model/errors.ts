@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'wait_timeout'
   | 'lock_lost'
   | 'conflict'
+  | 'gone'
   | 'closed'
   | 'store_error'
   | 'internal';

@@ -38,7 +38,7 @@ export interface OnOutcomeOptions {
   /** Default: all. */
   outcomes?: ('completed' | 'failed' | 'cancelled')[];
   /** Default: 10 attempts, with exponential backoff from 1 s. */
-  opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat'>;
+  opts?: Omit<JobOptions, 'jobId' | 'deduplication' | 'repeat' | 'dependsOn' | 'parent'>;
 }
 
 export interface RepeatOptions {
@@ -61,6 +61,12 @@ export interface RepeatOptions {
 export type Transaction =
   | { query(sql: string, params: string[]): Promise<{ rows: unknown[] }> }
   | ((sql: string, params: string[]) => PromiseLike<readonly unknown[] | { rows: unknown[] }>);
+
+/** Names a job. A `Job` will do. */
+export interface JobAddress {
+  queueName: string;
+  id: string;
+}
 
 export interface JobOptions {
   /** Default: 1. */
@@ -95,8 +101,17 @@ export interface JobOptions {
   group?: { id: string; maxSize?: number };
   /** When this job ends, the same commit adds a job to another queue. That job's name is the outcome. */
   onOutcome?: OnOutcomeOptions;
-  /** On a flow's parent, what a child's failure does to it. Default: `'fail'`. */
+  /** The job is `waiting-children` until these jobs have completed. They must exist, and may be in any queue. */
+  dependsOn?: readonly JobAddress[];
+  /** Adds the job as a child of this unfinished job. */
+  parent?: JobAddress;
+  /** What the failure of a child or a dependency does to this job. Default: `'fail'`. */
   failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
+  /**
+   * What this job's failure does to its parent and its dependants, in place of their `failParentOnChildFailure`. With
+   * `'wait'` they wait for a retry, and with `'continue'` they run at once.
+   */
+  onFailure?: 'fail' | 'ignore' | 'wait' | 'continue';
 }
 
 export interface TransactionOptions {

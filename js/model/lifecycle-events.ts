@@ -32,6 +32,19 @@ export interface LifecycleEvent {
   reason: FailedCode | '';
 }
 
+/** An event from a queue's event log. */
+export interface LoggedEvent extends LifecycleEvent {
+  /** Pass this as `after`, in any process, to get the events that follow this one. */
+  cursor: string;
+}
+
+export interface ReadEventsOptions {
+  /** An event's cursor, or `'oldest'`. Default: start now. */
+  after?: string;
+  /** Ends the reading. */
+  signal?: AbortSignal;
+}
+
 /** Selects events by queue and type. An empty list matches everything. */
 export interface EventFilter {
   queues?: string[];

@@ -71,6 +71,7 @@ export type Duration = number | string;
  * The stored settings. Unset ones are left out. Durations are in milliseconds, but an age of 31 years or more is text.
  */
 export type Settings = object;
+export type LinkKind = 'child' | 'dependency';
 export type HistoryStep = OutcomeCounts & {
   at: string;
   runMs: Percentiles;
@@ -106,17 +107,30 @@ export type Overview = QueueInfo & {
   unservedNames: string[];
   workers: number;
 };
-export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo' | 'scope';
+export type StepKind =
+  'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'race' | 'patch' | 'undo' | 'scope';
 export type StepState = 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
 /**
  * An ISO 8601 date, or milliseconds since 1970.
  */
 export type Timestamp = number | string;
+export type LoggedEvent = Event & {
+  /**
+   * Pass this as `after` to get the events that follow this one.
+   */
+  cursor: string;
+};
+export type EventType =
+  'enqueued' | 'scheduled' | 'leased' | 'completed' | 'retried' | 'archived' | 'canceled' | 'released';
 
 export interface Operations {
   AddFlow: {
     request: AddFlow;
     reply: AddedJobs;
+  };
+  AddFlows: {
+    request: AddFlows;
+    reply: AddedFlows;
   };
   AddJob: {
     request: AddJob;
@@ -195,6 +209,13 @@ export interface Operations {
     request: CountJobs;
     reply: PartialCount;
   };
+  DetachJob: {
+    request: DetachJob;
+    /**
+     * The job after the change.
+     */
+    reply: JobData;
+  };
   DiscardJob: {
     request: DiscardJob;
     /**
@@ -217,6 +238,10 @@ export interface Operations {
   GetChildrenValues: {
     request: GetChildrenValues;
     reply: ChildrenValues;
+  };
+  GetGraph: {
+    request: GetGraph;
+    reply: JobGraph;
   };
   GetGroupSettings: {
     request: GetGroupSettings;
@@ -362,6 +387,10 @@ export interface Operations {
     request: PromoteJobs;
     reply: Changed;
   };
+  ReadEvents: {
+    request: ReadEvents;
+    reply: LoggedEvents;
+  };
   ReleaseKey: {
     request: ReleaseKey;
     reply: Released;
@@ -427,6 +456,13 @@ export interface Operations {
     request: UpdateProgress;
     reply: Noted;
   };
+  WaitForChildren: {
+    request: WaitForChildren;
+    /**
+     * The job after the change.
+     */
+    reply: JobData;
+  };
 }
 /**
  * Adds a flow, which is a tree of jobs, in one transaction. The reply lists the jobs level by level, without their
@@ -473,6 +509,15 @@ export interface AttemptLog {
   startedAt: string;
   status: AttemptStatus | null;
   workerId: string | null;
+}
+/**
+ * Adds several flows in one transaction. The reply has for each what adding it alone would give.
+ */
+export interface AddFlows {
+  flows: FlowJob[];
+}
+export interface AddedFlows {
+  flows: AddedJobs[];
 }
 /**
  * Adds a job, or with `opts.repeat` a schedule.
@@ -706,6 +751,15 @@ export interface PartialCount {
   nextCursor: string | null;
 }
 /**
+ * Takes a job from its parent, which then no longer waits for it.
+ */
+export interface DetachJob {
+  job: {
+    id: string;
+    queue: string;
+  };
+}
+/**
  * Marks an active job so that it is not retried if its current attempt fails.
  */
 export interface DiscardJob {
@@ -775,7 +829,7 @@ export interface JobPage {
   nextCursor: string | null;
 }
 /**
- * The results of a job's completed children by id, removed children included.
+ * The results of a job's completed children and dependencies by id, removed ones included.
  */
 export interface GetChildrenValues {
   job: {
@@ -787,6 +841,37 @@ export interface ChildrenValues {
   values: {
     [k: string]: unknown;
   };
+}
+/**
+ * The jobs that a job waits for and the jobs that wait for it, without their payloads: up to 60, four levels each way.
+ */
+export interface GetGraph {
+  job: {
+    id: string;
+    queue: string;
+  };
+}
+export interface JobGraph {
+  /**
+   * The first is the job that was asked about.
+   */
+  jobs: JobData[];
+  links: JobLink[];
+  /**
+   * Whether some jobs were left out.
+   */
+  partial: boolean;
+}
+export interface JobLink {
+  /**
+   * The index of the job that is waited for.
+   */
+  from: number;
+  kind: LinkKind;
+  /**
+   * The index of the job that waits.
+   */
+  to: number;
 }
 /**
  * A group's own settings.
@@ -959,7 +1044,7 @@ export interface Children {
   total: number;
 }
 /**
- * All of a job's direct children that have not been removed, with their payloads.
+ * All of a job's direct children and dependencies that have not been removed, with their payloads.
  */
 export interface ListDependencies {
   job: {
@@ -1287,6 +1372,41 @@ export interface PromoteJobs {
   queue: string;
 }
 /**
+ * A page of a queue's event log, oldest first. A cursor that has been trimmed away is refused with the code `gone`.
+ */
+export interface ReadEvents {
+  /**
+   * A cursor, or `oldest`. By default the page starts after the newest event.
+   */
+  after?: string | null;
+  queue: string;
+  wait?: Duration | null;
+}
+export interface LoggedEvents {
+  /**
+   * The `after` of the next page, even if this page is empty.
+   */
+  cursor: string;
+  events: LoggedEvent[];
+}
+export interface Event {
+  /**
+   * The retries granted so far.
+   */
+  attempt: number;
+  event_type: EventType;
+  id: string;
+  last_error: string;
+  occurred_at: string;
+  queue: string;
+  reason: string;
+  state: State;
+  /**
+   * The job's name.
+   */
+  type: string;
+}
+/**
  * Frees a deduplication key, so that the next add with that key makes a new job. The job that held the key goes on.
  */
 export interface ReleaseKey {
@@ -1484,9 +1604,19 @@ export interface UpdateProgress {
    */
   progress: number;
 }
+/**
+ * Ends an active job's run without spending an attempt. The job runs again once its children have ended.
+ */
+export interface WaitForChildren {
+  job: {
+    id: string;
+    queue: string;
+  };
+}
 
 export const PERMISSIONS = {
   AddFlow: 'add',
+  AddFlows: 'add',
   AddJob: 'add',
   AddJobs: 'add',
   AddLog: 'work',
@@ -1504,11 +1634,13 @@ export const PERMISSIONS = {
   ConfigureStore: 'change',
   CountInState: 'read',
   CountJobs: 'payloads',
+  DetachJob: 'change',
   DiscardJob: 'change',
   DrainQueue: 'change',
   FailLease: 'work',
   FindJobs: 'payloads',
   GetChildrenValues: 'payloads',
+  GetGraph: 'read',
   GetGroupSettings: 'read',
   GetHistory: 'read',
   GetJob: 'payloads',
@@ -1542,6 +1674,7 @@ export const PERMISSIONS = {
   PostponeJob: 'work',
   PromoteJob: 'change',
   PromoteJobs: 'change',
+  ReadEvents: 'payloads',
   ReleaseKey: 'change',
   ReleaseLease: 'work',
   RemoveJob: 'change',
@@ -1556,4 +1689,5 @@ export const PERMISSIONS = {
   SendMessage: 'add',
   UpdateData: 'change',
   UpdateProgress: 'work',
+  WaitForChildren: 'work',
 } as const;

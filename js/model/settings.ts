@@ -26,9 +26,14 @@ export interface QueueSettings extends StoreSettings {
   group?: {
     concurrency?: number | null;
     limiter?: LimiterOptions | null;
-    /** Runs one job of each group at a time. Later jobs also wait while an earlier one is waiting for a retry. */
-    ordered?: boolean | null;
+    /**
+     * Runs one job of each group at a time. Later jobs also wait while an earlier one is waiting for a retry and, with
+     * `'strict'`, through its sleeps, waits and calls.
+     */
+    ordered?: boolean | 'strict' | null;
   } | null;
+  /** Stores the queue's newest `count` events, up to 1,000,000, for `readEvents`. */
+  eventLog?: { count: number } | null;
 }
 
 /** One group's own settings. Each takes the place of the same setting in the queue's `group`. */

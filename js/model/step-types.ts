@@ -4,7 +4,7 @@ import type { BackoffOptions, JobOptions } from './job-options.js';
 import type { Jsonified } from './jsonified.js';
 import type { Duration } from './time.js';
 
-export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo';
+export type StepKind = 'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'race' | 'patch' | 'undo';
 
 export interface KeyOptions {
   /**
@@ -29,6 +29,14 @@ export interface StepOptions<V = unknown> extends KeyOptions {
 export interface WaitForOptions extends KeyOptions {
   /** Default: none. */
   timeout?: Duration;
+}
+
+/** A rate limit: the costs of the jobs that pass in any window of `duration` add up to at most `max`. */
+export interface ThrottleOptions extends KeyOptions {
+  max: number;
+  duration: Duration;
+  /** A whole number from 0 to `max`. Default: 1. */
+  cost?: number;
 }
 
 export interface MapOptions extends KeyOptions {
@@ -57,7 +65,7 @@ export interface CallJob<T = unknown, R = unknown> {
   queueName?: string;
   name: string;
   data: T;
-  opts?: Omit<JobOptions, 'repeat'>;
+  opts?: Omit<JobOptions, 'repeat' | 'dependsOn' | 'parent' | 'onFailure'>;
   /** This is never set at run time. It carries the result type of an entry that a queue's definition made. */
   '~result'?: R;
 }

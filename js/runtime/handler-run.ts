@@ -155,6 +155,6 @@ export function reportUnawaitedFailure({ logger }: RunContext, method: string, e
 
 export function warnContinuedAfterPostpone({ connection }: RunContext): void {
   const message =
-    'A handler went on after postpone() or moveToDelayed(), which do not end it. Its job is no longer its own.';
+    'A handler went on after postpone(), moveToDelayed() or waitForChildren(), which do not end it. Its job is no longer its own.';
   connection.warnings.once('going on', `${message} Write "return job.postpone(…)".`);
 }

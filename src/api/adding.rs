@@ -12,7 +12,7 @@ use crate::engine::Added;
 use crate::input::Name;
 use crate::job::flow::FlowNode;
 use crate::job::{JobOptions, Json, NewJob};
-use crate::store::Depth;
+use crate::store::{Depth, Inserted};
 use crate::{Error, Result};
 
 fn new_job(queue: &str, name: String, data: Json, opts: Option<Json>) -> Result<NewJob> {
@@ -69,7 +69,11 @@ pub struct AddedJobs {
 }
 
 impl AddedJobs {
-    fn of(rows: &[crate::store::Inserted], context: &Context) -> Self {
+    fn of_flow(rows: &[Inserted], context: &Context) -> Self {
+        Self::of(if rows[0].is_new { rows } else { &rows[..1] }, context)
+    }
+
+    fn of(rows: &[Inserted], context: &Context) -> Self {
         Self {
             jobs: rows.iter().map(|row| context.show(row.job.clone(), Depth::Outline)).collect(),
             deduplicated: rows.iter().map(|row| !row.is_new).collect(),
@@ -151,6 +155,18 @@ struct FlowJob {
     children: Option<Vec<FlowJob>>,
 }
 
+impl FlowJob {
+    /// Appends the flow's jobs, level by level.
+    fn flatten_into(self, nodes: &mut Vec<FlowNode>) -> Result<()> {
+        let mut to_visit = VecDeque::from([(self, None)]);
+        while let Some((Self { queue_name, name, data, opts, children }, parent)) = to_visit.pop_front() {
+            to_visit.extend(children.into_iter().flatten().map(|child| (child, Some(nodes.len()))));
+            nodes.push(FlowNode { job: new_job(&queue_name, name, data, opts)?, parent });
+        }
+        Ok(())
+    }
+}
+
 /// Adds a flow, which is a tree of jobs, in one transaction. The reply lists the jobs level by level, without their
 /// payloads. If the root's id or deduplication key is taken, the reply has only the existing job.
 #[derive(Deserialize, ToSchema)]
@@ -176,13 +192,39 @@ impl Operation for AddFlow {
         let Self { queue_name, name, data, opts, children } = self;
         let children = children.map_or(Ok(None), |children| read_jobs("children", &children))?;
         let root = FlowJob { queue_name, name, data: data.0, opts: opts.map(|opts| opts.0), children };
-        let (mut nodes, mut to_visit) = (Vec::new(), VecDeque::from([(root, None)]));
-        while let Some((FlowJob { queue_name, name, data, opts, children }, parent)) = to_visit.pop_front() {
-            to_visit.extend(children.into_iter().flatten().map(|child| (child, Some(nodes.len()))));
-            nodes.push(FlowNode { job: new_job(&queue_name, name, data, opts)?, parent });
+        let mut nodes = Vec::new();
+        root.flatten_into(&mut nodes)?;
+        Ok(AddedJobs::of_flow(&context.engine.add_flow(nodes).await?.rows, context))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AddedFlows {
+    flows: Vec<AddedJobs>,
+}
+
+/// Adds several flows in one transaction. The reply has for each what adding it alone would give.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddFlows {
+    #[schema(value_type = Vec<FlowJob>)]
+    flows: Content,
+}
+
+impl Operation for AddFlows {
+    const PERMISSION: Permission = Permission::Add;
+    const CONTENT: &[&str] = &["flows"];
+    type Reply = AddedFlows;
+
+    async fn run(self, context: &Context) -> Result<AddedFlows> {
+        let (mut nodes, mut places) = (Vec::new(), Vec::new());
+        for flow in read_jobs::<Vec<FlowJob>>("flows", &self.flows)? {
+            let first = nodes.len();
+            flow.flatten_into(&mut nodes)?;
+            places.push(first..nodes.len());
         }
         let added = context.engine.add_flow(nodes).await?;
-        Ok(AddedJobs::of(if added.rows[0].is_new { &added.rows } else { &added.rows[..1] }, context))
+        Ok(AddedFlows { flows: places.into_iter().map(|it| AddedJobs::of_flow(&added.rows[it], context)).collect() })
     }
 }
 

@@ -277,6 +277,40 @@ impl Operation for MoveToDelayed {
     }
 }
 
+/// Ends an active job's run without spending an attempt. The job runs again once its children have ended.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WaitForChildren {
+    #[schema(inline)]
+    job: JobRef,
+}
+
+impl Operation for WaitForChildren {
+    const PERMISSION: Permission = Permission::Work;
+    type Reply = EditedJob;
+
+    async fn run(self, context: &Context) -> Result<EditedJob> {
+        edit(context, self.job, UserEdit::WaitForChildren, Vec::new()).await
+    }
+}
+
+/// Takes a job from its parent, which then no longer waits for it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DetachJob {
+    #[schema(inline)]
+    job: JobRef,
+}
+
+impl Operation for DetachJob {
+    const PERMISSION: Permission = Permission::Change;
+    type Reply = EditedJob;
+
+    async fn run(self, context: &Context) -> Result<EditedJob> {
+        edit(context, self.job, UserEdit::Detach, Vec::new()).await
+    }
+}
+
 /// Marks an active job so that it is not retried if its current attempt fails.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,8 +6,9 @@ use utoipa::ToSchema;
 use super::request::{Index, PageSize, depth_of, size_of_page};
 use super::views::{JobList, JobPage, JobView};
 use super::{Caller, Context, JobRef, MOST_PER_PAGE, Operation, Permission};
+use crate::engine::LinkKind;
 use crate::job::steps::StepData;
-use crate::job::{Json, Position, State, Target, flow};
+use crate::job::{Json, Position, State, Target};
 use crate::store::{Cursor, Depth, Page};
 use crate::{Error, Result};
 
@@ -150,7 +151,7 @@ impl Operation for ListChildren {
     }
 }
 
-/// All of a job's direct children that have not been removed, with their payloads.
+/// All of a job's direct children and dependencies that have not been removed, with their payloads.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListDependencies {
@@ -163,9 +164,7 @@ impl Operation for ListDependencies {
     type Reply = JobList;
 
     async fn run(self, context: &Context) -> Result<JobList> {
-        let mut children = context.engine.children(&self.job.into(), Depth::Whole).await?;
-        children.retain(|child| child.is_visible());
-        Ok(JobList { jobs: context.show_all(children, Depth::Whole)? })
+        Ok(JobList { jobs: context.show_all(context.engine.dependencies(&self.job.into()).await?, Depth::Whole)? })
     }
 }
 
@@ -182,7 +181,7 @@ fn as_object<S: serde::Serializer>(values: &[(String, Json)], out: S) -> Result<
     out.collect_map(values.iter().map(|(id, result)| (id, result)))
 }
 
-/// The results of a job's completed children by id, removed children included.
+/// The results of a job's completed children and dependencies by id, removed ones included.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetChildrenValues {
@@ -195,9 +194,44 @@ impl Operation for GetChildrenValues {
     type Reply = ChildrenValues;
 
     async fn run(self, context: &Context) -> Result<ChildrenValues> {
-        Ok(ChildrenValues {
-            values: flow::results_by_id(&context.engine.children(&self.job.into(), Depth::Outline).await?),
-        })
+        Ok(ChildrenValues { values: context.engine.children_values(&self.job.into()).await? })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct JobLink {
+    /// The index of the job that is waited for.
+    from: usize,
+    /// The index of the job that waits.
+    to: usize,
+    kind: LinkKind,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct JobGraph {
+    /// The first is the job that was asked about.
+    jobs: Vec<JobView>,
+    links: Vec<JobLink>,
+    /// Whether some jobs were left out.
+    partial: bool,
+}
+
+/// The jobs that a job waits for and the jobs that wait for it, without their payloads: up to 60, four levels each way.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetGraph {
+    #[schema(inline)]
+    job: JobRef,
+}
+
+impl Operation for GetGraph {
+    const PERMISSION: Permission = Permission::Read;
+    type Reply = JobGraph;
+
+    async fn run(self, context: &Context) -> Result<JobGraph> {
+        let graph = context.engine.graph(&self.job.into()).await?;
+        let links = graph.links.into_iter().map(|(from, to, kind)| JobLink { from, to, kind }).collect();
+        Ok(JobGraph { jobs: context.show_all(graph.jobs, Depth::Outline)?, links, partial: graph.is_partial })
     }
 }
 

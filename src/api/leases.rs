@@ -6,18 +6,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::request::{Index, PageSize, size_of_page};
+use super::request::{Index, PageSize, length_of_wait, size_of_page};
 use super::views::JobView;
 use super::{Content, Context, Operation, Permission};
-use crate::clock::Ms;
 use crate::engine::HandClaim;
 use crate::input::{Delay, Instant, Name, Period, Span};
 use crate::job::{Job, LeaseSecret, LeaseToken, Thrown, WorkerEdit};
 use crate::store::Depth;
 use crate::worker::WorkerOptions;
 use crate::{Error, Result};
-
-const LONGEST_WAIT: Ms = 3_600_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct Lease {
@@ -67,10 +64,7 @@ impl Operation for ClaimJobs {
     type Reply = Leases;
 
     async fn run(self, context: &Context) -> Result<Leases> {
-        let (defaults, wait) = (WorkerOptions::default(), self.wait.map_or(0, |wait| wait.0));
-        if wait > LONGEST_WAIT {
-            return Err(Error::Range("Invalid wait: it must be at most an hour".into()));
-        }
+        let (defaults, wait) = (WorkerOptions::default(), length_of_wait(self.wait)?);
         if self.names.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::Range("Invalid names: give at least one, or leave the option out".into()));
         }

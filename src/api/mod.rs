@@ -10,6 +10,7 @@ mod bulk;
 mod context;
 mod control;
 mod editing;
+mod event_log;
 mod jobs;
 mod leases;
 mod monitoring;
@@ -29,6 +30,7 @@ pub use bulk::*;
 pub use context::{Caller, Context, HandlerLease};
 pub use control::*;
 pub use editing::*;
+pub use event_log::*;
 pub use jobs::*;
 pub use leases::*;
 pub use monitoring::*;
@@ -90,13 +92,13 @@ macro_rules! operations {
 }
 
 operations! {
-    AddJob AddJobs AddFlow SendMessage
-    GetJob ListJobs GetParent ListChildren ListDependencies GetChildrenValues ListSteps
-    CancelJob RetryJob PromoteJob RemoveJob UpdateData ChangePriority ChangeDelay
-    UpdateProgress AddLog ClearLogs PostponeJob MoveToDelayed DiscardJob MoveToFailed
+    AddJob AddJobs AddFlow AddFlows SendMessage
+    GetJob ListJobs GetParent ListChildren ListDependencies GetChildrenValues GetGraph ListSteps
+    CancelJob RetryJob PromoteJob RemoveJob UpdateData ChangePriority ChangeDelay DetachJob
+    UpdateProgress AddLog ClearLogs PostponeJob MoveToDelayed WaitForChildren DiscardJob MoveToFailed
     FindJobs CountJobs LocateJobs
     RetryJobs CancelJobs RemoveJobs PromoteJobs DrainQueue CleanQueue ObliterateQueue
-    ListQueues ListQueueNames GetQueue GetJobCounts CountInState ReleaseKey
+    ListQueues ListQueueNames GetQueue GetJobCounts CountInState ReleaseKey ReadEvents
     ListSchedules RunSchedule RemoveSchedule PauseSchedule ResumeSchedule
     ClaimJobs GetLease RenewLease CompleteLease FailLease ReleaseLease
     PauseQueue ResumeQueue IsPaused ListPauses GetSettings ConfigureQueue GetStoreSettings ConfigureStore

@@ -65,3 +65,11 @@ pub(super) fn depth_of(has_payloads: bool) -> Depth {
 pub(super) fn size_of_page(limit: Option<PageSize>, default: usize) -> usize {
     limit.map_or(default, |limit| limit.0 as usize)
 }
+
+/// How long a request may wait for something to answer with.
+pub(super) fn length_of_wait(wait: Option<crate::input::Span>) -> Result<crate::clock::Ms> {
+    match wait.map_or(0, |wait| wait.0) {
+        wait @ ..=3_600_000 => Ok(wait),
+        _ => Err(crate::Error::Range("Invalid wait: it must be at most an hour".into())),
+    }
+}

@@ -57,7 +57,8 @@ pub enum Command {
 pub enum ClientCommand {
     /// Print lifecycle events as they happen, until interrupted
     #[command(after_help = "Examples:\n  conveyor events\n  conveyor events --queue payments --type archived\n  \
-                            conveyor events --type enqueued --type completed")]
+                            conveyor events --type enqueued --type completed\n  \
+                            conveyor events --queue payments --after oldest")]
     Events {
         /// Only this queue; repeatable
         #[arg(long, value_name = "QUEUE")]
@@ -65,6 +66,9 @@ pub enum ClientCommand {
         /// Only this type; repeatable: enqueued, scheduled, leased, completed, retried, archived, canceled, released
         #[arg(long = "type", value_name = "TYPE")]
         event_type: Vec<EventType>,
+        /// Read one queue's event log, which misses nothing: after this cursor, from "oldest", or from "now"
+        #[arg(long, value_name = "CURSOR", requires = "queue")]
+        after: Option<String>,
     },
     /// List the queues with their counts
     Queues,
@@ -235,6 +239,8 @@ pub enum Jobs {
     Output(OneJob),
     /// End a delayed job's delay
     Promote(OneJob),
+    /// Take a job from its parent, which then no longer waits for it
+    Detach(OneJob),
     /// Remove a job
     Remove(OneJob),
     /// Follow a job to its end; exits with 0 if it completed, 1 if it failed, 3 if it was cancelled

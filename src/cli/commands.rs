@@ -32,7 +32,12 @@ fn job_path(job: &OneJob) -> String {
 pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Result<i32, Stop> {
     let invocation = Invocation { client, out };
     match command {
-        ClientCommand::Events { queue, event_type } => return follow::events(client, out, &queue, &event_type).await,
+        ClientCommand::Events { queue, event_type, after: None } => {
+            return follow::events(client, out, &queue, &event_type).await;
+        }
+        ClientCommand::Events { queue, event_type, after: Some(after) } => {
+            return follow::event_log(client, out, &queue, &event_type, &after).await;
+        }
         ClientCommand::Jobs(Jobs::Watch(job)) => {
             return follow::job(client, out, &format!("{}/watch", job_path(&job))).await;
         }
@@ -84,6 +89,7 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
             invocation.steer(&job, verb.trim_end_matches('?')).await
         }
         ClientCommand::Jobs(Jobs::Promote(job)) => invocation.steer(&job, "promote").await,
+        ClientCommand::Jobs(Jobs::Detach(job)) => invocation.steer(&job, "detach").await,
         ClientCommand::Jobs(Jobs::Remove(job)) => invocation.remove(&job_path(&job), &job.id).await,
         ClientCommand::Schedules(Schedules::List { queue }) => invocation.schedules(&queue).await,
         ClientCommand::Schedules(Schedules::Remove { queue, key }) => {

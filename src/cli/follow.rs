@@ -11,8 +11,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Stop;
 use super::client::{Client, escape};
+use super::commands::queue_path;
 use super::fields::{Fields, parse};
 use super::output::{Output, note, padded, printable};
+use crate::Error;
 use crate::clock::{doubling, duration};
 use crate::events::Event;
 use crate::job::EventType;
@@ -79,6 +81,33 @@ pub async fn events(client: &Client, out: &Output, queues: &[String], types: &[E
             }
             Some(frame) if out.is_json => out.json(&frame.data)?,
             Some(frame) => out.line(&rows.format(&parse(&frame.data)?))?,
+        }
+        Ok(None)
+    })
+    .await
+}
+
+pub async fn event_log(
+    client: &Client,
+    out: &Output,
+    queues: &[String],
+    types: &[EventType],
+    after: &str,
+) -> Result<i32, Stop> {
+    let [queue] = queues else {
+        return Err(Error::Range("Invalid --after: a cursor belongs to one queue, so give one --queue".into()).into());
+    };
+    let query = if after == "now" { String::new() } else { format!("?after={}", escape(after)) };
+    let mut rows = EventRows::default();
+    follow(client, &format!("{}/events{query}", queue_path(queue)), |frame| {
+        match frame {
+            None => note(&format!("Reading the event log of {queue} on {}", client.place())),
+            Some(frame) if frame.event == "start" => {}
+            Some(frame) => match parse::<Event>(&frame.data)? {
+                event if !types.is_empty() && !types.contains(&event.event_type) => {}
+                _ if out.is_json => out.json(&frame.data)?,
+                event => out.line(&format!("{}  {}", padded(&printable(&frame.id), 25), rows.format(&event)))?,
+            },
         }
         Ok(None)
     })

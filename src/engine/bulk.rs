@@ -114,13 +114,12 @@ impl Engine {
         for (scope, _) in self.pause_ends(queue.clone(), true).await? {
             self.resume(queue.clone(), scope).await?;
         }
+        // Once the queue's timers are gone, nothing else may come to drop its jobs from the throttles' lines.
+        while self.serve_throttles(&queue, Records::All).await?.1 > 0 {}
         // The record that enables the index by name is kept if this node has a worker on the queue, since that worker
         // may still claim by name.
         let by_name = (!self.listeners.any(&queue, |_| true)).then_some(RecordKind::ByName);
-        for kind in [RecordKind::Queue, RecordKind::Window, RecordKind::Settings, RecordKind::Head, RecordKind::Mail]
-            .into_iter()
-            .chain(by_name)
-        {
+        for kind in RecordKind::OBLITERATED.into_iter().chain(by_name) {
             self.delete_records((CLAIMS, &queue), kind, Text::default()..Records::LAST_KEY).await?;
         }
         self.delete_history(&queue).await?;

@@ -14,6 +14,7 @@ pub(super) enum Chore {
     Purge,
     Retention,
     History,
+    Backlog,
 }
 
 #[derive(Default)]
@@ -22,7 +23,7 @@ pub(super) struct Chores(Mutex<Failures>);
 #[derive(Default)]
 struct Failures {
     /// For each chore, the uptime at which its current run of failures began. `None` if its last attempt succeeded.
-    since: [Option<Ms>; 3],
+    since: [Option<Ms>; 4],
     quiet_until: Option<Ms>,
 }
 
@@ -47,6 +48,7 @@ impl Engine {
                 "Removed jobs cannot be deleted, so the store grows",
                 "Retention cannot remove finished jobs, so the store grows",
                 "History cannot be written",
+                "Jobs cannot be told of their dependencies, so they go on waiting",
             ];
             (self.host.error)(format!("{}. {error}", what[chore as usize]));
         }

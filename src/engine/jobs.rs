@@ -50,14 +50,6 @@ impl Engine {
         .await
     }
 
-    /// Returns a job's children in the order in which they were added, including removed children.
-    pub async fn children(&self, parent: &Target, depth: Depth) -> Result<Vec<Arc<Job>>> {
-        let keys = Vec::from_iter(self.outline(parent).await?.flow_key());
-        let mut children = self.select(vec![Select::Children(keys)], depth).await?;
-        children.sort_by_key(|child| child.seq);
-        Ok(children)
-    }
-
     /// Returns one page of a job's children as outlines, and the total number of matching children. Removed children
     /// are left out of both.
     pub async fn page_of_children(

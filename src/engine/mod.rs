@@ -3,13 +3,16 @@
 
 mod add;
 mod background;
+mod backlog;
 mod bulk;
 mod chores;
 mod claim;
 mod combiner;
 mod control;
 mod counts;
+mod event_log;
 mod for_workers;
+mod graph;
 mod jobs;
 mod journal;
 mod leases;
@@ -24,6 +27,7 @@ mod schedules;
 mod signals;
 mod steps;
 mod sweeps;
+mod throttles;
 mod time;
 mod transaction;
 
@@ -44,6 +48,8 @@ pub use self::bulk::BulkAction;
 pub use self::claim::{ClaimRequest, Claimed};
 pub use self::control::{PauseInfo, Scope};
 pub use self::counts::Counts;
+pub use self::event_log::{LogPage, LogStart};
+pub use self::graph::{Graph, LinkKind};
 pub use self::leases::HandClaim;
 pub use self::listeners::{JointClaim, Listener, Listeners};
 pub use self::queues::QueueInfo;
@@ -51,9 +57,11 @@ pub use self::signals::Author;
 pub use self::transaction::{Committed, Draft, FlowLocks};
 
 use self::add::Batchers;
+use self::backlog::Backlog;
 use self::chores::{Chore, Chores};
 use self::control::Trims;
 use self::counts::Counter;
+use self::event_log::LogReaders;
 use self::journal::Journals;
 use self::leases::ClaimChores;
 use self::operations::{History, Roster};
@@ -109,11 +117,13 @@ pub struct Engine {
     observers: Observers,
     outbox: Outbox,
     adds: Batchers,
+    backlog: Backlog,
     chores: Chores,
     claim_chores: ClaimChores,
     counter: Counter,
     journals: Journals,
     feeds: Feeds,
+    log_readers: LogReaders,
     history: History,
     roster: Roster,
     trims: Trims,
@@ -165,11 +175,13 @@ impl Engine {
             listeners: Listeners::default(),
             in_flight: InFlight::default(),
             adds: Batchers::default(),
+            backlog: Backlog::default(),
             chores: Chores::default(),
             claim_chores: ClaimChores::default(),
             counter: Counter::default(),
             journals: Journals::default(),
             feeds: Feeds::default(),
+            log_readers: LogReaders::default(),
             history: History::default(),
             roster: Roster::default(),
             trims: Trims::default(),

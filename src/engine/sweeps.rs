@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
+use futures::future::try_join_all;
+
 use super::{Author, Engine, FlowLocks};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Edit, EngineEdit, Seq, Text, Transition};
-use crate::store::{Depth, Select};
+use crate::store::{Depth, Record, RecordKind, Records, Select};
+
+const THROTTLES_PER_SWEEP: usize = 100;
 
 impl Engine {
     pub async fn next_due(&self, queue: Text) -> Result<Option<Ms>> {
@@ -20,16 +24,46 @@ impl Engine {
         queue: &Text,
         report: impl FnOnce(Vec<Transition>) -> F,
     ) -> Result<usize> {
+        let (due, mut handled) = (self.due_kinds(queue).await?, 0);
         // Messages that were sent in callers' transactions are delivered first. Otherwise a `waitFor` could time out
         // although its message was sent in time.
-        let delivered = self.deliver_mail(queue.clone()).await?;
+        if due.contains(&RecordKind::Mail) {
+            handled += self.deliver_mail(queue.clone()).await?;
+        }
         let swept = self.sweep_due(queue.clone()).await?;
-        let jobs = swept.len();
+        handled += swept.len();
         report(swept).await;
-        let records = self.tick_schedules(queue.clone()).await?
-            + self.end_due_pauses(queue).await?
-            + self.review_heads(queue.clone()).await?;
-        Ok(delivered + jobs + records)
+        for kind in due {
+            handled += match kind {
+                RecordKind::Schedule => self.tick_schedules(queue.clone()).await?,
+                RecordKind::Pause => self.end_due_pauses(queue).await?,
+                RecordKind::Head => self.review_heads(queue.clone()).await?,
+                RecordKind::ThrottleTimer => {
+                    self.serve_throttles(queue, Records::Due { limit: THROTTLES_PER_SWEEP }).await?.0
+                }
+                RecordKind::Backlog => self.take_over_backlog().await?,
+                _ => 0,
+            };
+        }
+        Ok(handled)
+    }
+
+    /// The timed kinds of record of which one is due, in one trip to the store.
+    async fn due_kinds(&self, queue: &Text) -> Result<Vec<RecordKind>> {
+        let owners =
+            RecordKind::TIMED.map(|kind| (kind, if kind.is_for_any_queue() { Text::default() } else { queue.clone() }));
+        self.read(move |rows| {
+            Box::pin(async move {
+                let firsts = owners.iter().map(|(kind, owner)| rows.records(owner, *kind, Records::Due { limit: 1 }));
+                Ok(try_join_all(Vec::from_iter(firsts)).await?.concat().iter().map(|record| record.kind).collect())
+            })
+        })
+        .await
+    }
+
+    pub(super) async fn due_records(&self, queue: &Text, kind: RecordKind, limit: usize) -> Result<Vec<Record>> {
+        let queue = queue.clone();
+        self.read(move |rows| Box::pin(async move { rows.records(&queue, kind, Records::Due { limit }).await })).await
     }
 
     /// Processes a page of the due jobs: each becomes waiting, expires or is removed.

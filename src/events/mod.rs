@@ -1,7 +1,7 @@
 //! The consumers of transitions: a job's observers, the lifecycle stream and its webhook, the metrics, and other nodes.
 
 pub mod activity;
-mod event;
+mod filter;
 mod metrics;
 mod observer;
 mod observers;
@@ -11,7 +11,8 @@ mod signals;
 mod stream;
 mod webhook;
 
-pub use event::{Event, Filter};
+pub use crate::job::Event;
+pub use filter::Filter;
 pub use metrics::{Consumer, Gauges, Metrics, Totals};
 pub use observer::{Sink, Update};
 pub use observers::{ObserverId, Observers, Reading, Start};

@@ -73,6 +73,7 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
         .routes(routes!(service::health))
         .routes(routes!(service::info))
         .routes(routes!(streams::watch_events))
+        .routes(routes!(streams::follow_event_log))
         .routes(routes!(streams::watch_job))
         .routes(routes!(streams::read_output))
         .split_for_parts();

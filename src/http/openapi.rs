@@ -51,6 +51,7 @@ pub(super) fn describe<O: Operation>(route: &Route<O>, parameters: &Parameters) 
     let problems = [
         ("404", can_be_missing),
         ("409", is_change || route.path.contains("{token}")),
+        ("410", route.path.ends_with("/event-log")),
         ("413", is_change),
         ("429", adds),
     ];

@@ -35,7 +35,10 @@ impl From<Error> for Problem {
             | Error::LeaseGone
             | Error::Conflict(_) => StatusCode::CONFLICT,
             Error::GroupFull { .. } => StatusCode::TOO_MANY_REQUESTS,
-            Error::Unavailable(_) | Error::Contended | Error::Closed => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Gone(_) => StatusCode::GONE,
+            Error::Unavailable(_) | Error::Contended | Error::UnknownEventLog | Error::Closed => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Error::Store(_) | Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.code(), error.to_string())

@@ -10,20 +10,25 @@ use axum_extra::extract::Query;
 use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use utoipa::{IntoParams, ToSchema};
 
 use super::output::{event_stream, output_events};
 use super::problem::{Answer, Problem};
 use super::{Api, ApiState, MOST_WATCHERS};
-use crate::engine::Engine;
+use crate::api::{LoggedEvent, LoggedEvents};
+use crate::clock::Ms;
+use crate::engine::{Engine, LogStart};
 use crate::events::{Event, Filter, ObserverId, Update};
 use crate::input::{List, Name, check_name};
 use crate::job::view::JobData;
-use crate::job::{EventType, Job, Json, Target};
+use crate::job::{EventType, Job, Json, Target, Text};
 
 /// A client that falls more than this many updates behind on a job loses the oldest updates. It never loses the
 /// outcome, which is the last update.
 const MOST_UPDATES_BEHIND: usize = 64;
+const LOG_WAIT: Ms = 3_600_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -97,6 +102,60 @@ pub async fn watch_events(api: ApiState, Query(filters): Query<Filters>) -> Answ
     Ok(api.respond(permit, batches.flatten()))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LogPlace {
+    /// A cursor, or `oldest`. `Last-Event-ID` wins over it. With neither, the stream starts now.
+    after: Option<String>,
+}
+
+/// A queue's event log. Each event's id is its cursor, and so is the id of the `start` event that opens the stream.
+#[utoipa::path(
+    get,
+    path = "/v1/queues/{queue}/events",
+    params(("queue" = String, Path), LogPlace),
+    responses(
+        (status = OK, body = LoggedEvent, content_type = "text/event-stream"),
+        (status = CONFLICT, body = Problem, description = "The queue has no event log"),
+        (status = GONE, body = Problem, description = "The cursor has been trimmed away"),
+    )
+)]
+pub async fn follow_event_log(
+    api: ApiState,
+    Path(queue): Path<String>,
+    Query(place): Query<LogPlace>,
+    headers: HeaderMap,
+) -> Answer<Response> {
+    let start = LogStart::parse(last_event_id(&headers).or(place.after.as_deref()))?;
+    let (permit, queue, engine) = (api.admit_watcher()?, Text::from(queue), api.engine.clone());
+    let first = engine.read_events(&queue, start, 0, &api.closing).await?;
+    // Without this id, a client that lost the connection before its first event would start over at a later "now".
+    let opening =
+        first.events.is_empty().then(|| Frame::default().id(first.cursor.to_string()).event("start").data("{}"));
+    // An error ends the stream. The client then reconnects, and gets the error as the response to that request. Each
+    // read is a task of its own, because a reader that was left in mid-poll would hold up the queue's other readers.
+    let later = stream::unfold(first.cursor, move |cursor| {
+        let (engine, queue) = (engine.clone(), queue.clone());
+        let reading = tokio::spawn(async move {
+            engine.read_events(&queue, LogStart::After(cursor), LOG_WAIT, &CancellationToken::new()).await
+        });
+        let reading = AbortOnDropHandle::new(reading);
+        async move {
+            let page = reading.await.ok()?.ok()?;
+            let cursor = page.cursor;
+            Some((page, cursor))
+        }
+    });
+    let events = stream::iter([first]).chain(later).flat_map(|page| stream::iter(LoggedEvents::from(page).events));
+    let frames = events.map(|event| Frame::default().id(&event.cursor).data(Json::string_of(&event)));
+    Ok(api.respond(permit, stream::iter(opening).chain(frames)))
+}
+
+fn last_event_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get("last-event-id").map(|id| id.to_str().unwrap_or("?")).filter(|id| !id.is_empty())
+}
+
 #[derive(Serialize, ToSchema)]
 struct JobUpdate<'a> {
     #[serde(rename = "type")]
@@ -129,11 +188,7 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
     let latest = api.engine.latest(&target).await?.ok_or_else(|| target.not_found())?;
     // An EventSource reconnects whenever a stream ends, unless it gets a 204. So a client that has already received the
     // outcome is given a 204.
-    if headers
-        .get("last-event-id")
-        .and_then(|id| id.to_str().ok())
-        .is_some_and(|id| outcome_id(&latest).as_deref() == Some(id))
-    {
+    if last_event_id(&headers).is_some_and(|id| outcome_id(&latest).as_deref() == Some(id)) {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let seq = latest.seq;
@@ -169,7 +224,7 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
     )
 )]
 pub async fn read_output(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
-    let after = headers.get("last-event-id").map(|id| id.to_str().unwrap_or("?")).filter(|id| !id.is_empty());
+    let after = last_event_id(&headers);
     let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(job.into(), after).await?);
     if reader.has_had_all {
         return Ok(StatusCode::NO_CONTENT.into_response());

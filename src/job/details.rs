@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize, de};
 use serde_json::{Map, Value};
 
 use super::flow::FlowLinks;
+use super::graph::{Dependants, Dependencies};
+use super::guests::Host;
 use super::journal::{Attempt, Entry, Extents, LogLine, Recent};
 use super::lineage::Checksums;
 use super::output::Output;
@@ -66,6 +68,16 @@ pub struct Details {
     pub progress: Option<Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flow: Option<FlowLinks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependencies: Option<Dependencies>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependants: Dependants,
+    /// The job is waiting for its children because its handler asked to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_asked_to_wait: bool,
+    /// The jobs of the same group that wait for this job, and in whose turns it may run. See [`guests`](super::guests).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<Host>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
     #[serde(skip_serializing_if = "is_default")]
@@ -200,6 +212,11 @@ impl Details {
 }
 
 impl Job {
+    /// Takes the entries that rules have appended since the job was last written.
+    pub fn take_unsaved_entries(&mut self) -> Vec<Entry> {
+        if self.details().unsaved.is_empty() { Vec::new() } else { std::mem::take(&mut self.details_mut().unsaved) }
+    }
+
     /// The JSON text that a store writes as this job's details.
     pub fn stored_details(&self) -> Option<String> {
         let details = self.details.as_deref()?;

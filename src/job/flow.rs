@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::guests::GroupedJob;
 use super::steps::Delivery;
-use super::{ChildPolicy, Edit, EngineEdit, Job, Json, Moment, NewJob, State, Text, Transition, UserEdit};
+use super::waiting::{EarlyFailures, Effect};
+use super::{
+    Change, ChildFailure, Edit, EngineEdit, Job, Json, Moment, NewJob, OnFailure, State, Text, Transition, UserEdit,
+};
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 1_000;
@@ -29,6 +33,11 @@ pub struct FlowLinks {
     /// How many of the job's children have not ended.
     pub pending: u32,
     pub parent: Option<Parent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) early_failures: Option<EarlyFailures>,
+    /// The grouped jobs above this one, which may hold their groups' turns while they wait for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) grouped_ancestors: Vec<GroupedJob>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,26 +53,48 @@ pub struct Parent {
 /// One job of a flow that is given as a flat list, in which each parent comes before its children.
 pub struct FlowNode {
     pub job: NewJob,
-    /// The index of the job's parent in the list. Only the first node has no parent.
+    /// The index of the job's parent in the list. A node with no parent is the root of another flow.
     pub parent: Option<usize>,
 }
 
 impl FlowLinks {
     pub(super) fn of_new_tree(at: Moment) -> Self {
         let tree = at.ids.random();
-        Self { bucket: (tree % u64::from(BUCKETS)) as u8, tree: Some(tree as i64), key: None, pending: 0, parent: None }
+        Self::in_tree((tree % u64::from(BUCKETS)) as u8, Some(tree as i64))
+    }
+
+    fn in_tree(bucket: u8, tree: Option<i64>) -> Self {
+        Self { bucket, tree, key: None, pending: 0, parent: None, early_failures: None, grouped_ancestors: Vec::new() }
     }
 }
 
-pub fn build(nodes: Vec<FlowNode>, at: Moment) -> Result<Vec<Job>> {
+/// Builds the jobs of one or more flows. Each flow's jobs must be together in the list.
+pub fn build_all(nodes: Vec<FlowNode>, at: Moment) -> Result<Vec<Vec<Job>>> {
+    let (mut flows, mut root) = (Vec::<Vec<FlowNode>>::new(), 0);
+    for (index, FlowNode { job, parent }) in nodes.into_iter().enumerate() {
+        match (parent, flows.last_mut()) {
+            (Some(parent), Some(flow)) if (root..index).contains(&parent) => {
+                if job.opts.parent.is_some() {
+                    return Err(Error::Type("Invalid parent: only the root of a flow can have this option".into()));
+                }
+                flow.push(FlowNode { job, parent: Some(parent - root) });
+            }
+            (Some(_), _) => return Err(Error::Type("Invalid flow: each job must come after its parent".into())),
+            (None, _) => {
+                flows.push(vec![FlowNode { job, parent }]);
+                root = index;
+            }
+        }
+    }
+    flows.into_iter().map(|nodes| build(nodes, at)).collect()
+}
+
+fn build(nodes: Vec<FlowNode>, at: Moment) -> Result<Vec<Job>> {
     let links = FlowLinks::of_new_tree(at);
     let mut jobs: Vec<Job> = Vec::with_capacity(nodes.len());
     let mut depths: Vec<usize> = Vec::with_capacity(nodes.len());
     let mut child_ids = vec![Vec::new(); nodes.len()];
     for (index, node) in nodes.into_iter().enumerate() {
-        if node.parent.map_or(index > 0, |parent| parent >= index) {
-            return Err(Error::Type("Invalid flow: each job but the first must come after its parent".into()));
-        }
         depths.push(node.parent.map_or(1, |parent| depths[parent] + 1));
         if depths[index] > MAX_DEPTH {
             return Err(Error::Range(format!("Invalid flow: its depth is more than {MAX_DEPTH} levels")));
@@ -106,17 +137,26 @@ pub fn edit_for_parent(child: &Transition) -> Option<Edit> {
         let has_ended = !child.was(|job| job.state.is_finished()) && child.job.state.is_finished();
         return has_ended.then(|| UserEdit::Deliver(Arc::new(Delivery::outcome_of(&child.job, call))).into());
     }
-    match (child.was(|job| job.state.is_finished()), child.job.state) {
-        (false, State::Completed) => Some(EngineEdit::ChildEnded(None).into()),
-        (false, State::Failed) => Some(EngineEdit::ChildEnded(child.job.details().failure.clone()).into()),
-        (true, state) if !state.is_finished() => Some(EngineEdit::ChildRevived.into()),
+    let failure_of = |job: &Job| (job.state == State::Failed).then(|| ChildFailure::of(job));
+    let before = child.before.as_deref()?;
+    match (is_awaited(before), is_awaited(&child.job)) {
+        // A child that has been detached no longer counts, whatever its state.
+        (true, false) => Some(EngineEdit::ChildEnded(child.job.parent().and(failure_of(&child.job))).into()),
+        (false, true) => Some(EngineEdit::ChildRevived(failure_of(before)).into()),
         _ => None,
     }
 }
 
+/// Whether the job is among those that its parent counts as pending.
+fn is_awaited(child: &Job) -> bool {
+    let may_be_retried = child.state == State::Failed && child.is_visible();
+    child.parent().is_some()
+        && (!child.state.is_finished() || (may_be_retried && child.opts.on_failure == Some(OnFailure::Wait)))
+}
+
 /// Whether retrying `parent` also retries `child`, because the parent would otherwise run without that child's result.
 pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
-    let ignores_failures = parent.opts.fail_parent_on_child_failure == Some(ChildPolicy::Ignore);
+    let ignores_failures = matches!(parent.effect_of(child.opts.on_failure), Effect::Ignore | Effect::Continue);
     let was_cancelled_with_it = child.is_cancelled() && child.details().cancelled_at >= parent.details().cancelled_at;
     let is_needed = !ignores_failures || (parent.is_cancelled() && was_cancelled_with_it);
     // A child of `job.call` is not retried here. The call resumes the child when the parent's replay reaches it.
@@ -124,16 +164,13 @@ pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
     !is_called && parent.state == State::Failed && child.state == State::Failed && is_needed
 }
 
-/// The results of the completed children, by child id. If children in several queues share an id, their keys are
-/// `queueName:id` instead.
-pub fn results_by_id(children: &[Arc<Job>]) -> Vec<(String, Json)> {
-    let mut uses: HashMap<&Text, usize> = HashMap::new();
-    children.iter().for_each(|child| *uses.entry(&child.id).or_default() += 1);
-    let key = |child: &Job| match uses[&child.id] {
-        1 => child.id.to_string(),
-        _ => format!("{}:{}", child.queue, child.id),
-    };
-    children.iter().filter_map(|child| Some((key(child), child.result.clone()?))).collect()
+/// The results of the children that have completed, by id. Each child is its queue, its id and its result. If children
+/// in several queues share an id, their keys are `queueName:id` instead.
+pub fn results_by_id(children: Vec<(Text, Text, Option<Json>)>) -> Vec<(String, Json)> {
+    let mut uses: HashMap<Text, usize> = HashMap::new();
+    children.iter().for_each(|(_, id, _)| *uses.entry(id.clone()).or_default() += 1);
+    let key = |queue: Text, id: Text| if uses[&id] == 1 { id.to_string() } else { format!("{queue}:{id}") };
+    children.into_iter().filter_map(|(queue, id, result)| Some((key(queue, id), result?))).collect()
 }
 
 impl Job {
@@ -150,10 +187,6 @@ impl Job {
         self.flow()?.key
     }
 
-    pub fn pending_children(&self) -> u32 {
-        self.flow().map_or(0, |links| links.pending)
-    }
-
     pub(super) fn count_pending_children(&mut self, change: i32) {
         if let Some(links) = &mut self.details_mut().flow {
             links.pending = links.pending.saturating_add_signed(change);
@@ -167,12 +200,26 @@ impl Job {
         *links.key.get_or_insert_with(|| at.ids.random() as i64)
     }
 
-    /// Links `child` to this job, as the child of the `job.call` whose record has the number `call`.
-    pub fn called_child(&self, mut child: Job, call: i64) -> Option<Job> {
-        let parent =
-            Some(Parent { queue: self.queue.clone(), id: self.id.clone(), key: self.flow_key()?, call: Some(call) });
-        child.details_mut().flow = Some(FlowLinks { key: None, pending: 0, parent, ..self.flow()?.clone() });
-        Some(child)
+    /// Puts a new job, or the jobs of a new flow, under this job. `call` is the number of the record of the `job.call`
+    /// that adds the job, if one does. This job must have become a parent already.
+    pub fn take_under(&self, new: &mut [Job], call: Option<i64>, at: Moment) {
+        let Some((own, key)) = self.flow().zip(self.flow_key()) else { return };
+        let ancestors = self.grouped_ancestors_of_children();
+        for job in new {
+            let links = job.details_mut().flow.get_or_insert_with(|| FlowLinks::in_tree(0, None));
+            (links.bucket, links.tree, links.grouped_ancestors) = (own.bucket, own.tree, ancestors.clone());
+            links.parent.get_or_insert_with(|| Parent { queue: self.queue.clone(), id: self.id.clone(), key, call });
+            job.accept_hosts(&ancestors, at);
+        }
+    }
+
+    pub(super) fn detach(&mut self) -> Result<Option<Change>> {
+        if self.parent().is_some_and(|parent| parent.call.is_some()) {
+            return Err(Error::Conflict(format!("Cannot detach job {:?}: a call waits for its result", self.id)));
+        }
+        let had_parent = self.parent().is_some();
+        self.details_mut().flow.iter_mut().for_each(|links| links.parent = None);
+        Ok(had_parent.then_some(Change::Quiet))
     }
 
     fn adopt(&mut self, at: Moment) -> Parent {

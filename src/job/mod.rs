@@ -6,8 +6,12 @@ mod create;
 mod dedup;
 mod details;
 mod edit;
+mod event;
+pub mod event_log;
 pub mod filter;
 pub mod flow;
+pub mod graph;
+pub mod guests;
 mod ids;
 pub mod journal;
 mod json;
@@ -23,8 +27,10 @@ pub mod schedule;
 pub mod settings;
 pub mod steps;
 mod target;
+pub mod throttle;
 mod transition;
 pub mod view;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -32,15 +38,17 @@ pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_cal
 pub use dedup::key_has_expired;
 pub use details::{Details, Failure, FailureCode, Progress, Tick};
 pub use edit::{Edit, EngineEdit, RetryFrom, Thrown, UserEdit, WorkerEdit};
+pub use event::Event;
 pub use ids::{IdSource, Moment, Position};
 pub use journal::{Attempt, AttemptStatus, Entry, EntryKind, Extent};
 pub use json::Json;
 pub use lease_token::{LeaseSecret, LeaseToken};
 pub use moves::LONGEST_OUTCOME_LIFETIME;
-pub use options::{ChildPolicy, JobOptions, Removal, Repeat};
+pub use options::{ChildPolicy, JobAddress, JobOptions, OnFailure, Removal, Repeat};
 pub use reservation::Holder;
 pub use target::Target;
 pub use transition::{Change, EventType, Transition};
+pub use waiting::ChildFailure;
 
 use crate::clock::Ms;
 pub use crate::state::State;
@@ -58,7 +66,8 @@ pub type Seq = i64;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     Visible,
-    /// The job is removed, but its row is kept for as long as its parent may ask for its result.
+    /// The job is removed, but its row is kept for as long as its parent may ask for its result, or until its
+    /// dependants have been told of its end.
     Kept,
     /// The job is removed, and its row is purged once the time in its `position` has come.
     Tombstone,
@@ -244,6 +253,7 @@ impl Job {
     pub fn reaches_others(&self) -> bool {
         let trims = |removal: &Option<Removal>| matches!(removal, Some(Removal::Trim(_)));
         self.flow().is_some()
+            || self.has_waiting_dependants()
             || self.opts.on_outcome.is_some()
             || self.details().is_followed
             || trims(&self.opts.remove_on_complete)

@@ -2,8 +2,8 @@
 
 use super::details::{MAX_MESSAGE_BYTES, UNREADABLE};
 use super::{
-    Attempt, AttemptStatus, Change, ChildPolicy, EntryKind, EventType, Failure, FailureCode, Job, Json, Moment,
-    Presence, RetryFrom, State, Text, Thrown,
+    Attempt, AttemptStatus, Change, EntryKind, EventType, Failure, FailureCode, Job, Json, Moment, Presence, RetryFrom,
+    State, Text, Thrown,
 };
 use crate::clock::Ms;
 use crate::input::cut;
@@ -30,6 +30,9 @@ impl Job {
         }
         if self.details().workflow.suspension.is_some() {
             self.details_mut().workflow.suspension = None;
+        }
+        if self.details().has_asked_to_wait {
+            self.details_mut().has_asked_to_wait = false;
         }
         self.stop_awaiting_tick();
     }
@@ -209,6 +212,7 @@ impl Job {
         // The job gives up its deduplication key, because another job may have taken the key since this job finished.
         // `EngineEdit::ReclaimKey` takes the key back if it is still free.
         (details.key_released, details.is_followed, details.follow_up_key) = (details.dedup_key.is_some(), false, None);
+        self.forget_failed_children();
         if self.pending_children() > 0 {
             self.enter(State::WaitingChildren, at);
             return Change::Quiet;
@@ -246,27 +250,6 @@ impl Job {
         Change::Lifecycle(EventType::Archived)
     }
 
-    pub(super) fn child_ended(&mut self, failure: Option<&Failure>, at: Moment) -> Change {
-        self.count_pending_children(-1);
-        let policy = self.opts.fail_parent_on_child_failure.unwrap_or_default();
-        match (failure, policy) {
-            _ if self.state != State::WaitingChildren => Change::Quiet,
-            (Some(failure), ChildPolicy::Fail) => {
-                let reason = format!("Child failed: {}", failure.reason);
-                Change::Lifecycle(self.fail(FailureCode::ChildFailed, &reason, EventType::Canceled, at))
-            }
-            (Some(_), ChildPolicy::Remove) => self.remove(at),
-            _ if self.pending_children() > 0 => Change::Quiet,
-            _ => Change::Lifecycle(match self.details().delay_until {
-                Some(until) if until > at.now => {
-                    self.delay(until, at);
-                    EventType::Scheduled
-                }
-                _ => self.enqueue(at),
-            }),
-        }
-    }
-
     pub(super) fn remove(&mut self, at: Moment) -> Change {
         if !self.state.is_finished() {
             if self.has_steps_to_undo() {
@@ -288,6 +271,10 @@ impl Job {
     }
 
     pub(super) fn make_tombstone(&mut self, at: Moment) {
+        self.presence = Presence::Kept;
+        if self.news_for_dependants().is_some() {
+            return self.details_mut().dependants.keeps_row = true;
+        }
         let lifetime = if self.details().watched { WATCHED_OUTCOME_LIFETIME } else { OUTCOME_LIFETIME };
         // Until its key's window ends, the job is what a duplicate add resolves with.
         let window_left = self.opts.key_window().map_or(0, |window| self.created_at + window - at.now);

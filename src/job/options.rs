@@ -15,6 +15,7 @@ use crate::input::{self, Delay, Instant, Interval, Name, Period, Positive, Prior
 use crate::{Error, Result};
 
 const MAX_OPTIONS_BYTES: usize = 64 << 10;
+const MAX_OPTIONS_BYTES_WITH_DEPENDENCIES: usize = 128 << 20;
 const MAX_META_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -36,6 +37,10 @@ pub struct JobOptions {
     pub repeat: Option<Box<Repeat>>,
     pub group: Option<Group>,
     pub fail_parent_on_child_failure: Option<ChildPolicy>,
+    pub on_failure: Option<OnFailure>,
+    pub parent: Option<Box<JobAddress>>,
+    /// This option is not in `text`, because the list can be long and a row is rewritten at every change.
+    pub depends_on: Option<Arc<[JobAddress]>>,
     pub meta: Option<BTreeMap<String, String>>,
     pub on_outcome: Option<Box<OnOutcome>>,
 }
@@ -80,6 +85,23 @@ pub enum ChildPolicy {
     Fail,
     Ignore,
     Remove,
+}
+
+/// What this job's failure does to the jobs that wait for it. It wins over their [`ChildPolicy`].
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    Fail,
+    Ignore,
+    Wait,
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a job, or an object with a queueName and an id")]
+pub struct JobAddress {
+    pub queue_name: Name,
+    pub id: Name,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,10 +158,17 @@ impl<'de> Deserialize<'de> for Removal {
 
 impl JobOptions {
     pub fn parse(text: &str) -> Result<Arc<Self>> {
-        if text.len() > MAX_OPTIONS_BYTES {
-            return Err(Error::Range(format!("Invalid options: they take more than {MAX_OPTIONS_BYTES} bytes")));
+        let may_be_long = text.contains("\"dependsOn\"");
+        check_size(text, if may_be_long { MAX_OPTIONS_BYTES_WITH_DEPENDENCIES } else { MAX_OPTIONS_BYTES })?;
+        let mut options = Self { text: Json::checked(text).unwrap_or_default(), ..input::from_json(text)? };
+        if may_be_long {
+            let mut given: BTreeMap<String, Json> = serde_json::from_str(text).unwrap_or_default();
+            given.remove("dependsOn");
+            options.text = Json::of(&given);
+            check_size(options.text.as_str(), MAX_OPTIONS_BYTES)?;
+            options.depends_on.take_if(|dependencies| dependencies.is_empty());
         }
-        let options = Self { text: Json::checked(text).unwrap_or_default(), ..input::from_json(text)? };
+        options.check_links()?;
         if let Some(dedup) = &options.deduplication
             && dedup.key.is_some() == (dedup.hash == Some(true))
         {
@@ -162,6 +191,8 @@ impl JobOptions {
             // Stored options are parsed leniently. They must not be cached here, or the next add of the same text would
             // skip the strict checks.
             true => Self::parse(text),
+            // The stored text of these options lacks their dependencies, so it would match an add that has none.
+            false if text.contains("\"dependsOn\"") => Self::parse(text),
             false => LAST.with_borrow_mut(|last| reuse_or(last, text, Self::parse)),
         }
     }
@@ -207,6 +238,13 @@ impl JobOptions {
         let mut given: serde_json::Map<_, _> = input::from_json(self.text.as_str())?;
         _ = if value.is_null() { given.remove(name) } else { given.insert(name.into(), value) };
         Self::parse_stored(Json::of(&given).as_str())
+    }
+}
+
+fn check_size(text: &str, most: usize) -> Result<()> {
+    match text.len() > most {
+        true => Err(Error::Range(format!("Invalid options: they take more than {most} bytes"))),
+        false => Ok(()),
     }
 }
 

@@ -53,6 +53,7 @@ impl OnOutcome {
         if opts.job_id.is_some() || opts.deduplication.is_some() || opts.repeat.is_some() {
             return refuse("opts: each outcome makes exactly one job, so it takes no jobId, deduplication or repeat");
         }
+        opts.refuse_links("in onOutcome.opts")?;
         opts.on_outcome.iter().try_for_each(|next| next.check(&self.queue_name.0, &opts))
     }
 

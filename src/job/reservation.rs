@@ -33,7 +33,7 @@ impl Holder {
         self.0.strip_prefix(Self::RESERVED).unwrap_or(&self.0)
     }
 
-    fn is_reserving(&self) -> bool {
+    pub fn is_reserving(&self) -> bool {
         self.0.starts_with(Self::RESERVED)
     }
 }

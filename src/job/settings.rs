@@ -1,8 +1,9 @@
 //! A queue's stored settings: the limits that apply to all its workers, and how long its finished jobs are kept.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+use super::guests::GroupOrder;
 use super::{Job, State};
 use crate::Result;
 use crate::input::{self, Interval, Positive, Source, Span, Whole};
@@ -21,10 +22,17 @@ pub struct Settings {
     pub limiter: Option<Limiter>,
     pub group: Option<GroupSettings>,
     pub retention: Option<Retention>,
+    pub event_log: Option<EventLogSettings>,
     /// How many groups have settings of their own. Claims read those settings only if there are any. The engine keeps
     /// this number, and users neither see nor set it.
     #[serde(default, skip_serializing)]
     pub configured_groups: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a count")]
+pub struct EventLogSettings {
+    pub count: Whole<1, 1_000_000>,
 }
 
 /// The stored name of [`Settings::configured_groups`].
@@ -64,7 +72,30 @@ struct Defaults {
 pub struct GroupSettings {
     pub concurrency: Option<Positive>,
     pub limiter: Option<Limiter>,
-    pub ordered: Option<bool>,
+    pub ordered: Option<Ordered>,
+}
+
+/// The setting `ordered`, which is `false`, `true` or `'strict'`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ordered(pub Option<GroupOrder>);
+
+impl Serialize for Ordered {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(GroupOrder::Strict) => out.serialize_str("strict"),
+            order => out.serialize_bool(order.is_some()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Ordered {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        match Value::deserialize(source)? {
+            Value::Bool(is_ordered) => Ok(Self(is_ordered.then_some(GroupOrder::Loose))),
+            Value::String(text) if text == "strict" => Ok(Self(Some(GroupOrder::Strict))),
+            _ => Err(de::Error::invalid_type(de::Unexpected::Other("another value"), &"true, false or 'strict'")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -50,11 +50,7 @@ pub enum EventType {
 
 impl Transition {
     pub fn added(job: Arc<Job>) -> Self {
-        let change = match job.state {
-            State::Waiting => Change::Lifecycle(EventType::Enqueued),
-            State::Delayed => Change::Lifecycle(EventType::Scheduled),
-            _ => Change::Quiet,
-        };
+        let change = EventType::of_added(&job).map_or(Change::Quiet, Change::Lifecycle);
         Self { before: None, job, change, entries: Vec::new() }
     }
 
@@ -69,13 +65,8 @@ impl Transition {
         }
     }
 
-    /// When the event happened, for the events whose time the job's row records.
     pub fn time(&self) -> Option<Ms> {
-        match self.event_type()? {
-            EventType::Leased => self.job.started_at,
-            EventType::Completed => self.job.finished_at,
-            _ => None,
-        }
+        self.event_type()?.time_in(&self.job)
     }
 
     pub fn was(&self, test: impl FnOnce(&Job) -> bool) -> bool {
@@ -94,6 +85,23 @@ impl EventType {
         Self::Canceled,
         Self::Released,
     ];
+
+    pub fn of_added(job: &Job) -> Option<Self> {
+        match job.state {
+            State::Waiting => Some(Self::Enqueued),
+            State::Delayed => Some(Self::Scheduled),
+            _ => None,
+        }
+    }
+
+    /// When the event happened, for the events whose time the job's row records.
+    pub(super) fn time_in(self, job: &Job) -> Option<Ms> {
+        match self {
+            Self::Leased => job.started_at,
+            Self::Completed => job.finished_at,
+            _ => None,
+        }
+    }
 
     pub fn as_str(self) -> &'static str {
         ["enqueued", "scheduled", "leased", "completed", "retried", "archived", "canceled", "released"][self as usize]

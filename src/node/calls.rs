@@ -184,11 +184,14 @@ impl NativeStore {
     /// signalled about the jobs when that transaction commits.
     async fn finish_insert(&self, handle: Handle, result: Option<&str>) -> Result<Reply> {
         let prepared = self.shared.open.lock().inserts.remove(&handle);
-        let Some((Prepared { jobs, on_duplicate }, result)) = prepared.zip(result) else { return Ok(reply(())) };
+        let Some((prepared, result)) = prepared.zip(result) else { return Ok(reply(())) };
+        let (roots, Prepared { jobs, on_duplicate }) = (prepared.roots(), prepared);
         let mut rows = read_inserted(jobs, result)?;
         self.engine.attach_to_existing(&mut rows).await?;
-        let signal =
-            CallerStatement::signal(self.postgres_names()?, &self.engine.deferred_signals(&rows, on_duplicate)?);
+        let signal = CallerStatement::signal(
+            self.postgres_names()?,
+            &self.engine.deferred_signals(&rows, on_duplicate, &roots)?,
+        );
         Ok(pair(reply_with(rows, |out, rows| wire::all_added(out, rows)), reply(signal)))
     }
 }

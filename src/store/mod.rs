@@ -2,6 +2,7 @@
 //! decisions about a job. Each store's folder has a README that says how the store works.
 
 mod decode;
+mod event_lines;
 mod format;
 mod memory;
 mod password;
@@ -21,6 +22,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use self::redis::{RedisOptions, RedisStore};
+pub use event_lines::WrittenEvent;
 pub use format::Migrating;
 pub use memory::MemoryStore;
 pub use password::PasswordSource;
@@ -32,8 +34,9 @@ pub use rows::{
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous, back_up};
 
 use crate::clock::{Ms, doubling, duration};
+use crate::job::event_log::StoredEvents;
 use crate::job::{Entry, EntryKind, Holder, Job, Json, Seq, State, Text, Transition};
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 /// The largest size of one signal. This is the payload limit of PostgreSQL's `NOTIFY`.
 pub const MAX_SIGNAL_BYTES: usize = 7_999;
@@ -112,6 +115,13 @@ pub trait Store: Send + Sync + 'static {
     /// Runs `rule` without locks, and ignores its plan.
     async fn read(&self, rule: Rule) -> Result<()>;
 
+    /// Reads a page of the batches of a queue's event log that end at or after the event `from`, and the log's state at
+    /// that moment.
+    ///
+    /// While a queue has a [`RecordKind::EventLog`] record, each insert, write and claim appends its events to that log
+    /// in its own commit. Deleting the record deletes the events.
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents>;
+
     /// Pauses or resumes a job name, or the whole queue if `name` is empty. While a name is paused, claims skip
     /// jobs of that name. Its waiting rows also move to the parked lane as they are written, so that claims do not
     /// have to scan past them.
@@ -183,6 +193,9 @@ pub struct Plan {
     pub writes: Vec<Write>,
     pub inserts: Vec<Job>,
     pub on_duplicate: OnDuplicate,
+    /// The entries that new jobs start with, each with its job's index in `inserts`. A plan that has any must insert
+    /// all its jobs, by [`OnDuplicate::TryAgain`].
+    pub first_entries: Vec<(usize, Entry)>,
     /// A record without a value is deleted.
     pub records: Vec<Record>,
     /// Whether the plan stores new content from a user, such as a message or new job data. A store that is full refuses
@@ -214,14 +227,21 @@ pub struct Write {
     pub after: Arc<Job>,
     /// These entries are appended if, and only if, the row is written.
     pub entries: Vec<Entry>,
+    /// So are these events, if the queue has an event log.
+    pub events: Few<WrittenEvent>,
 }
 
 impl Write {
+    pub fn unchanged(job: Arc<Job>) -> Self {
+        Self { before: job.clone(), after: job, entries: Vec::new(), events: Few::new() }
+    }
+
     /// Merges consecutive transitions of one job into a single write.
     pub fn of(transitions: &[Transition]) -> Option<Self> {
         let (before, after) = (transitions.first()?.before.clone()?, transitions.last()?.job.clone());
         let entries = transitions.iter().flat_map(|transition| &transition.entries).cloned().collect();
-        Some(Self { before, after, entries })
+        let events = transitions.iter().filter_map(|transition| WrittenEvent::of(transition, 0)).collect();
+        Some(Self { before, after, entries, events })
     }
 
     /// Whether the job acquires a deduplication key in this write. A key must be unique at every moment, so this write
@@ -244,6 +264,11 @@ impl Write {
 
     fn changes_name(&self) -> bool {
         self.before.name != self.after.name
+    }
+
+    /// A job's link to its parent changes only in this way, and only in a transaction.
+    fn detaches(&self) -> bool {
+        self.before.parent().is_some() && self.after.parent().is_none() && self.after.damage().is_none()
     }
 
     fn changes_result(&self) -> bool {

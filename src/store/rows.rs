@@ -269,15 +269,34 @@ pub enum RecordKind {
     /// A message that was sent in a user's own transaction. The record exists until the queue's upkeep has moved the
     /// message to the job's inbox.
     Mail = 11,
+    /// Turns on the queue's [event log](super::Store::events).
+    EventLog = 12,
+    /// Falls due when the throttle that the key names may have room for a job in its line.
+    ThrottleTimer = 13,
+    /// A job in a throttle's line. Like the throttle's window, it is kept under an empty queue name.
+    ThrottleWaiter = 14,
+    /// Names a job that [has a backlog](Job::has_backlog), and falls due if no node goes on with it. The record is kept
+    /// under an empty queue name, so that a worker of any queue takes it up.
+    Backlog = 15,
 }
 
 impl RecordKind {
     /// The kinds that the queue's upkeep acts on when a record's `due_at` has passed.
-    pub const TIMED: [Self; 4] = [Self::Schedule, Self::Pause, Self::Head, Self::Mail];
+    pub const TIMED: [Self; 6] =
+        [Self::Schedule, Self::Pause, Self::Head, Self::Mail, Self::ThrottleTimer, Self::Backlog];
+
+    /// Whether the upkeep of every queue acts on this timed kind.
+    pub fn is_for_any_queue(self) -> bool {
+        self == Self::Backlog
+    }
 
     /// The kinds that show that a queue is in use: every kind except telemetry and mail.
     pub(super) const OF_A_QUEUE: [Self; 7] =
         [Self::Queue, Self::Schedule, Self::Window, Self::ByName, Self::Settings, Self::Pause, Self::Head];
+
+    /// The kinds that need no more than to be deleted when their queue is obliterated.
+    pub const OBLITERATED: [Self; 7] =
+        [Self::Queue, Self::Window, Self::EventLog, Self::Settings, Self::Head, Self::Mail, Self::ThrottleTimer];
 
     /// The kinds that only operators read. These records are stored under an empty queue name, and are
     /// purged when they fall due.

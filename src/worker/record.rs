@@ -112,6 +112,8 @@ impl Worker {
         let report = tried.clone();
         let committed = self.engine.commit(locks, move |draft| {
             Box::pin(async move {
+                let recordings = asked.iter().flat_map(|(_, edits, _)| edits).filter_map(Edit::call);
+                draft.lock_throttles(recordings.filter_map(|it| Some(it.ask()?.name.clone())).collect()).await?;
                 let mut seqs: Vec<_> = asked.iter().map(|(job, ..)| job.seq).collect();
                 seqs.sort_unstable();
                 let ending = asked.iter().filter(|(_, edits, _)| {
@@ -119,7 +121,7 @@ impl Worker {
                 });
                 let rows = draft.load_with_parents(seqs, ending.map(|(job, ..)| &**job).collect()).await?;
                 let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.seq, row)).collect();
-                let mut all = Vec::with_capacity(asked.len());
+                let (mut all, mut asks) = (Vec::with_capacity(asked.len()), Vec::new());
                 for (held, edits, unconfirmed) in asked.iter() {
                     let row = rows.get(&held.seq).filter(|row| row.is_same_job(held)).map(|row| draft.current(row));
                     let steps_before = row.as_deref().map_or(0, step_count);
@@ -138,7 +140,9 @@ impl Worker {
                         folded.transitions.iter().for_each(|transition| draft.record(transition.clone()));
                         let recorded = steps_before..folded.job.as_deref().map_or(0, step_count);
                         let calls = edits.iter().filter_map(Edit::call).filter(|call| recorded.contains(&call.number));
-                        draft.start_calls(held, calls.collect()).await?;
+                        let calls = Vec::from_iter(calls);
+                        asks.extend(calls.iter().filter_map(|it| Some((held.clone(), it.number, it.ask()?))));
+                        draft.start_calls(held, calls).await?;
                     }
                     if edits.iter().any(|edit| matches!(edit, Edit::User(UserEdit::Cancel)))
                         && folded.job.as_ref().is_some_and(|job| job.is_cancelled())
@@ -146,6 +150,11 @@ impl Worker {
                         draft.cancel_descendants(held).await?;
                     }
                     all.push(folded);
+                }
+                if !asks.is_empty() {
+                    draft.answer_throttles(asks).await?;
+                    // A run must see its record and the answer together, or it would take itself to be in line.
+                    all.iter_mut().flat_map(|folded| &mut folded.job).for_each(|job| *job = draft.current(job));
                 }
                 *report.lock() = all;
                 Ok(())

@@ -190,6 +190,10 @@ impl Store for Link {
         self.carry(|database| at_once(database.primary().read(rule))).await
     }
 
+    async fn events(&self, queue: Text, from: i64) -> Result<conveyor::job::event_log::StoredEvents> {
+        self.carry(|database| at_once(database.primary().events(queue, from))).await
+    }
+
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         let set = move |store: &dyn Store| at_once(store.set_paused(queue.clone(), name.clone(), paused));
         self.carry(|database| database.write(set)).await

@@ -5,7 +5,14 @@ import { encodeJobOptions, encodeOptions, encodePayload } from '../../bridge/enc
 import type { Warnings } from '../../bridge/logging.js';
 import type { JobInput } from '../../model/job-input.js';
 import { pendingCheck } from '../../model/pending-check.js';
-import type { CallJob, KeyOptions, StepKind, StepOptions, WaitForOptions } from '../../model/step-types.js';
+import type {
+  CallJob,
+  KeyOptions,
+  StepKind,
+  StepOptions,
+  ThrottleOptions,
+  WaitForOptions,
+} from '../../model/step-types.js';
 import type { Duration } from '../../model/time.js';
 import { snapshotJob } from '../job-snapshot.js';
 
@@ -83,6 +90,11 @@ export function sleepSpec(name: string, until: Duration | Date, options?: KeyOpt
 export function waitForSpec(name: string, options: WaitForOptions = {}): StepSpec {
   const { key, ...rest } = checkObject('waitFor options', options);
   return { method: 'waitFor', kind: 'waitFor', name, key, options: encodeOptions(rest) };
+}
+
+export function throttleSpec(name: string, options: ThrottleOptions): StepSpec {
+  const { key, ...rest } = checkObject('throttle options', options);
+  return { method: 'throttle', kind: 'throttle', name, key, options: encodeOptions(rest) };
 }
 
 /** `wrap` is the middleware for adds. A replay adds nothing, so middleware sees only the calls that are new. */

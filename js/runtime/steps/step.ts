@@ -80,7 +80,7 @@ export class Step {
    */
   get isWait(): boolean {
     const { kind } = this.spec;
-    return kind === 'sleep' || kind === 'waitFor' || kind === 'call';
+    return kind === 'sleep' || kind === 'waitFor' || kind === 'call' || kind === 'throttle';
   }
 
   /** Calls `work` in the async context in which the step was opened. */

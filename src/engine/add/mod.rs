@@ -3,6 +3,7 @@
 mod admission;
 mod batcher;
 mod key_windows;
+mod linked;
 mod replacing;
 
 use std::collections::HashSet;
@@ -19,7 +20,7 @@ use super::transaction::Ticket;
 use super::{Author, Engine, FlowLocks};
 use crate::events::{Origin, Signal};
 use crate::job::flow::{self, FlowNode};
-use crate::job::{Job, Json, NewJob, State, Text, check_call_size};
+use crate::job::{Job, Json, NewJob, Seq, State, Text, check_call_size};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Result};
 
@@ -28,18 +29,22 @@ use crate::{Error, Result};
 pub struct Added {
     pub rows: Vec<Inserted>,
     ticket: Arc<Ticket>,
+    /// The jobs for which the add's transaction has left work to later ones.
+    backlog: Option<Arc<HashSet<Seq>>>,
 }
 
 impl Added {
     pub(super) fn holding(rows: Vec<Inserted>, ticket: Ticket) -> Self {
-        Self { rows, ticket: Arc::new(ticket) }
+        Self { rows, ticket: Arc::new(ticket), backlog: None }
     }
 
     pub(super) fn split(self, sizes: Vec<usize>) -> impl Iterator<Item = Self> {
         let mut rows = self.rows.into_iter();
-        sizes
-            .into_iter()
-            .map(move |size| Self { rows: rows.by_ref().take(size).collect(), ticket: self.ticket.clone() })
+        sizes.into_iter().map(move |size| Self {
+            rows: rows.by_ref().take(size).collect(),
+            ticket: self.ticket.clone(),
+            backlog: self.backlog.clone(),
+        })
     }
 }
 
@@ -48,6 +53,7 @@ impl Added {
 pub struct Batchers {
     jobs: Batcher,
     replacing: Combiner<Vec<NewJob>, Added>,
+    linked: Combiner<Vec<NewJob>, Added>,
     windowed: Combiner<Vec<NewJob>, Added>,
     pub(super) schedules: Combiner<Vec<NewJob>, Added>,
     /// The queue and name of each schedule that this node has registered without a `repeat.key`. Registering such a
@@ -92,6 +98,13 @@ pub struct Prepared {
     pub on_duplicate: OnDuplicate,
 }
 
+impl Prepared {
+    /// The indexes of the jobs that have no parent.
+    pub fn roots(&self) -> Vec<usize> {
+        (0..self.jobs.len()).filter(|nth| self.jobs[*nth].parent().is_none()).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Adder {
     /// Code in this process.
@@ -111,6 +124,15 @@ impl Engine {
     }
 
     async fn add_as(&self, adder: Adder, jobs: Vec<NewJob>) -> Result<Added> {
+        if self.log_readers.is_any_starting() {
+            Box::pin(self.log_readers.all_started()).await;
+        }
+        if jobs.iter().any(|job| job.opts.has_links()) {
+            self.check_new(jobs.iter())?;
+            refuse_schedules_and_replacing(jobs.iter(), "in one call with dependsOn or parent")?;
+            let mut added = Box::pin(self.add_linked(jobs)).await?;
+            return self.attach_to_existing(&mut added.rows).await.and(Ok(added));
+        }
         if jobs.iter().any(|job| job.opts.repeat.is_some()) {
             self.check_new(jobs.iter())?;
             jobs.iter().try_for_each(|job| job.opts.require_plain_insert("in one call with a schedule"))?;
@@ -131,12 +153,25 @@ impl Engine {
         Ok(added)
     }
 
-    /// Adds a flow atomically. If the flow exists already, nothing is inserted and the first row has `is_new: false`.
+    /// Adds flows atomically. Of a flow that exists already nothing is inserted, and its root's row has `is_new: false`.
     pub async fn add_flow(&self, nodes: Vec<FlowNode>) -> Result<Added> {
-        let mut added = self.insert(self.prepare_flow(nodes)?).await?;
-        check_flow_is_whole(&added.rows)?;
+        self.log_readers.all_started().await;
+        let mut flows = self.build_flows(nodes)?;
+        let mut added = if flows.len() == 1 && !flows[0].iter().any(|job| job.opts.has_links()) {
+            let added =
+                self.insert(Prepared { jobs: flows.remove(0), on_duplicate: OnDuplicate::InsertNothing }).await?;
+            check_flows_are_whole(&added.rows, &[0]).and(Ok(added))?
+        } else {
+            self.finish_linking(Box::pin(self.insert_linked(flows)).await?).await
+        };
         self.attach_to_existing(&mut added.rows).await?;
         Ok(added)
+    }
+
+    fn build_flows(&self, nodes: Vec<FlowNode>) -> Result<Vec<Vec<Job>>> {
+        self.check_new(nodes.iter().map(|node| &node.job))?;
+        refuse_schedules_and_replacing(nodes.iter().map(|node| &node.job), IN_FLOW_OR_TX)?;
+        flow::build_all(nodes, self.at())
     }
 
     /// Attaches the journal (logs and attempts) to each job that existed already, so that a duplicate add returns as
@@ -153,7 +188,7 @@ impl Engine {
 
     pub fn prepare(&self, jobs: Vec<NewJob>) -> Result<Prepared> {
         self.check_new(jobs.iter())?;
-        refuse_schedules_and_replacing(jobs.iter())?;
+        refuse_schedules_and_replacing(jobs.iter(), IN_FLOW_OR_TX)?;
         let at = self.at();
         Ok(Prepared {
             jobs: jobs.into_iter().map(|job| job.into_job(at)).collect(),
@@ -162,9 +197,7 @@ impl Engine {
     }
 
     pub fn prepare_flow(&self, nodes: Vec<FlowNode>) -> Result<Prepared> {
-        self.check_new(nodes.iter().map(|node| &node.job))?;
-        refuse_schedules_and_replacing(nodes.iter().map(|node| &node.job))?;
-        Ok(Prepared { jobs: flow::build(nodes, self.at())?, on_duplicate: OnDuplicate::InsertNothing })
+        Ok(Prepared { jobs: self.build_flows(nodes)?.concat(), on_duplicate: OnDuplicate::InsertNothing })
     }
 
     fn check_new<'a>(&self, jobs: impl ExactSizeIterator<Item = &'a NewJob>) -> Result<()> {
@@ -192,6 +225,8 @@ impl Engine {
     /// Prepares for an insert in a caller's transaction: releases expired deduplication keys, and checks group sizes.
     /// It holds no lock after it returns, because the caller's transaction may stay open for a long time.
     pub async fn prepare_caller_insert(&self, prepared: &Prepared) -> Result<()> {
+        // The other jobs' rows would stay locked until the caller's commit, and their workers could not end them.
+        prepared.jobs.iter().try_for_each(|job| job.opts.refuse_links("with tx"))?;
         self.release_expired_keys(&prepared.jobs).await?;
         if prepared.jobs.iter().any(|job| max_size(job).is_some()) {
             let jobs = prepared.jobs.clone();
@@ -201,9 +236,14 @@ impl Engine {
     }
 
     /// The signals that a caller's transaction should send when it commits these rows.
-    pub fn deferred_signals(&self, rows: &[Inserted], on_duplicate: OnDuplicate) -> Result<Vec<String>> {
+    pub fn deferred_signals(
+        &self,
+        rows: &[Inserted],
+        on_duplicate: OnDuplicate,
+        roots: &[usize],
+    ) -> Result<Vec<String>> {
         if on_duplicate == OnDuplicate::InsertNothing {
-            check_flow_is_whole(rows)?;
+            check_flows_are_whole(rows, roots)?;
         }
         let added = Inserted::transitions(rows, on_duplicate);
         let queues: HashSet<_> =
@@ -231,21 +271,31 @@ impl Engine {
     }
 }
 
-fn refuse_schedules_and_replacing<'a>(mut jobs: impl Iterator<Item = &'a NewJob>) -> Result<()> {
+const IN_FLOW_OR_TX: &str = "in a flow, or with tx";
+
+fn refuse_schedules_and_replacing<'a>(mut jobs: impl Iterator<Item = &'a NewJob>, way: &str) -> Result<()> {
     jobs.try_for_each(|job| match job.opts.repeat {
-        Some(_) => Err(Error::Type("Invalid repeat: a schedule cannot be part of a flow, or be added with tx".into())),
-        None => job.opts.require_plain_insert("in a flow, or with tx"),
+        Some(_) => Err(Error::Type(format!("Invalid repeat: a schedule cannot be added {way}"))),
+        None => job.opts.require_plain_insert(way),
     })
 }
 
-/// Refuses a new flow in which a child has the id or key of an existing job. That job does not belong to the flow, so
-/// the parent would wait for it for ever.
-fn check_flow_is_whole(rows: &[Inserted]) -> Result<()> {
+/// Checks an insert of flows that inserts nothing if any job exists. A child's id or key must be free, since the job that
+/// has it does not belong to the flow. Only if every root exists is inserting nothing what the caller asked for.
+fn check_flows_are_whole(rows: &[Inserted], roots: &[usize]) -> Result<()> {
+    let existing = roots.iter().filter(|root| !rows[**root].is_new).count();
     match rows.iter().find(|row| !row.is_new) {
-        Some(Inserted { job, .. }) if rows[0].is_new => Err(Error::Conflict(format!(
-            "Invalid flow: job {:?} in queue {:?} already exists with the id or deduplication key of one of its children",
-            job.id, job.queue
-        ))),
+        Some(Inserted { job, .. }) if existing == 0 => Err(taken_child(job)),
+        Some(_) if existing < roots.len() => Err(Error::Conflict(
+            "Some of the flows exist and some do not, so none was added. With tx, add such flows one by one".into(),
+        )),
         _ => Ok(()),
     }
+}
+
+fn taken_child(job: &Job) -> Error {
+    Error::Conflict(format!(
+        "Invalid flow: job {:?} in queue {:?} already exists with the id or deduplication key of one of its children",
+        job.id, job.queue
+    ))
 }

@@ -12,6 +12,7 @@ use crate::engine::control::{paused_among, read_exceptions, read_heads};
 use crate::engine::jobs::outlines_of;
 use crate::input::Whole;
 use crate::job::claim::{GroupPolicy, Rotation, Served, Turn, sort_for_claim};
+use crate::job::guests::GroupOrder;
 use crate::job::{Job, Json, State, Text};
 use crate::store::{Depth, Lane, Line, Page, Record, RecordKind, Records, Rows, Select};
 
@@ -89,8 +90,12 @@ impl Claiming<'_, '_> {
     }
 
     /// Returns, for each ordered group, the only job that may start next, whether or not this worker can start it now.
-    async fn next_in_order(&mut self, mut groups: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
-        let mut next = read_heads(self.draft.rows, &self.queue, groups.clone()).await?;
+    async fn next_in_order(&mut self, mut groups: Vec<Text>, order: GroupOrder) -> Result<HashMap<Text, Arc<Job>>> {
+        let mut next = HashMap::new();
+        for (group, turn) in read_heads(self.draft.rows, &self.queue, groups.clone(), order).await? {
+            self.holders.insert(group.clone(), turn.holders);
+            next.insert(group, turn.next);
+        }
         groups.retain(|group| !next.contains_key(group));
         let retrying =
             next.values().filter(|head| head.state == State::Waiting).map(|head| head.seq).collect::<BTreeSet<_>>();
@@ -127,7 +132,7 @@ impl Claiming<'_, '_> {
         // The groups' first jobs are read early if they are likely to be claimed. A worker that handles only some job
         // names always needs them, to know which groups have a job that it can run.
         let is_likely = !self.request.was_held_back && groups.len() <= wanted + 1;
-        let early = if !limits.is_ordered && (is_likely || is_by_name) { share } else { 0 };
+        let early = if limits.order.is_none() && (is_likely || is_by_name) { share } else { 0 };
         let counted = if self.allowance.limits_concurrency(&groups, limits) { &groups[..] } else { &[] };
         let (paused, active, windows, fronts) = try_join4(
             paused_among(rows, &self.queue, &groups),
@@ -146,8 +151,8 @@ impl Claiming<'_, '_> {
             used: 0,
         };
         let mut turns = Vec::from_iter(groups.iter().map(turn_of));
-        if limits.is_ordered {
-            self.follow_heads(&mut turns).await?;
+        if let Some(order) = limits.order {
+            self.follow_heads(&mut turns, order).await?;
         } else if early > 0 {
             self.fronts.extend(groups.iter().map(|group| (group.clone(), (Vec::new(), early))));
             for job in fronts {
@@ -170,8 +175,8 @@ impl Claiming<'_, '_> {
 
     /// Limits each ordered group to the one job that may start next. If this worker cannot start that job now, the
     /// group has no room.
-    async fn follow_heads(&mut self, turns: &mut [Turn]) -> Result<()> {
-        let mut heads = self.next_in_order(turns.iter().map(|turn| turn.group.clone()).collect()).await?;
+    async fn follow_heads(&mut self, turns: &mut [Turn], order: GroupOrder) -> Result<()> {
+        let mut heads = self.next_in_order(turns.iter().map(|turn| turn.group.clone()).collect(), order).await?;
         for turn in turns {
             let is_ours = |head: &Job| self.request.claim.names.as_ref().is_none_or(|names| names.contains(&head.name));
             let mut front = Vec::new();

@@ -19,7 +19,7 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::job::claim::{Allowance, Policy};
-use crate::job::{EngineEdit, EventType, Job, Json, State, Text, Transition};
+use crate::job::{EngineEdit, EventType, Job, Json, Seq, State, Text, Transition};
 use crate::store::{Claim, Depth, Line, Record, RecordKind, Records, Select};
 
 /// How many jobs of paused groups one claim parks at a time, so that later claims do not have to skip them.
@@ -59,10 +59,8 @@ impl Engine {
         let committed = self.commit(FlowLocks::NONE, move |draft| {
             let allowance = Allowance::new(draft.engine.is_shared());
             let (queue, claimed) = (request.claim.queue.clone(), Claimed::default());
-            Box::pin(
-                Claiming { draft, queue, request, allowance, claimed, pauses: Vec::new(), fronts: HashMap::new() }
-                    .run(),
-            )
+            let (pauses, fronts, holders) = Default::default();
+            Box::pin(Claiming { draft, queue, request, allowance, claimed, pauses, fronts, holders }.run())
         });
         let Committed { output, mut transitions, .. } = committed.await?;
         transitions.retain(|transition| transition.event_type() != Some(EventType::Leased));
@@ -80,6 +78,8 @@ struct Claiming<'a, 'r> {
     pauses: Vec<Text>,
     /// For each group, the jobs already read from its front, and how many jobs that read asked for.
     fronts: HashMap<Text, (Jobs, usize)>,
+    /// For each ordered group whose turn is taken, the jobs that hold the turn.
+    holders: HashMap<Text, Vec<Seq>>,
 }
 
 /// The stored state that limits claims on the queue as a whole.
@@ -120,8 +120,12 @@ impl Claiming<'_, '_> {
             }
         }
         self.claimed.has_more |= self.claimed.jobs.len() < chosen.len();
-        if policy.group.is_some_and(|group| group.is_ordered) {
-            self.draft.plan.records.extend(self.claimed.jobs.iter().filter_map(|job| head_record(job, now)));
+        if policy.group.is_some_and(|group| group.order.is_some()) {
+            let holders = |job: &Job| job.group().and_then(|group| self.holders.get(group)).map_or(&[][..], |it| it);
+            self.draft
+                .plan
+                .records
+                .extend(self.claimed.jobs.iter().filter_map(|job| head_record(job, holders(job), now)));
         }
         for (key, window) in self.allowance.record_starts(&self.claimed.jobs, &policy, now) {
             let (queue, value, due_at) = (self.queue.clone(), Some(Json::of(&window)), Some(window.expires_at()));

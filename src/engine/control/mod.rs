@@ -5,7 +5,7 @@ mod pauses;
 mod retention;
 mod settings;
 
-pub(super) use self::heads::{head_record, read_heads};
+pub(super) use self::heads::{guest_records, head_record, read_heads};
 pub use self::pauses::{PauseInfo, Scope};
 pub(super) use self::pauses::{paused_among, paused_groups_after};
 pub(super) use self::retention::Trims;

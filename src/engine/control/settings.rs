@@ -117,6 +117,7 @@ impl Engine {
                 draft.lock("settings", &queue).await?;
                 let merged = Settings::merged(read(draft.rows, &queue, "").await?, change, queue.is_empty())?;
                 draft.plan.records.push(record_of(&queue, "", &merged));
+                draft.set_event_log(&queue, Settings::in_force(Some(&merged.to_string()), None).event_log).await?;
                 Ok(without_group_count(merged))
             })
         });
@@ -130,6 +131,7 @@ impl Engine {
     }
 
     pub(in crate::engine) async fn announce_settings(&self, queue: Text) {
+        self.log_readers.wake(&queue);
         self.hint(Signal::Configured(queue.clone()));
         self.reread_settings(&queue).await;
     }

@@ -10,6 +10,7 @@ use crate::engine::QueueInfo;
 use crate::engine::control::{paused_among, read_exceptions, read_heads};
 use crate::engine::schedules;
 use crate::job::claim::{Allowance, GroupPolicy, Policy};
+use crate::job::guests::GroupOrder;
 use crate::job::{State, Text};
 use crate::store::{Depth, Lane, RecordKind, Records, Rows, Select};
 
@@ -147,12 +148,17 @@ async fn room_in_groups(
             only_if(counts_active && allowance.limits_concurrency(groups, limits)),
         ),
         rows.records(queue, RecordKind::Window, Records::Keys(allowance.windows_of(groups, limits))),
-        read_heads(rows, queue, only_if(counts_active && limits.is_ordered).into()),
+        read_heads(
+            rows,
+            queue,
+            only_if(counts_active && limits.order.is_some()).into(),
+            limits.order.unwrap_or(GroupOrder::Loose),
+        ),
     )
     .await?;
     windows.into_iter().for_each(|window| allowance.take_window(window.key, window.value));
     let room_of = |(nth, group): (usize, &Text)| {
-        let is_held = paused.contains(group) || heads.get(group).is_some_and(|head| head.state != State::Waiting);
+        let is_held = paused.contains(group) || heads.get(group).is_some_and(|turn| turn.next.state != State::Waiting);
         let wanted = if is_held { 0 } else { usize::MAX };
         let room = allowance.in_group(group, limits, active.get(nth).copied(), wanted, rows.now());
         (room < usize::MAX).then(|| (group.clone(), room as u64))

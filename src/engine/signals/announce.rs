@@ -1,6 +1,7 @@
 //! After a commit, passes its transitions on to workers, observers, event streams and metrics, on this node and on
 //! others.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::clock::Ms;
@@ -34,6 +35,11 @@ impl Engine {
         for of_queue in transitions.chunk_by(|a, b| a.job.queue == b.job.queue) {
             self.alert(&of_queue[0].job.queue, of_queue, author);
         }
+        if transitions.iter().any(|transition| transition.job.has_backlog()) {
+            // Only a job's last version counts, since the transaction itself may have done the rest.
+            let last = BTreeMap::from_iter(transitions.iter().map(|transition| (transition.job.seq, &transition.job)));
+            self.work_off_backlog(last.into_values().filter(|job| job.has_backlog()).map(|job| job.seq));
+        }
     }
 
     pub(in crate::engine) fn events_of(&self, transitions: &[Transition]) -> Vec<Arc<Event>> {
@@ -50,6 +56,7 @@ impl Engine {
         let now = transitions.last().and_then(Transition::time).unwrap_or_else(|| self.store.now());
         let ended = self.metrics.record(queue, transitions, now);
         self.history.count(queue, transitions, now);
+        self.log_readers.wake(queue);
         if self.is_shared() && ended != Totals::default() {
             self.outbox.add_totals(queue, ended);
         }

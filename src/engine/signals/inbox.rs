@@ -31,7 +31,10 @@ impl Inbox for Engine {
         for signal in signals {
             self.alert_workers(&signal);
             match signal {
-                Signal::Wake(_) | Signal::Due(_) => self.observers.schedule_read_of_missing(),
+                Signal::Wake(queue) | Signal::Due(queue) => {
+                    self.log_readers.wake(&queue);
+                    self.observers.schedule_read_of_missing();
+                }
                 Signal::Changed(id) => self.observers.schedule_read(&id),
                 Signal::Configured(queue) => {
                     let engine = self.shared();

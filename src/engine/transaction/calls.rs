@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Draft;
+use crate::job::graph::Dependant;
 use crate::job::steps::{CallStart, Delivery, Recording, Resumption};
-use crate::job::{Job, NewJob, RetryFrom, State, UserEdit};
+use crate::job::{EngineEdit, Job, NewJob, RetryFrom, State, UserEdit};
 use crate::store::{Depth, OnDuplicate, Select};
 use crate::{Error, Result};
 
@@ -37,12 +38,30 @@ impl Draft<'_> {
         }
     }
 
-    /// Adds the child of a call. If the child's id or deduplication key is taken, the call fails instead.
-    async fn add_called(&mut self, parent: &Arc<Job>, child: Job, call: i64) -> Result<()> {
-        let Some(child) = parent.called_child(child, call) else { return Ok(()) };
-        if child.may_be_duplicate() && !self.free_id_and_key(&child).await? {
-            let fault = format!("Invalid call: queue {:?} has a job with its jobId or deduplication key", child.queue);
-            return self.tell(parent, Delivery::refusal(&Error::Conflict(fault), call));
+    /// Adds the child of a call. If the child's id or deduplication key is taken, the call waits for that job instead.
+    async fn add_called(&mut self, parent: &Arc<Job>, mut child: Job, call: i64) -> Result<()> {
+        parent.take_under(std::slice::from_mut(&mut child), Some(call), self.at());
+        let Some(dependant) = Dependant::of_call(parent, call) else { return Ok(()) };
+        if child.may_be_duplicate() {
+            let (hosts, at) = (parent.grouped_ancestors_of_children(), self.engine.ids.at(self.rows.now()));
+            if let Some(twin) = self.plan.inserts.iter_mut().find(|other| is_twin(other, &child)) {
+                twin.add_dependant(&dependant, &hosts, at);
+                return Ok(());
+            }
+            match self.holder_of_id_or_key(&child).await? {
+                Some(holder) if holder.state.is_finished() => {
+                    return self.tell(parent, Delivery::shared_outcome_of(&holder, call));
+                }
+                Some(holder) => {
+                    return match self.refuse_cycle(parent, std::slice::from_ref(&holder)).await {
+                        Err(cycle @ Error::Conflict(_)) => self.tell(parent, Delivery::refusal(&cycle, call)),
+                        outcome => outcome.and_then(|()| {
+                            self.apply(&holder, &EngineEdit::DependantAdded(dependant, hosts).into()).map(drop)
+                        }),
+                    };
+                }
+                None => {}
+            }
         }
         self.plan.on_duplicate = OnDuplicate::TryAgain;
         self.plan.inserts.push(child);
@@ -77,27 +96,29 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Returns whether the child's id and deduplication key are free to use. A call that is made afresh after a retry
-    /// may find them held by its parent's own failed child, which is then removed to free them.
-    async fn free_id_and_key(&mut self, child: &Job) -> Result<bool> {
+    /// Returns the job that has the child's id or deduplication key. A call that is made afresh after a retry may find
+    /// them held by its parent's own failed child, which is then removed to free them.
+    async fn holder_of_id_or_key(&mut self, child: &Job) -> Result<Option<Arc<Job>>> {
         let queue = || child.queue.clone();
         let mut holders =
             self.load(Select::Ids { queue: queue(), ids: vec![child.id.clone()] }, Depth::Outline).await?;
         let keys = Vec::from_iter(child.held_key().cloned());
         holders.extend(self.load(Select::Keys { queue: queue(), keys }, Depth::Outline).await?);
+        holders.retain(|job| job.is_visible());
         let parent_key = |job: &Job| job.parent().filter(|link| link.call.is_some()).map(|link| link.key);
-        let is_own_failure = |job: &Arc<Job>| job.state == State::Failed && parent_key(job) == parent_key(child);
-        let is_twin = |other: &Job| {
-            let has_key = child.held_key().is_some() && other.held_key() == child.held_key();
-            other.queue == child.queue && (other.id == child.id || has_key)
-        };
-        if !holders.iter().all(is_own_failure) || self.plan.inserts.iter().any(is_twin) {
-            return Ok(false);
+        let is_own_failure = |job: &Job| job.state == State::Failed && parent_key(job) == parent_key(child);
+        if let Some(other) = holders.iter().find(|job| !is_own_failure(job)) {
+            return Ok(Some(other.clone()));
         }
-        holders
-            .iter()
-            .filter(|job| job.is_visible())
-            .try_for_each(|job| self.apply(job, &UserEdit::Remove.into()).map(drop))
-            .map(|()| true)
+        for job in &holders {
+            if self.current(job).is_visible() {
+                self.apply(job, &UserEdit::Remove.into())?;
+            }
+        }
+        Ok(None)
     }
+}
+
+fn is_twin(job: &Job, other: &Job) -> bool {
+    job.queue == other.queue && (job.id == other.id || (job.held_key().is_some() && job.held_key() == other.held_key()))
 }

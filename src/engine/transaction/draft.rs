@@ -1,14 +1,32 @@
 //! A transaction in progress: the rows that it has locked, and the changes that the rules have made to them so far.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use futures::future::try_join_all;
+
 use super::FlowLocks;
+use super::dependants::Budget;
 use crate::engine::Engine;
+use crate::engine::backlog::backlog_record;
+use crate::engine::control::guest_records;
 use crate::job::steps::{Delivery, Forget};
 use crate::job::{Edit, EngineEdit, EntryKind, Job, Moment, RetryFrom, Seq, Text, Transition, UserEdit};
-use crate::store::{Depth, EntryRange, Lock, Plan, Rows, Select, Write};
+use crate::store::{Depth, EntryRange, Lock, Plan, Rows, Select, Write, WrittenEvent};
 use crate::{Error, Result};
+
+pub type JobsById = HashMap<(Text, Text), Arc<Job>>;
+
+/// One selection for each queue. Queues and ids are sorted, so that transactions lock the same rows in the same order.
+pub fn selects_by_id<'t>(names: impl IntoIterator<Item = (&'t Text, &'t Text)>, or_removed: bool) -> Vec<Select> {
+    let mut by_queue = BTreeMap::<&Text, BTreeSet<&Text>>::new();
+    names.into_iter().for_each(|(queue, id)| _ = by_queue.entry(queue).or_default().insert(id));
+    let select = |(queue, ids): (&Text, BTreeSet<&Text>)| {
+        let (queue, ids) = (queue.clone(), ids.into_iter().cloned().collect());
+        if or_removed { Select::Latest { queue, ids } } else { Select::Ids { queue, ids } }
+    };
+    by_queue.into_iter().map(select).collect()
+}
 
 pub struct Draft<'a> {
     pub rows: &'a dyn Rows,
@@ -24,6 +42,8 @@ pub struct Draft<'a> {
     pub(super) settled: usize,
     /// The seq of each parent that was looked up, by flow key. `None` for a parent that no longer exists.
     pub(super) parents: HashMap<i64, Option<Seq>>,
+    /// How much more work on links between jobs the transaction may do.
+    pub(super) budget: Budget,
     reclaimed_keys: HashSet<(Text, Text)>,
 }
 
@@ -31,13 +51,26 @@ impl<'a> Draft<'a> {
     pub(super) async fn begin(rows: &'a dyn Rows, engine: &'a Engine, locks: FlowLocks) -> Result<Self> {
         rows.lock(locks.in_order()).await?;
         let (plan, jobs, transitions, parents, reclaimed_keys) = Default::default();
-        Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, reclaimed_keys })
+        let budget = Budget::new(engine.rows_per_step());
+        Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, budget, reclaimed_keys })
     }
 
-    pub(super) fn finish(self) -> (Plan, Vec<Transition>) {
+    pub(super) fn finish(mut self) -> (Plan, Vec<Transition>) {
         let mut writes: Vec<_> =
             self.jobs.into_values().filter(|write| !Arc::ptr_eq(&write.before, &write.after)).collect();
         writes.sort_by_key(Write::takes_a_key);
+        let Plan { inserts, first_entries, records, .. } = &mut self.plan;
+        for (nth, job) in inserts.iter_mut().enumerate() {
+            first_entries.extend(job.take_unsaved_entries().into_iter().map(|entry| (nth, entry)));
+        }
+        // These records follow from the rows, so they are written under the rows' locks and cannot disagree with them.
+        let changes = writes.iter().map(|write| (Some(&*write.before), &*write.after));
+        for (before, after) in changes.chain(inserts.iter().map(|job| (None, job))) {
+            records.extend(guest_records(before, after));
+            if after.has_backlog() || before.is_some_and(Job::has_backlog) {
+                records.push(backlog_record(after, self.rows.now()));
+            }
+        }
         (Plan { writes, ..self.plan }, self.transitions)
     }
 
@@ -55,6 +88,18 @@ impl<'a> Draft<'a> {
         Ok(self.adopt(found))
     }
 
+    /// Locks and returns the visible jobs with these queues and ids. With `or_removed`, an id that no visible job has
+    /// gives the job that had it last.
+    pub async fn load_by_ids<'t>(
+        &mut self,
+        names: impl IntoIterator<Item = (&'t Text, &'t Text)>,
+        or_removed: bool,
+    ) -> Result<JobsById> {
+        let selects = selects_by_id(names, or_removed);
+        let found = try_join_all(Vec::from_iter(selects.into_iter().map(|it| self.fetch(it, Depth::Outline)))).await?;
+        Ok(self.adopt(found.concat()).into_iter().map(|job| ((job.queue.clone(), job.id.clone()), job)).collect())
+    }
+
     /// The read half of [`load`](Self::load). It takes `&self`, so that several reads can share one trip to the store.
     /// Pass the result to [`adopt`](Self::adopt) before editing the jobs.
     pub async fn fetch(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
@@ -62,10 +107,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn adopt(&mut self, found: Vec<Arc<Job>>) -> Vec<Arc<Job>> {
-        let current = |job: Arc<Job>| {
-            let unchanged = Write { before: job.clone(), after: job.clone(), entries: Vec::new() };
-            self.jobs.entry(job.seq).or_insert(unchanged).after.clone()
-        };
+        let current = |job: Arc<Job>| self.jobs.entry(job.seq).or_insert_with(|| Write::unchanged(job)).after.clone();
         found.into_iter().map(current).collect()
     }
 
@@ -86,6 +128,7 @@ impl<'a> Draft<'a> {
         if let Some(write) = self.jobs.get_mut(&transition.job.seq) {
             write.after = transition.job.clone();
             write.entries.extend(transition.entries.iter().cloned());
+            write.events.extend(WrittenEvent::of(&transition, self.transitions.len()));
             self.transitions.push(transition);
         }
     }
@@ -95,6 +138,7 @@ impl<'a> Draft<'a> {
     pub async fn perform(&mut self, job: &Arc<Job>, edit: &Edit) -> Result<Arc<Job>> {
         match edit {
             Edit::User(UserEdit::Retry(from)) => {
+                self.current(job).check_dependencies_for_retry()?;
                 self.refuse_second_run(job).await?;
                 self.retry_with_descendants(job, from).await?;
             }

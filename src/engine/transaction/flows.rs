@@ -56,6 +56,10 @@ impl Draft<'_> {
             // A step name applies only to the job itself, so its descendants are retried from their failures.
             let from = if depth > 0 && *from != RetryFrom::Start { &RetryFrom::Failure } else { from };
             for job in level {
+                // The retry of a deeper job that this one depends on has revived this one already.
+                if depth > 0 && !self.current(job).state.is_finished() {
+                    continue;
+                }
                 if job.state.is_finished()
                     && let Some(forget) = self.steps_to_forget(job, from).await?
                 {
@@ -73,7 +77,7 @@ impl Draft<'_> {
 
     /// Checks that the jobs' flows are locked. A flow's lock must be taken before its rows, so a missing lock is noted
     /// and `Contended` is returned, which restarts the transaction with that lock.
-    fn need_lock_of<'j>(&mut self, jobs: impl IntoIterator<Item = &'j Job>) -> Result<()> {
+    pub(in crate::engine) fn need_lock_of<'j>(&mut self, jobs: impl IntoIterator<Item = &'j Job>) -> Result<()> {
         let missing = jobs.into_iter().filter(|job| self.rows.has_locks() && self.locks.add(job)).count();
         if missing == 0 { Ok(()) } else { Err(Error::Contended) }
     }
@@ -92,6 +96,8 @@ impl Draft<'_> {
                 self.transitions[self.settled..].iter().filter(affects_other_jobs).map(|it| it.job.clone()).collect();
             let begins_undoing = |change: &&Transition| change.job.is_undoing() && !change.was(Job::is_undoing);
             let undoing: Vec<_> = self.transitions[self.settled..].iter().filter(begins_undoing).cloned().collect();
+            let with_news = self.transitions[self.settled..].iter().filter(|it| it.job.news_for_dependants().is_some());
+            let with_news = Vec::from_iter(with_news.map(|change| change.job.clone()));
             self.settled = self.transitions.len();
             // A parent that starts undoing its steps cancels its descendants, because a called child's work may depend
             // on those steps.
@@ -102,9 +108,12 @@ impl Draft<'_> {
             self.start_follow_ups(&ended).await?;
             self.trim_after(&ended).await?;
             self.need_lock_of(level.iter().map(|change| &*change.job).collect::<Vec<_>>())?;
-            self.load_with_parents(Vec::new(), level.iter().map(|change| &*change.job).collect()).await?;
+            // The link to the parent is taken from before the change, which may have detached the child.
+            self.load_with_parents(Vec::new(), level.iter().filter_map(|change| change.before.as_deref()).collect())
+                .await?;
             for change in &level {
-                let parent = change.job.parent().and_then(|parent| self.jobs.get(&(*self.parents.get(&parent.key)?)?));
+                let link = change.before.as_deref().and_then(Job::parent);
+                let parent = link.and_then(|parent| self.jobs.get(&(*self.parents.get(&parent.key)?)?));
                 match (
                     parent.map(|write| write.after.clone()).filter(|parent| parent.is_visible()),
                     flow::edit_for_parent(change),
@@ -120,6 +129,9 @@ impl Draft<'_> {
                 if child.presence == Presence::Kept {
                     self.apply(&child, &EngineEdit::Orphan.into())?;
                 }
+            }
+            if !with_news.is_empty() {
+                Box::pin(self.tell_dependants(with_news)).await?;
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Runs transactions and read-only queries on the store, retries them where that is safe, and returns their results.
 
 mod calls;
+mod dependants;
+mod dependencies;
 mod draft;
 mod endings;
 mod flows;
@@ -13,14 +15,16 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
+pub(super) use self::dependencies::{KnownDependencies, dependencies_of, most_links_at_once, name_of};
 pub use self::draft::Draft;
+pub(super) use self::draft::{JobsById, selects_by_id};
 pub use self::in_flight::{InFlight, Ticket};
 pub use self::locks::FlowLocks;
 
 use super::{Author, Engine};
 use crate::clock::{Ms, doubling, duration};
-use crate::job::{Job, Transition};
-use crate::store::{Depth, Inserted, OnDuplicate, Plan, Rows, Rule, Select};
+use crate::job::{Job, Text, Transition};
+use crate::store::{Depth, Inserted, OnDuplicate, Plan, RecordKind, Rows, Rule, Select};
 use crate::{Error, Result};
 
 const MOST_CONTENDED_TRIES: u32 = 30;
@@ -33,6 +37,8 @@ pub struct Committed<T> {
     pub inserted: Vec<Inserted>,
     pub ticket: Ticket,
     on_duplicate: OnDuplicate,
+    /// The queues whose throttle timers were set, and when those fall due.
+    timers: Vec<(Text, Ms)>,
 }
 
 impl Engine {
@@ -64,6 +70,7 @@ impl Engine {
             match (stored, committed) {
                 (Ok(inserted), Some(mut committed)) => {
                     committed.transitions.extend(Inserted::transitions(&inserted, committed.on_duplicate));
+                    committed.timers.iter().for_each(|(queue, due_at)| self.tell_due(queue, *due_at));
                     return Ok(Committed { inserted, ..committed });
                 }
                 (Ok(_), None) => return Err(Error::Internal("a store committed a rule that it did not run".into())),
@@ -105,7 +112,11 @@ impl Engine {
                     .map(|change| change.job.position)
                     .chain(plan.inserts.iter().map(|job| job.position));
                 let ticket = engine.in_flight.ticket(positions);
+                let timers = plan.records.iter().filter(|record| record.kind == RecordKind::ThrottleTimer);
                 report.lock().1 = Some(Committed {
+                    timers: timers
+                        .filter_map(|timer| Some((timer.queue.clone(), timer.value.as_ref().and(timer.due_at)?)))
+                        .collect(),
                     output,
                     transitions,
                     inserted: Vec::new(),

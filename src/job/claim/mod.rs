@@ -13,6 +13,7 @@ pub use self::allowance::Allowance;
 pub use self::turns::{Rotation, Served, Shares, Turn};
 pub use self::window::Window;
 
+use super::guests::GroupOrder;
 use super::settings::{Limiter, OwnGroupSettings, Settings};
 use super::{Job, Text};
 use crate::input::{Positive, Whole};
@@ -48,15 +49,15 @@ pub struct GroupPolicy {
     /// The limit in the worker's options, and the stored limit.
     pub concurrencies: [Option<Positive>; 2],
     pub limiters: Limiters,
-    /// The group runs one job at a time, and no other job of the group starts until that job has ended or is suspended.
-    pub is_ordered: bool,
+    /// The group runs one job at a time, and no other job of the group starts while that job keeps its turn.
+    pub order: Option<GroupOrder>,
     /// Some of the queue's groups have settings of their own.
     pub has_exceptions: bool,
 }
 
 impl GroupPolicy {
     pub fn concurrency(self) -> Option<Positive> {
-        least([self.concurrencies[0], self.concurrencies[1], self.is_ordered.then_some(Whole(1))])
+        least([self.concurrencies[0], self.concurrencies[1], self.order.and(Some(Whole(1)))])
     }
 
     /// A group's own settings take the place of the queue's stored ones. The worker's limits still apply.
@@ -94,7 +95,7 @@ impl OwnLimits {
         let of_groups = GroupPolicy {
             concurrencies: [own.concurrency, common.concurrency],
             limiters: Limiters([own.limiter, common.limiter]),
-            is_ordered: common.ordered == Some(true),
+            order: common.ordered.and_then(|ordered| ordered.0),
             has_exceptions: stored.configured_groups > 0,
         };
         let takes_turns = group.is_some()

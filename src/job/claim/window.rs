@@ -28,12 +28,22 @@ pub struct Room {
 
 impl Window {
     pub fn room(&self, limiter: Limiter, now: Ms) -> Room {
-        // A start counts for one millisecond more than the duration, since times are rounded down.
-        let expires_at = |&(at, _): &(Ms, u32)| at + limiter.duration.0 + 1;
-        let mut counted = self.starts.iter().filter(|start| expires_at(start) > now).peekable();
-        let grows_at = counted.peek().map(|start| expires_at(start));
-        let used: usize = counted.map(|&(_, count)| count as usize).sum();
+        let mut counted = self.counted(limiter.duration.0, now).peekable();
+        let grows_at = counted.peek().map(|(expires_at, _)| *expires_at);
+        let used: usize = counted.map(|(_, count)| count as usize).sum();
         Room { starts: (limiter.max.0 as usize).saturating_sub(used), grows_at }
+    }
+
+    /// The starts that still count under a limit of this duration, each with the time at which it no longer will.
+    pub fn counted(&self, duration: Ms, now: Ms) -> impl Iterator<Item = (Ms, u32)> {
+        // A start counts for one millisecond more than the duration, since times are rounded down.
+        self.starts.iter().map(move |&(at, count)| (at + duration + 1, count)).filter(move |(until, _)| *until > now)
+    }
+
+    /// Takes back starts that were recorded at `at`, unless they have been forgotten.
+    pub fn withdraw(&mut self, count: u32, at: Ms, now: Ms) {
+        let entry = self.starts.iter_mut().find(|start| start.0 >= at).filter(|_| at + self.horizon >= now);
+        entry.into_iter().for_each(|(_, sum)| *sum = sum.saturating_sub(count));
     }
 
     pub fn record(&mut self, limiter: Limiter, count: usize, now: Ms) {
@@ -45,7 +55,7 @@ impl Window {
         let is_crowded = self.starts.len() as Ms >= MOST_ENTRIES;
         match self.starts.back_mut() {
             Some((at, sum)) if *at >= now || (is_crowded && *at / grain == now / grain) => {
-                (*at, *sum) = (now.max(*at), *sum + count as u32);
+                (*at, *sum) = (now.max(*at), sum.saturating_add(count as u32));
             }
             _ => self.starts.push_back((now, count as u32)),
         }

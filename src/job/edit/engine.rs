@@ -5,8 +5,10 @@ use std::sync::Arc;
 use super::{event, quietly};
 use crate::Result;
 use crate::clock::Ms;
+use crate::job::graph::{Dependant, DependencyNews, Telling};
+use crate::job::guests::GroupedJob;
 use crate::job::steps::Forget;
-use crate::job::{Change, EventType, Failure, Holder, Job, Moment, Presence, State};
+use crate::job::{Change, ChildFailure, EventType, Holder, Job, Moment, Presence, State};
 
 #[derive(Clone, Debug)]
 pub enum EngineEdit {
@@ -22,8 +24,18 @@ pub enum EngineEdit {
     Reschedule(Ms),
     /// Starts a schedule's pending run.
     Tick,
-    ChildEnded(Option<Failure>),
-    ChildRevived,
+    ChildAdded,
+    ChildEnded(Option<ChildFailure>),
+    /// A child that had ended, perhaps with this failure, has been retried.
+    ChildRevived(Option<ChildFailure>),
+    /// Another job now waits for this one. The list has the grouped jobs that wait for this job through the dependant.
+    DependantAdded(Dependant, Vec<GroupedJob>),
+    /// These dependants have been given the news.
+    Told(Telling),
+    /// News of one of the job's dependencies.
+    Dependency(DependencyNews),
+    /// This many more of the job's dependencies know that it waits for them.
+    Linked(u32),
     /// Turns a removed child's kept row into a tombstone, because the parent that could ask for its result is gone too.
     Orphan,
     /// Forgets recorded steps. This edit comes just before the retry that runs those steps again.
@@ -54,8 +66,9 @@ impl EngineEdit {
             Reschedule(_) | Tick | TakeOverKey => &[State::Delayed],
             Replace(_) => &[State::Waiting, State::Delayed],
             Forget(_) => &[State::Failed, State::Completed],
-            Followed => State::UNFINISHED,
-            Due | ChildEnded(_) | ChildRevived | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
+            Followed | ChildAdded => State::UNFINISHED,
+            DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) => &State::ALL,
+            Due | ChildEnded(_) | ChildRevived(_) | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
         }
     }
 
@@ -74,7 +87,12 @@ impl EngineEdit {
             Self::Tick if job.has_expired(at) => event(job.expire(at)),
             Self::Tick => event(job.enqueue(at)),
             Self::ChildEnded(failure) => Some(job.child_ended(failure.as_ref(), at)),
-            Self::ChildRevived => quietly(job, |job| job.count_pending_children(1)),
+            Self::ChildRevived(failure) => quietly(job, |job| job.child_revived(failure.as_ref())),
+            Self::ChildAdded => Some(job.child_added(at)?),
+            Self::DependantAdded(dependant, hosts) => quietly(job, |job| job.add_dependant(dependant, hosts, at)),
+            Self::Told(telling) => quietly(job, |job| job.note_told(*telling, at)),
+            Self::Dependency(news) => Some(job.hear_of_dependency(news, at)),
+            Self::Linked(count) => quietly(job, |job| job.note_linked(*count)),
             Self::Orphan if job.presence != Presence::Kept => None,
             Self::Orphan => quietly(job, |job| job.make_tombstone(at)),
             Self::Forget(forget) => Some(job.forget_from(*forget)),

@@ -46,7 +46,7 @@ impl Edit {
     /// Applies the edit to a copy of `before`. Returns `None` if the edit has no effect on this job.
     pub fn apply(&self, before: &Arc<Job>, at: Moment) -> Result<Option<Transition>> {
         self.check()?;
-        if !before.is_visible() && !matches!(self, Self::Engine(EngineEdit::Orphan)) {
+        if !before.is_visible() && !matches!(self, Self::Engine(EngineEdit::Orphan | EngineEdit::Told(_))) {
             return Err(Error::not_found(&before.queue, &before.id));
         }
         let expected = self.allowed_in();
@@ -59,8 +59,7 @@ impl Edit {
         }
         let change = self.change(&mut job, at)?;
         job.version = next_version(before.version, at.now);
-        let has_entries = !job.details().unsaved.is_empty();
-        let entries = if has_entries { std::mem::take(&mut job.details_mut().unsaved) } else { Vec::new() };
+        let entries = job.take_unsaved_entries();
         Ok(change.map(|change| Transition { before: Some(before.clone()), job: Arc::new(job), change, entries }))
     }
 
@@ -78,7 +77,7 @@ impl Edit {
         self.is_note() || matches!(self, Self::Worker(edit) if edit.affects_only_its_job())
     }
 
-    /// The edit's step record, if that record adds or resumes the child of a `job.call`.
+    /// The edit's step record, if that record adds or resumes the child of a `job.call`, or asks a throttle.
     pub fn call(&self) -> Option<&Recording> {
         let Self::Worker(WorkerEdit::Record(recording)) = self else { return None };
         Some(&**recording).filter(|recording| recording.call.is_some())

@@ -28,6 +28,8 @@ pub enum UserEdit {
     Promote,
     Postpone(Ms),
     PostponeUntil(Ms),
+    WaitForChildren,
+    Detach,
     Discard,
     MoveToFailed(Thrown),
     Cancel,
@@ -87,11 +89,11 @@ impl UserEdit {
     /// affect a later attempt by mistake, so it is allowed only under the handler's own lease.
     pub fn outlives_handler(&self) -> bool {
         use UserEdit::*;
-        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry(_) | Remove)
+        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry(_) | Remove | Detach)
     }
 
     pub(super) fn ends_the_run(&self) -> bool {
-        matches!(self, Self::Postpone(_) | Self::PostponeUntil(_) | Self::MoveToFailed(_))
+        matches!(self, Self::Postpone(_) | Self::PostponeUntil(_) | Self::WaitForChildren | Self::MoveToFailed(_))
     }
 
     pub(super) fn allowed_in(&self) -> &'static [State] {
@@ -100,13 +102,19 @@ impl UserEdit {
             Promote | ChangeDelay(_) => &[State::Delayed],
             ChangePriority(_) => &[State::Waiting, State::Delayed],
             UpdateData(_) => &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active, State::Failed],
-            Postpone(_) | PostponeUntil(_) | Discard => &[State::Active],
+            Postpone(_) | PostponeUntil(_) | WaitForChildren | Discard => &[State::Active],
             Retry(_) => &[State::Failed, State::Completed],
             MoveToFailed(_) | DeliverSent(..) => State::UNFINISHED,
             Deliver(delivery) if delivery.is_message() => State::UNFINISHED,
-            Deliver(_) | Progress { .. } | Log(_) | ClearLogs | Cancel | Remove | Obliterate | ExpectMarkers => {
-                &State::ALL
-            }
+            Deliver(_)
+            | Progress { .. }
+            | Log(_)
+            | ClearLogs
+            | Cancel
+            | Remove
+            | Obliterate
+            | Detach
+            | ExpectMarkers => &State::ALL,
         }
     }
 
@@ -141,6 +149,8 @@ impl UserEdit {
             Self::Promote => event(job.promote(at)),
             Self::Postpone(delay) => event(job.postpone(at.now + delay, at)),
             Self::PostponeUntil(until) => event(job.postpone(at.now.max(*until), at)),
+            Self::WaitForChildren => Some(job.wait_for_children(at)),
+            Self::Detach => job.detach()?,
             Self::Discard => quietly(job, |job| job.details_mut().discarded = true),
             Self::MoveToFailed(thrown) if job.is_undoing() => event(job.give_up_undoing(&thrown.message, at)),
             Self::MoveToFailed(thrown) => {

@@ -20,10 +20,16 @@ pub enum EntryKind {
     MessageId = 6,
     /// The marker that `job.once` writes in a caller's transaction.
     Marker = 7,
+    /// A job that waits for this one without being its parent.
+    Dependant = 8,
+    /// A page of the jobs that this one depends on.
+    Dependencies = 9,
+    /// A copy of the result of one of those jobs.
+    DependencyResult = 10,
 }
 
 impl EntryKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Log,
         Self::Attempt,
         Self::Step,
@@ -32,6 +38,9 @@ impl EntryKind {
         Self::Withdrawal,
         Self::MessageId,
         Self::Marker,
+        Self::Dependant,
+        Self::Dependencies,
+        Self::DependencyResult,
     ];
 }
 

@@ -4,15 +4,17 @@ use super::protocol::{Child, Handle};
 use super::record::Call;
 use super::replay::{Phase, Step};
 use super::{Answer, Delivery, Recording, Replay, StepError, StepState};
+use crate::job::throttle::Ask;
 use crate::job::{Job, JobOptions, Moment, NewJob, State};
 use crate::{Error, Result};
 
-/// What the commit of a call's record does to the call's child.
+/// What the commit of a step's record does outside the job.
 #[derive(Clone, Debug)]
 pub enum CallStart {
     Add(Box<Job>),
     /// Resume the child that the call added in an earlier attempt.
     Resume,
+    Throttle(Ask),
 }
 
 /// How a call continues with the child that it added in an earlier attempt.
@@ -43,13 +45,19 @@ impl Resumption {
     /// The outcome for a call whose child cannot be resumed. The error is unrecoverable, because a later attempt could
     /// not resume the child either.
     pub fn refusal(error: &Error, call: i64) -> Delivery {
-        Delivery::Outcome { call, outcome: Err(StepError { unrecoverable: true, ..StepError::of(error) }), child: None }
+        let outcome = Err(StepError { unrecoverable: true, ..StepError::of(error) });
+        Delivery::Outcome { call, outcome, child: None, is_shared: false }
     }
 }
 
 impl Replay {
     pub(super) fn checked_child(&self, Child(queue, name, options, data): &Child) -> Result<NewJob> {
-        let opts = JobOptions::parse_shared(options.as_str())?.inheriting(&self.meta)?;
+        let opts = JobOptions::parse_shared(options.as_str())?;
+        opts.refuse_links("in a call")?;
+        if opts.on_failure.is_some() {
+            return Err(Error::Type("Invalid onFailure: a call rejects when its child fails, so catch that".into()));
+        }
+        let opts = opts.inheriting(&self.meta)?;
         let queue = queue.as_ref().unwrap_or(&self.queue).clone();
         let child = NewJob { queue, name: name.clone(), data: data.clone(), opts };
         if child.opts.repeat.is_some() {
@@ -62,7 +70,7 @@ impl Replay {
     pub(super) fn begin_call(&mut self, handle: Handle, at: Moment) {
         let Some(Step { record, child, .. }) = self.steps.get_mut(&handle) else { return };
         let start = match (&mut record.call, child.take()) {
-            (Some(call), _) if !self.inbox.was_refused(call.number) => {
+            (Some(call), _) if !self.inbox.has_no_own_child(call.number) => {
                 call.resumed_in = Some(self.epoch);
                 CallStart::Resume
             }

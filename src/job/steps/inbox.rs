@@ -1,4 +1,5 @@
-//! A job's inbox, which holds its deliveries: messages, the outcomes of the children that it called, and promotions.
+//! A job's inbox, which holds its deliveries: messages, the outcomes of the children that it called, the answers
+//! of throttles, and promotions.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
@@ -8,6 +9,8 @@ use super::record::Call;
 use super::{Restart, StepError, StepRecord, StepState};
 use crate::clock::Ms;
 use crate::input::{Name, check_name};
+use crate::job::details::is_default;
+use crate::job::throttle::Invitation;
 use crate::job::{Change, Entry, EntryKind, Job, Json, Moment, State, Text, check_payload};
 use crate::{Error, Result};
 
@@ -31,7 +34,12 @@ pub enum Delivery {
         /// The child's id.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         child: Option<Text>,
+        /// The call added no child, and waited for the job that had its id or key.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_shared: bool,
     },
+    /// The answer to the throttle step that asked with this record: leave to pass, or else an invitation to ask again.
+    Throttle { record: i64, invitation: Option<Invitation> },
     /// The job was promoted while it was suspended. This ends the sleeps and backoffs that were recorded before the
     /// step entry `before`.
     Promotion { before: i64 },
@@ -49,6 +57,14 @@ impl Delivery {
     }
 
     pub fn outcome_of(child: &Job, call: i64) -> Self {
+        Self::outcome(child, call, false)
+    }
+
+    pub fn shared_outcome_of(job: &Job, call: i64) -> Self {
+        Self::outcome(job, call, true)
+    }
+
+    fn outcome(child: &Job, call: i64, is_shared: bool) -> Self {
         let failure = child.details().failure.as_ref();
         let error = || match child.is_cancelled() {
             true => StepError::new("JobCancelledError", "Job was cancelled".into(), "job_cancelled"),
@@ -57,12 +73,17 @@ impl Delivery {
                 ..StepError::new("JobFailedError", failure.map_or("Job failed", |it| &it.reason).into(), "job_failed")
             },
         };
-        Self::Outcome { call, outcome: child.result.clone().ok_or_else(error), child: Some(child.id.clone()) }
+        Self::Outcome {
+            call,
+            outcome: child.result.clone().ok_or_else(error),
+            child: Some(child.id.clone()),
+            is_shared,
+        }
     }
 
     /// The outcome for a call whose child could not be added.
     pub fn refusal(error: &Error, call: i64) -> Self {
-        Self::Outcome { call, outcome: Err(StepError::of(error)), child: None }
+        Self::Outcome { call, outcome: Err(StepError::of(error)), child: None, is_shared: false }
     }
 
     pub fn is_message(&self) -> bool {
@@ -96,7 +117,12 @@ impl Job {
         }
         let number = self.file(delivery, sent_at.unwrap_or(at.now));
         delivery.id_entry().inspect(|id| self.details_mut().put(EntryKind::MessageId, *id, Json::of(&number)));
-        Ok(if self.state == State::Active { Change::Delivery } else { self.wake_for(delivery, at) })
+        Ok(match (self.state, delivery) {
+            // The worker that asked sees this answer in its own commit, so it needs no signal.
+            (State::Active, Delivery::Throttle { invitation: None, .. }) => Change::Quiet,
+            (State::Active, _) => Change::Delivery,
+            _ => self.wake_for(delivery, at),
+        })
     }
 
     pub(super) fn file(&mut self, delivery: &Delivery, sent_at: Ms) -> i64 {
@@ -118,11 +144,13 @@ pub(super) struct ChildOutcome {
     epoch: u32,
     outcome: Result<Json, StepError>,
     child: Option<Text>,
+    is_shared: bool,
 }
 
 /// What kind of delivery has just been read, so that the waits which it may end can be checked.
 pub(super) enum DeliveryNotice {
     Message(Text),
+    /// The outcome of the call, or the answer to the throttle, that has this number.
     Outcome(i64),
     Promotion,
 }
@@ -136,6 +164,8 @@ pub(super) struct Inbox {
     pub bytes: usize,
     /// The outcomes of called children, by the number of their call.
     outcomes: HashMap<i64, ChildOutcome>,
+    /// When each throttle was answered and with which invitation, by the number of the record that asked.
+    pub throttle_answers: HashMap<i64, (Ms, Option<Invitation>)>,
     /// The time of the last promotion, and the step entry number before which that promotion ends sleeps and backoffs.
     pub promotion: Option<(Ms, i64)>,
     /// The numbers of the messages that recorded steps have taken.
@@ -165,9 +195,13 @@ impl Inbox {
                 // A child that is retried ends more than once. The child's first result counts, or else its last
                 // failure.
                 Delivery::Outcome { call, .. } if self.outcomes.get(&call).is_some_and(|it| it.outcome.is_ok()) => {}
-                Delivery::Outcome { call, outcome, child } => {
-                    self.outcomes.insert(call, ChildOutcome { at, epoch, outcome, child });
+                Delivery::Outcome { call, outcome, child, is_shared } => {
+                    self.outcomes.insert(call, ChildOutcome { at, epoch, outcome, child, is_shared });
                     news.push(DeliveryNotice::Outcome(call));
+                }
+                Delivery::Throttle { record, invitation } => {
+                    self.throttle_answers.insert(record, (at, invitation));
+                    news.push(DeliveryNotice::Outcome(record));
                 }
                 Delivery::Promotion { before } => {
                     self.promotion = Some((at, before));
@@ -220,11 +254,12 @@ impl Inbox {
         call.is_some_and(|call| self.outcomes.contains_key(&call.number) && self.outcome_for(call, epoch).is_none())
     }
 
-    /// Whether the call's child was never added, because its id or key was taken or because this job had been
-    /// cancelled.
-    pub fn was_refused(&self, call: i64) -> bool {
-        let error = self.outcomes.get(&call).and_then(|ended| ended.outcome.as_ref().err());
-        error.is_some_and(|error| error.name == "ConveyorError" && !error.unrecoverable)
+    /// Whether the call has failed without adding a child: it was refused, or the job that it waited for has failed.
+    pub fn has_no_own_child(&self, call: i64) -> bool {
+        self.outcomes.get(&call).is_some_and(|ended| {
+            let was_refused = |error: &StepError| error.name == "ConveyorError" && !error.unrecoverable;
+            ended.outcome.as_ref().is_err_and(|error| ended.is_shared || was_refused(error))
+        })
     }
 
     /// Builds a restart that carries the unread messages over. The unread messages at the end of the inbox stay where

@@ -16,6 +16,7 @@ mod recorded;
 mod replay;
 mod scopes;
 mod suspension;
+mod throttles;
 mod tries;
 mod undo;
 mod view;

@@ -9,6 +9,7 @@ use super::{Answer, Recording, Replay, StepError, StepKind, StepRecord, StepStat
 use crate::clock::Ms;
 use crate::input::{Delay, Instant, Period, Positive, as_stored, check_name, from_json};
 use crate::job::backoff::Backoff;
+use crate::job::throttle::Demand;
 use crate::job::{Json, Moment};
 use crate::{Error, Result};
 
@@ -27,6 +28,9 @@ pub(super) struct StepOptions {
     #[serde(rename = "undo")]
     pub has_undo: bool,
     pub undo_attempts: Option<Positive>,
+    /// The options of `job.throttle`.
+    #[serde(skip)]
+    pub demand: Option<Demand>,
 }
 
 #[derive(Deserialize)]
@@ -155,7 +159,10 @@ impl Replay {
             step.record = known;
             return self.reopen_read_only(handle, step);
         }
-        if known.runs_afresh_in(self.epoch) || self.inbox.child_failed_before(&known, self.epoch) {
+        if known.runs_afresh_in(self.epoch)
+            || known.has_left_line(self.epoch)
+            || self.inbox.child_failed_before(&known, self.epoch)
+        {
             let after = known.after.and(step.record.after);
             step.record = StepRecord { index: known.index, after, call: known.call, ..step.record };
             step.record.is_parallel |= known.is_parallel;
@@ -209,7 +216,7 @@ impl Replay {
         if self.has_lost_race(scope) || matches!(self.phase, Phase::Stopping | Phase::Over) {
             return;
         }
-        if self.is_closing && kind == StepKind::Step {
+        if self.is_closing && matches!(kind, StepKind::Step | StepKind::Throttle) {
             return self.has_held_back = true;
         }
         if let Some(skipped) = self.recorded.first_skipped().filter(|_| is_new && self.is_retrying) {
@@ -233,6 +240,7 @@ impl Replay {
         match kind {
             StepKind::Step => self.start_try(handle, at),
             StepKind::Call => self.begin_call(handle, at),
+            StepKind::Throttle => self.ask_throttle(handle, None, at),
             _ => {
                 self.steps.entry(handle).and_modify(|step| step.record.since = self.next_record);
                 self.record(handle);
@@ -260,6 +268,9 @@ fn read_options(kind: StepKind, text: &str, now: Ms) -> Result<(StepOptions, Opt
                 return Err(Error::Type("Invalid undoAttempts: the step has no undo".into()));
             }
             return options.backoff.as_ref().map(Backoff::check).transpose().map(|_| (options, None));
+        }
+        StepKind::Throttle => {
+            return Ok((StepOptions { demand: Some(Demand::parse(text)?), ..StepOptions::default() }, None));
         }
         StepKind::WaitFor => from_json::<WaitOptions>(text)?.timeout.map(|timeout| now + timeout.0),
         StepKind::Sleep => Some(match from_json(text)? {

@@ -9,6 +9,7 @@ use super::CallStart;
 use crate::clock::Ms;
 use crate::job::details::is_default;
 use crate::job::output::Mark;
+use crate::job::throttle::Ask;
 use crate::job::{Change, EntryKind, Job, Json, Moment, Text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -19,6 +20,7 @@ pub enum StepKind {
     Sleep,
     WaitFor,
     Call,
+    Throttle,
     Race,
     Patch,
     Undo,
@@ -170,7 +172,7 @@ pub struct StepRecord {
     pub wrote_from: Option<i64>,
 }
 
-/// What a call's record stores about the call's child.
+/// What a call's record stores about the call's child. A throttle's record has one too, with no child.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     /// The entry number of the call's first record. The child's outcome carries this number, to identify the call.
@@ -245,6 +247,10 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub fn ask(&self) -> Option<&Ask> {
+        if let Some(CallStart::Throttle(ask)) = &self.call { Some(ask) } else { None }
+    }
+
     pub fn bytes(&self) -> usize {
         let child = if let Some(CallStart::Add(child)) = &self.call { Some(&child.data) } else { None };
         self.record.result.iter().chain(child).map(|json| json.as_str().len()).sum()
@@ -257,7 +263,7 @@ impl Job {
         if *number != self.details().entries.of(EntryKind::Step).next {
             return None;
         }
-        if call.is_some() {
+        if matches!(call, Some(CallStart::Add(_) | CallStart::Resume)) {
             self.become_parent(at);
         }
         let details = self.details_mut();

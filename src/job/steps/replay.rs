@@ -61,6 +61,8 @@ pub(super) struct Step {
     /// When the try under way times out, or when the wait is due.
     pub due_at: Option<Ms>,
     pub has_lost: bool,
+    /// This run has asked the step's throttle.
+    pub has_asked: bool,
     /// The step or scope is in a branch of a race that has ended, and is no longer counted in `Order::open`.
     pub is_closed: bool,
     /// The current try has been told to stop. A result is still recorded, but an error does not count as a failure.
@@ -264,7 +266,9 @@ impl Replay {
         self.deliveries.next = entries.of(EntryKind::Message).next;
         let count = self.unwritten.partition_point(|(number, _)| *number < entries.of(EntryKind::Chunk).next);
         self.effects.answers.extend(self.unwritten.drain(..count).map(|(_, size)| Answer::Written(size)));
-        if self.order.note_committed(entries.of(EntryKind::Step).next) && self.is_live() {
+        let committed = entries.of(EntryKind::Step).next;
+        let is_answered = self.waits.last_unanswered.take_if(|record| *record < committed).is_some();
+        if (self.order.note_committed(committed) || is_answered) && self.is_live() {
             self.effects.answers.push(Answer::Ready(()));
         }
     }

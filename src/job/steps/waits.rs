@@ -20,6 +20,9 @@ pub(super) struct Waits {
     /// different order from the order in which they first began.
     by_message: BTreeMap<Text, BTreeSet<(u32, Handle)>>,
     by_call: HashMap<i64, Handle>,
+    by_throttle: HashMap<i64, Handle>,
+    /// The last record that asks a throttle, until it is committed. The job is not suspended meanwhile, since it may pass.
+    pub last_unanswered: Option<i64>,
     backoffs: usize,
     /// The send time, order and name of each message that a wait may be able to take. Stale items are dropped when they
     /// reach the front.
@@ -66,6 +69,10 @@ impl Replay {
                 waits.by_call.insert(call.number, handle);
                 event = self.inbox.outcome_for(call, self.epoch).map(|ended| ended.at);
             }
+            (StepKind::Throttle, Some(call)) => {
+                waits.by_throttle.insert(call.number, handle);
+                event = self.inbox.throttle_answers.get(&call.number).map(|(at, _)| *at);
+            }
             (kind, _) => {
                 waits.backoffs += usize::from(kind != StepKind::Sleep);
                 event = self.inbox.promotion.filter(|(_, before)| record.since < *before).map(|(at, _)| at);
@@ -96,6 +103,7 @@ impl Replay {
                 }
             }
             (StepKind::Call, Some(call)) => _ = waits.by_call.remove(&call.number),
+            (StepKind::Throttle, Some(call)) => _ = waits.by_throttle.remove(&call.number),
             (kind, _) => waits.backoffs -= usize::from(kind != StepKind::Sleep),
         }
         true
@@ -110,7 +118,9 @@ impl Replay {
     pub(super) fn apply_delivery(&mut self, news: DeliveryNotice, now: Ms) {
         let affected = match news {
             DeliveryNotice::Message(name) => return self.offer_message(&name),
-            DeliveryNotice::Outcome(call) => Vec::from_iter(self.waits.by_call.get(&call).copied()),
+            DeliveryNotice::Outcome(call) => {
+                Vec::from_iter(self.waits.by_call.get(&call).or(self.waits.by_throttle.get(&call)).copied())
+            }
             DeliveryNotice::Promotion => Vec::from_iter(self.waits.all.iter().copied()),
         };
         for handle in affected {
@@ -208,7 +218,7 @@ impl Replay {
         }
         self.stay_until.take_if(|until| *until <= at.now);
         self.waits.is_resting = true;
-        if !self.running.is_empty() || is_busy {
+        if !self.running.is_empty() || is_busy || self.waits.last_unanswered.is_some() {
             return;
         }
         if self.has_held_back {
@@ -272,11 +282,12 @@ impl Replay {
         self.stop_waiting(handle);
         let Some(record) = self.steps.get_mut(&handle).map(|step| &mut step.record) else { return };
         let outcome = match (record.kind, &mut record.call) {
-            (StepKind::Step | StepKind::Undo, _) if self.is_closing => {
+            (StepKind::Step | StepKind::Undo | StepKind::Throttle, _) if self.is_closing => {
                 self.has_held_back = true;
                 return self.effects.answers.push(Answer::Ready(()));
             }
             (StepKind::Step | StepKind::Undo, _) => return self.start_try(handle, at),
+            (StepKind::Throttle, _) => return self.take_throttle_answer(handle, at),
             (StepKind::Call, Some(call)) => self.inbox.take_outcome(call),
             _ => Ok(None),
         };

@@ -1,6 +1,7 @@
 //! The store that keeps jobs in this process's memory. No call awaits anything, so every future is ready the
 //! first time it is polled.
 
+mod events;
 mod heap;
 mod ids;
 mod index;
@@ -18,6 +19,7 @@ use self::tables::Tables;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write, plan_at_once};
 use crate::Result;
 use crate::clock::{Clock, Ms};
+use crate::job::event_log::StoredEvents;
 use crate::job::{Job, Seq, Text};
 
 pub struct MemoryStore {
@@ -59,7 +61,7 @@ impl Store for MemoryStore {
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         let mut tables = self.tables.lock();
-        let stale = tables.write(writes);
+        let stale = tables.write(writes, &*self.clock);
         let claimed = claim.map_or(Some(Vec::new()), |claim| tables.claim(&claim, self.now()));
         Ok(Exchanged::new(stale, claimed))
     }
@@ -72,13 +74,21 @@ impl Store for MemoryStore {
     async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         let mut tables = self.tables.lock();
         let plan = self.plan(&tables, rule)?;
-        tables.write(plan.writes);
+        tables.write(plan.writes, &*self.clock);
         plan.records.into_iter().for_each(|record| tables.put_record(record));
-        Ok(tables.insert(plan.inserts, plan.on_duplicate))
+        let inserted = tables.insert(plan.inserts, plan.on_duplicate);
+        for (nth, entry) in plan.first_entries {
+            tables.entries.entry(inserted[nth].job.seq).or_default().insert((entry.kind, entry.number), entry.body);
+        }
+        Ok(inserted)
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
         self.plan(&self.tables.lock(), rule).map(drop)
+    }
+
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
+        Ok(self.tables.lock().event_logs.read(&queue, from))
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {

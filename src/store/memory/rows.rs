@@ -213,7 +213,8 @@ impl Rows for MemoryRows<'_> {
 
     async fn next_due(&self, queue: &Text) -> Result<Option<Ms>> {
         let index = self.index(queue);
-        let records = RecordKind::TIMED.into_iter().filter_map(|kind| index.timed_records(kind).next()?.due_at);
+        let owner = |kind: RecordKind| if kind.is_for_any_queue() { self.index("") } else { index };
+        let records = RecordKind::TIMED.into_iter().filter_map(|kind| owner(kind).timed_records(kind).next()?.due_at);
         Ok(index.due.first().map(|due| due.0).into_iter().chain(records).min())
     }
 

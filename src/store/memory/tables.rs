@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::events::EventLogs;
 use super::heap::Heap;
 use super::index::{Entry, QueueIndex};
 use super::sorted::Sorted;
 use crate::Few;
-use crate::clock::Ms;
+use crate::clock::{Clock, Ms};
 use crate::job::{EntryKind, Job, Json, Position, Presence, Seq, Text};
+use crate::store::event_lines::NewEvent;
 use crate::store::placement::Lane;
 use crate::store::{Claim, Inserted, Lease, MOST_TOMBSTONES, OnDuplicate, Record, RecordKind, Write};
 
@@ -22,6 +24,7 @@ pub struct Tables {
     /// Pairs of a parent's flow key and a child's seq.
     pub children: BTreeSet<(i64, Seq)>,
     pub entries: HashMap<Seq, BTreeMap<(EntryKind, i64), Json>>,
+    pub event_logs: EventLogs,
     tombstones: Sorted<(Position, Seq)>,
     /// The tombstones that last until a key's window ends. They are apart, because they are never purged early.
     lasting_tombstones: Sorted<(Position, Seq)>,
@@ -50,7 +53,12 @@ impl Tables {
             self.rows.insert(&job, generated_id);
             Inserted { job, is_new: true }
         };
-        jobs.into_iter().map(insert_one).collect()
+        let rows = Vec::from_iter(jobs.into_iter().map(insert_one));
+        if let Some(first) = rows.iter().find(|row| !self.event_logs.is_empty() && row.is_new && !refuse) {
+            let events = rows.iter().filter(|row| row.is_new).filter_map(|row| NewEvent::of_insert(&row.job));
+            self.event_logs.append(events.collect(), first.job.created_at);
+        }
+        rows
     }
 
     fn duplicate_of(&self, job: &Job) -> Option<Arc<Job>> {
@@ -61,7 +69,12 @@ impl Tables {
     }
 
     /// Applies the writes, and returns the seqs of the rows that were skipped because their version had changed.
-    pub fn write(&mut self, writes: Vec<Write>) -> Vec<Seq> {
+    pub fn write(&mut self, writes: Vec<Write>, clock: &dyn Clock) -> Vec<Seq> {
+        if !self.event_logs.is_empty() {
+            let mut is_current = |job: &Job| self.rows.get_mut(&job.seq).is_some_and(|row| row.version == job.version);
+            let events = NewEvent::of_writes(writes.iter().filter(|write| is_current(&write.before)));
+            self.event_logs.append(events, clock.wall());
+        }
         let mut stale = Vec::new();
         for write in writes {
             let before = &write.before;
@@ -76,6 +89,9 @@ impl Tables {
             for (kind, from, to) in write.dropped_entries() {
                 let entries = self.entries.entry(before.seq).or_default();
                 (from..to).for_each(|number| drop(entries.remove(&(kind, number))));
+            }
+            if let Some(parent) = before.parent().filter(|_| write.detaches()) {
+                self.children.remove(&(parent.key, before.seq));
             }
             let mut after = write.after;
             if after.lock_until.is_some() && row.lock_until > after.lock_until {
@@ -134,7 +150,11 @@ impl Tables {
             index.update(row, true);
             Some(row.clone())
         };
-        Some(picked.into_iter().filter_map(lease).collect())
+        let claimed = Vec::from_iter(picked.into_iter().filter_map(lease));
+        if !self.event_logs.is_empty() {
+            self.event_logs.append(claimed.iter().filter_map(|job| NewEvent::of_claim(job)).collect(), now);
+        }
+        Some(claimed)
     }
 
     pub fn renew(&mut self, lease: Lease, until: Ms) -> Option<i64> {
@@ -144,6 +164,9 @@ impl Tables {
     }
 
     pub fn put_record(&mut self, record: Record) {
+        if record.kind == RecordKind::EventLog {
+            self.event_logs.follow(&record);
+        }
         self.queues.entry_ref(&record.queue).or_default().put_record(record);
     }
 

@@ -41,14 +41,19 @@ BEGIN
   RETURN true;
 END $$;
 
--- Returns {"seqs": [one per row], "existing": [[row number, the row that has its id or key]]}.
+-- Returns {"seqs": [one per row], "existing": [[row number, the row that has its id or key]]}. `event_lines` has
+-- one item per row, for log_events.
 CREATE FUNCTION add_jobs(
-  numbers bigint[], texts text[], may_conflict boolean, all_or_none boolean, lock_timeout text
+  numbers bigint[], texts text[], may_conflict boolean, all_or_none boolean, lock_timeout text,
+  event_lines text[] DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
   seqs bigint[] := '{}';
   existing json;
   accounted bigint;
+  duplicates bigint[];
+  duplicate bigint;
+  has_logs boolean := EXISTS (SELECT FROM records WHERE kind = 12);
 BEGIN
   LOOP
     FOR nth IN 1 .. coalesce(array_length(numbers, 1), 0) LOOP
@@ -67,6 +72,9 @@ BEGIN
       seq, version, gone, lane, tier, place, token, due_at, created_at, parent_key, urgency, by_name,
       queue, id, name, group_id, dedup_key, opts, details, children, data
     ) SELECT * FROM new_rows(seqs, numbers, texts);
+    IF has_logs THEN
+      PERFORM log_events(texts[:][1:1], texts[:][1:1], event_lines);
+    END IF;
     RETURN '{"seqs":' || array_to_json(seqs) || '}';
   END IF;
 
@@ -79,7 +87,8 @@ BEGIN
     SELECT count(*), json_agg(json_build_array(n - 1, json_build_array(
       j.seq, j.version, j.queue, j.id, j.name, j.lane, j.place, j.token, j.locked_by, j.lock_until, j.created_at,
       j.started_at, j.finished_at, j.opts, j.details, j.result, j.children, j.data
-    ))) FILTER (WHERE j.seq <> seqs[n]) INTO accounted, existing
+    ))) FILTER (WHERE j.seq <> seqs[n]), array_agg(n) FILTER (WHERE j.seq <> seqs[n])
+    INTO accounted, existing, duplicates
     FROM generate_subscripts(seqs, 1) n, LATERAL (
       SELECT * FROM jobs WHERE id = texts[n][2] AND queue = texts[n][1] AND gone = 0
       UNION ALL SELECT * FROM jobs WHERE dedup_key = texts[n][5] AND queue = texts[n][1]
@@ -92,6 +101,13 @@ BEGIN
   END IF;
   IF all_or_none AND existing IS NOT NULL THEN
     DELETE FROM jobs WHERE seq = ANY (seqs);
+  ELSIF has_logs THEN
+    IF event_lines IS NOT NULL AND duplicates IS NOT NULL THEN
+      FOREACH duplicate IN ARRAY duplicates LOOP
+        event_lines[duplicate] := NULL;
+      END LOOP;
+    END IF;
+    PERFORM log_events(texts[:][1:1], texts[:][1:1], event_lines);
   END IF;
   RETURN json_build_object('seqs', seqs, 'existing', existing);
 END $$;
@@ -103,7 +119,7 @@ BEGIN
     SELECT add_jobs(
       array_agg(ARRAY[lane, tier, place, due_at, created_at, parent_key, urgency]),
       array_agg(ARRAY[queue, id, name, group_id, dedup_key, opts, details, children, data]),
-      true, (request::json ->> 'all_or_none')::boolean, NULL
+      true, (request::json ->> 'all_or_none')::boolean, NULL, ARRAY(SELECT json_array_elements_text(request::json -> 'events'))
     )
     FROM json_populate_recordset(NULL::jobs, request::json -> 'rows')
   );
@@ -160,18 +176,23 @@ END $$;
 -- Makes the writes whose rows are at the expected version, then claims up to `wanted` jobs. It returns binary
 -- records: (seq) for each write that was refused, then a row for each job, or else () if grouped jobs are waiting.
 --
+-- Each row of `event_seqs` and `event_texts` is one event of a write: the job, its queue and the event's line.
+--
 -- Claimed rows leave dead entries at the front of the index until the next vacuum. So a caller may say
 -- where its last claim ended, (gap_tier, gap_place), and while nothing more urgent waits, this one starts there.
 CREATE FUNCTION write_and_claim(
   numbers bigint[], texts text[],
   from_queue text, worker text, wanted bigint, now bigint, duration bigint, gap_tier bigint, gap_place bigint,
-  entry_numbers bigint[] DEFAULT NULL, entry_bodies text[] DEFAULT NULL, only_names text[] DEFAULT NULL
+  entry_numbers bigint[] DEFAULT NULL, entry_bodies text[] DEFAULT NULL, only_names text[] DEFAULT NULL,
+  event_seqs bigint[] DEFAULT NULL, event_texts text[] DEFAULT NULL
 ) RETURNS SETOF bytea LANGUAGE plpgsql AS $$
 DECLARE
   paused_names text[];
   grouped bigint;
   written bigint[];
+  written_queues text[];
   picked tid[] := '{}';
+  has_logs boolean := EXISTS (SELECT FROM records WHERE kind = 12);
 BEGIN
   IF cardinality(numbers) > 0 THEN
     WITH updated AS (UPDATE jobs j SET
@@ -196,12 +217,19 @@ BEGIN
       FROM generate_subscripts(numbers, 1) n
     ) c
     WHERE j.seq = c.seq AND j.version = c.expected
-    RETURNING j.seq)
-    SELECT coalesce(array_agg(seq), '{}') INTO written FROM updated;
+    RETURNING j.seq, j.queue)
+    SELECT coalesce(array_agg(seq), '{}'), array_agg(queue) FILTER (WHERE has_logs) INTO written, written_queues
+    FROM updated;
     IF cardinality(written) = array_length(numbers, 1) THEN
       written := NULL;
     ELSE
       RETURN QUERY SELECT record_send(ROW(seq)) FROM unnest(numbers[:][1:1]) seq WHERE seq <> ALL (written);
+    END IF;
+    IF has_logs THEN
+      PERFORM log_events(written_queues, event_texts[:][1:1], CASE WHEN written IS NULL OR event_texts IS NULL
+        THEN event_texts[:][2:2]
+        ELSE ARRAY(SELECT CASE WHEN seq = ANY (written) THEN line END FROM unnest(event_seqs, event_texts[:][2:2]) each (seq, line))
+      END);
     END IF;
   END IF;
   IF entry_numbers IS NOT NULL THEN
@@ -243,6 +271,12 @@ BEGIN
     );
   END IF;
   IF cardinality(picked) > 0 THEN
+    -- A reserved job has its event only when it starts.
+    IF has_logs AND NOT starts_with(worker, 'reserved by ') THEN
+      IF EXISTS (SELECT FROM records WHERE kind = 12 AND queue = from_queue AND key = '') THEN
+        PERFORM log_claim(from_queue, picked, now);
+      END IF;
+    END IF;
     RETURN QUERY
     UPDATE jobs SET
       -- The version keeps up with the time in microseconds, so that one lost in a failover is never used again.
@@ -312,7 +346,7 @@ BEGIN
     DELETE FROM jobs WHERE ctid = ANY (tombstones);
     GET DIAGNOSTICS done = ROW_COUNT;
   END IF;
-  RETURN done + unparked;
+  RETURN done + unparked + number_all_events(most);
 END $$;
 
 -- These settings pin the plans to the indexes. The other functions are called only by these, and inherit the settings.
@@ -321,7 +355,7 @@ DECLARE
   routine text;
 BEGIN
   FOREACH routine IN ARRAY ARRAY[
-    'catch_up_sequence', 'add_jobs', 'add_jobs_json', 'write_and_claim', 'renew_leases', 'purge_tombstones'
+    'catch_up_sequence', 'add_jobs', 'add_jobs_json', 'write_and_claim', 'renew_leases', 'purge_tombstones', 'read_events'
   ] LOOP
     EXECUTE format(
       'ALTER FUNCTION %I SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off '

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Names;
+use super::events::lines_of_inserts;
 use crate::job::steps::Delivery;
 use crate::job::{Entry, EntryKind, Job, Json, Seq, State, Target};
 use crate::store::sql::row::{self, Cell};
@@ -34,13 +35,15 @@ impl CallerStatement {
         };
         let to_object = |job| Value::from_iter(row::NEW_COLUMNS.into_iter().zip(row::new_cells(job).map(to_value)));
         let rows = Value::from_iter(jobs.iter().map(to_object));
+        // A refusal would abort the user's transaction, so the events are sent whether or not their queues have a log.
+        let events = json!(lines_of_inserts(jobs));
         let (xid, all_or_none) = (json!(xid), on_duplicate == OnDuplicate::InsertNothing);
         let sql = format!(
             r#"SELECT CASE WHEN starts_with(it, '{{"xid":"' || txid_current() || '"') THEN {}.add_jobs_json(it) ELSE '' END
                AS result, {XID} FROM CAST($1 AS text) it"#,
             names.schema
         );
-        Self { sql, param: format!(r#"{{"xid":{xid},"all_or_none":{all_or_none},"rows":{rows}}}"#) }
+        Self { sql, param: format!(r#"{{"xid":{xid},"all_or_none":{all_or_none},"rows":{rows},"events":{events}}}"#) }
     }
 
     /// Reads the transaction id, before a statement that must not be committed on its own. That statement is given the

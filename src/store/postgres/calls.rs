@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::Names;
 use super::binary::{Fields, Grid};
 use super::client::Client;
 use super::gaps::Gap;
+use super::{Names, PgStore};
 use crate::Result;
 use crate::clock::Ms;
-use crate::job::{Job, Json, Seq, claim};
+use crate::job::{Entry, Job, Json, Seq, claim};
 use crate::store::decode::{Cells, Decoder, unreadable};
 use crate::store::sql::row::{self, Cell};
-use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, Write};
+use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Record, RecordKind, Write};
 
 /// How long an insert waits for another transaction that has inserted the same id or key. That transaction may be a
 /// user's and stay open for minutes, and the unrelated adds that were merged into this batch must not wait so long.
 const INSERT_LOCK_TIMEOUT: &str = "10ms";
 
 /// Inserts the jobs, and returns the JSON reply for [`read_inserted`] to parse.
-pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: OnDuplicate) -> Result<String> {
+pub async fn insert(client: &Client, store: &PgStore, jobs: &[Job], on_duplicate: OnDuplicate) -> Result<String> {
     let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
     let grid = Grid(&rows);
     let lock_timeout = jobs.iter().any(Job::may_be_duplicate).then_some(INSERT_LOCK_TIMEOUT);
@@ -36,7 +36,10 @@ pub async fn insert(client: &Client, names: &Names, jobs: &[Job], on_duplicate: 
         (&all_or_none as _, Type::BOOL),
         (&lock_timeout as _, Type::TEXT),
     ]);
-    let sql = format!("SELECT {}.add_jobs($1,$2,$3,$4,$5)", names.schema);
+    let lines = store.logged.lines_of_inserts(jobs);
+    params.extend(lines.as_ref().map(|lines| (lines as _, Type::TEXT_ARRAY)));
+    let more = if lines.is_some() { ",$6" } else { "" };
+    let sql = format!("SELECT {}.add_jobs($1,$2,$3,$4,$5{more})", store.names.schema);
     let rows = client.query_often(sql, &params).await?;
     Ok(rows.first().ok_or_else(|| unreadable("an insert returned nothing"))?.try_get(0)?)
 }
@@ -62,31 +65,30 @@ type Claiming<'a> = (&'a Claim, Ms, Option<Gap>);
 
 pub async fn exchange(
     client: &Client,
-    names: &Names,
+    store: &PgStore,
     writes: &[Write],
     claim: Option<Claiming<'_>>,
 ) -> Result<Exchanged> {
-    read_exchanged(&exchange_after(client, names, None, writes, claim).await?)
+    read_exchanged(&exchange_after(client, store, None, writes, claim).await?)
 }
 
 /// Inserts and claims in one statement. The jobs must not be possible duplicates. Returns the JSON reply for
 /// [`read_inserted`] to parse, and the result of the claim.
 pub async fn insert_and_claim(
     client: &Client,
-    names: &Names,
+    store: &PgStore,
     jobs: &[Job],
     claim: Claiming<'_>,
 ) -> Result<(String, Result<Exchanged>)> {
-    let rows: Vec<_> = jobs.iter().map(row::new_cells).collect();
-    let records = exchange_after(client, names, Some(Grid(&rows)), &[], Some(claim)).await?;
+    let records = exchange_after(client, store, Some(jobs), &[], Some(claim)).await?;
     let (inserted, exchanged) = records.split_first().ok_or_else(|| unreadable("an insert returned nothing"))?;
     Ok((String::from_utf8(inserted.try_get(0)?).map_err(unreadable)?, read_exchanged(exchanged)))
 }
 
 async fn exchange_after(
     client: &Client,
-    names: &Names,
-    inserts: Option<Grid<'_, { row::NEW_COLUMNS.len() }>>,
+    store: &PgStore,
+    inserts: Option<&[Job]>,
     writes: &[Write],
     claim: Option<Claiming<'_>>,
 ) -> Result<Vec<Row>> {
@@ -106,12 +108,12 @@ async fn exchange_after(
     params.extend(texts.iter().map(|text| (text as _, Type::TEXT)));
     params.extend(numbers.iter().map(|number| (number as _, Type::INT8)));
 
-    let schema = &names.schema;
+    let schema = &store.names.schema;
     let entries: Vec<_> = writes.iter().flat_map(entry_cells).collect();
     let only_names = claim.and_then(|(claim, ..)| claim.names.as_deref());
     let only_names = only_names.map(|names| Vec::from_iter(names.iter().map(|name| name.as_str())));
-    // Extra parameters cost the server more time than a plain job does, so the parameters for entries and names are
-    // sent only when they are needed.
+    // Extra parameters cost the server more time than a plain job does, so the parameters for entries, names and
+    // events are sent only when they are needed.
     let (entry_grid, mut more) = (Grid(&entries), String::new());
     if !entries.is_empty() {
         params.extend(entry_grid.params());
@@ -121,11 +123,23 @@ async fn exchange_after(
         params.push((only_names as _, Type::TEXT_ARRAY));
         more += &format!(",only_names => ${}", params.len());
     }
+    let events = store.logged.cells_of_writes(writes, store.clock.now());
+    let event_grid = events.as_deref().map(Grid);
+    if let Some(event_grid) = &event_grid {
+        params.extend(event_grid.params());
+        more += &format!(",event_seqs => ${},event_texts => ${}", params.len() - 1, params.len());
+    }
     let mut sql = format!("SELECT {schema}.write_and_claim($1,$2,$3,$4,$5,$6,$7,$8,$9{more})");
-    if let Some(inserts) = &inserts {
-        params.extend(inserts.params());
-        let (numbers, texts) = (params.len() - 1, params.len());
-        sql = format!("SELECT textsend({schema}.add_jobs(${numbers},${texts},false,false,NULL)) UNION ALL {sql}");
+    let new_rows = Vec::from_iter(inserts.into_iter().flatten().map(row::new_cells));
+    let (new_grid, lines) = (Grid(&new_rows), inserts.and_then(|jobs| store.logged.lines_of_inserts(jobs)));
+    if inserts.is_some() {
+        params.extend(new_grid.params());
+        let mut arguments = format!("${},${},false,false,NULL", params.len() - 1, params.len());
+        if let Some(lines) = &lines {
+            params.push((lines as _, Type::TEXT_ARRAY));
+            arguments += &format!(",${}", params.len());
+        }
+        sql = format!("SELECT textsend({schema}.add_jobs({arguments})) UNION ALL {sql}");
     }
     client.query_often(sql, &params).await
 }
@@ -162,10 +176,51 @@ pub async fn rename(client: &Client, jobs: &[&Job]) -> Result<()> {
     Ok(())
 }
 
+/// Takes jobs out of the index by parent, inside a transaction that has locked their rows.
+pub async fn detach(client: &Client, seqs: &[Seq]) -> Result<()> {
+    client.query_typed("UPDATE jobs SET parent_key = NULL WHERE seq = ANY ($1)", &[(&seqs, Type::INT8_ARRAY)]).await?;
+    Ok(())
+}
+
+/// Must follow the insert of `jobs` in the same transaction. The statement is sent before their seqs are known, so it
+/// finds them by id.
+pub async fn put_first_entries(client: &Client, jobs: &[Job], entries: &[(usize, Entry)]) -> Result<()> {
+    let (queues, ids, kinds, numbers, bodies): (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = entries
+        .iter()
+        .map(|(nth, it)| {
+            (jobs[*nth].queue.as_str(), jobs[*nth].id.as_str(), it.kind as i64, it.number, it.body.as_str())
+        })
+        .collect();
+    let sql = "INSERT INTO entries
+               SELECT (SELECT seq FROM jobs j WHERE j.id = new.id AND j.queue = new.queue AND gone = 0), kind, number, body
+               FROM unnest($1, $2, $3, $4, $5) new (queue, id, kind, number, body)";
+    let params = [
+        (&queues as _, Type::TEXT_ARRAY),
+        (&ids as _, Type::TEXT_ARRAY),
+        (&kinds as _, Type::INT8_ARRAY),
+        (&numbers as _, Type::INT8_ARRAY),
+        (&bodies as _, Type::TEXT_ARRAY),
+    ];
+    client.query_typed(sql, &params).await?;
+    Ok(())
+}
+
 /// Must run inside a rule's transaction, which has set the search path, because the SQL does not name the schema.
 pub async fn put_records(client: &Client, records: &[Record]) -> Result<()> {
     let tables = records.chunk_by(|record, next| record.kind.table() == next.kind.table());
-    join_all(Vec::from_iter(tables.map(|records| put_in_table(client, records)))).await.into_iter().collect()
+    let puts = join_all(Vec::from_iter(tables.map(|records| put_in_table(client, records))));
+    // The record is deleted first, since its lock keeps `number_events` away from the log.
+    let ended_logs = records.iter().filter(|record| record.kind == RecordKind::EventLog && record.value.is_none());
+    let (put, dropped) =
+        join(puts, join_all(Vec::from_iter(ended_logs.map(|log| drop_events(client, &log.queue))))).await;
+    put.into_iter().chain(dropped).collect()
+}
+
+async fn drop_events(client: &Client, queue: &str) -> Result<()> {
+    let sql = "WITH numbered AS (DELETE FROM events WHERE queue = $1 AND last IS NOT NULL)
+               DELETE FROM events WHERE queue = $1 AND last IS NULL";
+    client.query_typed(sql, &[(&queue, Type::TEXT)]).await?;
+    Ok(())
 }
 
 async fn put_in_table(client: &Client, records: &[Record]) -> Result<()> {

@@ -28,6 +28,7 @@ impl From<tokio_postgres::Error> for Error {
         ];
         match error.code() {
             Some(code) if LOST_A_RACE.contains(code) => Self::Contended,
+            Some(code) if code.code() == "CV001" => Self::UnknownEventLog,
             Some(&SqlState::INVALID_SCHEMA_NAME | &SqlState::UNDEFINED_TABLE) => Self::Store(format!(
                 "PostgreSQL has lost this store's tables, or this role may not use its schema: {}",
                 describe(&error)

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 const MIGRATIONS: &[&str] = &[
     include_str!("0001_schema.sql"),
     include_str!("0002_entries.sql"),
-    concat!(include_str!("0003_workflows.sql"), include_str!("0003_functions.sql")),
+    concat!(include_str!("0003_workflows.sql"), include_str!("0003_events.sql"), include_str!("0003_functions.sql")),
 ];
 
 /// While a migration waits for a table lock, every later query on that table waits too. So a migration that is blocked

@@ -7,6 +7,7 @@ mod calls;
 mod client;
 mod connection;
 mod errors;
+mod events;
 mod gaps;
 mod health;
 mod listen;
@@ -31,6 +32,7 @@ pub use self::connection::Connection;
 pub use self::settings::{Listen, PgOptions};
 
 use self::connection::Endpoint;
+use self::events::LoggedQueues;
 use self::gaps::Gaps;
 use self::pool::{Pool, Share};
 use self::session::PgSession;
@@ -38,6 +40,7 @@ use super::server_clock::ServerClock;
 use super::sql::SqlRows;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
 use crate::clock::{Clock, Ms};
+use crate::job::event_log::StoredEvents;
 use crate::job::{Job, Position, Seq, State, Text};
 use crate::store::Migrating;
 use crate::{Error, Result};
@@ -55,6 +58,7 @@ pub struct PgStore {
     /// The background tasks: the listener, the closing of idle connections, and the health check.
     tasks: Mutex<Vec<AbortOnDropHandle<()>>>,
     gaps: Gaps,
+    logged: LoggedQueues,
 }
 
 /// The names that distinguish this store from other stores in the same database.
@@ -104,6 +108,7 @@ impl PgStore {
             migrating: options.migrating,
             tasks: Mutex::default(),
             gaps: Gaps::default(),
+            logged: LoggedQueues::default(),
             is_listening: listen_at.is_some().into(),
             clock,
             listen_at,
@@ -146,6 +151,7 @@ impl Store for PgStore {
     async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()> {
         let (pool, names, migrating) = (self.pool.clone(), self.names.clone(), self.migrating);
         let made_at = pool.run_slowly(async |client| migrate::run(client, &names, migrating).await).await?;
+        self.learn_of_event_logs().await?;
         let mut tasks = vec![pool.close_idle_in_time()];
         if let Some(endpoint) = &self.listen_at {
             // The test notification is empty, so the other nodes that receive it ignore it.
@@ -160,10 +166,12 @@ impl Store for PgStore {
     }
 
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>> {
-        let insert = async |client: &_| calls::insert(client, &self.names, &jobs, on_duplicate).await;
+        let new = &jobs[..];
+        let insert = self
+            .with_events(|| self.pool.run(async move |client| calls::insert(client, self, new, on_duplicate).await));
         let reply = match jobs.iter().any(Job::may_be_duplicate) {
-            true => self.pool.within(Share::Conflicts, self.pool.run(insert)).await?,
-            false => self.pool.run(insert).await?,
+            true => self.pool.within(Share::Conflicts, insert).await?,
+            false => insert.await?,
         };
         read_inserted(jobs, &reply)
     }
@@ -171,7 +179,7 @@ impl Store for PgStore {
     async fn insert_and_claim(&self, jobs: Vec<Job>, claim: Claim) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
         let known = self.gaps.take(&claim.queue, self.clock.host.uptime());
         let both = self.pool.run(async |client| {
-            calls::insert_and_claim(client, &self.names, &jobs, (&claim, self.now(), known.map(|(gap, _)| gap))).await
+            calls::insert_and_claim(client, self, &jobs, (&claim, self.now(), known.map(|(gap, _)| gap))).await
         });
         match both.await {
             Ok((reply, exchanged)) => {
@@ -194,9 +202,12 @@ impl Store for PgStore {
         }
         let known = claim.as_ref().and_then(|claim| self.gaps.take(&claim.queue, self.clock.host.uptime()));
         let call = |writes, claim: Option<Claim>| {
-            self.pool.run(async move |client| {
-                let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
-                calls::exchange(client, &self.names, writes, claim).await
+            self.with_events(move || {
+                let claim = claim.clone();
+                self.pool.run(async move |client| {
+                    let claim = claim.as_ref().map(|claim| (claim, self.now(), known.map(|(gap, _)| gap)));
+                    calls::exchange(client, self, writes, claim).await
+                })
             })
         };
         let exchanged =
@@ -234,7 +245,7 @@ impl Store for PgStore {
 
     async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         let inserted = self.pool.run_transaction(async |client| {
-            let rows = SqlRows(PgSession::new(client, &self.names, &self.clock, true));
+            let rows = SqlRows(PgSession::new(client, self, true));
             let plan = rule(&rows).await;
             let writes = plan.iter().flat_map(|plan| &plan.writes);
             self.gaps.count(writes.filter(|write| write.before.state == State::Waiting).count());
@@ -243,16 +254,23 @@ impl Store for PgStore {
         let inserted = inserted.await;
         // A rule may have put a row back at the front of its lane, where a claim that skips a gap would miss it.
         self.gaps.forget();
-        inserted
+        match inserted {
+            Err(Error::UnknownEventLog) => self.learn_of_event_logs().await.and(Err(Error::Contended)),
+            outcome => outcome,
+        }
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
         let reading = self.pool.run_transaction(async |client| {
-            let rows = SqlRows(PgSession::new(client, &self.names, &self.clock, false));
+            let rows = SqlRows(PgSession::new(client, self, false));
             let nothing = rule(&rows).await.map(|_| Default::default());
             rows.0.finish(nothing).await.map(drop)
         });
         self.pool.within(Share::Reads, reading).await
+    }
+
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
+        self.read_events(&queue, from).await
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {

@@ -11,11 +11,10 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::client::Client;
-use super::{Names, calls, read_inserted};
+use super::{PgStore, calls, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
 use crate::store::decode::{Cells, LEADING_COLUMNS, unreadable};
-use crate::store::server_clock::ServerClock;
 use crate::store::sql::{Param, Query, RowReader, Session};
 use crate::store::{Depth, Inserted, Lock, Plan};
 
@@ -26,18 +25,17 @@ const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; S
 
 pub struct PgSession<'a> {
     client: &'a Client,
-    names: &'a Names,
-    clock: &'a ServerClock,
+    store: &'a PgStore,
     locks_rows: bool,
     /// Statements whose results are not needed, which are held back and sent along with the next query.
     preamble: Mutex<String>,
 }
 
 impl<'a> PgSession<'a> {
-    pub fn new(client: &'a Client, names: &'a Names, clock: &'a ServerClock, locks_rows: bool) -> Self {
+    pub fn new(client: &'a Client, store: &'a PgStore, locks_rows: bool) -> Self {
         let preamble =
-            format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {}; {SETTINGS}", names.schema);
-        Self { client, names, clock, locks_rows, preamble: preamble.into() }
+            format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {}; {SETTINGS}", store.names.schema);
+        Self { client, store, locks_rows, preamble: preamble.into() }
     }
 
     async fn after_preamble<T>(&self, next: impl Future<Output = Result<T>>) -> Result<T> {
@@ -49,7 +47,7 @@ impl<'a> PgSession<'a> {
     }
 
     pub async fn finish(self, plan: Result<Plan>) -> Result<Vec<Inserted>> {
-        let (client, names) = (self.client, self.names);
+        let (client, store) = (self.client, self.store);
         let plan = match plan {
             Ok(plan) => plan,
             Err(error) => {
@@ -58,33 +56,46 @@ impl<'a> PgSession<'a> {
                 return Err(error);
             }
         };
-        let Plan { writes, inserts, on_duplicate, records, .. } = plan;
+        let Plan { writes, inserts, on_duplicate, first_entries, records, .. } = plan;
         // A statement updates its rows in no fixed order. So writes that take a deduplication key go in a second
         // statement, after the writes that may release the key.
         let (first, later) = writes.split_at(writes.partition_point(|write| !write.takes_a_key()));
         let parts = [first, later].into_iter().filter(|part| !part.is_empty());
         let renamed = Vec::from_iter(writes.iter().filter(|write| write.changes_name()).map(|write| &*write.after));
+        let detached = Vec::from_iter(writes.iter().filter(|write| write.detaches()).map(|write| write.after.seq));
         let pipeline = async {
             // Each future sends its request when first polled, so the statements are pipelined in this order. If a
             // statement fails, the server turns the COMMIT into a rollback.
-            let (renamed, written, recorded, inserted, committed) = join5(
-                OptionFuture::from((!renamed.is_empty()).then(|| calls::rename(client, &renamed))),
-                join_all(Vec::from_iter(parts.map(|part| calls::exchange(client, names, part, None)))),
-                OptionFuture::from((!records.is_empty()).then(|| calls::put_records(client, &records))),
-                OptionFuture::from((!inserts.is_empty()).then(|| calls::insert(client, names, &inserts, on_duplicate))),
+            let ((renamed, detached), written, recorded, (inserted, appended), committed) = join5(
+                join(
+                    if_any(&renamed, || calls::rename(client, &renamed)),
+                    if_any(&detached, || calls::detach(client, &detached)),
+                ),
+                join_all(Vec::from_iter(parts.map(|part| calls::exchange(client, store, part, None)))),
+                if_any(&records, || calls::put_records(client, &records)),
+                join(
+                    if_any(&inserts, || calls::insert(client, store, &inserts, on_duplicate)),
+                    if_any(&first_entries, || calls::put_first_entries(client, &inserts, &first_entries)),
+                ),
                 client.batch_execute("COMMIT"),
             )
             .await;
             renamed.transpose()?;
+            detached.transpose()?;
             written.into_iter().try_for_each(|written| written.map(drop))?;
             recorded.transpose()?;
             let reply = inserted.transpose()?;
+            appended.transpose()?;
             committed?;
             Ok(reply)
         };
         let reply = self.after_preamble(pipeline).await?;
         reply.map_or(Ok(Vec::new()), |reply| read_inserted(inserts, &reply))
     }
+}
+
+fn if_any<T, F: Future>(items: &[T], statement: impl FnOnce() -> F) -> OptionFuture<F> {
+    (!items.is_empty()).then(statement).into()
 }
 
 #[async_trait]
@@ -102,12 +113,12 @@ impl Session for PgSession<'_> {
     }
 
     fn now(&self) -> Ms {
-        self.clock.now()
+        self.store.clock.now()
     }
 
     async fn lock(&self, locks: Vec<Lock>) -> Result<()> {
         for Lock { name, is_shared } in locks {
-            let (mode, number) = (if is_shared { "_shared" } else { "" }, self.names.number_for(&name));
+            let (mode, number) = (if is_shared { "_shared" } else { "" }, self.store.names.number_for(&name));
             let _ = write!(self.preamble.lock(), "; SELECT pg_advisory_xact_lock{mode}('{number}'::bigint)");
         }
         Ok(())

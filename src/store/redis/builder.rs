@@ -10,7 +10,9 @@ use super::layout::{Layout, stamp};
 use super::row;
 use super::write_call::{Mismatch, Role, Unique, Verb, WriteCall};
 use crate::Few;
+use crate::job::event_log::EventLog;
 use crate::job::{EntryKind, Job, Seq, State, Text};
+use crate::store::event_lines::{NewEvent, batches, by_queue};
 use crate::store::placement::{Lane, Placement};
 use crate::store::{Record, RecordKind, Write};
 
@@ -182,6 +184,14 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub fn log_events(&mut self, mut events: Vec<NewEvent>) {
+        for (queue, events) in by_queue(&mut events) {
+            let Some(log) = self.layout(queue).event_log else { continue };
+            let batch = |(size, lines)| (self.keys.of_queue(queue, ""), log.count, size, lines);
+            self.request.events.extend(batches(events, self.store.clock.now()).map(batch));
+        }
+    }
+
     /// A record is stored as its due time followed by its value, so that the purge can check that the due time has not
     /// changed before it deletes the record.
     pub fn put_record(&mut self, Record { queue, kind, key, value, due_at }: &Record) {
@@ -196,6 +206,13 @@ impl<'a> Builder<'a> {
         }
         if value.is_some() && !queue.is_empty() {
             self.mark_queue(queue);
+        }
+        if *kind == RecordKind::EventLog {
+            let log = value.as_ref().and_then(|value| EventLog::parse(value.as_str()));
+            self.change_layout(queue, |layout| layout.event_log = log);
+            for key in self.keys.event_log(queue).into_iter().filter(|_| log.is_none()) {
+                self.request.run(Verb::Unlink, key, []);
+            }
         }
         if *kind == RecordKind::ByName {
             self.change_layout(queue, |layout| layout.is_by_name = value.is_some());

@@ -50,7 +50,7 @@ end
 
 local function claim(is_any_held)
   local queue, limit, now, worker, lease = take(), take_number(), take_number(), take(), take()
-  local is_by_name, names = take() == '1', take_table()
+  local is_by_name, events_kept, names = take() == '1', take_number(), take_table()
   local paused = {}
   for _, name in ipairs(take_table()) do
     paused[name] = true
@@ -86,5 +86,12 @@ local function claim(is_any_held)
   call_with('ZREM', queue .. 'reordered', reordered)
   call_with('ZREM', queue .. 'due', timed)
   call_with('ZREM', queue .. READY_BY_NAME, named)
+  if events_kept > 0 and #picked > 0 then
+    local lines, time = {}, string.format('%d', now)
+    for nth, one in ipairs(picked) do
+      lines[nth] = leased_line(one[5], time)
+    end
+    append_events(queue, events_kept, #lines, table.concat(lines, '\n'))
+  end
   return { 'done', { seqs, rows, read_parts(seqs, { 'c', 'd' }) } }
 end

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 use redis::Value;
 
-use super::builder::{Builder, uniques};
+use super::builder::{Builder, entry_field, uniques};
 use super::link::Traffic;
 use super::replicas::Replicas;
 use super::script::{ADD, PAGE, WRITE, items, parse, status_of};
 use super::session::{ReadSet, Session};
 use super::write_call::{Mismatch, Unique, Verb, WriteCall};
 use super::{RedisStore, keys, pause_briefly, row};
-use crate::job::{Job, Seq};
+use crate::job::{Entry, Job, Seq};
+use crate::store::event_lines::NewEvent;
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Plan, Select};
 use crate::{Error, Result};
 
@@ -69,6 +70,7 @@ impl RedisStore {
         if let Some((claim, layout)) = claim {
             call.put(self.keys.of_queue(&claim.queue, "")).put(claim.limit.min(PAGE)).put(now);
             call.put(claim.holder.as_stored().as_str()).put(row::claim(now, claim.duration)).put(layout.is_by_name);
+            call.put(layout.event_log.filter(|_| !claim.holder.is_reserving()).map_or(0, |log| log.count));
             call.list(claim.names.as_deref().unwrap_or_default()).list(&layout.paused);
         }
         let (link, reply) = self.links.call_on(Traffic::Writes, call).await?;
@@ -200,6 +202,7 @@ fn describe(
     if has_duplicate && plan.on_duplicate == OnDuplicate::TryAgain {
         return Err(Error::Contended);
     }
+    let mut events = NewEvent::of_writes(&plan.writes);
     for (job, result) in plan.inserts.iter().zip(&insert_results) {
         for unique in uniques(job).filter(|unique| job.may_be_duplicate() && !holders.contains_key(unique)) {
             builder.expect_free(unique.clone(), Mismatch::Taken(unique));
@@ -207,8 +210,13 @@ fn describe(
         if matches!(result, InsertResult::New(_)) && !(has_duplicate && plan.on_duplicate == OnDuplicate::InsertNothing)
         {
             builder.insert(job);
+            events.extend(NewEvent::of_insert(job));
         }
     }
+    let new_entry =
+        |(nth, entry): &(usize, Entry)| (nth + 1, entry_field(entry.kind, entry.number), entry.body.as_str().into());
+    builder.request.new_entries = plan.first_entries.iter().map(new_entry).collect();
+    builder.log_events(events);
     // New rows that come with writes, such as an `onOutcome` job, are part of finishing a job. They do not count as an
     // add, so a server that is out of memory still accepts them.
     builder.request.is_adding = plan.is_adding || (!builder.request.new_rows.is_empty() && plan.writes.is_empty());

@@ -140,6 +140,11 @@ impl Keys {
         ["records", "record-keys", "records-due"].map(|part| self.of_queue(queue, &format!("{part}:{}", kind as u8)))
     }
 
+    /// The sorted set of a log's batches, and the hash with the number of its newest event.
+    pub fn event_log(&self, queue: &str) -> [String; 2] {
+        ["events", "events:newest"].map(|name| self.of_queue(queue, name))
+    }
+
     /// All the index entries that a job has when it is in `lane`.
     pub fn listings(&self, job: &Job, fields: &IndexFields, lane: Lane, is_by_name: bool) -> Vec<Listing> {
         let (queue, mut all) = (&*job.queue, Vec::new());

@@ -1,6 +1,6 @@
 //! A queue's layout: its paused names and whether it is indexed by name, which together decide the indexes that its
-//! waiting rows go in. A node builds each write from its cached copy of the layout, and the write script checks that
-//! the copy is still current.
+//! waiting rows go in, and whether it has an event log. A node builds each write from its cached copy of the layout,
+//! and the write script checks that the copy is still current.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, SEPARATOR};
+use crate::job::event_log::EventLog;
 use crate::job::{Job, Json, Text};
 use crate::store::placement::{Lane, Placement};
 
@@ -24,6 +25,7 @@ pub struct Layout {
     /// The paused job names. An empty name means that the whole queue is paused.
     pub paused: BTreeSet<Text>,
     pub is_by_name: bool,
+    pub event_log: Option<EventLog>,
 }
 
 impl Layout {
@@ -34,7 +36,8 @@ impl Layout {
     }
 
     pub fn encode(&self) -> Option<String> {
-        (self.is_by_name || !self.paused.is_empty()).then(|| keys::within(&stamp(), &Json::string_of(self)))
+        let is_usual = !self.is_by_name && self.paused.is_empty() && self.event_log.is_none();
+        (!is_usual).then(|| keys::within(&stamp(), &Json::string_of(self)))
     }
 
     pub fn lane_of(&self, job: &Job) -> Lane {

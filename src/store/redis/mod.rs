@@ -48,6 +48,7 @@ use self::write_call::WriteCall;
 use super::server_clock::ServerClock;
 use super::{Claim, Depth, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Select, Store, Write};
 use crate::clock::{Clock, Ms};
+use crate::job::event_log::StoredEvents;
 use crate::job::{Job, Seq, State, Text};
 use crate::store::Migrating;
 use crate::{Error, Result};
@@ -263,6 +264,10 @@ impl Store for RedisStore {
 
     async fn read(&self, rule: Rule) -> Result<()> {
         rule(&Session::reading(self, Traffic::Reads)).await.map(drop)
+    }
+
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
+        Session::reading(self, Traffic::Reads).events(&queue, from).await
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {

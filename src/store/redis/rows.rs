@@ -12,6 +12,7 @@ use super::script::{PAGE, items, parse};
 use super::session::{Fetch, Range, Session};
 use crate::Result;
 use crate::clock::Ms;
+use crate::job::event_log::{BATCHES_PER_PAGE, StoredEvents};
 use crate::job::settings::Settings;
 use crate::job::{Entry, Job, Json, Seq, State, Text};
 use crate::store::placement::Lane;
@@ -61,9 +62,24 @@ impl Session<'_> {
         Ok(self.sums(queues.iter().flat_map(ask).collect(), 2).await?.into_iter().map(|sum| sum > 0).collect())
     }
 
+    pub async fn events(&self, queue: &str, from: i64) -> Result<StoredEvents> {
+        let [batches, newest] = self.store.keys.event_log(queue);
+        let asked = self.commands(vec![
+            command!["HGET", self.store.keys.of_store("layout"), queue],
+            command!["HGET", newest, ""],
+            command!["ZRANGEBYSCORE", batches, from, "+inf", "LIMIT", 0, BATCHES_PER_PAGE],
+        ]);
+        let (layout, newest, batches): (Option<String>, Option<i64>, Vec<String>) = parse(Value::Array(asked.await?))?;
+        let split =
+            |batch: &String| batch.split_once('\n').and_then(|(last, lines)| Some((last.parse().ok()?, lines.into())));
+        let (log, newest) = (Layout::decode(layout.as_deref()).event_log, newest.unwrap_or(0));
+        Ok(StoredEvents { log, newest, batches: batches.iter().filter_map(split).collect() })
+    }
+
     fn first_due(&self, queue: &str) -> impl Iterator<Item = Vec<String>> {
         let keys = &self.store.keys;
-        let of_kind = |kind| command!["ZRANGE", keys.records(queue, kind)[2], 0, 0, "WITHSCORES"];
+        let owner = |kind: RecordKind| if kind.is_for_any_queue() { "" } else { queue };
+        let of_kind = |kind| command!["ZRANGE", keys.records(owner(kind), kind)[2], 0, 0, "WITHSCORES"];
         [command!["ZRANGE", keys.of_queue(queue, "due"), 0, 0]].into_iter().chain(RecordKind::TIMED.map(of_kind))
     }
 }

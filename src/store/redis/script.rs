@@ -33,8 +33,8 @@ macro_rules! script {
 
 /// The write script without `allow-oom`, so a server that is out of memory refuses it before it starts. The other
 /// scripts still run on such a server, so that workers can drain the queues.
-pub static ADD: LazyLock<Script> = script!("", "claim.lua", "write.lua");
-pub static WRITE: LazyLock<Script> = script!(" flags=allow-oom", "claim.lua", "write.lua");
+pub static ADD: LazyLock<Script> = script!("", "events.lua", "claim.lua", "write.lua");
+pub static WRITE: LazyLock<Script> = script!(" flags=allow-oom", "events.lua", "claim.lua", "write.lua");
 /// Declared as `no-writes`, so it runs even on a server that refuses all writes, such as one with too few replicas.
 pub static READ: LazyLock<Script> = script!(" flags=no-writes", "read.lua");
 pub static READ_AND_HOLD: LazyLock<Script> = script!(" flags=allow-oom", "read.lua");

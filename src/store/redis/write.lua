@@ -93,6 +93,13 @@ for _ = 1, take_number() do
   redis.call(role == 'value' and 'HSET' or 'ZADD', key, unpack(items))
 end
 
+for _ = 1, take_number() do
+  redis.call('HSET', root .. 'entries:' .. seqs[take_number()], take(), take())
+end
+for _ = 1, take_number() do
+  append_events(take(), take_number(), take(), take())
+end
+
 if owner ~= '' and redis.call('GET', root .. 'gatekeeper') == owner then
   redis.call('UNLINK', root .. 'gatekeeper', root .. 'held')
 end

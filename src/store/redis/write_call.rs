@@ -49,8 +49,12 @@ pub struct WriteCall {
     pub locks: Vec<String>,
     /// The row, the data and the children's ids of each new job.
     pub new_rows: Vec<[Text; 3]>,
+    /// The entries of new jobs: the job's ordinal in `new_rows`, from 1, and the entry's field and body.
+    pub new_entries: Vec<(usize, String, String)>,
     /// Whether the call adds jobs or other new content, in which case a server that is out of memory refuses the call.
     pub is_adding: bool,
+    /// Batches of events: the start of the queue's keys, how many events its log keeps, the batch's size and its lines.
+    pub events: Vec<(String, i64, i64, String)>,
     checks: BTreeMap<String, Vec<(String, String, Mismatch)>>,
     commands: BTreeMap<(Verb, String), Vec<String>>,
     numbered: BTreeMap<(Role, String), Vec<(String, usize)>>,
@@ -106,6 +110,8 @@ impl WriteCall {
         for ((role, key), items) in numbered {
             call.put(["value", "member"][*role as usize]).put(key).put(items.len() * 2).put(items);
         }
+        call.put(self.new_entries.len()).put(&self.new_entries);
+        call.put(self.events.len()).put(&self.events);
     }
 }
 

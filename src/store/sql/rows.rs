@@ -30,9 +30,12 @@ fn lanes(state: State) -> String {
 impl<S: Session> SqlRows<S> {
     /// The SQL for two columns: the earliest `due_at` among the queue's jobs, and among its timed records.
     fn first_due(queue: &str) -> String {
-        let first = format!("queue = {queue} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1");
-        let of_kind =
-            |kind| format!("SELECT (SELECT due_at FROM records WHERE kind = {} AND {first}) AS at", kind as u8);
+        let first_of = |queue| format!("queue = {queue} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1");
+        let first = first_of(queue);
+        let of_kind = |kind: RecordKind| {
+            let first = first_of(if kind.is_for_any_queue() { "''" } else { queue });
+            format!("SELECT (SELECT due_at FROM records WHERE kind = {} AND {first}) AS at", kind as u8)
+        };
         let (jobs, records) = (Self::jobs_by("due"), RecordKind::TIMED.map(of_kind).join(" UNION ALL "));
         format!(
             "(SELECT due_at FROM {jobs} WHERE {first}) AS job, (SELECT min(at) FROM ({records}) AS timed) AS record"

@@ -20,8 +20,10 @@ impl<S: Session> SqlRows<S> {
             .per_text(&ids),
             Select::Latest { queue, ids } => {
                 let same = format!("FROM {} WHERE id = :key AND queue = ?1", Self::jobs_by("by_id"));
-                let gone = format!("coalesce((SELECT gone {same} AND gone = 0), (SELECT max(gone) {same}))");
-                query(format!("SELECT {columns} {same} AND gone = {gone} {wait}"), &queue, &[]).per_text(&ids)
+                // `gone` is 0, or else the row's seq. The row is locked by its seq, since a removal may change `gone`
+                // while the query waits for the lock.
+                let seq = format!("coalesce((SELECT seq {same} AND gone = 0), (SELECT max(gone) {same}))");
+                query(format!("SELECT {columns} FROM jobs WHERE seq = {seq} {wait}"), &queue, &[]).per_text(&ids)
             }
             Select::Keys { queue, keys } => {
                 query(format!("{} dedup_key = :key AND queue = ?1 {wait}", from("by_key")), &queue, &[]).per_text(&keys)

@@ -31,3 +31,10 @@ CREATE TRIGGER jobs_same_data BEFORE UPDATE OF data ON jobs WHEN new.version <> 
 BEGIN
   SELECT RAISE(ABORT, 'This store has been upgraded to format 3. Stop this process, and upgrade @conveyor/core');
 END;
+-- A queue's event log. Each row is a batch of lines, under the number of its last event.
+CREATE TABLE events (
+  queue TEXT NOT NULL,
+  last INTEGER NOT NULL,
+  lines TEXT NOT NULL,
+  PRIMARY KEY (queue, last)
+) WITHOUT ROWID;

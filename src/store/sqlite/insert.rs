@@ -5,11 +5,12 @@ use std::sync::{Arc, LazyLock};
 use rusqlite::{Connection, params, params_from_iter};
 
 use super::pauses::park_if_paused;
-use super::{by_name, payloads};
+use super::{by_name, events, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
 use crate::store::decode::{Decoder, unreadable};
+use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::{self, Cell};
 use crate::store::{Depth, Inserted, OnDuplicate};
 
@@ -24,8 +25,8 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
         return Ok(Vec::new());
     }
     let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM name_pauses WHERE name <> ''),
-                 EXISTS (SELECT 1 FROM records WHERE kind = 3)";
-    let (last, any_paused, any_by_name): (Seq, bool, bool) =
+                 EXISTS (SELECT 1 FROM records WHERE kind = 3), EXISTS (SELECT 1 FROM records WHERE kind = 12)";
+    let (last, any_paused, any_by_name, any_event_log): (Seq, bool, bool, bool) =
         db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;
     // Seqs keep up with the clock in microseconds, so the seq of a purged row is not used again. AUTOINCREMENT would
     // guarantee that too, but it writes an extra page in every commit.
@@ -61,6 +62,9 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
     }
     if on_duplicate == OnDuplicate::InsertNothing && inserted.iter().any(|row| !row.is_new) {
         db.execute("DELETE FROM jobs WHERE seq >= ?1", [first])?;
+    } else if any_event_log {
+        let new = inserted.iter().filter(|row| row.is_new);
+        events::append(db, new.filter_map(|row| NewEvent::of_insert(&row.job)).collect(), now)?;
     }
     Ok(inserted)
 }

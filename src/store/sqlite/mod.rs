@@ -5,6 +5,7 @@ mod backup;
 mod busy;
 mod by_name;
 mod checkpoint;
+mod events;
 mod file;
 mod insert;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
@@ -32,6 +33,7 @@ pub use self::backup::back_up;
 use self::writer::{Durability, Task};
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
 use crate::clock::{Clock, Ms};
+use crate::job::event_log::StoredEvents;
 use crate::job::{Job, Seq, Text};
 use crate::store::Migrating;
 use crate::{Error, Result};
@@ -175,7 +177,7 @@ impl Store for SqliteStore {
 
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         self.run(DURABLE, move |db, now| {
-            let stale = update::write(db, &writes)?;
+            let stale = update::write(db, &writes, now)?;
             let claimed = claim.map_or(Ok(Some(Vec::new())), |claim| statements::claim(db, &claim, now))?;
             Ok(Exchanged::new(stale, claimed))
         })
@@ -189,15 +191,23 @@ impl Store for SqliteStore {
     async fn transact(&self, rule: Rule, _: bool) -> Result<Vec<Inserted>> {
         self.run(DURABLE, move |db, now| {
             let plan = session::plan(db, now, rule)?;
-            update::write(db, &plan.writes)?;
+            update::write(db, &plan.writes, now)?;
             statements::put_records(db, &plan.records)?;
-            insert::insert(db, plan.inserts, plan.on_duplicate, now)
+            let inserted = insert::insert(db, plan.inserts, plan.on_duplicate, now)?;
+            for (nth, entry) in &plan.first_entries {
+                update::put_entry(db, inserted[*nth].job.seq, entry)?;
+            }
+            Ok(inserted)
         })
         .await
     }
 
     async fn read(&self, rule: Rule) -> Result<()> {
         self.run(None, move |db, now| session::plan(db, now, rule).map(drop)).await
+    }
+
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
+        self.run(None, move |db, _| events::read(db, &queue, from)).await
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {

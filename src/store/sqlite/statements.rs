@@ -4,14 +4,15 @@ use std::sync::{Arc, LazyLock};
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{by_name, payloads};
+use super::{by_name, events, payloads};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::lineage::least_version_at;
 use crate::job::{Job, Seq};
 use crate::store::decode::Decoder;
+use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::POSITION;
-use crate::store::{Claim, Depth, Lease, Record};
+use crate::store::{Claim, Depth, Lease, Record, RecordKind};
 
 /// How many recent signals stay in the table. A reader that falls further behind sees a gap in the seqs and resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
@@ -74,6 +75,7 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
             least_version_at(now)
         ])?;
     }
+    events::append(db, claimed.iter().filter_map(|job| NewEvent::of_claim(job)).collect(), now)?;
     Ok(Some(claimed))
 }
 
@@ -91,6 +93,9 @@ pub fn renew(db: &Connection, leases: &[Lease], until: Ms) -> Result<Vec<(Seq, i
 
 pub fn put_records(db: &Connection, records: &[Record]) -> Result<()> {
     for Record { queue, kind, key, value, due_at } in records {
+        if *kind == RecordKind::EventLog && value.is_none() {
+            events::drop_before(db, queue, i64::MAX)?;
+        }
         let table = kind.table();
         match value {
             Some(value) => db

@@ -1,15 +1,18 @@
 //! Updates to rows. Running a statement costs more than changing one row, since each execution opens the indexes. So
 //! rows with consecutive seqs that get the same change, such as jobs that finish together, share one statement.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use rusqlite::{CachedStatement, Connection, params};
 
 use super::pauses::park_if_paused;
-use super::{by_name, payloads};
+use super::{by_name, events, payloads};
 use crate::Result;
-use crate::job::{Job, Seq};
+use crate::clock::Ms;
+use crate::job::{Entry, Job, Seq};
 use crate::store::Write;
+use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::{self, Cell, LANE, PLACE};
 
 /// The fewest rows that share a statement. With fewer, the extra query that checks their versions costs
@@ -19,7 +22,7 @@ const LEAST_ROWS_PER_SHARED_UPDATE: usize = 4;
 type Change<'a> = (&'a Write, [Cell<'a>; 19]);
 
 /// Applies the writes, and returns the seqs of the rows that were skipped because their version had changed.
-pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
+pub fn write(db: &Connection, writes: &[Write], now: Ms) -> Result<Vec<Seq>> {
     static SQL: LazyLock<[[String; 2]; 2]> = LazyLock::new(|| {
         ["", ", due_at = ?10, dedup_key = ?13"]
             .map(|more| [sql(more, "?6", "= ?1"), sql(more, "?6 + (seq - ?1) * ?21", "BETWEEN ?1 AND ?20")])
@@ -47,6 +50,8 @@ pub fn write(db: &Connection, writes: &[Write]) -> Result<Vec<Seq>> {
         }
     }
     by_name::index_if_wanted(db, writes.iter().map(|write| &*write.after))?;
+    let refused = HashSet::<_>::from_iter(&stale);
+    events::append(db, NewEvent::of_writes(writes.iter().filter(|write| !refused.contains(&write.before.seq))), now)?;
     Ok(stale)
 }
 
@@ -120,6 +125,9 @@ fn write_content(db: &Connection, write: &Write, cells: &[Cell; 19]) -> Result<(
     if write.changes_name() {
         db.execute("UPDATE jobs SET name = ?2 WHERE seq = ?1", params![write.after.seq, &*write.after.name])?;
     }
+    if write.detaches() {
+        db.execute("UPDATE jobs SET parent_key = NULL WHERE seq = ?1", [write.after.seq])?;
+    }
     for (column, cell) in [("opts", &cells[row::CHANGED_OPTIONS]), ("data", &cells[row::CHANGED_PAYLOADS[1]])] {
         if *cell != Cell::Text(None) {
             let sql = format!("UPDATE jobs SET {column} = ?2 WHERE seq = ?1");
@@ -138,15 +146,13 @@ fn write_entries(db: &Connection, write: &Write) -> Result<()> {
             to,
         ])?;
     }
-    for entry in write.new_entries() {
-        // REPLACE, because a job whose `details` were damaged has lost count of its entries and may reuse a number.
-        db.prepare_cached("REPLACE INTO entries VALUES (?1, ?2, ?3, ?4)")?.execute(params![
-            write.after.seq,
-            entry.kind as i64,
-            entry.number,
-            entry.body.as_str()
-        ])?;
-    }
+    write.new_entries().try_for_each(|entry| put_entry(db, write.after.seq, entry))
+}
+
+pub fn put_entry(db: &Connection, job: Seq, Entry { kind, number, body }: &Entry) -> Result<()> {
+    // REPLACE, because a job whose `details` were damaged has lost count of its entries and may reuse a number.
+    let mut statement = db.prepare_cached("REPLACE INTO entries VALUES (?1, ?2, ?3, ?4)")?;
+    statement.execute(params![job, *kind as i64, number, body.as_str()])?;
     Ok(())
 }
 
@@ -176,7 +182,7 @@ mod tests {
                 .unwrap()])
             .unwrap()
         };
-        assert_eq!(write(&db, &Vec::from_iter(rows.iter().zip(results).map(complete))), Ok(vec![]));
+        assert_eq!(write(&db, &Vec::from_iter(rows.iter().zip(results).map(complete)), 2), Ok(vec![]));
         db.changes()
     }
 

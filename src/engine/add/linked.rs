@@ -1,0 +1,139 @@
+//! Adds that change stored jobs too, through `dependsOn` or `parent`, and adds of several flows at once. The transaction
+//! looks for duplicates itself, because a job that exists already must change nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::admission::lock_group_sizes;
+use super::{Added, taken_child};
+use crate::Result;
+use crate::engine::transaction::{KnownDependencies, dependencies_of, most_links_at_once, name_of, selects_by_id};
+use crate::engine::{Author, Draft, Engine, FlowLocks};
+use crate::job::graph::Dependency;
+use crate::job::{Job, NewJob, Text};
+use crate::store::{Depth, Inserted, OnDuplicate, Select};
+
+/// The job that a flow's add resolves with.
+#[derive(Clone)]
+enum Root {
+    /// The job's index in the plan's inserts, and whether this flow is the one that made it.
+    New(usize, bool),
+    Stored(Arc<Job>),
+}
+
+/// A queue, whether the text is a deduplication key or else an id, and the text.
+type Unique = (Text, bool, Text);
+
+fn uniques(job: &Job) -> impl Iterator<Item = Unique> {
+    let both = [(false, Some(&job.id)), (true, job.held_key())];
+    both.into_iter().filter_map(|(is_key, text)| Some((job.queue.clone(), is_key, text?.clone())))
+}
+
+impl Engine {
+    pub(super) async fn add_linked(&self, jobs: Vec<NewJob>) -> Result<Added> {
+        let as_flows = |jobs: Vec<NewJob>| Vec::from_iter(jobs.into_iter().map(|job| vec![job.into_job(self.at())]));
+        let added = self.adds.linked.add(jobs, |jobs| self.insert_linked(as_flows(jobs))).await?;
+        Ok(self.finish_linking(added).await)
+    }
+
+    /// The rows are in the order of the jobs. Those under a root that existed already were not inserted.
+    pub(super) async fn insert_linked(&self, flows: Vec<Vec<Job>>) -> Result<Added> {
+        let jobs = flows.concat();
+        self.release_expired_keys(&jobs).await?;
+        let (known, flows) = (Arc::new(self.look_up_many_dependencies(&jobs).await?), Arc::new(flows));
+        let asked = flows.clone();
+        let committed = self
+            .commit(FlowLocks::NONE, move |draft| Box::pin(async move { plan_inserts(draft, &asked, &known).await }));
+        let committed = committed.await?;
+        self.announce(&committed.transitions, Author::Other);
+        let mut rows = Vec::with_capacity(jobs.len());
+        for (flow, root) in flows.iter().zip(committed.output) {
+            let existing = match root {
+                Root::New(first, true) => {
+                    rows.extend_from_slice(&committed.inserted[first..first + flow.len()]);
+                    continue;
+                }
+                Root::New(nth, false) => committed.inserted[nth].job.clone(),
+                Root::Stored(job) => job,
+            };
+            rows.push(Inserted { job: existing, is_new: false });
+            rows.extend(flow[1..].iter().map(|job| Inserted { job: Arc::new(job.clone()), is_new: false }));
+        }
+        let changed = committed.transitions.iter().map(|transition| &transition.job);
+        let backlog = Arc::new(changed.filter(|job| job.has_backlog()).map(|job| job.seq).collect());
+        Ok(Added { backlog: Some(backlog), ..Added::holding(rows, committed.ticket) })
+    }
+
+    /// Waits for what the add's transaction has left over, so that a dependency which had already failed shows in the
+    /// jobs that the add resolves with. The jobs are committed, so an error here only leaves that work to upkeep.
+    pub(super) async fn finish_linking(&self, mut added: Added) -> Added {
+        let Some(backlog) = added.backlog.take().filter(|backlog| !backlog.is_empty()) else { return added };
+        self.backlog_worked_off(&backlog).await;
+        let is_dependant = |row: &&mut Inserted| row.is_new && row.job.details().dependencies.is_some();
+        let mut dependants = Vec::from_iter(added.rows.iter_mut().filter(is_dependant));
+        for page in dependants.chunks_mut(self.rows_per_step()) {
+            let seqs = Select::Unlocked(page.iter().map(|row| row.job.seq).collect());
+            let found = self.select(vec![seqs], Depth::Whole).await.unwrap_or_default();
+            let mut found = HashMap::<_, _>::from_iter(found.into_iter().map(|job| (job.seq, job)));
+            page.iter_mut().for_each(|row| row.job = found.remove(&row.job.seq).unwrap_or_else(|| row.job.clone()));
+        }
+        added
+    }
+
+    /// Checks that the dependencies exist, if there are more than the transaction will lock.
+    async fn look_up_many_dependencies(&self, jobs: &[Job]) -> Result<KnownDependencies> {
+        let (step, mut known) = (self.rows_per_step(), KnownDependencies::new());
+        let addresses = jobs.iter().flat_map(dependencies_of).skip(most_links_at_once(jobs.len(), step));
+        let names = Vec::from_iter(addresses.map(name_of));
+        for page in names.chunks(step) {
+            let new =
+                page.iter().copied().filter(|(queue, id)| !known.contains_key(&((*queue).clone(), (*id).clone())));
+            let selects = selects_by_id(new, true);
+            let found = self.select(selects, Depth::Outline).await?.into_iter().filter(|job| job.can_be_depended_on());
+            known.extend(found.map(|job| ((job.queue.clone(), job.id.clone()), Dependency::of(&job))));
+        }
+        Ok(known)
+    }
+}
+
+async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDependencies) -> Result<Vec<Root>> {
+    let mut holders = read_holders(draft, flows).await?;
+    let (mut roots, mut new, mut count) = (Vec::with_capacity(flows.len()), Vec::new(), 0);
+    for flow in flows {
+        let holder_of = |job: &Job| uniques(job).filter(|_| job.may_be_duplicate()).find_map(|it| holders.get(&it));
+        if let Some(holder) = holder_of(&flow[0]) {
+            roots.push(holder.clone());
+            continue;
+        }
+        if let Some(child) = flow.iter().find(|job| holder_of(job).is_some()) {
+            return Err(taken_child(child));
+        }
+        roots.push(Root::New(count, true));
+        for job in flow {
+            holders.extend(uniques(job).filter(|_| job.may_be_duplicate()).map(|it| (it, Root::New(count, false))));
+            count += 1;
+        }
+        new.push(flow.clone());
+    }
+    draft.link_new(&mut new, known).await?;
+    (draft.plan.inserts, draft.plan.on_duplicate) = (new.into_iter().flatten().collect(), OnDuplicate::TryAgain);
+    draft.plan.is_adding = true;
+    lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
+    Ok(roots)
+}
+
+async fn read_holders(draft: &Draft<'_>, flows: &[Vec<Job>]) -> Result<HashMap<Unique, Root>> {
+    let mut wanted = BTreeMap::<(Text, bool), Vec<Text>>::new();
+    for (queue, is_key, text) in flows.iter().flatten().filter(|job| job.may_be_duplicate()).flat_map(uniques) {
+        wanted.entry((queue, is_key)).or_default().push(text);
+    }
+    let mut holders = HashMap::new();
+    for ((queue, is_key), mut texts) in wanted {
+        texts.sort_unstable();
+        let select = if is_key { Select::Keys { queue, keys: texts } } else { Select::Ids { queue, ids: texts } };
+        for job in draft.fetch(select, Depth::Whole).await? {
+            holders.extend(uniques(&job).map(|unique| (unique, Root::Stored(job.clone()))));
+        }
+    }
+    Ok(holders)
+}

@@ -1,0 +1,147 @@
+//! Gives a job's dependants the news of its end or retry, as far as one transaction should. What is left over becomes
+//! [backlog](crate::engine::backlog).
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::Draft;
+use crate::job::graph::{Dependant, News};
+use crate::job::{EngineEdit, Entry, EntryKind, Extent, Job, RetryFrom, Seq, State, UserEdit};
+use crate::store::EntryRange;
+use crate::{Error, Result};
+
+/// Each link of a chain takes trips to the store of its own, and so counts as this many rows.
+const ROWS_PER_LEVEL: i64 = 25;
+const MOST_RESULT_BYTES: i64 = 16 << 20;
+/// A search for a cycle gives up after this many jobs.
+const MOST_SEARCHED: usize = 10_000;
+
+/// How many more rows a transaction may change for links between jobs, and how many bytes of results it may copy.
+pub struct Budget {
+    rows: i64,
+    bytes: i64,
+    is_unused: bool,
+}
+
+impl Budget {
+    pub(super) fn new(rows: usize) -> Self {
+        Self { rows: rows as i64, bytes: MOST_RESULT_BYTES, is_unused: true }
+    }
+
+    /// Allows for work that is in proportion to what the transaction was asked to do anyway.
+    pub fn allow(&mut self, rows: usize) {
+        self.rows += rows as i64;
+    }
+
+    /// How many jobs may be given this result, or none. The first is always allowed, so that the work advances.
+    pub fn room_for(&self, result_bytes: usize) -> i64 {
+        self.rows.min(self.bytes / result_bytes.max(1) as i64).max(self.is_unused.into())
+    }
+
+    pub fn spend(&mut self, rows: i64, result_bytes: usize) {
+        (self.rows, self.bytes) = (self.rows - rows, self.bytes - rows * result_bytes as i64);
+        self.is_unused &= rows == 0;
+    }
+}
+
+pub fn result_bytes(job: &Job) -> usize {
+    job.result.as_ref().map_or(0, |result| result.as_str().len())
+}
+
+impl Draft<'_> {
+    pub(in crate::engine) async fn tell_dependants(&mut self, jobs: Vec<Arc<Job>>) -> Result<()> {
+        if self.budget.is_unused {
+            self.budget.allow(jobs.len());
+        }
+        let mut tellers = BTreeMap::new();
+        for job in BTreeMap::from_iter(jobs.iter().map(|job| (job.seq, job))).into_values() {
+            let job = self.current(job);
+            // A dependant that this transaction adds is not stored yet, so it is told by the next.
+            let stored = self.jobs.get(&job.seq).map_or(0, |write| write.before.waiting_dependants().next);
+            let telling =
+                job.news_for_dependants().map(|it| it.first_part(self.budget.room_for(result_bytes(&job)), stored));
+            if let Some(telling) = telling.filter(|telling| !telling.to.is_empty()) {
+                self.budget.spend(telling.to.len(), result_bytes(&job));
+                self.apply(&job, &EngineEdit::Told(telling).into())?;
+                tellers.insert(job.seq, (job, telling));
+            }
+        }
+        if tellers.is_empty() {
+            return Ok(());
+        }
+        self.budget.spend(ROWS_PER_LEVEL, 0);
+        let mut revived = Vec::new();
+        let extents = tellers.values().map(|(job, telling)| (job.seq, telling.to)).collect();
+        for (teller, dependant, job) in self.load_dependants(extents).await? {
+            let (teller, telling) = &tellers[&teller];
+            if let Some(edit) = dependant.edit_for(telling.news, teller).filter(|_| self.current(&job).is_visible()) {
+                revived.extend(Some(self.apply(&job, &edit)?).filter(|_| telling.news == News::Retried));
+            }
+        }
+        for job in revived {
+            if self.current(&job).is_to_be_revived() {
+                self.revive(&job).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn revive(&mut self, job: &Arc<Job>) -> Result<()> {
+        if job.flow_key().is_none() {
+            let job = self.apply(job, &UserEdit::Retry(RetryFrom::Failure).into())?;
+            return self.reclaim_key(&job).await;
+        }
+        // A parent whose own children cannot be retried stays failed, and must not keep the dependency from its retry.
+        match Box::pin(self.retry_with_descendants(job, &RetryFrom::Failure)).await {
+            Err(Error::Conflict(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Locks the dependants in these entries that still exist. Each comes after the seq of the job that it waits for.
+    async fn load_dependants(&mut self, extents: Vec<(Seq, Extent)>) -> Result<Vec<(Seq, Dependant, Arc<Job>)>> {
+        let ranges = extents.into_iter().map(|(job, extent)| EntryRange { job, kind: EntryKind::Dependant, extent });
+        let entries = self.rows.entries(ranges.collect()).await?;
+        let parse = |(seq, entry): (Seq, Entry)| Some((seq, Dependant::in_entry(&entry)?));
+        let listed = Vec::from_iter(entries.into_iter().filter_map(parse));
+        let jobs = self.load_by_ids(Vec::from_iter(listed.iter().map(|(_, it)| (&it.queue, &it.id))), false).await?;
+        let with_job = |(seq, dependant): (Seq, Dependant)| {
+            let job = jobs.get(&(dependant.queue.clone(), dependant.id.clone())).filter(|job| dependant.is(job))?;
+            Some((seq, dependant, job.clone()))
+        };
+        Ok(listed.into_iter().filter_map(with_job).collect())
+    }
+
+    /// Refuses to make `waiter` wait for any of `awaited` that is `waiter` itself, or that already waits for it.
+    pub(in crate::engine) async fn refuse_cycle(&mut self, waiter: &Arc<Job>, awaited: &[Arc<Job>]) -> Result<()> {
+        let may_wait = |job: &&Arc<Job>| job.flow_key().is_some() || job.state == State::WaitingChildren;
+        let suspects = awaited.iter().filter(|job| job.state != State::Completed).filter(may_wait);
+        let suspects = HashMap::<_, _>::from_iter(suspects.map(|job| (job.seq, job)));
+        let (mut level, mut seen, mut searched) = (vec![self.current(waiter)], HashSet::new(), 0);
+        let refuse = |why: String| Err(Error::Conflict(format!("Job {:?} cannot wait for {why}", waiter.id)));
+        while !suspects.is_empty() && !level.is_empty() {
+            if let Some(job) = level.iter().find_map(|job| suspects.get(&job.seq)) {
+                return refuse(format!(
+                    "job {:?} in queue {:?}, since each would wait for the other",
+                    job.id, job.queue
+                ));
+            }
+            searched += level.len() + level.iter().map(|job| job.waiting_dependants().len() as usize).sum::<usize>();
+            if searched > MOST_SEARCHED {
+                return refuse(format!(
+                    "a job that waits too: over {MOST_SEARCHED} jobs wait for it, so a cycle cannot be ruled out"
+                ));
+            }
+            let links = Vec::from_iter(level.iter().filter_map(|job| job.parent()));
+            let parents = self.load_by_ids(Vec::from_iter(links.iter().map(|it| (&it.queue, &it.id))), false).await?;
+            let keys = HashSet::<_>::from_iter(links.iter().map(|link| Some(link.key)));
+            let mut next = Vec::from_iter(parents.into_values().filter(|parent| keys.contains(&parent.flow_key())));
+            let extents = level.iter().map(|job| (job.seq, job.waiting_dependants())).collect();
+            next.extend(self.load_dependants(extents).await?.into_iter().map(|(.., job)| job));
+            next.retain(|job| job.state != State::Completed && seen.insert(job.seq));
+            next.sort_by_key(|job| job.seq);
+            level = next;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! A lifecycle event. It has the same JSON form in this process, in signals between nodes and in the webhook. A
+//! queue's event log stores a shorter form: one line of text.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{EventType, FailureCode, Job, Json, State, Text, Transition};
+use crate::clock::Ms;
+use crate::input::{Instant, cut};
+
+const MAX_ERROR_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Event {
+    #[schema(value_type = String)]
+    pub id: Text,
+    #[schema(value_type = String)]
+    pub queue: Text,
+    /// The job's name.
+    #[serde(rename = "type")]
+    #[schema(value_type = String)]
+    pub name: Text,
+    pub state: State,
+    pub event_type: EventType,
+    #[schema(value_type = String, format = DateTime)]
+    pub occurred_at: Instant,
+    /// The retries granted so far.
+    pub attempt: u32,
+    pub last_error: String,
+    #[serde(serialize_with = "code_or_empty", deserialize_with = "code_if_any")]
+    #[schema(value_type = String)]
+    pub reason: Option<FailureCode>,
+}
+
+/// The reason and the error text of an event that reports a failure.
+fn failure_in(event_type: EventType, job: &Job) -> Option<(FailureCode, &str)> {
+    let failure = job.details().failure.as_ref()?;
+    match event_type {
+        EventType::Retried | EventType::Archived => Some((failure.code, cut(&failure.reason, MAX_ERROR_BYTES))),
+        EventType::Canceled => Some((failure.code, "")),
+        _ => None,
+    }
+}
+
+impl Event {
+    pub fn of(transition: &Transition, now: Ms) -> Option<Self> {
+        let (event_type, job) = (transition.event_type()?, &transition.job);
+        let (reason, error) = failure_in(event_type, job).unzip();
+        Some(Self {
+            id: job.id.clone(),
+            queue: job.queue.clone(),
+            name: job.name.clone(),
+            state: job.state,
+            event_type,
+            occurred_at: Instant(now),
+            attempt: job.details().retries,
+            last_error: error.unwrap_or_default().into(),
+            reason,
+        })
+    }
+
+    /// Appends the event's line to `out`: the type, state, time, retries, id and name, and for a failure its reason and
+    /// text as JSON. Tabs separate the fields, since no id or name has one. PostgreSQL and Redis claim jobs without
+    /// asking Rust, so they write the line of a `leased` event themselves.
+    pub fn write_line(out: &mut String, event_type: EventType, job: &Job, now: Ms) {
+        let at = event_type.time_in(job).unwrap_or(now);
+        out.extend([event_type.as_str(), "\t", job.state.as_str(), "\t"]);
+        let _ = write!(out, "{at}\t{}", job.details().retries);
+        out.extend(["\t", &job.id, "\t", &job.name]);
+        if let Some(failure) = failure_in(event_type, job) {
+            out.extend(["\t", &Json::string_of(&failure)]);
+        }
+    }
+
+    pub fn from_line(queue: &Text, line: &str) -> Option<Self> {
+        let mut fields = line.split('\t');
+        let (event_type, state) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let (occurred_at, attempt) = (Instant(fields.next()?.parse().ok()?), fields.next()?.parse().ok()?);
+        let (id, name) = (fields.next()?.into(), fields.next()?.into());
+        let failure: Option<(FailureCode, String)> = fields.next().map(serde_json::from_str).transpose().ok()?;
+        let (reason, error) = failure.unzip();
+        let (queue, last_error) = (queue.clone(), error.unwrap_or_default());
+        Some(Self { id, queue, name, state, event_type, occurred_at, attempt, last_error, reason })
+    }
+}
+
+fn code_or_empty<S: Serializer>(code: &Option<FailureCode>, out: S) -> Result<S::Ok, S::Error> {
+    match code {
+        Some(code) => code.serialize(out),
+        None => out.serialize_str(""),
+    }
+}
+
+fn code_if_any<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Option<FailureCode>, D::Error> {
+    Ok(FailureCode::deserialize(serde_json::Value::deserialize(source)?).ok())
+}

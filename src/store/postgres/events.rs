@@ -1,0 +1,84 @@
+//! The queues' event logs, whose SQL is in `0003_events.sql`. A statement carries the lines of its events only if the
+//! node knows that one of its queues has a log. The server refuses a statement that lacks them, and the node then
+//! learns of the log and repeats the statement.
+
+use std::collections::HashSet;
+
+use parking_lot::RwLock;
+use tokio_postgres::types::Type;
+
+use super::PgStore;
+use super::pool::Share;
+use crate::clock::Ms;
+use crate::job::event_log::{BATCHES_PER_PAGE, EventLog, StoredEvents};
+use crate::job::{Job, Text};
+use crate::store::Write;
+use crate::store::event_lines::NewEvent;
+use crate::store::sql::row::Cell;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct LoggedQueues(RwLock<HashSet<Text>>);
+
+/// One item per job, which is `None` for a job whose add causes no event.
+pub fn lines_of_inserts(jobs: &[Job]) -> Vec<Option<String>> {
+    jobs.iter().map(|job| NewEvent::of_insert(job).map(|event| event.line(job.created_at))).collect()
+}
+
+impl LoggedQueues {
+    fn has_any<'a>(&self, mut jobs: impl Iterator<Item = &'a Job>) -> bool {
+        let queues = self.0.read();
+        !queues.is_empty() && jobs.any(|job| queues.contains(&job.queue))
+    }
+
+    pub fn lines_of_inserts(&self, jobs: &[Job]) -> Option<Vec<Option<String>>> {
+        self.has_any(jobs.iter()).then(|| lines_of_inserts(jobs))
+    }
+
+    /// The seq, the queue and the line of each event.
+    pub fn cells_of_writes<'a>(&self, writes: &'a [Write], now: Ms) -> Option<Vec<[Cell<'a>; 3]>> {
+        let cells = |event: NewEvent<'a>| {
+            let (queue, line) = (event.job.queue.as_str().into(), event.line(now).into());
+            [Cell::Int(Some(event.job.seq)), Cell::Text(Some(queue)), Cell::Text(Some(line))]
+        };
+        let is_logged = self.has_any(writes.iter().map(|write| &*write.after));
+        is_logged.then(|| NewEvent::of_writes(writes).into_iter().map(cells).collect())
+    }
+}
+
+impl PgStore {
+    pub(super) async fn learn_of_event_logs(&self) -> Result<()> {
+        let sql = format!("SELECT queue FROM {}.records WHERE kind = 12", self.names.schema);
+        let rows = self.pool.run(async |client| Ok(client.query_typed(&sql, &[]).await?)).await?;
+        let queues = rows.iter().map(|row| Ok(row.try_get::<_, &str>(0)?.into())).collect::<Result<_>>()?;
+        *self.logged.0.write() = queues;
+        Ok(())
+    }
+
+    /// Makes a call, and makes it again if it lacked its events.
+    pub(super) async fn with_events<T, F: Future<Output = Result<T>>>(&self, call: impl Fn() -> F) -> Result<T> {
+        loop {
+            match call().await {
+                Err(Error::UnknownEventLog) => Box::pin(self.learn_of_event_logs()).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(super) async fn read_events(&self, queue: &str, from: i64) -> Result<StoredEvents> {
+        let sql = format!("SELECT * FROM {}.read_events($1, $2, {BATCHES_PER_PAGE})", self.names.schema);
+        let reading = self.pool.run(async |client| {
+            let params = [(&queue as _, Type::TEXT), (&from as _, Type::INT8)];
+            Ok(client.query_typed(&sql, &params).await?)
+        });
+        let mut stored = StoredEvents::default();
+        for row in self.pool.within(Share::Reads, reading).await? {
+            match row.try_get(0)? {
+                true => stored.batches.push((row.try_get(1)?, row.try_get(2)?)),
+                false => (stored.newest, stored.log) = (row.try_get(1)?, EventLog::parse(row.try_get(2)?)),
+            }
+        }
+        stored.batches.sort_unstable_by_key(|(last, _)| *last);
+        Ok(stored)
+    }
+}
