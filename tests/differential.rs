@@ -2,14 +2,16 @@
 
 mod support;
 
-use conveyor::engine::Scope;
+use conveyor::engine::{LogStart, Scope};
 use conveyor::input::Whole;
+use conveyor::job::event_log::LogCursor;
 use conveyor::job::view::JobData;
-use conveyor::job::{Edit, EngineEdit, Holder, Job, Json, RetryFrom, State, Thrown, UserEdit, WorkerEdit};
+use conveyor::job::{Edit, EngineEdit, Event, Holder, Job, Json, RetryFrom, State, Thrown, UserEdit, WorkerEdit};
 use conveyor::store::{Claim, Depth, Line, Select};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use support::{LEASE, Node, QUEUE, TestDatabase, new_job, target};
+use tokio_util::sync::CancellationToken;
 
 const SEEDS: u64 = 4;
 const STEPS: usize = 250;
@@ -36,6 +38,7 @@ fn some_options(random: &mut Rng) -> Value {
         ("removeOnFail", pick(random, vec![json!(true), json!("2s")])),
         ("onOutcome", json!({ "queueName": "outcomes" })),
         ("failParentOnChildFailure", pick(random, vec![json!("ignore"), json!("remove")])),
+        ("onFailure", pick(random, vec![json!("wait"), json!("continue")])),
     ];
     for (name, value) in features.into_iter().filter(|_| random.u8(..5) == 0) {
         opts[name] = value;
@@ -53,6 +56,7 @@ fn some_edit(random: &mut Rng) -> Edit {
         UserEdit::Retry(RetryFrom::Failure).into(),
         UserEdit::Remove.into(),
         UserEdit::Promote.into(),
+        UserEdit::Detach.into(),
         UserEdit::ChangeDelay(900).into(),
         UserEdit::ChangePriority(priority).into(),
     ];
@@ -61,6 +65,7 @@ fn some_edit(random: &mut Rng) -> Edit {
         WorkerEdit::Fail(thrown).into(),
         WorkerEdit::Release.into(),
         UserEdit::Postpone(500).into(),
+        UserEdit::WaitForChildren.into(),
     ];
     let others = [
         UserEdit::Log("line".into()).into(),
@@ -86,6 +91,12 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                 match random.u8(..8) {
                     0 => opts["deduplication"] = json!({ "key": format!("k{}", random.u8(..3)), "replace": true }),
                     1 => opts["deduplication"] = json!({ "key": "k0", "debounce": 800, "maxWait": 2_000 }),
+                    2 | 3 => {
+                        let other = json!({ "queueName": QUEUE, "id": some_id(random) });
+                        let (name, link) =
+                            if random.bool() { ("parent", other) } else { ("dependsOn", json!([other])) };
+                        (opts[name], opts["jobId"]) = (link, some_id(random).into());
+                    }
                     // This job gets no id. If its key were taken, and a later job of the same call had its id, a store
                     // could return either job as the duplicate.
                     _ if later > 0 && opts.get("deduplication").is_some() => {}
@@ -198,11 +209,19 @@ async fn step(node: &Node, random: &mut Rng) -> String {
 
 async fn history(place: TestDatabase, seed: u64) -> Vec<String> {
     let (node, mut random, mut history) = (place.node().await, Rng::with_seed(seed), Vec::new());
+    node.engine.configure(Some(QUEUE.into()), json!({ "eventLog": { "count": 40 } })).await.unwrap();
     for nth in 0..STEPS {
         history.push(step(&node, &mut random).await);
         let counts = node.engine.queue_info(QUEUE.into()).await.unwrap().counts;
         history.push(format!("{counts:?}, next due {:?}", node.engine.next_due(QUEUE.into()).await));
         history.push(format!("outcomes {:?}", node.engine.count("outcomes".into(), State::Waiting).await));
+        if nth % 10 == 9 {
+            let never = CancellationToken::new();
+            let page = node.engine.read_events(&QUEUE.into(), LogStart::Oldest, 0, &never).await.unwrap();
+            let brief =
+                |(cursor, it): &(LogCursor, Event)| (cursor.number, it.event_type, it.state, it.attempt, it.reason);
+            history.push(format!("events {:?}", Vec::from_iter(page.events.iter().map(brief))));
+        }
         for state in State::ALL.into_iter().filter(|_| nth % 10 == 9) {
             history.extend(node.list(state).await.iter().map(|job| describe(job)));
         }

@@ -39,8 +39,8 @@ export function client(url, token = TOKEN) {
   }
 
   /** Server-sent events, as `lines` of text and as the parsed `data` of each. Read one or the other. */
-  async function stream(path) {
-    const response = await send('GET', path);
+  async function stream(path, headers) {
+    const response = await send('GET', path, { headers });
     assert.equal(response.statusCode, 200);
     const input = createInterface({ input: response }).on('error', () => {});
     const lines = input[Symbol.asyncIterator]();

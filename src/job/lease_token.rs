@@ -28,7 +28,11 @@ pub struct LeaseToken {
 impl LeaseSecret {
     /// The secret comes from the system, because the node's own random numbers are seeded and so predictable.
     pub fn new(duration: Ms) -> Self {
-        Self { random: Uuid::new_v4().as_u128(), duration }
+        Self::from_bits(Uuid::new_v4().as_u128(), duration)
+    }
+
+    pub fn from_bits(random: u128, duration: Ms) -> Self {
+        Self { random, duration }
     }
 
     pub fn holder(self) -> Holder {

@@ -2,7 +2,7 @@
 
 use conveyor::clock::Clock;
 use conveyor::job::{FailureCode, Json, State, Text, Thrown, UserEdit, WorkerEdit};
-use conveyor::store::{Depth, RecordKind, Records};
+use conveyor::store::{RecordKind, Records};
 use serde_json::json;
 
 use crate::support::{LEASE, Node, QUEUE, TestDatabase, ids, target};
@@ -72,8 +72,8 @@ pub async fn a_childs_result_lasts_as_long_as_its_parent(_: &TestDatabase, node:
     node.claim(1).await;
     node.complete("child").await;
     node.pass(86_400_000).await;
-    let children = node.engine.children(&target("parent"), Depth::Outline).await.unwrap();
-    assert_eq!((node.get("child").await, &children[0].result), (None, &Some(Json::of(&"child"))));
+    let results = node.engine.children_values(&target("parent")).await.unwrap();
+    assert_eq!((node.get("child").await, results), (None, vec![("child".into(), Json::of(&"child"))]));
 
     node.edit("parent", UserEdit::Remove.into()).await;
     node.pass(30_001).await;

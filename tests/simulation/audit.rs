@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use conveyor::clock::Ms;
 use conveyor::events::Update;
-use conveyor::job::{Job, Json, Seq, State, Text};
-use conveyor::store::{Depth, Select, Store};
+use conveyor::job::{Event, FailureCode, Job, Json, Seq, State, Text};
+use conveyor::store::{Depth, Select, Store, Write};
 use futures::FutureExt;
 
 pub const LIMITED: &str = "limited";
@@ -19,6 +19,8 @@ pub const MOST_ACTIVE: usize = 3;
 pub const MOST_ACTIVE_IN_GROUP: usize = 2;
 pub const MOST_STARTS: usize = 5;
 pub const WINDOW: Ms = 400;
+pub const MOST_PASSES: usize = 2;
+pub const THROTTLE_WINDOW: Ms = 900;
 
 #[derive(Clone, Default)]
 pub struct Audit {
@@ -33,6 +35,10 @@ pub struct Audit {
     /// How often the database has lost its last writes.
     pub losses: usize,
     pub violations: Vec<String>,
+    pub events_read: BTreeMap<&'static str, Vec<Event>>,
+    /// The dependants that have had more than one outcome.
+    pub revived: BTreeSet<Seq>,
+    throttle_passes: Vec<Ms>,
     limited_starts: Vec<Ms>,
 }
 
@@ -40,7 +46,8 @@ impl Audit {
     /// Rolls the audit back after the database has lost its last writes. The guarantees do not cover the lost jobs, or
     /// an observer that was told an outcome which has been lost.
     pub fn go_back_to(&mut self, earlier: Self) {
-        let Self { jobs, limited_starts, .. } = earlier;
+        let Self { jobs, limited_starts, throttle_passes, .. } = earlier;
+        self.throttle_passes = throttle_passes;
         self.acknowledged.retain(|seq| jobs.contains_key(seq));
         let has_lost_end = |seq: &Seq| self.jobs[seq].state.is_finished() && !jobs[seq].state.is_finished();
         self.observers.retain(|(_, seq, id), _| jobs.get(seq).is_some_and(|job| job.id == *id) && !has_lost_end(seq));
@@ -70,6 +77,18 @@ impl Audit {
         }
     }
 
+    /// A job passes a throttle in the commit that puts its leave to pass in its inbox.
+    pub fn count_passes(&mut self, writes: &[Write]) {
+        for write in writes {
+            for entry in write.entries.iter().filter(|entry| entry.body.as_str().contains(r#""invitation":null"#)) {
+                let at = serde_json::from_str::<serde_json::Value>(entry.body.as_str()).unwrap()[0].as_i64().unwrap();
+                let in_window = self.throttle_passes.iter().filter(|earlier| at - **earlier <= THROTTLE_WINDOW).count();
+                self.require(in_window < MOST_PASSES, &write.after, "no throttle is exceeded");
+                self.throttle_passes.push(at);
+            }
+        }
+    }
+
     fn require(&mut self, holds: bool, job: &Job, promise: &str) {
         if !holds {
             self.violations.push(format!("{promise}: {job:?}"));
@@ -80,6 +99,13 @@ impl Audit {
         let is_called = after.parent().is_some_and(|parent| parent.call.is_some());
         if is_called && before.state == State::Failed && after.state == State::Waiting {
             // A failed child of `job.call` is retried by its parent's next attempt, so it may have a second outcome.
+            return;
+        }
+        let was_failed_by_dependency = before.details().dependencies.is_some()
+            && before.details().failure.as_ref().is_some_and(|failure| failure.code == FailureCode::ChildFailed);
+        if was_failed_by_dependency && !after.state.is_finished() {
+            // The retry of such a child revives its dependants.
+            self.revived.insert(after.seq);
             return;
         }
         let outcome = |job: &Job| (Update::outcome_of(job), job.result.clone(), job.finished_at);
@@ -120,6 +146,8 @@ impl Audit {
                     && !child.state.is_finished()
             });
             self.require(!has_child_to_wait_for, after, "a parent runs after its children");
+            let is_early = crate::graphs::needed_by(self, after).iter().any(|it| it.state != State::Completed);
+            self.require(!is_early, after, "a dependant runs after its dependencies");
             let is_under_way =
                 |other: &&Arc<Job>| other.seq != after.seq && other.has_started() && !other.state.is_finished();
             let others =
@@ -155,7 +183,8 @@ impl Audit {
         let stranded =
             self.jobs.values().filter(|job| !job.state.is_finished()).map(|job| format!("a job is stranded: {job:?}"));
         let misinformed = self.observers.iter().filter_map(|((node, seq, id), updates)| {
-            let stored = Update::outcome_of(self.jobs.get(seq).filter(|job| job.id == *id)?);
+            let stored =
+                Update::outcome_of(self.jobs.get(seq).filter(|job| job.id == *id && !self.revived.contains(seq))?);
             let is_outcome =
                 |update: &&Update| matches!(update, Update::Completed | Update::Failed | Update::Cancelled);
             let agrees = updates.last().copied() == stored && updates.iter().filter(is_outcome).count() == 1;
@@ -168,9 +197,11 @@ impl Audit {
                 .then(|| format!("node {node} heard of a run that never began: {updates:?} of {job:?}"))
         });
         let miscounted = self.jobs.values().filter(|job| job.opts.on_outcome.is_some()).filter_map(|job| {
-            let is_its = |other: &&Arc<Job>| &*other.queue == OUTCOMES && other.data.as_str().contains(&*job.id);
+            let field = format!(r#""id":"{}""#, job.id);
+            let is_its = |other: &&Arc<Job>| &*other.queue == OUTCOMES && other.data.as_str().contains(&field);
             let count = self.jobs.values().filter(is_its).count();
-            (count != 1).then(|| format!("{count} jobs tell the outcome of {job:?}"))
+            (count != 1 && !self.revived.contains(&job.seq))
+                .then(|| format!("{count} jobs tell the outcome of {job:?}"))
         });
         lost.chain(stranded).chain(misinformed).chain(overtold).chain(miscounted).collect()
     }

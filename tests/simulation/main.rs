@@ -6,7 +6,10 @@
 //! test prints count the requests, replies and signals that crossed the simulated network.
 
 mod audit;
+mod by_hand;
 mod database;
+mod event_log;
+mod graphs;
 mod network;
 mod node;
 mod workflow;
@@ -23,6 +26,7 @@ use serde_json::json;
 use tokio::runtime::Builder;
 
 use crate::audit::{Audit, LIMITED, ORDERED, OUTCOMES, RETAINED};
+use crate::by_hand::BY_HAND;
 use crate::network::World;
 use crate::node::{BATCHED, LEASE, Node, PLAIN, PREFETCHED, target_of};
 use crate::workflow::STEPPED;
@@ -46,7 +50,7 @@ fn some_job(world: &World) -> NewJob {
     for (name, value) in features.into_iter().filter(|_| world.one_in(5)) {
         opts[name] = value;
     }
-    let queue = [PLAIN, PLAIN, BATCHED, LIMITED, PREFETCHED][world.below(5) as usize];
+    let queue = [PLAIN, PLAIN, BATCHED, LIMITED, PREFETCHED, BY_HAND][world.below(6) as usize];
     NewJob {
         queue: queue.into(),
         name: "job".into(),
@@ -77,6 +81,10 @@ async fn add(world: Arc<World>, node: Arc<Node>, observers: Vec<Arc<Node>>) {
                 (0..2 + world.below(4)).map(|nth| FlowNode { job: some_job(&world), parent: parent_of(nth) }).collect(),
             )
             .await
+    } else if world.one_in(4) {
+        let mut jobs = Vec::from_iter((0..if world.one_in(5) { 8 } else { 1 }).map(|_| some_job(&world)));
+        graphs::make_dependants(&world, &mut jobs);
+        node.engine.add(jobs).await
     } else if world.one_in(10) {
         node.engine.add((0..8).map(|_| NewJob { queue: PREFETCHED.into(), ..some_job(&world) }).collect()).await
     } else {
@@ -105,6 +113,12 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
     while nodes[0].engine.configure(Some(ORDERED.into()), json!({ "group": { "ordered": true } })).await.is_err() {}
     let retention = json!({ "retention": { "completed": { "count": 1 }, "failed": { "age": 500 } } });
     while nodes[0].engine.configure(Some(RETAINED.into()), retention.clone()).await.is_err() {}
+    for queue in event_log::LOGGED {
+        while nodes[0].engine.configure(Some(queue.into()), json!({ "eventLog": { "count": 100_000 } })).await.is_err()
+        {
+        }
+        tokio::spawn(event_log::follow(world.clone(), queue));
+    }
     // Wait until every worker has read the new settings.
     world.clock.sleep(10_000).await;
     let mut messaged = std::collections::BTreeSet::new();
@@ -160,6 +174,10 @@ async fn run(seed: u64) -> Vec<Arc<Job>> {
         let broken = workflow::audit(&world, &nodes[0].engine, &job).await;
         world.audit.lock().violations.extend(broken);
     }
+    // The readers of the event logs need a moment to catch up.
+    world.clock.sleep(5_000).await;
+    let broken = [graphs::audit(&world, &nodes[0].engine).await, event_log::audit(&world, &nodes[0].engine).await];
+    world.audit.lock().violations.extend(broken.concat());
     let audit = world.audit.lock();
     let broken = audit.violations.iter().cloned().chain(audit.unsettled()).next();
     assert_eq!(broken, None, "a promise was broken; replay it with SIM_SEED={seed}");
@@ -183,7 +201,11 @@ fn failed_with(job: &Job, code: FailureCode) -> bool {
 
 type Mishap = (&'static str, fn(&Job) -> bool);
 
-const MISHAPS: [Mishap; 12] = [
+const MISHAPS: [Mishap; 16] = [
+    ("a dependant that ran", |job| job.details().dependencies.is_some() && job.state == State::Completed),
+    ("a failed dependency", |job| job.details().dependencies.is_some() && failed_with(job, FailureCode::ChildFailed)),
+    ("a lease by hand that ran out", |job| job.queue == BY_HAND && had_run(job, AttemptStatus::Stalled)),
+    ("a lease by hand that completed", |job| job.queue == BY_HAND && job.state == State::Completed),
     ("a stall", |job| had_run(job, AttemptStatus::Stalled)),
     ("a release", |job| had_run(job, AttemptStatus::Released)),
     ("a postponement", |job| had_run(job, AttemptStatus::Postponed)),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use conveyor::clock::{Clock, Ms, SystemClock};
+use conveyor::job::event_log::StoredEvents;
 use conveyor::job::{Job, Seq, Text};
 use conveyor::store::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write};
 use conveyor::{Error, Result};
@@ -42,6 +43,8 @@ pub struct World {
     pub audit: Mutex<Audit>,
     pub is_faulty: AtomicBool,
     pub steps: AtomicU64,
+    /// This is small in half of the runs, so that a few dependants are enough to leave a backlog.
+    rows_per_step: usize,
     random: Mutex<Rng>,
     inboxes: Mutex<Vec<Weak<dyn Inbox>>>,
 }
@@ -58,6 +61,7 @@ impl World {
             audit: Mutex::default(),
             is_faulty: true.into(),
             steps: 0.into(),
+            rows_per_step: if seed % 4 < 2 { 1_000 } else { 3 },
             inboxes: Mutex::default(),
         })
     }
@@ -139,6 +143,10 @@ impl Store for Link {
         jobs.len() == 1
     }
 
+    fn rows_per_step(&self) -> usize {
+        self.world.rows_per_step
+    }
+
     fn now(&self) -> Ms {
         self.world.clock.wall()
     }
@@ -176,6 +184,7 @@ impl Store for Link {
         self.carry(|database| {
             let inserted = at_once(database.primary().transact(rule, is_retry))?;
             let plan = planned.lock().clone();
+            self.world.audit.lock().count_passes(&plan.writes);
             self.inspect(seqs_of(&plan.writes), inserted.iter().map(|row| row.job.seq));
             database.note(move |store| {
                 let plan = plan.clone();
@@ -190,7 +199,7 @@ impl Store for Link {
         self.carry(|database| at_once(database.primary().read(rule))).await
     }
 
-    async fn events(&self, queue: Text, from: i64) -> Result<conveyor::job::event_log::StoredEvents> {
+    async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
         self.carry(|database| at_once(database.primary().events(queue, from))).await
     }
 

@@ -89,6 +89,7 @@ impl Node {
             (OUTCOMES, json!({})),
         ];
         let workers = kinds.map(|(queue, options)| start_worker(world, &engine, queue, options)).into();
+        tokio::spawn(crate::by_hand::consume(world.clone(), engine.clone()));
         Arc::new(Self { number, engine, link, workers, observed: Mutex::default(), world: world.clone() })
     }
 

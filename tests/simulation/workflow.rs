@@ -1,4 +1,4 @@
-//! A simulated handler that uses steps, messages, a call and output, and the checks on the jobs that it has run.
+//! A simulated handler that uses steps, messages, a throttle, a call and output, and the checks on the jobs that it has run.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use conveyor::worker::{HandlerResult, Worker};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::audit::Audit;
+use crate::audit::{Audit, MOST_PASSES, THROTTLE_WINDOW};
 use crate::network::World;
 use crate::node::{PLAIN, target_of};
 
@@ -63,6 +63,8 @@ impl Handler {
         }
         self.open("sleep", "rest", json!({ "duration": 150 })).await?;
         self.write(Value::Null, "rested".into());
+        self.open("throttle", "api", json!({ "max": 2 * MOST_PASSES + 1, "duration": THROTTLE_WINDOW, "cost": 2 }))
+            .await?;
         self.open("call", "help", json!({})).await?;
         self.step("save").await?;
         self.write(Value::Null, "done".into());

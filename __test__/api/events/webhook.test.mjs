@@ -42,7 +42,8 @@ eachStore('the webhook', ({ open }) => {
   });
 });
 
-describe('webhook deliveries', { concurrency: true }, () => {
+// Opening a store with a webhook blocks the event loop for a moment, which under emulation adds up to a timeout.
+describe('webhook deliveries', { concurrency: 3 }, () => {
   async function setUp(t, respond, webhook, clock) {
     const hook = await endpoint(t, respond);
     const log = recordingLogger();

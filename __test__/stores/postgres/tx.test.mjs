@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { FlowProducer, Worker } from '@conveyor/core';
 import { jobsNamed, openQueue, ownServer } from '../../support/durable.mjs';
-import { eventsOn, watch } from '../../support/events.mjs';
+import { eventsOn, fail, reader, watch } from '../../support/events.mjs';
 import { postgresSkip } from '../../support/postgres.mjs';
 import { startNode } from '../../support/processes.mjs';
 import { sql } from '../../support/sql.mjs';
@@ -26,6 +26,45 @@ describe("adding in the caller's transaction", { skip: postgresSkip }, () => {
     await sql(url, 'CREATE TABLE orders (id int)');
     return { url, ...(await openQueue(t, url, { ...EVENTS, ...options })) };
   }
+
+  test('an event that commits late is logged after those that overtook it, and holds up none', async (t) => {
+    const { url, queue } = await setUp(t);
+    await queue.configure({ eventLog: { count: 100 } });
+    const events = reader(queue.readEvents());
+    await assert.rejects(
+      libraries.pg(url, (tx) => queue.add('undone', 1, { tx }).then(() => fail('out of stock'))),
+    );
+    let early;
+    await libraries.pg(url, async (tx) => {
+      await queue.add('late', 1, { tx });
+      await queue.add('early', 1);
+      early = await events.next();
+    });
+    assert.deepEqual([early.type, (await events.next()).type], ['early', 'late']);
+    assert.equal((await reader(queue.readEvents({ after: early.cursor })).next()).type, 'late');
+  });
+
+  test('several flows are added together, but no job is linked to a stored one', async (t) => {
+    const { url, store, queue } = await setUp(t);
+    const [flows, stored] = [new FlowProducer({ store }), await queue.add('stored', 1)];
+    const child = { name: 'child', queueName: 'jobs', data: 1 };
+    const flowsOf = (...ids) => ids.map((jobId) => ({ ...child, opts: { jobId }, children: [child] }));
+    await libraries.pg(url, async (tx) => {
+      const existed = async (...ids) =>
+        (await flows.addBulk(flowsOf(...ids), { tx })).map(({ job }) => job.deduplicated);
+      assert.deepEqual(
+        [await existed('a', 'b'), await existed('a', 'b')],
+        [
+          [false, false],
+          [true, true],
+        ],
+      );
+      await assert.rejects(existed('a', 'c'), { code: 'conflict' });
+      await assert.rejects(queue.add('job', 1, { tx, dependsOn: [stored] }), /dependsOn.*with tx/);
+      await assert.rejects(queue.add('job', 1, { tx, parent: stored }), /parent.*with tx/);
+    });
+    assert.equal(await queue.count('waiting-children'), 2);
+  });
 
   for (const [library, transact] of Object.entries(libraries)) {
     test(`${library}: a rollback leaves no job and no event; a commit is picked up`, async (t) => {

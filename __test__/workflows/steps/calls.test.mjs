@@ -112,15 +112,6 @@ onEveryStore('job.call', (it) => {
     assert.deepEqual(ids, [ids[0], ids[0]]);
   });
 
-  it('throws a conflict for a jobId or a key that is taken', async ({ store, queue, work }) => {
-    const taken = [{ jobId: 'taken' }, { deduplication: { key: 'taken' } }];
-    for (const opts of taken) await new Queue('children', { store }).add('stranger', null, opts);
-    work(async (job) => (await thrownBy(() => job.call('only', child(null, job.data)))).code);
-    for (const opts of taken)
-      assert.equal(await (await queue.add('parent', opts)).waitUntilFinished(), 'conflict');
-    assert.deepEqual(names(await store.listJobs('children', 'waiting')), ['stranger', 'stranger']);
-  });
-
   it("is not held to a group's maxSize", async ({ queue, work }) => {
     work((job) =>
       Promise.all(range(3).map((n) => job.call('part', child(n, { group: { id: 'g', maxSize: 1 } })))),

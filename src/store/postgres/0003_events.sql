@@ -14,6 +14,18 @@ ALTER TABLE events ALTER lines SET STORAGE EXTERNAL;
 CREATE INDEX events_in_order ON events (queue, last) WHERE last IS NOT NULL;
 CREATE INDEX events_unnumbered ON events (queue, serial) WHERE last IS NULL;
 
+-- A role that was granted the use of the older tables must not lose the store to a table that is new.
+DO $$
+DECLARE
+  given record;
+BEGIN
+  FOR given IN SELECT privilege_type, grantee FROM pg_class, aclexplode(relacl) WHERE oid = 'jobs'::regclass LOOP
+    EXECUTE format(
+      'GRANT %s ON events TO %s', given.privilege_type, coalesce(nullif(given.grantee, 0)::regrole::text, 'PUBLIC')
+    );
+  END LOOP;
+END $$;
+
 -- Appends those of `lines` whose queues have a log. A node sends no lines unless it knows of a log, so this function
 -- fails the statement if one of `written_queues` turns out to have one.
 CREATE FUNCTION log_events(written_queues text[], queues text[], lines text[]) RETURNS void LANGUAGE plpgsql AS $$
