@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { JobCancelledError, JobFailedError, Queue } from '@conveyor/core';
-import { assertFields, ended, names, onEveryStore } from '../../support/harness.mjs';
+import { JobCancelledError, JobFailedError } from '@conveyor/core';
+import { assertFields, ended, onEveryStore } from '../../support/harness.mjs';
 import { aborted, deferred } from '../../support/signals.mjs';
 import { history, range, replay, reread, suspended, thrownBy } from '../../support/workflows.mjs';
 
