@@ -8,6 +8,7 @@ import {
   link,
   openDashboard,
   panel,
+  pressAndConfirm,
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
@@ -71,7 +72,7 @@ inChromium('dashboard: a flow', () => {
 
     // The removals have moved it to the page before the one that its place at birth gives.
     await go('queues/parts/jobs/leaf-20');
-    await sees(page, '2 children have been removed.');
+    await sees(page, '2 children have been removed or detached.');
     await sees(page.locator('.tree [aria-current=true]'), 'leaf-20');
     await button(page, 'Previous').click();
     await link(page, 'leaf-2').waitFor();
@@ -112,6 +113,78 @@ inChromium('dashboard: a flow', () => {
     await sees(page.getByRole('dialog'), 'Its parent “fail” can then no longer be retried.');
   });
 
+  test("lets a child's onFailure win over its parent's policy, also for a child added later", async (t) => {
+    const { page, store, queue, go } = await openDashboard(t);
+    const parts = new Queue('parts', { store });
+    for (const [index, [opts, action, fate, state]] of [
+      [{ onFailure: 'fail' }, 'Cancel job', 'will fail as a result.', 'failed'],
+      [
+        { onFailure: 'continue' },
+        'Remove',
+        'will run at once, without waiting for any other job.',
+        'waiting',
+      ],
+      [
+        { onFailure: 'wait' },
+        'Cancel job',
+        'will go on waiting until this job is retried.',
+        'waiting-children',
+      ],
+      [{ onFailure: 'wait' }, 'Remove', 'will fail as a result.', 'failed'],
+      [{ onFailure: 'wait', removeOnFail: true }, 'Cancel job', 'will fail as a result.', 'failed'],
+    ].entries()) {
+      const parent = await queue.add(
+        'root',
+        {},
+        { jobId: `root-${index}`, failParentOnChildFailure: 'ignore' },
+      );
+      const child = await parts.add(`child-${index}`, {}, { ...opts, parent });
+      await parts.add('slow', {}, { parent });
+      await go(`queues/parts/jobs/${child.id}`);
+      await sees(page.getByRole('heading'), child.name);
+      await button(page, action).click();
+      await sees(page.getByRole('dialog'), `Its parent “root” ${fate}`);
+      await button(page.getByRole('dialog'), action).click();
+      await page.getByRole('status').getByText(child.name).waitFor();
+      assert.equal((await queue.getJob(parent.id)).state, state);
+    }
+
+    await go('queues/work/jobs/root-1');
+    await sees(page, 'A worker: none that is running takes this job');
+    assert.equal(await panel(page, 'Waiting for').getByRole('listitem').count(), 1);
+
+    await go('queues/work/jobs/root-2');
+    await sees(panel(page, 'Waiting for'), '1 unfinished child');
+    await link(panel(page, 'Waiting for'), 'child-2').click();
+    await seesBadge(page, 'Cancelled');
+    await button(page, 'Remove').click();
+    await sees(page.getByRole('dialog'), 'Its parent “root” will fail as a result.');
+  });
+
+  test('detaches a child, which frees its parent', async (t) => {
+    const { page, store, queue, go } = await openDashboard(t);
+    await new FlowProducer({ store }).add(flowJob('root', 'work', leaves(1)));
+
+    await go('queues/parts/jobs/leaf-0');
+    await pressAndConfirm(page, 'Detach');
+    await sees(page, 'Detached leaf-0 from root.');
+    await panel(page, 'Flow').waitFor({ state: 'detached' });
+    assert.equal(await button(page, 'Detach').count(), 0);
+    assert.equal((await queue.getJob('root')).state, 'waiting');
+  });
+
+  test('does not take a job that a call found already there for a child', async (t) => {
+    const { page, store, queue, work, go } = await openDashboard(t);
+    await new Queue('labels', { store }).add('print', {}, { jobId: 'shared' });
+    work((job) =>
+      job.call('label', { queueName: 'labels', name: 'print', data: {}, opts: { jobId: 'shared' } }),
+    );
+    await queue.add('order', {}, { jobId: 'one' });
+
+    await go('queues/work/jobs/one');
+    await sees(panel(page, 'Waiting for'), '1 unfinished job');
+  });
+
   test('shows called jobs as children, and closes a question on Back', async (t) => {
     const { page, queue, work, go } = await openDashboard(t);
     work((job) => job.call('label', { queueName: 'labels', name: 'print', data: {} }));
@@ -123,6 +196,7 @@ inChromium('dashboard: a flow', () => {
     await sees(page.getByRole('heading'), 'print');
     await button(page, 'Cancel job').click();
     await page.getByRole('dialog').getByText('That call will throw').waitFor();
+    assert.equal(await page.getByText('Detach', { exact: true }).count(), 0);
     await page.goBack();
     await page.getByRole('dialog').waitFor({ state: 'detached' });
     await seesBadge(page, 'On children');

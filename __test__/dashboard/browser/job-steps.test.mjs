@@ -18,6 +18,24 @@ const output = (page) => panel(page, 'Output').locator('pre');
 const seesOutput = (page, text) => until(async () => (await output(page).textContent()) === text);
 
 inChromium('dashboard: steps and output', () => {
+  test('names the throttle that a job waits at, and offers to promote only a sleep', async (t) => {
+    const { page, queue, work, go } = await openDashboard(t);
+    const pass = (job) => job.throttle('api', { max: 1, duration: '1h' });
+    work((job) => pass(job).then(() => Promise.all([pass(job), job.sleep('grace', '1h')])));
+    await queue.add('ask', {}, { jobId: 'one' });
+    await go('queues/work/jobs/one');
+
+    const waits = panel(page, 'Waiting for');
+    await waits.getByText('The end of the sleep “grace”').waitFor();
+    await button(page, 'Promote').click();
+    await sees(step(page, 'grace'), 'Completed');
+    await seesBadge(page, 'Delayed');
+    await sees(waits, 'Its turn at the throttle api');
+    await sees(step(page, 'api').last(), 'throttle');
+    assert.equal(await waits.getByRole('listitem').count(), 1);
+    assert.equal(await button(page, 'Promote').count(), 0);
+  });
+
   test('follows a job through a sleep and a message that it sends', async (t) => {
     const { page, queue, work, go } = await openDashboard(t, {
       browser: { viewport: { width: 390, height: 800 } },

@@ -8,6 +8,7 @@ import type {
   Info,
   Job,
   JobFilter,
+  JobGraph,
   JobPage,
   JobRef,
   PauseScope,
@@ -208,6 +209,10 @@ export class Api {
     return this.read(inJob(job, 'children'), signal, slice);
   }
 
+  graph(job: JobRef, signal?: AbortSignal): Promise<JobGraph> {
+    return this.read(inJob(job, 'graph'), signal);
+  }
+
   async steps(job: JobRef, signal?: AbortSignal): Promise<Step[]> {
     const text = await this.http.text('GET', inJob(job, 'steps'), { signal });
     return elements(members(text).get('steps') ?? '[]').map((step) => ({
@@ -219,7 +224,7 @@ export class Api {
   /** Resolves with the job as it now is. */
   changeJob(
     job: JobRef,
-    change: 'cancel' | 'retry' | 'promote',
+    change: 'cancel' | 'retry' | 'promote' | 'detach',
     query: { ifState?: IfState; fromStart?: true } = {},
   ): Promise<Job> {
     return this.http.json('POST', inJob(job, change), { query });

@@ -11,6 +11,7 @@ export type {
   AttemptLog as Attempt,
   FailureInfo as Failure,
   HistoryStep,
+  LinkKind,
   OutcomeCounts as Activity,
   Overview as QueueOverview,
   PauseInfo as Pause,
@@ -25,7 +26,10 @@ export type ReplyOf<Name extends keyof Api.Operations> = Api.Operations[Name]['r
 
 /** The API passes options on as they were given, so only the options that the dashboard reads are typed here. */
 export interface Job extends Api.JobData {
-  opts: Pick<JobOptions, 'attempts' | 'priority' | 'failParentOnChildFailure'>;
+  opts: Pick<
+    JobOptions,
+    'attempts' | 'priority' | 'failParentOnChildFailure' | 'onFailure' | 'parent' | 'removeOnFail'
+  >;
 }
 
 export interface Group extends Api.GroupInfo {
@@ -41,6 +45,10 @@ export interface JobPage extends Api.JobPage {
 }
 
 export interface ChildJobs extends Api.Children {
+  jobs: Job[];
+}
+
+export interface JobGraph extends Api.JobGraph {
   jobs: Job[];
 }
 

@@ -8,10 +8,10 @@ import { Field, readJson } from './fields';
 import { Icon } from './icon';
 
 /**
- * These options are not copied to a clone, because they would make it a duplicate of the original, delay it, or
- * register a schedule.
+ * These options are not copied to a clone, because they would make it a duplicate of the original, delay it,
+ * register a schedule, or change the original's parent.
  */
-const NOT_CLONED = ['jobId', 'deduplication', 'delay', 'repeat'];
+const NOT_CLONED = ['jobId', 'deduplication', 'delay', 'repeat', 'parent'];
 
 interface Props {
   /** The queue to add to. If it is not given, the dialog asks for it. */

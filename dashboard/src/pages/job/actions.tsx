@@ -3,11 +3,14 @@ import { links, navigate } from '../../lib/routes';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
 import { AddJob } from '../../ui/add-job';
-import { effectOnParent } from './effect-on-parent';
+import { Detach } from './detach';
+import { type Change, effectOnParent, effectsOnAwaited, effectsOnDependants } from './effects';
 import { isFinished } from './phase';
 import { explainIfStale } from './stale';
 
 const UNFINISHED: State[] = ['active', 'waiting', 'waiting-children', 'delayed'];
+
+const paragraph = (sentences: (string | false | null)[]): string => sentences.filter(Boolean).join(' ');
 
 /**
  * The action buttons for a job. Each request names the state that it expects the job to be in, because the page may be
@@ -17,10 +20,14 @@ export function JobActions({ job, steps }: { job: WholeJob; steps: Step[] }) {
   const { api } = useSession();
   const { name, state } = job;
   const ifState = statusOf(job);
-  const hasChildren = job.pendingChildrenCount > 0;
 
-  async function ask(change: 'cancel' | 'remove' | 'retry', title: string, sentences: (string | false)[]) {
-    const [text, fate] = [sentences.filter(Boolean).join(' '), await effectOnParent(api, job, change)];
+  async function ask(change: Change, title: string, sentences: (string | false)[]) {
+    const [graph, onParent] = await Promise.all([
+      change === 'retry' ? null : api.graph(job),
+      effectOnParent(api, job, change),
+    ]);
+    const text = paragraph([...sentences, ...(graph ? effectsOnAwaited(graph, job, change) : [])]);
+    const fate = paragraph([onParent, ...(graph ? effectsOnDependants(graph, job, change) : [])]);
     if (!text && !fate) return undefined;
     const detail = (
       <>
@@ -34,13 +41,11 @@ export function JobActions({ job, steps }: { job: WholeJob; steps: Step[] }) {
   const askCancel = () =>
     ask('cancel', 'Cancel this job?', [
       state === 'active' ? `The handler of “${name}” is told to stop.` : `“${name}” will not run.`,
-      hasChildren && 'Its unfinished descendants are cancelled too.',
     ]);
   const askRemove = () =>
     ask('remove', 'Remove this job?', [
       `“${name}” is deleted for good, with its data and logs.`,
       state === 'active' && 'Its handler is told to stop.',
-      hasChildren && 'Its unfinished children are not removed with it.',
     ]);
   const askRetry = () =>
     ask('retry', 'Run this job again?', [
@@ -93,16 +98,17 @@ export function JobActions({ job, steps }: { job: WholeJob; steps: Step[] }) {
       {!isFinished(job) && !job.cancelledAt && (
         <Action key="cancel" label="Cancel job" icon="stop" question={askCancel} run={cancel} />
       )}
+      {job.parentId !== null && <Detach key="detach" job={job} />}
       <AddJob key="clone" queue={job.queueName} from={job} />
       <Action key="remove" label="Remove" icon="trash" question={askRemove} run={remove} />
     </>
   );
 }
 
-/** Promoting ends a delay or a sleep, but not a wait for a message. */
-function canPromote({ state, waitingFor }: Job, steps: Step[]): boolean {
+/** Promoting ends a delay or a sleep, but not a wait for a message or at a throttle. */
+function canPromote({ state, delayUntil, waitingFor }: Job, steps: Step[]): boolean {
   const isAsleep = steps.some(
     (step) => step.state === 'waiting' && (step.kind === 'sleep' || step.kind === 'step'),
   );
-  return state === 'delayed' && (waitingFor.length === 0 || isAsleep);
+  return state === 'delayed' && delayUntil !== null && (waitingFor.length === 0 || isAsleep);
 }

@@ -28,6 +28,19 @@ export async function loadAncestry(api: Api, job: Job, signal: AbortSignal): Pro
   return { ancestors, above: null };
 }
 
+/** Resolves with `null` if the job has no parent, or its parent has been removed. */
+export async function loadParent(
+  api: Api,
+  job: Job,
+  signal?: AbortSignal,
+): Promise<{ parent: Job; wasCalled: boolean } | null> {
+  const found = job.parentId === null ? null : await api.parent(job, signal);
+  if (!found) return null;
+  const parent = await api.job(found, signal);
+  // A child was either added with its flow, which lists it, or with the option `parent`, or else by a call.
+  return { parent, wasCalled: !job.opts.parent && !parent.childrenIds.includes(job.id) };
+}
+
 export interface Slice extends ChildJobs {
   offset: number;
 }

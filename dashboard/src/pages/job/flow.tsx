@@ -63,11 +63,14 @@ interface BranchProps {
   startOpen?: boolean;
 }
 
-/** Jobs in a list come without `childrenIds`, so one extra request finds out whether a finished job has children. */
+/**
+ * Jobs in a list come without `childrenIds`, and `pendingChildrenCount` also counts dependencies, so one extra request
+ * finds out whether a job has children.
+ */
 function useIsParent(job: Job, path: Job[]): boolean {
   const { api } = useSession();
   const [hasListed, setHasListed] = useState(false);
-  const isKnown = path.length > 1 || job.childrenIds.length > 0 || job.pendingChildrenCount > 0;
+  const isKnown = path.length > 1 || job.childrenIds.length > 0;
   useEffect(() => {
     if (isKnown) setHasListed(true);
     if (isKnown || hasListed) return;
@@ -77,7 +80,7 @@ function useIsParent(job: Job, path: Job[]): boolean {
       () => {}, // On an error it is shown as a leaf. Its own page still lists its children.
     );
     return () => stop.abort();
-  }, [api, isKnown, job.completedAt, job.failedAt]);
+  }, [api, isKnown, job.pendingChildrenCount > 0, job.completedAt, job.failedAt]);
   return isKnown || hasListed;
 }
 
@@ -193,7 +196,7 @@ function Children(props: BranchProps) {
         {list(rest)}
         {removed > 0 && (
           <p class="node muted">
-            {formatCount(removed)} {removed === 1 ? 'child has' : 'children have'} been removed.
+            {formatCount(removed)} {removed === 1 ? 'child has' : 'children have'} been removed or detached.
           </p>
         )}
       </>

@@ -11,6 +11,9 @@ import { Attempts, OtherLogs } from './attempts';
 import { EditData } from './edit-data';
 import { Facts } from './facts';
 import { Flow } from './flow';
+import { awaitedIn } from './graph/neighbours';
+import { Graph } from './graph/panel';
+import { useGraph } from './graph/use-graph';
 import { Output } from './output';
 import { Json } from './payloads';
 import { isFinished } from './phase';
@@ -61,8 +64,11 @@ export function JobPage({ target }: { target: JobRef }) {
 }
 
 function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>; gone: boolean }) {
+  const graph = useGraph(job);
+  const hasChildren =
+    job.childrenIds.length > 0 || (graph.value && awaitedIn(graph.value, 'child').length > 0);
   const hasCalled = steps.value?.some((step) => step.kind === 'call');
-  const inFlow = job.parentId !== null || job.childrenIds.length > 0 || hasCalled;
+  const inFlow = job.parentId !== null || hasChildren || hasCalled;
   return (
     <div class="job">
       <div class="stack">
@@ -79,7 +85,8 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
             <Json name="progress-details" json={job.raw.progressDetails} />
           </Panel>
         )}
-        {!gone && <Waiting job={job} steps={steps.value ?? []} />}
+        {!gone && <Waiting job={job} steps={steps.value ?? []} graph={graph.value} />}
+        {!gone && <Graph poll={graph} />}
         <Steps job={job} poll={steps} />
         <Output job={job} gone={gone} />
         {inFlow && !gone && <Flow job={job} />}

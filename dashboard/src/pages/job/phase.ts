@@ -1,8 +1,18 @@
-import type { Job } from '../../api/types';
+import type { Job, Step } from '../../api/types';
 
 export const isFinished = ({ state }: Job): boolean => state === 'completed' || state === 'failed';
 
 export const hasStarted = (job: Job): boolean => job.processedAt !== null || job.attemptLogs.length > 0;
+
+/**
+ * The distinct names of the steps of one kind on which the job is suspended. A step that a failed attempt left open holds
+ * nothing up.
+ */
+export function openSteps(job: Job, steps: Step[], kind: Step['kind']): string[] {
+  if (job.state === 'waiting' || job.attemptLogs.at(-1)?.status === 'failed') return [];
+  const open = steps.filter((step) => step.state === 'waiting' && step.kind === kind);
+  return [...new Set(open.map(({ name }) => name))];
+}
 
 export const endOf = (job: Job): string | null => job.completedAt ?? job.failedAt;
 

@@ -1,7 +1,7 @@
 import { type Api, ApiError } from '../../api/client';
 import { type Job, statusOf } from '../../api/types';
 
-const wordFor = (job: Job): string => statusOf(job).replace('waiting-children', 'waiting for its children');
+const wordFor = (job: Job): string => statusOf(job).replace('waiting-children', 'waiting for other jobs');
 
 /**
  * If a change is rejected because the job's state has changed since the page showed it, the error says what the state

@@ -19,6 +19,7 @@ const KINDS = {
   sleep: 'sleep',
   waitFor: 'message',
   call: 'call',
+  throttle: 'throttle',
   race: 'race',
   patch: 'patch',
   undo: 'undo',

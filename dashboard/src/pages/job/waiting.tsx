@@ -1,16 +1,17 @@
-import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
-import type { Job, Step } from '../../api/types';
-import { formatCount, formatDateTime, plural } from '../../lib/format';
+import type { Job, JobGraph, Step } from '../../api/types';
+import { formatDateTime, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { useSession } from '../../shell/session';
 import { Dialog } from '../../ui/dialog';
 import { Field, readJson } from '../../ui/fields';
-import { Icon, type IconName } from '../../ui/icon';
+import { Icon } from '../../ui/icon';
 import { Panel } from '../../ui/page';
 import { Time } from '../../ui/values';
-import { isFinished } from './phase';
+import { AwaitedJobs } from './awaited';
+import { hasStarted, isFinished, openSteps } from './phase';
+import { Wait } from './wait';
 
 const TURN_INTERVAL_MS = 3000;
 
@@ -18,10 +19,12 @@ const TURN_INTERVAL_MS = 3000;
  * Shows what an unfinished job is waiting for while it is not running. A message that is being typed stays open even if
  * the wait ends.
  */
-export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
+export function Waiting({ job, steps, graph }: { job: Job; steps: Step[]; graph?: JobGraph }) {
   const { info } = useSession();
   const [draft, setDraft] = useState<{ name: string; id: string } | null>(null);
-  const children = job.pendingChildrenCount;
+  // A job that was added with a delay keeps it while it waits for other jobs.
+  const isDelayed =
+    job.state === 'delayed' || (!hasStarted(job) && Date.parse(job.delayUntil ?? '') > Date.now());
   // The message gets an id, so that sending it again after a lost response does not deliver it twice.
   const compose = (name: string) =>
     setDraft({ name, id: crypto.getRandomValues(new Uint32Array(4)).join('-') });
@@ -51,12 +54,15 @@ export function Waiting({ job, steps }: { job: Job; steps: Step[] }) {
                 )}
               </Wait>
             ))}
-            {children > 0 && (
-              <Wait icon="down">
-                {formatCount(children)} unfinished {children === 1 ? 'child' : 'children'}
+            <AwaitedJobs job={job} steps={steps} graph={graph} />
+            {openSteps(job, steps, 'throttle').map((name) => (
+              <Wait key={name} icon="clock">
+                <span>
+                  Its turn at the throttle <strong>{name}</strong>
+                </span>
               </Wait>
-            )}
-            {job.state === 'delayed' && job.delayUntil && (
+            ))}
+            {isDelayed && job.delayUntil && (
               <Wait icon="clock">
                 <span>
                   {momentOf(job, steps)}, <Time iso={job.delayUntil} />{' '}
@@ -108,19 +114,12 @@ function Turn({ job }: { job: Job }) {
   );
 }
 
-function Wait({ icon, children }: { icon: IconName; children: ComponentChildren }) {
-  return (
-    <li>
-      <Icon name={icon} />
-      {children}
-    </li>
-  );
-}
-
 /** What happens when the delay ends. */
 function momentOf(job: Job, steps: Step[]): string {
   if (job.attemptLogs.at(-1)?.status === 'failed') return `Attempt ${job.attemptsMade + 1}`;
-  const [only, another] = steps.filter((step) => step.state === 'waiting' && step.kind !== 'call');
+  const [only, another] = steps.filter(
+    ({ state, kind }) => state === 'waiting' && kind !== 'call' && kind !== 'throttle',
+  );
   if (!only) return job.scheduleKey && !job.processedAt ? 'Its schedule’s tick' : 'The end of its delay';
   if (another) return 'Its next timer';
   if (only.kind === 'step') return `Another try of “${only.name}”`;

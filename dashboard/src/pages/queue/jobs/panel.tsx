@@ -27,7 +27,7 @@ const TABS = Object.keys(STATE_LOOKS) as Status[];
 const EMPTY: Record<Status, string> = {
   active: 'No job is running',
   waiting: 'No job is waiting',
-  'waiting-children': 'No job is waiting for its children',
+  'waiting-children': 'No job is waiting for children or dependencies',
   delayed: 'No job is delayed',
   completed: 'No completed jobs are kept',
   failed: 'No failed jobs',
