@@ -92,6 +92,45 @@ inChromium('dashboard: controlling a queue', () => {
     assert.equal(await isPaused(), false);
   });
 
+  test('keeps a strict order unless it is changed, and turns the event log on and off', async (t) => {
+    const { page, queue, go } = await openDashboard(t);
+    await queue.configure({ group: { ordered: 'strict' } });
+    await go('queues/work?tab=settings');
+    const limits = panel(page, 'Limits');
+    await sees(limits, 'Strict');
+
+    await button(page, 'Edit the limits').click();
+    await assertAccessible(page);
+    await fillIn(page, { 'Jobs at once in a group': '1' }, 'Save');
+    await sees(limits, '1');
+    assert.deepEqual(await queue.getSettings(), { group: { concurrency: 1, ordered: 'strict' } });
+
+    for (const [choice, ordered] of [
+      ['Yes', true],
+      ['Strict', 'strict'],
+      ['No', undefined],
+    ]) {
+      await button(page, 'Edit the limits').click();
+      await dialog(page).getByLabel('Groups run in order').selectOption(choice);
+      await button(dialog(page), 'Save').click();
+      await sees(limits.locator('dd').last(), ordered ? choice : 'Not set');
+      assert.equal((await queue.getSettings()).group.ordered, ordered);
+    }
+
+    await button(page, 'Edit the event log').click();
+    await fillIn(page, { 'Events to keep': '0' }, 'Save');
+    await dialog(page)
+      .getByText(/^Invalid/)
+      .waitFor();
+    await fillIn(page, { 'Events to keep': '500' }, 'Save');
+    await sees(panel(page, 'Event log'), '500');
+    assert.deepEqual((await queue.getSettings()).eventLog, { count: 500 });
+    await button(page, 'Edit the event log').click();
+    await fillIn(page, { 'Events to keep': '' }, 'Save');
+    await sees(panel(page, 'Event log'), 'Not set');
+    assert.equal((await queue.getSettings()).eventLog, undefined);
+  });
+
   test("edits and clears a group's own settings, and says what the server refuses", async (t) => {
     const { page, queue, go } = await openDashboard(t);
     await queue.add('mail', {}, { group: { id: 'acme' } });
@@ -177,7 +216,7 @@ inChromium('dashboard: controlling a queue', () => {
 
     await button(page, 'Edit the limits').click();
     await queue.configure({ maxGlobalConcurrency: 7 });
-    await dialog(page).getByLabel('Groups run in order').check();
+    await dialog(page).getByLabel('Groups run in order').selectOption('Yes');
     await fillIn(page, { Rate: '100/m', 'Rate of a group': '' }, 'Save');
     await sees(panel(page, 'Limits'), '100 per 1m');
     assert.deepEqual(await queue.getSettings(), {

@@ -1,4 +1,4 @@
-import { useId } from 'preact/hooks';
+import { useId, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
 import { compact, jsonProblem } from '../lib/json';
 
@@ -28,6 +28,36 @@ export function Field({ label, initial, hint, rows, ...rest }: Props) {
     <div class="field">
       <label for={id}>{label}</label>
       {rows ? <textarea rows={rows} {...common} /> : <input {...common} />}
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+    </div>
+  );
+}
+
+interface ChoiceProps extends Pick<Props, 'label' | 'name' | 'initial' | 'hint'> {
+  /** The label of the first option, whose value is empty. */
+  none: string;
+  choices: string[];
+}
+
+/** A labelled list to pick from. Like a field, it keeps the user's pick when polls re-render the page. */
+export function Choice({ label, name, initial = '', hint, none, choices }: ChoiceProps) {
+  const id = useId();
+  const [value, setValue] = useState(initial);
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <select
+        id={id}
+        name={name}
+        value={value}
+        aria-describedby={hint && `${id}-hint`}
+        onChange={(event) => setValue(event.currentTarget.value)}
+      >
+        <option value="">{none}</option>
+        {choices.map((choice) => (
+          <option key={choice}>{choice}</option>
+        ))}
+      </select>
       {hint && <small id={`${id}-hint`}>{hint}</small>}
     </div>
   );

@@ -2,7 +2,7 @@ import { ApiError } from '../../api/client';
 import type { Settings } from '../../api/types';
 import { formatExactDuration } from '../../lib/format';
 import { Dialog } from '../../ui/dialog';
-import { Field } from '../../ui/fields';
+import { Choice, Field } from '../../ui/fields';
 
 export interface Setting {
   label: string;
@@ -21,13 +21,17 @@ interface Kind {
   show(value: Value): string;
   /** Parses non-empty input, and returns `undefined` if it cannot be parsed. The server does the remaining checks. */
   read(text: string): Value;
+  /** If this is given, the user picks one of these texts, or else "No", which clears the setting. */
+  choices?: string[];
 }
+
+const readCount = (text: string) => (/^\d+$/.test(text) ? Number(text) : undefined);
 
 const KINDS = {
   count: {
     hint: 'A whole number.',
     show: String,
-    read: (text) => (/^\d+$/.test(text) ? Number(text) : undefined),
+    read: readCount,
   },
   // A bare number would be milliseconds, and an age of "7" would remove every finished job.
   age: {
@@ -44,7 +48,21 @@ const KINDS = {
       return max ? { max: Number(max), duration: `${amount || 1}${unit}` } : undefined;
     },
   },
-  flag: { hint: '', show: (on) => (on ? 'Yes' : ''), read: () => true },
+  order: {
+    hint: 'With Strict, a job also keeps its group’s turn through its sleeps, waits and calls.',
+    choices: ['Yes', 'Strict'],
+    show: (order) => (order === 'strict' ? 'Strict' : order ? 'Yes' : ''),
+    read: (text) => (text === 'Strict' ? 'strict' : true),
+  },
+  // The value is the whole `{ count }`, because a log is turned off by clearing that and not by clearing its count.
+  log: {
+    hint: 'A whole number, up to 1000000.',
+    show: (log) => String((log as Settings).count),
+    read(text) {
+      const count = readCount(text);
+      return count === undefined ? undefined : { count };
+    },
+  },
 } satisfies Record<string, Kind>;
 
 interface Props {
@@ -68,13 +86,12 @@ export function SettingsDialog({ title, note, settings, stored, save, onClose }:
       <p class="muted">{note}</p>
       {settings.map((setting) => {
         const { label, path, kind } = setting;
-        const text = textOf(setting, stored);
-        return kind === 'flag' ? (
-          <label key={path} class="check">
-            <input type="checkbox" name={path} value="Yes" defaultChecked={text !== ''} /> {label}
-          </label>
+        const { choices }: Kind = KINDS[kind];
+        const field = { label, name: path, initial: textOf(setting, stored), hint: hintOf(setting) };
+        return choices ? (
+          <Choice key={path} {...field} none="No" choices={choices} />
         ) : (
-          <Field key={path} label={label} name={path} initial={text} hint={hintOf(setting)} />
+          <Field key={path} {...field} />
         );
       })}
     </Dialog>

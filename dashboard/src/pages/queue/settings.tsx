@@ -14,7 +14,7 @@ const LIMITS: Setting[] = [
   { label: 'Rate', path: 'limiter', kind: 'rate' },
   { label: 'Jobs at once in a group', path: 'group.concurrency', kind: 'count' },
   { label: 'Rate of a group', path: 'group.limiter', kind: 'rate' },
-  { label: 'Groups run in order', path: 'group.ordered', kind: 'flag' },
+  { label: 'Groups run in order', path: 'group.ordered', kind: 'order' },
 ];
 
 const RETENTION: Setting[] = [
@@ -23,6 +23,8 @@ const RETENTION: Setting[] = [
   { label: 'Keep failed jobs for', path: 'retention.failed.age', kind: 'age' },
   { label: 'Failed jobs to keep', path: 'retention.failed.count', kind: 'count' },
 ];
+
+const EVENT_LOG: Setting[] = [{ label: 'Events to keep', path: 'eventLog', kind: 'log' }];
 
 const REMOVES = 'Finished jobs beyond these are removed for good, also those that are there now.';
 
@@ -41,6 +43,12 @@ export function SettingsPanels({ queue }: { queue: string }) {
         queue={null}
         settings={RETENTION}
         note={`For every queue that sets none. ${REMOVES}`}
+      />
+      <SettingsPanel
+        title="Event log"
+        queue={queue}
+        settings={EVENT_LOG}
+        note="The queue stores about this many of its newest events. Without a number the log is off, and its events are lost."
       />
     </div>
   );
