@@ -520,7 +520,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
      * Ends the run without spending an attempt. The handler runs again, from the top, once the job's children have ended,
      * which may be at once. This does not end the handler, so write `return job.waitForChildren()`.
      */
-    waitForChildren(): Promise<void>;
+    waitForChildren(): Promise<never>;
     /** Takes the job from its parent, which then neither waits for it nor gets its result. */
     detach(): Promise<void>;
     /** Turns retries off: if the current attempt fails, the job fails for good. */
@@ -1456,10 +1456,10 @@ export declare interface RetentionOptions {
 /** Throw it from a handler or a step to fail the attempt, and to set the wait before the next attempt. */
 export declare class RetryError extends ConveyorError {
     name: string;
-    /** The wait in milliseconds. */
-    readonly after: number;
+    /** The wait in milliseconds. Without one, the job's backoff applies. */
+    readonly after: number | undefined;
     constructor(message: string, options: {
-        after: Duration;
+        after: Duration | undefined;
         cause?: unknown;
     });
 }

@@ -5,7 +5,7 @@ import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js'
 import type { Connection } from '../bridge/connection.js';
 import { request } from '../bridge/operations.js';
 import { pump } from '../bridge/pump.js';
-import { ConveyorError } from '../model/errors.js';
+import { ConveyorError, ignoring } from '../model/errors.js';
 import type { LoggedEvent, ReadEventsOptions } from '../model/lifecycle-events.js';
 import type * as Api from '../model/operations.js';
 
@@ -24,7 +24,10 @@ export function readEvents(
   if (!(signal instanceof AbortSignal)) throw wrongType('signal', 'an AbortSignal', signal);
   if (after !== undefined) return follow(connection, queue, checkText('cursor', after), signal);
   // A generator runs only once it is iterated, but "now" is the time of this call.
-  const now = request(connection, 'ReadEvents', { queue }).then((page) => page.cursor);
+  const now = request(connection, 'ReadEvents', { queue }).then(
+    (page) => page.cursor,
+    ignoring('unavailable'),
+  );
   now.catch(() => {});
   return follow(connection, queue, now, signal);
 }
@@ -32,13 +35,13 @@ export function readEvents(
 async function* follow(
   connection: Connection,
   queue: string,
-  start: string | Promise<string>,
+  start: string | Promise<string | undefined>,
   signal: AbortSignal,
 ): AsyncGenerator<LoggedEvent, void, undefined> {
   let after = await start;
   while (!signal.aborted) {
     const handle = pump.newHandle();
-    const args = { queue, after, wait: '1h', abandonWith: handle };
+    const args = { queue, after, wait: after === undefined ? 0 : '1h', abandonWith: handle };
     let page: Api.LoggedEvents;
     try {
       page = await connection.callUntil(signal, handle, 'ReadEvents', args);

@@ -364,8 +364,9 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
    * Ends the run without spending an attempt. The handler runs again, from the top, once the job's children have ended,
    * which may be at once. This does not end the handler, so write `return job.waitForChildren()`.
    */
-  waitForChildren(): Promise<void> {
-    return this.#postpone('WaitForChildren', {});
+  waitForChildren(): Promise<never> {
+    // The type lets a handler with a typed result return this promise.
+    return this.#postpone('WaitForChildren', {}) as Promise<never>;
   }
 
   /** Takes the job from its parent, which then neither waits for it nor gets its result. */

@@ -80,6 +80,11 @@ export function mergeJobOptions(defaults: JobOptions, given: AddOptions = {}): J
     if (value !== undefined && key !== 'tx')
       Object.defineProperty(merged, key, { value, enumerable: true, writable: true });
   }
+  if (merged.parent) merged.parent = addressOf('parent', merged.parent);
+  if (merged.dependsOn) {
+    if (!Array.isArray(merged.dependsOn)) throw wrongType('dependsOn', 'an array of jobs', merged.dependsOn);
+    merged.dependsOn = merged.dependsOn.map((job) => addressOf('dependsOn', job));
+  }
   return merged;
 }
 
@@ -107,12 +112,12 @@ export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): stri
     const opts = JSON.parse(encodeJobOptions({}, ofOutcome));
     merged.onOutcome = { ...merged.onOutcome, opts };
   }
-  if (merged.parent) merged.parent = addressOf(merged.parent);
-  if (Array.isArray(merged.dependsOn)) merged.dependsOn = merged.dependsOn.map(addressOf);
   return encodeOptions(merged);
 }
 
 /** Reduces a job to its queue and id. Any other value is left as it is, for Rust to refuse. */
-function addressOf(job: JobAddress): JobAddress {
+function addressOf(option: string, job: JobAddress): JobAddress {
+  if (Array.isArray(job) || typeof Object(job).then === 'function')
+    throw new TypeError(`Invalid ${option}: expected a job, got a promise or a list`);
   return job?.queueName === undefined ? job : { queueName: job.queueName, id: job.id };
 }

@@ -8,12 +8,15 @@ import { encodeOptions } from './encode.js';
 /** Throw it from a handler or a step to fail the attempt, and to set the wait before the next attempt. */
 export class RetryError extends ConveyorError {
   override name = 'RetryError';
-  /** The wait in milliseconds. */
-  readonly after: number;
+  /** The wait in milliseconds. Without one, the job's backoff applies. */
+  readonly after: number | undefined;
 
-  constructor(message: string, options: { after: Duration; cause?: unknown }) {
-    const { after = null } = checkObject('RetryError options', options, ['after', 'cause']);
+  constructor(message: string, options: { after: Duration | undefined; cause?: unknown }) {
+    const { after } = checkObject('RetryError options', options, ['after', 'cause']);
     super(message, 'retry', options);
-    this.after = callAddon(() => addon.parseRetryAfter(encodeOptions({ after })));
+    const isUnknown = after === undefined && 'after' in options;
+    this.after = isUnknown
+      ? after
+      : callAddon(() => addon.parseRetryAfter(encodeOptions({ after: after ?? null })));
   }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Draft, Engine};
@@ -35,7 +35,7 @@ pub enum LogStart {
 impl LogStart {
     pub fn parse(after: Option<&str>) -> Result<Self> {
         match after {
-            None => Ok(Self::Now),
+            None | Some("now") => Ok(Self::Now),
             Some("oldest") => Ok(Self::Oldest),
             Some(cursor) => LogCursor::parse(cursor).map(Self::After),
         }
@@ -61,10 +61,18 @@ pub struct LogReaders {
 /// What the waiting readers of one queue share, so that only one of them polls at a time.
 #[derive(Default)]
 struct Feed {
-    /// The number of the last poll, and the state of the log that it found. The reader that polls holds this lock.
-    last_poll: tokio::sync::Mutex<(u64, Option<EventLog>, i64)>,
+    last_poll: watch::Sender<Poll>,
+    /// Held by the reader that polls.
+    polling: tokio::sync::Mutex<()>,
     polls: AtomicU64,
     changed: Notify,
+}
+
+#[derive(Default)]
+struct Poll {
+    number: u64,
+    log: Option<EventLog>,
+    newest: i64,
 }
 
 /// Counts a reader for as long as it lives, even if its future is dropped.
@@ -194,12 +202,26 @@ impl Engine {
     /// Returns once a read after `cursor` would give something.
     async fn wait_for_events(&self, queue: &Text, cursor: LogCursor) -> Result<()> {
         let (_waiting, feed) = (Counted::new(&self.log_readers.waiting, None), self.log_readers.feed_of(queue));
-        let (earlier, mut quiet_polls) = (feed.polls.load(SeqCst), 0);
-        let mut last_poll = feed.last_poll.lock().await;
-        loop {
-            if last_poll.0 > earlier && !cursor.is_at_end_of(last_poll.1, last_poll.2) {
-                return Ok(());
+        let (earlier, mut polls) = (feed.polls.load(SeqCst), feed.last_poll.subscribe());
+        let has_moved = |poll: &Poll| poll.number > earlier && !cursor.is_at_end_of(poll.log, poll.newest);
+        tokio::select! {
+            biased;
+            _ = async { polls.wait_for(has_moved).await.is_ok() } => Ok(()),
+            error = self.keep_polling_log(queue, &feed) => Err(error),
+        }
+    }
+
+    async fn keep_polling_log(&self, queue: &Text, feed: &Feed) -> Error {
+        let _polling = match feed.polling.try_lock() {
+            Ok(polling) => polling,
+            // The reader that polls may already be past an event that this reader has not had.
+            Err(_) => {
+                feed.changed.notify_one();
+                feed.polling.lock().await
             }
+        };
+        let mut quiet_polls = 0;
+        loop {
             if quiet_polls > 0 {
                 let gap =
                     self.is_shared().then(|| self.clock().sleep(doubling(SHORTEST_GAP, LONGEST_GAP, quiet_polls)));
@@ -212,9 +234,9 @@ impl Engine {
             quiet_polls += 1;
             let number = feed.polls.fetch_add(1, SeqCst) + 1;
             match self.store.events(queue.clone(), NO_BATCHES).await {
-                Ok(stored) => *last_poll = (number, stored.log, stored.newest),
+                Ok(stored) => _ = feed.last_poll.send_replace(Poll { number, log: stored.log, newest: stored.newest }),
                 Err(Error::Unavailable(_) | Error::Contended) => {}
-                Err(error) => return Err(error),
+                Err(error) => return error,
             }
         }
     }

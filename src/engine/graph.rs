@@ -136,8 +136,9 @@ impl Engine {
         let has_more = children.len().max(listed.len()) > MOST_NEIGHBOURS;
         let mut all = Vec::from_iter(children.into_iter().take(MOST_NEIGHBOURS).map(|job| (job, LinkKind::Child)));
         if !listed.is_empty() {
-            let stored = self.stored_among(&listed[..listed.len().min(MOST_NEIGHBOURS)], Depth::Outline).await?;
-            all.extend(stored.into_iter().map(|job| (job, LinkKind::Dependency)));
+            let mut stored = self.stored_among(&listed, Depth::Outline).await?;
+            stored.sort_by_key(|job| job.state.is_finished());
+            all.extend(stored.into_iter().take(MOST_NEIGHBOURS).map(|job| (job, LinkKind::Dependency)));
         }
         Ok((all, has_more))
     }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use futures::future::try_join;
 use serde::de::DeserializeOwned;
 
+use super::control::paused_jobs;
 use super::{Draft, Engine, FlowLocks};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::steps::Delivery;
-use crate::job::throttle::{Ask, Demand, Throttle, Waiter};
+use crate::job::throttle::{Ask, Demand, Invitation, Throttle, Waiter};
 use crate::job::{Job, Json, Text, UserEdit};
 use crate::store::{Depth, Record, RecordKind, Records, Rows, Select};
 
@@ -108,12 +109,16 @@ impl Draft<'_> {
         let due_at = 'serving: loop {
             let seqs = BTreeSet::from_iter(page.iter().filter_map(value_of).map(|waiter: Waiter| waiter.seq));
             let jobs = self.load(Select::Seqs(Vec::from_iter(seqs)), Depth::Outline).await?;
+            let paused = paused_jobs(self.rows, &jobs).await?;
             let jobs = HashMap::<_, _>::from_iter(jobs.into_iter().map(|job| (job.seq, job)));
             for record in &page {
                 let with_job =
                     |waiter: Waiter| Some((waiter, jobs.get(&waiter.seq).filter(|it| waiter.is_still_waiting(it))?));
                 if let Some((waiter, job)) = value_of(record).and_then(with_job) {
-                    let invitation @ Some(_) = throttle.try_invite(waiter.demand, place_of(record), now) else {
+                    let invitation @ Some(_) = (match paused.contains(&job.seq) || job.is_suspended_on_other_waits() {
+                        true => Some(Invitation::without_room(place_of(record))),
+                        false => throttle.try_invite(waiter.demand, place_of(record), now),
+                    }) else {
                         break 'serving Some(throttle.next_look(waiter.demand, now));
                     };
                     let delivery = Delivery::Throttle { record: waiter.record, invitation };

@@ -119,8 +119,8 @@ impl Parameters {
             let parameter = self.find(Place::Query, &name)?;
             // A read treats an empty value as a missing one. That does not apply to a filter, to the scope of a pause
             // or to a request that changes something, where dropping the value would make the call cover more jobs than
-            // intended.
-            let narrows = parameter.nested_in.is_some() || ["group", "jobName"].contains(&&*name);
+            // intended. Nor does it apply to `after`, where it would skip events.
+            let narrows = parameter.nested_in.is_some() || ["group", "jobName", "after"].contains(&&*name);
             if text.is_empty() && self.only_reads && !narrows {
                 continue;
             }

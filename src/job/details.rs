@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::flow::FlowLinks;
 use super::graph::{Dependants, Dependencies};
-use super::guests::Host;
+use super::guests::{GroupedJob, Host};
 use super::journal::{Attempt, Entry, Extents, LogLine, Recent};
 use super::lineage::Checksums;
 use super::output::Output;
@@ -72,9 +72,15 @@ pub struct Details {
     pub dependencies: Option<Dependencies>,
     #[serde(skip_serializing_if = "is_default")]
     pub dependants: Dependants,
-    /// The job is waiting for its children because its handler asked to.
+    /// The job has begun to wait for its children in the middle of its work, and so keeps its turn in a strict group.
     #[serde(skip_serializing_if = "is_default")]
-    pub has_asked_to_wait: bool,
+    pub waits_in_turn: bool,
+    /// A failure with `onFailure: 'continue'` has started the job while it was waiting for other jobs too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_started_early: bool,
+    /// The grouped jobs that wait for this one, directly or not, and may hold their groups' turns meanwhile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grouped_ancestors: Vec<GroupedJob>,
     /// The jobs of the same group that wait for this job, and in whose turns it may run. See [`guests`](super::guests).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<Host>,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::guests::GroupedJob;
 use super::steps::Delivery;
 use super::waiting::{EarlyFailures, Effect};
 use super::{
@@ -35,9 +34,6 @@ pub struct FlowLinks {
     pub parent: Option<Parent>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) early_failures: Option<EarlyFailures>,
-    /// The grouped jobs above this one, which may hold their groups' turns while they wait for it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) grouped_ancestors: Vec<GroupedJob>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +60,7 @@ impl FlowLinks {
     }
 
     fn in_tree(bucket: u8, tree: Option<i64>) -> Self {
-        Self { bucket, tree, key: None, pending: 0, parent: None, early_failures: None, grouped_ancestors: Vec::new() }
+        Self { bucket, tree, key: None, pending: 0, parent: None, early_failures: None }
     }
 }
 
@@ -143,6 +139,9 @@ pub fn edit_for_parent(child: &Transition) -> Option<Edit> {
         // A child that has been detached no longer counts, whatever its state.
         (true, false) => Some(EngineEdit::ChildEnded(child.job.parent().and(failure_of(&child.job))).into()),
         (false, true) => Some(EngineEdit::ChildRevived(failure_of(before)).into()),
+        _ if before.parent().is_some() && child.job.parent().is_none() => {
+            failure_of(before).map(|failure| EngineEdit::FailedChildDetached(failure).into())
+        }
         _ => None,
     }
 }
@@ -167,9 +166,9 @@ pub fn is_retried_with(parent: &Job, child: &Job) -> bool {
 /// The results of the children that have completed, by id. Each child is its queue, its id and its result. If children
 /// in several queues share an id, their keys are `queueName:id` instead.
 pub fn results_by_id(children: Vec<(Text, Text, Option<Json>)>) -> Vec<(String, Json)> {
-    let mut uses: HashMap<Text, usize> = HashMap::new();
-    children.iter().for_each(|(_, id, _)| *uses.entry(id.clone()).or_default() += 1);
-    let key = |queue: Text, id: Text| if uses[&id] == 1 { id.to_string() } else { format!("{queue}:{id}") };
+    let mut queues: HashMap<Text, HashSet<Text>> = HashMap::new();
+    children.iter().for_each(|(queue, id, _)| _ = queues.entry(id.clone()).or_default().insert(queue.clone()));
+    let key = |queue: Text, id: Text| if queues[&id].len() == 1 { id.to_string() } else { format!("{queue}:{id}") };
     children.into_iter().filter_map(|(queue, id, result)| Some((key(queue, id), result?))).collect()
 }
 
@@ -185,6 +184,11 @@ impl Job {
     /// The key by which this job's children refer to it, or `None` if the job has never had children.
     pub fn flow_key(&self) -> Option<i64> {
         self.flow()?.key
+    }
+
+    /// Whether a `job.call` has added this job, and other jobs wait for it too.
+    pub fn is_shared_call(&self) -> bool {
+        self.parent().is_some_and(|link| link.call.is_some()) && self.has_waiting_dependants()
     }
 
     pub(super) fn count_pending_children(&mut self, change: i32) {
@@ -207,7 +211,7 @@ impl Job {
         let ancestors = self.grouped_ancestors_of_children();
         for job in new {
             let links = job.details_mut().flow.get_or_insert_with(|| FlowLinks::in_tree(0, None));
-            (links.bucket, links.tree, links.grouped_ancestors) = (own.bucket, own.tree, ancestors.clone());
+            (links.bucket, links.tree) = (own.bucket, own.tree);
             links.parent.get_or_insert_with(|| Parent { queue: self.queue.clone(), id: self.id.clone(), key, call });
             job.accept_hosts(&ancestors, at);
         }

@@ -4,9 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Moment, State, Text};
+use super::{Details, Job, Moment, State, Text};
 
-/// A job passes on at most this many grouped ancestors to its children, the nearest.
+/// A job remembers at most this many of the grouped jobs that wait for it, the latest.
 const MOST_ANCESTORS: usize = 16;
 
 /// A grouped job that has children: its queue, its group and its flow key.
@@ -25,14 +25,15 @@ pub enum GroupOrder {
     Strict,
 }
 
-impl Job {
-    /// The grouped jobs that wait for whatever this job waits for.
-    pub fn grouped_ancestors(&self) -> Vec<GroupedJob> {
-        self.flow().map(|links| links.grouped_ancestors.clone()).unwrap_or_default()
+impl GroupedJob {
+    pub fn queue(&self) -> &Text {
+        &self.0
     }
+}
 
+impl Job {
     pub fn grouped_ancestors_of_children(&self) -> Vec<GroupedJob> {
-        let mut all = self.grouped_ancestors();
+        let mut all = self.details().grouped_ancestors.clone();
         if let Some((group, key)) = self.group().zip(self.flow_key()) {
             // Once this job has started, it holds the turn in place of any ancestor in its group.
             all.retain(|other| self.token == 0 || (&other.0, &other.1) != (&self.queue, group));
@@ -41,12 +42,19 @@ impl Job {
         all.split_off(all.len().saturating_sub(MOST_ANCESTORS))
     }
 
+    /// Notes that these grouped jobs wait for this job, and so for whatever this job waits for.
     pub(super) fn accept_hosts(&mut self, waiting: &[GroupedJob], at: Moment) {
-        for GroupedJob(queue, group, key) in waiting {
-            let is_new = self.details().hosts.iter().all(|host| host.0 != *key);
-            if is_new && *queue == self.queue && self.group() == Some(group) {
-                self.details_mut().hosts.push(Host(*key, at.next_position().0));
+        for host @ GroupedJob(queue, group, key) in waiting {
+            if self.details().grouped_ancestors.contains(host) {
+                continue;
             }
+            let is_guest = *queue == self.queue && self.group() == Some(group);
+            let Details { grouped_ancestors, hosts, .. } = self.details_mut();
+            grouped_ancestors.push(host.clone());
+            hosts.extend(is_guest.then(|| Host(*key, at.next_position().0)));
+            // A strict group has few holders of its turn, and they are the last of that group to have begun to wait.
+            grouped_ancestors.drain(..grouped_ancestors.len().saturating_sub(MOST_ANCESTORS));
+            hosts.drain(..hosts.len().saturating_sub(MOST_ANCESTORS));
         }
     }
 
@@ -60,8 +68,8 @@ impl Job {
         match (self.state, &self.details().workflow.suspension) {
             (State::Completed | State::Failed, _) => false,
             (_, Some(suspension)) => order == GroupOrder::Strict || suspension.is_backing_off,
-            // A retried parent waits for children that are no guests of its own.
-            (State::WaitingChildren, None) => order == GroupOrder::Strict && self.details().has_asked_to_wait,
+            // A parent that was retried, or started early, waits for children that are no guests of its own.
+            (State::WaitingChildren, None) => order == GroupOrder::Strict && self.details().waits_in_turn,
             _ => true,
         }
     }

@@ -31,8 +31,8 @@ impl Job {
         if self.details().workflow.suspension.is_some() {
             self.details_mut().workflow.suspension = None;
         }
-        if self.details().has_asked_to_wait {
-            self.details_mut().has_asked_to_wait = false;
+        if self.details().waits_in_turn {
+            self.details_mut().waits_in_turn = false;
         }
         self.stop_awaiting_tick();
     }
@@ -208,13 +208,18 @@ impl Job {
         details.workflow.revivals += u32::from(!details.entries.of(EntryKind::Step).is_empty());
         (details.attempts_forgiven, details.workflow.is_retrying) = (details.attempts_made, false);
         (details.stalls, details.discarded) = (0, false);
-        (details.failure, details.cancelled_at, details.expires_at, details.progress) = (None, None, None, None);
+        (details.failure, details.cancelled_at, details.progress, details.was_started_early) =
+            (None, None, None, false);
+        // Nobody has asked to rerun a job that is revived, so its delay and its expiry hold as they did before.
+        let revived = details.dependencies.as_ref().filter(|it| it.has_failed_job).map(|it| it.delayed_until);
+        details.expires_at.take_if(|_| revived.is_none());
         // The job gives up its deduplication key, because another job may have taken the key since this job finished.
         // `EngineEdit::ReclaimKey` takes the key back if it is still free.
         (details.key_released, details.is_followed, details.follow_up_key) = (details.dedup_key.is_some(), false, None);
         self.forget_failed_children();
         if self.pending_children() > 0 {
             self.enter(State::WaitingChildren, at);
+            self.details_mut().delay_until = revived.flatten();
             return Change::Quiet;
         }
         Change::Lifecycle(self.enqueue(at))

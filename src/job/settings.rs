@@ -29,6 +29,12 @@ pub struct Settings {
     pub configured_groups: u64,
 }
 
+impl Settings {
+    pub fn group_order(&self) -> Option<GroupOrder> {
+        self.group?.ordered?.0
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a count")]
 pub struct EventLogSettings {

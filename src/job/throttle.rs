@@ -17,6 +17,9 @@ use crate::{Error, Result};
 
 /// An invitation holds its room for the limit's duration, but at least for this long, since waking a job takes time.
 const SHORTEST_HOLD: Ms = 1_000;
+/// Nothing tells the line that a job in it has been cancelled, so a job with a high cost is looked at this often. Cheaper
+/// jobs behind it might otherwise wait for room that it no longer needs.
+const CHECK_COSTLY_EVERY: Ms = 5_000;
 
 /// The options of `job.throttle`. The field names are stored.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -31,7 +34,8 @@ pub struct Demand {
 pub struct Invitation {
     /// The place that the job had, and returns to if it comes too late for its room.
     pub place: i64,
-    at: Ms,
+    /// When room was set aside for the job, if any was.
+    at: Option<Ms>,
 }
 
 /// A running job's request to pass.
@@ -85,6 +89,20 @@ impl Demand {
     }
 }
 
+impl Invitation {
+    /// For a job that is unlikely to come soon. If it comes, it passes or takes its old place again.
+    pub fn without_room(place: i64) -> Self {
+        Self { place, at: None }
+    }
+}
+
+impl Job {
+    /// Whether the job is suspended on something other than a throttle, as it is once its throttle has lost a race.
+    pub fn is_suspended_on_other_waits(&self) -> bool {
+        self.details().workflow.suspension.as_ref().is_some_and(|suspension| !suspension.is_at_throttle)
+    }
+}
+
 impl Waiter {
     pub fn new(job: &Job, record: i64, demand: Demand) -> Self {
         Self { seq: job.seq, record, epoch: job.epoch(), demand }
@@ -102,7 +120,7 @@ impl Throttle {
     pub fn try_pass(&mut self, Ask { demand, invitation, .. }: &Ask, has_line: bool, now: Ms) -> bool {
         let has_room = match invitation {
             Some(invitation) => {
-                self.invited.withdraw(demand.cost(), invitation.at, now);
+                invitation.at.inspect(|at| self.invited.withdraw(demand.cost(), *at, now));
                 self.passed.room(demand.limit(), now).starts >= demand.cost() as usize
             }
             None => !has_line && self.room_at(*demand, now) <= now,
@@ -122,14 +140,15 @@ impl Throttle {
     pub fn try_invite(&mut self, demand: Demand, place: i64, now: Ms) -> Option<Invitation> {
         (self.room_at(demand, now) <= now).then(|| {
             self.invited.record(demand.hold(), demand.cost() as usize, now);
-            Invitation { place, at: now }
+            Invitation { place, at: Some(now) }
         })
     }
 
     /// When to look again at a line that starts with this demand. Room comes sooner than the invitations run out if
     /// their jobs pass at once.
     pub fn next_look(&self, front: Demand, now: Ms) -> Ms {
-        self.room_at(front, now).min(now + front.duration.0 + 1)
+        let longest = if front.cost() > 1 { front.duration.0.min(CHECK_COSTLY_EVERY) } else { front.duration.0 };
+        self.room_at(front, now).min(now + longest + 1)
     }
 
     fn room_at(&self, demand: Demand, now: Ms) -> Ms {

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{AttemptStatus, Change, ChildPolicy, EventType, FailureCode, Job, Moment, OnFailure, State, Text};
+use crate::clock::Ms;
 use crate::{Error, Result};
 
 /// The failure of a job that another job waits for.
@@ -68,12 +69,12 @@ impl Job {
     /// Moves on a job that is waiting for children, now that one of them has ended or is no longer awaited.
     pub(super) fn go_on(&mut self, failure: Option<(Effect, &str)>, at: Moment) -> Change {
         match failure {
-            Some((Effect::Fail, reason)) => {
-                let reason = format!("Child failed: {reason}");
-                return Change::Lifecycle(self.fail(FailureCode::ChildFailed, &reason, EventType::Canceled, at));
-            }
-            Some((Effect::Remove, _)) => return self.remove(at),
-            Some((Effect::Continue, _)) => {}
+            // Removing the job would drop the steps that it has to undo.
+            Some((Effect::Remove, _)) if !self.has_steps_to_undo() => return self.remove(at),
+            Some((Effect::Fail | Effect::Remove, reason)) => return self.fail_through_child(reason, at),
+            Some((Effect::Continue, _)) => self.details_mut().was_started_early |= self.pending_children() > 0,
+            // The dependency failed while this job was not waiting.
+            _ if self.failed_dependencies() > 0 => return self.fail_through_dependency("A dependency has failed", at),
             _ if self.pending_children() > 0 => return Change::Quiet,
             _ => {}
         }
@@ -84,6 +85,11 @@ impl Job {
             }
             _ => self.enqueue(at),
         })
+    }
+
+    pub(super) fn fail_through_child(&mut self, reason: &str, at: Moment) -> Change {
+        let reason = format!("Child failed: {reason}");
+        Change::Lifecycle(self.fail(FailureCode::ChildFailed, &reason, EventType::Canceled, at))
     }
 
     pub(super) fn child_added(&mut self, at: Moment) -> Result<Change> {
@@ -127,7 +133,11 @@ impl Job {
 
     pub(super) fn child_revived(&mut self, failure: Option<&ChildFailure>) {
         self.count_pending_children(1);
-        if failure.is_some_and(|failure| self.effect_of(failure.on_failure) != Effect::Ignore)
+        failure.inspect(|failure| self.take_back_failure(failure));
+    }
+
+    pub(super) fn take_back_failure(&mut self, failure: &ChildFailure) {
+        if self.effect_of(failure.on_failure) != Effect::Ignore
             && let Some(links) = &mut self.details_mut().flow
         {
             links.early_failures.iter_mut().for_each(|early| early.count -= 1);
@@ -145,9 +155,24 @@ impl Job {
     pub(super) fn wait_for_children(&mut self, at: Moment) -> Change {
         self.keep_progress();
         self.end_run(AttemptStatus::Postponed, None, at);
+        self.details_mut().stalls = 0;
+        self.wait_in_turn(None, at)
+    }
+
+    /// A run that was cut short may have added children, and noted that it has, without having come to wait for them. The
+    /// next run would then take their results for complete, so the job waits first. Returns a change if that ends the job.
+    pub(super) fn wait_before_next_run(&mut self, at: Moment) -> Option<Change> {
+        self.flow().filter(|links| links.pending > 0 || links.early_failures.is_some())?;
+        if self.state.is_finished() || self.is_undoing() || self.details().was_started_early {
+            return None;
+        }
+        Some(self.wait_in_turn(self.details().delay_until, at)).filter(|_| self.state.is_finished())
+    }
+
+    fn wait_in_turn(&mut self, delay_until: Option<Ms>, at: Moment) -> Change {
         self.enter(State::WaitingChildren, at);
         let details = self.details_mut();
-        (details.has_asked_to_wait, details.stalls) = (true, 0);
+        (details.waits_in_turn, details.delay_until) = (!details.was_started_early, delay_until);
         let early = details.flow.as_mut().and_then(|links| links.early_failures.take());
         match self.go_on(early.as_ref().map(|early| (early.effect, &*early.reason)), at) {
             Change::Quiet | Change::Lifecycle(EventType::Enqueued) => Change::Lifecycle(EventType::Released),

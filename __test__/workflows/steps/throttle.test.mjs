@@ -127,6 +127,46 @@ describe('job.throttle over time', () => {
     );
   });
 
+  timed("holds no room for a paused group's jobs", async (fixture) => {
+    const { clock, queue } = fixture;
+    await queue.addBulk(numbered(20, { group: { id: 'big' } }));
+    const { passes } = throttling(fixture);
+    await clock.settle();
+    await queue.pause({ group: 'big' });
+    await queue.add('job', 'small');
+    await clock.advance('90s');
+    assert.deepEqual(minutesOf(passes).at(-1), ['small', 1]);
+  });
+
+  timed('holds no room for a throttle that has lost a race', async (fixture) => {
+    const { clock, queue, work } = fixture;
+    const { passes } = throttling(fixture);
+    await queue.addBulk(numbered(2));
+    await clock.settle();
+    async function impatient(job) {
+      await job.race('turn', {
+        api: () => job.throttle('api', TWO_A_MINUTE),
+        late: () => job.sleep('late', '1s'),
+      });
+      await job.sleep('later', '1h');
+    }
+    work(impatient, { queueName: 'other' });
+    await new Queue('other', { store: fixture.store }).addBulk(numbered(6));
+    await clock.advance('2s');
+    await queue.add('job', 'patient');
+    await clock.advance('90s');
+    assert.deepEqual(minutesOf(passes).at(-1), ['patient', 1]);
+  });
+
+  timed('soon lets a cheap job past a costly one that was cancelled', async ({ clock, queue, work }) => {
+    work((job) => job.throttle('api', { max: 10, duration: HOUR, cost: job.data }));
+    const [, costly, cheap] = await queue.addBulk([5, 10, 1].map((data) => ({ name: 'job', data })));
+    await clock.advance('1m');
+    await costly.cancel();
+    await clock.advance('10s');
+    assert.equal(await cheap.isCompleted(), true);
+  });
+
   timed('gives the places of cancelled jobs to those behind, and a new place on a retry', async (fixture) => {
     const { clock, queue } = fixture;
     const jobs = await queue.addBulk(numbered(100));

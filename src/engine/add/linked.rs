@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use super::admission::lock_group_sizes;
 use super::{Added, taken_child};
-use crate::Result;
-use crate::engine::transaction::{KnownDependencies, dependencies_of, most_links_at_once, name_of, selects_by_id};
+use crate::engine::transaction::{
+    JobsById, KnownDependencies, dependencies_of, most_links_at_once, name_of, selects_by_id,
+};
 use crate::engine::{Author, Draft, Engine, FlowLocks};
 use crate::job::graph::Dependency;
-use crate::job::{Job, NewJob, Text};
+use crate::job::{Job, JobAddress, NewJob, State, Text};
 use crate::store::{Depth, Inserted, OnDuplicate, Select};
+use crate::{Error, Result};
 
 /// The job that a flow's add resolves with.
 #[derive(Clone)]
@@ -97,11 +99,29 @@ impl Engine {
 }
 
 async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDependencies) -> Result<Vec<Root>> {
-    let mut holders = read_holders(draft, flows).await?;
+    let may_repeat = |root: &&Job| root.opts.parent.is_some() && root.may_be_duplicate();
+    let children = Vec::from_iter(flows.iter().map(|flow| &flow[0]).filter(may_repeat));
+    let parents = Vec::from_iter(children.iter().filter_map(|child| child.opts.parent.as_deref()).map(name_of));
+    let parents = draft.load_by_ids(parents, false).await?;
+    let mut holders = read_removed_children(draft, &children, &parents).await?;
+    holders.extend(read_holders(draft, flows).await?);
+    let mut new_parents = Vec::new();
     let (mut roots, mut new, mut count) = (Vec::with_capacity(flows.len()), Vec::new(), 0);
     for flow in flows {
         let holder_of = |job: &Job| uniques(job).filter(|_| job.may_be_duplicate()).find_map(|it| holders.get(&it));
         if let Some(holder) = holder_of(&flow[0]) {
+            let parent = flow[0].opts.parent.as_deref();
+            let is_sibling = match holder {
+                Root::Stored(job) => is_under(job, parent, &parents),
+                Root::New(nth, _) => new_parents[*nth] == parent,
+            };
+            if parent.is_some() && !is_sibling {
+                return Err(Error::Conflict(format!(
+                    "Cannot add {:?} under its parent: a job in queue {:?} that is not that parent's child has its id or \
+                     deduplication key",
+                    flow[0].name, flow[0].queue
+                )));
+            }
             roots.push(holder.clone());
             continue;
         }
@@ -111,6 +131,7 @@ async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDe
         roots.push(Root::New(count, true));
         for job in flow {
             holders.extend(uniques(job).filter(|_| job.may_be_duplicate()).map(|it| (it, Root::New(count, false))));
+            new_parents.push(job.opts.parent.as_deref());
             count += 1;
         }
         new.push(flow.clone());
@@ -120,6 +141,27 @@ async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDe
     draft.plan.is_adding = true;
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
     Ok(roots)
+}
+
+fn is_under(job: &Job, parent: Option<&JobAddress>, parents: &JobsById) -> bool {
+    let parent = parent.map(name_of).and_then(|(queue, id)| parents.get(&(queue.clone(), id.clone())));
+    job.parent().is_some_and(|link| Some(link.key) == parent.and_then(|parent| parent.flow_key()))
+}
+
+/// A child that has completed and been removed still counts under its parent, so that a rerun does not add it twice.
+async fn read_removed_children(draft: &Draft<'_>, new: &[&Job], parents: &JobsById) -> Result<HashMap<Unique, Root>> {
+    let with_id = new.iter().filter(|job| job.opts.job_id.is_some());
+    let wanted = BTreeMap::from_iter(with_id.map(|job| ((&job.queue, &job.id), job.opts.parent.as_deref())));
+    let mut removed = HashMap::new();
+    for select in selects_by_id(wanted.keys().copied(), true) {
+        for job in draft.fetch(select, Depth::Whole).await? {
+            let parent = wanted.get(&(&job.queue, &job.id)).copied().flatten();
+            if job.state == State::Completed && is_under(&job, parent, parents) {
+                removed.insert((job.queue.clone(), false, job.id.clone()), Root::Stored(job));
+            }
+        }
+    }
+    Ok(removed)
 }
 
 async fn read_holders(draft: &Draft<'_>, flows: &[Vec<Job>]) -> Result<HashMap<Unique, Root>> {

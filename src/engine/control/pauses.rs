@@ -5,7 +5,9 @@
 //! out of claims, whereas a paused group's jobs are parked by the claims that come across them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use futures::future::try_join;
 use serde::Serialize;
 
 use crate::clock::Ms;
@@ -13,7 +15,7 @@ use crate::engine::CLAIMS;
 use crate::engine::{Draft, Engine, FlowLocks};
 use crate::events::Signal;
 use crate::input::{Instant, check_name};
-use crate::job::{EngineEdit, Job, Json, Text};
+use crate::job::{EngineEdit, Job, Json, Seq, Text};
 use crate::store::{Depth, Line, Placement, Record, RecordKind, Records, Rows, Select};
 use crate::{Error, Result};
 
@@ -79,6 +81,21 @@ async fn paused_until(rows: &dyn Rows, queue: &Text, scope: &Scope) -> Result<Op
         Scope::Name(name) => rows.pauses(queue).await?.contains(name).then(|| until.unwrap_or(Ms::MAX)),
     };
     Ok(until.filter(|until| *until > rows.now()))
+}
+
+/// The seqs of those jobs whose queue, name or group is paused.
+pub async fn paused_jobs(rows: &dyn Rows, jobs: &[Arc<Job>]) -> Result<BTreeSet<Seq>> {
+    let mut paused = BTreeSet::new();
+    for queue in BTreeSet::from_iter(jobs.iter().map(|job| &job.queue)) {
+        let own = Vec::from_iter(jobs.iter().filter(|job| job.queue == *queue));
+        let groups = Vec::from_iter(own.iter().filter_map(|job| job.group().cloned()));
+        let (names, groups) = try_join(rows.pauses(queue), paused_among(rows, queue, &groups)).await?;
+        for job in own {
+            let is_named = names.iter().any(|name| name.is_empty() || *name == job.name);
+            paused.extend((is_named || job.group().is_some_and(|group| groups.contains(group))).then_some(job.seq));
+        }
+    }
+    Ok(paused)
 }
 
 pub async fn paused_among(rows: &dyn Rows, queue: &Text, groups: &[Text]) -> Result<BTreeSet<Text>> {

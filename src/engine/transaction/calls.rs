@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Draft;
-use crate::job::graph::Dependant;
+use crate::job::graph::{Dependant, Dependency};
 use crate::job::steps::{CallStart, Delivery, Recording, Resumption};
 use crate::job::{EngineEdit, Job, NewJob, RetryFrom, State, UserEdit};
 use crate::store::{Depth, OnDuplicate, Select};
@@ -53,12 +53,12 @@ impl Draft<'_> {
                     return self.tell(parent, Delivery::shared_outcome_of(&holder, call));
                 }
                 Some(holder) => {
-                    return match self.refuse_cycle(parent, std::slice::from_ref(&holder)).await {
-                        Err(cycle @ Error::Conflict(_)) => self.tell(parent, Delivery::refusal(&cycle, call)),
-                        outcome => outcome.and_then(|()| {
-                            self.apply(&holder, &EngineEdit::DependantAdded(dependant, hosts).into()).map(drop)
-                        }),
-                    };
+                    match self.add_waits(parent, &[Dependency::of(&holder)]).await {
+                        Err(cycle @ Error::Conflict(_)) => return self.tell(parent, Delivery::refusal(&cycle, call)),
+                        outcome => outcome?,
+                    }
+                    self.apply(&holder, &EngineEdit::DependantAdded(dependant, hosts.clone()).into())?;
+                    return Box::pin(self.pass_on_hosts(vec![holder], &hosts)).await;
                 }
                 None => {}
             }

@@ -1,20 +1,18 @@
 //! Gives a job's dependants the news of its end or retry, as far as one transaction should. What is left over becomes
 //! [backlog](crate::engine::backlog).
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Draft;
 use crate::job::graph::{Dependant, News};
-use crate::job::{EngineEdit, Entry, EntryKind, Extent, Job, RetryFrom, Seq, State, UserEdit};
+use crate::job::{EngineEdit, Entry, EntryKind, Extent, Job, RetryFrom, Seq, UserEdit};
 use crate::store::EntryRange;
 use crate::{Error, Result};
 
 /// Each link of a chain takes trips to the store of its own, and so counts as this many rows.
 const ROWS_PER_LEVEL: i64 = 25;
 const MOST_RESULT_BYTES: i64 = 16 << 20;
-/// A search for a cycle gives up after this many jobs.
-const MOST_SEARCHED: usize = 10_000;
 
 /// How many more rows a transaction may change for links between jobs, and how many bytes of results it may copy.
 pub struct Budget {
@@ -99,7 +97,10 @@ impl Draft<'_> {
     }
 
     /// Locks the dependants in these entries that still exist. Each comes after the seq of the job that it waits for.
-    async fn load_dependants(&mut self, extents: Vec<(Seq, Extent)>) -> Result<Vec<(Seq, Dependant, Arc<Job>)>> {
+    pub(super) async fn load_dependants(
+        &mut self,
+        extents: Vec<(Seq, Extent)>,
+    ) -> Result<Vec<(Seq, Dependant, Arc<Job>)>> {
         let ranges = extents.into_iter().map(|(job, extent)| EntryRange { job, kind: EntryKind::Dependant, extent });
         let entries = self.rows.entries(ranges.collect()).await?;
         let parse = |(seq, entry): (Seq, Entry)| Some((seq, Dependant::in_entry(&entry)?));
@@ -110,38 +111,5 @@ impl Draft<'_> {
             Some((seq, dependant, job.clone()))
         };
         Ok(listed.into_iter().filter_map(with_job).collect())
-    }
-
-    /// Refuses to make `waiter` wait for any of `awaited` that is `waiter` itself, or that already waits for it.
-    pub(in crate::engine) async fn refuse_cycle(&mut self, waiter: &Arc<Job>, awaited: &[Arc<Job>]) -> Result<()> {
-        let may_wait = |job: &&Arc<Job>| job.flow_key().is_some() || job.state == State::WaitingChildren;
-        let suspects = awaited.iter().filter(|job| job.state != State::Completed).filter(may_wait);
-        let suspects = HashMap::<_, _>::from_iter(suspects.map(|job| (job.seq, job)));
-        let (mut level, mut seen, mut searched) = (vec![self.current(waiter)], HashSet::new(), 0);
-        let refuse = |why: String| Err(Error::Conflict(format!("Job {:?} cannot wait for {why}", waiter.id)));
-        while !suspects.is_empty() && !level.is_empty() {
-            if let Some(job) = level.iter().find_map(|job| suspects.get(&job.seq)) {
-                return refuse(format!(
-                    "job {:?} in queue {:?}, since each would wait for the other",
-                    job.id, job.queue
-                ));
-            }
-            searched += level.len() + level.iter().map(|job| job.waiting_dependants().len() as usize).sum::<usize>();
-            if searched > MOST_SEARCHED {
-                return refuse(format!(
-                    "a job that waits too: over {MOST_SEARCHED} jobs wait for it, so a cycle cannot be ruled out"
-                ));
-            }
-            let links = Vec::from_iter(level.iter().filter_map(|job| job.parent()));
-            let parents = self.load_by_ids(Vec::from_iter(links.iter().map(|it| (&it.queue, &it.id))), false).await?;
-            let keys = HashSet::<_>::from_iter(links.iter().map(|link| Some(link.key)));
-            let mut next = Vec::from_iter(parents.into_values().filter(|parent| keys.contains(&parent.flow_key())));
-            let extents = level.iter().map(|job| (job.seq, job.waiting_dependants())).collect();
-            next.extend(self.load_dependants(extents).await?.into_iter().map(|(.., job)| job));
-            next.retain(|job| job.state != State::Completed && seen.insert(job.seq));
-            next.sort_by_key(|job| job.seq);
-            level = next;
-        }
-        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::dependants::result_bytes;
 use super::{Draft, JobsById};
 use crate::job::graph::{DEPENDENCIES_PER_ENTRY, Dependant, Dependency, DependencyNews};
-use crate::job::{EngineEdit, EntryKind, Job, JobAddress, Text};
+use crate::job::{EngineEdit, EntryKind, Job, JobAddress, Seq, Text};
 use crate::store::{Depth, EntryRange, Select};
 use crate::{Error, Result};
 
@@ -53,10 +53,13 @@ impl Draft<'_> {
             if let Some((queue, id)) = flow[0].opts.parent.as_deref().map(name_of).map(owned) {
                 let parent = parents.get(&(queue.clone(), id.clone())).ok_or_else(|| Error::not_found(&queue, &id))?;
                 let parent = self.apply(parent, &EngineEdit::ChildAdded.into())?;
-                let awaited = flow.iter().flat_map(dependencies_of).map(name_of).map(owned);
-                let awaited = Vec::from_iter(awaited.filter_map(|name| loaded.get(&name)).map(|job| self.current(job)));
-                self.refuse_cycle(&parent, &awaited).await?;
+                let names = Vec::from_iter(flow.iter().flat_map(dependencies_of).map(name_of).map(owned));
+                let find = |name| loaded.get(name).map(|job| Dependency::of(job)).or_else(|| known.get(name).cloned());
+                let awaited = Vec::from_iter(names.iter().filter_map(find));
+                self.add_waits(&parent, &awaited).await?;
                 parent.take_under(flow, None, self.at());
+                let stored = names.iter().filter_map(|name| loaded.get(name)).map(|job| self.current(job)).collect();
+                self.pass_on_hosts(stored, &flow[0].details().grouped_ancestors).await?;
             }
             for job in flow.iter_mut().filter(|job| job.opts.depends_on.is_some()) {
                 self.link_first(job, &loaded, known)?;
@@ -76,7 +79,7 @@ impl Draft<'_> {
         }
         job.depend_on(&all, self.at());
         let (Some(dependant), mut linked) = (Dependant::of(job), 0) else { return Ok(()) };
-        let add_dependant = EngineEdit::DependantAdded(dependant, job.grouped_ancestors()).into();
+        let add_dependant = EngineEdit::DependantAdded(dependant, job.details().grouped_ancestors.clone()).into();
         for Dependency(queue, id, _) in all {
             let stored = loaded.get(&(queue, id)).map(|stored| self.current(stored));
             let Some(stored) = stored.filter(|stored| self.budget.room_for(result_bytes(stored)) > 0) else { break };
@@ -91,6 +94,15 @@ impl Draft<'_> {
         }
         job.begin_waiting(linked);
         Ok(())
+    }
+
+    /// All the dependencies of these jobs, each after the seq of the job that depends on it.
+    pub(super) async fn listed_dependencies(&self, jobs: &[Arc<Job>]) -> Result<Vec<(Seq, Dependency)>> {
+        let kind = EntryKind::Dependencies;
+        let ranges = jobs.iter().map(|job| EntryRange { job: job.seq, kind, extent: job.details().entries.of(kind) });
+        let entries = self.rows.entries(ranges.filter(|range| !range.extent.is_empty()).collect()).await?;
+        let listed = entries.iter().map(|(seq, entry)| Dependency::in_entry(entry).into_iter().map(|it| (*seq, it)));
+        Ok(listed.flatten().collect())
     }
 
     /// Links more of a stored job's dependencies. `job` may have been read without a lock: the dependencies are locked
@@ -112,7 +124,7 @@ impl Draft<'_> {
         let Some(job) = loaded.get(&job.seq).filter(|job| job.unlinked_from() == Some(from) && most > 0) else {
             return Ok(());
         };
-        let add_dependant = EngineEdit::DependantAdded(dependant, job.grouped_ancestors()).into();
+        let add_dependant = EngineEdit::DependantAdded(dependant, job.details().grouped_ancestors.clone()).into();
         let mut linked = 0;
         // If the list cannot be read, its next item counts as a job that is no longer stored, which fails this job.
         for nth in 0..listed.len().max(1) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 
 use super::FlowLocks;
+use super::cycles::Waits;
 use super::dependants::Budget;
 use crate::engine::Engine;
 use crate::engine::backlog::backlog_record;
@@ -44,15 +45,16 @@ pub struct Draft<'a> {
     pub(super) parents: HashMap<i64, Option<Seq>>,
     /// How much more work on links between jobs the transaction may do.
     pub(super) budget: Budget,
+    pub(super) waits: Waits,
     reclaimed_keys: HashSet<(Text, Text)>,
 }
 
 impl<'a> Draft<'a> {
     pub(super) async fn begin(rows: &'a dyn Rows, engine: &'a Engine, locks: FlowLocks) -> Result<Self> {
         rows.lock(locks.in_order()).await?;
-        let (plan, jobs, transitions, parents, reclaimed_keys) = Default::default();
+        let (plan, jobs, transitions, parents, waits, reclaimed_keys) = Default::default();
         let budget = Budget::new(engine.rows_per_step());
-        Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, budget, reclaimed_keys })
+        Ok(Self { rows, plan, engine, locks, jobs, transitions, settled: 0, parents, budget, waits, reclaimed_keys })
     }
 
     pub(super) fn finish(mut self) -> (Plan, Vec<Transition>) {

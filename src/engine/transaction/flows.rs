@@ -1,6 +1,6 @@
 //! Propagates a change to one job of a flow to its parent and descendants, within the same transaction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::{try_join, try_join_all};
@@ -16,6 +16,8 @@ impl Draft<'_> {
         while !keys.is_empty() {
             self.need_lock_of([job])?;
             let mut children = self.load(Select::Children(keys), Depth::Outline).await?;
+            // Other jobs still need a child that they share, unless the steps that it relies on are to be undone.
+            children.retain(|child| job.is_undoing() || !child.is_shared_call());
             children.sort_by_key(|child| child.seq);
             // A child that has ended may still have unfinished children of its own.
             keys = children.iter().filter_map(|child| child.flow_key()).collect();
@@ -52,6 +54,7 @@ impl Draft<'_> {
             }
             levels.push(children);
         }
+        self.check_dependencies_of_descendants(&levels).await?;
         for (depth, level) in levels.iter().enumerate().rev() {
             // A step name applies only to the job itself, so its descendants are retried from their failures.
             let from = if depth > 0 && *from != RetryFrom::Start { &RetryFrom::Failure } else { from };
@@ -73,6 +76,22 @@ impl Draft<'_> {
             self.settle().await?;
         }
         Ok(())
+    }
+
+    /// A descendant would wait in vain for a failed dependency, unless that dependency is retried along with it.
+    async fn check_dependencies_of_descendants(&self, levels: &[Vec<Arc<Job>>]) -> Result<()> {
+        let held_up = levels.iter().skip(1).flatten().filter(|job| job.failed_dependencies() > 0);
+        let held_up = Vec::from_iter(held_up.cloned());
+        if held_up.is_empty() {
+            return Ok(());
+        }
+        let retried = HashSet::<_>::from_iter(levels.iter().flatten().map(|job| job.seq));
+        let mut counts = HashMap::<Seq, u32>::new();
+        for (dependant, dependency) in self.listed_dependencies(&held_up).await? {
+            *counts.entry(dependant).or_default() += u32::from(retried.contains(&dependency.2));
+        }
+        let mut stuck = held_up.iter().filter(|job| counts.get(&job.seq) < Some(&job.failed_dependencies()));
+        stuck.try_for_each(|job| job.check_dependencies_for_retry())
     }
 
     /// Checks that the jobs' flows are locked. A flow's lock must be taken before its rows, so a missing lock is noted

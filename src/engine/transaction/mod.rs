@@ -1,11 +1,13 @@
 //! Runs transactions and read-only queries on the store, retries them where that is safe, and returns their results.
 
 mod calls;
+mod cycles;
 mod dependants;
 mod dependencies;
 mod draft;
 mod endings;
 mod flows;
+mod guests;
 mod in_flight;
 mod locks;
 mod trimming;

@@ -95,7 +95,7 @@ impl OwnLimits {
         let of_groups = GroupPolicy {
             concurrencies: [own.concurrency, common.concurrency],
             limiters: Limiters([own.limiter, common.limiter]),
-            order: common.ordered.and_then(|ordered| ordered.0),
+            order: stored.group_order(),
             has_exceptions: stored.configured_groups > 0,
         };
         let takes_turns = group.is_some()

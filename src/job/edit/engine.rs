@@ -28,6 +28,9 @@ pub enum EngineEdit {
     ChildEnded(Option<ChildFailure>),
     /// A child that had ended, perhaps with this failure, has been retried.
     ChildRevived(Option<ChildFailure>),
+    FailedChildDetached(ChildFailure),
+    /// These grouped jobs now wait for this job, through other jobs.
+    HostsAdded(Vec<GroupedJob>),
     /// Another job now waits for this one. The list has the grouped jobs that wait for this job through the dependant.
     DependantAdded(Dependant, Vec<GroupedJob>),
     /// These dependants have been given the news.
@@ -67,7 +70,9 @@ impl EngineEdit {
             Replace(_) => &[State::Waiting, State::Delayed],
             Forget(_) => &[State::Failed, State::Completed],
             Followed | ChildAdded => State::UNFINISHED,
-            DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) => &State::ALL,
+            DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) | HostsAdded(_) | FailedChildDetached(_) => {
+                &State::ALL
+            }
             Due | ChildEnded(_) | ChildRevived(_) | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
         }
     }
@@ -88,6 +93,8 @@ impl EngineEdit {
             Self::Tick => event(job.enqueue(at)),
             Self::ChildEnded(failure) => Some(job.child_ended(failure.as_ref(), at)),
             Self::ChildRevived(failure) => quietly(job, |job| job.child_revived(failure.as_ref())),
+            Self::FailedChildDetached(failure) => quietly(job, |job| job.take_back_failure(failure)),
+            Self::HostsAdded(hosts) => quietly(job, |job| job.accept_hosts(hosts, at)),
             Self::ChildAdded => Some(job.child_added(at)?),
             Self::DependantAdded(dependant, hosts) => quietly(job, |job| job.add_dependant(dependant, hosts, at)),
             Self::Told(telling) => quietly(job, |job| job.note_told(*telling, at)),

@@ -125,11 +125,17 @@ impl Edit {
         if job.state == State::Active && job.is_being_cancelled() && self.ends_the_run() {
             return Ok(event(job.cancel(EventType::Archived, at)));
         }
-        match self {
-            Self::User(edit) => edit.change(job, at),
-            Self::Worker(edit) => Ok(edit.change(job, at)),
-            Self::Engine(edit) => edit.change(job, at),
-        }
+        let change = match self {
+            Self::User(edit) => edit.change(job, at)?,
+            Self::Worker(edit) => edit.change(job, at),
+            Self::Engine(edit) => edit.change(job, at)?,
+        };
+        Ok(if self.cuts_the_run_short() { job.wait_before_next_run(at).or(change) } else { change })
+    }
+
+    fn cuts_the_run_short(&self) -> bool {
+        use WorkerEdit::{Fail, Release, TimeOut};
+        matches!(self, Self::Worker(Fail(_) | TimeOut | Release) | Self::Engine(EngineEdit::Stall { .. }))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Ms;
 use crate::job::details::is_default;
 use crate::job::waiting::Effect;
 use crate::job::{Change, ChildFailure, Entry, EntryKind, Job, JobOptions, Json, Moment, OnFailure, Seq, State, Text};
@@ -24,12 +25,15 @@ pub struct Dependencies {
     linked: u32,
     /// How many dependencies the job cannot start without. Those in `failed` are among them.
     pub(in crate::job) pending: u32,
-    /// How many dependencies have failed, with the effect of failing the job.
+    /// How many dependencies have failed, with the effect of failing or removing the job.
     #[serde(skip_serializing_if = "is_default")]
     failed: u32,
     /// A dependency's failure is why the job has failed, so a retry of that dependency revives the job.
     #[serde(skip_serializing_if = "is_default")]
     pub(in crate::job) has_failed_job: bool,
+    /// When the job's delay was to end, before that failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::job) delayed_until: Option<Ms>,
 }
 
 /// One item of a [`EntryKind::Dependencies`] entry: a job's queue, id and seq.
@@ -152,16 +156,27 @@ impl Job {
         if !self.is_waiting_for_children() {
             return Change::Quiet;
         }
-        let is_fatal = failure.is_some_and(|(effect, _)| effect == Effect::Fail);
-        self.change_dependencies(|dependencies| dependencies.has_failed_job = is_fatal);
-        self.go_on(failure, at)
+        match failure {
+            Some((Effect::Fail, reason)) => self.fail_through_dependency(reason, at),
+            _ => self.go_on(failure, at),
+        }
+    }
+
+    pub(in crate::job) fn fail_through_dependency(&mut self, reason: &str, at: Moment) -> Change {
+        let delay_until = self.details().delay_until;
+        self.change_dependencies(|it| (it.has_failed_job, it.delayed_until) = (true, delay_until));
+        self.fail_through_child(reason, at)
+    }
+
+    pub fn failed_dependencies(&self) -> u32 {
+        self.details().dependencies.as_ref().map_or(0, |dependencies| dependencies.failed)
     }
 
     fn count_failure(&mut self, on_failure: Option<OnFailure>, change: i32) -> Effect {
         let effect = self.effect_of(on_failure);
         self.change_dependencies(|Dependencies { pending, failed, .. }| match effect {
-            Effect::Fail => *failed = failed.saturating_add_signed(change),
-            Effect::Ignore | Effect::Continue | Effect::Remove => *pending = pending.saturating_add_signed(-change),
+            Effect::Fail | Effect::Remove => *failed = failed.saturating_add_signed(change),
+            Effect::Ignore | Effect::Continue => *pending = pending.saturating_add_signed(-change),
             Effect::Wait => {}
         });
         effect
@@ -175,9 +190,9 @@ impl Job {
 
     /// Other jobs may depend on the same job, so a retry of this one does not retry it.
     pub fn check_dependencies_for_retry(&self) -> Result<()> {
-        match self.details().dependencies.as_ref().map_or(0, |dependencies| dependencies.failed) {
+        match self.failed_dependencies() {
             failed @ 1.. if self.state.is_finished() => Err(Error::Conflict(format!(
-                "Cannot retry job {:?}: {failed} of its dependencies have failed. Retry those, or add the job again",
+                "Cannot retry job {:?}: {failed} of its dependencies have failed. Retry those, or if they have been removed, add the job again",
                 self.id
             ))),
             _ => Ok(()),

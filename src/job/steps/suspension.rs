@@ -23,6 +23,8 @@ pub struct Suspension {
     pub messages: Vec<Text>,
     /// How many of the job's calls have not ended.
     pub calls: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_at_throttle: bool,
     /// A step waits for its next attempt.
     pub is_backing_off: bool,
     /// When the job is woken for a replay, in case its worker dies with plain async work under way. The worker clears

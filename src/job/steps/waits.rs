@@ -304,6 +304,7 @@ impl Replay {
             on: Suspension {
                 messages: waits.by_message.keys().take(MAX_MESSAGE_NAMES).cloned().collect(),
                 calls: waits.by_call.len() as u32,
+                is_at_throttle: !waits.by_throttle.is_empty(),
                 is_backing_off: waits.backoffs > 0,
                 replay_at: Some(replay_at).filter(|_| !is_undoing),
             },
