@@ -29,6 +29,8 @@ export declare interface AdminHandlerOptions {
     basePath?: string;
     /** Refuses every request that would change something. */
     readOnly?: boolean;
+    /** How many event streams may be open at once. Default: 10,000. */
+    maxStreams?: number;
 }
 
 export declare interface AdminOptions {
@@ -39,6 +41,10 @@ export declare interface AdminOptions {
     allowUnauthenticated?: boolean;
     /** Refuses every request that would change something. */
     readOnly?: boolean;
+    /** How many event streams may be open at once. Default: 10,000. */
+    maxStreams?: number;
+    /** The origins whose pages may call the API, such as `'https://app.example.com'`. */
+    corsOrigins?: string[];
 }
 
 /** A running Admin API server. It keeps Node alive until the server or its store is closed. */
@@ -173,6 +179,8 @@ export declare interface ClaimOptions {
     names?: readonly string[];
     /** When this claim finds expired leases, it fails the jobs that have stalled more often than this. Default: 1. */
     maxStalledCount?: number;
+    /** Lists the consumer among the workers, under this name. */
+    worker?: string;
     /** Ends the wait. The claim then rejects with the signal's reason, and keeps no job. */
     signal?: AbortSignal;
 }
@@ -247,7 +255,7 @@ declare class Emitter<Events extends {
 export declare type ErrorClass = abstract new (...args: never[]) => object;
 
 /** The kind of a {@link ConveyorError}. These codes are stable, so programs can rely on them. */
-export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'retry' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'gone' | 'closed' | 'store_error' | 'internal';
+export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'retry' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'gone' | 'closed' | 'unauthenticated' | 'forbidden' | 'bad_reply' | 'store_error' | 'internal';
 
 /** Selects events by queue and type. An empty list matches everything. */
 export declare interface EventFilter {
@@ -1242,6 +1250,8 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
 /** What `defineQueue` returns. It holds no store, so producers and workers can import the same one. */
 export declare interface QueueDefinition<D> {
     readonly name: string;
+    /** The definitions, as they were given. */
+    readonly jobs: D;
     queue(options: QueueOptions): TypedQueue<D>;
     /** A worker that claims only the names in `handlers`. */
     worker(handlers: HandlersOf<D>, options: WorkerOptions & {
@@ -1469,6 +1479,13 @@ export declare interface RetryOptions extends ChangeOptions {
     fromStart?: boolean;
     /** Forgets the first step or scope of this name, and all the steps that began after it. */
     fromStep?: string;
+}
+
+export declare interface RunUntilIdleOptions {
+    /** When to stop taking jobs, even if more are due. Default: never. */
+    timeout?: Duration;
+    /** How long running jobs then get to finish, as in `close`. Default: 20 s. */
+    closeTimeout?: Duration;
 }
 
 export declare interface Schedule<T = unknown> {
@@ -1799,6 +1816,11 @@ export declare class Worker<T = unknown, R = unknown> extends Emitter<WorkerEven
      * them, gives them `cancelTimeout` to stop, and hands them back with no attempt spent.
      */
     close(timeout?: Duration): Promise<void>;
+    /**
+     * Runs what is due, including overdue schedules and sleeps, and then closes the worker. At `timeout` it calls `close`.
+     * It resolves with the numbers of jobs that have completed, and failed for good, on this worker.
+     */
+    runUntilIdle(options?: RunUntilIdleOptions): Promise<WorkerTally>;
     [Symbol.asyncDispose](): Promise<void>;
 }
 
@@ -1888,6 +1910,12 @@ export declare interface WorkerOptions {
      * `group`, `batch` or `lifo`. Default: 0.
      */
     prefetch?: number;
+}
+
+/** A cancelled job counts as neither, and nor does an attempt that will be retried. */
+export declare interface WorkerTally {
+    completed: number;
+    failed: number;
 }
 
 export { }

@@ -5,9 +5,9 @@
  */
 
 import { shareFirstEvaluation } from './bridge/shared-exports.js';
+import { NATIVE_DEFINE_QUEUE } from './model/definitions.js';
 
 export { defineQueue } from './api/definitions/define-queue.js';
-export { type SchemaVerdict, type StandardSchema, typed } from './api/definitions/schema.js';
 export type * from './api/definitions/types.js';
 export type { Emitter } from './api/emitter.js';
 export type { EventWatch } from './api/event-watch.js';
@@ -32,6 +32,7 @@ export { toNodeHandler } from './integrations/node-handler.js';
 export { type WebhookHandlerOptions, webhookHandler } from './integrations/webhook-handler.js';
 export type * from './model/admin-options.js';
 export type * from './model/change-options.js';
+export type { JobDefinition, JobDefinitions } from './model/definitions.js';
 export {
   ConveyorError,
   type ErrorCode,
@@ -53,9 +54,11 @@ export type * from './model/job-search.js';
 export type * from './model/jsonified.js';
 export type * from './model/lifecycle-events.js';
 export type * from './model/logger.js';
+export { type SchemaVerdict, type StandardSchema, typed } from './model/schema.js';
 export type * from './model/settings.js';
 export type * from './model/step-types.js';
 export type * from './model/telemetry.js';
 export type * from './model/time.js';
 
 shareFirstEvaluation(module);
+Reflect.set(globalThis, NATIVE_DEFINE_QUEUE, module.exports.defineQueue);

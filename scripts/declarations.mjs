@@ -32,6 +32,16 @@ function rollUp() {
   return readFileSync(rollup, 'utf8');
 }
 
+/** A rollup would copy the main entry's classes, and the copy of a class with private fields is another type. */
+function joinClient() {
+  const texts = ['index', 'options', 'types', 'client', 'define-queue'].map((name) =>
+    readFileSync(join(root, `dist/client/${name}.d.ts`), 'utf8')
+      .replace(/^(import .*|export .* from '\.\/.*)\n/gm, '')
+      .replace(/from '\.\.\/.*'/g, "from './index.js'"),
+  );
+  return `import type * as Core from './index.js';\nimport type { Duration } from './index.js';\n${texts.join('')}`;
+}
+
 /** The rollup exports every class as a value, even one that js/index.ts exports only as a type. */
 function restoreTypeOnlyExports(rollup) {
   const entry = readFileSync(join(root, 'dist/index.js'), 'utf8');
@@ -50,6 +60,7 @@ function restoreTypeOnlyExports(rollup) {
 const { values } = parseArgs({ options: { check: { type: 'boolean' } } });
 const files = {
   'index.d.ts': restoreTypeOnlyExports(rollUp()),
+  'client.d.ts': joinClient(),
   // It takes all its types from the main entry, so it needs no rolling up.
   'opentelemetry.d.ts': readFileSync(join(root, 'dist/opentelemetry.d.ts'), 'utf8'),
 };

@@ -8,8 +8,8 @@ const COMPILED = /\.(js|d\.ts)$/;
 const dist = join(root, 'dist');
 
 for (const path of readdirSync(dist, { recursive: true })) {
-  // The dashboard's bundle is the one shipped file that is not compiled from js/.
-  if (path === 'dashboard.json') continue;
+  // The bundles are the only shipped files that tsc does not write.
+  if (path === 'dashboard.json' || path === 'client.web.mjs') continue;
   if (!existsSync(join(root, 'js', path.replace(COMPILED, '.ts'))))
     rmSync(join(dist, path), { recursive: true, force: true });
 }

@@ -44,6 +44,9 @@ pub enum Error {
     /// A write lacked the events of a queue whose event log is new to this node. Nothing was written.
     #[error("The store has an event log that this process did not know of")]
     UnknownEventLog,
+    /// An add's idempotency key has been used before. The text is the stored receipt, from which the add is answered.
+    #[error("The request has been carried out already")]
+    Repeated(String),
     /// The store refused, and will go on refusing until someone fixes the cause.
     #[error("{0}")]
     Store(String),
@@ -62,7 +65,7 @@ impl Error {
             Self::InvalidState { .. } | Self::Moved(_) => "invalid_job_state",
             Self::LockLost { .. } | Self::LeaseGone => "lock_lost",
             Self::GroupFull { .. } => "group_full",
-            Self::Conflict(_) => "conflict",
+            Self::Conflict(_) | Self::Repeated(_) => "conflict",
             Self::Gone(_) => "gone",
             Self::Unavailable(_) | Self::Contended | Self::UnknownEventLog => "unavailable",
             Self::Store(_) => "store_error",
@@ -78,6 +81,29 @@ impl Error {
     pub(crate) fn from_panic(payload: Box<dyn std::any::Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Self::Internal(text.unwrap_or("panic").into())
+    }
+}
+
+/// An error with what JavaScript needs to make it an object of the right class.
+#[derive(Clone, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ForJavaScript {
+    /// The error's code, or `type` or `range` for a bad argument.
+    kind: &'static str,
+    message: String,
+    current_state: Option<State>,
+    expected_states: &'static [State],
+}
+
+impl ForJavaScript {
+    pub fn of(error: &Error) -> Self {
+        let (kind, current_state, expected_states) = match error {
+            Error::Type(_) => ("type", None, &[][..]),
+            Error::Range(_) => ("range", None, &[][..]),
+            Error::InvalidState { current, expected, .. } => (error.code(), Some(*current), *expected),
+            _ => (error.code(), None, &[][..]),
+        };
+        Self { kind, message: error.to_string(), current_state, expected_states }
     }
 }
 

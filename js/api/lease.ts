@@ -21,11 +21,13 @@ export interface ClaimOptions {
   names?: readonly string[];
   /** When this claim finds expired leases, it fails the jobs that have stalled more often than this. Default: 1. */
   maxStalledCount?: number;
+  /** Lists the consumer among the workers, under this name. */
+  worker?: string;
   /** Ends the wait. The claim then rejects with the signal's reason, and keeps no job. */
   signal?: AbortSignal;
 }
 
-const CLAIM_KEYS = ['max', 'lockDuration', 'wait', 'names', 'maxStalledCount', 'signal'];
+const CLAIM_KEYS = ['max', 'lockDuration', 'wait', 'names', 'maxStalledCount', 'worker', 'signal'];
 
 /** @internal */
 export async function claim<T, R>(

@@ -94,3 +94,16 @@ export interface WorkerEvents<T = unknown, R = unknown> {
   drained: undefined;
   error: Error;
 }
+
+export interface RunUntilIdleOptions {
+  /** When to stop taking jobs, even if more are due. Default: never. */
+  timeout?: Duration;
+  /** How long running jobs then get to finish, as in `close`. Default: 20 s. */
+  closeTimeout?: Duration;
+}
+
+/** A cancelled job counts as neither, and nor does an attempt that will be retried. */
+export interface WorkerTally {
+  completed: number;
+  failed: number;
+}

@@ -12,6 +12,7 @@ import { SEQ } from '../model/job-row.js';
 import type { Duration } from '../model/time.js';
 import { CapturedAsyncContext } from '../runtime/captured-async-context.js';
 import { Pool } from '../runtime/children/pool.js';
+import { deferred } from '../runtime/deferred.js';
 import { type ResolvedHandler, resolveHandler } from '../runtime/handler-map.js';
 import type { JobContext } from '../runtime/job-context.js';
 import { RunExecutor } from '../runtime/run-executor.js';
@@ -27,8 +28,10 @@ import type {
   BatchWorkerOptions,
   Handler,
   HandlerMap,
+  RunUntilIdleOptions,
   WorkerEvents,
   WorkerOptions,
+  WorkerTally,
 } from './worker-types.js';
 
 /** Runs the jobs of one queue, in the async context in which it was made. It starts by itself. */
@@ -51,7 +54,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   #isPaused = false;
   /** For a worker with child processes: whether its handler module has loaded, and whether it still loads. */
   #module: 'untried' | 'loads' | 'broken' = 'untried';
+  /** Resolved with the error if the handler module fails to load. */
+  readonly #loadFailure = deferred<Error>();
   #closing: Promise<void> | undefined;
+  #tally: WorkerTally = { completed: 0, failed: 0 };
 
   constructor(queueName: string, handler: Handler<T, R>, options: WorkerOptions & { batch?: undefined });
   constructor(queueName: string, handler: BatchHandler<T, R>, options: BatchWorkerOptions);
@@ -180,13 +186,11 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
    * them, gives them `cancelTimeout` to stop, and hands them back with no attempt spent.
    */
   async close(timeout?: Duration): Promise<void> {
-    const args = {
-      handle: this.#handle,
-      timeout: timeout === undefined ? timeout : toDuration(toMilliseconds('timeout', timeout)),
-    };
+    const args = { handle: this.#handle, timeout: checkTimeout('timeout', timeout) };
     // A repeated `close` is also sent to Rust, since its timeout may be shorter than the first one's.
-    const closed = this.#context.connection.callNow('closeWorker', args);
-    this.#closing ??= closed.then(async () => {
+    const closed = this.#context.connection.callNow<WorkerTally | null>('closeWorker', args);
+    this.#closing ??= closed.then(async (tally) => {
+      this.#tally = tally ?? this.#tally;
       if (this.#pool) await this.#pool.close();
       this.#failures.flush();
       pump.receivers.delete(this.#handle);
@@ -194,6 +198,25 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
       if (this.#isStarted) pump.release();
     });
     await this.#closing;
+  }
+
+  /**
+   * Runs what is due, including overdue schedules and sleeps, and then closes the worker. At `timeout` it calls `close`.
+   * It resolves with the numbers of jobs that have completed, and failed for good, on this worker.
+   */
+  async runUntilIdle(options: RunUntilIdleOptions = {}): Promise<WorkerTally> {
+    const given = checkObject('runUntilIdle options', options, ['timeout', 'closeTimeout']);
+    const [timeout, closeTimeout] = (['timeout', 'closeTimeout'] as const).map((key) =>
+      checkTimeout(key, given[key]),
+    );
+    this.start();
+    const idle = this.#context.connection.callNow('awaitIdle', { handle: this.#handle, timeout });
+    try {
+      await Promise.race([idle, this.#loadFailure.promise.then((error) => Promise.reject(error))]);
+    } finally {
+      await this.close(closeTimeout);
+    }
+    return this.#tally;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -227,6 +250,7 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
   #onModuleBroken(error: Error): void {
     if (this.#module === 'loads') this.#module = 'broken';
     this.#setPaused(this.#isPaused);
+    this.#loadFailure.resolve(error);
     this.emit('error', error);
   }
 
@@ -260,6 +284,10 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     const isOwn = job.failedCode === 'error' && this.#thrown.has(seq);
     return isOwn ? asError(this.#thrown.get(seq)) : new JobFailedError(job.failedReason ?? '');
   }
+}
+
+function checkTimeout(what: string, timeout: Duration | undefined): Duration | undefined {
+  return timeout === undefined ? timeout : toDuration(toMilliseconds(what, timeout));
 }
 
 function sourceOf(given: unknown): ResolvedHandler<Job> | URL {

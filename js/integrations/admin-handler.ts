@@ -15,6 +15,8 @@ export interface AdminHandlerOptions {
   basePath?: string;
   /** Refuses every request that would change something. */
   readOnly?: boolean;
+  /** How many event streams may be open at once. Default: 10,000. */
+  maxStreams?: number;
 }
 
 interface Head {
@@ -25,7 +27,14 @@ interface Head {
 }
 
 /** Only these headers are forwarded. The router has no need for the application's cookies or credentials. */
-const HEADERS = ['origin', 'sec-fetch-site', 'x-forwarded-host', 'last-event-id'];
+const HEADERS = [
+  'origin',
+  'sec-fetch-site',
+  'x-forwarded-host',
+  'last-event-id',
+  'idempotency-key',
+  'conveyor-client',
+];
 
 /**
  * The Admin API and the dashboard as a function, to mount behind the application's own login. It asks for no

@@ -6,4 +6,8 @@ export interface AdminOptions {
   allowUnauthenticated?: boolean;
   /** Refuses every request that would change something. */
   readOnly?: boolean;
+  /** How many event streams may be open at once. Default: 10,000. */
+  maxStreams?: number;
+  /** The origins whose pages may call the API, such as `'https://app.example.com'`. */
+  corsOrigins?: string[];
 }

@@ -15,12 +15,15 @@ export type ErrorCode =
   | 'conflict'
   | 'gone'
   | 'closed'
+  | 'unauthenticated'
+  | 'forbidden'
+  | 'bad_reply'
   | 'store_error'
   | 'internal';
 
 /** The base of all of Conveyor's errors. A bad argument is a plain `TypeError` or `RangeError` instead. */
 export class ConveyorError extends Error {
-  readonly code: ErrorCode;
+  declare readonly code: ErrorCode;
 
   constructor(message: string, code: ErrorCode, options?: { cause?: unknown }) {
     super(message, options);
@@ -42,8 +45,8 @@ export class JobNotFoundError extends ConveyorError {
 /** The job is not in a state that allows the call. */
 export class InvalidJobStateError extends ConveyorError {
   override name = 'InvalidJobStateError';
-  readonly currentState: JobState;
-  readonly expectedStates: JobState[];
+  declare readonly currentState: JobState;
+  declare readonly expectedStates: JobState[];
 
   constructor(message: string, currentState: JobState, expectedStates: JobState[]) {
     super(message, 'invalid_job_state');

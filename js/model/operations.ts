@@ -189,6 +189,10 @@ export interface Operations {
     request: CompleteLease;
     reply: null;
   };
+  CompleteLeases: {
+    request: CompleteLeases;
+    reply: CompletedLeases;
+  };
   ConfigureGroup: {
     request: ConfigureGroup;
     reply: Settings;
@@ -643,6 +647,10 @@ export interface ClaimJobs {
   names?: string[] | null;
   queue: string;
   wait?: Duration | null;
+  /**
+   * The consumer's name in the list of workers. Over HTTP it is `http` by default.
+   */
+  worker?: string | null;
 }
 export interface Leases {
   leases: Lease[];
@@ -688,6 +696,22 @@ export interface CollectMetrics {
 export interface CompleteLease {
   result?: Content;
   token: string;
+}
+/**
+ * Completes the jobs of up to 1,000 leases. Repeating the call succeeds, and changes nothing more.
+ */
+export interface CompleteLeases {
+  leases: Completion[];
+}
+export interface Completion {
+  result?: unknown;
+  token: string;
+}
+export interface CompletedLeases {
+  /**
+   * The tokens whose leases were gone. The other jobs are completed.
+   */
+  lost: string[];
 }
 /**
  * Merges a change into a group's own `concurrency`, `limiter` and `weight`. A null clears a setting, or all of them.
@@ -1471,10 +1495,31 @@ export interface RemoveSchedule {
   queue: string;
 }
 /**
- * Extends a lease by its `lockDuration`, counting from now.
+ * Extends a lease by its `lockDuration`, counting from now, and stores what its holder has to report.
  */
 export interface RenewLease {
+  /**
+   * Lines for the job's logs.
+   */
+  logs?: string[] | null;
+  /**
+   * The progress message.
+   */
+  message?: string | null;
+  /**
+   * Chunks for the job's output, each any JSON value.
+   */
+  output?: unknown[] | null;
+  /**
+   * From 0 to 100.
+   */
+  progress?: number | null;
+  /**
+   * Numbers a lease's reports, from 1 up. A report that is sent again with its number is stored only once.
+   */
+  sequence?: number | null;
   token: string;
+  wait?: Duration | null;
 }
 export interface Renewed {
   /**
@@ -1629,6 +1674,7 @@ export const PERMISSIONS = {
   ClearLogs: 'work',
   CollectMetrics: 'read',
   CompleteLease: 'work',
+  CompleteLeases: 'work',
   ConfigureGroup: 'change',
   ConfigureQueue: 'change',
   ConfigureStore: 'change',

@@ -1,4 +1,4 @@
-//! Operations that add jobs or send messages to jobs. JavaScript does not use the add operations: adding is a hot path,
+//! Operations that add jobs or send messages to jobs. JavaScript in this process does not use the add operations: adding is a hot path,
 //! so it has a more compact form (`node/store.rs` and `node/adds.rs`).
 
 use std::collections::VecDeque;
@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::request::depth_of;
 use super::views::JobView;
 use super::{Content, Context, JobRef, Operation, Permission};
 use crate::engine::Added;
@@ -20,8 +21,8 @@ fn new_job(queue: &str, name: String, data: Json, opts: Option<Json>) -> Result<
     Ok(NewJob { queue: queue.into(), name: name.into(), data, opts })
 }
 
-/// Parses a list of jobs from its JSON text. Each job's data stays unparsed text.
-fn read_jobs<'a, T: Deserialize<'a>>(field: &str, list: &'a Content) -> Result<T> {
+/// Parses a list from its JSON text. The users' own JSON in it, such as a job's data, stays unparsed text.
+pub(super) fn read_list<'a, T: Deserialize<'a>>(field: &str, list: &'a Content) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(list.0.as_str())).map_err(|error| {
         // The parser's position counts from the start of the field, which would mislead.
         let message = error.inner().to_string();
@@ -74,8 +75,9 @@ impl AddedJobs {
     }
 
     fn of(rows: &[Inserted], context: &Context) -> Self {
+        let depth = depth_of(context.is_for_javascript());
         Self {
-            jobs: rows.iter().map(|row| context.show(row.job.clone(), Depth::Outline)).collect(),
+            jobs: rows.iter().map(|row| context.show(row.job.clone(), depth)).collect(),
             deduplicated: rows.iter().map(|row| !row.is_new).collect(),
         }
     }
@@ -101,7 +103,7 @@ impl Operation for AddJob {
 
     async fn run(self, context: &Context) -> Result<AddedJob> {
         let job = new_job(&self.queue, self.name, self.data.0, self.opts.map(|opts| opts.0))?;
-        Ok(AddedJob::of(context.engine.add_for_client(vec![job]).await?, context))
+        Ok(AddedJob::of(context.engine.add_for_client(vec![job], context.idempotency_key()).await?, context))
     }
 }
 
@@ -131,12 +133,14 @@ impl Operation for AddJobs {
     type Reply = AddedJobs;
 
     async fn run(self, context: &Context) -> Result<AddedJobs> {
-        let jobs = read_jobs::<Vec<BulkJob>>("jobs", &self.jobs)?.into_iter().enumerate();
+        let jobs = read_list::<Vec<BulkJob>>("jobs", &self.jobs)?.into_iter().enumerate();
         let jobs =
             jobs.map(|(nth, job)| new_job(&self.queue, job.name, job.data, job.opts).map_err(|it| in_job(nth, it)));
         match jobs.collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => Ok(AddedJobs::of(&[], context)),
-            jobs => Ok(AddedJobs::of(&context.engine.add_for_client(jobs).await?.rows, context)),
+            jobs => {
+                Ok(AddedJobs::of(&context.engine.add_for_client(jobs, context.idempotency_key()).await?.rows, context))
+            }
         }
     }
 }
@@ -190,11 +194,14 @@ impl Operation for AddFlow {
 
     async fn run(self, context: &Context) -> Result<AddedJobs> {
         let Self { queue_name, name, data, opts, children } = self;
-        let children = children.map_or(Ok(None), |children| read_jobs("children", &children))?;
+        let children = children.map_or(Ok(None), |children| read_list("children", &children))?;
         let root = FlowJob { queue_name, name, data: data.0, opts: opts.map(|opts| opts.0), children };
         let mut nodes = Vec::new();
         root.flatten_into(&mut nodes)?;
-        Ok(AddedJobs::of_flow(&context.engine.add_flow(nodes).await?.rows, context))
+        Ok(AddedJobs::of_flow(
+            &context.engine.add_flow_for_client(nodes, context.idempotency_key()).await?.rows,
+            context,
+        ))
     }
 }
 
@@ -218,12 +225,12 @@ impl Operation for AddFlows {
 
     async fn run(self, context: &Context) -> Result<AddedFlows> {
         let (mut nodes, mut places) = (Vec::new(), Vec::new());
-        for flow in read_jobs::<Vec<FlowJob>>("flows", &self.flows)? {
+        for flow in read_list::<Vec<FlowJob>>("flows", &self.flows)? {
             let first = nodes.len();
             flow.flatten_into(&mut nodes)?;
             places.push(first..nodes.len());
         }
-        let added = context.engine.add_flow(nodes).await?;
+        let added = context.engine.add_flow_for_client(nodes, context.idempotency_key()).await?;
         Ok(AddedFlows { flows: places.into_iter().map(|it| AddedJobs::of_flow(&added.rows[it], context)).collect() })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::JobRef;
-use crate::engine::Engine;
+use crate::engine::{Engine, IdempotencyKey};
 use crate::job::filter::Status;
 use crate::job::{Job, State, Target, UserEdit};
 use crate::store::Lease;
@@ -22,7 +22,11 @@ pub struct Context {
 
 pub enum Caller {
     /// A client of the HTTP API, or the CLI.
-    Client,
+    Client {
+        /// The client is `@conveyor/core/client`, whose job objects need what those of this process do.
+        is_javascript: bool,
+        key: Option<IdempotencyKey>,
+    },
     /// JavaScript in this process.
     Application,
     /// JavaScript in this process, through the job object that a handler was given.
@@ -39,6 +43,18 @@ pub struct HandlerLease {
 }
 
 impl Context {
+    pub(super) fn is_over_http(&self) -> bool {
+        matches!(self.caller, Caller::Client { .. })
+    }
+
+    pub(super) fn is_for_javascript(&self) -> bool {
+        !matches!(self.caller, Caller::Client { is_javascript: false, .. })
+    }
+
+    pub(super) fn idempotency_key(&self) -> Option<&IdempotencyKey> {
+        if let Caller::Client { key, .. } = &self.caller { key.as_ref() } else { None }
+    }
+
     /// Applies a user's edit to a job. A handler's edit goes through its worker, which keeps the edits in order and
     /// checks the lease. Any other edit goes straight to the engine. Returns `None` when a replay repeats an edit that
     /// an earlier run has made.

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::request::{Index, PageSize, depth_of, size_of_page};
 use super::views::{JobList, JobPage, JobView};
-use super::{Caller, Context, JobRef, MOST_PER_PAGE, Operation, Permission};
+use super::{Context, JobRef, MOST_PER_PAGE, Operation, Permission};
 use crate::engine::LinkKind;
 use crate::job::steps::StepData;
 use crate::job::{Json, Position, State, Target};
@@ -71,7 +71,7 @@ impl Operation for ListJobs {
             (None, Some(end)) => (end.0 as usize).saturating_sub(skip),
         };
         // An application may load as many jobs as it likes, but a client must not fill the server's memory.
-        if limit > MOST_PER_PAGE && matches!(context.caller, Caller::Client) {
+        if limit > MOST_PER_PAGE && context.is_over_http() {
             return Err(Error::Range(format!("Invalid end: a page has at most {MOST_PER_PAGE} jobs")));
         }
         let invalid = || Error::Range("Invalid cursor: pass the nextCursor of the page before".into());

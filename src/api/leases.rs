@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::adding::read_list;
 use super::request::{Index, PageSize, length_of_wait, size_of_page};
 use super::views::JobView;
-use super::{Content, Context, Operation, Permission};
+use super::{Content, Context, MOST_PER_PAGE, Operation, Permission};
 use crate::engine::HandClaim;
-use crate::input::{Delay, Instant, Name, Period, Span};
-use crate::job::{Job, LeaseSecret, LeaseToken, Thrown, WorkerEdit};
+use crate::input::{Delay, Instant, Name, Period, Positive, Span};
+use crate::job::{Job, Json, LeaseSecret, LeaseToken, Report, Thrown, WorkerEdit, check_payload};
 use crate::store::Depth;
 use crate::worker::WorkerOptions;
 use crate::{Error, Result};
@@ -57,6 +58,9 @@ pub struct ClaimJobs {
     /// When this claim finds expired leases, it fails the jobs that have stalled more often than this; 1 by default.
     #[schema(value_type = Option<u32>)]
     max_stalled_count: Option<Index>,
+    /// The consumer's name in the list of workers. Over HTTP it is `http` by default.
+    #[schema(value_type = Option<String>)]
+    worker: Option<Name>,
 }
 
 impl Operation for ClaimJobs {
@@ -77,6 +81,7 @@ impl Operation for ClaimJobs {
                 .names
                 .map(|names| BTreeSet::from_iter(names.into_iter().map(|name| name.0)).into_iter().collect()),
             wait,
+            worker: self.worker.map(|name| name.0).or_else(|| context.is_over_http().then(|| "http".into())),
             max_stalled_count: self.max_stalled_count.map_or(defaults.max_stalled_count.0, |count| count.0),
         };
         let jobs = context.engine.claim_by_hand(claim, &context.abandoned).await?;
@@ -109,20 +114,49 @@ pub struct Renewed {
     cancelled: bool,
 }
 
-/// Extends a lease by its `lockDuration`, counting from now.
+/// Extends a lease by its `lockDuration`, counting from now, and stores what its holder has to report.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RenewLease {
     token: String,
+    /// From 0 to 100.
+    progress: Option<f64>,
+    /// The progress message.
+    message: Option<String>,
+    /// Lines for the job's logs.
+    logs: Option<Vec<String>>,
+    /// Chunks for the job's output, each any JSON value.
+    #[schema(value_type = Option<Vec<Value>>)]
+    output: Option<Content>,
+    /// Numbers a lease's reports, from 1 up. A report that is sent again with its number is stored only once.
+    #[schema(value_type = Option<u32>)]
+    sequence: Option<Positive>,
+    /// How long to wait for a cancel before answering. It is cut to two thirds of the lease's `lockDuration`.
+    wait: Option<Span>,
 }
 
 impl Operation for RenewLease {
     const PERMISSION: Permission = Permission::Work;
+    const CONTENT: &[&str] = &["output"];
     type Reply = Renewed;
 
-    async fn run(self, context: &Context) -> Result<Renewed> {
-        let renewal = context.engine.renew_lease(LeaseToken::parse(&self.token)?).await?;
-        Ok(Renewed { until: Instant(renewal.until), cancelled: renewal.is_cancelled })
+    async fn run(self, Context { engine, abandoned, .. }: &Context) -> Result<Renewed> {
+        let (token, wait) = (LeaseToken::parse(&self.token)?, length_of_wait(self.wait)?);
+        let output: Option<_> = self.output.map_or(Ok(None), |output| read_list("output", &output))?;
+        let report = Report {
+            percent: self.progress,
+            message: self.message.map(Into::into),
+            logs: self.logs.into_iter().flatten().map(Into::into).collect(),
+            output: output.unwrap_or_default(),
+            sequence: self.sequence.map(|sequence| sequence.0),
+        };
+        if report.logs.len() > MOST_PER_PAGE {
+            return Err(Error::Range(format!("Invalid logs: one call takes at most {MOST_PER_PAGE} lines")));
+        }
+        report.output.iter().try_for_each(|chunk| check_payload("chunk", chunk, engine.max_payload_bytes()))?;
+        let renewal = engine.renew_lease(token, report).await?;
+        let renewal = engine.wait_for_cancel(token, renewal, wait, abandoned).await?;
+        Ok(Renewed { until: Instant(renewal.until), cancelled: renewal.job.is_being_cancelled() })
     }
 }
 
@@ -142,6 +176,47 @@ impl Operation for CompleteLease {
 
     async fn run(self, context: &Context) -> Result<()> {
         context.engine.end_lease(LeaseToken::parse(&self.token)?, WorkerEdit::Complete(self.result.0).into()).await
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a token")]
+struct Completion {
+    token: String,
+    #[serde(default)]
+    #[schema(value_type = Value)]
+    result: Json,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CompletedLeases {
+    /// The tokens whose leases were gone. The other jobs are completed.
+    lost: Vec<String>,
+}
+
+/// Completes the jobs of up to 1,000 leases. Repeating the call succeeds, and changes nothing more.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CompleteLeases {
+    #[schema(value_type = Vec<Completion>)]
+    leases: Content,
+}
+
+impl Operation for CompleteLeases {
+    const PERMISSION: Permission = Permission::Work;
+    const CONTENT: &[&str] = &["leases"];
+    type Reply = CompletedLeases;
+
+    async fn run(self, context: &Context) -> Result<CompletedLeases> {
+        let all: Vec<Completion> = read_list("leases", &self.leases)?;
+        if all.len() > MOST_PER_PAGE {
+            return Err(Error::Range(format!("Invalid leases: one call takes at most {MOST_PER_PAGE}")));
+        }
+        let ending =
+            |it: &Completion| Ok((LeaseToken::parse(&it.token)?, WorkerEdit::Complete(it.result.clone()).into()));
+        let ended = context.engine.end_leases(all.iter().map(ending).collect::<Result<_>>()?).await?;
+        let lost = all.into_iter().zip(ended).filter_map(|(it, has_ended)| (!has_ended).then_some(it.token));
+        Ok(CompletedLeases { lost: lost.collect() })
     }
 }
 

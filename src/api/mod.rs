@@ -100,7 +100,7 @@ operations! {
     RetryJobs CancelJobs RemoveJobs PromoteJobs DrainQueue CleanQueue ObliterateQueue
     ListQueues ListQueueNames GetQueue GetJobCounts CountInState ReleaseKey ReadEvents
     ListSchedules RunSchedule RemoveSchedule PauseSchedule ResumeSchedule
-    ClaimJobs GetLease RenewLease CompleteLease FailLease ReleaseLease
+    ClaimJobs GetLease RenewLease CompleteLease CompleteLeases FailLease ReleaseLease
     PauseQueue ResumeQueue IsPaused ListPauses GetSettings ConfigureQueue GetStoreSettings ConfigureStore
     GetGroupSettings ConfigureGroup
     ListOverviews GetOverview GetOldestWaitingAge GetHistory ListFailures ListGroups ListWorkers CollectMetrics

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::request::{PageSize, size_of_page};
-use super::{Caller, Context, Operation, Permission};
+use super::{Context, Operation, Permission};
 use crate::clock::Ms;
 use crate::engine::operations::{FailureInfo, GroupInfo, HistoryRange, HistoryStep, Overview, WorkerInfo};
 use crate::input::{Instant, Period, When};
@@ -187,7 +187,7 @@ impl Operation for CollectMetrics {
     async fn run(self, context: &Context) -> Result<String> {
         // JavaScript may call this before its store has connected, whereas an HTTP server is always connected. A
         // failure to connect is ignored, because the node's own metrics matter most when the store is unreachable.
-        if !matches!(context.caller, Caller::Client) {
+        if !context.is_over_http() {
             let _ = context.engine.connect().await;
         }
         context.engine.refresh_gauges().await;

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::{Caller, Context};
+use super::Context;
 use crate::job::view::JobData;
 use crate::job::{Job, MAX_BYTES_PER_CALL, Seq};
 use crate::store::Depth;
@@ -66,7 +66,7 @@ pub struct JobList {
 
 impl Context {
     pub(super) fn show(&self, job: Arc<Job>, depth: Depth) -> JobView {
-        let seq = Some(job.seq).filter(|_| !matches!(self.caller, Caller::Client));
+        let seq = Some(job.seq).filter(|_| self.is_for_javascript());
         JobView { job, has_payloads: depth == Depth::Whole, seq }
     }
 

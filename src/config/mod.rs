@@ -38,6 +38,31 @@ pub struct ApiOptions {
     pub allow_unauthenticated: bool,
     #[serde(alias = "read_only")]
     pub read_only: bool,
+    #[serde(alias = "max_streams")]
+    pub max_streams: MaxStreams,
+    #[serde(alias = "cors_origins")]
+    pub cors_origins: List<Origin>,
+}
+
+pub type MaxStreams = input::Whole<1, 1_000_000>;
+
+pub const DEFAULT_MAX_STREAMS: MaxStreams = input::Whole(10_000);
+
+/// A web origin, spelled as a browser sends it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct Origin(pub String);
+
+impl TryFrom<String> for Origin {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let url = url::Url::parse(&text).ok().filter(|_| !text.contains('*'));
+        let origin = url.as_ref().map(|url| url.origin().ascii_serialization());
+        let is_bare = |origin: &String| url.is_some_and(|url| url.as_str() == format!("{origin}/"));
+        let fix = "give each origin in full and with no path, such as https://app.example.com";
+        origin.filter(is_bare).map(Self).ok_or_else(|| format!("it is not an origin; {fix}"))
+    }
 }
 
 impl Default for ApiOptions {
@@ -47,6 +72,8 @@ impl Default for ApiOptions {
             auth_tokens: List::default(),
             allow_unauthenticated: false,
             read_only: false,
+            max_streams: DEFAULT_MAX_STREAMS,
+            cors_origins: List::default(),
         }
     }
 }

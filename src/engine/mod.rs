@@ -43,7 +43,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::add::{Added, Prepared};
+pub use self::add::{Added, IdempotencyKey, Prepared};
 pub use self::bulk::BulkAction;
 pub use self::claim::{ClaimRequest, Claimed};
 pub use self::control::{PauseInfo, Scope};
@@ -63,7 +63,7 @@ use self::control::Trims;
 use self::counts::Counter;
 use self::event_log::LogReaders;
 use self::journal::Journals;
-use self::leases::ClaimChores;
+use self::leases::ByHand;
 use self::operations::{History, Roster};
 use self::output::Feeds;
 use self::transaction::InFlight;
@@ -119,7 +119,7 @@ pub struct Engine {
     adds: Batchers,
     backlog: Backlog,
     chores: Chores,
-    claim_chores: ClaimChores,
+    by_hand: ByHand,
     counter: Counter,
     journals: Journals,
     feeds: Feeds,
@@ -177,7 +177,7 @@ impl Engine {
             adds: Batchers::default(),
             backlog: Backlog::default(),
             chores: Chores::default(),
-            claim_chores: ClaimChores::default(),
+            by_hand: ByHand::default(),
             counter: Counter::default(),
             journals: Journals::default(),
             feeds: Feeds::default(),

@@ -18,7 +18,20 @@ const READ_PAGE: usize = 500;
 /// during the wait, and then needs no mark.
 const MARK_DELAY: Duration = Duration::from_millis(10);
 
+/// Ends an observer when it is dropped.
+pub struct Observing(Arc<Engine>, ObserverId);
+
+impl Drop for Observing {
+    fn drop(&mut self) {
+        self.0.unobserve(&self.1);
+    }
+}
+
 impl Engine {
+    pub fn observing(&self, id: ObserverId) -> Observing {
+        Observing(self.shared(), id)
+    }
+
     pub fn observe(&self, target: Target, sink: Sink) -> ObserverId {
         self.add_observer(target, sink, Start::Read)
     }

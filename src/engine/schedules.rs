@@ -4,24 +4,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::add::{Adder, lock_group_sizes};
+use super::add::{Adder, Planned, lock_group_sizes};
 use super::{Added, Author, Draft, Engine, FlowLocks};
 use crate::events::Signal;
 use crate::input::{as_stored, check_name};
 use crate::job::schedule::{Schedule, ScheduleData, Step};
 use crate::job::{Job, NewJob, Text, UserEdit};
-use crate::store::{Depth, Inserted, Record, RecordKind, Records, Rows, Select};
+use crate::store::{Depth, Record, RecordKind, Records, Rows, Select};
 use crate::{Error, Result};
 
 const TICK_PAGE: usize = 200;
-
-/// The job that an add returns for one of its inputs.
-#[derive(Clone)]
-enum Answer {
-    /// A new job, given by its index in the plan's inserts.
-    New(usize),
-    Existing(Arc<Job>),
-}
 
 /// Returns the queue and name of a schedule that has no `repeat.key`, and so uses its name as its key.
 fn name_as_key(job: &NewJob) -> Option<(Text, Text)> {
@@ -30,16 +22,16 @@ fn name_as_key(job: &NewJob) -> Option<(Text, Text)> {
 
 impl Engine {
     /// Adds jobs of which some, or all, have `repeat`.
-    pub(super) async fn add_with_schedules(&self, jobs: Vec<NewJob>, adder: Adder) -> Result<Added> {
+    pub(super) async fn add_with_schedules(&self, jobs: Vec<NewJob>, adder: Adder<'_>) -> Result<Added> {
         let mut added = match adder {
-            Adder::Application => self.adds.schedules.add(jobs, |jobs| self.register(jobs, adder)).await?,
-            Adder::Client => self.register(jobs, adder).await?,
+            Adder::Application => self.adds.schedules.add(jobs, None, |jobs| self.register(jobs, adder)).await?,
+            Adder::Client(_) => self.register(jobs, adder).await?,
         };
         self.attach_to_existing(&mut added.rows).await?;
         Ok(added)
     }
 
-    async fn register(&self, jobs: Vec<NewJob>, adder: Adder) -> Result<Added> {
+    async fn register(&self, jobs: Vec<NewJob>, adder: Adder<'_>) -> Result<Added> {
         let plain: Vec<_> =
             jobs.iter().filter(|job| job.opts.repeat.is_none()).map(|job| job.clone().into_job(self.at())).collect();
         self.release_expired_keys(&plain).await?;
@@ -49,9 +41,9 @@ impl Engine {
         let registered_before = match adder {
             Adder::Application => &by_name & &*self.adds.schedule_names.lock(),
             // Nothing tells a restarted client from one that has just registered the schedule.
-            Adder::Client => std::mem::take(&mut by_name),
+            Adder::Client(_) => std::mem::take(&mut by_name),
         };
-        let committed = self.commit(FlowLocks::NONE, move |draft| {
+        let committed = self.commit_add(adder.key(), move |draft| {
             Box::pin(async move {
                 let mut stored = HashMap::new();
                 for queue in locked {
@@ -85,7 +77,7 @@ impl Engine {
                     answers.push(register(draft, earlier, schedule, runs)?);
                 }
                 lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-                Ok(answers)
+                Ok((answers, ()))
             })
         });
         let committed = committed.await?;
@@ -93,10 +85,7 @@ impl Engine {
         let now = self.store.now();
         queues.iter().for_each(|queue| self.tell_due(queue, now));
         self.adds.schedule_names.lock().extend(by_name);
-        let rows = committed.output.into_iter().map(|answer| match answer {
-            Answer::New(nth) => committed.inserted[nth].clone(),
-            Answer::Existing(job) => Inserted { job, is_new: false },
-        });
+        let rows = committed.output.0.iter().map(|answer| answer.resolve(&committed.inserted));
         Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
@@ -210,7 +199,7 @@ impl Engine {
 /// Schedules' newest and previous runs, by id.
 type RunsById = HashMap<Text, Arc<Job>>;
 
-fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule, runs: &RunsById) -> Result<Answer> {
+fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule, runs: &RunsById) -> Result<Planned> {
     let mut running = None;
     if let Some(mut stored) = stored {
         if !schedule.replaces(&stored)? {
@@ -236,10 +225,10 @@ fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule,
 }
 
 /// Returns the next run of a schedule that was registered again and keeps its timing.
-fn next_run(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<Answer> {
+fn next_run(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<Planned> {
     let newest = schedule.newest_id().and_then(|id| runs.get(id)).filter(|job| job.is_visible());
     if let Some(job) = newest.filter(|job| !job.state.is_finished() || schedule.next_tick().is_none()) {
-        return Ok(Answer::Existing(job.clone()));
+        return Ok(Planned::Stored(job.clone()));
     }
     // The pending run has finished or was removed, so the next run belongs to the following tick. But if a future tick
     // has been skipped in this way already, the pending run is recreated instead of skipping another.
@@ -247,7 +236,7 @@ fn next_run(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Resu
         put_record(draft, schedule);
         return Ok(insert(draft, job));
     }
-    Ok(tick(draft, schedule, runs)?.unwrap_or_else(|| Answer::Existing(schedule.spent_run(draft.at()))))
+    Ok(tick(draft, schedule, runs)?.unwrap_or_else(|| Planned::Stored(schedule.spent_run(draft.at()))))
 }
 
 /// Adds the schedule's record to the plan. If the plan's last record is for the same schedule it is replaced, because a
@@ -262,7 +251,7 @@ fn is_unstarted(job: &Job) -> bool {
     job.started_at.is_none() && !job.state.is_finished()
 }
 
-fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<Option<Answer>> {
+fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<Option<Planned>> {
     let [pending, previous] = [schedule.newest_id(), schedule.previous_id()].map(|id| runs.get(id?));
     let Step { edit_pending, add } = schedule.tick(pending.map(Arc::as_ref), previous.map(Arc::as_ref), draft.at());
     if let Some((job, edit)) = pending.zip(edit_pending) {
@@ -280,9 +269,9 @@ fn remove_unless_started(draft: &mut Draft, id: Option<&Text>, runs: &RunsById) 
     }
 }
 
-fn insert(draft: &mut Draft, job: Job) -> Answer {
+fn insert(draft: &mut Draft, job: Job) -> Planned {
     draft.plan.inserts.push(job);
-    Answer::New(draft.plan.inserts.len() - 1)
+    Planned::New(draft.plan.inserts.len() - 1, true)
 }
 
 /// Reads schedules. Unreadable schedules are returned separately, with their errors, so that one bad record does not

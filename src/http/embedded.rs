@@ -15,6 +15,7 @@ use tower::ServiceExt;
 use super::guard::{self, Guard};
 use super::problem::{self, Problem};
 use super::{Assets, api_router, caching, dashboard};
+use crate::config::{DEFAULT_MAX_STREAMS, MaxStreams};
 use crate::engine::Engine;
 use crate::{Error, Result};
 
@@ -23,6 +24,7 @@ use crate::{Error, Result};
 pub struct HandlerOptions {
     base_path: String,
     read_only: bool,
+    max_streams: Option<MaxStreams>,
 }
 
 impl HandlerOptions {
@@ -57,7 +59,8 @@ impl Handler {
         let bare_page =
             dashboard::page_without_slash(folder, &assets).layer(middleware::map_response(problem::as_json));
         let guard = Arc::new(Guard::behind_login(options.read_only));
-        let router = api_router(engine, options.read_only, closing.clone())
+        let max_streams = options.max_streams.unwrap_or(DEFAULT_MAX_STREAMS);
+        let router = api_router(engine, options.read_only, max_streams, closing.clone())
             .merge(dashboard::router(assets))
             .layer(middleware::from_fn_with_state((guard, closing.clone()), guard::admit))
             .layer(middleware::map_response(problem::as_json));

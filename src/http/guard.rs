@@ -31,6 +31,7 @@ pub struct Guard {
     /// from any site, so cross-site requests must not be able to change anything.
     is_behind_login: bool,
     public_paths: HashSet<String>,
+    cors_origins: HashSet<String>,
 }
 
 pub fn check_options(options: &ApiOptions) -> Result<()> {
@@ -61,6 +62,7 @@ impl Guard {
             read_only: options.read_only,
             is_on_loopback: address.ip().is_loopback(),
             is_behind_login: false,
+            cors_origins: options.cors_origins.0.iter().map(|origin| origin.0.clone()).collect(),
             public_paths: public.map(|name| format!("/{name}")).collect(),
         }
     }
@@ -90,7 +92,8 @@ impl Guard {
         } else if self.tokens.is_empty() {
             // No token is required, so any web page could call the server through a visitor's browser. The `Origin`
             // check stops cross-site requests, and the `Host` check stops DNS rebinding.
-            if !is_from(host) && site != Some("same-origin") {
+            let is_allowed = header(ORIGIN).is_some_and(|origin| self.cors_origins.contains(origin));
+            if !is_from(host) && site != Some("same-origin") && !is_allowed {
                 return forbid(
                     "forbidden",
                     "Requests from another Origin are refused; set api.auth_tokens to allow them",

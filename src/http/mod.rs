@@ -2,9 +2,11 @@
 //! keeps answering while the JavaScript event loop is blocked.
 
 mod caching;
+mod cors;
 mod dashboard;
 mod embedded;
 mod guard;
+mod hints;
 mod openapi;
 mod output;
 mod parameters;
@@ -13,6 +15,7 @@ mod route;
 mod routes;
 mod service;
 mod streams;
+mod watching;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -35,11 +38,11 @@ pub use guard::{check_options, names_loopback};
 pub use output::{event_stream, output_events};
 
 use self::guard::Guard;
-use crate::config::ApiOptions;
+use crate::config::{ApiOptions, DEFAULT_MAX_STREAMS, MaxStreams};
 use crate::engine::Engine;
+use crate::input::Whole;
 use crate::{Error, Result};
 
-const MOST_WATCHERS: usize = 128;
 /// How much larger than the maximum payload a request's body may be, to leave room for the job's name and options.
 const BODY_SLACK: usize = 128 << 10;
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
@@ -48,6 +51,7 @@ const CLOSE_GRACE: Duration = Duration::from_secs(2);
 struct Api {
     engine: Arc<Engine>,
     read_only: bool,
+    max_streams: u32,
     watchers: Arc<Semaphore>,
     closing: CancellationToken,
 }
@@ -61,20 +65,26 @@ struct Description;
 /// The routes without access control. The CLI calls them in process when it has opened the store itself, and so already
 /// has the store's credentials.
 pub fn router(engine: Arc<Engine>) -> Router {
-    api_router(engine, false, CancellationToken::new()).layer(middleware::map_response(problem::as_json))
+    api_router(engine, false, DEFAULT_MAX_STREAMS, CancellationToken::new())
+        .layer(middleware::map_response(problem::as_json))
 }
 
 pub fn most_body_bytes(engine: &Engine) -> usize {
     engine.max_payload_bytes() + BODY_SLACK
 }
 
-fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) -> Router {
+fn api_router(
+    engine: Arc<Engine>,
+    read_only: bool,
+    Whole(max_streams): MaxStreams,
+    closing: CancellationToken,
+) -> Router {
     let (router, others) = OpenApiRouter::with_openapi(<Description as utoipa::OpenApi>::openapi())
         .routes(routes!(service::health))
         .routes(routes!(service::info))
         .routes(routes!(streams::watch_events))
         .routes(routes!(streams::follow_event_log))
-        .routes(routes!(streams::watch_job))
+        .routes(routes!(watching::watch_job))
         .routes(routes!(streams::read_output))
         .split_for_parts();
     let operations = routes::all();
@@ -84,7 +94,14 @@ fn api_router(engine: Arc<Engine>, read_only: bool, closing: CancellationToken) 
         .merge(operations.router)
         .route("/openapi.json", get(async move || Json(document)))
         .layer(DefaultBodyLimit::max(most_bytes))
-        .with_state(Api { engine, read_only, watchers: Arc::new(Semaphore::new(MOST_WATCHERS)), closing })
+        .layer(middleware::map_response(problem::for_javascript))
+        .with_state(Api {
+            engine,
+            read_only,
+            max_streams,
+            watchers: Arc::new(Semaphore::new(max_streams as usize)),
+            closing,
+        })
 }
 
 /// A standalone HTTP server for the API and the dashboard. Dropping this value stops the server.
@@ -105,11 +122,12 @@ impl Server {
         let address = listener.local_addr().map_err(refuse)?;
         let (closing, runtime) = (CancellationToken::new(), engine.runtime().clone());
         let guard = Arc::new(Guard::new(&options, address, &assets));
-        let app = api_router(engine, options.read_only, closing.clone())
+        let app = api_router(engine, options.read_only, options.max_streams, closing.clone())
             .merge(dashboard::router(assets))
             .layer(middleware::from_fn_with_state((guard, closing.clone()), guard::admit))
             .layer(middleware::map_response(problem::as_json))
             .layer(middleware::map_response(caching::forbid));
+        let app = cors::allow(app, &options.cors_origins.0);
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let serving = axum::serve(listener, app).with_graceful_shutdown(closing.clone().cancelled_owned());
         Ok(Self {

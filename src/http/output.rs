@@ -19,18 +19,20 @@ pub fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Respo
 
 /// A read error ends the stream without an event. The client then reconnects, and gets the error as the response to
 /// that request.
-pub fn output_events(reader: Reader) -> impl Stream<Item = Event> + Send {
+pub fn output_events(reader: Reader, shows_failure: bool) -> impl Stream<Item = Event> + Send {
     // Each read is a task of its own. A job's readers share their reads, so one that was left half done because its
     // client is slow would hold up all the others.
     let pages = stream::unfold(reader, |mut reader| async {
         let reading = tokio::spawn(async { Some((reader.next().await.ok()??, reader)) });
         AbortOnDropHandle::new(reading).await.ok()?
     });
-    pages.flat_map(|parts| stream::iter(Vec::from_iter(parts.iter().flat_map(events_of))))
+    pages.flat_map(move |parts| {
+        stream::iter(Vec::from_iter(parts.iter().flat_map(|part| events_of(part, shows_failure))))
+    })
 }
 
-/// End users see these events, so they hold none of the job's data, logs or error text.
-fn events_of(part: &Part) -> Vec<Event> {
+/// End users see these events, so they hold none of the job's data, logs or error text, unless `shows_failure`.
+fn events_of(part: &Part, shows_failure: bool) -> Vec<Event> {
     let event = |name: &str, cursor: Option<Cursor>, data: &str| {
         cursor.iter().fold(Event::default(), |event, cursor| event.id(cursor.to_string())).event(name).data(data)
     };
@@ -52,8 +54,12 @@ fn events_of(part: &Part) -> Vec<Event> {
             (Some(result), end) => event("completed", end, &format!(r#"{{"result":{}}}"#, result.as_str())),
             (None, end) if job.is_cancelled() => event("cancelled", end, "{}"),
             (None, end) => {
-                let code = job.details().failure.as_ref().map(|failure| failure.code);
-                event("failed", end, &json!({ "code": code }).to_string())
+                let failure = job.details().failure.as_ref();
+                let mut data = json!({ "code": failure.map(|failure| failure.code) });
+                if shows_failure {
+                    data["reason"] = json!(failure.map(|failure| &failure.reason));
+                }
+                event("failed", end, &data.to_string())
             }
         },
     }]

@@ -1,12 +1,14 @@
 //! Turns every error into an HTTP status and a JSON body of the form `{ code, message }`.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 
+use super::hints::Hints;
 use crate::Error;
+use crate::error::ForJavaScript;
 
 pub type Answer<T> = Result<T, Problem>;
 
@@ -16,11 +18,13 @@ pub struct Problem {
     status: StatusCode,
     code: &'static str,
     message: String,
+    #[serde(skip)]
+    for_javascript: Option<Box<ForJavaScript>>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into() }
+        Self { status, code, message: message.into(), for_javascript: None }
     }
 }
 
@@ -33,6 +37,7 @@ impl From<Error> for Problem {
             | Error::Moved(_)
             | Error::LockLost { .. }
             | Error::LeaseGone
+            | Error::Repeated(_)
             | Error::Conflict(_) => StatusCode::CONFLICT,
             Error::GroupFull { .. } => StatusCode::TOO_MANY_REQUESTS,
             Error::Gone(_) => StatusCode::GONE,
@@ -41,13 +46,24 @@ impl From<Error> for Problem {
             }
             Error::Store(_) | Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error.code(), error.to_string())
+        Self {
+            for_javascript: Some(ForJavaScript::of(&error).into()),
+            ..Self::new(status, error.code(), error.to_string())
+        }
     }
 }
 
 impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+    fn into_response(mut self) -> Response {
+        (self.status, self.for_javascript.take().map(Extension), Json(self)).into_response()
+    }
+}
+
+/// Gives `@conveyor/core/client` each error in the form in which JavaScript in this process gets it.
+pub async fn for_javascript(hints: Hints, mut response: Response) -> Response {
+    match response.extensions_mut().remove::<Box<ForJavaScript>>().filter(|_| hints.is_javascript) {
+        Some(error) => (response.status(), Json(error)).into_response(),
+        None => response,
     }
 }
 

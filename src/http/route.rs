@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{Path, RawQuery};
+use axum::extract::Path;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
 use axum::{Extension, Json, Router};
 use tokio_util::sync::CancellationToken;
 
+use super::hints::Hints;
 use super::openapi::{self, Description};
 use super::parameters::Parameters;
 use super::problem::Answer;
 use super::{Api, ApiState};
-use crate::api::{Caller, Context, Operation, read_request};
+use crate::Error;
+use crate::api::{Caller, Context, Operation, Permission, read_request};
+use crate::engine::IdempotencyKey;
 use crate::input::Source;
 
 /// What a request's body holds. Any other field that is not in the path goes in the query.
@@ -97,13 +100,24 @@ impl Routes {
         let (path, served) = (route.path.clone(), Arc::new((route, parameters)));
         let handler = async move |api: ApiState,
                                   Path(path): Path<Vec<(String, String)>>,
-                                  RawQuery(query),
                                   abandoned: Option<Extension<CancellationToken>>,
+                                  (uri, headers): (Uri, HeaderMap),
                                   body: Bytes| {
-            let (route, parameters) = &*served;
-            let request: O = read_request(parameters.gather(path, query.as_deref(), &body)?, Source::Url)?;
+            let ((route, parameters), Hints { is_javascript, seq }) = (&*served, Hints::of(&headers));
+            let mut fields = parameters.gather(path, uri.query(), &body)?;
+            if let Some((job, seq)) = fields.get_mut("job").zip(seq) {
+                job["seq"] = seq.into();
+            }
+            let request: O = read_request(fields, Source::Url)?;
+            let key = headers.get("idempotency-key").filter(|_| O::PERMISSION == Permission::Add);
+            let key = key.map(|key| IdempotencyKey::new(&String::from_utf8_lossy(key.as_bytes()), uri.path(), &body));
+            let caller = Caller::Client { is_javascript, key: key.transpose()? };
             let abandoned = abandoned.map(|Extension(token)| token).unwrap_or_default();
-            let reply = request.run(&Context { engine: api.engine.clone(), caller: Caller::Client, abandoned }).await?;
+            let reply = request.run(&Context { engine: api.engine.clone(), caller, abandoned }).await;
+            let reply = reply.map_err(|error| match error {
+                Error::Closed if api.closing.is_cancelled() => Error::Unavailable("The server is closing".into()),
+                other => other,
+            })?;
             Answer::Ok(route.respond(reply))
         };
         Self { router: self.router.route(&path, on(filter, handler)), ..self }

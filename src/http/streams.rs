@@ -1,33 +1,28 @@
 //! The routes that answer with server-sent events.
 
-use std::sync::Arc;
-
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::Event as Frame;
 use axum::response::{IntoResponse, Response};
 use axum_extra::extract::Query;
 use futures::{Stream, StreamExt, stream};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use serde::Deserialize;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
+use super::hints::Hints;
 use super::output::{event_stream, output_events};
 use super::problem::{Answer, Problem};
-use super::{Api, ApiState, MOST_WATCHERS};
+use super::{Api, ApiState};
 use crate::api::{LoggedEvent, LoggedEvents};
 use crate::clock::Ms;
-use crate::engine::{Engine, LogStart};
-use crate::events::{Event, Filter, ObserverId, Update};
+use crate::engine::LogStart;
+use crate::events::{Event, Filter};
 use crate::input::{List, Name, check_name};
-use crate::job::view::JobData;
-use crate::job::{EventType, Job, Json, Target, Text};
+use crate::job::{EventType, Json, Target, Text};
 
-/// A client that falls more than this many updates behind on a job loses the oldest updates. It never loses the
-/// outcome, which is the last update.
-const MOST_UPDATES_BEHIND: usize = 64;
 const LOG_WAIT: Ms = 3_600_000;
 
 #[derive(Deserialize, IntoParams)]
@@ -37,23 +32,28 @@ pub struct OneJob {
     id: String,
 }
 
-impl From<OneJob> for Target {
-    fn from(OneJob { queue, id }: OneJob) -> Self {
-        Self { queue: queue.into(), id: id.into(), seq: None }
+impl OneJob {
+    pub(super) fn target(self, hints: Hints) -> Target {
+        Target { queue: self.queue.into(), id: self.id.into(), seq: hints.seq }
     }
 }
 
 impl Api {
-    fn admit_watcher(&self) -> Answer<OwnedSemaphorePermit> {
+    pub(super) fn admit_watcher(&self) -> Answer<OwnedSemaphorePermit> {
         self.watchers.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("This server already has its limit of {MOST_WATCHERS} watchers");
+            let message =
+                format!("This server already has its limit of {} watchers (api.max_streams)", self.max_streams);
             Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_watchers", message)
         })
     }
 
     /// Responds with an event stream. `held` is dropped when the stream ends, which frees the client's watcher permit
     /// and any observer.
-    fn respond(&self, held: impl Send + 'static, frames: impl Stream<Item = Frame> + Send + 'static) -> Response {
+    pub(super) fn respond(
+        &self,
+        held: impl Send + 'static,
+        frames: impl Stream<Item = Frame> + Send + 'static,
+    ) -> Response {
         let frames = stream::iter([Frame::default().comment("subscribed")]).chain(frames);
         let frames = frames.inspect(move |_| _ = &held);
         event_stream(frames.take_until(self.closing.clone().cancelled_owned()))
@@ -152,64 +152,8 @@ pub async fn follow_event_log(
     Ok(api.respond(permit, stream::iter(opening).chain(frames)))
 }
 
-fn last_event_id(headers: &HeaderMap) -> Option<&str> {
+pub(super) fn last_event_id(headers: &HeaderMap) -> Option<&str> {
     headers.get("last-event-id").map(|id| id.to_str().unwrap_or("?")).filter(|id| !id.is_empty())
-}
-
-#[derive(Serialize, ToSchema)]
-struct JobUpdate<'a> {
-    #[serde(rename = "type")]
-    #[schema(value_type = String)]
-    update: Update,
-    job: JobData<'a>,
-}
-
-fn outcome_id(job: &Job) -> Option<String> {
-    Some(format!("ended-{}-{}", job.seq, job.finished_at?))
-}
-
-struct Observing(Arc<Engine>, ObserverId);
-
-impl Drop for Observing {
-    fn drop(&mut self) {
-        self.0.unobserve(&self.1);
-    }
-}
-
-/// One job's updates, ending with its outcome. This works even when lifecycle events are off.
-#[utoipa::path(
-    get,
-    path = "/v1/queues/{queue}/jobs/{id}/watch",
-    params(OneJob),
-    responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NO_CONTENT, description = "Last-Event-ID is that of the outcome"), (status = NOT_FOUND, body = Problem))
-)]
-pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
-    let (target, permit) = (Target::from(job), api.admit_watcher()?);
-    let latest = api.engine.latest(&target).await?.ok_or_else(|| target.not_found())?;
-    // An EventSource reconnects whenever a stream ends, unless it gets a 204. So a client that has already received the
-    // outcome is given a 204.
-    if last_event_id(&headers).is_some_and(|id| outcome_id(&latest).as_deref() == Some(id)) {
-        return Ok(StatusCode::NO_CONTENT.into_response());
-    }
-    let seq = latest.seq;
-    let (sender, updates) = broadcast::channel(MOST_UPDATES_BEHIND);
-    let sink = Box::new(move |update, job: Option<&Arc<Job>>| drop(sender.send((update, job.cloned()))));
-    let observing = Observing(api.engine.clone(), api.engine.observe(Target { seq: Some(seq), ..target }, sink));
-    let frames = stream::unfold(updates, |mut updates| async move {
-        loop {
-            match updates.recv().await {
-                Ok((update, job)) => {
-                    let job = job?;
-                    let frame = Frame::default().data(Json::string_of(&JobUpdate { update, job: JobData::of(&job) }));
-                    let id = outcome_id(&job).filter(|_| Update::outcome_of(&job) == Some(update));
-                    return Some((id.into_iter().fold(frame, Frame::id), updates));
-                }
-                Err(broadcast::error::RecvError::Lagged(_)) => {}
-                Err(broadcast::error::RecvError::Closed) => return None,
-            }
-        }
-    });
-    Ok(api.respond((permit, observing), frames))
 }
 
 /// A job's output, state and outcome, from the start or after `Last-Event-ID`.
@@ -224,10 +168,10 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
     )
 )]
 pub async fn read_output(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
-    let after = last_event_id(&headers);
-    let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(job.into(), after).await?);
+    let (after, hints) = (last_event_id(&headers), Hints::of(&headers));
+    let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(job.target(hints), after).await?);
     if reader.has_had_all {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    Ok(api.respond(permit, output_events(reader)))
+    Ok(api.respond(permit, output_events(reader, hints.is_javascript)))
 }

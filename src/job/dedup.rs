@@ -1,15 +1,33 @@
 //! Deduplication keys, which decide when two jobs count as duplicates.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::spelling::as_javascript_spells;
 use super::{Job, NewJob, Text};
 use crate::clock::Ms;
+use crate::input::Name;
 
 pub(super) fn key_of(new: &NewJob) -> Option<Text> {
     let dedup = new.opts.deduplication.as_ref()?;
     Some(dedup.key.as_ref().map_or_else(|| fingerprint(&new.name, new.data.as_str()), |key| key.0.clone()))
+}
+
+impl NewJob {
+    /// The key that format 2 gave this job, if that is not the key that the job gets now.
+    pub fn key_as_spelled(&self) -> Option<Text> {
+        self.opts.deduplication.as_ref().filter(|dedup| dedup.key.is_none())?;
+        Some(hash_tokens(&self.name, self.data.as_str(), |token| token.into()))
+            .filter(|key| key_of(self).as_ref() != Some(key))
+    }
+
+    /// The options' text is left as the user gave it.
+    pub fn use_key(&mut self, key: Text) {
+        Arc::make_mut(&mut self.opts).deduplication.iter_mut().for_each(|dedup| dedup.key = Some(Name(key.clone())));
+    }
 }
 
 /// Whether `holder`, the job that has the key, is older than the `ttl` of `incoming`. If so, `incoming` does not count
@@ -19,10 +37,14 @@ pub fn key_has_expired(holder: &Job, incoming: &Job, now: Ms) -> bool {
     ttl.is_some_and(|ttl| now - holder.created_at >= ttl.0)
 }
 
-/// Hashes a job name and some valid JSON, ignoring the order of object keys and any white space between tokens.
-///
-/// The function scans the text itself, because parsing into a tree would limit the depth and refuse lone surrogates.
+/// Hashes a job name and some valid JSON. The order of object keys, white space and the spelling of strings and numbers
+/// make no difference.
 pub(super) fn fingerprint(name: &str, json: &str) -> Text {
+    hash_tokens(name, json, as_javascript_spells)
+}
+
+/// The function scans the text itself, because parsing into a tree would limit the depth and refuse lone surrogates.
+fn hash_tokens(name: &str, json: &str, spell: fn(&str) -> Cow<str>) -> Text {
     let text = json.as_bytes();
     let mut hashes: Vec<[u8; 32]> = vec![Sha256::digest(name).into()];
     let mut opened = Vec::new();
@@ -42,7 +64,7 @@ pub(super) fn fingerprint(name: &str, json: &str) -> Text {
             }
             _ => {
                 at = if byte == b'"' { end_of_string(text, at) } else { end_of_word(text, at) };
-                hashes.push(Sha256::digest(&text[start..at]).into());
+                hashes.push(Sha256::digest(&*spell(&json[start..at])).into());
             }
         }
     }

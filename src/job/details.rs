@@ -90,6 +90,9 @@ pub struct Details {
     pub workflow: Workflow,
     #[serde(skip_serializing_if = "is_default")]
     pub output: Output,
+    /// For a lease by hand, its token and the number of its last [report](super::Report).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_report: Option<(i64, u32)>,
     /// `job.once` may have written marker entries. The flag makes sure that such a job has details, because a purge
     /// deletes entries only for rows that have details.
     #[serde(skip_serializing_if = "is_default")]

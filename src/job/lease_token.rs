@@ -81,6 +81,10 @@ impl fmt::Display for LeaseToken {
 impl Job {
     /// Whether the run under way has taken longer than the job's `timeout`.
     pub fn has_timed_out(&self, now: Ms) -> bool {
-        self.opts.timeout.zip(self.started_at).is_some_and(|(timeout, started_at)| now > started_at + timeout.0)
+        self.times_out_at().is_some_and(|at| now > at)
+    }
+
+    pub fn times_out_at(&self) -> Option<Ms> {
+        Some(self.started_at? + self.opts.timeout?.0)
     }
 }

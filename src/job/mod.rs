@@ -22,9 +22,11 @@ mod options;
 mod outcome;
 pub mod output;
 pub mod replace;
+mod report;
 mod reservation;
 pub mod schedule;
 pub mod settings;
+mod spelling;
 pub mod steps;
 mod target;
 pub mod throttle;
@@ -34,6 +36,7 @@ mod waiting;
 
 use std::sync::Arc;
 
+pub use self::report::Report;
 pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
 pub use dedup::key_has_expired;
 pub use details::{Details, Failure, FailureCode, Progress, Tick};

@@ -116,10 +116,18 @@ impl NativeStore {
                 reader.next().await?
             }
             Call::CloseWorker { handle, timeout } => {
-                if let Some(worker) = self.shared.worker(handle) {
+                let worker = self.shared.worker(handle);
+                if let Some(worker) = &worker {
                     worker.close(timeout.map_or(DEFAULT_CLOSE_TIMEOUT, |timeout| timeout.0)).await;
                 }
-                reply(self.shared.open.lock().workers.remove(&handle).is_some())
+                self.shared.open.lock().workers.remove(&handle);
+                reply(worker.map(|worker| worker.tally()))
+            }
+            Call::AwaitIdle { handle, timeout } => {
+                if let Some(worker) = self.shared.worker(handle) {
+                    worker.until_idle(timeout.map(|timeout| timeout.0)).await;
+                }
+                reply(())
             }
             Call::NextEvents { handle } => {
                 let Some(watch) = self.shared.open.lock().watches.get(&handle).cloned() else { return Ok(reply(())) };

@@ -63,7 +63,7 @@ fn host(warn: Warn, error: Warn) -> Host {
 
 impl From<crate::Error> for napi::Error {
     fn from(error: crate::Error) -> Self {
-        Self::from_reason(Json::string_of(&wire::Thrown::of(&error)))
+        Self::from_reason(Json::string_of(&crate::error::ForJavaScript::of(&error)))
     }
 }
 

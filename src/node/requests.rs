@@ -64,7 +64,13 @@ pub enum Call {
     NextOutput {
         handle: Handle,
     },
+    /// Replies with the counts of the jobs that have ended on the worker, unless it was closed already.
     CloseWorker {
+        handle: Handle,
+        timeout: Option<Span>,
+    },
+    /// Replies once the worker has run all that is due, or after `timeout`.
+    AwaitIdle {
         handle: Handle,
         timeout: Option<Span>,
     },

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::mailbox::Mailbox;
-use super::wire::{self, Handle, Kind, Out, Thrown, put};
+use super::wire::{self, Handle, Kind, Out, put};
 use crate::clock::Ms;
+use crate::error::ForJavaScript;
 use crate::job::{Change, EventType, Job, JobOptions, Text, Transition};
 use crate::worker::{RunId, Runner, WorkerEvent};
 
@@ -139,7 +140,7 @@ impl Runner for JsRunner {
             }
             WorkerEvent::Stalled(id) => self.notify("stalled", |out| put(out, id)),
             WorkerEvent::Drained => self.notify("drained", |out| put(out, &())),
-            WorkerEvent::Error(error) => self.notify("error", |out| put(out, &Thrown::of(error))),
+            WorkerEvent::Error(error) => self.notify("error", |out| put(out, &ForJavaScript::of(error))),
         }
     }
 

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use crate::clock::Ms;
+use crate::error::ForJavaScript;
 use crate::job::view::Extras;
 use crate::job::{Job, Seq, State};
 use crate::store::Inserted;
@@ -61,7 +62,7 @@ pub fn resolution(out: &mut Out, ticket: Handle, value: impl FnOnce(&mut Out)) {
 }
 
 pub fn rejection(out: &mut Out, ticket: Handle, error: &Error) {
-    message(out, Kind::Reject, ticket, |out| put(out, &Thrown::of(error)));
+    message(out, Kind::Reject, ticket, |out| put(out, &ForJavaScript::of(error)));
 }
 
 /// Writes an event for the object with this handle, as `[Notice, handle, name, value]`.
@@ -186,28 +187,6 @@ pub fn added(out: &mut Out, row @ Inserted { job, is_new }: &Inserted) {
     out.extend(if *is_new { &b"[true,"[..] } else { b"[false," });
     row_with(out, job, !is_new);
     out.push(b']');
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Thrown {
-    /// An error's code, or `type` or `range` for a bad argument.
-    kind: &'static str,
-    message: String,
-    current_state: Option<State>,
-    expected_states: &'static [State],
-}
-
-impl Thrown {
-    pub fn of(error: &Error) -> Self {
-        let (kind, current_state, expected_states) = match error {
-            Error::Type(_) => ("type", None, &[][..]),
-            Error::Range(_) => ("range", None, &[][..]),
-            Error::InvalidState { current, expected, .. } => (error.code(), Some(*current), *expected),
-            _ => (error.code(), None, &[][..]),
-        };
-        Self { kind, message: error.to_string(), current_state, expected_states }
-    }
 }
 
 pub fn into_string(out: Out) -> Result<String> {

@@ -1,6 +1,7 @@
 //! A worker claims jobs, renews their leases, enforces their timeouts and stores their results. It does not call
 //! handlers itself, but asks a [`Runner`] to do so.
 
+mod idle;
 mod kept;
 mod leases;
 mod listener;
@@ -29,6 +30,7 @@ pub use self::options::{Concurrency, WorkerOptions};
 pub use self::runner::{AbortReason, HandlerResult, RunId, Runner, WorkerEvent};
 pub use self::shutdown::DEFAULT_CLOSE_TIMEOUT;
 
+use self::idle::Tally;
 use self::kept::KeptRuns;
 use self::leases::Leases;
 use self::reserve::Reserve;
@@ -66,7 +68,7 @@ pub struct Worker {
     /// `upkeep_at`.
     wake_upkeep: Notify,
     upkeep_at: AtomicI64,
-    /// Notified at every state change while the worker is closing, so that `close` can check whether its wait is over.
+    /// Notified at every state change while the worker is closing or awaited, so that the waiter can check on it.
     progress: Notify,
     closing: CancellationToken,
     closed: CancellationToken,
@@ -104,6 +106,9 @@ struct State {
     /// The groups whose jobs have ended on this worker since its last claim. They may now have room under their limits,
     /// so the next claim checks them.
     vacated: Vec<Text>,
+    tally: Tally,
+    /// Someone waits for the worker to be idle.
+    is_awaited: bool,
     /// The uptime until which the timer loop is sleeping.
     alarm: Ms,
 }
@@ -316,7 +321,7 @@ impl Worker {
         if must_rearm {
             state.alarm = Ms::MIN;
         }
-        let (is_closing, unanswered) = (state.is_closing(), state.leases.take_unanswered());
+        let (is_awaited, unanswered) = (state.is_closing() || state.is_awaited, state.leases.take_unanswered());
         drop(state);
         drop(unanswered);
         if must_rearm {
@@ -325,7 +330,7 @@ impl Worker {
         if starts_round && let Some(worker) = self.me.upgrade() {
             self.engine.run_in_place(worker.guarded(worker.clone().run_rounds(None)));
         }
-        if is_closing {
+        if is_awaited {
             self.progress.notify_waiters();
         }
         output
@@ -357,6 +362,10 @@ impl State {
 
     fn is_closing(&self) -> bool {
         self.phase == Phase::Closing
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.slots.is_empty() && self.leases.is_empty() && !self.in_round
     }
 
     fn next_deadline(&self) -> Ms {

@@ -29,7 +29,10 @@ impl Worker {
         let mut answers = Vec::new();
         self.update(|state| {
             for ((held, mut backlog), folded) in done {
-                folded.transitions.iter().for_each(|transition| self.runner.send(WorkerEvent::Changed(transition)));
+                for transition in &folded.transitions {
+                    state.tally.count(transition);
+                    self.runner.send(WorkerEvent::Changed(transition));
+                }
                 if backlog.edits[..folded.edits].iter().any(|edit| matches!(edit, Edit::Worker(WorkerEdit::Fail(_)))) {
                     self.runner.send(WorkerEvent::FailureSettled(held.seq));
                 }

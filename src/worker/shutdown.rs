@@ -25,13 +25,12 @@ impl Worker {
             self.replay_kept_runs(state);
         });
         self.closing.cancel();
-        let is_done = |state: &State| state.slots.is_empty() && state.leases.is_empty() && !state.in_round;
-        if !self.wait_until(timeout, is_done).await {
+        if !self.wait_until(timeout, State::is_at_rest).await {
             let deadline = self.uptime() + self.options.cancel_timeout.0;
             self.update(|state| state.slots.stop_all(deadline, &mut state.leases, &*self.runner));
             self.wait_until(self.options.cancel_timeout.0, |state| state.slots.is_empty()).await;
             self.update(|state| state.slots.give_up(&mut state.leases));
-            self.wait_until(STORE_GRACE, is_done).await;
+            self.wait_until(STORE_GRACE, State::is_at_rest).await;
         }
         self.halt();
         if self.state.lock().connected_at.is_some() {
@@ -63,20 +62,28 @@ impl Worker {
     }
 
     async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
+        let deadline = self.patience(patience);
+        tokio::select! {
+            biased;
+            () = self.wait_for(is_met) => true,
+            () = deadline => false,
+        }
+    }
+
+    /// A test that is awaiting the worker no longer advances its clock, so under a test clock the wait uses real time.
+    pub(super) fn patience(&self, ms: Ms) -> impl Future<Output = ()> {
         let clock = self.engine.clock();
-        // A test that is awaiting `close` no longer advances its clock, so under a test clock the wait uses real time.
-        let mut deadline =
-            if clock.is_manual() { SystemClock::default().sleep(patience) } else { clock.sleep(patience) };
+        if clock.is_manual() { SystemClock::default().sleep(ms) } else { clock.sleep(ms) }
+    }
+
+    /// Also returns if the worker has stopped.
+    pub(super) async fn wait_for(&self, is_met: impl Fn(&State) -> bool) {
         loop {
             let progress = self.progress.notified();
             if self.closed.is_cancelled() || is_met(&self.state.lock()) {
-                return true;
+                return;
             }
-            tokio::select! {
-                biased;
-                () = progress => {}
-                () = &mut deadline => return false,
-            }
+            progress.await;
         }
     }
 }

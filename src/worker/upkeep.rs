@@ -66,7 +66,7 @@ impl Worker {
 
     /// Handles whatever is due, and returns the queue's earliest due time as it was before the sweep. If that time has
     /// passed, the caller sweeps again at once.
-    async fn sweep_due(&self) -> Result<Option<Ms>> {
+    pub(super) async fn sweep_due(&self) -> Result<Option<Ms>> {
         let due_at = self.engine.next_due(self.queue.clone()).await?;
         if due_at.is_some_and(|at| at <= self.engine.now()) {
             let report = |swept: Vec<Transition>| async move { self.report_swept(&swept).await };
@@ -77,7 +77,7 @@ impl Worker {
     }
 
     /// Recovers one page of the jobs whose leases have expired. Returns whether there were any.
-    async fn take_back_stalled(&self) -> Result<bool> {
+    pub(super) async fn take_back_stalled(&self) -> Result<bool> {
         // After an outage this worker's own leases have expired too. Its handlers are still running, so its own jobs
         // are left out of the sweep, unless the runner is stuck.
         let alive = Some(self.state.lock().leases.tokens()).filter(|held| !held.is_empty() && !self.is_runner_stuck());
@@ -108,6 +108,7 @@ impl Worker {
         if failures.is_empty() {
             return;
         }
+        failures.values().for_each(|change| self.state.lock().tally.count(change));
         for job in swept.iter().filter(is_failure).filter_map(|change| change.before.as_deref()) {
             self.report_damage(job);
         }

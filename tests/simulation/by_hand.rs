@@ -17,7 +17,15 @@ pub const BY_HAND: &str = "by hand";
 pub async fn consume(world: Arc<World>, engine: Arc<Engine>) {
     loop {
         let secret = LeaseSecret::from_bits(world.below(i64::MAX) as u128, LEASE);
-        let claim = HandClaim { queue: BY_HAND.into(), secret, max: 3, names: None, wait: 2_000, max_stalled_count: 2 };
+        let claim = HandClaim {
+            queue: BY_HAND.into(),
+            secret,
+            max: 3,
+            names: None,
+            wait: 2_000,
+            worker: None,
+            max_stalled_count: 2,
+        };
         for job in engine.claim_by_hand(claim, &CancellationToken::new()).await.unwrap_or_default() {
             tokio::spawn(hold(world.clone(), engine.clone(), secret.token_for(&job), job));
         }
@@ -27,7 +35,7 @@ pub async fn consume(world: Arc<World>, engine: Arc<Engine>) {
 async fn hold(world: Arc<World>, engine: Arc<Engine>, token: LeaseToken, job: Arc<Job>) {
     for _ in 0..world.below(3) {
         world.clock.sleep(world.below(if world.one_in(5) { 2 * LEASE } else { 100 })).await;
-        let _ = engine.renew_lease(token).await;
+        let _ = engine.renew_lease(token, Default::default()).await;
     }
     let ending = match world.below(8) {
         0 if world.is_faulty.load(Relaxed) => return,

@@ -1,4 +1,5 @@
 import { checkObject, wrongType } from '../../bridge/argument-checks.js';
+import type { JobDefinitions } from '../../model/definitions.js';
 import type { AddOptions, TransactionOptions } from '../../model/job-options.js';
 import { withPendingCheck } from '../../model/pending-check.js';
 import { snapshotJob } from '../../runtime/job-snapshot.js';
@@ -9,7 +10,7 @@ import type { BulkJob, QueueOptions } from '../queue-types.js';
 import { Worker } from '../worker.js';
 import type { Handler, WorkerOptions } from '../worker-types.js';
 import { DefinitionRegistry } from './registry.js';
-import type { JobDefinitions, QueueDefinition } from './types.js';
+import type { QueueDefinition } from './types.js';
 
 /** Names a queue's jobs, each with optional schemas for its data and result, and its own default options. */
 export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): QueueDefinition<D> {
@@ -17,6 +18,7 @@ export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): Qu
   const handlers = (given: unknown): Record<string, Handler> => registry.guard(given);
   return Object.freeze({
     name,
+    jobs,
     handlers,
     queue: (options: QueueOptions) => new CheckedQueue(name, options, registry),
     worker: (given: unknown, options: WorkerOptions) => new Worker(name, handlers(given), options),

@@ -1,6 +1,7 @@
 // What a queue's definition says about the types of its jobs.
 
 import type { AddOptions, JobOptions, SendOptions, TransactionOptions } from '../../model/job-options.js';
+import type { StandardSchema } from '../../model/schema.js';
 import type { KeyOptions, WaitForOptions } from '../../model/step-types.js';
 import type { Duration } from '../../model/time.js';
 import type { FlowJob } from '../flow.js';
@@ -9,23 +10,6 @@ import type { Queue } from '../queue.js';
 import type { QueueOptions } from '../queue-types.js';
 import type { Worker } from '../worker.js';
 import type { BatchHandler, BatchWorkerOptions, Handler, WorkerOptions } from '../worker-types.js';
-import type { StandardSchema } from './schema.js';
-
-export interface JobDefinition {
-  /** Checks the data at each add, and parses it before each run. */
-  input?: StandardSchema;
-  /** Parses what the handler returns. */
-  output?: StandardSchema;
-  /**
-   * The messages that the job accepts, by name. Each schema checks the value of a `send`, and parses the value that a
-   * `waitFor` returns.
-   */
-  messages?: Record<string, StandardSchema>;
-  /** Default options for this job. They override the queue's defaults, and the options of an add override them. */
-  options?: JobOptions;
-}
-
-export type JobDefinitions = Record<string, JobDefinition>;
 
 /** The type that one of a job's schemas takes or gives. With no schema it is `unknown`. */
 export type SchemaType<Definition, Which extends 'input' | 'output', Side extends 'input' | 'output'> =
@@ -119,6 +103,8 @@ export interface TypedQueue<D> extends Queue {
 /** What `defineQueue` returns. It holds no store, so producers and workers can import the same one. */
 export interface QueueDefinition<D> {
   readonly name: string;
+  /** The definitions, as they were given. */
+  readonly jobs: D;
   queue(options: QueueOptions): TypedQueue<D>;
   /** A worker that claims only the names in `handlers`. */
   worker(

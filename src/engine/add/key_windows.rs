@@ -6,23 +6,15 @@ use std::sync::Arc;
 
 use futures::future::try_join;
 
-use super::Added;
 use super::admission::lock_group_sizes;
+use super::{Added, IdempotencyKey, Planned};
 use crate::engine::{Author, Draft, Engine, FlowLocks};
 use crate::input::check_name;
 use crate::job::{EngineEdit, Job, Json, NewJob, Text};
-use crate::store::{Depth, Inserted, Record, RecordKind, Records, Select};
+use crate::store::{Depth, Record, RecordKind, Records, Select};
 use crate::{Error, Result};
 
 const LOCK: &str = "key windows";
-
-/// The job that an add resolves with.
-#[derive(Clone)]
-enum Answer {
-    /// The job's index in the plan's inserts, and whether this add is the one that made it.
-    New(usize, bool),
-    Stored(Arc<Job>),
-}
 
 /// The mark keeps the record apart from the windows of rate limits, whose keys are group ids.
 fn record_key(key: &str) -> Text {
@@ -34,15 +26,15 @@ fn windowed_key(job: &Job) -> Option<&Text> {
 }
 
 impl Engine {
-    pub(super) async fn add_with_windows(&self, jobs: Vec<NewJob>) -> Result<Added> {
+    pub(super) async fn add_with_windows(&self, jobs: Vec<NewJob>, key: Option<&IdempotencyKey>) -> Result<Added> {
         self.start_purging();
-        self.adds.windowed.add(jobs, |jobs| self.insert_outside_windows(jobs)).await
+        self.adds.windowed.add(jobs, key, |jobs| self.insert_outside_windows(jobs, key)).await
     }
 
-    async fn insert_outside_windows(&self, jobs: Vec<NewJob>) -> Result<Added> {
+    async fn insert_outside_windows(&self, jobs: Vec<NewJob>, key: Option<&IdempotencyKey>) -> Result<Added> {
         let jobs = Vec::from_iter(jobs.into_iter().map(|job| job.into_job(self.at())));
         self.release_expired_keys(&jobs).await?;
-        let committed = self.commit(FlowLocks::NONE, move |draft| Box::pin(plan_inserts(draft, jobs))).await?;
+        let committed = self.commit_add(key, move |draft| Box::pin(plan_inserts(draft, jobs))).await?;
         self.announce(&committed.transitions, Author::Other);
         let (answers, mut windows) = committed.output;
         // An add without a window has taken the key first, so these windows name jobs that were not inserted.
@@ -50,13 +42,7 @@ impl Engine {
         for (_, window) in windows {
             self.change(FlowLocks::NONE, move |draft| Box::pin(withdraw(draft, window))).await?;
         }
-        let rows = answers.into_iter().map(|answer| match answer {
-            Answer::Stored(job) => Inserted { job, is_new: false },
-            Answer::New(nth, is_maker) => {
-                let Inserted { job, is_new } = committed.inserted[nth].clone();
-                Inserted { job, is_new: is_new && is_maker }
-            }
-        });
+        let rows = answers.iter().map(|answer| answer.resolve(&committed.inserted));
         Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
@@ -81,7 +67,7 @@ impl Engine {
 }
 
 /// Returns each add's answer, and each new window with the index of its job among the inserts.
-async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Answer>, Vec<(usize, Record)>)> {
+async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Planned>, Vec<(usize, Record)>)> {
     let mut by_queue = BTreeMap::<Text, BTreeSet<Text>>::new();
     for (job, key) in jobs.iter().filter_map(|job| Some((job, windowed_key(job)?))) {
         by_queue.entry(job.queue.clone()).or_default().insert(key.clone());
@@ -90,7 +76,7 @@ async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Answ
     for (queue, keys) in by_queue {
         draft.lock(LOCK, &queue).await?;
         let holders = read_holders(draft, &queue, Vec::from_iter(keys)).await?;
-        known.extend(holders.into_iter().map(|(key, job)| ((queue.clone(), key), Answer::Stored(job))));
+        known.extend(holders.into_iter().map(|(key, job)| ((queue.clone(), key), Planned::Stored(job))));
     }
     let (mut answers, mut windows) = (Vec::with_capacity(jobs.len()), Vec::new());
     for job in jobs {
@@ -106,10 +92,10 @@ async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Answ
                 insert,
                 Record { queue: queue.clone(), kind: RecordKind::Window, key: record_key(&key), value, due_at },
             ));
-            known.insert((queue, key), Answer::New(insert, false));
+            known.insert((queue, key), Planned::New(insert, false));
         }
         draft.plan.inserts.push(job);
-        answers.push(Answer::New(insert, true));
+        answers.push(Planned::New(insert, true));
     }
     draft.plan.records.extend(windows.iter().map(|(_, window)| window.clone()));
     draft.plan.is_adding = true;

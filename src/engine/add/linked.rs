@@ -1,27 +1,19 @@
-//! Adds that change stored jobs too, through `dependsOn` or `parent`, and adds of several flows at once. The transaction
-//! looks for duplicates itself, because a job that exists already must change nothing.
+//! Adds that change stored jobs too, through `dependsOn` or `parent`, adds of several flows at once, and adds that store a
+//! receipt. The transaction looks for duplicates itself, because a job that exists already must change nothing.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::admission::lock_group_sizes;
-use super::{Added, taken_child};
+use super::{Added, IdempotencyKey, Planned, taken_child};
 use crate::engine::transaction::{
     JobsById, KnownDependencies, dependencies_of, most_links_at_once, name_of, selects_by_id,
 };
-use crate::engine::{Author, Draft, Engine, FlowLocks};
+use crate::engine::{Author, Draft, Engine};
 use crate::job::graph::Dependency;
 use crate::job::{Job, JobAddress, NewJob, State, Text};
 use crate::store::{Depth, Inserted, OnDuplicate, Select};
 use crate::{Error, Result};
-
-/// The job that a flow's add resolves with.
-#[derive(Clone)]
-enum Root {
-    /// The job's index in the plan's inserts, and whether this flow is the one that made it.
-    New(usize, bool),
-    Stored(Arc<Job>),
-}
 
 /// A queue, whether the text is a deduplication key or else an id, and the text.
 type Unique = (Text, bool, Text);
@@ -32,34 +24,29 @@ fn uniques(job: &Job) -> impl Iterator<Item = Unique> {
 }
 
 impl Engine {
-    pub(super) async fn add_linked(&self, jobs: Vec<NewJob>) -> Result<Added> {
+    pub(super) async fn add_linked(&self, jobs: Vec<NewJob>, key: Option<&IdempotencyKey>) -> Result<Added> {
         let as_flows = |jobs: Vec<NewJob>| Vec::from_iter(jobs.into_iter().map(|job| vec![job.into_job(self.at())]));
-        let added = self.adds.linked.add(jobs, |jobs| self.insert_linked(as_flows(jobs))).await?;
+        let added = self.adds.linked.add(jobs, key, |jobs| self.insert_linked(as_flows(jobs), key)).await?;
         Ok(self.finish_linking(added).await)
     }
 
     /// The rows are in the order of the jobs. Those under a root that existed already were not inserted.
-    pub(super) async fn insert_linked(&self, flows: Vec<Vec<Job>>) -> Result<Added> {
+    pub(super) async fn insert_linked(&self, flows: Vec<Vec<Job>>, key: Option<&IdempotencyKey>) -> Result<Added> {
         let jobs = flows.concat();
         self.release_expired_keys(&jobs).await?;
         let (known, flows) = (Arc::new(self.look_up_many_dependencies(&jobs).await?), Arc::new(flows));
         let asked = flows.clone();
-        let committed = self
-            .commit(FlowLocks::NONE, move |draft| Box::pin(async move { plan_inserts(draft, &asked, &known).await }));
+        let committed =
+            self.commit_add(key, move |draft| Box::pin(async move { plan_inserts(draft, &asked, &known).await }));
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
-        let mut rows = Vec::with_capacity(jobs.len());
-        for (flow, root) in flows.iter().zip(committed.output) {
-            let existing = match root {
-                Root::New(first, true) => {
-                    rows.extend_from_slice(&committed.inserted[first..first + flow.len()]);
-                    continue;
-                }
-                Root::New(nth, false) => committed.inserted[nth].job.clone(),
-                Root::Stored(job) => job,
-            };
-            rows.push(Inserted { job: existing, is_new: false });
-            rows.extend(flow[1..].iter().map(|job| Inserted { job: Arc::new(job.clone()), is_new: false }));
+        let (mut rows, mut planned) = (Vec::with_capacity(jobs.len()), committed.output.0.iter());
+        for flow in flows.iter() {
+            let root = rows.len();
+            rows.extend(planned.by_ref().take(flow.len()).map(|job| job.resolve(&committed.inserted)));
+            if !rows[root].is_new {
+                rows[root + 1..].iter_mut().zip(&flow[1..]).for_each(|(row, job)| row.job = Arc::new(job.clone()));
+            }
         }
         let changed = committed.transitions.iter().map(|transition| &transition.job);
         let backlog = Arc::new(changed.filter(|job| job.has_backlog()).map(|job| job.seq).collect());
@@ -98,7 +85,12 @@ impl Engine {
     }
 }
 
-async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDependencies) -> Result<Vec<Root>> {
+/// Every job of a flow that exists already is answered with that flow's root.
+async fn plan_inserts(
+    draft: &mut Draft<'_>,
+    flows: &[Vec<Job>],
+    known: &KnownDependencies,
+) -> Result<(Vec<Planned>, ())> {
     let may_repeat = |root: &&Job| root.opts.parent.is_some() && root.may_be_duplicate();
     let children = Vec::from_iter(flows.iter().map(|flow| &flow[0]).filter(may_repeat));
     let parents = Vec::from_iter(children.iter().filter_map(|child| child.opts.parent.as_deref()).map(name_of));
@@ -106,14 +98,14 @@ async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDe
     let mut holders = read_removed_children(draft, &children, &parents).await?;
     holders.extend(read_holders(draft, flows).await?);
     let mut new_parents = Vec::new();
-    let (mut roots, mut new, mut count) = (Vec::with_capacity(flows.len()), Vec::new(), 0);
+    let (mut planned, mut new, mut count) = (Vec::with_capacity(flows.len()), Vec::new(), 0);
     for flow in flows {
         let holder_of = |job: &Job| uniques(job).filter(|_| job.may_be_duplicate()).find_map(|it| holders.get(&it));
         if let Some(holder) = holder_of(&flow[0]) {
             let parent = flow[0].opts.parent.as_deref();
             let is_sibling = match holder {
-                Root::Stored(job) => is_under(job, parent, &parents),
-                Root::New(nth, _) => new_parents[*nth] == parent,
+                Planned::Stored(job) => is_under(job, parent, &parents),
+                Planned::New(nth, _) => new_parents[*nth] == parent,
             };
             if parent.is_some() && !is_sibling {
                 return Err(Error::Conflict(format!(
@@ -122,15 +114,15 @@ async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDe
                     flow[0].name, flow[0].queue
                 )));
             }
-            roots.push(holder.clone());
+            planned.extend(std::iter::repeat_n(holder.clone(), flow.len()));
             continue;
         }
         if let Some(child) = flow.iter().find(|job| holder_of(job).is_some()) {
             return Err(taken_child(child));
         }
-        roots.push(Root::New(count, true));
         for job in flow {
-            holders.extend(uniques(job).filter(|_| job.may_be_duplicate()).map(|it| (it, Root::New(count, false))));
+            planned.push(Planned::New(count, true));
+            holders.extend(uniques(job).filter(|_| job.may_be_duplicate()).map(|it| (it, Planned::New(count, false))));
             new_parents.push(job.opts.parent.as_deref());
             count += 1;
         }
@@ -140,7 +132,7 @@ async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDe
     (draft.plan.inserts, draft.plan.on_duplicate) = (new.into_iter().flatten().collect(), OnDuplicate::TryAgain);
     draft.plan.is_adding = true;
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-    Ok(roots)
+    Ok((planned, ()))
 }
 
 fn is_under(job: &Job, parent: Option<&JobAddress>, parents: &JobsById) -> bool {
@@ -149,7 +141,11 @@ fn is_under(job: &Job, parent: Option<&JobAddress>, parents: &JobsById) -> bool 
 }
 
 /// A child that has completed and been removed still counts under its parent, so that a rerun does not add it twice.
-async fn read_removed_children(draft: &Draft<'_>, new: &[&Job], parents: &JobsById) -> Result<HashMap<Unique, Root>> {
+async fn read_removed_children(
+    draft: &Draft<'_>,
+    new: &[&Job],
+    parents: &JobsById,
+) -> Result<HashMap<Unique, Planned>> {
     let with_id = new.iter().filter(|job| job.opts.job_id.is_some());
     let wanted = BTreeMap::from_iter(with_id.map(|job| ((&job.queue, &job.id), job.opts.parent.as_deref())));
     let mut removed = HashMap::new();
@@ -157,14 +153,14 @@ async fn read_removed_children(draft: &Draft<'_>, new: &[&Job], parents: &JobsBy
         for job in draft.fetch(select, Depth::Whole).await? {
             let parent = wanted.get(&(&job.queue, &job.id)).copied().flatten();
             if job.state == State::Completed && is_under(&job, parent, parents) {
-                removed.insert((job.queue.clone(), false, job.id.clone()), Root::Stored(job));
+                removed.insert((job.queue.clone(), false, job.id.clone()), Planned::Stored(job));
             }
         }
     }
     Ok(removed)
 }
 
-async fn read_holders(draft: &Draft<'_>, flows: &[Vec<Job>]) -> Result<HashMap<Unique, Root>> {
+async fn read_holders(draft: &Draft<'_>, flows: &[Vec<Job>]) -> Result<HashMap<Unique, Planned>> {
     let mut wanted = BTreeMap::<(Text, bool), Vec<Text>>::new();
     for (queue, is_key, text) in flows.iter().flatten().filter(|job| job.may_be_duplicate()).flat_map(uniques) {
         wanted.entry((queue, is_key)).or_default().push(text);
@@ -174,7 +170,7 @@ async fn read_holders(draft: &Draft<'_>, flows: &[Vec<Job>]) -> Result<HashMap<U
         texts.sort_unstable();
         let select = if is_key { Select::Keys { queue, keys: texts } } else { Select::Ids { queue, ids: texts } };
         for job in draft.fetch(select, Depth::Whole).await? {
-            holders.extend(uniques(&job).map(|unique| (unique, Root::Stored(job.clone()))));
+            holders.extend(uniques(&job).map(|unique| (unique, Planned::Stored(job.clone()))));
         }
     }
     Ok(holders)

@@ -4,7 +4,10 @@ mod admission;
 mod batcher;
 mod key_windows;
 mod linked;
+mod planned;
+mod receipts;
 mod replacing;
+mod spelling;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,6 +15,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(super) use self::admission::lock_group_sizes;
+pub(super) use self::planned::Planned;
+pub use self::receipts::IdempotencyKey;
 
 use self::admission::{check_group_sizes, has_ttl, max_size};
 use self::batcher::Batcher;
@@ -62,12 +67,21 @@ pub struct Batchers {
 }
 
 impl Combiner<Vec<NewJob>, Added> {
-    /// Adds the jobs through `add_all`, in one batch with the jobs of any concurrent calls.
-    pub(super) async fn add<F>(&self, jobs: Vec<NewJob>, add_all: impl Fn(Vec<NewJob>) -> F) -> Result<Added>
+    /// Adds the jobs through `add_all`, in one batch with the jobs of any concurrent calls. An add with a `key` goes
+    /// alone, because its receipt covers all the jobs of its commit.
+    pub(super) async fn add<F>(
+        &self,
+        jobs: Vec<NewJob>,
+        key: Option<&IdempotencyKey>,
+        add_all: impl Fn(Vec<NewJob>) -> F,
+    ) -> Result<Added>
     where
         F: Future<Output = Result<Added>>,
     {
         const MOST_MERGED_CALLS: usize = 1_000;
+        if key.is_some() {
+            return add_all(jobs).await;
+        }
         let answer = async |calls: Vec<Vec<NewJob>>| {
             let mut answers = Vec::with_capacity(calls.len());
             for calls in calls.chunks(MOST_MERGED_CALLS) {
@@ -106,11 +120,17 @@ impl Prepared {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Adder {
+pub(super) enum Adder<'a> {
     /// Code in this process.
     Application,
     /// A client of the HTTP API.
-    Client,
+    Client(Option<&'a IdempotencyKey>),
+}
+
+impl<'a> Adder<'a> {
+    pub(super) fn key(self) -> Option<&'a IdempotencyKey> {
+        if let Self::Client(key) = self { key } else { None }
+    }
 }
 
 impl Engine {
@@ -119,18 +139,32 @@ impl Engine {
         self.add_as(Adder::Application, jobs)
     }
 
-    pub fn add_for_client(&self, jobs: Vec<NewJob>) -> impl Future<Output = Result<Added>> {
-        self.add_as(Adder::Client, jobs)
+    pub async fn add_for_client(&self, mut jobs: Vec<NewJob>, key: Option<&IdempotencyKey>) -> Result<Added> {
+        self.use_keys_as_spelled(jobs.iter_mut().collect()).await?;
+        match (self.add_as(Adder::Client(key), jobs.clone()).await, key) {
+            (Err(Error::Repeated(receipt)), Some(key)) => self.answer_again(key, &receipt, jobs).await,
+            (outcome, _) => outcome,
+        }
     }
 
-    async fn add_as(&self, adder: Adder, jobs: Vec<NewJob>) -> Result<Added> {
+    pub async fn add_flow_for_client(&self, mut nodes: Vec<FlowNode>, key: Option<&IdempotencyKey>) -> Result<Added> {
+        self.use_keys_as_spelled(nodes.iter_mut().map(|node| &mut node.job).collect()).await?;
+        let jobs = Vec::from_iter(nodes.iter().map(|node| node.job.clone()));
+        match (self.add_flow_with(nodes, key).await, key) {
+            (Err(Error::Repeated(receipt)), Some(key)) => self.answer_again(key, &receipt, jobs).await,
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn add_as(&self, adder: Adder<'_>, jobs: Vec<NewJob>) -> Result<Added> {
+        let key = adder.key();
         if self.log_readers.is_any_starting() {
             Box::pin(self.log_readers.all_started()).await;
         }
         if jobs.iter().any(|job| job.opts.has_links()) {
             self.check_new(jobs.iter())?;
             refuse_schedules_and_replacing(jobs.iter(), "in one call with dependsOn or parent")?;
-            let mut added = Box::pin(self.add_linked(jobs)).await?;
+            let mut added = Box::pin(self.add_linked(jobs, key)).await?;
             return self.attach_to_existing(&mut added.rows).await.and(Ok(added));
         }
         if jobs.iter().any(|job| job.opts.repeat.is_some()) {
@@ -142,10 +176,13 @@ impl Engine {
             self.check_new(jobs.iter())?;
             let mut others = jobs.iter().filter(|job| !job.opts.replaces());
             others.try_for_each(|job| job.opts.require_plain_insert("in one call with replace or debounce"))?;
-            Box::pin(self.add_replacing(jobs)).await?
+            Box::pin(self.add_replacing(jobs, key)).await?
         } else if jobs.iter().any(|job| job.opts.key_window().is_some()) {
             self.check_new(jobs.iter())?;
-            Box::pin(self.add_with_windows(jobs)).await?
+            Box::pin(self.add_with_windows(jobs, key)).await?
+        } else if key.is_some() {
+            self.check_new(jobs.iter())?;
+            Box::pin(self.add_linked(jobs, key)).await?
         } else {
             self.insert(self.prepare(jobs)?).await?
         };
@@ -155,14 +192,18 @@ impl Engine {
 
     /// Adds flows atomically. Of a flow that exists already nothing is inserted, and its root's row has `is_new: false`.
     pub async fn add_flow(&self, nodes: Vec<FlowNode>) -> Result<Added> {
+        self.add_flow_with(nodes, None).await
+    }
+
+    async fn add_flow_with(&self, nodes: Vec<FlowNode>, key: Option<&IdempotencyKey>) -> Result<Added> {
         self.log_readers.all_started().await;
         let mut flows = self.build_flows(nodes)?;
-        let mut added = if flows.len() == 1 && !flows[0].iter().any(|job| job.opts.has_links()) {
+        let mut added = if key.is_none() && flows.len() == 1 && !flows[0].iter().any(|job| job.opts.has_links()) {
             let added =
                 self.insert(Prepared { jobs: flows.remove(0), on_duplicate: OnDuplicate::InsertNothing }).await?;
             check_flows_are_whole(&added.rows, &[0]).and(Ok(added))?
         } else {
-            self.finish_linking(Box::pin(self.insert_linked(flows)).await?).await
+            self.finish_linking(Box::pin(self.insert_linked(flows, key)).await?).await
         };
         self.attach_to_existing(&mut added.rows).await?;
         Ok(added)

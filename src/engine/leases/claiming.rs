@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Ms;
+use crate::engine::operations::WorkerReport;
 use crate::engine::{Author, ClaimRequest, Engine, Listener};
 use crate::input::check_name;
 use crate::job::claim::OwnLimits;
@@ -28,6 +29,24 @@ pub struct HandClaim {
     pub names: Option<Names>,
     pub wait: Ms,
     pub max_stalled_count: u32,
+    /// The name under which the consumer is listed among the workers, if it is to be listed.
+    pub worker: Option<Text>,
+}
+
+impl HandClaim {
+    fn report(&self, now: Ms) -> Option<WorkerReport> {
+        Some(WorkerReport {
+            id: self.worker.clone()?,
+            queue: self.queue.clone(),
+            names: self.names.clone(),
+            concurrency: self.max,
+            active: 0,
+            is_claiming: true,
+            started_at: now,
+            lock_duration: self.secret.duration,
+            limits: OwnLimits::default(),
+        })
+    }
 }
 
 /// When this node last did the chores that claims by hand share, by queue.
@@ -61,19 +80,31 @@ impl Engine {
     pub async fn claim_by_hand(&self, claim: HandClaim, abandoned: &CancellationToken) -> Result<Vec<Arc<Job>>> {
         check_name("queue name", &claim.queue)?;
         self.start_purging();
+        let open = claim.report(self.now()).and_then(|report| self.by_hand.consumers.begin_claim(report));
+        if open.as_ref().is_some_and(|(_, is_new)| *is_new) {
+            self.note_worker_started();
+        }
+        let jobs = self.wait_for_jobs(&claim, abandoned).await?;
+        if let Some((open, _)) = open {
+            open.answered(jobs.iter().map(|job| job.seq), self.now() + claim.secret.duration);
+        }
+        Ok(jobs)
+    }
+
+    async fn wait_for_jobs(&self, claim: &HandClaim, abandoned: &CancellationToken) -> Result<Vec<Arc<Job>>> {
         let deadline = self.clock().uptime() + claim.wait;
         // The claim listens before it first looks, so that a job which is added in between is not missed.
         let waiter = Arc::new(Waiter::default());
         let _listening = (claim.wait > 0).then(|| Listening::begin(self, &claim.queue, waiter.clone()));
         loop {
-            let (mut jobs, again_after) = self.try_claim(&claim).await?;
+            let (mut jobs, again_after) = self.try_claim(claim).await?;
             if abandoned.is_cancelled() {
-                return self.end_all(&claim, jobs, WorkerEdit::HandBack.into()).await.and(Err(Error::Closed));
+                return self.end_all(claim, jobs, WorkerEdit::HandBack.into()).await.and(Err(Error::Closed));
             }
             // Only a worker's handler can undo a job's steps, so such a job is put aside for a worker.
             let undoing = Vec::from_iter(jobs.extract_if(.., |job| job.is_undoing()));
             let were_all_undoing = jobs.is_empty() && !undoing.is_empty();
-            self.end_all(&claim, undoing, UserEdit::Postpone(UNDOING_GAP).into()).await?;
+            self.end_all(claim, undoing, UserEdit::Postpone(UNDOING_GAP).into()).await?;
             if were_all_undoing {
                 continue;
             }
@@ -93,13 +124,10 @@ impl Engine {
     }
 
     async fn end_all(&self, claim: &HandClaim, jobs: Vec<Arc<Job>>, ending: Edit) -> Result<()> {
-        for job in jobs {
-            match self.end_lease(claim.secret.token_for(&job), ending.clone()).await {
-                Ok(()) | Err(Error::LeaseGone) => {}
-                Err(error) => return Err(error),
-            }
+        if jobs.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        self.end_leases(jobs.iter().map(|job| (claim.secret.token_for(job), ending.clone())).collect()).await.map(drop)
     }
 
     async fn try_claim(&self, claim: &HandClaim) -> Result<Tried> {
@@ -143,10 +171,10 @@ impl Engine {
     async fn status_after_upkeep(&self, claim: &HandClaim) -> Result<QueueStatus> {
         let queue = &claim.queue;
         let (status, mut changes) = (self.status_of(queue).await?, 0);
-        let (chores, now) = (self.claim_chores.of(queue), self.clock().uptime());
+        let (chores, now) = (self.by_hand.chores.of(queue), self.clock().uptime());
         let is_due = |done_at: Option<Ms>| done_at.is_none_or(|at| now >= at + CHORES_EVERY);
         if status.has_active && is_due(chores.stalls_checked_at) {
-            self.claim_chores.note(queue, |chores| chores.stalls_checked_at = Some(now));
+            self.by_hand.chores.note(queue, |chores| chores.stalls_checked_at = Some(now));
             changes += self.sweep_stalled(queue.clone(), claim.max_stalled_count, HashMap::new()).await?.len();
         }
         if status.next_due.is_some_and(|at| at <= self.now()) {
@@ -155,7 +183,8 @@ impl Engine {
         let status = if changes > 0 { self.status_of(queue).await? } else { status };
         if claim.names.is_some() && status.has_waiting && is_due(chores.names_indexed_at) {
             let after = self.keep_index_by_name(queue.clone(), chores.indexed_up_to).await?;
-            self.claim_chores
+            self.by_hand
+                .chores
                 .note(queue, |chores| (chores.names_indexed_at, chores.indexed_up_to) = (Some(now), after));
         }
         Ok(status)

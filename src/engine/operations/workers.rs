@@ -78,6 +78,7 @@ fn interval(workers: &[WorkerReport]) -> Option<Ms> {
 impl Engine {
     fn own_node(&self) -> Node {
         let mut workers: Vec<_> = self.listeners.all().iter().filter_map(|worker| worker.describe()).collect();
+        workers.extend(self.by_hand.consumers.describe(self.store.now()));
         workers.sort_by(|a, b| a.id.cmp(&b.id));
         let (host, version) = (gethostname::gethostname().to_string_lossy().into(), env!("CARGO_PKG_VERSION").into());
         Node { host, pid: std::process::id(), version, seen_at: self.store.now(), workers }
@@ -161,6 +162,13 @@ impl Engine {
                 seen_at: Instant(node.seen_at),
             }));
         }
+        // Behind a load balancer, one consumer by hand claims through several nodes.
+        infos.sort_by(|a, b| (&a.queue_name, &a.id).cmp(&(&b.queue_name, &b.id)));
+        infos.dedup_by(|twin, kept| {
+            let is_twin = (&twin.queue_name, &twin.id) == (&kept.queue_name, &kept.id);
+            kept.active += if is_twin { twin.active } else { 0 };
+            is_twin
+        });
         infos.sort_by(|a, b| (&a.queue_name, a.started_at.0, &a.id).cmp(&(&b.queue_name, b.started_at.0, &b.id)));
         Ok(infos)
     }

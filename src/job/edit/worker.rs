@@ -30,6 +30,8 @@ pub enum WorkerEdit {
     Restart(Arc<Restart>),
     /// Every undo has ended. The text describes the undos that failed or were not found.
     Undone(Text),
+    /// The holder of a lease by hand has sent the report with this number.
+    NoteReport(u32),
     Write(Arc<Chunks>),
     WithdrawRange(Withdrawal),
     /// Withdraws the provisional output that `owner` wrote before the chunk entry `before`. With no owner, withdraws
@@ -71,7 +73,7 @@ impl WorkerEdit {
             Record(recording) => recording.bytes(),
             Write(chunks) => chunks.body.as_str().len(),
             Fail(_) | TimeOut | Release | Start(_) | HandBack | Suspend(_) | WakeForLateWork | ReplayAt(_) => 0,
-            StopReplay(_) | Restart(_) | Undone(_) | WithdrawRange(_) | Withdraw { .. } => 0,
+            StopReplay(_) | Restart(_) | Undone(_) | WithdrawRange(_) | Withdraw { .. } | NoteReport(_) => 0,
         }
     }
 
@@ -81,7 +83,7 @@ impl WorkerEdit {
             Complete(_) | Fail(_) | TimeOut | Release | HandBack => true,
             Suspend(_) | StopReplay(_) | Restart(_) | Undone(_) => true,
             Start(_) | Record(_) | Write(_) | WithdrawRange(_) | Withdraw { .. } => false,
-            WakeForLateWork | ReplayAt(_) => false,
+            WakeForLateWork | ReplayAt(_) | NoteReport(_) => false,
         }
     }
 
@@ -122,6 +124,10 @@ impl WorkerEdit {
             Self::StopReplay(message) => event(job.stop_replay(message, at)),
             Self::Restart(restart) => event(job.restart(restart, at)),
             Self::Undone(failures) => event(job.finish_undoing(failures, at)),
+            Self::NoteReport(sequence) => {
+                job.details_mut().last_report = Some((job.token, *sequence));
+                Some(Change::Quiet)
+            }
             Self::Write(chunks) => job.write(chunks),
             Self::WithdrawRange(withdrawal) => Some(job.withdraw_range(withdrawal)),
             Self::Withdraw { owner, before } => job.withdraw(*owner, *before),

@@ -40,6 +40,11 @@ impl Writer {
         }
     }
 
+    /// A writer for a run that keeps no writer between its writes, and that replays nothing.
+    pub fn continuing(job: &Job) -> Self {
+        Self { output: job.details().output.clone(), to_skip: 0, ..Self::new(job) }
+    }
+
     /// Continues writing under the job's next lease. Returns false if the store lacks a chunk that this run has
     /// written.
     pub fn resume(&mut self, job: &Job) -> bool {

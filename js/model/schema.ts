@@ -1,5 +1,5 @@
 // The part of Standard Schema (standardschema.dev) that is used here, so that no library is a dependency.
-import { describe } from '../../bridge/describe-error.js';
+import { messageOf } from './checks.js';
 
 /** A schema of Zod, Valibot, ArkType or any other library that follows Standard Schema. */
 export interface StandardSchema<Input = unknown, Output = Input> {
@@ -52,7 +52,7 @@ export function parse(
 ): { value: unknown } | Promise<{ value: unknown }> {
   const subject = `${root} of ${JSON.stringify(job)}`;
   const blame = (cause: unknown): never => {
-    throw new TypeError(`The schema for the ${subject} threw: ${describe(cause).message}`, { cause });
+    throw new TypeError(`The schema for the ${subject} threw: ${messageOf(cause)}`, { cause });
   };
   const validate = (candidate: unknown) => {
     try {

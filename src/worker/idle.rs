@@ -1,0 +1,91 @@
+//! Finding the moment at which a worker has run all that is due, for a process that is to stop then.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Phase, State, Worker};
+use crate::clock::Ms;
+use crate::job::{State as JobState, Transition};
+use crate::{Error, Result};
+
+/// Jobs that a limit holds back count as due if the limit may have room within this time.
+const LONGEST_WAIT_FOR_ROOM: Ms = 10_000;
+const RETRY_AFTER: Ms = 500;
+
+/// How many jobs have ended on a worker, without those that were cancelled.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tally {
+    completed: u64,
+    failed: u64,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, change: &Transition) {
+        if change.ends_the_job() {
+            self.completed += u64::from(change.job.state == JobState::Completed);
+            self.failed += u64::from(change.job.has_failed());
+        }
+    }
+}
+
+impl Worker {
+    pub fn tally(&self) -> Tally {
+        self.state.lock().tally
+    }
+
+    /// Returns once nothing is running and nothing more is due, once the worker is closing, or after `timeout`.
+    pub async fn until_idle(self: &Arc<Self>, timeout: Option<Ms>) {
+        self.state.lock().is_awaited = true;
+        let settling = async {
+            loop {
+                match self.has_nothing_due().await {
+                    Ok(true) => return,
+                    Ok(false) => {}
+                    Err(error) => {
+                        self.report(&error);
+                        self.patience(RETRY_AFTER).await;
+                    }
+                }
+            }
+        };
+        let timer = async {
+            match timeout {
+                Some(timeout) => self.patience(timeout).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.closing.cancelled() => {}
+            () = timer => {}
+            () = settling => {}
+        }
+    }
+
+    /// Does the upkeep that a worker does in time, and then one more claim. Returns whether neither found anything.
+    async fn has_nothing_due(self: &Arc<Self>) -> Result<bool> {
+        self.until_quiet().await;
+        let runs = self.runs_begun();
+        let worker = self.clone();
+        // The sweep is a task of its own, because a sweep that was dropped midway would leave a commit unannounced.
+        let sweeping = self.engine.runtime().spawn(async move {
+            let has_stalled = worker.take_back_stalled().await?;
+            Result::Ok(has_stalled || worker.sweep_due().await?.is_some_and(|at| at <= worker.engine.now()))
+        });
+        let has_swept = sweeping.await.unwrap_or(Err(Error::Closed))?;
+        self.update(|state| state.may_have_work = true);
+        self.until_quiet().await;
+        Ok(!has_swept && self.runs_begun() == runs)
+    }
+
+    async fn until_quiet(&self) {
+        let is_quiet = |state: &State| {
+            let has_room_soon =
+                state.last_claim.held_back_until.is_some_and(|at| at - self.uptime() <= LONGEST_WAIT_FOR_ROOM);
+            let has_more = !state.is_paused && (state.may_have_work || has_room_soon);
+            state.phase == Phase::Running && state.is_at_rest() && !has_more
+        };
+        self.wait_for(is_quiet).await;
+    }
+}
