@@ -105,13 +105,17 @@ for (const [name, mount] of Object.entries(FRAMEWORKS)) {
       assert.equal((await watch.data.rest()).at(-1).type, 'completed');
     });
 
-    it('frees the place of a stream whose client has gone', async ({ api }) => {
-      const open = () => api.send('GET', '/ops/v1/events');
-      const streams = await Promise.all(Array.from({ length: 128 }, open));
-      assertRefusal(await api.get('/ops/v1/events'), 429, 'too_many_watchers');
-      for (const stream of streams) stream.destroy();
-      await until(async () => (await open()).destroy().statusCode === 200);
-    });
+    it(
+      'frees the place of a stream whose client has gone',
+      async ({ api }) => {
+        const open = () => api.send('GET', '/ops/v1/events');
+        const streams = await Promise.all(Array.from({ length: 8 }, open));
+        assertRefusal(await api.get('/ops/v1/events'), 429, 'too_many_watchers');
+        for (const stream of streams) stream.destroy();
+        await until(async () => (await open()).destroy().statusCode === 200);
+      },
+      { maxStreams: 8 },
+    );
 
     it('lets only its own pages and other programs change something', async ({ api, origin, queue }) => {
       const pause = (headers) => api.call('POST', `/ops${MAIL}/pause`, { headers });

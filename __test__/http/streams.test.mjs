@@ -108,10 +108,10 @@ describe('WatchEvents', () => {
     assert.deepEqual([received + dropped, dropped], [sent, drops(store, 'watcher')]);
   });
 
-  test('takes 128 watchers, and another as soon as one leaves', async (t) => {
-    const { api } = await serve(t);
-    const streams = await Promise.all(Array.from({ length: 128 }, () => api.stream('/v1/events')));
-    assertRefusal(await api.get('/v1/events'), 429, 'too_many_watchers', /128/);
+  test('takes maxStreams watchers, and another as soon as one leaves', async (t) => {
+    const { api } = await serve(t, { maxStreams: 8 });
+    const streams = await Promise.all(Array.from({ length: 8 }, () => api.stream('/v1/events')));
+    assertRefusal(await api.get('/v1/events'), 429, 'too_many_watchers', /limit of 8/);
     assert.equal((await api.get('/v1/queues')).status, 200);
     streams[0].response.destroy();
     await until(async () => (await api.send('GET', '/v1/events')).resume().statusCode === 200);

@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
-import { FlowProducer, Queue, Worker } from '@conveyor/core';
+import { describe, test } from 'node:test';
+import { FlowProducer, Queue, serveAdmin, Worker } from '@conveyor/core';
+import { Client } from '@conveyor/core/client';
 import { recordingLogger } from './logger.mjs';
 import { channel, deferred, until } from './signals.mjs';
-import { eachStore, storeClockPasses } from './stores.mjs';
+import { eachStore, openAt, storeClockPasses } from './stores.mjs';
 
 export const QUEUE = 'jobs';
 export const HOUR = 3_600_000;
@@ -12,7 +13,15 @@ export const CLOCK_SLACK = 60_000;
 export const NO_JOBS = { waiting: 0, 'waiting-children': 0, delayed: 0, active: 0, completed: 0, failed: 0 };
 export const BOUNDED = { timeout: Number(process.env.TEST_TIMEOUT ?? 60_000) };
 
-async function createFixture(t, open, storeOptions) {
+/** A client of a server on `store`, until test `t` ends. */
+async function clientOf(t, store, options) {
+  const admin = await serveAdmin(store, { listen: '127.0.0.1:0', authTokens: ['token'] });
+  const client = new Client({ url: admin.url, token: 'token', ...options });
+  t.after(() => client.close());
+  return client;
+}
+
+async function createFixture(t, open, storeOptions, isOverHttp = false) {
   // Registered before the store's own hook, so that no held handler delays the disconnect.
   const testEnded = deferred();
   t.after(() => testEnded.resolve());
@@ -35,7 +44,9 @@ async function createFixture(t, open, storeOptions) {
     return { worker, started, next: runs.take };
   }
 
-  const queue = new Queue(QUEUE, { store });
+  const client = isOverHttp ? await clientOf(t, store) : undefined;
+  const queueNamed = (name) => client?.queue(name) ?? new Queue(name, { store });
+  const [queue, flows] = [queueNamed(QUEUE), client?.flows ?? new FlowProducer({ store })];
 
   /** Adds a job and resolves once a manual worker is running it. `added` is the producer's handle. */
   async function running(jobOptions, workerOptions) {
@@ -61,13 +72,9 @@ async function createFixture(t, open, storeOptions) {
   async function jobIn(state, queueName = `${QUEUE}-${state}`) {
     if (state === 'waiting-children') {
       const children = [{ name: 'child', queueName: `${queueName}-children`, data: {} }];
-      return (await new FlowProducer({ store }).add({ name: state, queueName, data: {}, children })).job;
+      return (await flows.add({ name: state, queueName, data: {}, children })).job;
     }
-    const added = await new Queue(queueName, { store }).add(
-      state,
-      {},
-      state === 'delayed' ? { delay: HOUR } : {},
-    );
+    const added = await queueNamed(queueName).add(state, {}, state === 'delayed' ? { delay: HOUR } : {});
     if (state === 'waiting' || state === 'delayed') return added;
     if (state === 'cancelled') return added.cancel().then(() => added);
     const { worker, next } = manual({ queueName });
@@ -82,7 +89,6 @@ async function createFixture(t, open, storeOptions) {
   const clockPasses = (time) => storeClockPasses(store, time);
   const stored = (job) => store.getJob(job.queueName, job.id);
   const stateOf = async (job) => (await stored(job))?.state ?? 'gone';
-  const flows = new FlowProducer({ store });
   return {
     t,
     store,
@@ -105,8 +111,21 @@ export function onEveryStore(title, define) {
   eachStore(title, (context) => {
     const it = (name, body, storeOptions) =>
       test(name, BOUNDED, async (t) => body(await createFixture(t, context.open, storeOptions)));
-    define(it, context);
+    define(Object.assign(it, { inProcess: it }), context);
   });
+}
+
+/**
+ * As `onEveryStore`, and once more with a fixture whose `queue`, `flows` and jobs are those of `@conveyor/core/client`.
+ * That suite leaves out the tests that are defined with `it.inProcess`.
+ */
+export function onEveryStoreAndClient(title, define) {
+  onEveryStore(title, define);
+  const open = (t, options) => openAt(t, 'memory:', options);
+  const it = (name, body, storeOptions) =>
+    test(name, BOUNDED, async (t) => body(await createFixture(t, open, storeOptions, true)));
+  describe(`${title} (client)`, () =>
+    define(Object.assign(it, { inProcess() {} }), { kind: 'memory', open }));
 }
 
 const CALLBACKS = {

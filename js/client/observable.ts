@@ -7,7 +7,7 @@ import { inOrder, randomKey, toJobData, unlessJobIsMissing, withField } from './
 
 /** The methods that take only `ifState` may serve as listeners, so an event that is passed to them is ignored. */
 export const conditionOf = (given: unknown): object =>
-  given instanceof Event || typeof given !== 'object' ? {} : { ...given };
+  given instanceof Event || given instanceof Error || typeof given !== 'object' ? {} : { ...given };
 
 export class JobObservable<T, R> {
   readonly #job: Resource;

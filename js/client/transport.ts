@@ -201,8 +201,13 @@ function urlOf(base: string | URL, path: string[], method: string, query: object
     // A read may leave a part of its filter out, as a form does, but a missing group would show every tenant's jobs.
     if ((given ?? null) === null && method === 'GET' && key !== 'group') continue;
     const values = [given].flat().map((value) => value?.toJSON?.() ?? value);
-    if (values.length === 0 || values.some((value) => value === undefined || typeof value === 'object'))
-      throw invalid(key, 'it is empty or no plain value, which would widen the call');
+    // Dropping or misreading a value would widen the call.
+    if (
+      values.length === 0 ||
+      (key === 'ifState' && !Array.isArray(given)) ||
+      values.some((value) => value === undefined || typeof value === 'object')
+    )
+      throw invalid(key, 'it is empty or of the wrong type');
     for (const value of values)
       url.searchParams.append(key === 'states' ? 'state' : key, checkText(key, `${value}`));
   }

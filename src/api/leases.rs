@@ -12,7 +12,7 @@ use super::views::JobView;
 use super::{Content, Context, MOST_PER_PAGE, Operation, Permission};
 use crate::engine::HandClaim;
 use crate::input::{Delay, Instant, Name, Period, Positive, Span};
-use crate::job::{Job, Json, LeaseSecret, LeaseToken, Report, Thrown, WorkerEdit, check_payload};
+use crate::job::{Job, Json, LeaseSecret, LeaseToken, Report, Thrown, WorkerEdit};
 use crate::store::Depth;
 use crate::worker::WorkerOptions;
 use crate::{Error, Result};
@@ -150,10 +150,7 @@ impl Operation for RenewLease {
             output: output.unwrap_or_default(),
             sequence: self.sequence.map(|sequence| sequence.0),
         };
-        if report.logs.len() > MOST_PER_PAGE {
-            return Err(Error::Range(format!("Invalid logs: one call takes at most {MOST_PER_PAGE} lines")));
-        }
-        report.output.iter().try_for_each(|chunk| check_payload("chunk", chunk, engine.max_payload_bytes()))?;
+        report.check()?;
         let renewal = engine.renew_lease(token, report).await?;
         let renewal = engine.wait_for_cancel(token, renewal, wait, abandoned).await?;
         Ok(Renewed { until: Instant(renewal.until), cancelled: renewal.job.is_being_cancelled() })

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::output::{Owner, Writer};
 use super::{Edit, Job, Json, Text, UserEdit, WorkerEdit};
-use crate::Result;
+use crate::{Error, Result};
+
+const MOST_LINES: usize = 1_000;
+const MAX_CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Report {
@@ -17,6 +20,16 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn check(&self) -> Result<()> {
+        if self.logs.len() > MOST_LINES {
+            return Err(Error::Range(format!("Invalid logs: one call takes at most {MOST_LINES} lines")));
+        }
+        match self.output.iter().any(|chunk| chunk.as_str().len() > MAX_CHUNK_BYTES) {
+            true => Err(Error::Range("Invalid output: a chunk takes more than 1 MiB as JSON".into())),
+            false => Ok(()),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.percent.is_none() && self.message.is_none() && self.logs.is_empty() && self.output.is_empty()
     }

@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { assertNothingStarts, inGroup, timed } from '../../support/control.mjs';
-import { HOUR, onEveryStore } from '../../support/harness.mjs';
+import { HOUR, onEveryStoreAndClient } from '../../support/harness.mjs';
 import { collect } from '../../support/signals.mjs';
 
 const ACME = { group: 'acme' };
 
-onEveryStore('pausing a group', (it) => {
+onEveryStoreAndClient('pausing a group', (it) => {
   for (const [kind, options] of Object.entries({
     plain: {},
     grouping: { group: {} },
@@ -77,7 +77,7 @@ onEveryStore('pausing a group', (it) => {
     });
   }
 
-  it('the events name a group only if there is one', async ({ queue }) => {
+  it.inProcess('the events name a group only if there is one', async ({ queue }) => {
     const heard = ['paused', 'resumed'].map((name) => collect(queue, name, 2));
     for (const options of [ACME, { jobName: 'send' }]) {
       await queue.pause(options);

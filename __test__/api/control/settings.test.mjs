@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { assertNothingStarts, inGroup, timed } from '../../support/control.mjs';
-import { HOUR, numbered, onEveryStore, QUEUE } from '../../support/harness.mjs';
+import { HOUR, numbered, onEveryStoreAndClient, QUEUE } from '../../support/harness.mjs';
 import { peakPerWindow } from '../../support/overlap.mjs';
 
 const times = (runs) => runs.map(([, time]) => time);
 
-onEveryStore('stored settings', (it) => {
+onEveryStoreAndClient('stored settings', (it) => {
   it('configure merges, null clears, and durations come back in milliseconds', async ({ queue, store }) => {
     const sameQueue = new Queue(QUEUE, { store });
     async function assertBecomes(change, expected) {

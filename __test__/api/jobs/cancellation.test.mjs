@@ -7,7 +7,7 @@ import {
   HOUR,
   NO_JOBS,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
   record,
 } from '../../support/harness.mjs';
 import { aborted, once } from '../../support/signals.mjs';
@@ -19,7 +19,7 @@ const CANCELLED = {
   returnvalue: null,
 };
 
-onEveryStore('Cancellation', (it) => {
+onEveryStoreAndClient('Cancellation', (it) => {
   for (const state of ['waiting', 'delayed', 'waiting-children']) {
     it(`a ${state} job is set to failed directly`, async ({ jobIn, stored }) => {
       const job = await jobIn(state);
@@ -60,18 +60,21 @@ onEveryStore('Cancellation', (it) => {
     assert.deepEqual(await runOrder(1), ['next']);
   });
 
-  it('a handler is aborted after thousands of others have begun beside it', async ({ queue, running }) => {
-    const { added, signal, next } = await running({}, { concurrency: 2500 });
-    await Promise.all(numbered(2100).map(({ name, data }) => queue.add(name, data)));
-    const others = [];
-    while (others.length < 2100) others.push(await next());
-    await added.cancel();
-    assert.equal((await aborted(signal)).code, 'cancelled');
-    assert.deepEqual(
-      others.filter((run) => run.signal.aborted),
-      [],
-    );
-  });
+  it.inProcess(
+    'a handler is aborted after thousands of others have begun beside it',
+    async ({ queue, running }) => {
+      const { added, signal, next } = await running({}, { concurrency: 2500 });
+      await Promise.all(numbered(2100).map(({ name, data }) => queue.add(name, data)));
+      const others = [];
+      while (others.length < 2100) others.push(await next());
+      await added.cancel();
+      assert.equal((await aborted(signal)).code, 'cancelled');
+      assert.deepEqual(
+        others.filter((run) => run.signal.aborted),
+        [],
+      );
+    },
+  );
 
   const endings = {
     returns: ({ resolve }) => resolve('ignored'),
@@ -165,33 +168,32 @@ onEveryStore('Cancellation', (it) => {
     assertFields(await ended(job), CANCELLED);
   });
 
-  it('racing a worker, each job has one outcome, which all its observers agree on', async ({
-    queue,
-    work,
-    stored,
-  }) => {
-    work(
-      async (job) => {
-        await job.updateProgress(50);
-        assert.ok(job.data % 5 !== 0 && job.attemptsMade >= job.data % 2);
-      },
-      { concurrency: 10 },
-    );
-    const cancelOn = ['onActive', 'onProgress', 'onWaiting'];
-    const races = (await queue.addBulk(numbered(300, { attempts: 2 }))).map(async (job, index) => {
-      const early = record(job.observe());
-      job.observe().subscribe({ [cancelOn[index % 3]]: () => job.cancel() });
-      if (index % 7 === 0) await job.cancel();
-      const outcome = await early.outcome;
-      assert.deepEqual(await record(job.observe()).outcome, outcome);
-      return { outcome, seen: early.seen };
-    });
-    for (const { outcome, seen } of await Promise.all(races)) {
-      const job = await stored(outcome.job);
-      assert.deepEqual(outcome.job, job);
-      assert.equal(outcome.type, job.cancelledAt ? 'cancelled' : job.state);
-      assert.match(seen.join(' '), /^((active|50%|waiting) )*(completed|failed|cancelled)$/);
-    }
-    assert.deepEqual({ ...(await queue.getJobCounts()), completed: 0, failed: 0 }, NO_JOBS);
-  });
+  it.inProcess(
+    'racing a worker, each job has one outcome, which all its observers agree on',
+    async ({ queue, work, stored }) => {
+      work(
+        async (job) => {
+          await job.updateProgress(50);
+          assert.ok(job.data % 5 !== 0 && job.attemptsMade >= job.data % 2);
+        },
+        { concurrency: 10 },
+      );
+      const cancelOn = ['onActive', 'onProgress', 'onWaiting'];
+      const races = (await queue.addBulk(numbered(300, { attempts: 2 }))).map(async (job, index) => {
+        const early = record(job.observe());
+        job.observe().subscribe({ [cancelOn[index % 3]]: () => job.cancel() });
+        if (index % 7 === 0) await job.cancel();
+        const outcome = await early.outcome;
+        assert.deepEqual(await record(job.observe()).outcome, outcome);
+        return { outcome, seen: early.seen };
+      });
+      for (const { outcome, seen } of await Promise.all(races)) {
+        const job = await stored(outcome.job);
+        assert.deepEqual(outcome.job, job);
+        assert.equal(outcome.type, job.cancelledAt ? 'cancelled' : job.state);
+        assert.match(seen.join(' '), /^((active|50%|waiting) )*(completed|failed|cancelled)$/);
+      }
+      assert.deepEqual({ ...(await queue.getJobCounts()), completed: 0, failed: 0 }, NO_JOBS);
+    },
+  );
 });

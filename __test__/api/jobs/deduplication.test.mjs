@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { Queue } from '@conveyor/core';
-import { assertFields, ended, NO_JOBS, named, onEveryStore } from '../../support/harness.mjs';
+import { assertFields, ended, NO_JOBS, named, onEveryStoreAndClient } from '../../support/harness.mjs';
 
 const KEYED = { deduplication: { key: 'k' } };
 const HASHED = { deduplication: { hash: true } };
 
-onEveryStore('Deduplication', (it) => {
+onEveryStoreAndClient('Deduplication', (it) => {
   it('a key returns the unfinished job, unchanged', async ({ queue }) => {
     const first = await queue.add('first', 1, { ...KEYED, delay: '1h' });
     const second = await queue.add('second', 2, KEYED);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { ConveyorError, Queue } from '@conveyor/core';
-import { ended, onEveryStore, QUEUE } from '../../support/harness.mjs';
+import { ended, onEveryStoreAndClient, QUEUE } from '../../support/harness.mjs';
 
 const node = (name, children, opts) => ({
   name,
@@ -10,7 +10,7 @@ const node = (name, children, opts) => ({
   children,
 });
 
-onEveryStore('retrying a failed flow', (it) => {
+onEveryStoreAndClient('retrying a failed flow', (it) => {
   /** Runs `flow` until its root has failed for the job `flaky`, which succeeds from then on. */
   async function failOnce({ flows, work }, flow) {
     const { job } = await flows.add(flow);
@@ -64,7 +64,7 @@ onEveryStore('retrying a failed flow', (it) => {
   }
 });
 
-onEveryStore("children's values", (it) => {
+onEveryStoreAndClient("children's values", (it) => {
   it('are keyed by queue and id where ids collide, and by id elsewhere', async ({ flows, work }) => {
     const child = (queueName, id, opts) => ({ ...node(id, undefined, opts), queueName });
     const children = [child('a', 'same'), child('b', 'same', { removeOnComplete: true }), child('b', 'own')];

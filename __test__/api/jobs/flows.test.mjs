@@ -6,7 +6,7 @@ import {
   ended,
   NO_JOBS,
   names,
-  onEveryStore,
+  onEveryStoreAndClient,
   QUEUE,
   record,
   throwing,
@@ -31,8 +31,8 @@ function chain(depth) {
 const leaves = (count) =>
   Array.from({ length: count }, (_, data) => ({ name: 'leaf', queueName: QUEUE, data }));
 
-onEveryStore('Flows: adding and running', (it, { kind }) => {
-  it('add commits a tree across queues and resolves with its jobs', async ({ flows, stored }) => {
+onEveryStoreAndClient('Flows: adding and running', (it, { kind }) => {
+  it.inProcess('add commits a tree across queues and resolves with its jobs', async ({ flows, stored }) => {
     const tree = await flows.add(
       node('root', [node('a', [node('leaf')], { queueName: 'other' }), node('b', [], { delay: '1h' })]),
     );
@@ -58,7 +58,7 @@ onEveryStore('Flows: adding and running', (it, { kind }) => {
     }
   });
 
-  it('a job knows its parent and its direct children', async ({ flows }) => {
+  it.inProcess('a job knows its parent and its direct children', async ({ flows }) => {
     const tree = await flows.add(
       node('root', [node('a', [node('leaf')], { queueName: 'other' }), node('b')]),
     );
@@ -124,14 +124,14 @@ onEveryStore('Flows: adding and running', (it, { kind }) => {
     assert.deepEqual(await job.waitUntilFinished(), [1, 500]);
   });
 
-  it('a flow takes 100,000 jobs, or 50,000 on Redis', async ({ flows, queue }) => {
+  it.inProcess('a flow takes 100,000 jobs, or 50,000 on Redis', async ({ flows, queue }) => {
     const count = kind === 'redis' ? 49_999 : 99_999;
     const tree = await flows.add(node('root', leaves(count)));
     assert.deepEqual([tree.children.length, tree.children.at(-1).job.data], [count, count - 1]);
     assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: count, 'waiting-children': 1 });
   });
 
-  it('a failure climbs a flow of the greatest depth', async ({ flows, queue }) => {
+  it.inProcess('a failure climbs a flow of the greatest depth', async ({ flows, queue }) => {
     const { job } = await flows.add(chain(1000));
     await (await queue.getJob('level 1')).moveToFailed(new Error('boom'));
     assert.equal((await ended(job)).failedCode, 'child_failed');
@@ -145,7 +145,7 @@ onEveryStore('Flows: adding and running', (it, { kind }) => {
     assert.equal(await queue.count('waiting'), 2);
   });
 
-  it('a bad flow is refused, and nothing of it is stored', async ({ flows, queue }) => {
+  it.inProcess('a bad flow is refused, and nothing of it is stored', async ({ flows, queue }) => {
     const refusals = [
       [node('root', [node('twin'), node('twin')]), /twin/],
       [node('root', [node('a', [node('root')])]), /root/],
@@ -183,7 +183,7 @@ const LEAF_ENDINGS = {
   expires: { opts: { expiresIn: 1, delay: 10 }, end: (_, work) => work(() => {}, { queueName: 'leaves' }) },
 };
 
-onEveryStore('Flows: failure and cancellation', (it) => {
+onEveryStoreAndClient('Flows: failure and cancellation', (it) => {
   for (const [ending, { opts, end }] of Object.entries(LEAF_ENDINGS)) {
     it(`when a leaf ${ending}, every ancestor resolves by its policy`, async ({
       flows,

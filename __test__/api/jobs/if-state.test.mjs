@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { badArgument, onEveryStore } from '../../support/harness.mjs';
+import { badArgument, onEveryStoreAndClient } from '../../support/harness.mjs';
 
 const MOVED = { code: 'invalid_job_state', message: /no longer active or waiting-children/ };
 const ELSEWHERE = { ifState: ['active', 'waiting-children'] };
@@ -14,7 +14,7 @@ const CHANGES = {
   remove: ['failed', 'gone', (job, options) => job.remove(options)],
 };
 
-onEveryStore('ifState', (it) => {
+onEveryStoreAndClient('ifState', (it) => {
   for (const [method, [before, after, change]] of Object.entries(CHANGES)) {
     it(`lets ${method} change only a job that is in one of its states`, async ({
       jobIn,

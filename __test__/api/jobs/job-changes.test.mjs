@@ -7,7 +7,7 @@ import {
   ended,
   HOUR,
   named,
-  onEveryStore,
+  onEveryStoreAndClient,
 } from '../../support/harness.mjs';
 import { aborted, until } from '../../support/signals.mjs';
 
@@ -50,9 +50,10 @@ const CHANGES = {
   },
 };
 
-onEveryStore('Job: changes', (it) => {
+onEveryStoreAndClient('Job: changes', (it) => {
   for (const [method, { allowed, args, leaves }] of Object.entries(CHANGES)) {
-    it(`${method} is allowed in ${allowed.join(', ')} only`, async ({ jobIn, stored }) => {
+    const define = ['postpone', 'moveToDelayed', 'discard'].includes(method) ? it.inProcess : it;
+    define(`${method} is allowed in ${allowed.join(', ')} only`, async ({ jobIn, stored }) => {
       for (const state of STATES) {
         const job = await jobIn(state);
         const before = await stored(job);
@@ -80,21 +81,24 @@ onEveryStore('Job: changes', (it) => {
     });
   }
 
-  it('remove is allowed in any state, and later changes find no job', async ({ jobIn, stateOf }) => {
-    for (const state of STATES) {
-      const job = await jobIn(state);
-      await job.remove();
-      assert.equal(await stateOf(job), 'gone', state);
-      if (state === 'active') continue;
-      for (const [method, { args }] of Object.entries(CHANGES)) {
-        await assert.rejects(
-          job[method](...args),
-          { constructor: JobNotFoundError, code: 'job_not_found' },
-          method,
-        );
+  it.inProcess(
+    'remove is allowed in any state, and later changes find no job',
+    async ({ jobIn, stateOf }) => {
+      for (const state of STATES) {
+        const job = await jobIn(state);
+        await job.remove();
+        assert.equal(await stateOf(job), 'gone', state);
+        if (state === 'active') continue;
+        for (const [method, { args }] of Object.entries(CHANGES)) {
+          await assert.rejects(
+            job[method](...args),
+            { constructor: JobNotFoundError, code: 'job_not_found' },
+            method,
+          );
+        }
       }
-    }
-  });
+    },
+  );
 
   it('changeDelay counts from now, and wakes the worker', async ({ queue, work, stored }) => {
     work(() => 'ran');

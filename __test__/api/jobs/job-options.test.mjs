@@ -7,7 +7,7 @@ import {
   NO_JOBS,
   named,
   names,
-  onEveryStore,
+  onEveryStoreAndClient,
   record,
   throwing,
 } from '../../support/harness.mjs';
@@ -15,7 +15,7 @@ import { aborted, blockEventLoop, until } from '../../support/signals.mjs';
 
 const DAY = 24 * HOUR;
 
-onEveryStore('Job options: order and time', (it) => {
+onEveryStoreAndClient('Job options: order and time', (it) => {
   it('lower priority runs first, and equals first in, first out', async ({ queue, runOrder }) => {
     await queue.add('last', {}, { priority: 2 ** 31 - 1 });
     await queue.addBulk(named(['ten a', 'ten b'], { priority: 10 }));
@@ -153,7 +153,7 @@ onEveryStore('Job options: order and time', (it) => {
   });
 });
 
-onEveryStore('Job options: identity and retention', (it) => {
+onEveryStoreAndClient('Job options: identity and retention', (it) => {
   it('an existing jobId returns that job unchanged, in any state', async ({ store, queue, work }) => {
     const first = await queue.add('first', 1, { jobId: 'order-1' });
     const again = await queue.add('second', 2, { jobId: 'order-1', delay: HOUR });

@@ -6,7 +6,7 @@ import {
   assertFields,
   CLOCK_SLACK,
   ended,
-  onEveryStore,
+  onEveryStoreAndClient,
   QUEUE,
   record,
 } from '../../support/harness.mjs';
@@ -46,7 +46,7 @@ const FRESH = {
   scheduledFor: null,
 };
 
-onEveryStore('Job: fields', (it) => {
+onEveryStoreAndClient('Job: fields', (it) => {
   it('a new job has every field, on the Job and in its snapshot', async ({ queue }) => {
     const before = Date.now();
     const job = await queue.add('email', { to: 'a' });
@@ -120,7 +120,7 @@ onEveryStore('Job: fields', (it) => {
   });
 });
 
-onEveryStore('Job: progress and logs', (it) => {
+onEveryStoreAndClient('Job: progress and logs', (it) => {
   it('are stored once awaited, in any state', async ({ jobIn, stored }) => {
     for (const state of ['waiting', 'delayed', 'waiting-children', 'active', 'completed', 'failed']) {
       const job = await jobIn(state);
@@ -167,7 +167,7 @@ onEveryStore('Job: progress and logs', (it) => {
     assertFields(await ended(await queue.add('a', {})), { state: 'completed', progress: 100, logs: lines });
   });
 
-  it('the newest 10,000 log lines are kept', async ({ queue, work }) => {
+  it.inProcess('the newest 10,000 log lines are kept', async ({ queue, work }) => {
     work((job) => {
       for (let line = 1; line <= 10_005; line++) job.log(String(line));
     });
@@ -198,7 +198,7 @@ onEveryStore('Job: progress and logs', (it) => {
   });
 });
 
-onEveryStore('Job: waitUntilFinished', (it) => {
+onEveryStoreAndClient('Job: waitUntilFinished', (it) => {
   it('resolves with the result, early or late', async ({ running }) => {
     const { added, resolve } = await running();
     const early = added.waitUntilFinished('1h');

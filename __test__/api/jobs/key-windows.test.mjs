@@ -2,12 +2,19 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { timed } from '../../support/control.mjs';
-import { assertFields, BOUNDED, badArgument, named, onEveryStore, QUEUE } from '../../support/harness.mjs';
+import {
+  assertFields,
+  BOUNDED,
+  badArgument,
+  named,
+  onEveryStoreAndClient,
+  QUEUE,
+} from '../../support/harness.mjs';
 import { eachDurableStore, openAt } from '../../support/stores.mjs';
 
 const within = (window, opts) => ({ deduplication: { key: 'key', window }, ...opts });
 
-onEveryStore('a deduplication window', (it) => {
+onEveryStoreAndClient('a deduplication window', (it) => {
   for (const removeOnComplete of [false, true]) {
     it(`holds the key after the job has ${removeOnComplete ? 'been removed' : 'ended'}`, async ({
       queue,
@@ -60,13 +67,16 @@ onEveryStore('a deduplication window', (it) => {
     await assert.rejects(queue.add('job', null, within('1h')), { code: 'conflict', message: /releaseKey/ });
   });
 
-  it('is ended by releaseKey, which also frees the key of an unfinished job', async ({ queue, stateOf }) => {
-    const first = await queue.add('job', null, within('1h'));
-    assert.deepEqual([await queue.releaseKey('key'), await queue.releaseKey('key')], [true, false]);
-    assert.equal((await queue.add('job', null, within('1h'))).deduplicated, false);
-    assert.equal(await stateOf(first), 'waiting');
-    await assert.rejects(queue.releaseKey(''), badArgument(/key/));
-  });
+  it.inProcess(
+    'is ended by releaseKey, which also frees the key of an unfinished job',
+    async ({ queue, stateOf }) => {
+      const first = await queue.add('job', null, within('1h'));
+      assert.deepEqual([await queue.releaseKey('key'), await queue.releaseKey('key')], [true, false]);
+      assert.equal((await queue.add('job', null, within('1h'))).deduplicated, false);
+      assert.equal(await stateOf(first), 'waiting');
+      await assert.rejects(queue.releaseKey(''), badArgument(/key/));
+    },
+  );
 
   it('is refused where it could not hold', async ({ queue, flows }) => {
     for (const other of [{ ttl: '1h' }, { replace: true }, { debounce: '1s' }, { window: 0 }])

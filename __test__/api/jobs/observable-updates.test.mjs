@@ -5,7 +5,7 @@ import {
   ended,
   NO_JOBS,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
   record,
   throwing,
 } from '../../support/harness.mjs';
@@ -16,8 +16,8 @@ async function updatesOf(observable) {
   return updates;
 }
 
-onEveryStore('JobObservable: updates', (it) => {
-  it('an observer subscribed straight after add misses nothing', async ({ queue, work }) => {
+onEveryStoreAndClient('JobObservable: updates', (it) => {
+  it.inProcess('an observer subscribed straight after add misses nothing', async ({ queue, work }) => {
     work(
       (job) => {
         for (const progress of [0, 10, 10, 100]) job.updateProgress(progress);
@@ -33,21 +33,21 @@ onEveryStore('JobObservable: updates', (it) => {
     await Promise.all(Array.from({ length: 100 }, addAndObserve));
   });
 
-  it('the code that awaits an add goes first, however deeply the call is wrapped', async ({
-    queue,
-    work,
-  }) => {
-    const known = new Set();
-    work((job) => known.has(job.id));
-    const wrapped = async (depth) => (depth === 0 ? queue.add('a', {}) : wrapped(depth - 1));
-    for (let round = 0; round < 5; round++) {
-      const job = await wrapped(300);
-      known.add(job.id);
-      assert.equal(await job.waitUntilFinished(), true);
-    }
-  });
+  it.inProcess(
+    'the code that awaits an add goes first, however deeply the call is wrapped',
+    async ({ queue, work }) => {
+      const known = new Set();
+      work((job) => known.has(job.id));
+      const wrapped = async (depth) => (depth === 0 ? queue.add('a', {}) : wrapped(depth - 1));
+      for (let round = 0; round < 5; round++) {
+        const job = await wrapped(300);
+        known.add(job.id);
+        assert.equal(await job.waitUntilFinished(), true);
+      }
+    },
+  );
 
-  it('observers subscribed straight after addBulk miss nothing', async ({ queue, work }) => {
+  it.inProcess('observers subscribed straight after addBulk miss nothing', async ({ queue, work }) => {
     work((job) => job.updateProgress(50), { concurrency: 50 });
     const observers = (await queue.addBulk(numbered(200))).map((job) => record(job.observe()));
     for (const { outcome, seen } of observers) {
@@ -57,28 +57,28 @@ onEveryStore('JobObservable: updates', (it) => {
   });
 
   for (const backoff of [undefined, { type: 'fixed', delay: 5 }]) {
-    it(`each attempt is announced, and only the last failure, ${backoff ? 'with' : 'without'} backoff`, async ({
-      queue,
-      work,
-    }) => {
-      work((job) => job.updateProgress(30).then(throwing(new Error(`attempt ${job.attemptsMade + 1}`))));
-      const observer = record((await queue.add('a', {}, { attempts: 3, backoff })).observe());
-      assert.equal((await observer.outcome).detail, 'attempt 3');
-      assert.deepEqual(observer.seen, [
-        'active',
-        '30%',
-        'waiting',
-        'active',
-        '30%',
-        'waiting',
-        'active',
-        '30%',
-        'failed',
-      ]);
-    });
+    it.inProcess(
+      `each attempt is announced, and only the last failure, ${backoff ? 'with' : 'without'} backoff`,
+      async ({ queue, work }) => {
+        work((job) => job.updateProgress(30).then(throwing(new Error(`attempt ${job.attemptsMade + 1}`))));
+        const observer = record((await queue.add('a', {}, { attempts: 3, backoff })).observe());
+        assert.equal((await observer.outcome).detail, 'attempt 3');
+        assert.deepEqual(observer.seen, [
+          'active',
+          '30%',
+          'waiting',
+          'active',
+          '30%',
+          'waiting',
+          'active',
+          '30%',
+          'failed',
+        ]);
+      },
+    );
   }
 
-  it('a postponed job gives onWaiting', async ({ queue, work }) => {
+  it.inProcess('a postponed job gives onWaiting', async ({ queue, work }) => {
     work((job) => (job.attemptLogs.length === 1 ? job.postpone(5) : 'done'));
     const observer = record((await queue.add('a', {})).observe());
     await observer.outcome;
@@ -134,7 +134,7 @@ onEveryStore('JobObservable: updates', (it) => {
     }
   });
 
-  it('iteration yields each update until the end', async ({ queue, work }) => {
+  it.inProcess('iteration yields each update until the end', async ({ queue, work }) => {
     work(async (job) => {
       if (job.attemptsMade === 0) throw new Error('once more');
       await job.updateProgress(60);
@@ -183,7 +183,7 @@ onEveryStore('JobObservable: updates', (it) => {
   });
 });
 
-onEveryStore('JobObservable: jobs that are gone', (it) => {
+onEveryStoreAndClient('JobObservable: jobs that are gone', (it) => {
   it('a job removed on completion gives its result at once and later', async ({
     clockPasses,
     queue,

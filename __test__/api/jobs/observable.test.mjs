@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { assertFields, ended, onEveryStore, record, throwing } from '../../support/harness.mjs';
+import { assertFields, ended, onEveryStoreAndClient, record, throwing } from '../../support/harness.mjs';
 import { deferred } from '../../support/signals.mjs';
 
-onEveryStore('JobObservable: subscribing', (it) => {
-  it('each callback gets plain JobData and its value', async ({ queue, work, stored }) => {
+onEveryStoreAndClient('JobObservable: subscribing', (it) => {
+  it.inProcess('each callback gets plain JobData and its value', async ({ queue, work, stored }) => {
     work((job) => job.updateProgress(50, 'half').then(() => ({ ok: true })));
     const job = await queue.add('a', { input: 1 });
     const calls = [];
@@ -144,19 +144,22 @@ onEveryStore('JobObservable: subscribing', (it) => {
     assert.deepEqual(first.seen, ['active', 'failed']);
   });
 
-  it('a callback that throws or rejects is logged, and harms no observer', async ({ queue, work, log }) => {
-    work((job) => job.updateProgress(1));
-    const observable = (await queue.add('a', {})).observe();
-    observable.subscribe({
-      onActive: throwing(new Error('thrown')),
-      onProgress: throwing(undefined),
-      onCompleted: () => Promise.reject(new Error('rejected')),
-    });
-    const bystander = record(observable);
-    await bystander.outcome;
-    assert.deepEqual(bystander.seen, ['active', '1%', 'completed']);
-    await Promise.all([log.sees(/^error.*thrown/s), log.sees(/^error.*rejected/s)]);
-  });
+  it.inProcess(
+    'a callback that throws or rejects is logged, and harms no observer',
+    async ({ queue, work, log }) => {
+      work((job) => job.updateProgress(1));
+      const observable = (await queue.add('a', {})).observe();
+      observable.subscribe({
+        onActive: throwing(new Error('thrown')),
+        onProgress: throwing(undefined),
+        onCompleted: () => Promise.reject(new Error('rejected')),
+      });
+      const bystander = record(observable);
+      await bystander.outcome;
+      assert.deepEqual(bystander.seen, ['active', '1%', 'completed']);
+      await Promise.all([log.sees(/^error.*thrown/s), log.sees(/^error.*rejected/s)]);
+    },
+  );
 
   it(
     'a logger that throws harms no observer either',

@@ -7,7 +7,7 @@ import {
   NO_JOBS,
   names,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
 } from '../../support/harness.mjs';
 
 const nest = (depth) => JSON.parse(`${'['.repeat(depth)}${']'.repeat(depth)}`);
@@ -42,7 +42,7 @@ function circular() {
   return value;
 }
 
-onEveryStore('Payloads', (it) => {
+onEveryStoreAndClient('Payloads', (it) => {
   it('data and results read back as JSON.stringify wrote them', async ({ queue, work, stored }) => {
     const received = [];
     work((job) => {

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { badArgument, onEveryStore } from '../../support/harness.mjs';
+import { badArgument, onEveryStoreAndClient } from '../../support/harness.mjs';
 import { once } from '../../support/signals.mjs';
 
 const DETAILS = { files: ['a\0', '\ud800'], tx: 1, deep: JSON.parse(`${'['.repeat(300)}${']'.repeat(300)}`) };
 
-onEveryStore('progress details', (it) => {
+onEveryStoreAndClient('progress details', (it) => {
   it('reach the store, listeners and observers, until the next report', async ({ running, stored }) => {
     const { job, added, worker } = await running();
     const [updates, heard] = [added.observe()[Symbol.asyncIterator](), once(worker, 'progress')];
@@ -18,7 +18,7 @@ onEveryStore('progress details', (it) => {
     assert.deepEqual([job.progressDetails, (await stored(job)).progressDetails], [null, null]);
   });
 
-  it('are in the stream that toResponse gives', async ({ running }) => {
+  it.inProcess('are in the stream that toResponse gives', async ({ running }) => {
     const { job, added, resolve } = await running();
     await job.updateProgress(40, undefined, { file: 'a' });
     let text = '';

@@ -7,7 +7,7 @@ import {
   HOUR,
   named,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
   throwing,
 } from '../../support/harness.mjs';
 import { until } from '../../support/signals.mjs';
@@ -29,7 +29,7 @@ async function backoffs({ queue, work, stored }, backoff, count) {
   return delays;
 }
 
-onEveryStore('Retries', (it) => {
+onEveryStoreAndClient('Retries', (it) => {
   it('a job has one attempt by default', async ({ queue, work }) => {
     work(fail);
     const job = await ended(await queue.add('a', {}));

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { Queue } from '@conveyor/core';
-import { ended, HOUR, numbered, onEveryStore, QUEUE, throwing } from '../../support/harness.mjs';
+import { ended, HOUR, numbered, onEveryStoreAndClient, QUEUE, throwing } from '../../support/harness.mjs';
 import { FINISHED, found, ids, inEveryState, runAll, STATES, UNFINISHED } from '../../support/operations.mjs';
 import { aborted, until } from '../../support/signals.mjs';
 
 const of = (nth, states) => states.map((state) => `${state}:${nth}`).sort();
 
-onEveryStore('a bulk action', (it) => {
+onEveryStoreAndClient('a bulk action', (it) => {
   /** Owner 0 is the target. Owner 1 is what a wildcard or a prefix would also hit. */
   async function setUp(f) {
     await inEveryState(f, ['a_%', 'ab_%']);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { timed } from '../../support/control.mjs';
-import { assertFields, onEveryStore } from '../../support/harness.mjs';
+import { assertFields, onEveryStoreAndClient } from '../../support/harness.mjs';
 import { asJson } from '../../support/http.mjs';
 import { failAsTold, overHttp, Q, runAll, sum } from '../../support/operations.mjs';
 import { NEW_YEAR, range } from '../../support/workflows.mjs';
@@ -9,7 +9,7 @@ import { NEW_YEAR, range } from '../../support/workflows.mjs';
 const failing = (error, opts, name = 'job') => ({ name, data: { error }, opts });
 const summary = (failures) => failures.map(({ error, count, retried }) => [error, count, retried]);
 
-onEveryStore('getFailures', (it) => {
+onEveryStoreAndClient('getFailures', (it) => {
   it('groups failed attempts by first line, with those that will be retried', async (f) => {
     const { queue } = f;
     assert.deepEqual(await queue.getFailures(), []);

@@ -9,7 +9,7 @@ import {
   BOUNDED,
   HOUR,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
 } from '../../support/harness.mjs';
 import { failAsTold, MINUTE, overHttp, Q, runAll, sum } from '../../support/operations.mjs';
 import { startNode } from '../../support/processes.mjs';
@@ -24,7 +24,7 @@ const totalOf = (steps) => Object.fromEntries(Object.keys(NONE).map((key) => [ke
 const totals = async (queue, range) => totalOf(await queue.getHistory({ since: '1h', ...range }));
 const afterStart = (milliseconds) => new Date(+NEW_YEAR + milliseconds);
 
-onEveryStore('getHistory', (it) => {
+onEveryStoreAndClient('getHistory', (it) => {
   it('counts each kind of event, although no job is kept', async (f) => {
     const queue = new Queue('jobs', {
       store: f.store,

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { Queue } from '@conveyor/core';
 import { timed } from '../../support/control.mjs';
-import { HOUR, numbered, onEveryStore } from '../../support/harness.mjs';
+import { HOUR, numbered, onEveryStoreAndClient } from '../../support/harness.mjs';
 import {
   BOUND,
   failAsTold,
@@ -19,7 +19,7 @@ import {
 
 const withId = (jobId, data = null) => ({ name: 'job', data, opts: { jobId } });
 
-onEveryStore('findJobs', (it) => {
+onEveryStoreAndClient('findJobs', (it) => {
   it('goes through the states in order, and narrows by each part of a filter', async (f) => {
     const { queue } = f;
     assert.deepEqual(await queue.findJobs(), { jobs: [], cursor: null });
@@ -222,16 +222,19 @@ onEveryStore('findJobs', (it) => {
     assert.equal(await queue.count('waiting'), jobs.length - marked.length);
   });
 
-  it('looks at a bounded number of bytes in a call, and to the end of a large payload', async ({ queue }) => {
-    const filler = '.'.repeat(1 << 20);
-    // Small jobs come first, since they tempt a search to read many at once.
-    await queue.addBulk(numbered(340));
-    for (let nth = 0; nth < 80; nth++) await queue.add('large', filler);
-    const last = await queue.add('large', `${filler}NEEDLE`);
-    const pages = await pagesOf(queue, { text: 'needle' });
-    assert.deepEqual(pages[0].length, 0);
-    assert.deepEqual(ids(pages.flat()), [last.id]);
-  });
+  it.inProcess(
+    'looks at a bounded number of bytes in a call, and to the end of a large payload',
+    async ({ queue }) => {
+      const filler = '.'.repeat(1 << 20);
+      // Small jobs come first, since they tempt a search to read many at once.
+      await queue.addBulk(numbered(340));
+      for (let nth = 0; nth < 80; nth++) await queue.add('large', filler);
+      const last = await queue.add('large', `${filler}NEEDLE`);
+      const pages = await pagesOf(queue, { text: 'needle' });
+      assert.deepEqual(pages[0].length, 0);
+      assert.deepEqual(ids(pages.flat()), [last.id]);
+    },
+  );
 });
 
 describe('findJobs, as time passes', () => {

@@ -7,13 +7,13 @@ import {
   named,
   names,
   numbered,
-  onEveryStore,
+  onEveryStoreAndClient,
   QUEUE,
   throwing,
 } from '../../support/harness.mjs';
 import { aborted } from '../../support/signals.mjs';
 
-onEveryStore('Queue: pausing', (it) => {
+onEveryStoreAndClient('Queue: pausing', (it) => {
   it('pause is stored, and holds jobs until resume', async ({ store, queue, work, stateOf }) => {
     const twin = new Queue(QUEUE, { store });
     assert.equal(await twin.isPaused(), false);
@@ -86,7 +86,7 @@ onEveryStore('Queue: pausing', (it) => {
   });
 });
 
-onEveryStore('Queue: bulk changes', (it) => {
+onEveryStoreAndClient('Queue: bulk changes', (it) => {
   it('drain removes waiting and delayed jobs only', async ({ queue, jobIn, stateOf }) => {
     for (const state of ['completed', 'failed', 'active', 'waiting', 'delayed', 'waiting-children'])
       await jobIn(state, QUEUE);
@@ -124,12 +124,15 @@ onEveryStore('Queue: bulk changes', (it) => {
     assert.deepEqual(await queue.getJobCounts(), { ...NO_JOBS, waiting: 2, failed: 1 });
   });
 
-  it('retryJobs retries each job once, though a worker keeps failing them', async ({ queue, work }) => {
-    const jobs = await queue.addBulk(numbered(1500));
-    work(throwing(new Error('boom')), { concurrency: 200 });
-    await Promise.all(jobs.map(ended));
-    assert.equal(await queue.retryJobs(), 1500);
-  });
+  it.inProcess(
+    'retryJobs retries each job once, though a worker keeps failing them',
+    async ({ queue, work }) => {
+      const jobs = await queue.addBulk(numbered(1500));
+      work(throwing(new Error('boom')), { concurrency: 200 });
+      await Promise.all(jobs.map(ended));
+      assert.equal(await queue.retryJobs(), 1500);
+    },
+  );
 
   it('promoteJobs makes every delayed job runnable', async ({ queue, work }) => {
     work(() => 'ran');

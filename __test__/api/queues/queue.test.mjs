@@ -11,13 +11,14 @@ import {
   names,
   numbered,
   onEveryStore,
+  onEveryStoreAndClient,
   QUEUE,
   throwing,
 } from '../../support/harness.mjs';
 import { once } from '../../support/signals.mjs';
 
-onEveryStore('Queue: adding and reading', (it, { kind }) => {
-  it('add and now resolve with the committed job', async ({ queue, stored }) => {
+onEveryStoreAndClient('Queue: adding and reading', (it, { kind }) => {
+  it.inProcess('add and now resolve with the committed job', async ({ queue, stored }) => {
     for (const job of [await queue.add('email', { to: 'a' }), await queue.now('email', { to: 'a' })]) {
       assert.ok(job instanceof Job);
       assertFields(job, {
@@ -32,7 +33,7 @@ onEveryStore('Queue: adding and reading', (it, { kind }) => {
     assert.equal(await queue.count('waiting'), 2);
   });
 
-  it('adds made at once keep their order and get their own ids', async ({ queue }) => {
+  it.inProcess('adds made at once keep their order and get their own ids', async ({ queue }) => {
     const jobs = await Promise.all(numbered(100).map(({ name, data }) => queue.add(name, data)));
     assert.equal(new Set(jobs.map((job) => job.id)).size, 100);
     assert.deepEqual(
@@ -78,7 +79,7 @@ onEveryStore('Queue: adding and reading', (it, { kind }) => {
     assert.deepEqual(await queue.getJobCounts(), NO_JOBS);
   });
 
-  it('addBulk takes 100,000 jobs, or 50,000 on Redis', async ({ queue }) => {
+  it.inProcess('addBulk takes 100,000 jobs, or 50,000 on Redis', async ({ queue }) => {
     const count = kind === 'redis' ? 50_000 : 100_000;
     const jobs = await queue.addBulk(numbered(count));
     assert.ok(jobs.every((job, index) => job.data === index));
@@ -114,7 +115,7 @@ onEveryStore('Queue: adding and reading', (it, { kind }) => {
     assert.deepEqual([first.opts, (await stored(second)).opts], [{ priority: 1 }, { priority: 2 }]);
   });
 
-  it('getJob gives a Job, or null', async ({ queue }) => {
+  it.inProcess('getJob gives a Job, or null', async ({ queue }) => {
     const { id } = await queue.add('a', {});
     assert.ok((await queue.getJob(id)) instanceof Job);
     assert.equal(await queue.getJob('unknown'), null);

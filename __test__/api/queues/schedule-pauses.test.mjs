@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { timed } from '../../support/control.mjs';
-import { assertFields, onEveryStore } from '../../support/harness.mjs';
+import { assertFields, onEveryStoreAndClient } from '../../support/harness.mjs';
 
 const minutes = (runs) => runs.map(([, time]) => time / 60_000);
 
@@ -70,7 +70,7 @@ for (const [overlap, expected] of [
   );
 }
 
-onEveryStore('the pause of a schedule', (it) => {
+onEveryStoreAndClient('the pause of a schedule', (it) => {
   it('is stored and listed, and holds back a tick that is due', async ({ queue, manual, clockPasses }) => {
     const startDate = new Date(Date.now() + 1);
     await queue.cron('0 0 1 1 *', 'tick', null, { repeat: { key: 'tick' } });

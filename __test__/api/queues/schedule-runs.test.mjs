@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe } from 'node:test';
 import { timed } from '../../support/control.mjs';
-import { assertFields, ended, HOUR, NO_JOBS, onEveryStore } from '../../support/harness.mjs';
+import { assertFields, ended, HOUR, NO_JOBS, onEveryStoreAndClient } from '../../support/harness.mjs';
 import { until } from '../../support/signals.mjs';
 
 const newYear = (year) => new Date(Date.UTC(year, 0, 1));
@@ -9,7 +9,7 @@ const registerYearly = (queue) =>
   queue.cron('@yearly', 'report', {}, { repeat: { startDate: newYear(2090) } });
 const nextRunAt = async (queue) => (await queue.getSchedules())[0].nextRunAt;
 
-onEveryStore("A schedule's runs", (it) => {
+onEveryStoreAndClient("A schedule's runs", (it) => {
   it('one that waits in a backlog goes with the schedule', async ({ queue, running }) => {
     await running();
     await queue.every(20, 'tick', {});
@@ -51,7 +51,7 @@ onEveryStore("A schedule's runs", (it) => {
 
 const hourly = (queue, data, repeat) => queue.every('1h', 'tick', data, { repeat: { key: 'k', ...repeat } });
 
-onEveryStore('A schedule that is registered again with new data and the same timing', (it) => {
+onEveryStoreAndClient('A schedule that is registered again with new data and the same timing', (it) => {
   it('does not run at once, and its next run has the data', async ({ queue, work }) => {
     work(() => {});
     const first = await ended(await hourly(queue, 1));

@@ -6,7 +6,7 @@ import {
   ended,
   HOUR,
   NO_JOBS,
-  onEveryStore,
+  onEveryStoreAndClient,
   QUEUE,
 } from '../../support/harness.mjs';
 import { aborted, until } from '../../support/signals.mjs';
@@ -22,7 +22,7 @@ async function unfinished(queue) {
   return waiting + delayed + active;
 }
 
-onEveryStore('Schedules: registering', (it) => {
+onEveryStoreAndClient('Schedules: registering', (it) => {
   it('every first runs at once, or at startDate', async ({ queue }) => {
     assertFields(await queue.every('1h', 'now', { n: 1 }), {
       state: 'waiting',
@@ -173,7 +173,7 @@ onEveryStore('Schedules: registering', (it) => {
   });
 });
 
-onEveryStore('Schedules: running', (it) => {
+onEveryStoreAndClient('Schedules: running', (it) => {
   it('goes on whether a run succeeds, fails, is cancelled or is removed', async ({ queue, manual }) => {
     await queue.every(20, 'tick', { n: 1 }, { priority: 4, removeOnComplete: true });
     const { next, started } = manual({ cancelTimeout: 1 });

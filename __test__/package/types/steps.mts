@@ -56,7 +56,7 @@ typeOf(job.unreadMessages).is<number>();
 typeOf(job.waitingFor).is<string[]>();
 
 for (const step of await job.getSteps()) {
-  typeOf(step.kind).is<'step' | 'sleep' | 'waitFor' | 'call' | 'race' | 'patch' | 'undo'>();
+  typeOf(step.kind).is<'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'race' | 'patch' | 'undo'>();
   typeOf(step.state).is<'running' | 'waiting' | 'completed' | 'failed' | 'cancelled'>();
   typeOf(step.startedAt).is<Date>();
   typeOf(step.endedAt).is<Date | null>();
