@@ -9,12 +9,15 @@ import * as control from './control.mjs';
 import * as crowds from './crowds.mjs';
 import * as dashboard from './dashboard.mjs';
 import * as footprint from './footprint.mjs';
+import * as graphs from './graphs.mjs';
 import * as handlers from './handlers.mjs';
 import * as latency from './latency.mjs';
+import * as limits from './limits.mjs';
 import * as operations from './operations.mjs';
 import * as processes from './processes.mjs';
 import * as redis from './redis.mjs';
 import { relay } from './relay.mjs';
+import * as remote from './remote.mjs';
 import * as throughput from './throughput.mjs';
 import * as workflows from './workflows.mjs';
 
@@ -24,6 +27,7 @@ export const scenarios = {
   processes: processes.workers,
   relay,
   events: throughput.events,
+  'event-log': throughput.eventLog,
   backlog: throughput.backlog,
   'handlers-by-name': handlers.byName,
   'handlers-in-children': handlers.children,
@@ -41,12 +45,19 @@ export const scenarios = {
   drained: footprint.drained,
   'full-groups': crowds.fullGroups,
   flows: crowds.flows,
+  dependants: graphs.dependants,
+  dependencies: graphs.dependencies,
+  throttle: limits.throttle,
+  'configured-groups': limits.configuredGroups,
   'due-at-once': crowds.dueAtOnce,
   schedules: crowds.schedules,
   'pause-name': operations.pauseName,
   'paused-groups': control.pausedGroups,
   retention: control.retention,
   admin: operations.admin,
+  'idle-streams': remote.idleStreams,
+  'http-worker': remote.httpWorker,
+  'client-adds': remote.clientAdds,
   search: dashboard.search,
   history: dashboard.history,
   dashboard: dashboard.dashboard,

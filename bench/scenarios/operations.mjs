@@ -1,17 +1,9 @@
 // What an operator does to a large store.
-import { FlowProducer, Queue } from '@conveyor/core';
+import { FlowProducer } from '@conveyor/core';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, median, milliseconds, mostChildren, range, sample, scaled } from '../measures.mjs';
 import { adminClient } from './admin-client.mjs';
-
-/** How long `change` takes, and the longest that an add to another queue takes meanwhile. */
-async function disturbance({ store }, name, change) {
-  const bystander = new Queue('bystander', { store });
-  let [isOver, longest] = [false, 0];
-  const changing = milliseconds(change).finally(() => (isOver = true));
-  while (!isOver) longest = Math.max(longest, await milliseconds(() => bystander.add('job', null)));
-  return { [`${name}, ms`]: await changing, [`longest add during the ${name}, ms`]: longest };
-}
+import { disturbance } from './disturbance.mjs';
 
 export const pauseName = {
   about: 'Pausing and resuming a name with 500,000 jobs waiting, while another queue is added to.',

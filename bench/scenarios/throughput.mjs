@@ -60,6 +60,23 @@ export const events = {
   }),
 };
 
+async function drainWithLog(place) {
+  const system = await openConveyor(place);
+  // The log is shorter than the drain, so that trimming it counts too.
+  await system.queue.configure({ eventLog: { count: scaled(place, 10_000) } });
+  return { 'with the log, jobs/s': await fillAndDrain(system, scaled(place, JOBS[place.store])) };
+}
+
+export const eventLog = {
+  about: 'A drain at concurrency 100 with no event log, and with one that keeps 10,000 events.',
+  runs: 3,
+  trials: [async (place) => ({ 'with no log, jobs/s': await drainRate(place) }), drainWithLog],
+  compare: (figures) => ({
+    'throughput kept, %': (100 * figures['with the log, jobs/s']) / figures['with no log, jobs/s'],
+  }),
+  targets: { 'throughput kept, %': { least: 70 } },
+};
+
 const costAt = (count) => `${count.toLocaleString('en')} jobs, µs each`;
 
 export const backlog = {
