@@ -6,9 +6,7 @@ import { build } from 'esbuild';
 
 const locate = (path) => fileURLToPath(new URL(path, import.meta.url));
 
-const licences = ['preact', 'eventsource-parser'].map(
-  (name) => `/*! ${name}\n${readFileSync(locate(`../node_modules/${name}/LICENSE`), 'utf8')}*/`,
-);
+const licence = `/*! preact\n${readFileSync(locate('../node_modules/preact/LICENSE'), 'utf8')}*/`;
 
 const { outputFiles } = await build({
   absWorkingDir: locate('.'),
@@ -25,7 +23,7 @@ const { outputFiles } = await build({
   format: 'esm',
   bundle: true,
   minify: true,
-  footer: { js: licences.join('\n') },
+  footer: { js: licence },
   outdir: 'out',
   write: false,
 });

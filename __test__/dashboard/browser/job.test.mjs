@@ -241,6 +241,6 @@ inChromium('dashboard: a job', () => {
     await queue.add('dots', {}, { jobId: '..' });
     await go('queues/work');
     await link(page, 'dots').click();
-    await sees(page, 'A browser cannot put the name “..” in a URL.');
+    await sees(page, 'Invalid name: a URL cannot hold ".."');
   });
 });

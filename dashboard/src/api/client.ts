@@ -1,5 +1,5 @@
 import { elements, members, objectOf } from '../lib/json';
-import { ApiError, Http, type Query } from './http';
+import { ApiError, Http, type StreamCall, type TimedCall } from './http';
 import type {
   ChildJobs,
   EventFilter,
@@ -21,7 +21,7 @@ import type {
   WholeJob,
 } from './types';
 
-export { ApiError, queryString } from './http';
+export { ApiError } from './http';
 
 /** The info request does not touch the store, so a server that takes longer than this is frozen or unreachable. */
 const INFO_TIMEOUT_MS = 5000;
@@ -35,7 +35,6 @@ type Slice = { limit: number; cursor?: string };
 const inQueue = (queue: string, ...rest: string[]) => ['queues', queue, ...rest];
 const inJob = ({ queueName, id }: JobRef, ...rest: string[]) => inQueue(queueName, 'jobs', id, ...rest);
 const settingsOf = (queue: string | null) => (queue === null ? ['settings'] : inQueue(queue, 'settings'));
-const filterQuery = ({ states, ...rest }: JobFilter): Query => ({ state: states, ...rest });
 
 /**
  * The routes of the Admin API. Payloads are passed as JSON text and never parsed, so that they stay exactly as stored.
@@ -135,7 +134,7 @@ export class Api {
    * the next.
    */
   search(queue: string, filter: JobFilter, slice: Slice, signal: AbortSignal): Promise<JobPage> {
-    return this.read(inQueue(queue, 'search'), signal, { ...filterQuery(filter), ...slice, payloads: false });
+    return this.read(inQueue(queue, 'search'), signal, { ...filter, ...slice, payloads: false });
   }
 
   /** Fetches one step of a count. As with a search, the caller continues from the cursor. */
@@ -145,7 +144,7 @@ export class Api {
     cursor?: string,
     signal?: AbortSignal,
   ): Promise<ReplyOf<'CountJobs'>> {
-    return this.read(inQueue(queue, 'count'), signal, { ...filterQuery(filter), cursor });
+    return this.read(inQueue(queue, 'count'), signal, { ...filter, cursor });
   }
 
   /** Fetches one step of a search through all queues for a job id, or for an id with this ending. */
@@ -159,7 +158,7 @@ export class Api {
     filter: JobFilter,
     limit?: number,
   ): Promise<ReplyOf<'RetryJobs' | 'CancelJobs' | 'RemoveJobs'>> {
-    const query = { ...filterQuery(filter), limit };
+    const query = { ...filter, limit };
     return this.http.json('POST', inQueue(queue, 'bulk', change), { query, timeoutMs: BULK_TIMEOUT_MS });
   }
 
@@ -168,12 +167,8 @@ export class Api {
     queue: string,
     job: { name: string; data: string; opts: string },
   ): Promise<{ job: Job; created: boolean }> {
-    const body = objectOf(Object.entries({ ...job, name: JSON.stringify(job.name) }));
-    let created = false;
-    const onStatus = (status: number) => {
-      created = status === 201;
-    };
-    return { job: await this.http.json('POST', inQueue(queue, 'jobs'), { body, onStatus }), created };
+    const call: TimedCall = { body: objectOf(Object.entries({ ...job, name: JSON.stringify(job.name) })) };
+    return { job: await this.http.json('POST', inQueue(queue, 'jobs'), call), created: call.status === 201 };
   }
 
   async job(job: JobRef, signal?: AbortSignal): Promise<WholeJob> {
@@ -245,22 +240,16 @@ export class Api {
     await this.http.text('POST', inJob(job, 'messages'), { body });
   }
 
-  /**
-   * Streams a job's output as the text of server-sent events. It resolves with `null` if `lastEventId` is the final
-   * event.
-   */
-  output(job: JobRef, signal: AbortSignal, lastEventId?: string): Promise<ReadableStream<string> | null> {
-    return this.http.stream(inJob(job, 'output'), { signal }, lastEventId);
+  /** Resolves with `false` if there is nothing to read, because `lastId` is that of the final event. */
+  output(job: JobRef, call: StreamCall): Promise<boolean> {
+    return this.http.stream(inJob(job, 'output'), call).then(() => call.status !== 204);
   }
 
-  /** Server-sent events, as text. */
-  async events({ queues, types }: EventFilter, signal: AbortSignal): Promise<ReadableStream<string>> {
-    const stream = await this.http.stream(['events'], { query: { queue: queues, type: types }, signal });
-    if (!stream) throw new ApiError('disconnected', 'The event stream is empty.');
-    return stream;
+  events({ queues, types }: EventFilter, call: StreamCall): Promise<void> {
+    return this.http.stream(['events'], { ...call, query: { queue: queues, type: types } });
   }
 
-  private read<T>(path: string[], signal?: AbortSignal, query?: Query): Promise<T> {
+  private read<T>(path: string[], signal?: AbortSignal, query?: object): Promise<T> {
     return this.http.json('GET', path, { signal, query });
   }
 }

@@ -1,3 +1,6 @@
+// The client is imported as compiled, because its source is checked under other options than the dashboard's.
+import { type Call, type ServerEvent, Transport } from '../../../dist/client/transport.js';
+import { ConveyorError } from '../../../dist/model/errors.js';
 import { reportOutage } from '../lib/health';
 import { ROOT } from '../lib/root';
 
@@ -5,6 +8,7 @@ const SLOW_MS = 6000;
 const SLOW = { kind: 'slow', message: `A request has had no answer for ${SLOW_MS / 1000} seconds.` } as const;
 /** Without a timeout, a request that hangs would stop its poll for ever. */
 const TIMEOUT_MS = 30_000;
+const NO_ANSWER = 'The server does not answer.';
 
 export class ApiError extends Error {
   constructor(
@@ -16,19 +20,17 @@ export class ApiError extends Error {
   }
 
   static from(error: unknown): ApiError {
-    return error instanceof ApiError ? error : new ApiError('disconnected', 'The server does not answer.');
+    return error instanceof ApiError ? error : new ApiError('disconnected', NO_ANSWER);
   }
 }
 
-export type Query = Record<string, string | number | boolean | string[] | undefined>;
+export type TimedCall = Call & { timeoutMs?: number };
 
-export interface Call {
-  query?: Query;
-  /** JSON text. */
-  body?: string;
-  signal?: AbortSignal;
-  timeoutMs?: number;
-  onStatus?(status: number): void;
+export interface StreamCall extends Call {
+  lastId?: string;
+  /** Is called with all that arrives, comments included, before the events that it completes. */
+  onBytes(bytes: Uint8Array): void;
+  onEvent(event: ServerEvent): void;
 }
 
 /** Whether the host application last accepted paths with a trailing slash. */
@@ -41,26 +43,19 @@ export class Http {
     private readonly onUnauthenticated?: () => void,
   ) {}
 
-  async text(
-    method: string,
-    path: string[],
-    { timeoutMs = TIMEOUT_MS, ...call }: Call = {},
-  ): Promise<string> {
+  async text(method: string, path: string[], call: TimedCall = {}): Promise<string> {
+    const { timeoutMs = TIMEOUT_MS } = call;
     const late = new AbortController();
     const timer = setTimeout(() => late.abort(), timeoutMs);
     const slow = method === 'GET' ? setTimeout(() => reportOutage(late, SLOW), SLOW_MS) : undefined;
-    const signal = call.signal ? AbortSignal.any([call.signal, late.signal]) : late.signal;
     try {
-      const response = await this.send(method, path, { ...call, signal });
-      call.onStatus?.(response.status);
-      return await response.text();
+      return await this.transportFor(call, late, send).text(method, path, call);
     } catch (cause) {
-      if (cause instanceof ApiError) throw cause;
       const silence = late.signal.aborted
         ? `The server has not answered for ${timeoutMs / 1000} seconds.`
-        : 'The server does not answer.';
+        : NO_ANSWER;
       const doubt = method === 'GET' ? '' : ' The change may or may not have been made.';
-      throw new ApiError('disconnected', silence + doubt);
+      throw this.explain(cause, silence + doubt);
     } finally {
       clearTimeout(timer);
       clearTimeout(slow);
@@ -68,63 +63,86 @@ export class Http {
     }
   }
 
-  async json<T>(method: string, path: string[], call?: Call): Promise<T> {
+  async json<T>(method: string, path: string[], call?: TimedCall): Promise<T> {
     return JSON.parse(await this.text(method, path, call));
   }
 
-  /** Uses fetch, since an EventSource cannot send a header and would need the token in its URL. */
-  async stream(path: string[], call: Call, lastEventId?: string): Promise<ReadableStream<string> | null> {
-    const response = await this.send('GET', path, call, lastEventId ? { 'last-event-id': lastEventId } : {});
-    return response.status === 204 ? null : (response.body?.pipeThrough(new TextDecoderStream()) ?? null);
-  }
-
-  private async send(
-    method: string,
-    path: string[],
-    { query, body, signal }: Call,
-    extra = {},
-  ): Promise<Response> {
-    const headers = { ...extra, ...(this.token && { authorization: `Bearer ${this.token}` }) };
-    // The body is sent with fetch's default type, text/plain, so that a host application's JSON parser leaves it
-    // untouched.
-    const init = { method, body, signal, headers, cache: 'no-store', redirect: 'manual' } as const;
-    const hasSlash = wantsSlash;
-    let response = await fetch(url(path, hasSlash, query), init);
-    // A script cannot see where a redirect leads, so the path is tried again with or without its trailing slash. A
-    // login redirects both forms, while a rule about trailing slashes redirects only one.
-    if (response.type === 'opaqueredirect') {
-      response = await fetch(url(path, !hasSlash, query), init);
-      if (response.ok) wantsSlash = !hasSlash;
+  /**
+   * Reads server-sent events until the server ends the stream. The transport is not allowed to connect again, because
+   * it would do so silently, and the pages show each break.
+   */
+  async stream(path: string[], call: StreamCall): Promise<void> {
+    let hasEnded = false;
+    const tap = new TransformStream<Uint8Array, Uint8Array>({
+      transform(bytes, next) {
+        call.onBytes(bytes);
+        next.enqueue(bytes);
+      },
+      flush() {
+        hasEnded = true;
+      },
+    });
+    let tries = 0;
+    const transport = this.transportFor(call, new AbortController(), async (url, init) => {
+      if (tries++ > 0) throw new ApiError('disconnected', NO_ANSWER);
+      const response = await send(url, init);
+      return response.status === 200 ? new Response(response.body?.pipeThrough(tap), response) : response;
+    });
+    try {
+      for await (const event of transport.events(path, call, call.lastId)) call.onEvent(event);
+    } catch (cause) {
+      if (!hasEnded && call.status !== 204) throw this.explain(cause, NO_ANSWER);
     }
-    if (response.ok) return response;
-    const error = await errorOf(response);
-    if (error.code === 'unauthenticated') this.onUnauthenticated?.();
-    throw error;
+  }
+
+  /** The call is adapted in place, because the caller reads from it the status that the transport sets. */
+  private transportFor(call: Call, stop: AbortController, connect: typeof send): Transport {
+    // The transport wants `ifState` as a list, and refuses an empty value, which here is a field that was left blank.
+    const lists = Object.entries(call.query ?? {}).map(
+      ([key, value]) => [key, [value ?? []].flat()] as const,
+    );
+    call.query = Object.fromEntries(lists.filter(([, values]) => values.length > 0));
+    call.signal = AbortSignal.any([stop.signal, call.signal ?? []].flat());
+    const fetch: typeof send = (url, init) =>
+      connect(url, init).catch((error) => {
+        // The transport replaces an error that its `fetch` throws, but passes on the reason for an abort.
+        if (error instanceof ApiError) stop.abort(error);
+        throw error;
+      });
+    return new Transport({ url: ROOT, token: this.token ?? undefined, fetch, timeout: 0, maxRetries: 0 });
+  }
+
+  private explain(cause: unknown, silence: string): ApiError {
+    if (cause instanceof ApiError && cause.code === 'unauthenticated') this.onUnauthenticated?.();
+    if (cause instanceof ApiError) return cause;
+    if (cause instanceof TypeError || cause instanceof RangeError)
+      return new ApiError('invalid_argument', cause.message);
+    const isAnswer =
+      cause instanceof ConveyorError && cause.code !== 'unavailable' && cause.code !== 'bad_reply';
+    return isAnswer ? new ApiError(cause.code, cause.message) : new ApiError('disconnected', silence);
   }
 }
 
-/** An array repeats its key for each item, and undefined values are left out. */
-export function queryString(query: Query): string {
-  const pairs = Object.entries(query).flatMap(([key, values]) =>
-    [values ?? []].flat().map((value) => [key, String(value)]),
-  );
-  return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : '';
-}
-
-function url(path: string[], hasSlash: boolean, query: Query = {}): string {
-  // Browsers resolve dot segments, even encoded ones: retrying the job ".." would retry its whole queue.
-  const dots = path.find((segment) => segment === '.' || segment === '..');
-  if (dots) throw new ApiError('invalid_argument', `A browser cannot put the name “${dots}” in a URL.`);
-  return `${ROOT}v1/${path.map(encodeURIComponent).join('/')}${hasSlash ? '/' : ''}${queryString(query)}`;
-}
-
-async function errorOf(response: Response): Promise<ApiError> {
-  const body: { code?: unknown; message?: unknown } | null = await response.json().catch(() => null);
-  if (typeof body?.code === 'string' && typeof body.message === 'string') {
-    return new ApiError(body.code, body.message);
+/** Fetches through whatever stands in front of the Admin API, and throws the errors that the transport would blur. */
+async function send(url: string, init: RequestInit): Promise<Response> {
+  const ask = (hasSlash: boolean) =>
+    fetch(hasSlash ? url.replace(/\?|$/, '/$&') : url, { ...init, cache: 'no-store' });
+  const hasSlash = wantsSlash;
+  let response = await ask(hasSlash);
+  // A script cannot see where a redirect leads, so the path is tried again with or without its trailing slash. A
+  // login redirects both forms, while a rule about trailing slashes redirects only one.
+  if (response.type === 'opaqueredirect') {
+    response = await ask(!hasSlash);
+    if (response.ok) wantsSlash = !hasSlash;
   }
+  if (response.ok) return response;
+  const copy = response.clone();
+  const { kind, code = kind, message } = Object(await copy.json().catch(() => null));
+  // The transport drops the code of an error that has no `kind`, and takes a 503 for a server that does not answer.
+  if (kind && response.status !== 503) return response;
+  if (typeof code === 'string' && typeof message === 'string') throw new ApiError(code, message);
   // The Admin API never redirects a call, so a redirect comes from the login of a host application or proxy.
-  return response.type === 'opaqueredirect' || response.status === 401 || response.status === 403
+  throw response.type === 'opaqueredirect' || response.status === 401 || response.status === 403
     ? new ApiError('disconnected', 'Your login seems to have ended. Reload the page.')
     : new ApiError('disconnected', `Something in front of the server answered HTTP ${response.status}.`);
 }

@@ -1,5 +1,4 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { queryString } from '../api/client';
 import { type EventFilter, type JobFilter, type JobRef, STATUSES, type Status } from '../api/types';
 
 // Everything that a view shows is named in the URL's hash: links can be shared, and proxies never see it.
@@ -28,9 +27,13 @@ export type Route =
   | { page: 'events'; filter: EventFilter }
   | { page: 'unknown' };
 
-/** Empty text is left out. */
-const withQuery = (path: string, view: Record<string, string | undefined>) =>
-  path + queryString(Object.fromEntries(Object.entries(view).filter(([, value]) => value)));
+/** An array repeats its key for each item, and empty text is left out. */
+function withQuery(path: string, view: Record<string, string | string[] | undefined>): string {
+  const pairs = Object.entries(view).flatMap(([key, values]) =>
+    [values || []].flat().map((value) => [key, value]),
+  );
+  return pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path;
+}
 
 export const links = {
   overview: '#/',
@@ -42,7 +45,7 @@ export const links = {
   workers: (view: WorkersView = {}): string => withQuery('#/workers', view),
   find: (id?: string): string => withQuery('#/find', { id }),
   events: ({ queues, types, text }: Partial<EventFilter> = {}): string =>
-    `#/events${queryString({ queue: queues, type: types, text: text || undefined })}`,
+    withQuery('#/events', { queue: queues, type: types, text }),
 };
 
 /** With `replace`, Back does not return to the present address. */

@@ -1,4 +1,3 @@
-import { createParser } from 'eventsource-parser';
 import { type Api, ApiError } from '../../api/client';
 import type { EventFilter } from '../../api/types';
 
@@ -49,32 +48,30 @@ export class Stream {
     const watch = () => setTimeout(() => silent.abort(), SILENCE_MS);
     let watchdog = watch();
     let dropped = 0;
-    const parser = createParser({
-      onEvent: ({ event, data }) => {
-        if (event !== 'dropped') {
-          for (const listener of this.listeners) listener.onEvent(data);
-          return;
-        }
-        const total: number = JSON.parse(data).dropped;
-        for (const listener of this.listeners) listener.onDropped(total - dropped);
-        dropped = total;
-      },
-    });
-    const write = (text: string) => {
+    const onBytes = () => {
       clearTimeout(watchdog);
       watchdog = watch();
       this.lastHeard = Date.now();
       // The stream counts as live at its first data, not at its headers, because a buffering proxy may forward the
       // headers and nothing else.
       if (this.connection.is !== 'live') this.change({ is: 'live' });
-      parser.feed(text);
     };
     try {
-      const body = await this.api.events(this.filter, AbortSignal.any([this.stop.signal, silent.signal]));
-      await body.pipeTo(new WritableStream({ write }));
+      await this.api.events(this.filter, {
+        signal: AbortSignal.any([this.stop.signal, silent.signal]),
+        onBytes,
+        onEvent: ({ event, data }) => {
+          if (event !== 'dropped') {
+            for (const listener of this.listeners) listener.onEvent(data);
+            return;
+          }
+          const total: number = JSON.parse(data).dropped;
+          for (const listener of this.listeners) listener.onDropped(total - dropped);
+          dropped = total;
+        },
+      });
     } finally {
       clearTimeout(watchdog);
-      silent.abort();
     }
   }
 

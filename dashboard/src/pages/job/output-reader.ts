@@ -1,4 +1,3 @@
-import { createParser } from 'eventsource-parser';
 import type { Api } from '../../api/client';
 import type { JobRef } from '../../api/types';
 import { compact } from '../../lib/json';
@@ -8,6 +7,7 @@ export const MAX_CHARACTERS = 100_000;
 const TURN_MS = 1000;
 const QUIET_MS = 200;
 const TIMEOUT_MS = 30_000;
+const LINE_FEED = 10;
 const OUTCOMES = ['completed', 'failed', 'cancelled'];
 
 export interface Written {
@@ -28,7 +28,7 @@ export type TurnEnd = 'outcome' | 'nothing' | 'quiet' | 'more';
  */
 export class OutputReader {
   written: Written = { text: '', isCut: false, wasReset: false };
-  /** The characters that have come over the wire. */
+  /** The bytes that have come over the wire. */
   received = 0;
   private cursor?: string;
   private isMidLine = false;
@@ -36,51 +36,46 @@ export class OutputReader {
   constructor(private readonly job: JobRef) {}
 
   /** `onRead` is called as the pieces come. */
-  async turn(api: Api, signal: AbortSignal, onRead: () => void): Promise<TurnEnd> {
-    const over = new AbortController();
-    const timer = setTimeout(() => over.abort(), TIMEOUT_MS);
-    try {
-      const stream = await api.output(this.job, AbortSignal.any([signal, over.signal]), this.cursor);
-      return stream ? await this.read(stream.getReader(), signal, onRead) : 'outcome';
-    } finally {
-      clearTimeout(timer);
-      over.abort();
-    }
-  }
-
-  private async read(
-    reader: ReadableStreamDefaultReader<string>,
-    signal: AbortSignal,
-    onRead: () => void,
-  ): Promise<TurnEnd> {
-    const [began, firstCursor] = [performance.now(), this.cursor];
-    let hasEnded = false;
-    const parser = createParser({
+  turn(api: Api, signal: AbortSignal, onRead: () => void): Promise<TurnEnd> {
+    const [over, firstCursor] = [new AbortController(), this.cursor];
+    const { promise: ended, resolve: end, reject } = Promise.withResolvers<TurnEnd>();
+    const pause = () => end(this.cursor === firstCursor ? 'nothing' : 'quiet');
+    const show = () => {
+      this.cut();
+      onRead();
+    };
+    let began: number | undefined;
+    let quiet: number | undefined;
+    const onBytes = (bytes: Uint8Array) => {
+      began ??= performance.now();
+      const isLate = performance.now() - began >= TURN_MS;
+      if (isLate && this.cursor !== firstCursor) return end('more');
+      if (isLate && quiet) return end('nothing');
+      this.received += bytes.length;
+      // The text is cut and shown once for all the events in these bytes, which are yet to be read.
+      setTimeout(show);
+      // Silence ends the turn only between events, because the first response may be slow and a large chunk may arrive
+      // in parts.
+      clearTimeout(quiet);
+      const isBetweenEvents = bytes.at(-1) === LINE_FEED && bytes.at(-2) === LINE_FEED;
+      quiet = isBetweenEvents ? setTimeout(pause, QUIET_MS) : undefined;
+    };
+    const reading = api.output(this.job, {
+      signal: AbortSignal.any([signal, over.signal, AbortSignal.timeout(TIMEOUT_MS)]),
+      lastId: this.cursor,
+      onBytes,
       onEvent: ({ id, event = '', data }) => {
         this.cursor = id ?? this.cursor;
         if (event === 'chunk') this.append(data);
         if (event === 'reset') this.reset();
-        hasEnded = OUTCOMES.includes(event);
+        if (OUTCOMES.includes(event)) end('outcome');
       },
     });
-    // Silence ends the turn only between events, because the first response may be slow and a large chunk may arrive in
-    // parts.
-    for (let isBetweenEvents = false; !hasEnded; ) {
-      const piece: string | undefined = (await (isBetweenEvents ? unlessQuiet(reader.read()) : reader.read()))
-        ?.value;
-      // The next turn may have begun already, from the same cursor.
-      signal.throwIfAborted();
-      if (piece === undefined) return this.cursor === firstCursor ? 'nothing' : 'quiet';
-      this.received += piece.length;
-      parser.feed(piece);
-      this.cut();
-      onRead();
-      isBetweenEvents = piece.endsWith('\n\n');
-      if (hasEnded || performance.now() - began < TURN_MS) continue;
-      if (this.cursor !== firstCursor) return 'more';
-      if (isBetweenEvents) return 'nothing';
-    }
-    return 'outcome';
+    reading.then((wasOpen) => (wasOpen ? pause() : end('outcome')), reject);
+    return ended.finally(() => {
+      over.abort();
+      show();
+    });
   }
 
   /**
@@ -106,11 +101,4 @@ export class OutputReader {
     if (text.length <= MAX_CHARACTERS) return;
     this.written = { ...this.written, text: text.slice(-MAX_CHARACTERS), isCut: true };
   }
-}
-
-function unlessQuiet<T>(next: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), QUIET_MS);
-    next.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

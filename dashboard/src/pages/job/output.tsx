@@ -12,10 +12,7 @@ const REST_MS = { more: 100, quiet: 300, nothing: 1000 };
 /** A waiting job writes no output, but it is still polled slowly, in case a slow store had not delivered everything. */
 const WAITING_REST_MS = 5000;
 const RETRY_MS = 2000;
-/**
- * Output can only be read from its beginning, so after this many characters the user is asked before more is
- * downloaded.
- */
+/** Output can only be read from its beginning, so after this many bytes the user is asked before more is downloaded. */
 const ALLOWANCE = 32_000_000;
 
 function useOutput(job: Job, gone: boolean) {
