@@ -1,9 +1,14 @@
 // Holds what the processes recorded against what the store says in the end.
 import { peakOverlap, peakPerWindow } from '../../support/overlap.mjs';
 import { CONTROL_CHECKS } from './control-audit.mjs';
+import { EVENT_LOG_CHECKS } from './event-log-audit.mjs';
 import { completedWorkflows, groupBy, index, outcomeOf } from './evidence.mjs';
 import { FLOOD } from './faults.mjs';
+import { GRAPH_CHECKS } from './graph-audit.mjs';
+import { resultOf } from './job-shape.mjs';
+import { LEASE_CHECKS } from './lease-audit.mjs';
 import { QUEUES } from './plan.mjs';
+import { THROTTLE_CHECKS } from './throttle-audit.mjs';
 import { isCleanOutput, WORKFLOW_CHECKS } from './workflow-audit.mjs';
 
 const isFinished = ({ state }) => state === 'completed' || state === 'failed';
@@ -44,15 +49,15 @@ const CHECKS = {
       if (job.attemptLogs.slice(0, -1).some(({ status }) => status === null || status === 'completed')) {
         yield `${job.id} was leased again while it was held, or after it had completed`;
       }
-      if (job.state === 'completed' && job.returnvalue !== job.attemptLogs.length) {
+      if (job.state === 'completed' && job.returnvalue !== resultOf(job, job.attemptLogs.length)) {
         yield `${job.id} took the result of lease ${job.returnvalue}, not ${job.attemptLogs.length}`;
       }
     }
   },
 
-  *'each job has one outcome, the planned one'({ stored, recorded, lastRun, childrenOf, cancellable }) {
+  *'each job has one outcome, the planned one'({ stored, recorded, lastRun, awaitedBy, cancellable }) {
     for (const job of stored.filter(isFinished).filter(({ name }) => name !== 'damaged')) {
-      const [ending, planned] = [endingOf(job), plannedEnding(job, childrenOf(job))];
+      const [ending, planned] = [endingOf(job), plannedEnding(job, awaitedBy(job))];
       const announced = recorded('completed', job).length;
       if (announced > (ending === 'completed' ? 1 : 0))
         yield `${job.id} was announced completed ${announced} times`;
@@ -110,11 +115,11 @@ const CHECKS = {
       if (peak > allowed) yield `${limit} allows ${allowed} but saw ${peak}`;
   },
 
-  *'no parent is stranded, or runs early'({ stored, recorded, lastRun, childrenOf }) {
+  *'no parent is stranded, or runs early'({ stored, recorded, lastRun, awaitedBy }) {
     for (const parent of stored.filter(({ childrenIds }) => childrenIds.length > 0)) {
       if (parent.state === 'waiting-children') yield `${parent.id} still waits for its children`;
       const firstStart = Math.min(...recorded('started', parent).map(({ at }) => at));
-      for (const child of childrenOf(parent).filter(({ state }) => state === 'completed')) {
+      for (const child of awaitedBy(parent).filter(({ state }) => state === 'completed')) {
         if (lastRun(child).to > firstStart) yield `${parent.id} ran before ${child.id} had ended`;
       }
     }
@@ -141,6 +146,10 @@ const CHECKS = {
 
   ...WORKFLOW_CHECKS,
   ...CONTROL_CHECKS,
+  ...GRAPH_CHECKS,
+  ...THROTTLE_CHECKS,
+  ...LEASE_CHECKS,
+  ...EVENT_LOG_CHECKS,
 
   *'nothing crashes, hangs or fails in an unexpected way'({ surprises, finished }) {
     yield* surprises;
@@ -155,9 +164,9 @@ const LOSS_CHECKS = {
   // Producers add again whatever may have been lost, so every job is there in the end.
   'no job is missing or stranded': CHECKS['no acknowledged job is lost'],
 
-  *'each job has its planned outcome'({ stored, childrenOf, cancellable }) {
+  *'each job has its planned outcome'({ stored, awaitedBy, cancellable }) {
     for (const job of stored.filter(isFinished).filter(({ name }) => name !== 'damaged')) {
-      const [ending, planned] = [endingOf(job), plannedEnding(job, childrenOf(job))];
+      const [ending, planned] = [endingOf(job), plannedEnding(job, awaitedBy(job))];
       if (ending !== planned && !(cancellable.has(job.id) && ending === 'cancelled'))
         yield `${job.id} ended as ${ending}, not ${planned}: ${job.failedReason}`;
     }

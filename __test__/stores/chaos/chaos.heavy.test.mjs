@@ -5,7 +5,8 @@ import { tablesSkip } from '../../support/tables.mjs';
 import { audit, summarise } from './audit.mjs';
 import { runChaos } from './chaos.mjs';
 
-const JOBS = 1600;
+// One fault strikes each batch of 100, and Redis has 13 kinds of fault. Graphs add about as many jobs again.
+const JOBS = 1300;
 const LOSING_JOBS = 300;
 
 const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
@@ -49,6 +50,38 @@ const FORGERIES = {
   },
   'an outcome is reported once': ({ stored }) => stored.push({ ...stored.find(isReport), id: 'again' }),
   'retention keeps its count, and removes no job before it has run': ({ retained }) => retained.pop(),
+  'no dependant is lost, stranded or wrongly refused': ({ dormant }) =>
+    Object.assign(dormant.at(-1), { state: 'waiting-children' }),
+  'no dependant starts before its dependencies have ended': (evidence) =>
+    evidence.records.push({ type: 'started', id: completed(evidence, 'dependant').id, at: 0 }),
+  'a dependant sees exactly the results of its dependencies': (evidence) =>
+    Object.assign(recordOf(evidence, 'saw').values, { stranger: 1 }),
+  // Every job asks and passes at one moment.
+  "no throttle's window is exceeded": ({ stored, records }) => {
+    for (const attempt of stored.flatMap(({ attemptLogs }) => attemptLogs)) attempt.startedAt = 0;
+    for (const record of records) record.now = 0;
+  },
+  "no job is stranded in a throttle's line, or skips it": (evidence) =>
+    Object.assign(completed(evidence, 'throttled'), { state: 'delayed' }),
+  'only the valid lease ends a job by hand, and its holder is told the truth': ({ records }) => {
+    records.find(
+      ({ type, isAccepted, isRepeat }) => type === 'answered' && !isAccepted && !isRepeat,
+    ).isAccepted = true;
+  },
+  'a lease that was renewed by hand lasts as long as promised': ({ stored, records }) => {
+    const { id, attemptLogs } = stored.find(
+      (job) => job.name === 'manual' && job.attemptLogs[0].status === 'stalled',
+    );
+    records.push({ type: 'renewed', id, lease: 1, until: attemptLogs[0].endedAt + 1 });
+  },
+  'a reader that resumes gets each logged event once, in order': ({ resumedLogs: { manual } }) => {
+    manual[1] = manual[0];
+  },
+  "each job's logged events agree with its runs and its outcome": ({ logs: { logged } }) =>
+    logged.splice(
+      logged.findIndex(({ event_type }) => event_type === 'leased'),
+      1,
+    ),
   'nothing crashes, hangs or fails in an unexpected way': ({ surprises }) => surprises.push('a crash'),
 };
 

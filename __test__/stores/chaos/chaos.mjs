@@ -4,12 +4,14 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { openStore, Queue } from '@conveyor/core';
 import { seeded } from '../../support/random.mjs';
 import { temporaryFolder } from '../../support/stores.mjs';
-import { damageRows, startDatabase, startLosingDatabase } from './database.mjs';
+import { sendAgain, sendBatch, sendCrowd } from './batches.mjs';
+import { startDatabase, startLosingDatabase } from './database.mjs';
+import { closeLogs, journalledEvents } from './event-log.mjs';
 import { readOutputs, readWhenSettled } from './evidence.mjs';
 import { faultsFor, lossesFor } from './faults.mjs';
 import { readJournals } from './journal.mjs';
 import { Member } from './member.mjs';
-import { addressOf, BATCH_SIZE, flatten, PATIENCE_MS, planBatch, SETTINGS } from './plan.mjs';
+import { BATCH_SIZE, LOGGED, PATIENCE_MS, planBatch, SETTINGS } from './plan.mjs';
 
 // A longer run has more waves rather than larger ones, so that its faults are no rarer.
 const WAVES = 100;
@@ -22,25 +24,38 @@ const inTime = (promise) =>
 /** Runs the workload under faults, and resolves with the evidence for `audit()`. With `losing`, they are failovers that lose writes. */
 export async function runChaos({ store: kind, jobs, seed, losing = false, log = () => {} }) {
   const folder = temporaryFolder();
-  const journals = join(folder, 'journals');
-  await mkdir(journals);
+  const [journals, readings] = [join(folder, 'journals'), join(folder, 'readings')];
+  await Promise.all([mkdir(journals), mkdir(readings)]);
   const database = await (losing ? startLosingDatabase : startDatabase)(kind, folder);
   await storeSettings(database.directUrl);
-  const hire = (count, role) =>
-    Array.from({ length: count }, () => new Member(role, { url: database.url, journals, losing }));
-  const crew = { producers: hire(2, 'producer'), workers: hire(3, 'worker'), observers: hire(2, 'observer') };
+  const hire = (count, role, site) =>
+    Array.from({ length: count }, () => new Member(role, { url: database.url, journals, losing, ...site }));
+  const crew = {
+    producers: hire(2, 'producer'),
+    workers: hire(3, 'worker'),
+    observers: hire(2, 'observer'),
+    consumers: hire(losing ? 1 : 2, 'consumer'),
+    // A failover may lose the event at a reader's cursor, which rightly ends the reading.
+    readers: hire(losing ? 0 : 1, 'reader', { journals: readings }),
+  };
   const everyone = Object.values(crew).flat();
 
   try {
+    const reading = Promise.all(
+      crew.readers.flatMap((reader) => LOGGED.map((name) => reader.perform('readLog', name))),
+    );
     const storm = await sendWaves(jobs, seed, crew, database, log);
     const all = await readWhenSettled(database.directUrl);
+    const logs = losing ? {} : await readLogs(database.directUrl, readings, reading);
     const left = await inTime(Promise.all(everyone.map((member) => member.perform('leave'))));
     return {
       ...storm,
+      ...logs,
       losing,
       // A batch that is sent again adds anew what retention has removed, so such jobs have a check of their own.
-      stored: all.filter(({ name }) => name !== 'fleeting'),
+      stored: all.filter(({ name }) => name !== 'fleeting' && name !== 'dormant'),
       retained: all.filter(({ name }) => name === 'fleeting'),
+      dormant: all.filter(({ name }) => name === 'dormant'),
       outputs: losing ? await readOutputs(database.directUrl, all) : undefined,
       records: await readJournals(journals),
       surprises: [
@@ -52,6 +67,15 @@ export async function runChaos({ store: kind, jobs, seed, losing = false, log = 
     await Promise.all(everyone.map((member) => member.dismiss()));
     await database.stop();
   }
+}
+
+/** Each log as it is in the end, and as the reader got it. A reader that is stuck is for the audit to name. */
+async function readLogs(url, folder, reading) {
+  const logs = await closeLogs(url);
+  await inTime(reading);
+  const resumedLogs = {};
+  for (const name of LOGGED) resumedLogs[name] = await journalledEvents(folder, name);
+  return { logs, resumedLogs };
 }
 
 async function storeSettings(url) {
@@ -70,9 +94,11 @@ async function sendWaves(jobs, seed, crew, database, log) {
     return () =>
       inTime(Promise.all(atRisk.map((batch) => sendAgain(batch, random.pick(crew.producers), database))));
   }
+  const crowds = [];
+  const afterCrowds = () => inTime(Promise.all(crowds.splice(0)));
   const faults = database.failover
     ? lossesFor(database, random, prepareForLoss)
-    : faultsFor(database, crew, random);
+    : faultsFor(database, crew, random, afterCrowds);
   const evidence = {
     acknowledged: [],
     observed: [],
@@ -80,6 +106,7 @@ async function sendWaves(jobs, seed, crew, database, log) {
     fleeting: [],
     damages: [],
     documents: [],
+    graphJobs: [],
     struck: [],
     observers: crew.observers.length,
   };
@@ -95,7 +122,10 @@ async function sendWaves(jobs, seed, crew, database, log) {
       Promise.all(
         wave.map(async (batch) => {
           underWay.add(batch);
-          await sendBatch(batch, random.pick(crew.producers), crew, database, evidence);
+          const producer = random.pick(crew.producers);
+          if (batch.crowd && !database.failover)
+            crowds.push(sendCrowd(batch.crowd, producer, crew, evidence));
+          await sendBatch(batch, producer, crew, database, evidence);
           underWay.delete(batch);
         }),
       ),
@@ -109,38 +139,5 @@ async function sendWaves(jobs, seed, crew, database, log) {
     // What is stuck is for the audit to name.
     if (waves.length >= WAVES_IN_FLIGHT && !(await inTime(waves.at(-WAVES_IN_FLIGHT)))) break;
   }
-  return { ...evidence, finished: await inTime(Promise.all(waves)) };
-}
-
-/** Repeats the writes without which a batch could not end. Those that the store still has change nothing. */
-async function sendAgain({ jobs, flow, inBulk, damages, workflows }, producer, database) {
-  await producer.perform('add', { jobs, flow, inBulk });
-  await Promise.all([
-    damageRows(database, damages),
-    ...workflows.map((workflow) => producer.perform('send', workflow)),
-  ]);
-}
-
-async function sendBatch(batch, producer, { observers }, database, evidence) {
-  const { jobs, flow, inBulk, observed, cancels, damages, workflows, document } = batch;
-  const idsOf = (list) => list.map(({ opts }) => opts.jobId);
-  await producer.perform('add', { jobs, flow, inBulk });
-  evidence.acknowledged.push(...idsOf([...jobs, ...flatten(flow)]));
-  evidence.observed.push(...observed.map(({ id }) => id));
-  evidence.cancellable.push(...idsOf(cancels.flatMap(({ job }) => flatten(job))));
-  evidence.fleeting.push(...idsOf(jobs.filter(({ name }) => name === 'fleeting')));
-  evidence.damages.push(...damages);
-  evidence.documents.push(document.key);
-  await Promise.all([
-    damageRows(database, damages),
-    producer.perform('edit', document),
-    ...observers.map((observer) => observer.perform('follow', observed)),
-    ...workflows.flatMap((workflow) => [
-      producer.perform('send', workflow),
-      ...observers.map((observer) => observer.perform('read', workflow)),
-    ]),
-    ...cancels.map(({ job, afterMs }) =>
-      pause(afterMs).then(() => producer.perform('cancel', addressOf(job))),
-    ),
-  ]);
+  return { ...evidence, finished: await inTime(Promise.all([...waves, ...crowds])) };
 }

@@ -23,7 +23,9 @@ function abridged(job) {
 const across = (states) => Object.keys(QUEUES).flatMap((queue) => states.map((state) => [queue, state]));
 
 async function isBusy(store) {
-  const counts = await Promise.all(across(UNFINISHED).map((lane) => store.countJobs(...lane)));
+  // The dormant jobs of a crowd stay delayed.
+  const lanes = across(UNFINISHED).filter(([queue, state]) => queue !== 'crowd' || state !== 'delayed');
+  const counts = await Promise.all(lanes.map((lane) => store.countJobs(...lane)));
   return counts.some(Boolean) || (await store.countJobs('fleeting', 'completed')) > RETAINED;
 }
 
@@ -85,6 +87,8 @@ export function index(evidence) {
     const at = (type) => recorded(type, job).find(({ lease }) => lease === job.attemptLogs.length)?.at;
     return { from: at('started'), to: at('ended') };
   };
-  const childrenOf = (job) => job.childrenIds.map((id) => jobs.get(id)).filter(Boolean);
-  return { ...evidence, jobs, recorded, lastRun, childrenOf, cancellable: new Set(evidence.cancellable) };
+  /** A job's children and its dependencies, without those that were removed as they completed. */
+  const awaitedBy = (job) =>
+    [...job.childrenIds, ...(job.data.needs ?? [])].map((id) => jobs.get(id)).filter(Boolean);
+  return { ...evidence, jobs, recorded, lastRun, awaitedBy, cancellable: new Set(evidence.cancellable) };
 }

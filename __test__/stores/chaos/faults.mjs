@@ -19,9 +19,9 @@ export function lossesFor({ failover }, random, prepare) {
   };
 }
 
-/** The faults that can strike this database and crew, by name. */
-export function faultsFor({ kind, server, proxy }, crew, random) {
-  const { producers, workers, observers } = crew;
+/** The faults that can strike this database and crew, by name. `afterCrowds()` resolves once no crowd is under way. */
+export function faultsFor({ kind, server, proxy }, crew, random, afterCrowds) {
+  const { producers, workers, observers, consumers, readers } = crew;
   const everyone = Object.values(crew).flat();
   // A freeze is not awaited, so that it overlaps with the faults that follow.
   const freezes = [];
@@ -31,11 +31,14 @@ export function faultsFor({ kind, server, proxy }, crew, random) {
     'kill a worker': () => random.pick(workers).kill(),
     'kill a producer': () => random.pick(producers).kill(),
     'kill an observer': () => random.pick(observers).kill(),
+    'kill a consumer': () => random.pick(consumers).kill(),
+    'kill a reader': () => random.pick(readers).kill(),
     'freeze a worker past its lease': () => freeze(workers, LEASE_MS * 1.5 + random.below(LEASE_MS)),
     'freeze any process': () => freeze(everyone, random.below(LEASE_MS)),
-    // It strikes alone, so that no other fault can excuse a lease that it costs.
+    // It strikes alone, so that no other fault can excuse a lease that it costs. A crowd counts as a fault,
+    // since its large commits keep all others from writing to SQLite, and its hub may kill a worker.
     [FLOOD]: async () => {
-      await Promise.all(freezes.splice(0));
+      await Promise.all([...freezes.splice(0), afterCrowds()]);
       await random.pick(workers).perform('flood');
     },
   };

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { Remote } from '../../support/processes.mjs';
+import { PLANNED_DEATH } from './mishaps.mjs';
 
 const ROLES = new URL('./roles.mjs', import.meta.url);
 
@@ -24,7 +25,8 @@ export class Member {
     this.#joined.catch(() => {});
     process.exited.then((status) => {
       if (process !== this.#process) return;
-      this.surprises.add(`a ${this.role} ended by itself with ${status}: ${process.output.slice(-2000)}`);
+      if (status !== PLANNED_DEATH)
+        this.surprises.add(`a ${this.role} ended by itself with ${status}: ${process.output.slice(-2000)}`);
       this.#start();
     });
   }

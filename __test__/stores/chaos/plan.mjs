@@ -1,5 +1,7 @@
 // The workload. Ids are fixed in advance, so that a batch can be sent again after any fault.
 import { seeded } from '../../support/random.mjs';
+import { planGraphs } from './graph-plan.mjs';
+import { addressOf, jobOf } from './job-shape.mjs';
 
 export const BATCH_SIZE = 100;
 export const LEASE_MS = 1000;
@@ -8,8 +10,13 @@ export const PATIENCE_MS = 90_000;
 export const EDITS = 4;
 /** How many completed jobs the queue `fleeting` keeps. */
 export const RETAINED = 10;
+/**
+ * One batch's throttled jobs cost more than this, so some of them must wait. The window is long beside a commit on a
+ * busy machine, or the audit could place no pass within one.
+ */
+export const THROTTLE = { max: 10, duration: 1500 };
 
-/** Worker options by queue. */
+/** Worker options by queue. The queue with none is left to consumers, which take its leases by hand. */
 export const QUEUES = {
   plain: { concurrency: 100 },
   limited: { concurrency: 4, maxGlobalConcurrency: 5, group: { concurrency: 2 } },
@@ -18,12 +25,19 @@ export const QUEUES = {
   ordered: { concurrency: 10 },
   fleeting: { concurrency: 10 },
   reports: { concurrency: 20 },
+  logged: { concurrency: 20 },
+  crowd: { concurrency: 30 },
+  manual: null,
 };
+
+/** The queues with an event log. Each has few enough jobs that the largest log holds a run of a million. */
+export const LOGGED = ['logged', 'manual'];
 
 /** Stored settings by queue. */
 export const SETTINGS = {
   ordered: { group: { ordered: true } },
   fleeting: { retention: { completed: { count: RETAINED } } },
+  ...Object.fromEntries(LOGGED.map((name) => [name, { eventLog: { count: 1_000_000 } }])),
 };
 
 const REPORTED = { onOutcome: { queueName: 'reports' } };
@@ -31,7 +45,7 @@ const RETRIED = { attempts: 3, backoff: { type: 'fixed', delay: 20 } };
 
 /** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
 const KINDS = {
-  quick: { share: 34, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  quick: { share: 24, make: (random) => ({ opts: { priority: random.below(3) } }) },
   delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
   slow: {
     share: 4,
@@ -88,6 +102,31 @@ const KINDS = {
     observed: true,
     make: (random) => ({ ms: random.below(40), failures: random.below(2), opts: { attempts: 2 } }),
   },
+  // Two batches share a throttle. With only one for the whole run, it would set the pace of a long run.
+  throttled: {
+    share: 5,
+    observed: false,
+    make: (random, batch, index) => ({
+      queueName: index % 2 ? 'plain' : 'logged',
+      throttle: `api ${Math.floor(batch / 2) % 32}`,
+      cost: 2 + random.below(4),
+    }),
+  },
+  // See consumer.mjs. A death takes the consumer's other leases with it, so it is rare.
+  manual: {
+    share: 5,
+    observed: false,
+    make: (random, batch, index) => ({
+      queueName: 'manual',
+      ms: random.below(200),
+      failures: random.pick([0, 0, 1, 2]),
+      twist:
+        index === 0 && batch % 16 === 4
+          ? 'die'
+          : random.pick(['none', 'renew', 'release', 'overstay', 'by token']),
+      opts: { ...RETRIED, attempts: 2 },
+    }),
+  },
   // These wait until their rows have been damaged.
   damaged: {
     share: 3,
@@ -98,14 +137,6 @@ const KINDS = {
     }),
   },
 };
-
-const jobOf = (id, name, { queueName = 'plain', ms = 0, failures = 0, opts, children }) => ({
-  name,
-  queueName,
-  data: { ms, failures },
-  opts: { ...opts, jobId: id },
-  ...(children && { children }),
-});
 
 /** A full binary tree; one of depth 3 makes up the last 7 jobs of a batch. */
 function flowOf(id, depth, random) {
@@ -119,10 +150,6 @@ function flowOf(id, depth, random) {
     opts: { failParentOnChildFailure: random.pick(['fail', 'ignore']) },
   });
 }
-
-export const flatten = (job) => [job, ...(job.children ?? []).flatMap(flatten)];
-
-export const addressOf = ({ queueName, opts }) => ({ queueName, id: opts.jobId });
 
 export function planBatch(seed, number) {
   const random = seeded(seed, number);
@@ -151,5 +178,6 @@ export function planBatch(seed, number) {
       gapMs: random.below(60),
     },
     cancels: unwanted.map((job) => ({ job, afterMs: random.below(300) })),
+    ...planGraphs(number, random),
   };
 }

@@ -3,51 +3,65 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { FlowProducer, Queue, Worker } from '@conveyor/core';
 import { storeAt } from '../../support/classes.mjs';
-import { once } from '../../support/signals.mjs';
+import { startConsumer } from './consumer.mjs';
+import { resumeReading } from './event-log.mjs';
+import { floodWithReads } from './flood.mjs';
+import { resultOf } from './job-shape.mjs';
 import { openJournal } from './journal.mjs';
-import { EDITS, LEASE_MS, QUEUES } from './plan.mjs';
+import { dieAsPlanned, throughOutages } from './mishaps.mjs';
+import { EDITS, LEASE_MS, QUEUES, THROTTLE } from './plan.mjs';
 import { readOutput, runOf, runWorkflow, sendWords } from './workflow.mjs';
-
-const FLOOD_READERS = 2000;
-// How far into a list they read. Any further, and a flood would take minutes late in a long run.
-const FLOOD_DEPTH = 20_000;
-// Longer than the others, since a flood also takes all the processor time that there is.
-const FLOOD_LEASE_MS = 2 * LEASE_MS;
 
 let connect;
 let store;
 let queues;
 let record;
+let journalFolder;
 let mayLoseJobs;
 
 /** Does not wait for a connection: the database may be down right now. */
 export function join({ url, journals, losing }, role) {
   mayLoseJobs = losing;
+  journalFolder = journals;
   record = openJournal(journals);
   connect = () => storeAt(url);
   store = connect();
   queues = Object.fromEntries(Object.keys(QUEUES).map((name) => [name, new Queue(name, { store })]));
   if (role === 'worker') startWorkers();
+  if (role === 'consumer') startConsumer(queues.manual, record);
 }
 
 function startWorkers() {
   const leases = { lockDuration: LEASE_MS, stalledInterval: LEASE_MS / 4, maxStalledCount: 500 };
-  for (const [name, options] of Object.entries(QUEUES)) {
+  for (const [name, options] of Object.entries(QUEUES).filter(([, options]) => options)) {
     const worker = new Worker(name, handle, { store, ...leases, ...options });
     worker.on('active', (job) => record('started', { ...runOf(job), lockUntil: job.lockUntil.getTime() }));
-    worker.on('completed', ({ job }) => record('completed', { id: job.id }));
+    worker.on('completed', ({ job }) => {
+      record('completed', { id: job.id });
+      if (job.name === 'fatal hub') dieAsPlanned();
+    });
   }
 }
 
 async function handle(job, signal) {
   if (job.name === 'workflow') await runWorkflow(job, record);
+  if (job.name === 'throttled') await passThrottle(job);
   const run = runOf(job);
+  if (job.name === 'dependant')
+    record('saw', { ...run, values: await throughOutages(() => job.getChildrenValues()) });
   if (job.name === 'edit') record('edited', { ...run, version: job.data.version });
   if (job.data.ms > 10) job.updateProgress(50);
   if (job.data.ms > 0) await pause(job.data.ms, undefined, { signal });
   record('ended', run);
   if (job.attemptsMade < job.data.failures) throw new Error('planned failure');
-  return run.lease;
+  return resultOf(job, run.lease);
+}
+
+/** These records have the time of day, which the audit compares with the stored starts of runs. */
+async function passThrottle(job) {
+  record('asked', { ...runOf(job), now: Date.now() });
+  await job.throttle(job.data.throttle, { ...THROTTLE, cost: job.data.cost });
+  record('passed', { ...runOf(job), now: Date.now() });
 }
 
 export async function add({ jobs, flow, inBulk }) {
@@ -60,6 +74,26 @@ export async function add({ jobs, flow, inBulk }) {
     return inBulk ? queue.addBulk(own) : own.map(({ name, data, opts }) => queue.add(name, data, opts));
   });
   await Promise.all([...adds, new FlowProducer({ store }).add(flow)]);
+}
+
+/** Adds jobs of a graph. Whether a refusal was due is for the audit to say. */
+export async function addLinked(jobs) {
+  for (const [queueName, queue] of Object.entries(queues)) {
+    const own = jobs.filter((job) => job.queueName === queueName);
+    if (own.length === 0) continue;
+    await queue.addBulk(own.map(({ name, data, opts }) => ({ name, data, opts }))).catch((error) => {
+      if (error.code !== 'job_not_found') throw error;
+      for (const { opts } of own) record('refused', { id: opts.jobId });
+    });
+  }
+}
+
+export async function promote({ queueName, id }) {
+  const job = await queues[queueName].getJob(id);
+  await job?.promote().catch((error) => {
+    // A repeat may find that the job has gone on, or has been removed.
+    if (!['invalid_job_state', 'job_not_found'].includes(error.code)) throw error;
+  });
 }
 
 /** Adds each version of a document under its key, and all of them again if this process dies. */
@@ -87,6 +121,8 @@ export async function read({ queueName, id }) {
   record('read', { id, ...(await readOutput(queues[queueName].observe(id))) });
 }
 
+export const readLog = (queueName) => resumeReading(queues[queueName], journalFolder, record);
+
 /** Resolves once every one of these jobs has given an outcome. */
 export async function follow(addresses) {
   await Promise.all(addresses.map((address) => new Promise((resolve) => subscribe(address, resolve))));
@@ -107,49 +143,6 @@ function subscribe({ queueName, id }, done) {
   });
 }
 
-/** Reads that cost the store much and this process little. */
-const READS = [
-  (queue) => queue.getJobCounts(),
-  (queue) => queue.getJobs('completed', FLOOD_DEPTH, FLOOD_DEPTH + 1),
-  (queue) => queue.getJobs('waiting', FLOOD_DEPTH, FLOOD_DEPTH + 1),
-];
-
-/** Keeps thousands of reads in flight until `work` has ended, and gives how many were answered. */
-async function readThroughout(work) {
-  let [isOver, answered] = [false, 0];
-  async function keepReading(_, nth) {
-    while (!isOver) {
-      try {
-        await READS[nth % READS.length](queues.plain);
-        answered++;
-      } catch (error) {
-        if (error.code !== 'unavailable') throw error;
-      }
-    }
-  }
-  const ended = work.finally(() => (isOver = true));
-  await Promise.all([ended, ...Array.from({ length: FLOOD_READERS }, keepReading)]);
-  return answered;
-}
-
-/** Floods this store with reads while it runs a job for longer than a lease, and a rival waits to take that job. */
-export async function flood() {
-  const name = `flood ${randomUUID()}`;
-  const rival = connect();
-  const options = { lockDuration: FLOOD_LEASE_MS, stalledInterval: 100, maxStalledCount: 500 };
-  const worker = new Worker(name, () => pause(1.25 * FLOOD_LEASE_MS), { store, ...options });
-  try {
-    const started = once(worker, 'active');
-    const { id } = await new Queue(name, { store }).add('long', null);
-    await started;
-    new Worker(name, () => {}, { store: rival, ...options });
-    const job = await new Queue(name, { store: rival }).getJob(id);
-    const answered = await readThroughout(job.waitUntilFinished());
-    const { attemptLogs } = await rival.getJob(name, id);
-    record('flooded', { answered, leases: attemptLogs.map(({ status }) => status) });
-  } finally {
-    await Promise.all([worker.close(), rival.disconnect()]);
-  }
-}
+export const flood = () => floodWithReads({ store, connect, queue: queues.plain, record });
 
 export const leave = () => store.disconnect();
