@@ -8,6 +8,7 @@ import type { Duration } from './index.js';
  *
  * @packageDocumentation
  */
+export type { Duration, ErrorCode, JobData, JobOptions, JobState, QueueDefinition } from './index.js';
 export { ConveyorError, GroupFullError, InvalidJobStateError, JobCancelledError, JobFailedError, JobNotFoundError, UnavailableError, UnrecoverableError, WaitTimeoutError, } from './index.js';
 export { typed } from './index.js';
 export interface ClientOptions {

@@ -1,8 +1,9 @@
 // The entry point of a child process. Its arguments are the parent's process id and the id of their IPC channel.
+// A handler's module may import nothing but a definition from the client's entry, which needs this one.
+import './api/definitions/define-queue.js';
 import type { Job } from './api/job.js';
 import { createHandlerJob } from './api/job.js';
 import { describe } from './bridge/describe-error.js';
-import { NATIVE_DEFINE_QUEUE } from './model/definitions.js';
 import { Channel } from './runtime/children/channel.js';
 import { contain } from './runtime/children/containment.js';
 import { pendingSignalsDelivered } from './runtime/children/interruption.js';
@@ -24,11 +25,6 @@ const [nextTurn, later, send] = [setImmediate, setTimeout, process.send?.bind(pr
 const containment = contain(Number(process.argv[2]));
 
 let runner: Runner<Job> | undefined;
-// A handler's module may import nothing but a definition from the client's entry.
-Reflect.set(globalThis, NATIVE_DEFINE_QUEUE, (...given: unknown[]) =>
-  require('./index.js').defineQueue(...given),
-);
-
 let tracing: typeof import('./integrations/trace-context.js') | undefined;
 /** Once this is set, the child accepts no further job. */
 let isUnusable = false;

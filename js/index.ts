@@ -5,7 +5,6 @@
  */
 
 import { shareFirstEvaluation } from './bridge/shared-exports.js';
-import { NATIVE_DEFINE_QUEUE } from './model/definitions.js';
 
 export { defineQueue } from './api/definitions/define-queue.js';
 export type * from './api/definitions/types.js';
@@ -61,4 +60,3 @@ export type * from './model/telemetry.js';
 export type * from './model/time.js';
 
 shareFirstEvaluation(module);
-Reflect.set(globalThis, NATIVE_DEFINE_QUEUE, module.exports.defineQueue);

@@ -10,4 +10,6 @@ await build({
   platform: 'neutral',
   target: 'es2022',
   bundle: true,
+  // A user's minifier cannot know that these properties are private to the client.
+  mangleProps: /^(post|query|isRepeatable|wasRefused|retryAfter|definitions|schemaOfMessage|checkMessage)$/,
 });

@@ -160,6 +160,25 @@ describe('a client', () => {
     );
   });
 
+  test('refuses a mistyped option, and a login in its URL', async (t) => {
+    const url = 'http://127.0.0.1';
+    assert.throws(() => new edge.Client({ url, tokn: 'x' }), /Unknown option "tokn"/);
+    assert.throws(() => new edge.Client({ url: 'http://me:secret@127.0.0.1' }), /no login$/);
+    assert.throws(() => connect(t, url).queue('mail', { defaultJobOption: {} }), /Unknown option/);
+    await assert.rejects(
+      connect(t, url).queue('mail').observe('id').output({ cursor: '' }).next(),
+      /Unknown option/,
+    );
+  });
+
+  test("ends the output that follows an outcome's cursor", BOUNDED, async (t) => {
+    const { api, remote, work } = await throughRelay(t);
+    work(() => {});
+    const job = await remote.add('job', {});
+    const [, after] = (await api.get(`/v1/queues/mail/jobs/${job.id}/output`)).body.match(/^id: (.*)/m);
+    assert.equal((await job.observe().output({ after }).next()).done, true);
+  });
+
   test('ends its waits when it is closed', BOUNDED, async (t) => {
     const { client, remote } = await throughRelay(t);
     const waiting = (await remote.add('job', {})).waitUntilFinished();

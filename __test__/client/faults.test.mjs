@@ -4,7 +4,7 @@ import { serveAdmin, UnavailableError } from '@conveyor/core';
 import { BOUNDED, HOUR, named, record } from '../support/harness.mjs';
 import { assertRefusal, LOOPBACK, TOKEN } from '../support/http.mjs';
 import { channel, deferred, until } from '../support/signals.mjs';
-import { eachDurableStore, eachStore, openAt } from '../support/stores.mjs';
+import { eachDurableStore, eachStore, openAt, storeClockPasses } from '../support/stores.mjs';
 import { connect, throughRelay } from './support.mjs';
 
 const ADD = /^POST \S+\/(jobs|add|bulk) /;
@@ -63,6 +63,16 @@ eachStore('an add whose reply is lost', ({ open }) => {
     const job = await remote.add('job', {}, { removeOnComplete: true });
     assert.equal(await job.waitUntilFinished(), 1);
     assert.deepEqual(runs, [job.id]);
+  });
+
+  test("is not answered with a later job that has taken its job's id", BOUNDED, async (t) => {
+    const { api, queue, store } = await throughRelay(t, { store: await open(t) });
+    const request = { body: { name: 'own', opts: { jobId: 'one' } }, headers: { 'idempotency-key': 'k' } };
+    const { body } = await api.call('POST', '/v1/queues/mail/jobs', request);
+    await storeClockPasses(store, new Date(body.createdAt));
+    await (await queue.getJob('one')).remove();
+    await queue.add('later', {}, { jobId: 'one' });
+    assertRefusal(await api.call('POST', '/v1/queues/mail/jobs', request), 410, 'gone');
   });
 
   test('is recognised when the repeats race, and a key serves for one request only', BOUNDED, async (t) => {
@@ -143,6 +153,28 @@ describe('a stream that is cut', () => {
       Array.from({ length: 20 }, (_, nth) => `line\n\u2028${nth}`),
     );
     assert.deepEqual(observer.seen, ['active', '10%', 'completed']);
+  });
+
+  test('stays with its job when another job has taken the id', BOUNDED, async (t) => {
+    const { promise: opened, resolve: onOpen } = deferred();
+    async function noting(url, init) {
+      const [own, seen] = (await fetch(url, init)).body.tee();
+      (async () => {
+        for await (const part of seen.pipeThrough(new TextDecoderStream()))
+          if (part.includes('id: ')) onOpen();
+      })().catch(() => {});
+      return new Response(own);
+    }
+    const { relay, remote, queue } = await throughRelay(t, {}, { fetch: noting });
+    const add = () => queue.add('job', {}, { jobId: 'one', removeOnComplete: true });
+    const observer = record(remote.observe((await add()).id));
+    await opened.then(() => new Promise(setImmediate));
+    relay.down();
+    await (await queue.claim())[0].complete('first');
+    await add();
+    await (await queue.claim())[0].complete('second');
+    relay.cut();
+    assert.equal((await observer.outcome).detail, 'first');
   });
 
   test('tells of an attempt that ended meanwhile', BOUNDED, async (t) => {

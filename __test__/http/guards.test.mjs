@@ -87,6 +87,7 @@ describe('readOnly', () => {
       403,
       'read_only',
     );
+    await queue.configure({ eventLog: { count: 10 } });
     await queue.add('held', null);
     const [{ token }] = await queue.claim();
     for (const [, route] of routes.filter(isRead)) {

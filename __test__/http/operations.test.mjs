@@ -36,6 +36,7 @@ async function serve(t) {
 async function populated(t, { hasActiveJob, hasLease } = {}) {
   const served = await serve(t);
   const { clock, store, queue, flows } = served;
+  await queue.configure({ eventLog: { count: 100 } });
   const started = deferred();
   const handlers = {
     sum: (job) => job.step('add', () => 3),
@@ -124,6 +125,8 @@ const shown = ({ token, until, job }) => ({ token, until, job });
 const NEW = { name: 'send', data: { to: 'ann' }, opts: { jobId: 'new', priority: 2, delay: '5m' } };
 const BULK = [NEW, { name: 'send', data: 1, opts: { jobId: 'late' } }];
 const FLOW = node('send', 'root', { children: [node('send', 'leaf', { queueName: 'post' })] });
+const CLAIM = { max: 5, names: ['send'], worker: 'snake' };
+const uncursored = ({ cursor: _, ...event }) => event;
 const KEEP = { retention: { completed: { age: '1h' } } };
 
 // biome-ignore format: one line for each operation
@@ -131,6 +134,7 @@ const OPERATIONS = {
   AddJob: row(['POST Q/jobs', NEW], ({ queue }) => queue.add(NEW.name, NEW.data, NEW.opts)),
   AddJobs: row(['POST Q/bulk/add', { jobs: BULK }], ({ queue }) => queue.addBulk(BULK).then(added)),
   AddFlow: row(['POST /v1/flows', FLOW], ({ flows }) => flows.add(FLOW).then(({ job, children }) => added([job, children[0].job]))),
+  AddFlows: row(['POST /v1/flows/bulk', { flows: [FLOW] }], ({ flows }) => flows.addBulk([FLOW]).then(([{ job, children }]) => [added([job, children[0].job])]), 'flows'),
   SendMessage: row(['POST J/asking/messages', { name: 'answer', value: 42 }], ({ jobs }) => jobs.asking.send('answer', 42)),
 
   GetJob: row('GET J/broken', ({ queue }) => queue.getJob('broken')),
@@ -139,6 +143,8 @@ const OPERATIONS = {
   ListChildren: row('GET J/parent/children?limit=1&offset=1', ({ jobs }) => jobs.parent.getChildren({ limit: 1, offset: 1 })),
   ListDependencies: row('GET J/parent/dependencies', ({ jobs }) => jobs.parent.getDependencies(), 'jobs'),
   GetChildrenValues: row('GET J/parent/children/values', ({ jobs }) => jobs.parent.getChildrenValues(), 'values'),
+  // Only HTTP gives a whole graph.
+  GetGraph: row('GET J/parent/graph', async ({ jobs }) => ['parent', ...(await jobs.parent.getDependencies()).map((job) => job.id)], ({ jobs }) => jobs.map((job) => job.id)),
   ListSteps: row('GET J/asking/steps', ({ jobs }) => jobs.asking.getSteps(), 'steps'),
 
   CancelJob: edit('POST J/ready/cancel', 'ready', (job) => job.cancel()),
@@ -153,6 +159,8 @@ const OPERATIONS = {
   ClearLogs: row('DELETE J/ready/logs', ({ jobs }) => jobs.ready.clearLogs()),
   PostponeJob: edit(['POST J/running/postpone', { duration: '5m' }], 'running', (job) => job.postpone('5m')),
   MoveToDelayed: edit(['POST J/running/move-to-delayed', { timestamp: LATER }], 'running', (job) => job.moveToDelayed(LATER)),
+  WaitForChildren: { ...edit('POST J/other/wait-for-children', 'other', (job) => job.waitForChildren()), hasLease: true },
+  DetachJob: edit('POST J/child/detach', 'child', (job) => job.detach()),
   DiscardJob: edit('POST J/running/discard', 'running', (job) => job.discard()),
   MoveToFailed: edit(['POST J/ready/move-to-failed', { message: 'No', stack: 'here' }], 'ready', (job) => job.moveToFailed(Object.assign(new Error('No'), { stack: 'here' }))),
 
@@ -182,10 +190,13 @@ const OPERATIONS = {
   // A job does not show whether it still holds its key, so the answer is all there is to compare.
   ReleaseKey: { ...row('DELETE Q/keys/once', ({ queue }) => queue.releaseKey('once'), 'released'), isUnseen: true },
 
-  ClaimJobs: row(['POST Q/leases', { max: 5, names: ['send'] }], async ({ queue }) => (await queue.claim({ max: 5, names: ['send'] })).map(shown), 'leases'),
+  ReadEvents: row('GET Q/event-log?after=oldest', async ({ queue }) => uncursored((await queue.readEvents({ after: 'oldest' }).next()).value), ({ events }) => uncursored(events[0])),
+
+  ClaimJobs: row(['POST Q/leases', CLAIM], async ({ queue }) => (await queue.claim(CLAIM)).map(shown), 'leases'),
   GetLease: leased('GET ', ({ queue, lease }) => queue.lease(lease.token).then(shown)),
   RenewLease: leased('POST /renew', async ({ lease }) => ({ ...(await lease.renew()), until: lease.until })),
   CompleteLease: leased(['POST /complete', { result: 42 }], ({ lease }) => lease.complete(42)),
+  CompleteLeases: { ...row(['POST /v1/leases/complete', '{"leases": [{"token": "TOKEN", "result": 42}]}'], ({ lease }) => lease.complete(42).then(() => []), 'lost'), hasLease: true },
   FailLease: leased(['POST /fail', { message: 'No', stack: 'here' }], ({ lease }) => lease.fail({ message: 'No', stack: 'here' })),
   ReleaseLease: leased('POST /release', ({ lease }) => lease.release()),
 
@@ -233,7 +244,10 @@ describe('JavaScript and HTTP', () => {
       assert.deepEqual(await remote.state(), before);
 
       const expected = comparable(await js(local));
-      const answer = await remote.http(route.replace('TOKEN', remote.lease?.token), body);
+      const answer = await remote.http(
+        route.replace('TOKEN', remote.lease?.token),
+        typeof body === 'string' ? body.replace('TOKEN', remote.lease.token) : body,
+      );
       assert.ok(answer.status < 300, answer.text);
       assert.deepEqual(comparable(pick(answer.body)), expected);
 

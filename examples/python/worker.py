@@ -73,7 +73,12 @@ def run(lease: Any) -> None:
 
     threading.Thread(target=keep_lease, daemon=True).start()
     try:
-        post(f"{path}/complete", result=count_words(lease["job"]["data"], report, stop))
+        result = count_words(lease["job"]["data"], report, stop)
+        # A handler that was stopped has no result. A cancelled job ends as cancelled either way.
+        if stop.is_set():
+            post(f"{path}/release")
+        else:
+            post(f"{path}/complete", result=result)
     except LeaseLost:
         raise
     except Exception as error:  # noqa: BLE001

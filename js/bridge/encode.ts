@@ -37,7 +37,8 @@ export function toMilliseconds(what: string, duration: Duration): number {
 
 export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): string {
   const options = json.storedJobOptions(defaults, given, checkDelay);
-  if (options.dependsOn) checkDependencies(options.dependsOn);
+  if (options.dependsOn) checkAreJobs('dependsOn', options.dependsOn);
+  if (options.parent) checkAreJobs('parent', [options.parent]);
   return json.encodeOptions(options);
 }
 
@@ -46,8 +47,8 @@ function checkDelay(delay: Duration, failures: number): Duration {
 }
 
 /** Rust sees only JSON, in which a forgotten `await` is an empty object. */
-function checkDependencies(jobs: unknown): void {
-  if (!Array.isArray(jobs)) throw wrongType('dependsOn', 'an array of jobs', jobs);
+function checkAreJobs(option: string, jobs: unknown): void {
+  if (!Array.isArray(jobs)) throw wrongType(option, 'an array of jobs', jobs);
   if (jobs.some((job) => Array.isArray(job) || typeof job?.then === 'function'))
-    throw new TypeError('Invalid dependsOn: expected a job, got a promise or a list');
+    throw new TypeError(`Invalid ${option}: expected a job, got a promise or a list`);
 }

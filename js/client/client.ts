@@ -7,6 +7,7 @@ import { Queue } from './queue.js';
 import { Resource } from './resource.js';
 import { Transport } from './transport.js';
 import type { ClientFlows, ClientQueue, ClientQueueOptions, TypedClientQueue } from './types.js';
+import { refuseOptions } from './values.js';
 
 /** A store, reached through the HTTP API of `conveyor serve`, `serveAdmin` or `adminHandler`. */
 export class Client {
@@ -15,9 +16,19 @@ export class Client {
   readonly #transport: Transport;
 
   constructor(options: ClientOptions) {
-    if (!/^(https?:\/)?\//i.test(`${options?.url}`)) throw invalid('url', 'expected an HTTP URL');
-    // `Headers` would refuse such a token too, but with an error that shows it.
-    if (/[^!-~]/.test(options.token ?? '')) throw invalid('token', 'it must be printable ASCII');
+    const {
+      url,
+      token,
+      headers: _headers,
+      fetch: _fetch,
+      timeout: _timeout,
+      maxRetries: _maxRetries,
+      ...rest
+    } = options;
+    refuseOptions(rest);
+    // `fetch` would refuse a login in the URL, and `Headers` such a token, but with errors that show them.
+    if (!/^(https?:\/)?\/[^@]*$/.test(`${url}`)) throw invalid('url', 'expected an HTTP URL with no login');
+    if (/[^!-~]/.test(token ?? '')) throw invalid('token', 'expected ASCII with no spaces');
     this.#transport = new Transport(options);
     const addBulk = (flows: Core.FlowJob[], more?: object) =>
       addFlows(new Resource(this.#transport, []), flows, more);
@@ -32,11 +43,12 @@ export class Client {
   queue<T = unknown, R = unknown>(name: string, options?: ClientQueueOptions): ClientQueue<T, R>;
   queue(
     given: string | Core.QueueDefinition<Core.JobDefinitions>,
-    options?: ClientQueueOptions,
+    { defaultJobOptions, ...rest }: ClientQueueOptions = {},
   ): ClientQueue {
+    refuseOptions(rest);
     const { name = given, jobs } = Object(given);
     const queue = new Resource(this.#transport, ['queues', name], jobs && new Definitions(name, jobs));
-    return new Queue(queue, name, options?.defaultJobOptions);
+    return new Queue(queue, name, defaultJobOptions);
   }
 
   /** Ends the client's streams. Its calls in flight, and later ones, reject with the code `closed`. */

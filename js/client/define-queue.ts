@@ -13,7 +13,7 @@ export function defineQueue<D extends Core.JobDefinitions>(name: string, jobs: D
     (method: string) =>
     (...given: unknown[]) => {
       const define = Object(globalThis)[NATIVE_DEFINE_QUEUE];
-      if (!define) throw new TypeError(`${method}() needs @conveyor/core to be loaded`);
+      if (!define) throw new TypeError(`${method}() needs @conveyor/core to be imported`);
       return define(name, jobs)[method](...given);
     };
   return {

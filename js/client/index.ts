@@ -4,6 +4,7 @@
  * @packageDocumentation
  */
 
+export type { Duration, ErrorCode, JobData, JobOptions, JobState, QueueDefinition } from '../index.js';
 export {
   ConveyorError,
   GroupFullError,

@@ -1,9 +1,10 @@
 import type { ChangeOptions, JobData, JobUpdate, OutputOptions, OutputPart, SendOptions } from '../index.js';
+import { checkIsObject } from '../model/checks.js';
 import { JobCancelledError, JobFailedError, JobNotFoundError } from '../model/errors.js';
 import { encodeOptions, encodeValue } from '../model/json.js';
 import type { Resource } from './resource.js';
 import type { ClientJobObserver } from './types.js';
-import { inOrder, randomKey, toJobData, unlessJobIsMissing, withField } from './values.js';
+import { inOrder, randomKey, refuseOptions, toJobData, unlessJobIsMissing, withField } from './values.js';
 
 /** The methods that take only `ifState` may serve as listeners, so an event that is passed to them is ignored. */
 export const conditionOf = (given: unknown): object =>
@@ -21,8 +22,9 @@ export class JobObservable<T, R> {
   }
 
   subscribe(observer: ClientJobObserver<T, R>): () => void {
+    checkIsObject('observer', observer);
     const link = new AbortController();
-    const report = (error: unknown) => (observer.onError ?? console.error)(error);
+    const report = (error: unknown) => (observer.onError ?? console.error).call(observer, error);
     const tell = async ({ type, job, ...detail }: JobUpdate<T, R>) => {
       await Object(observer)[`on${type[0].toUpperCase()}${type.slice(1)}`]?.(job, ...Object.values(detail));
     };
@@ -55,7 +57,12 @@ export class JobObservable<T, R> {
     });
   }
 
-  async *output<C = unknown>({ after, signal }: OutputOptions = {}): AsyncIterableIterator<OutputPart<C>> {
+  async *output<C = unknown>({
+    after,
+    signal,
+    ...rest
+  }: OutputOptions = {}): AsyncIterableIterator<OutputPart<C>> {
+    refuseOptions(rest);
     for await (const { event, id, data } of this.#job.events('output', { signal }, after)) {
       if (event === 'completed') return;
       if (event === 'failed') throw new JobFailedError(JSON.parse(data).reason);

@@ -6,8 +6,8 @@ import type { JobData } from '../model/job-data.js';
 import type { Duration } from '../model/time.js';
 
 const MS_PER_UNIT: Record<string, number> = { s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
-/** A number with a unit. Milliseconds capture no unit, and months match nothing. */
-const DURATION_PART = /(\d+\.?\d*) *(?:ms|milli|([smhdw])(?!o)|$)[a-z]* */g;
+/** A number with a unit. Milliseconds capture no unit, and months and microseconds match nothing. */
+const DURATION_PART = /(\d+\.?\d*) *(?:ms|milli|([smhdw])(?!on|ic)|$)[a-z]* */g;
 const DATE_FIELD = /(At|[uU]ntil|For|Date|^at|^now)$/;
 
 /** The server reads every other duration. These are timed by the client, which may not be able to reach the server. */
@@ -17,7 +17,7 @@ export function toMilliseconds(what: string, duration: Duration): number {
     total += count * (MS_PER_UNIT[unit] ?? 1);
     return '';
   });
-  if (rest) throw new RangeError(`Invalid ${what}: ${duration} is not a duration`);
+  if (rest || duration === '') throw new RangeError(`Invalid ${what}: ${duration} is not a duration`);
   return total;
 }
 
@@ -58,3 +58,8 @@ export const withField = (object: string, name: string, json: string): string =>
   `{"${name}":${json}${object === '{}' ? '' : ','}${object.slice(1)}`;
 
 export const unlessJobIsMissing = ignoring('job_not_found');
+
+/** `rest` is what is left of a method's options once the known ones have been taken out. */
+export function refuseOptions(rest: object): void {
+  for (const key in rest) throw new TypeError(`Unknown option "${key}"`);
+}

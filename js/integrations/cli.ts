@@ -3,6 +3,8 @@
 import { writeSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+// A module of workers may import nothing but a definition from the client's entry, which needs this one.
+import '../api/definitions/define-queue.js';
 import { type Config, openStore } from '../api/open-store.js';
 import type { Store } from '../api/stores.js';
 import { environment, shareNodeRoots } from '../bridge/addon.js';

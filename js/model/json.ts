@@ -74,7 +74,7 @@ export function storedJobOptions(
     };
   }
   const ofOutcome: JobOptions | undefined = onOutcome?.opts;
-  if (onOutcome && ofOutcome && typeof ofOutcome === 'object')
+  if (onOutcome && (ofOutcome?.backoff || ofOutcome?.dependsOn || ofOutcome?.parent))
     merged.onOutcome = { ...onOutcome, opts: storedJobOptions({}, ofOutcome, checkDelay) };
   return merged;
 }

@@ -57,11 +57,15 @@ impl TryFrom<String> for Origin {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let url = url::Url::parse(&text).ok().filter(|_| !text.contains('*'));
-        let origin = url.as_ref().map(|url| url.origin().ascii_serialization());
-        let is_bare = |origin: &String| url.is_some_and(|url| url.as_str() == format!("{origin}/"));
+        // The scheme is free, because an app's web view has one of its own, as in `capacitor://localhost`.
+        let is_bare = |url: &url::Url| {
+            let has_more = url.query().or(url.fragment()).or(url.password()).is_some() || !url.username().is_empty();
+            url.has_host() && matches!(url.path(), "" | "/") && !has_more && !text.contains('*')
+        };
+        let url = url::Url::parse(&text).ok().filter(is_bare);
         let fix = "give each origin in full and with no path, such as https://app.example.com";
-        origin.filter(is_bare).map(Self).ok_or_else(|| format!("it is not an origin; {fix}"))
+        url.map(|url| Self(url.as_str().trim_end_matches('/').into()))
+            .ok_or_else(|| format!("{text:?} is not an origin; {fix}"))
     }
 }
 

@@ -147,11 +147,12 @@ impl Engine {
         let read = self
             .read(move |rows| Box::pin(async move { rows.records(&asked, RecordKind::ThrottleTimer, timers).await }));
         let timers = read.await?;
-        for Record { queue, key: name, .. } in timers.iter().cloned() {
+        let count = timers.len();
+        for Record { queue, key: name, .. } in timers {
             served += self
                 .change(FlowLocks::NONE, move |draft| Box::pin(async move { draft.serve_line(&queue, &name).await }))
                 .await?;
         }
-        Ok((timers.len(), served))
+        Ok((count, served))
     }
 }

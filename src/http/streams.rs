@@ -170,7 +170,9 @@ pub(super) fn last_event_id(headers: &HeaderMap) -> Option<&str> {
 pub async fn read_output(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
     let (after, hints) = (last_event_id(&headers), Hints::of(&headers));
     let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(job.target(hints), after).await?);
-    if reader.has_had_all {
+    if reader.has_had_all && hints.is_javascript {
+        return Ok(api.respond(permit, stream::iter([Frame::default().event("completed").data("{}")])));
+    } else if reader.has_had_all {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     Ok(api.respond(permit, output_events(reader, hints.is_javascript)))

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::Event as Frame;
 use axum::response::{IntoResponse, Response};
-use futures::stream;
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Notify;
@@ -104,7 +104,9 @@ fn outcome_id(job: &Job) -> Option<String> {
 pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
     let (hints, last_id, permit) = (Hints::of(&headers), last_event_id(&headers), api.admit_watcher()?);
     let told = hints.is_javascript.then(|| last_id.map(Told::parse).unwrap_or_default());
-    let target = job.target(Hints { seq: hints.seq.or(told.as_ref().and_then(|told| told.seq)), ..hints });
+    // A client that resumes follows the job that it was told of last.
+    let seq = if last_id.is_some() { told.as_ref().and_then(|told| told.seq) } else { hints.seq };
+    let target = job.target(Hints { seq, ..hints });
     let latest = api.engine.latest(&target).await?.filter(|job| target.seq.is_none_or(|seq| seq == job.seq));
     let unread = Arc::new(Unread::default());
     match &latest {
@@ -122,12 +124,16 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
         _ => {}
     }
     let (target, sender) = (Target { seq: latest.map(|job| job.seq).or(target.seq), ..target }, unread.clone());
+    // A waiting job has no update to send, so this id tells the client which job it follows.
+    let is_news = told.as_ref().is_some_and(|told| told.seq.is_none());
+    let opening = target.seq.filter(|_| is_news).map(|seq| Frame::default().id(seq.to_string()));
     let observer = api.engine.observe(target, Box::new(move |update, job| sender.push(update, job.cloned())));
     let frames = stream::unfold(Some((unread, told)), |open| async move {
         let (unread, mut told) = open?;
         loop {
             let (update, job) = unread.next().await;
             let Some(job) = job else {
+                // Any other client's stream ends here, and its next request gets a 404.
                 told?;
                 return Some((
                     Frame::default().id("-").data(r#"{"type":"notFound"}"#),
@@ -144,7 +150,7 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
             return Some((id.into_iter().fold(frame, Frame::id), (!is_outcome).then_some((unread, told))));
         }
     });
-    Ok(api.respond((permit, api.engine.observing(observer)), frames))
+    Ok(api.respond((permit, api.engine.observing(observer)), stream::iter(opening).chain(frames)))
 }
 
 fn has_moved_on(job: &Job, token: i64) -> bool {

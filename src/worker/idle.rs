@@ -11,6 +11,7 @@ use crate::{Error, Result};
 
 /// Jobs that a limit holds back count as due if the limit may have room within this time.
 const LONGEST_WAIT_FOR_ROOM: Ms = 10_000;
+const CHECK_FOR_ROOM_EVERY: Ms = 250;
 const RETRY_AFTER: Ms = 500;
 
 /// How many jobs have ended on a worker, without those that were cancelled.
@@ -76,16 +77,28 @@ impl Worker {
         let has_swept = sweeping.await.unwrap_or(Err(Error::Closed))?;
         self.update(|state| state.may_have_work = true);
         self.until_quiet().await;
-        Ok(!has_swept && self.runs_begun() == runs)
+        if has_swept || self.runs_begun() != runs {
+            return Ok(false);
+        }
+        let Some(wait) = self.wait_for_room().await? else { return Ok(true) };
+        self.patience(wait.min(CHECK_FOR_ROOM_EVERY)).await;
+        Ok(false)
+    }
+
+    /// How long a limit may go on holding back a waiting job, unless that is too long to wait.
+    async fn wait_for_room(&self) -> Result<Option<Ms>> {
+        let (held_back_until, limits_concurrency) = {
+            let state = self.state.lock();
+            (state.last_claim.held_back_until.filter(|_| !state.is_paused), state.policy.limits_concurrency())
+        };
+        let Some(until) = held_back_until else { return Ok(None) };
+        let (status, wait) = (self.engine.status_of(&self.queue).await?, (until - self.uptime()).max(1));
+        let has_room_soon = wait <= LONGEST_WAIT_FOR_ROOM || (limits_concurrency && status.has_active);
+        Ok((status.has_waiting && has_room_soon).then_some(wait))
     }
 
     async fn until_quiet(&self) {
-        let is_quiet = |state: &State| {
-            let has_room_soon =
-                state.last_claim.held_back_until.is_some_and(|at| at - self.uptime() <= LONGEST_WAIT_FOR_ROOM);
-            let has_more = !state.is_paused && (state.may_have_work || has_room_soon);
-            state.phase == Phase::Running && state.is_at_rest() && !has_more
-        };
-        self.wait_for(is_quiet).await;
+        let may_claim = |state: &State| !state.is_paused && state.may_have_work;
+        self.wait_for(|state| state.phase == Phase::Running && state.is_at_rest() && !may_claim(state)).await;
     }
 }

@@ -31,6 +31,8 @@ describe('loadConfig', () => {
       authTokens: [],
       allowUnauthenticated: false,
       readOnly: false,
+      maxStreams: 10_000,
+      corsOrigins: [],
     });
   });
 

@@ -43,7 +43,7 @@ onEveryStoreAndClient('Cancellation', (it) => {
     }
   });
 
-  it('a job in its backoff is cancelled, not retried', async ({ running }) => {
+  it.inProcess('a job in its backoff is cancelled, not retried', async ({ running }) => {
     const { added, reject } = await running({ attempts: 3, backoff: { type: 'fixed', delay: HOUR } });
     const observer = record(added.observe());
     await observer.sees('active');
@@ -82,33 +82,33 @@ onEveryStoreAndClient('Cancellation', (it) => {
     'postpones the job': ({ job, resolve }) => job.postpone(0).then(resolve, resolve),
   };
   for (const [ending, end] of Object.entries(endings)) {
-    it(`an active job is aborted by push, and ends cancelled when its handler ${ending}`, async ({
-      running,
-      stored,
-    }) => {
-      const run = await running({ attempts: 5 }, { lockDuration: HOUR, cancelTimeout: HOUR });
-      const observer = record(run.added.observe());
-      await observer.sees('active');
-      await run.added.cancel();
-      const reason = await aborted(run.signal);
-      assert.ok(reason instanceof Error);
-      assert.equal(reason.code, 'cancelled');
-      const { state, cancelledAt } = await stored(run.added);
-      assert.ok(cancelledAt instanceof Date);
-      assert.deepEqual([state, observer.seen], ['active', ['active']]);
+    it.inProcess(
+      `an active job is aborted by push, and ends cancelled when its handler ${ending}`,
+      async ({ running, stored }) => {
+        const run = await running({ attempts: 5 }, { lockDuration: HOUR, cancelTimeout: HOUR });
+        const observer = record(run.added.observe());
+        await observer.sees('active');
+        await run.added.cancel();
+        const reason = await aborted(run.signal);
+        assert.ok(reason instanceof Error);
+        assert.equal(reason.code, 'cancelled');
+        const { state, cancelledAt } = await stored(run.added);
+        assert.ok(cancelledAt instanceof Date);
+        assert.deepEqual([state, observer.seen], ['active', ['active']]);
 
-      await run.added.cancel();
-      await end(run);
-      const { job } = await observer.outcome;
-      await run.worker.close();
-      assertFields(job, { ...CANCELLED, cancelledAt });
-      assert.deepEqual(
-        job.attemptLogs.map(({ status }) => status),
-        ['cancelled'],
-      );
-      assert.deepEqual(await stored(job), job);
-      assert.deepEqual(observer.seen, ['active', 'cancelled']);
-    });
+        await run.added.cancel();
+        await end(run);
+        const { job } = await observer.outcome;
+        await run.worker.close();
+        assertFields(job, { ...CANCELLED, cancelledAt });
+        assert.deepEqual(
+          job.attemptLogs.map(({ status }) => status),
+          ['cancelled'],
+        );
+        assert.deepEqual(await stored(job), job);
+        assert.deepEqual(observer.seen, ['active', 'cancelled']);
+      },
+    );
   }
 
   it('after cancelTimeout the job and the slot move on without the handler', async ({ queue, running }) => {

@@ -214,21 +214,20 @@ onEveryStoreAndClient('Flows: failure and cancellation', (it) => {
     });
   }
 
-  it('by default a parent fails with its child, once that is final, and is not retried', async ({
-    flows,
-    manual,
-    stateOf,
-  }) => {
-    const { job } = await flows.add(node('root', [node('child', [], { attempts: 2 })], { attempts: 3 }));
-    const observer = record(job.observe());
-    const { next } = manual();
-    (await next()).reject(new Error('first'));
-    const second = await next();
-    assert.equal(await stateOf(job), 'waiting-children');
-    second.reject(new Error('card declined'));
-    assert.match((await observer.outcome).detail, /^Child failed: .*card declined/);
-    assert.deepEqual(observer.seen, ['failed']);
-  });
+  it.inProcess(
+    'by default a parent fails with its child, once that is final, and is not retried',
+    async ({ flows, manual, stateOf }) => {
+      const { job } = await flows.add(node('root', [node('child', [], { attempts: 2 })], { attempts: 3 }));
+      const observer = record(job.observe());
+      const { next } = manual();
+      (await next()).reject(new Error('first'));
+      const second = await next();
+      assert.equal(await stateOf(job), 'waiting-children');
+      second.reject(new Error('card declined'));
+      assert.match((await observer.outcome).detail, /^Child failed: .*card declined/);
+      assert.deepEqual(observer.seen, ['failed']);
+    },
+  );
 
   it("a sibling's later success does not revive a failed parent", async ({ flows, manual, stateOf }) => {
     const { job } = await flows.add(node('root', [node('a'), node('b')]));

@@ -96,7 +96,7 @@ onEveryStoreAndClient('JobObservable: updates', (it) => {
     assert.deepEqual(observer.seen, ['cancelled']);
   });
 
-  it('whoever joins an active job gets onActive, then its progress so far', async ({ running }) => {
+  it.inProcess('whoever joins an active job gets onActive, then its progress so far', async ({ running }) => {
     const { added, job, resolve } = await running();
     const observable = added.observe();
     const early = record(observable);
@@ -113,7 +113,7 @@ onEveryStoreAndClient('JobObservable: updates', (it) => {
     for (const { seen } of joiners) assert.deepEqual(seen, ['active', '20%', 'completed']);
   });
 
-  it('observers that join in mid-stream see progress in order', async ({ queue, work }) => {
+  it.inProcess('observers that join in mid-stream see progress in order', async ({ queue, work }) => {
     const observers = [];
     work(async (job) => {
       for (let progress = 1; progress <= 30; progress++) {
@@ -158,7 +158,7 @@ onEveryStoreAndClient('JobObservable: updates', (it) => {
     ]);
   });
 
-  it('a slow iterator still gets the outcome, last', async ({ running }) => {
+  it.inProcess('a slow iterator still gets the outcome, last', async ({ running }) => {
     const { added, job, resolve } = await running();
     const types = [];
     for await (const { type } of added.observe()) {
@@ -170,7 +170,7 @@ onEveryStoreAndClient('JobObservable: updates', (it) => {
     assert.match(types.join(' '), /^active (progress )+completed$/);
   });
 
-  it('leaving a loop harms no other observer, and dispose ends a loop', async ({ running }) => {
+  it.inProcess('leaving a loop harms no other observer, and dispose ends a loop', async ({ running }) => {
     const { added, job } = await running();
     const observable = added.observe();
     const bystander = record(observable);
@@ -239,7 +239,7 @@ onEveryStoreAndClient('JobObservable: jobs that are gone', (it) => {
     assert.equal(await (await queue.add('a', {}, { jobId: 'unknown' })).waitUntilFinished(), 'ran');
   });
 
-  it('an observer of an unknown id is told so, and stays for the job', async ({ queue, work }) => {
+  it.inProcess('an observer of an unknown id is told so, and stays for the job', async ({ queue, work }) => {
     const observable = queue.observe('later');
     const first = record(observable);
     await first.sees('not found');

@@ -42,7 +42,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     assert.equal(await observer.result, 'result');
   });
 
-  it('it is lazy: what happened before subscribe is not replayed', async ({ queue, work }) => {
+  it.inProcess('it is lazy: what happened before subscribe is not replayed', async ({ queue, work }) => {
     const job = await queue.add('a', {});
     const observable = job.observe();
     work((running) => running.updateProgress(50));
@@ -52,7 +52,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     assert.deepEqual(late.seen, ['completed']);
   });
 
-  it('unsubscribe removes that observer alone, and may be called twice', async ({ running }) => {
+  it.inProcess('unsubscribe removes that observer alone, and may be called twice', async ({ running }) => {
     const { added, resolve } = await running();
     const observable = added.observe();
     const [leaver, stayer] = [record(observable), record(observable)];
@@ -74,7 +74,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     assert.deepEqual([atOnce.seen, byAnother.seen], [[], []]);
   });
 
-  it('dispose clears all observers, and no other observable', async ({ running }) => {
+  it.inProcess('dispose clears all observers, and no other observable', async ({ running }) => {
     const { added, resolve } = await running();
     const observable = added.observe();
     const cleared = [record(observable), record(observable)];
@@ -91,7 +91,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     );
   });
 
-  it('subscribing works again after the last observer left', async ({ running }) => {
+  it.inProcess('subscribing works again after the last observer left', async ({ running }) => {
     const { added, resolve } = await running();
     const observable = added.observe();
     const first = record(observable);
@@ -120,7 +120,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     });
   }
 
-  it('an observer that subscribes from a final callback is told too', async ({ running }) => {
+  it.inProcess('an observer that subscribes from a final callback is told too', async ({ running }) => {
     const { added, resolve } = await running();
     const observable = added.observe();
     const nested = new Promise((done) =>
@@ -130,7 +130,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     assert.equal((await nested).type, 'completed');
   });
 
-  it('the outcome ends the subscription: a retry is for new observers', async ({ running }) => {
+  it.inProcess('the outcome ends the subscription: a retry is for new observers', async ({ running }) => {
     const { added, reject, next } = await running();
     const observable = added.observe();
     const first = record(observable);
@@ -171,7 +171,7 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     { logger: { error: throwing(new Error('logger')) } },
   );
 
-  it('callbacks run in the async context of their subscribe call', async ({ running }) => {
+  it.inProcess('callbacks run in the async context of their subscribe call', async ({ running }) => {
     const context = new AsyncLocalStorage();
     const { added, resolve } = await running();
     const observable = context.run('observe', () => added.observe());

@@ -5,18 +5,21 @@ import { once } from '../../support/signals.mjs';
 const DETAILS = { files: ['a\0', '\ud800'], tx: 1, deep: JSON.parse(`${'['.repeat(300)}${']'.repeat(300)}`) };
 
 onEveryStoreAndClient('progress details', (it) => {
-  it('reach the store, listeners and observers, until the next report', async ({ running, stored }) => {
-    const { job, added, worker } = await running();
-    const [updates, heard] = [added.observe()[Symbol.asyncIterator](), once(worker, 'progress')];
-    await updates.next();
-    await job.updateProgress(40, 'so far', DETAILS);
-    for (const view of [job, await stored(job), (await heard).job, (await updates.next()).value.job])
-      assert.deepEqual(view.progressDetails, DETAILS);
-    await updates.return();
+  it.inProcess(
+    'reach the store, listeners and observers, until the next report',
+    async ({ running, stored }) => {
+      const { job, added, worker } = await running();
+      const [updates, heard] = [added.observe()[Symbol.asyncIterator](), once(worker, 'progress')];
+      await updates.next();
+      await job.updateProgress(40, 'so far', DETAILS);
+      for (const view of [job, await stored(job), (await heard).job, (await updates.next()).value.job])
+        assert.deepEqual(view.progressDetails, DETAILS);
+      await updates.return();
 
-    await job.updateProgress(50);
-    assert.deepEqual([job.progressDetails, (await stored(job)).progressDetails], [null, null]);
-  });
+      await job.updateProgress(50);
+      assert.deepEqual([job.progressDetails, (await stored(job)).progressDetails], [null, null]);
+    },
+  );
 
   it.inProcess('are in the stream that toResponse gives', async ({ running }) => {
     const { job, added, resolve } = await running();

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { badArgument, HOUR, named, numbered, onEveryStore, QUEUE } from '../../support/harness.mjs';
+import { until } from '../../support/signals.mjs';
 import { suspended } from '../../support/workflows.mjs';
 
 const NOTHING = { completed: 0, failed: 0 };
@@ -49,6 +50,20 @@ onEveryStore('worker.runUntilIdle', (it) => {
   it('waits for a limit that soon has room', async ({ queue, work }) => {
     await queue.addBulk(numbered(3));
     assert.equal((await work(() => {}, { limiter: { max: 1, duration: 50 } }).runUntilIdle()).completed, 3);
+  });
+
+  it('waits for a place under a concurrency limit, but not for a limit with nothing to run', async ({
+    queue,
+    work,
+  }) => {
+    await queue.configure({ maxGlobalConcurrency: 1 });
+    await queue.addBulk(numbered(2));
+    const [lease] = await queue.claim();
+    const worker = work(() => {}, { limiter: { max: 1, duration: '9s' } });
+    const running = worker.runUntilIdle();
+    await until(async () => (await queue.getOverview()).workers > 0);
+    await lease.complete();
+    assert.deepEqual(await running, { completed: 1, failed: 0 });
   });
 
   it('hands a running job back after both timeouts, with no attempt spent', async ({

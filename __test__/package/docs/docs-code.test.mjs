@@ -26,7 +26,7 @@ const blocks = readdirSync(docs, { recursive: true })
 const SETUP_PAGES = /stores|configuration|installation|dashboard|architecture|performance/;
 /** A module, another runtime's or library's objects, a handler's inside, a mistake, or a loop that has no end. */
 const NEEDS_MORE =
-  /^(import|export) |\bapp\.|EventSource|PgStore|RedisStore|import\.meta|\breports\.|^(const .*)?await .*job\.(step|call|map)|^\/\/ Wrong|\bclient\.|^for (await )?\((;;|.* of (watch|queue\.observe))/m;
+  /^(import|export) |\bapp\.|EventSource|PgStore|RedisStore|import\.meta|\breports\.|^(const .*)?await .*job\.(step|call|map)|^\/\/ Wrong|\bclient\.|^for (await )?\((;;|.* of (watch|queue\.(observe|readEvents)))/m;
 
 /** What the fragments take for granted. */
 async function surroundings(t) {

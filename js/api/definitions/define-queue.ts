@@ -1,5 +1,5 @@
 import { checkObject, wrongType } from '../../bridge/argument-checks.js';
-import type { JobDefinitions } from '../../model/definitions.js';
+import { type JobDefinitions, NATIVE_DEFINE_QUEUE } from '../../model/definitions.js';
 import type { AddOptions, TransactionOptions } from '../../model/job-options.js';
 import { withPendingCheck } from '../../model/pending-check.js';
 import { snapshotJob } from '../../runtime/job-snapshot.js';
@@ -30,6 +30,9 @@ export function defineQueue<D extends JobDefinitions>(name: string, jobs: D): Qu
     },
   }) as unknown as QueueDefinition<D>;
 }
+
+// As with the exports, the first evaluation of the package wins.
+if (!(NATIVE_DEFINE_QUEUE in globalThis)) Reflect.set(globalThis, NATIVE_DEFINE_QUEUE, defineQueue);
 
 /** A queue that checks jobs against their definitions. All of a queue's ways to add go through `add` or `addBulk`. */
 class CheckedQueue extends Queue {

@@ -12,7 +12,9 @@ export function writeOutputAtOnce(): void {
     [1, 'stdout'],
     [2, 'stderr'],
   ] as const) {
-    const target = fstatSync(fd);
+    // Node's module loader looks at the array in which a plain `fstatSync` leaves its result, and stops following
+    // symlinks if it finds a pipe there. The `bigint` form has an array of its own.
+    const target = fstatSync(fd, { bigint: true });
     if (!target.isFIFO() && !target.isSocket()) continue;
     process[name]._writev = undefined;
     process[name]._write = (chunk: string | Uint8Array, encoding, done) =>

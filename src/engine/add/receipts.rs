@@ -103,9 +103,11 @@ impl Engine {
         let found = HashMap::<_, _>::from_iter(found.into_iter().map(|job| ((job.queue.clone(), job.id.clone()), job)));
         let mut rows = Vec::with_capacity(jobs.len());
         for (new, (queue, id, created_at)) in jobs.into_iter().zip(receipt.jobs) {
-            let job = match found.get(&(queue, id.clone())) {
+            // A job that is newer than the one which this request made has only taken that job's id.
+            let is_not_newer = |job: &&Arc<Job>| created_at.is_none_or(|at| job.created_at <= at);
+            let job = match found.get(&(queue, id.clone())).filter(is_not_newer) {
                 Some(job) => job.clone(),
-                None => self.holder_of_key(new).await?.ok_or_else(|| {
+                None => self.holder_of_key(new).await?.filter(|job| is_not_newer(&job)).ok_or_else(|| {
                     Error::Gone(format!("This request has added job {id:?} already, which has since been removed"))
                 })?,
             };

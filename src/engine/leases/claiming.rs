@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::consumers::LONGEST_LISTING;
 use crate::clock::Ms;
 use crate::engine::operations::WorkerReport;
 use crate::engine::{Author, ClaimRequest, Engine, Listener};
@@ -43,7 +44,7 @@ impl HandClaim {
             active: 0,
             is_claiming: true,
             started_at: now,
-            lock_duration: self.secret.duration,
+            lock_duration: self.secret.duration.min(LONGEST_LISTING),
             limits: OwnLimits::default(),
         })
     }
@@ -86,7 +87,7 @@ impl Engine {
         }
         let jobs = self.wait_for_jobs(&claim, abandoned).await?;
         if let Some((open, _)) = open {
-            open.answered(jobs.iter().map(|job| job.seq), self.now() + claim.secret.duration);
+            open.answered(jobs.iter().map(|job| job.seq), self.now() + claim.secret.duration.min(LONGEST_LISTING));
         }
         Ok(jobs)
     }
@@ -190,7 +191,7 @@ impl Engine {
         Ok(status)
     }
 
-    async fn status_of(&self, queue: &Text) -> Result<QueueStatus> {
+    pub async fn status_of(&self, queue: &Text) -> Result<QueueStatus> {
         let queues = [queue.clone()];
         let mut statuses = self.read(move |rows| Box::pin(async move { rows.queue_statuses(&queues).await })).await?;
         statuses.pop().ok_or_else(|| Error::Internal("a store gave no status for a queue".into()))

@@ -11,6 +11,8 @@ use crate::job::{Seq, Text};
 
 /// A client chooses its name, so only this many are listed. The others work all the same.
 const MOST_LISTED: usize = 1_000;
+/// A consumer that has been silent for this long leaves the list, however long its leases last.
+pub(super) const LONGEST_LISTING: Ms = 3_600_000;
 
 /// A consumer's queue and name.
 type Key = (Text, Text);

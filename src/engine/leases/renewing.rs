@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::consumers::LONGEST_LISTING;
 use crate::clock::Ms;
 use crate::engine::{Author, Engine, FlowLocks};
 use crate::events::Start;
@@ -30,7 +31,7 @@ impl Engine {
         if self.renew(vec![Lease { seq: job.seq, token: job.token }], until).await?.is_empty() {
             return Err(Error::LeaseGone);
         }
-        self.by_hand.consumers.note_renewed(job.seq, until);
+        self.by_hand.consumers.note_renewed(job.seq, until.min(self.now() + LONGEST_LISTING));
         Ok(Renewal { until, job })
     }
 
