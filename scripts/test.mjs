@@ -21,10 +21,11 @@ function isLight(file) {
   );
 }
 
-// Before Node 24 the timeout covers a whole file, so it can only be a net for hangs.
+// Before Node 24 the timeout covers a whole file, so it can only be a net for hangs. Under QEMU, a file that starts
+// the command many times takes longer than the usual limit.
 const { suffix, minutes } = values.slow
   ? { suffix: '.slow.mjs', minutes: 40 }
-  : { suffix: '.test.mjs', minutes: 10 };
+  : { suffix: '.test.mjs', minutes: process.env.TEST_EMULATOR ? 60 : 10 };
 
 function testsIn(path) {
   if (path.endsWith('.mjs')) return [path];
