@@ -1,4 +1,8 @@
 #!/usr/bin/env node
+// In huge pages, the unused parts of every connection's buffers take memory too. The allocator turns those pages off for
+// the whole process, so only the command, which owns its process, asks for that.
+process.env.MIMALLOC_ALLOW_THP ??= '0';
+
 let main;
 try {
   ({ main } = require('../dist/integrations/cli.js'));

@@ -27,7 +27,10 @@ const tasks = {
   async hold(paths) {
     async function open(path) {
       const [response] = await once(get(url + path, { agent: false }), 'response');
-      if (response.resume().statusCode !== 200) throw new Error(`${path} gave ${response.statusCode}`);
+      // The server's exit resets the stream.
+      response.req.on('error', () => {});
+      if (response.on('error', () => {}).resume().statusCode !== 200)
+        throw new Error(`${path} gave ${response.statusCode}`);
     }
     for (let from = 0; from < paths.length; from += 100)
       await Promise.all(paths.slice(from, from + 100).map(open));

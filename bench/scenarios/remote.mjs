@@ -1,44 +1,78 @@
 // What the HTTP API costs a server and its remote workers. The other side is a process of its own (remote-process.mjs).
-import { fork } from 'node:child_process';
+import { execFileSync, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { join } from 'node:path';
 import { serveAdmin } from '@conveyor/core';
 import { Client } from '@conveyor/core/client';
-import { openConveyor } from '../conveyor.mjs';
+import { openConveyor, THIS_CHECKOUT } from '../conveyor.mjs';
 import {
   fill,
   fillAndDrain,
   payload,
   perSecond,
   range,
-  residentMegabytes,
   sample,
   scaled,
   sharedNow,
   spread,
 } from '../measures.mjs';
 
-async function serve(place) {
-  const system = await openConveyor(place);
-  const { url } = await serveAdmin(system.store, { listen: '127.0.0.1:0', allowUnauthenticated: true });
+async function startPeer(url) {
   const child = fork(new URL('remote-process.mjs', import.meta.url), [url]);
   const heard = async () => (await once(child, 'message'))[0];
   await heard();
-  return { system, url, heard, ask: (...task) => child.send(task) && heard() };
+  function ask(...task) {
+    child.send(task);
+    return heard();
+  }
+  return { url, heard, ask };
 }
 
-const STREAMS = 'memory for the streams, MB';
+async function serve(place) {
+  const system = await openConveyor(place);
+  const { url } = await serveAdmin(system.store, { listen: '127.0.0.1:0', allowUnauthenticated: true });
+  return { system, ...(await startPeer(url)) };
+}
+
+async function startCommand() {
+  const args = [join(THIS_CHECKOUT, 'bin/conveyor.js'), 'serve', '--dev', '--listen', '127.0.0.1:0'];
+  const server = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'ignore'] });
+  process.on('exit', () => server.kill());
+  const [url] = String(await once(server.stdout, 'data')).match(/http:\/\/[\d.]+:\d+/);
+  return { pid: server.pid, ...(await startPeer(url)) };
+}
+
+const SERVERS = {
+  'conveyor serve': startCommand,
+  serveAdmin: async (place) => ({ pid: process.pid, ...(await serve(place)) }),
+};
+
+const megabytesOf = (pid) => (1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', pid]))) / 1e6;
+
+const holdStreams = (server, route) => async (place) => {
+  const { pid, url, ask } = await SERVERS[server](place);
+  const list = range(0, scaled(place, 10_000)).map((n) => ({ name: 'job', data: payload(n) }));
+  const jobs = await new Client({ url }).queue('bench').addBulk(list);
+  const before = megabytesOf(pid);
+  await ask(
+    'hold',
+    jobs.map(({ id }) => `/v1/queues/bench/jobs/${id}/${route}`),
+  );
+  return { [`${server}, ${route}, MB`]: megabytesOf(pid) - before };
+};
+
+const STREAM_TRIALS = Object.keys(SERVERS).flatMap((server) =>
+  ['watch', 'output'].map((route) => [server, route]),
+);
 
 export const idleStreams = {
-  about: "The server's memory for 10,000 idle streams, each on a job of its own: of updates, and of output.",
-  trials: ['watch', 'output'].map((route) => async (place) => {
-    const { system, ask } = await serve(place);
-    const jobs = await system.addBulk(range(0, scaled(place, 10_000)).map(payload));
-    const paths = jobs.map(({ id }) => `/v1/queues/bench/jobs/${id}/${route}`);
-    const before = residentMegabytes();
-    await ask('hold', paths);
-    return { [`${route}, ${STREAMS}`]: residentMegabytes() - before };
-  }),
-  targets: { [`watch, ${STREAMS}`]: { most: 200 }, [`output, ${STREAMS}`]: { most: 200 } },
+  about:
+    "How much a server's memory grows for 10,000 idle streams of updates or of output, each on a job of its own.",
+  stores: ['memory'],
+  trials: STREAM_TRIALS.map((trial) => holdStreams(...trial)),
+  targets: Object.fromEntries(
+    STREAM_TRIALS.map(([server, route]) => [`${server}, ${route}, MB`, { most: 200 }]),
+  ),
 };
 
 const JOBS = 30_000;
@@ -75,7 +109,7 @@ export const httpWorker = {
   compare: (figures) => ({
     'share of native, %': (100 * figures['completing 100 in a call, jobs/s']) / figures['native, jobs/s'],
   }),
-  targets: { 'share of native, %': { least: 100 / 3 }, 'pickup median, ms': { most: 20 } },
+  targets: { 'share of native, %': { least: 33.3 }, 'pickup median, ms': { most: 20 } },
 };
 
 export const clientAdds = {

@@ -129,7 +129,9 @@ impl Server {
             .layer(middleware::map_response(caching::forbid));
         let app = cors::allow(app, &options.cors_origins.0);
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let serving = axum::serve(listener, app).with_graceful_shutdown(closing.clone().cancelled_owned());
+        // Given the router itself, axum would copy every route for each connection, which takes megabytes.
+        let serving =
+            axum::serve(listener, app.into_make_service()).with_graceful_shutdown(closing.clone().cancelled_owned());
         Ok(Self {
             address,
             closing: closing.drop_guard(),

@@ -11,11 +11,13 @@ import {
   record,
   throwing,
 } from '../../support/harness.mjs';
-import { aborted, collect } from '../../support/signals.mjs';
+import { aborted, collect, once } from '../../support/signals.mjs';
 
 const completed = (value) => ({ status: 'completed', value });
 const failed = (error) => ({ status: 'failed', error });
 const echo = (jobs) => jobs.map((job) => completed(job.data));
+/** A new observer locks its job's row for a moment, and a claim on PostgreSQL would then leave that job out of the batch. */
+const claimed = (worker) => once(worker, 'active');
 
 onEveryStore('Batches', (it) => {
   it('the handler gets up to size jobs, in order', async ({ queue, work }) => {
@@ -95,14 +97,14 @@ onEveryStore('Batches', (it) => {
   for (const [fault, [handler, reason]] of Object.entries(broken)) {
     it(`a handler that ${fault} fails every job, clearly`, async ({ queue, work }) => {
       const jobs = await queue.addBulk(numbered(2));
-      work(handler, { batch: { size: 2 } });
+      await claimed(work(handler, { batch: { size: 2 } }));
       for (const job of await Promise.all(jobs.map(ended))) assert.match(job.failedReason, reason);
     });
   }
 
   it('a result that JSON cannot hold fails that job alone', async ({ queue, work }) => {
     const jobs = await queue.addBulk(numbered(2, { attempts: 3 }));
-    work(() => [completed(1n), completed('fine')], { batch: { size: 2 } });
+    await claimed(work(() => [completed(1n), completed('fine')], { batch: { size: 2 } }));
     assertFields(await ended(jobs[0]), { state: 'failed', attemptsMade: 1 });
     assert.equal(await jobs[1].waitUntilFinished(), 'fine');
   });
