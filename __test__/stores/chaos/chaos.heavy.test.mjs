@@ -10,9 +10,9 @@ const JOBS = 1300;
 const LOSING_JOBS = 300;
 
 const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
-// Those two kinds of job may rightly run twice.
+// The first two kinds of job may rightly run twice, and the third leaves no stored job to hold a record against.
 const recordOf = ({ records }, type) =>
-  records.find((record) => record.type === type && !/fleeting|prefetched/.test(record.id));
+  records.find((record) => record.type === type && !/fleeting|prefetched|removed/.test(record.id));
 const isReport = ({ queueName }) => queueName === 'reports';
 
 /** For each guarantee, a way to falsify true evidence that its check must notice. */
@@ -24,7 +24,7 @@ const FORGERIES = {
     ),
   'no job has two valid leases': (evidence) => evidence.records.push(recordOf(evidence, 'started')),
   'each job has one outcome, the planned one': (evidence) =>
-    evidence.records.push(recordOf(evidence, 'completed')),
+    evidence.records.push(...Array(2).fill({ type: 'completed', id: completed(evidence, 'quick').id })),
   'all observers agree with the store': (evidence) =>
     Object.assign(recordOf(evidence, 'outcome'), { value: 'other' }),
   'no cancelled job runs again': (evidence) => recordOf(evidence, 'cancelled').leases--,
