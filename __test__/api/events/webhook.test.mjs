@@ -43,7 +43,8 @@ eachStore('the webhook', ({ open }) => {
 });
 
 // Opening a store with a webhook blocks the event loop for a moment, which under emulation adds up to a timeout.
-describe('webhook deliveries', { concurrency: 3 }, () => {
+// These run one at a time. Under an emulator, concurrent tests that poll the metrics hold up each other's endpoints.
+describe('webhook deliveries', () => {
   async function setUp(t, respond, webhook, clock) {
     const hook = await endpoint(t, respond);
     const log = recordingLogger();
