@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { Queue, serveAdmin, Worker } from '@conveyor/core';
@@ -120,6 +121,19 @@ describe('the HTTP API for other languages', () => {
     hangUp.abort();
     await assert.rejects(waiting, { name: 'AbortError' });
     await until(async () => (await store.listWorkers()).length === 0);
+  });
+
+  test('drops old updates for a client that does not read, but never the outcome', BOUNDED, async (t) => {
+    const { api, queue } = await serve(t);
+    // The updates are far more than the sockets' buffers hold.
+    const [job, sent] = [await queue.add('job', 'x'.repeat(100_000)), 1_000];
+    const response = await api.send('GET', `/v1/queues/mail/jobs/${job.id}/watch`);
+    const [lease] = await queue.claim({ lockDuration: HOUR });
+    for (let nth = 0; nth < sent; nth++) await job.updateProgress(nth / 10);
+    await lease.complete();
+    const types = (await text(response)).match(/(?<=^data: \{"type":")\w+/gm);
+    assert.ok(types.length < sent, `${types.length} updates were kept`);
+    assert.equal(types.at(-1), 'completed');
   });
 
   test('cuts a long wait short, so that the lease does not run out', BOUNDED, async (t) => {
