@@ -27,6 +27,8 @@ export const bindMountSkip = process.platform !== 'linux' && 'only Linux has mou
 export const preloadSkip =
   (process.platform !== 'linux' && "only Linux's loader can replace a function of the C library") ||
   (emulator === 'QEMU' && "QEMU cannot preload a library from the host's compiler");
+export const quietPeriodSkip =
+  emulator === 'QEMU' && 'QEMU takes longer than the quiet period of 10 s to suspend 1,000 runs';
 export const terminalSkip = isWindows && 'Windows has no `script`, and Node cannot make a pseudo-console';
 
 function hasOwnEsbuild() {

@@ -44,8 +44,9 @@ onEveryStoreAndClient('Queue: adding and reading', (it, { kind }) => {
 
   it('a refused add does not fail those made alongside it', async ({ queue }) => {
     const group = { id: 'small', maxSize: 1 };
+    await queue.add('first', {}, { group });
     const results = await Promise.allSettled([
-      queue.add('first', {}, { group }),
+      queue.add('plain', {}),
       queue.add('group full', {}, { group }),
       queue.add('bad data', 1n),
       queue.add('last', {}),
@@ -54,7 +55,7 @@ onEveryStoreAndClient('Queue: adding and reading', (it, { kind }) => {
       results.map(({ status }) => status),
       ['fulfilled', 'rejected', 'rejected', 'fulfilled'],
     );
-    assert.deepEqual(names(await queue.getJobs('waiting')), ['first', 'last']);
+    assert.deepEqual(names(await queue.getJobs('waiting')).sort(), ['first', 'last', 'plain']);
   });
 
   it('addBulk gives the jobs in the order given', async ({ queue }) => {

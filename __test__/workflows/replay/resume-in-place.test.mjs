@@ -3,6 +3,7 @@ import { test } from 'node:test';
 import { Worker } from '@conveyor/core';
 import { openQueue, statuses } from '../../support/durable.mjs';
 import { BOUNDED, numbered, onEveryStore } from '../../support/harness.mjs';
+import { quietPeriodSkip } from '../../support/platform.mjs';
 import { collect, deferred, until } from '../../support/signals.mjs';
 import { effects, history, onTestClock, range, reread, suspended } from '../../support/workflows.mjs';
 import { counted } from '../workflows.mjs';
@@ -98,11 +99,14 @@ test('under a TestClock every wake is a replay', BOUNDED, async (t) => {
 });
 
 // The bounds are the worker's own, so one store is enough.
-for (const { bound, count, bytes, least, most } of [
-  { bound: '1,000 runs', count: 1050, bytes: 0, least: 1000, most: 1000 },
+for (const { bound, count, bytes, least, most, skip } of [
+  { bound: '1,000 runs', count: 1050, bytes: 0, least: 1000, most: 1000, skip: quietPeriodSkip },
   { bound: '8 MiB', count: 24, bytes: 1 << 19, least: 8, most: 16 },
 ]) {
-  test(`a worker resumes at most ${bound} in place, and replays the others`, BOUNDED, async (t) => {
+  test(`a worker resumes at most ${bound} in place, and replays the others`, {
+    ...BOUNDED,
+    skip,
+  }, async (t) => {
     const { store, queue } = await openQueue(t, 'memory:');
     const handler = counted(async (job) => {
       await job.step('load', () => 'x'.repeat(bytes));
