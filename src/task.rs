@@ -30,6 +30,12 @@ pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
         .wake();
 }
 
+/// Runs `work` to its end on this thread. Tokio's cooperative budget is turned off, because only a scheduler renews it:
+/// an in-place task that `work` wakes once the budget is spent would be put off and polled again for ever.
+pub fn block_on<F: Future>(runtime: &Handle, work: F) -> F::Output {
+    runtime.block_on(tokio::task::coop::unconstrained(work))
+}
+
 /// Runs `work`, and turns a panic into an error. This is not an `async fn`, because the future of an `async fn` would
 /// reserve space for `work` twice.
 pub fn catch_panic<F: Future>(work: F) -> impl Future<Output = crate::Result<F::Output>> {
@@ -121,6 +127,25 @@ mod tests {
         };
         run_in_place(&Handle::current(), Box::pin(both));
         assert_eq!(*steps.lock(), "ababab");
+    }
+
+    #[test]
+    fn a_task_that_is_woken_from_a_blocking_call_has_no_budget_to_run_out_of() {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+        let (done, ended) = oneshot::channel();
+        let spend = async move {
+            let mut rounds = 0;
+            while rounds < 1_000 && tokio::task::coop::has_budget_remaining() {
+                tokio::task::coop::consume_budget().await;
+                rounds += 1;
+            }
+            done.send(rounds).unwrap();
+        };
+        let rounds = block_on(runtime.handle(), async {
+            run_in_place(runtime.handle(), Box::pin(spend));
+            ended.await
+        });
+        assert_eq!(rounds, Ok(1_000));
     }
 
     /// Tokio defers a task that has used up its cooperative budget, and wakes it later from inside the scheduler. An

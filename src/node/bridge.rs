@@ -96,7 +96,7 @@ impl Shared {
         self.mailbox.shut();
         let open = std::mem::take(&mut *self.open.lock());
         let engines: Vec<_> = open.engines.iter().filter_map(Weak::upgrade).collect();
-        RUNTIME.block_on(async {
+        crate::task::block_on(RUNTIME.handle(), async {
             let _ =
                 tokio::time::timeout(EXIT_GRACE, join_all(open.workers.values().map(|(worker, _)| worker.abandon())))
                     .await;
@@ -276,7 +276,8 @@ impl Bridge {
         let note = Arc::new(|message: String| crate::cli::note(&message));
         let host = host(note.clone(), note);
         // The command gets a thread of its own, because it blocks whenever its output is read slowly.
-        let running = RUNTIME.spawn_blocking(|| RUNTIME.handle().block_on(crate::cli::run(argv, env, host)));
+        let running =
+            RUNTIME.spawn_blocking(|| crate::task::block_on(RUNTIME.handle(), crate::cli::run(argv, env, host)));
         self.0.answer(ticket, async { running.await.map(reply).map_err(|error| Error::Internal(error.to_string())) });
     }
 }
