@@ -36,7 +36,9 @@ export interface ClientJobObservable<T = unknown, R = unknown> extends Omit<Core
 }
 type HandlerMethod = 'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'scope' | 'map' | 'race' | 'patched' | 'restart' | 'once' | 'write' | 'postpone' | 'moveToDelayed' | 'waitForChildren' | 'discard' | 'beginHandler';
 /** A `Job`, without the methods that are for its handler. */
-export interface ClientJob<T = unknown, R = unknown> extends Readonly<Core.JobData<T, R>>, Omit<Core.Job<T, R>, keyof Core.JobFields | HandlerMethod | 'observe' | 'getParent' | 'getDependencies'> {
+export interface ClientJob<T = unknown, R = unknown> extends Readonly<Core.JobData<T, R>>, Omit<Core.Job<T, R>, keyof Core.JobFields | HandlerMethod | 'observe' | 'getParent' | 'getDependencies' | 'clearLogs' | 'remove' | 'release' | 'updateOptions'> {
+    clearLogs(): Promise<void>;
+    remove(options?: Core.ChangeOptions): Promise<void>;
     toJSON(): Core.JobData<T, R>;
     observe(): ClientJobObservable<T, R>;
     getParent<P = unknown, Q = unknown>(): Promise<ClientJob<P, Q> | null>;
@@ -45,7 +47,7 @@ export interface ClientJob<T = unknown, R = unknown> extends Readonly<Core.JobDa
 type AddMethod = 'add' | 'now' | 'schedule' | 'every' | 'cron';
 type LocalMember = keyof Core.Emitter<{
     error: Error;
-}> | 'checkReplay' | 'claim' | 'lease' | 'close' | typeof Symbol.asyncDispose;
+}> | 'checkReplay' | 'claim' | 'lease' | 'peek' | 'takeNumbers' | 'getKeyHolder' | 'releaseKey' | 'getLimiterUse' | 'getEventCursor' | 'publishEvent' | 'close' | typeof Symbol.asyncDispose;
 type Resolving<Method, Value> = Method extends (...given: infer Given) => unknown ? (...given: Given) => Promise<Value> : never;
 type JobMethod = 'addBulk' | 'runSchedule' | 'observe' | 'getJob' | 'getJobs' | 'findJobs';
 type AddMethods<T, R> = {
@@ -55,6 +57,7 @@ type AddMethods<T, R> = {
 export interface ClientQueue<T = unknown, R = unknown> extends Omit<Core.Queue<T, R>, LocalMember | AddMethod | JobMethod>, AddMethods<T, R> {
     addBulk(jobs: readonly Core.BulkJob<T>[]): Promise<ClientJob<T, R>[]>;
     runSchedule(key: string): Promise<ClientJob<T, R> | null>;
+    releaseKey(key: string): Promise<boolean>;
     observe(id: string): ClientJobObservable<T, R>;
     getJob(id: string): Promise<ClientJob<T, R> | null>;
     getJobs(state: Core.JobState, start?: number, end?: number): Promise<ClientJob<T, R>[]>;

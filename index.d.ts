@@ -179,6 +179,8 @@ export declare interface ClaimOptions {
     names?: readonly string[];
     /** When this claim finds expired leases, it fails the jobs that have stalled more often than this. Default: 1. */
     maxStalledCount?: number;
+    /** Limits the rate at which jobs start, as a worker's `limiter` does. */
+    limiter?: LimiterOptions;
     /** Lists the consumer among the workers, under this name. */
     worker?: string;
     /** Ends the wait. The claim then rejects with the signal's reason, and keeps no job. */
@@ -203,6 +205,9 @@ export declare class ConveyorError extends Error {
     name: string;
 }
 
+/** Like `openStore`, but it returns at once, and the store connects at its first use. */
+export declare function createStore(from: string | Partial<Config>, options?: OpenStoreOptions): Store;
+
 /** A job's data, as it is added and stored. */
 export declare type DataOf<Definition> = SchemaType<Definition, 'input', 'input'>;
 
@@ -214,6 +219,12 @@ export declare interface DeduplicationOptions {
     ttl?: Duration;
     /** For this long after the add, another add with this key and a `window` is a duplicate, even if the job has ended. */
     window?: Duration;
+    /** With `window`, the key is free once the window is over, even if the job has not ended. */
+    windowOnly?: boolean;
+    /** With `window`, each duplicate add starts the window again. */
+    extend?: boolean;
+    /** If the job that holds the key is delayed, the add removes that job and takes its place. */
+    supersede?: boolean;
     /**
      * A duplicate add replaces the data of a job that has not started. Adds that come while the job runs make one
      * follow-up job, which starts when that job has ended.
@@ -256,6 +267,25 @@ export declare type ErrorClass = abstract new (...args: never[]) => object;
 
 /** The kind of a {@link ConveyorError}. These codes are stable, so programs can rely on them. */
 export declare type ErrorCode = 'job_not_found' | 'invalid_job_state' | 'unavailable' | 'unrecoverable' | 'retry' | 'group_full' | 'job_failed' | 'job_cancelled' | 'wait_timeout' | 'lock_lost' | 'conflict' | 'gone' | 'closed' | 'unauthenticated' | 'forbidden' | 'bad_reply' | 'store_error' | 'internal';
+
+/** What an event log with `details` adds to a job's event. A `leased` event has none. */
+export declare interface EventDetails {
+    /** `null` for the job's add. */
+    previous_state: JobState | null;
+    attempts_made: number;
+    attempts: number;
+    /** The job's lease had run out. */
+    stalled?: true;
+    /** When a delayed job is due, in ISO 8601. */
+    delay_until?: string;
+    /** A completed job's result, if it takes at most 16 KiB as JSON. */
+    result?: unknown;
+    /** The whole of `last_error`. */
+    error?: string;
+    /** Set if the event is a report of progress. */
+    progress?: number;
+    progress_details?: unknown;
+}
 
 /** Selects events by queue and type. An empty list matches everything. */
 export declare interface EventFilter {
@@ -436,7 +466,10 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     updateProgress(progress: number, message?: string, details?: unknown): Promise<void>;
     /** Adds a line to `logs`. Like `updateProgress`, it is safe not to await it in a handler. */
     log(text: string): Promise<void>;
-    clearLogs(): Promise<void>;
+    /** Removes the log's lines, except for the newest `keep`. */
+    clearLogs(options?: {
+        keep?: number;
+    }): Promise<void>;
     /**
      * Calls `work` and commits its result, as JSON, before it resolves. A later run of the handler gets that
      * result without the call.
@@ -513,6 +546,8 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     promote(options?: ChangeOptions): Promise<void>;
     /** Changes a delayed job's delay, counting from now. */
     changeDelay(delay: Duration): Promise<void>;
+    /** Changes some of the job's options. A waiting job whose `priority` or `lifo` is set takes a new place in the queue. */
+    updateOptions(changes: OptionChanges, options?: ChangeOptions): Promise<void>;
     /** Changes the priority of a waiting or delayed job. */
     changePriority(priority: number): Promise<void>;
     /** Replaces the data of an unfinished job, or of a failed job before `retry()`. */
@@ -524,6 +559,8 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     postpone(duration: Duration): Promise<void>;
     /** Like `postpone`, until a moment in milliseconds since the epoch. One that has passed means now. */
     moveToDelayed(timestamp: number | Date): Promise<void>;
+    /** Like `postpone`, but the job returns at once to the place that it had among the waiting jobs. */
+    release(): Promise<void>;
     /**
      * Ends the run without spending an attempt. The handler runs again, from the top, once the job's children have ended,
      * which may be at once. This does not end the handler, so write `return job.waitForChildren()`.
@@ -538,7 +575,7 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     /** Runs a finished job again, with a fresh set of attempts. It clears a cancellation. A failed job goes on after its recorded steps. */
     retry(options?: RetryOptions): Promise<void>;
     /** Removes the job, unless it is unfinished and has steps to undo. Observers of an unfinished job are told that it was cancelled. */
-    remove(options?: ChangeOptions): Promise<void>;
+    remove(options?: RemoveOptions): Promise<void>;
     /** Reads the job's current state from the store, and resolves with whether it is active. */
     isActive(): Promise<boolean>;
     /** Reads the job's current state from the store, and resolves with whether it has completed. */
@@ -546,8 +583,10 @@ export declare class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     /** Reads the job's current state from the store, and resolves with whether it has failed. */
     isFailed(): Promise<boolean>;
     getParent<P = unknown, Q = unknown>(): Promise<Job<P, Q> | null>;
-    /** The direct children and the dependencies that have not been removed. */
-    getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]>;
+    /** The direct children and the dependencies that have not been removed. `removed` includes the removed children. */
+    getDependencies<C = unknown, D = unknown>(options?: {
+        removed?: boolean;
+    }): Promise<Job<C, D>[]>;
     /** A page of the direct children, without data, results, logs and attempts, and how many there are in all. */
     getChildren(options?: ChildrenOptions): Promise<{
         jobs: JobData[];
@@ -769,6 +808,10 @@ export declare interface JobOptions {
     /** Default: none, so a failed attempt goes straight back to `waiting`. */
     backoff?: BackoffOptions;
     delay?: Duration;
+    /** The job is delayed until this time, by the store's clock. With a `delay` too, the later time counts. */
+    startAt?: Date;
+    /** The `delay` of a job that waits for other jobs counts from the end of that wait, and not from the add. */
+    delayAfterChildren?: boolean;
     /** Lower runs first. Default: 0. */
     priority?: number;
     /** Puts the job ahead of the others of the same priority, rather than behind them. */
@@ -777,6 +820,8 @@ export declare interface JobOptions {
     timeout?: Duration;
     /** If the job has not started within this time, it fails without running. */
     expiresIn?: Duration;
+    /** Progress carries over from one attempt to the next, and through a retry. By default each starts from 0. */
+    keepProgress?: boolean;
     /** If a job has this id, `add` returns that job unchanged. */
     jobId?: string;
     /** If an unfinished, uncancelled job has the same key, `add` returns that job. */
@@ -807,9 +852,10 @@ export declare interface JobOptions {
     failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
     /**
      * What this job's failure does to its parent and its dependants, in place of their `failParentOnChildFailure`. With
-     * `'wait'` they wait for a retry, and with `'continue'` they run at once.
+     * `'wait'` they wait for a retry, and with `'continue'` they run at once. With `'defer'` a parent fails as soon as a
+     * worker takes it, so that the worker's `failed` event reports it.
      */
-    onFailure?: 'fail' | 'ignore' | 'wait' | 'continue';
+    onFailure?: 'fail' | 'ignore' | 'wait' | 'continue' | 'defer';
 }
 
 export declare type JobState = 'waiting' | 'waiting-children' | 'delayed' | 'active' | 'completed' | 'failed';
@@ -880,8 +926,8 @@ declare class Lease<T = unknown, R = unknown> {
     readonly token: string;
     /** When the lease runs out, unless it is renewed. */
     get until(): Date;
-    /** Extends the lease by its `lockDuration`. If the job has been cancelled, stop the work and end the lease. */
-    renew(): Promise<{
+    /** Makes the lease last for `duration`, by default its `lockDuration`, from now. If the job has been cancelled, stop the work and end the lease. */
+    renew(duration?: Duration): Promise<{
         cancelled: boolean;
     }>;
     /** Completes the job. It is safe to call again after an error that left the outcome unknown. */
@@ -921,10 +967,20 @@ export declare interface LimiterOptions {
 export declare function loadConfig(path?: string): Config;
 
 /** An event from a queue's event log. */
-export declare interface LoggedEvent extends LifecycleEvent {
+export declare type LoggedEvent = Omit<LifecycleEvent, 'event_type' | 'state'> & {
     /** Pass this as `after`, in any process, to get the events that follow this one. */
     cursor: string;
+} & ({
+    event_type: EventType | 'updated';
+    state: JobState;
+    details?: EventDetails;
 }
+/** From `publishEvent`: `type` is the event's name, `details` its data, and `id` is empty. */
+| {
+    event_type: 'published';
+    state: null;
+    details?: unknown;
+});
 
 /** Where Conveyor reports what it cannot throw. By default `warn` and `error` go to the console. */
 export declare interface Logger {
@@ -1004,6 +1060,11 @@ export declare function openStore(from: string | Partial<Config>, options?: Open
 /** The options of whichever store the URL names. */
 export declare type OpenStoreOptions = Omit<SqliteStoreOptions, 'filename'> & Omit<PgStoreOptions & RedisStoreOptions, 'connection'>;
 
+/** The options that can be changed after the add. A `null` removes an option. */
+export declare type OptionChanges = {
+    [Name in 'attempts' | 'backoff' | 'keepProgress' | 'lifo' | 'meta' | 'priority' | 'removeOnComplete' | 'removeOnFail']?: JobOptions[Name] | null;
+};
+
 /** The data of a job that `onOutcome` has added. */
 export declare interface OutcomeData<T = unknown, R = unknown> {
     queueName: string;
@@ -1067,6 +1128,20 @@ export declare interface PauseScope {
      * rejects.
      */
     group?: string | null;
+}
+
+export declare interface PeekOptions {
+    /** Default: `'waiting'`. */
+    state?: JobState;
+    /** Only for waiting jobs. */
+    minPriority?: number;
+    /** Only for waiting jobs. */
+    maxPriority?: number;
+    /** Lists from the other end. */
+    reverse?: boolean;
+    offset?: number;
+    /** With 0, the jobs are only counted. Default: 50. */
+    limit?: number;
 }
 
 /** In milliseconds, and `null` if nothing was timed. */
@@ -1148,8 +1223,34 @@ export declare class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents
     pauseSchedule(key: string): Promise<boolean>;
     /** Lets a paused schedule go on at its next tick. It resolves with whether there is such a schedule. */
     resumeSchedule(key: string): Promise<boolean>;
-    /** Frees a deduplication key, so that the next add with it makes a new job. It resolves with whether it was held. */
-    releaseKey(key: string): Promise<boolean>;
+    /** The id of the job that holds a deduplication key, or `null`. */
+    getKeyHolder(key: string): Promise<string | null>;
+    /**
+     * Frees a deduplication key, so that the next add with it makes a new job. With `heldBy`, it does so only if the job
+     * with that id holds the key. It resolves with whether it has freed the key.
+     */
+    releaseKey(key: string, options?: {
+        heldBy?: string;
+    }): Promise<boolean>;
+    /** Takes `count` consecutive numbers from the queue's counter, which starts at 1, and resolves with the first. */
+    takeNumbers(count?: number): Promise<number>;
+    /** How many recent starts count against the queue's rate limit, and how long until the oldest stops counting. */
+    getLimiterUse(): Promise<{
+        starts: number;
+        freesInMs: number;
+    }>;
+    /** Appends an event of the application's own to the queue's event log. Without such a log it does nothing. */
+    publishEvent(name: string, data?: unknown): Promise<void>;
+    /** The cursor after which `readEvents` gives the events that are yet to happen. */
+    getEventCursor(): Promise<string>;
+    /**
+     * Lists waiting or delayed jobs in the order in which they will start, and other jobs by when they entered their
+     * state. `total` is how many match in all.
+     */
+    peek(options?: PeekOptions): Promise<{
+        jobs: Job<T, R>[];
+        total: number;
+    }>;
     /**
      * Leases waiting jobs, to run them without a `Worker`. It resolves as soon as it has any, or with none after `wait`.
      * Nothing renews a lease but its holder.
@@ -1344,6 +1445,8 @@ export declare interface QueueSettings extends StoreSettings {
     /** Stores the queue's newest `count` events, up to 1,000,000, for `readEvents`. */
     eventLog?: {
         count: number;
+        /** Also stores results, progress and earlier states, as each event's `details`. */
+        details?: boolean | null;
     } | null;
 }
 
@@ -1430,6 +1533,13 @@ export declare interface RedisTlsOptions extends PgSslOptions {
     servername?: string;
 }
 
+export declare interface RemoveOptions extends ChangeOptions {
+    /** A parent that waits for the job goes on without it. By default the removal counts as the job's failure. */
+    detach?: boolean;
+    /** Removes the job's descendants too. If one of them is active, the call rejects with the code `conflict`. */
+    descendants?: boolean;
+}
+
 export declare interface RepeatOptions {
     /** 5 fields, 6 with seconds first, or 7 with the year last. */
     cron?: string;
@@ -1438,12 +1548,16 @@ export declare interface RepeatOptions {
     tz?: string;
     /** The number of runs after the first. */
     limit?: number;
+    /** The number of runs in all, in place of `limit`. */
+    times?: number;
     startDate?: Date;
     endDate?: Date;
     /** What identifies the schedule in its queue. Default: the job's name. */
     key?: string;
     /** A tick runs even if the previous run has started and not ended. By default such a tick is skipped. */
     overlap?: boolean;
+    /** Each run's id is this text, followed by the time of the tick that it was made for, in milliseconds. */
+    idPrefix?: string;
 }
 
 /** How a handler differs from a job's recorded steps. Each list has one name per step, so a name may repeat. */
@@ -1817,6 +1931,13 @@ export declare class Worker<T = unknown, R = unknown> extends Emitter<WorkerEven
      */
     close(timeout?: Duration): Promise<void>;
     /**
+     * Aborts the running jobs and closes at once, as a crash would. The jobs run again when their leases have run out,
+     * and each counts a stall.
+     */
+    abandon(): Promise<void>;
+    /** Resolves once no job is running and every result has been recorded. After `pause()`, the worker stays so. */
+    waitForRunningJobs(): Promise<void>;
+    /**
      * Runs what is due, including overdue schedules and sleeps, and then closes the worker. At `timeout` it calls `close`.
      * It resolves with the numbers of jobs that have completed, and failed for good, on this worker.
      */
@@ -1870,6 +1991,8 @@ export declare interface WorkerInfo {
 
 export declare interface WorkerOptions {
     store: Store;
+    /** The worker's `id` begins with this name. Default: `'worker'`. */
+    name?: string;
     /** Default: the store's logger. */
     logger?: Logger;
     /** Runs inside the store's middleware. */

@@ -16,7 +16,7 @@ export type { OutputOptions, OutputPart } from './api/job-output.js';
 export type { ClaimOptions, Lease } from './api/lease.js';
 export type { Middleware } from './api/middleware.js';
 export { JobObservable, type JobObserver, type JobUpdate } from './api/observable.js';
-export { type Config, loadConfig, type OpenStoreOptions, openStore } from './api/open-store.js';
+export { type Config, createStore, loadConfig, type OpenStoreOptions, openStore } from './api/open-store.js';
 export { Queue } from './api/queue.js';
 export type * from './api/queue-types.js';
 export type * from './api/store-options.js';

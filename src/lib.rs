@@ -10,6 +10,7 @@ pub mod engine;
 mod error;
 pub mod events;
 pub mod http;
+mod import;
 pub mod input;
 pub mod job;
 #[cfg(feature = "node")]

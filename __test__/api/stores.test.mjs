@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import {
   ConveyorError,
+  createStore,
   MemoryStore,
   openStore,
   PgStore,
@@ -50,6 +51,10 @@ function constructorOptions(kind, url) {
 onEveryStore('Stores', (it, { kind, place }) => {
   it('openStore gives the class that the URL names', ({ store }) => {
     assert.ok(store instanceof CLASSES[kind]);
+  });
+
+  it('createStore gives a store that connects at its first use', async ({ t }) => {
+    await assertRunsAJob(t, createStore(await place()));
   });
 
   it('openStore takes a configuration', async ({ t }) => {

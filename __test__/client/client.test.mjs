@@ -40,11 +40,14 @@ describe('the entry', () => {
         .filter((name) => !(name in from))
         .sort()
         .join(' ');
-    assert.equal(missing(remote, queue), 'checkMessagesWith checkReplay claim close lease');
+    assert.equal(
+      missing(remote, queue),
+      'checkMessagesWith checkReplay claim close getEventCursor getKeyHolder getLimiterUse lease peek publishEvent takeNumbers',
+    );
     assert.equal(missing(remoteJob.observe(), job.observe()), 'toResponse');
     assert.equal(
       missing(remoteJob, job),
-      'beginHandler call discard map moveToDelayed once patched postpone race restart scope sleep step throttle waitFor waitForChildren write',
+      'beginHandler call discard map moveToDelayed once patched postpone race release restart scope sleep step throttle updateOptions waitFor waitForChildren write',
     );
     assert.deepEqual((await remote.getJob(job.id)).toJSON(), job.toJSON());
   });

@@ -127,6 +127,11 @@ const BULK = [NEW, { name: 'send', data: 1, opts: { jobId: 'late' } }];
 const FLOW = node('send', 'root', { children: [node('send', 'leaf', { queueName: 'post' })] });
 const CLAIM = { max: 5, names: ['send'], worker: 'snake' };
 const uncursored = ({ cursor: _, ...event }) => event;
+const lastEventOf = async ({ http }) => {
+  const event = (await http('GET Q/event-log?after=oldest')).body.events.at(-1);
+  assert.equal(event.event_type, 'published');
+  return uncursored(event);
+};
 const KEEP = { retention: { completed: { age: '1h' } } };
 
 // biome-ignore format: one line for each operation
@@ -139,6 +144,7 @@ const OPERATIONS = {
 
   GetJob: row('GET J/broken', ({ queue }) => queue.getJob('broken')),
   ListJobs: row('GET Q/jobs?state=waiting&start=1&end=2', ({ queue }) => queue.getJobs('waiting', 1, 2), 'jobs'),
+  PeekJobs: row('GET Q/peek?reverse=true&limit=2', ({ queue }) => queue.peek({ reverse: true, limit: 2 })),
   GetParent: row('GET J/child/parent?payloads=true', ({ jobs }) => jobs.child.getParent(), 'parent'),
   ListChildren: row('GET J/parent/children?limit=1&offset=1', ({ jobs }) => jobs.parent.getChildren({ limit: 1, offset: 1 })),
   ListDependencies: row('GET J/parent/dependencies', ({ jobs }) => jobs.parent.getDependencies(), 'jobs'),
@@ -153,11 +159,13 @@ const OPERATIONS = {
   RemoveJob: row('DELETE J/ready', ({ jobs }) => jobs.ready.remove()),
   UpdateData: edit(['PUT J/ready/data', { to: 'bo' }], 'ready', (job) => job.updateData({ to: 'bo' })),
   ChangePriority: edit(['PUT J/ready/priority', { priority: 7 }], 'ready', (job) => job.changePriority(7)),
+  UpdateOptions: edit(['PATCH J/ready/options', { attempts: 4 }], 'ready', (job) => job.updateOptions({ attempts: 4 })),
   ChangeDelay: edit(['PUT J/late/delay', { delay: '3h' }], 'late', (job) => job.changeDelay('3h')),
   UpdateProgress: row(['PUT J/ready/progress', { progress: 40, message: 'so far', details: [1] }], ({ jobs }) => jobs.ready.updateProgress(40, 'so far', [1])),
   AddLog: row(['POST J/ready/logs', { line: 'second' }], ({ jobs }) => jobs.ready.log('second')),
   ClearLogs: row('DELETE J/ready/logs', ({ jobs }) => jobs.ready.clearLogs()),
   PostponeJob: edit(['POST J/running/postpone', { duration: '5m' }], 'running', (job) => job.postpone('5m')),
+  ReleaseJob: { ...edit('POST J/other/release', 'other', (job) => job.release()), hasLease: true },
   MoveToDelayed: edit(['POST J/running/move-to-delayed', { timestamp: LATER }], 'running', (job) => job.moveToDelayed(LATER)),
   WaitForChildren: { ...edit('POST J/other/wait-for-children', 'other', (job) => job.waitForChildren()), hasLease: true },
   DetachJob: edit('POST J/child/detach', 'child', (job) => job.detach()),
@@ -187,6 +195,10 @@ const OPERATIONS = {
   RemoveSchedule: row('DELETE Q/schedules/daily', async ({ queue }) => assert.ok(await queue.removeSchedule('daily'))),
   PauseSchedule: row('POST Q/schedules/daily/pause', async ({ queue }) => assert.ok(await queue.pauseSchedule('daily'))),
   ResumeSchedule: row('POST Q/schedules/halted/resume', async ({ queue }) => assert.ok(await queue.resumeSchedule('halted'))),
+  GetKeyHolder: row('GET Q/keys/once', ({ queue }) => queue.getKeyHolder('once'), 'id'),
+  GetLimiterUse: row('GET Q/limiter', ({ queue }) => queue.getLimiterUse()),
+  TakeNumbers: { ...row('POST Q/numbers?count=3', async ({ queue }) => (await queue.takeNumbers(3)) === 1, ({ first }) => first === 1), isUnseen: true },
+  PublishEvent: { ...row(['POST Q/event-log', { name: 'note', data: 1 }], ({ queue }) => queue.publishEvent('note', 1)), isInLog: true },
   // A job does not show whether it still holds its key, so the answer is all there is to compare.
   ReleaseKey: { ...row('DELETE Q/keys/once', ({ queue }) => queue.releaseKey('once'), 'released'), isUnseen: true },
 
@@ -237,7 +249,7 @@ describe('JavaScript and HTTP', () => {
     }
   });
 
-  for (const [name, { route, body, js, pick, isUnseen, ...needs }] of Object.entries(OPERATIONS)) {
+  for (const [name, { route, body, js, pick, isUnseen, isInLog, ...needs }] of Object.entries(OPERATIONS)) {
     test(`agree on ${name}`, async (t) => {
       const [local, remote] = [await populated(t, needs), await populated(t, needs)];
       const before = await local.state();
@@ -258,6 +270,7 @@ describe('JavaScript and HTTP', () => {
         assert.deepEqual(after, before);
         assert.doesNotMatch(JSON.stringify(expected), /^(null|false|0|\[\]|\{\})$|"(jobs|groups)":\[\]/);
       } else if (isUnseen) assert.equal(expected, true);
+      else if (isInLog) assert.deepEqual(await lastEventOf(remote), await lastEventOf(local));
       else assert.notDeepEqual(after, before);
     });
   }
@@ -312,7 +325,7 @@ describe('bad input over HTTP', () => {
     ['PUT J/ready/progress', { progress: 1, message: {} }, /message/],
     ['POST J/ready/logs', { line: ['a'] }, /line/],
     ['POST J/ready/logs', { text: 'a' }, /text/],
-    ['DELETE J/ready/logs?keep=1', undefined, /keep/],
+    ['DELETE J/ready/logs?keep=-1', undefined, /keep/],
     ['POST J/running/postpone', { duration: [] }, /duration/],
     ['POST J/running/postpone', { duration: '120' }, /duration/],
     ['POST J/running/move-to-delayed', { timestamp: 'soon' }, /timestamp/],

@@ -64,9 +64,14 @@ export function checkIfState(options: ChangeOptions): { ifState?: JobStatus[] } 
  * Like `checkIfState`, for a method whose only option it is. Such a method may serve as a listener, so an argument that
  * cannot be options, such as an event or a signal's name, is ignored.
  */
-export function checkChangeOptions(method: string, given: unknown): { ifState?: JobStatus[] } {
+export function checkChangeOptions(
+  method: string,
+  given: unknown,
+  further: string[] = [],
+): { ifState?: JobStatus[] } {
   if (Array.isArray(given)) throw wrongType(`${method} options`, 'an object', given);
   if (typeof given !== 'object' || given === null || given instanceof Event || given instanceof Error)
     return {};
-  return checkIfState(checkObject(`${method} options`, given, ['ifState']));
+  const options = checkObject(`${method} options`, given, ['ifState', ...further]);
+  return { ...options, ...checkIfState(options) };
 }

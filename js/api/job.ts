@@ -1,15 +1,15 @@
 import { checkMessageText, checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
 import { writeIn } from '../bridge/caller-transaction.js';
 import { describe } from '../bridge/describe-error.js';
-import { encodePayload } from '../bridge/encode.js';
+import { encodeJobOptions, encodePayload } from '../bridge/encode.js';
 import { waitForResult } from '../bridge/job-subscription.js';
 import type { OperationName, ReplyOf, RequestOf } from '../bridge/operations.js';
 import type { AddedRow, JobRef } from '../bridge/wire.js';
-import type { ChangeOptions, RetryOptions } from '../model/change-options.js';
+import type { ChangeOptions, OptionChanges, RemoveOptions, RetryOptions } from '../model/change-options.js';
 import { ignoring } from '../model/errors.js';
 import type { JobData, JobState } from '../model/job-data.js';
 import { JobFields, type KnownJson } from '../model/job-fields.js';
-import type { SendOptions, Transaction } from '../model/job-options.js';
+import type { JobOptions, SendOptions, Transaction } from '../model/job-options.js';
 import type { Row } from '../model/job-row.js';
 import { SEQ, TOKEN, toJobData } from '../model/job-row.js';
 import type { ChildrenOptions } from '../model/job-search.js';
@@ -163,8 +163,10 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     if (await this.#note('AddLog', { line })) this.amend((job) => job.logs.push(line));
   }
 
-  async clearLogs(): Promise<void> {
-    if (await this.#note('ClearLogs', {})) this.logs.splice(0);
+  /** Removes the log's lines, except for the newest `keep`. */
+  async clearLogs(options: { keep?: number } = {}): Promise<void> {
+    const { keep = 0 } = checkObject('clearLogs options', options, ['keep']);
+    if (await this.#note('ClearLogs', { keep })) this.logs.splice(0, this.logs.length - keep);
   }
 
   /**
@@ -335,6 +337,12 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return this.#edit('ChangeDelay', { delay: delay ?? null });
   }
 
+  /** Changes some of the job's options. A waiting job whose `priority` or `lifo` is set takes a new place in the queue. */
+  async updateOptions(changes: OptionChanges, options?: ChangeOptions): Promise<void> {
+    const opts = JSON.parse(encodeJobOptions({}, checkObject('option changes', changes) as JobOptions));
+    await this.#edit('UpdateOptions', { opts, ...checkChangeOptions('updateOptions', options) });
+  }
+
   /** Changes the priority of a waiting or delayed job. */
   changePriority(priority: number): Promise<void> {
     return this.#edit('ChangePriority', { priority: priority ?? null });
@@ -358,6 +366,11 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   /** Like `postpone`, until a moment in milliseconds since the epoch. One that has passed means now. */
   moveToDelayed(timestamp: number | Date): Promise<void> {
     return this.#postpone('MoveToDelayed', { timestamp: timestamp ?? null });
+  }
+
+  /** Like `postpone`, but the job returns at once to the place that it had among the waiting jobs. */
+  release(): Promise<void> {
+    return this.#postpone('ReleaseJob', {});
   }
 
   /**
@@ -400,8 +413,9 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
   }
 
   /** Removes the job, unless it is unfinished and has steps to undo. Observers of an unfinished job are told that it was cancelled. */
-  async remove(options?: ChangeOptions): Promise<void> {
-    await this.#edit('RemoveJob', checkChangeOptions('remove', options)).catch(ignoring('job_not_found'));
+  async remove(options?: RemoveOptions): Promise<void> {
+    const fields = checkChangeOptions('remove', options, ['detach', 'descendants']);
+    await this.#edit('RemoveJob', fields).catch(ignoring('job_not_found'));
   }
 
   /** Reads the job's current state from the store, and resolves with whether it is active. */
@@ -424,9 +438,10 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     return parent && new Job(this.#context, toRow(parent));
   }
 
-  /** The direct children and the dependencies that have not been removed. */
-  async getDependencies<C = unknown, D = unknown>(): Promise<Job<C, D>[]> {
-    return (await this.#read('ListDependencies', {})).jobs.map(
+  /** The direct children and the dependencies that have not been removed. `removed` includes the removed children. */
+  async getDependencies<C = unknown, D = unknown>(options: { removed?: boolean } = {}): Promise<Job<C, D>[]> {
+    const fields = checkObject('getDependencies options', options, ['removed']);
+    return (await this.#read('ListDependencies', fields)).jobs.map(
       (child) => new Job(this.#context, toRow(child)),
     );
   }
@@ -498,7 +513,7 @@ export class Job<T = unknown, R = unknown> extends JobFields<T, R> {
     };
   }
 
-  async #postpone<Name extends 'PostponeJob' | 'MoveToDelayed' | 'WaitForChildren'>(
+  async #postpone<Name extends 'PostponeJob' | 'MoveToDelayed' | 'ReleaseJob' | 'WaitForChildren'>(
     name: Name,
     fields: FieldsOf<Name>,
   ): Promise<void> {

@@ -6,6 +6,7 @@ import { request } from '../bridge/operations.js';
 import { pump } from '../bridge/pump.js';
 import type * as Api from '../model/operations.js';
 import { toRow } from '../model/replies.js';
+import type { LimiterOptions } from '../model/settings.js';
 import type { Duration } from '../model/time.js';
 import type { JobContext } from '../runtime/job-context.js';
 import { Job } from './job.js';
@@ -21,13 +22,15 @@ export interface ClaimOptions {
   names?: readonly string[];
   /** When this claim finds expired leases, it fails the jobs that have stalled more often than this. Default: 1. */
   maxStalledCount?: number;
+  /** Limits the rate at which jobs start, as a worker's `limiter` does. */
+  limiter?: LimiterOptions;
   /** Lists the consumer among the workers, under this name. */
   worker?: string;
   /** Ends the wait. The claim then rejects with the signal's reason, and keeps no job. */
   signal?: AbortSignal;
 }
 
-const CLAIM_KEYS = ['max', 'lockDuration', 'wait', 'names', 'maxStalledCount', 'worker', 'signal'];
+const CLAIM_KEYS = ['max', 'lockDuration', 'wait', 'names', 'maxStalledCount', 'limiter', 'worker', 'signal'];
 
 /** @internal */
 export async function claim<T, R>(
@@ -73,9 +76,9 @@ export class Lease<T = unknown, R = unknown> {
     return this.#until;
   }
 
-  /** Extends the lease by its `lockDuration`. If the job has been cancelled, stop the work and end the lease. */
-  async renew(): Promise<{ cancelled: boolean }> {
-    const { until, cancelled } = await request(this.#store, 'RenewLease', { token: this.token });
+  /** Makes the lease last for `duration`, by default its `lockDuration`, from now. If the job has been cancelled, stop the work and end the lease. */
+  async renew(duration?: Duration): Promise<{ cancelled: boolean }> {
+    const { until, cancelled } = await request(this.#store, 'RenewLease', { token: this.token, duration });
     this.#until = new Date(until);
     return { cancelled };
   }

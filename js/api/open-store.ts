@@ -31,6 +31,13 @@ export async function openStore(
   from: string | Partial<Config>,
   options: OpenStoreOptions = {},
 ): Promise<Store> {
+  const store = createStore(from, options);
+  await store.connect();
+  return store;
+}
+
+/** Like `openStore`, but it returns at once, and the store connects at its first use. */
+export function createStore(from: string | Partial<Config>, options: OpenStoreOptions = {}): Store {
   const config =
     typeof from === 'string'
       ? { store: { url: from } }
@@ -41,12 +48,10 @@ export async function openStore(
   const StoreClass = { memory: MemoryStore, sqlite: SqliteStore, postgres: PgStore, redis: RedisStore }[
     kind as 'memory' | 'sqlite' | 'postgres' | 'redis'
   ];
-  const store = new StoreClass({
+  return new StoreClass({
     events: config.events,
     ...configured,
     ...checkObject('store options', options),
     ...place,
   });
-  await store.connect();
-  return store;
 }

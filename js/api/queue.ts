@@ -11,7 +11,14 @@ import { ConveyorError, closedError, ignoring } from '../model/errors.js';
 import type { JobCounts, JobState, Schedule } from '../model/job-data.js';
 import type { JobInput } from '../model/job-input.js';
 import type { AddOptions, JobOptions, Transaction, TransactionOptions } from '../model/job-options.js';
-import type { BulkFilter, FindOptions, JobFilter, JobStatus, PageOptions } from '../model/job-search.js';
+import type {
+  BulkFilter,
+  FindOptions,
+  JobFilter,
+  JobStatus,
+  PageOptions,
+  PeekOptions,
+} from '../model/job-search.js';
 import type { LoggedEvent, ReadEventsOptions } from '../model/lifecycle-events.js';
 import {
   toFailureCount,
@@ -185,9 +192,50 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     return this.#changeSchedule('ResumeSchedule', key);
   }
 
-  /** Frees a deduplication key, so that the next add with it makes a new job. It resolves with whether it was held. */
-  async releaseKey(key: string): Promise<boolean> {
-    return (await this.#request('ReleaseKey', { key: checkText('deduplication key', key) })).released;
+  /** The id of the job that holds a deduplication key, or `null`. */
+  async getKeyHolder(key: string): Promise<string | null> {
+    return (await this.#request('GetKeyHolder', { key: checkText('deduplication key', key) })).id;
+  }
+
+  /**
+   * Frees a deduplication key, so that the next add with it makes a new job. With `heldBy`, it does so only if the job
+   * with that id holds the key. It resolves with whether it has freed the key.
+   */
+  async releaseKey(key: string, options: { heldBy?: string } = {}): Promise<boolean> {
+    const given = checkObject('releaseKey options', options, ['heldBy']);
+    const heldBy = 'heldBy' in given ? checkText('heldBy', given.heldBy) : null;
+    return (await this.#request('ReleaseKey', { key: checkText('deduplication key', key), heldBy })).released;
+  }
+
+  /** Takes `count` consecutive numbers from the queue's counter, which starts at 1, and resolves with the first. */
+  async takeNumbers(count = 1): Promise<number> {
+    return (await this.#request('TakeNumbers', { count })).first;
+  }
+
+  /** How many recent starts count against the queue's rate limit, and how long until the oldest stops counting. */
+  getLimiterUse(): Promise<{ starts: number; freesInMs: number }> {
+    return this.#request('GetLimiterUse', {});
+  }
+
+  /** Appends an event of the application's own to the queue's event log. Without such a log it does nothing. */
+  async publishEvent(name: string, data?: unknown): Promise<void> {
+    const json = encodePayload('data', data, this.#context.connection.warnings);
+    await this.#request('PublishEvent', { name: checkText('event name', name) }, json);
+  }
+
+  /** The cursor after which `readEvents` gives the events that are yet to happen. */
+  async getEventCursor(): Promise<string> {
+    return (await this.#request('ReadEvents', {})).cursor;
+  }
+
+  /**
+   * Lists waiting or delayed jobs in the order in which they will start, and other jobs by when they entered their
+   * state. `total` is how many match in all.
+   */
+  async peek(options: PeekOptions = {}): Promise<{ jobs: Job<T, R>[]; total: number }> {
+    const keys = ['state', 'minPriority', 'maxPriority', 'reverse', 'offset', 'limit'];
+    const { jobs, total } = await this.#request('PeekJobs', checkObject('peek options', options, keys));
+    return { jobs: jobs.map((job) => new Job(this.#context, toRow(job))), total };
   }
 
   /**
@@ -518,9 +566,10 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
   async #request<Name extends OperationName>(
     name: Name,
     fields: Omit<RequestOf<Name>, 'queue'>,
+    content?: string,
   ): Promise<ReplyOf<Name>> {
     this.#checkOpen();
-    return this.#track(this.#context.connection.call(name, { ...fields, queue: this.name }));
+    return this.#track(this.#context.connection.call(name, { ...fields, queue: this.name }, content));
   }
 
   #track<V>(call: Promise<V>): Promise<V> {

@@ -34,6 +34,8 @@ export type BatchHandlerMap<T = unknown, R = unknown> = Record<
 
 export interface WorkerOptions {
   store: Store;
+  /** The worker's `id` begins with this name. Default: `'worker'`. */
+  name?: string;
   /** Default: the store's logger. */
   logger?: Logger;
   /** Runs inside the store's middleware. */

@@ -186,7 +186,24 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
    * them, gives them `cancelTimeout` to stop, and hands them back with no attempt spent.
    */
   async close(timeout?: Duration): Promise<void> {
-    const args = { handle: this.#handle, timeout: checkTimeout('timeout', timeout) };
+    await this.#close({ timeout: checkTimeout('timeout', timeout) });
+  }
+
+  /**
+   * Aborts the running jobs and closes at once, as a crash would. The jobs run again when their leases have run out,
+   * and each counts a stall.
+   */
+  abandon(): Promise<void> {
+    return this.#close({ isForced: true });
+  }
+
+  /** Resolves once no job is running and every result has been recorded. After `pause()`, the worker stays so. */
+  async waitForRunningJobs(): Promise<void> {
+    await this.#context.connection.callNow('awaitRest', { handle: this.#handle });
+  }
+
+  async #close(how: { timeout?: Duration; isForced?: boolean }): Promise<void> {
+    const args = { handle: this.#handle, ...how };
     // A repeated `close` is also sent to Rust, since its timeout may be shorter than the first one's.
     const closed = this.#context.connection.callNow<WorkerTally | null>('closeWorker', args);
     this.#closing ??= closed.then(async (tally) => {

@@ -36,7 +36,20 @@ type HandlerMethod =
 /** A `Job`, without the methods that are for its handler. */
 export interface ClientJob<T = unknown, R = unknown>
   extends Readonly<Core.JobData<T, R>>,
-    Omit<Core.Job<T, R>, keyof Core.JobFields | HandlerMethod | 'observe' | 'getParent' | 'getDependencies'> {
+    Omit<
+      Core.Job<T, R>,
+      | keyof Core.JobFields
+      | HandlerMethod
+      | 'observe'
+      | 'getParent'
+      | 'getDependencies'
+      | 'clearLogs'
+      | 'remove'
+      | 'release'
+      | 'updateOptions'
+    > {
+  clearLogs(): Promise<void>;
+  remove(options?: Core.ChangeOptions): Promise<void>;
   toJSON(): Core.JobData<T, R>;
   observe(): ClientJobObservable<T, R>;
   getParent<P = unknown, Q = unknown>(): Promise<ClientJob<P, Q> | null>;
@@ -49,6 +62,13 @@ type LocalMember =
   | 'checkReplay'
   | 'claim'
   | 'lease'
+  | 'peek'
+  | 'takeNumbers'
+  | 'getKeyHolder'
+  | 'releaseKey'
+  | 'getLimiterUse'
+  | 'getEventCursor'
+  | 'publishEvent'
   | 'close'
   | typeof Symbol.asyncDispose;
 type Resolving<Method, Value> = Method extends (...given: infer Given) => unknown
@@ -63,6 +83,7 @@ export interface ClientQueue<T = unknown, R = unknown>
     AddMethods<T, R> {
   addBulk(jobs: readonly Core.BulkJob<T>[]): Promise<ClientJob<T, R>[]>;
   runSchedule(key: string): Promise<ClientJob<T, R> | null>;
+  releaseKey(key: string): Promise<boolean>;
   observe(id: string): ClientJobObservable<T, R>;
   getJob(id: string): Promise<ClientJob<T, R> | null>;
   getJobs(state: Core.JobState, start?: number, end?: number): Promise<ClientJob<T, R>[]>;

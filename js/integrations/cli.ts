@@ -30,7 +30,7 @@ export async function main(argv: string[]): Promise<void> {
     const outcome = await new Promise((resolve, reject) => {
       const ticket = pump.newHandle();
       pump.expect(ticket, { resolve, reject });
-      pump.bridge.runCli(ticket, argv, environment());
+      pump.bridge.runCli(ticket, argv, { ...environment(), ...localZoneFor(argv) });
     });
     const { exit, serve: settings } = outcome as { exit?: number; serve?: Serve };
     if (settings === undefined) process.exit(exit);
@@ -45,6 +45,11 @@ export async function main(argv: string[]): Promise<void> {
     writeSync(2, `error: ${line}\n`);
     process.exit(1);
   }
+}
+
+/** Only an import needs the zone, and the first use of `Intl` would slow the start of every other command. */
+function localZoneFor(argv: string[]): { TZ?: string } {
+  return argv.includes('import') ? { TZ: Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC' } : {};
 }
 
 async function serve({ config, workers, json }: Serve, onRunning: () => void): Promise<void> {

@@ -22,6 +22,12 @@ export interface DeduplicationOptions {
   ttl?: Duration;
   /** For this long after the add, another add with this key and a `window` is a duplicate, even if the job has ended. */
   window?: Duration;
+  /** With `window`, the key is free once the window is over, even if the job has not ended. */
+  windowOnly?: boolean;
+  /** With `window`, each duplicate add starts the window again. */
+  extend?: boolean;
+  /** If the job that holds the key is delayed, the add removes that job and takes its place. */
+  supersede?: boolean;
   /**
    * A duplicate add replaces the data of a job that has not started. Adds that come while the job runs make one
    * follow-up job, which starts when that job has ended.
@@ -49,12 +55,16 @@ export interface RepeatOptions {
   tz?: string;
   /** The number of runs after the first. */
   limit?: number;
+  /** The number of runs in all, in place of `limit`. */
+  times?: number;
   startDate?: Date;
   endDate?: Date;
   /** What identifies the schedule in its queue. Default: the job's name. */
   key?: string;
   /** A tick runs even if the previous run has started and not ended. By default such a tick is skipped. */
   overlap?: boolean;
+  /** Each run's id is this text, followed by the time of the tick that it was made for, in milliseconds. */
+  idPrefix?: string;
 }
 
 /** A PostgreSQL transaction of the caller's: a `pg` client, or a function that runs SQL and returns its rows. */
@@ -74,6 +84,10 @@ export interface JobOptions {
   /** Default: none, so a failed attempt goes straight back to `waiting`. */
   backoff?: BackoffOptions;
   delay?: Duration;
+  /** The job is delayed until this time, by the store's clock. With a `delay` too, the later time counts. */
+  startAt?: Date;
+  /** The `delay` of a job that waits for other jobs counts from the end of that wait, and not from the add. */
+  delayAfterChildren?: boolean;
   /** Lower runs first. Default: 0. */
   priority?: number;
   /** Puts the job ahead of the others of the same priority, rather than behind them. */
@@ -82,6 +96,8 @@ export interface JobOptions {
   timeout?: Duration;
   /** If the job has not started within this time, it fails without running. */
   expiresIn?: Duration;
+  /** Progress carries over from one attempt to the next, and through a retry. By default each starts from 0. */
+  keepProgress?: boolean;
   /** If a job has this id, `add` returns that job unchanged. */
   jobId?: string;
   /** If an unfinished, uncancelled job has the same key, `add` returns that job. */
@@ -109,9 +125,10 @@ export interface JobOptions {
   failParentOnChildFailure?: 'fail' | 'ignore' | 'remove';
   /**
    * What this job's failure does to its parent and its dependants, in place of their `failParentOnChildFailure`. With
-   * `'wait'` they wait for a retry, and with `'continue'` they run at once.
+   * `'wait'` they wait for a retry, and with `'continue'` they run at once. With `'defer'` a parent fails as soon as a
+   * worker takes it, so that the worker's `failed` event reports it.
    */
-  onFailure?: 'fail' | 'ignore' | 'wait' | 'continue';
+  onFailure?: 'fail' | 'ignore' | 'wait' | 'continue' | 'defer';
 }
 
 export interface TransactionOptions {

@@ -40,3 +40,17 @@ export interface BulkFilter extends JobFilter {
   /** The maximum number of jobs to change. */
   limit?: number;
 }
+
+export interface PeekOptions {
+  /** Default: `'waiting'`. */
+  state?: JobState;
+  /** Only for waiting jobs. */
+  minPriority?: number;
+  /** Only for waiting jobs. */
+  maxPriority?: number;
+  /** Lists from the other end. */
+  reverse?: boolean;
+  offset?: number;
+  /** With 0, the jobs are only counted. Default: 50. */
+  limit?: number;
+}

@@ -32,11 +32,34 @@ export interface LifecycleEvent {
   reason: FailedCode | '';
 }
 
+/** What an event log with `details` adds to a job's event. A `leased` event has none. */
+export interface EventDetails {
+  /** `null` for the job's add. */
+  previous_state: JobState | null;
+  attempts_made: number;
+  attempts: number;
+  /** The job's lease had run out. */
+  stalled?: true;
+  /** When a delayed job is due, in ISO 8601. */
+  delay_until?: string;
+  /** A completed job's result, if it takes at most 16 KiB as JSON. */
+  result?: unknown;
+  /** The whole of `last_error`. */
+  error?: string;
+  /** Set if the event is a report of progress. */
+  progress?: number;
+  progress_details?: unknown;
+}
+
 /** An event from a queue's event log. */
-export interface LoggedEvent extends LifecycleEvent {
+export type LoggedEvent = Omit<LifecycleEvent, 'event_type' | 'state'> & {
   /** Pass this as `after`, in any process, to get the events that follow this one. */
   cursor: string;
-}
+} & (
+    | { event_type: EventType | 'updated'; state: JobState; details?: EventDetails }
+    /** From `publishEvent`: `type` is the event's name, `details` its data, and `id` is empty. */
+    | { event_type: 'published'; state: null; details?: unknown }
+  );
 
 export interface ReadEventsOptions {
   /** An event's cursor, or `'oldest'`. Default: start now. */

@@ -121,7 +121,16 @@ export type LoggedEvent = Event & {
   cursor: string;
 };
 export type EventType =
-  'enqueued' | 'scheduled' | 'leased' | 'completed' | 'retried' | 'archived' | 'canceled' | 'released';
+  | 'enqueued'
+  | 'scheduled'
+  | 'leased'
+  | 'completed'
+  | 'retried'
+  | 'archived'
+  | 'canceled'
+  | 'released'
+  | 'updated'
+  | 'published';
 
 export interface Operations {
   AddFlow: {
@@ -263,9 +272,17 @@ export interface Operations {
     request: GetJobCounts;
     reply: Counts;
   };
+  GetKeyHolder: {
+    request: GetKeyHolder;
+    reply: KeyHolder;
+  };
   GetLease: {
     request: GetLease;
     reply: Lease;
+  };
+  GetLimiterUse: {
+    request: GetLimiterUse;
+    reply: LimiterUse;
   };
   GetOldestWaitingAge: {
     request: GetOldestWaitingAge;
@@ -373,6 +390,10 @@ export interface Operations {
     request: PauseSchedule;
     reply: null;
   };
+  PeekJobs: {
+    request: PeekJobs;
+    reply: PeekedJobs;
+  };
   PostponeJob: {
     request: PostponeJob;
     /**
@@ -391,9 +412,20 @@ export interface Operations {
     request: PromoteJobs;
     reply: Changed;
   };
+  PublishEvent: {
+    request: PublishEvent;
+    reply: null;
+  };
   ReadEvents: {
     request: ReadEvents;
     reply: LoggedEvents;
+  };
+  ReleaseJob: {
+    request: ReleaseJob;
+    /**
+     * The job after the change.
+     */
+    reply: JobData;
   };
   ReleaseKey: {
     request: ReleaseKey;
@@ -449,8 +481,19 @@ export interface Operations {
     request: SendMessage;
     reply: null;
   };
+  TakeNumbers: {
+    request: TakeNumbers;
+    reply: Numbers;
+  };
   UpdateData: {
     request: UpdateData;
+    /**
+     * The job after the change.
+     */
+    reply: JobData;
+  };
+  UpdateOptions: {
+    request: UpdateOptions;
     /**
      * The job after the change.
      */
@@ -632,6 +675,10 @@ export interface ChangePriority {
  * Leases waiting jobs, as far as pauses and stored limits allow. It answers as soon as it has any job.
  */
 export interface ClaimJobs {
+  /**
+   * Limits the rate at which jobs start, as a worker's `limiter` does: `{ "max": 10, "duration": "1s" }`.
+   */
+  limiter?: object | null;
   lockDuration?: Duration | null;
   /**
    * From 1 to 1,000; 1 by default.
@@ -683,6 +730,10 @@ export interface ClearLogs {
     id: string;
     queue: string;
   };
+  /**
+   * How many of the newest lines stay; none by default.
+   */
+  keep?: number | null;
 }
 /**
  * This node's metrics and the store's gauges, in Prometheus' text format.
@@ -957,10 +1008,39 @@ export interface Counts {
   'waiting-children': number;
 }
 /**
+ * The id of the job that holds a deduplication key.
+ */
+export interface GetKeyHolder {
+  key: string;
+  queue: string;
+}
+export interface KeyHolder {
+  /**
+   * Null if the key is free.
+   */
+  id: string | null;
+}
+/**
  * The lease that has this token, with its job.
  */
 export interface GetLease {
   token: string;
+}
+/**
+ * How much of a queue's rate limit is in use.
+ */
+export interface GetLimiterUse {
+  queue: string;
+}
+export interface LimiterUse {
+  /**
+   * How long until the oldest of them stops counting; 0 if there is none.
+   */
+  freesInMs: number;
+  /**
+   * How many recent starts count against the limit.
+   */
+  starts: number;
 }
 /**
  * How long the oldest waiting job has waited, or 0 if there is none.
@@ -1075,6 +1155,10 @@ export interface ListDependencies {
     id: string;
     queue: string;
   };
+  /**
+   * `true` includes the children that have been removed, which are kept for as long as their parent is.
+   */
+  removed?: boolean | null;
 }
 export interface JobList {
   jobs: JobData[];
@@ -1367,6 +1451,37 @@ export interface PauseSchedule {
   queue: string;
 }
 /**
+ * Lists waiting or delayed jobs in the order in which they will start, and other jobs by when they entered their state.
+ */
+export interface PeekJobs {
+  /**
+   * 50 by default, and at most 1,000 over HTTP. With 0, the jobs are only counted.
+   */
+  limit?: number | null;
+  /**
+   * Only for waiting jobs.
+   */
+  maxPriority?: number | null;
+  /**
+   * Only for waiting jobs.
+   */
+  minPriority?: number | null;
+  offset?: number | null;
+  queue: string;
+  /**
+   * `true` lists from the other end.
+   */
+  reverse?: boolean | null;
+  state?: State | null;
+}
+export interface PeekedJobs {
+  jobs: JobData[];
+  /**
+   * How many jobs match in all.
+   */
+  total: number;
+}
+/**
  * Moves an active job to `delayed` for this long, without using up an attempt.
  */
 export interface PostponeJob {
@@ -1396,6 +1511,20 @@ export interface PromoteJobs {
   queue: string;
 }
 /**
+ * Appends an event of the application's own to a queue's event log. Without such a log it does nothing.
+ */
+export interface PublishEvent {
+  /**
+   * Any JSON up to 64 KiB, which is read as the event's `details`.
+   */
+  data?: unknown;
+  /**
+   * Read as the event's `type`.
+   */
+  name: string;
+  queue: string;
+}
+/**
  * A page of a queue's event log, oldest first. A cursor that has been trimmed away is refused with the code `gone`.
  */
 export interface ReadEvents {
@@ -1418,22 +1547,39 @@ export interface Event {
    * The retries granted so far.
    */
   attempt: number;
+  /**
+   * Only in an event log: what its `details` setting adds to a job's event, or the data of a `published` event.
+   */
+  details: unknown;
   event_type: EventType;
   id: string;
   last_error: string;
   occurred_at: string;
   queue: string;
   reason: string;
-  state: State;
+  state: State | null;
   /**
    * The job's name.
    */
   type: string;
 }
 /**
+ * Returns an active job to the place that it had among the waiting jobs, without using up an attempt.
+ */
+export interface ReleaseJob {
+  job: {
+    id: string;
+    queue: string;
+  };
+}
+/**
  * Frees a deduplication key, so that the next add with that key makes a new job. The job that held the key goes on.
  */
 export interface ReleaseKey {
+  /**
+   * Frees the key only if the job with this id holds it.
+   */
+  heldBy?: string | null;
   key: string;
   queue: string;
 }
@@ -1453,6 +1599,14 @@ export interface ReleaseLease {
  * Removes a job.
  */
 export interface RemoveJob {
+  /**
+   * `true` removes the job's descendants too. The call then fails if one of them is active.
+   */
+  descendants?: boolean | null;
+  /**
+   * `true` lets a parent that waits for the job go on without it.
+   */
+  detach?: boolean | null;
   /**
    * A job that is in none of these states is left as it is, and the call fails.
    */
@@ -1498,6 +1652,7 @@ export interface RemoveSchedule {
  * Extends a lease by its `lockDuration`, counting from now, and stores what its holder has to report.
  */
 export interface RenewLease {
+  duration?: Duration | null;
   /**
    * Lines for the job's logs.
    */
@@ -1618,6 +1773,19 @@ export interface SendMessage {
   value?: Content;
 }
 /**
+ * Takes consecutive numbers from a queue's counter, which starts at 1 and gives no number twice.
+ */
+export interface TakeNumbers {
+  /**
+   * 1 by default.
+   */
+  count?: number | null;
+  queue: string;
+}
+export interface Numbers {
+  first: number;
+}
+/**
  * Replaces an unfinished or failed job's data.
  */
 export interface UpdateData {
@@ -1630,6 +1798,24 @@ export interface UpdateData {
     id: string;
     queue: string;
   };
+}
+/**
+ * Changes some of a job's options. A waiting job whose `priority` or `lifo` is set takes a new place in the queue.
+ */
+export interface UpdateOptions {
+  /**
+   * A job that is in none of these states is left as it is, and the call fails.
+   */
+  ifState?: Status[];
+  job: {
+    id: string;
+    queue: string;
+  };
+  /**
+   * Any of `attempts`, `backoff`, `keepProgress`, `lifo`, `meta`, `priority`, `removeOnComplete` and `removeOnFail`.
+   * A null removes the option.
+   */
+  opts: object;
 }
 /**
  * Sets a job's progress. Each attempt starts again from 0.
@@ -1691,7 +1877,9 @@ export const PERMISSIONS = {
   GetHistory: 'read',
   GetJob: 'payloads',
   GetJobCounts: 'read',
+  GetKeyHolder: 'read',
   GetLease: 'payloads',
+  GetLimiterUse: 'read',
   GetOldestWaitingAge: 'read',
   GetOverview: 'read',
   GetParent: 'payloads',
@@ -1717,10 +1905,13 @@ export const PERMISSIONS = {
   ObliterateQueue: 'change',
   PauseQueue: 'change',
   PauseSchedule: 'change',
+  PeekJobs: 'payloads',
   PostponeJob: 'work',
   PromoteJob: 'change',
   PromoteJobs: 'change',
+  PublishEvent: 'add',
   ReadEvents: 'payloads',
+  ReleaseJob: 'work',
   ReleaseKey: 'change',
   ReleaseLease: 'work',
   RemoveJob: 'change',
@@ -1733,7 +1924,9 @@ export const PERMISSIONS = {
   RetryJobs: 'change',
   RunSchedule: 'change',
   SendMessage: 'add',
+  TakeNumbers: 'add',
   UpdateData: 'change',
+  UpdateOptions: 'change',
   UpdateProgress: 'work',
   WaitForChildren: 'work',
 } as const;

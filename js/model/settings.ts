@@ -33,7 +33,11 @@ export interface QueueSettings extends StoreSettings {
     ordered?: boolean | 'strict' | null;
   } | null;
   /** Stores the queue's newest `count` events, up to 1,000,000, for `readEvents`. */
-  eventLog?: { count: number } | null;
+  eventLog?: {
+    count: number;
+    /** Also stores results, progress and earlier states, as each event's `details`. */
+    details?: boolean | null;
+  } | null;
 }
 
 /** One group's own settings. Each takes the place of the same setting in the queue's `group`. */

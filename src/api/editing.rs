@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 use super::views::JobView;
 use super::{Content, Context, JobRef, Operation, Permission};
 use crate::Result;
-use crate::input::{Delay, Instant, Priority};
+use crate::input::{Delay, Instant, Priority, Whole};
 use crate::job::filter::Status;
-use crate::job::{RetryFrom, Thrown, UserEdit};
+use crate::job::{OptionChanges, RetryFrom, Thrown, UserEdit};
 use crate::store::Depth;
 
 /// The job after the change.
@@ -110,6 +110,10 @@ pub struct RemoveJob {
     /// A job that is in none of these states is left as it is, and the call fails.
     #[serde(default)]
     if_state: Vec<Status>,
+    /// `true` lets a parent that waits for the job go on without it.
+    detach: Option<bool>,
+    /// `true` removes the job's descendants too. The call then fails if one of them is active.
+    descendants: Option<bool>,
 }
 
 impl Operation for RemoveJob {
@@ -117,7 +121,36 @@ impl Operation for RemoveJob {
     type Reply = EditedJob;
 
     async fn run(self, context: &Context) -> Result<EditedJob> {
-        edit(context, self.job, UserEdit::Remove, self.if_state).await
+        let removal = if self.detach == Some(true) { UserEdit::DetachAndRemove } else { UserEdit::Remove };
+        if self.descendants != Some(true) {
+            return edit(context, self.job, removal, self.if_state).await;
+        }
+        let job = context.engine.remove_tree(self.job.into(), removal, self.if_state).await?;
+        Ok(EditedJob(Some(context.show(job, Depth::Whole))))
+    }
+}
+
+/// Changes some of a job's options. A waiting job whose `priority` or `lifo` is set takes a new place in the queue.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct UpdateOptions {
+    #[schema(inline)]
+    job: JobRef,
+    /// Any of `attempts`, `backoff`, `keepProgress`, `lifo`, `meta`, `priority`, `removeOnComplete` and `removeOnFail`.
+    /// A null removes the option.
+    #[schema(value_type = Object)]
+    opts: serde_json::Map<String, serde_json::Value>,
+    /// A job that is in none of these states is left as it is, and the call fails.
+    #[serde(default)]
+    if_state: Vec<Status>,
+}
+
+impl Operation for UpdateOptions {
+    const PERMISSION: Permission = Permission::Change;
+    type Reply = EditedJob;
+
+    async fn run(self, context: &Context) -> Result<EditedJob> {
+        edit(context, self.job, UserEdit::UpdateOptions(OptionChanges::new(self.opts)?.into()), self.if_state).await
     }
 }
 
@@ -229,6 +262,9 @@ impl Operation for AddLog {
 pub struct ClearLogs {
     #[schema(inline)]
     job: JobRef,
+    /// How many of the newest lines stay; none by default.
+    #[schema(value_type = Option<u32>)]
+    keep: Option<Whole<0, { i32::MAX as u32 }>>,
 }
 
 impl Operation for ClearLogs {
@@ -236,7 +272,7 @@ impl Operation for ClearLogs {
     type Reply = Noted;
 
     async fn run(self, context: &Context) -> Result<Noted> {
-        note(context, self.job, UserEdit::ClearLogs).await
+        note(context, self.job, UserEdit::ClearLogs(self.keep.map_or(0, |keep| keep.0))).await
     }
 }
 
@@ -274,6 +310,23 @@ impl Operation for MoveToDelayed {
 
     async fn run(self, context: &Context) -> Result<EditedJob> {
         edit(context, self.job, UserEdit::PostponeUntil(self.timestamp.0), Vec::new()).await
+    }
+}
+
+/// Returns an active job to the place that it had among the waiting jobs, without using up an attempt.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReleaseJob {
+    #[schema(inline)]
+    job: JobRef,
+}
+
+impl Operation for ReleaseJob {
+    const PERMISSION: Permission = Permission::Work;
+    type Reply = EditedJob;
+
+    async fn run(self, context: &Context) -> Result<EditedJob> {
+        edit(context, self.job, UserEdit::Release, Vec::new()).await
     }
 }
 

@@ -1,10 +1,10 @@
-//! Reading a queue's event log, a page at a time. `http/streams.rs` serves the same events as a stream.
+//! Reading a queue's event log a page at a time, and adding to it. `http/streams.rs` serves the same events as a stream.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::request::length_of_wait;
-use super::{Context, Operation, Permission};
+use super::{Content, Context, Operation, Permission};
 use crate::Result;
 use crate::engine::{LogPage, LogStart};
 use crate::input::Span;
@@ -50,5 +50,28 @@ impl Operation for ReadEvents {
     async fn run(self, context: &Context) -> Result<LoggedEvents> {
         let (start, wait) = (LogStart::parse(self.after.as_deref())?, length_of_wait(self.wait)?);
         Ok(context.engine.read_events(&self.queue.into(), start, wait, &context.abandoned).await?.into())
+    }
+}
+
+/// Appends an event of the application's own to a queue's event log. Without such a log it does nothing.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PublishEvent {
+    queue: String,
+    /// Read as the event's `type`.
+    name: String,
+    /// Any JSON up to 64 KiB, which is read as the event's `details`.
+    #[schema(value_type = Option<Value>)]
+    data: Option<Content>,
+}
+
+impl Operation for PublishEvent {
+    const PERMISSION: Permission = Permission::Add;
+    const CONTENT: &[&str] = &["data"];
+    type Reply = ();
+
+    async fn run(self, context: &Context) -> Result<()> {
+        let data = self.data.map(|data| data.0).unwrap_or_default();
+        context.engine.publish_event(self.queue.into(), self.name.into(), data).await
     }
 }

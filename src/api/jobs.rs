@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use super::request::{Index, PageSize, depth_of, size_of_page};
 use super::views::{JobList, JobPage, JobView};
 use super::{Context, JobRef, MOST_PER_PAGE, Operation, Permission};
-use crate::engine::LinkKind;
+use crate::engine::{LinkKind, Peek};
+use crate::input::Priority;
 use crate::job::steps::StepData;
 use crate::job::{Json, Position, State, Target};
 use crate::store::{Cursor, Depth, Page};
@@ -157,6 +158,8 @@ impl Operation for ListChildren {
 pub struct ListDependencies {
     #[schema(inline)]
     job: JobRef,
+    /// `true` includes the children that have been removed, which are kept for as long as their parent is.
+    removed: Option<bool>,
 }
 
 impl Operation for ListDependencies {
@@ -164,7 +167,8 @@ impl Operation for ListDependencies {
     type Reply = JobList;
 
     async fn run(self, context: &Context) -> Result<JobList> {
-        Ok(JobList { jobs: context.show_all(context.engine.dependencies(&self.job.into()).await?, Depth::Whole)? })
+        let jobs = context.engine.dependencies(&self.job.into(), self.removed == Some(true)).await?;
+        Ok(JobList { jobs: context.show_all(jobs, Depth::Whole)? })
     }
 }
 
@@ -254,5 +258,59 @@ impl Operation for ListSteps {
 
     async fn run(self, context: &Context) -> Result<Steps> {
         Ok(Steps { steps: context.engine.steps(&self.job.into()).await? })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PeekedJobs {
+    jobs: Vec<JobView>,
+    /// How many jobs match in all.
+    total: u64,
+}
+
+/// Lists waiting or delayed jobs in the order in which they will start, and other jobs by when they entered their state.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PeekJobs {
+    queue: String,
+    /// `waiting` by default.
+    #[schema(value_type = Option<State>)]
+    state: Option<String>,
+    /// Only for waiting jobs.
+    #[schema(value_type = Option<u32>)]
+    min_priority: Option<Priority>,
+    /// Only for waiting jobs.
+    #[schema(value_type = Option<u32>)]
+    max_priority: Option<Priority>,
+    /// `true` lists from the other end.
+    reverse: Option<bool>,
+    #[schema(value_type = Option<u32>)]
+    offset: Option<Index>,
+    /// 50 by default, and at most 1,000 over HTTP. With 0, the jobs are only counted.
+    #[schema(value_type = Option<u32>)]
+    limit: Option<Index>,
+}
+
+impl Operation for PeekJobs {
+    const PERMISSION: Permission = Permission::Payloads;
+    type Reply = PeekedJobs;
+
+    async fn run(self, context: &Context) -> Result<PeekedJobs> {
+        let state = self.state.map_or(Ok(State::Waiting), |state| state.parse())?;
+        if state != State::Waiting && self.min_priority.or(self.max_priority).is_some() {
+            return Err(Error::Type("Invalid priority: only waiting jobs can be listed by priority".into()));
+        }
+        let priorities = [self.min_priority.map_or(0, |it| it.0), self.max_priority.map_or(i32::MAX as u32, |it| it.0)];
+        if priorities[0] > priorities[1] {
+            return Err(Error::Range("Invalid minPriority: it must not be above maxPriority".into()));
+        }
+        let (skip, limit) = (self.offset.map_or(0, |it| it.0 as usize), self.limit.map_or(50, |it| it.0 as usize));
+        if limit > MOST_PER_PAGE && context.is_over_http() {
+            return Err(Error::Range(format!("Invalid limit: a page has at most {MOST_PER_PAGE} jobs")));
+        }
+        let (queue, priorities, is_reversed) =
+            (self.queue.into(), priorities.map(i64::from), self.reverse == Some(true));
+        let (jobs, total) = context.engine.peek(Peek { queue, state, priorities, is_reversed, skip, limit }).await?;
+        Ok(PeekedJobs { jobs: context.show_all(jobs, Depth::Whole)?, total })
     }
 }

@@ -12,6 +12,7 @@ use super::views::JobView;
 use super::{Content, Context, MOST_PER_PAGE, Operation, Permission};
 use crate::engine::HandClaim;
 use crate::input::{Delay, Instant, Name, Period, Positive, Span};
+use crate::job::settings::Limiter;
 use crate::job::{Job, Json, LeaseSecret, LeaseToken, Report, Thrown, WorkerEdit};
 use crate::store::Depth;
 use crate::worker::WorkerOptions;
@@ -58,6 +59,9 @@ pub struct ClaimJobs {
     /// When this claim finds expired leases, it fails the jobs that have stalled more often than this; 1 by default.
     #[schema(value_type = Option<u32>)]
     max_stalled_count: Option<Index>,
+    /// Limits the rate at which jobs start, as a worker's `limiter` does: `{ "max": 10, "duration": "1s" }`.
+    #[schema(value_type = Option<Object>)]
+    limiter: Option<Limiter>,
     /// The consumer's name in the list of workers. Over HTTP it is `http` by default.
     #[schema(value_type = Option<String>)]
     worker: Option<Name>,
@@ -81,6 +85,7 @@ impl Operation for ClaimJobs {
                 .names
                 .map(|names| BTreeSet::from_iter(names.into_iter().map(|name| name.0)).into_iter().collect()),
             wait,
+            limiter: self.limiter,
             worker: self.worker.map(|name| name.0).or_else(|| context.is_over_http().then(|| "http".into())),
             max_stalled_count: self.max_stalled_count.map_or(defaults.max_stalled_count.0, |count| count.0),
         };
@@ -131,6 +136,9 @@ pub struct RenewLease {
     /// Numbers a lease's reports, from 1 up. A report that is sent again with its number is stored only once.
     #[schema(value_type = Option<u32>)]
     sequence: Option<Positive>,
+    /// How long the lease lasts from now, this once, in place of its `lockDuration`.
+    #[schema(value_type = Option<Span>)]
+    duration: Option<Period>,
     /// How long to wait for a cancel before answering. It is cut to two thirds of the lease's `lockDuration`.
     wait: Option<Span>,
 }
@@ -151,7 +159,8 @@ impl Operation for RenewLease {
             sequence: self.sequence.map(|sequence| sequence.0),
         };
         report.check()?;
-        let renewal = engine.renew_lease(token, report).await?;
+        let duration = self.duration.map_or(token.secret.duration, |duration| duration.0);
+        let renewal = engine.renew_lease_for(token, report, duration).await?;
         let renewal = engine.wait_for_cancel(token, renewal, wait, abandoned).await?;
         Ok(Renewed { until: Instant(renewal.until), cancelled: renewal.job.is_being_cancelled() })
     }

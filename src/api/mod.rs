@@ -93,12 +93,13 @@ macro_rules! operations {
 
 operations! {
     AddJob AddJobs AddFlow AddFlows SendMessage
-    GetJob ListJobs GetParent ListChildren ListDependencies GetChildrenValues GetGraph ListSteps
-    CancelJob RetryJob PromoteJob RemoveJob UpdateData ChangePriority ChangeDelay DetachJob
-    UpdateProgress AddLog ClearLogs PostponeJob MoveToDelayed WaitForChildren DiscardJob MoveToFailed
+    GetJob ListJobs PeekJobs GetParent ListChildren ListDependencies GetChildrenValues GetGraph ListSteps
+    CancelJob RetryJob PromoteJob RemoveJob UpdateData UpdateOptions ChangePriority ChangeDelay DetachJob
+    UpdateProgress AddLog ClearLogs PostponeJob MoveToDelayed ReleaseJob WaitForChildren DiscardJob MoveToFailed
     FindJobs CountJobs LocateJobs
     RetryJobs CancelJobs RemoveJobs PromoteJobs DrainQueue CleanQueue ObliterateQueue
-    ListQueues ListQueueNames GetQueue GetJobCounts CountInState ReleaseKey ReadEvents
+    ListQueues ListQueueNames GetQueue GetJobCounts CountInState GetLimiterUse
+    GetKeyHolder ReleaseKey TakeNumbers ReadEvents PublishEvent
     ListSchedules RunSchedule RemoveSchedule PauseSchedule ResumeSchedule
     ClaimJobs GetLease RenewLease CompleteLease CompleteLeases FailLease ReleaseLease
     PauseQueue ResumeQueue IsPaused ListPauses GetSettings ConfigureQueue GetStoreSettings ConfigureStore

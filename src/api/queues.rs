@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::{Context, Operation, Permission};
 use crate::Result;
 use crate::engine::{Counts, QueueInfo};
+use crate::input::Positive;
 use crate::job::filter::Status;
 
 #[derive(Serialize, ToSchema)]
@@ -113,10 +114,12 @@ pub struct Released {
 
 /// Frees a deduplication key, so that the next add with that key makes a new job. The job that held the key goes on.
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReleaseKey {
     queue: String,
     key: String,
+    /// Frees the key only if the job with this id holds it.
+    held_by: Option<String>,
 }
 
 impl Operation for ReleaseKey {
@@ -124,6 +127,81 @@ impl Operation for ReleaseKey {
     type Reply = Released;
 
     async fn run(self, context: &Context) -> Result<Released> {
-        Ok(Released { released: context.engine.release_key(self.queue.into(), self.key.into()).await? })
+        let held_by = self.held_by.map(Into::into);
+        Ok(Released { released: context.engine.release_key(self.queue.into(), self.key.into(), held_by).await? })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct KeyHolder {
+    /// Null if the key is free.
+    id: Option<String>,
+}
+
+/// The id of the job that holds a deduplication key.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetKeyHolder {
+    queue: String,
+    key: String,
+}
+
+impl Operation for GetKeyHolder {
+    const PERMISSION: Permission = Permission::Read;
+    type Reply = KeyHolder;
+
+    async fn run(self, context: &Context) -> Result<KeyHolder> {
+        let id = context.engine.key_holder(self.queue.into(), self.key.into()).await?;
+        Ok(KeyHolder { id: id.map(|id| id.to_string()) })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Numbers {
+    first: u64,
+}
+
+/// Takes consecutive numbers from a queue's counter, which starts at 1 and gives no number twice.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TakeNumbers {
+    queue: String,
+    /// 1 by default.
+    #[schema(value_type = Option<u32>)]
+    count: Option<Positive>,
+}
+
+impl Operation for TakeNumbers {
+    const PERMISSION: Permission = Permission::Add;
+    type Reply = Numbers;
+
+    async fn run(self, context: &Context) -> Result<Numbers> {
+        Ok(Numbers { first: context.engine.take_numbers(self.queue.into(), self.count.map_or(1, |it| it.0), 0).await? })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LimiterUse {
+    /// How many recent starts count against the limit.
+    starts: u64,
+    /// How long until the oldest of them stops counting; 0 if there is none.
+    frees_in_ms: i64,
+}
+
+/// How much of a queue's rate limit is in use.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetLimiterUse {
+    queue: String,
+}
+
+impl Operation for GetLimiterUse {
+    const PERMISSION: Permission = Permission::Read;
+    type Reply = LimiterUse;
+
+    async fn run(self, context: &Context) -> Result<LimiterUse> {
+        let (starts, until) = context.engine.limited_starts(self.queue.into()).await?;
+        Ok(LimiterUse { starts, frees_in_ms: until.map_or(0, |until| (until - context.engine.now()).max(0)) })
     }
 }

@@ -51,6 +51,34 @@ pub enum Command {
     Migrate,
     /// Copy a SQLite store, even one that is in use, to a new file
     Backup { file: String },
+    /// Copy another job queue's data into a store
+    #[command(subcommand)]
+    Import(Import),
+}
+
+#[derive(Subcommand)]
+pub enum Import {
+    /// Copy the jobs, flows, schedulers and settings of BullMQ 5 or 6. Without --yes, only show what would be copied
+    Bullmq(ImportBullmq),
+}
+
+#[derive(Args)]
+pub struct ImportBullmq {
+    /// BullMQ's Redis, which is only read
+    #[arg(long, value_name = "URL")]
+    pub from: String,
+    /// BullMQ's prefix option
+    #[arg(long, value_name = "PREFIX", default_value = "bull")]
+    pub bull_prefix: String,
+    /// Only this queue; may be repeated [default: all]
+    #[arg(long)]
+    pub queue: Vec<String>,
+    /// The time zone in which BullMQ's workers read cron patterns that name none [default: this machine's]
+    #[arg(long, value_name = "ZONE")]
+    pub tz: Option<String>,
+    /// Copy the data
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Subcommand)]

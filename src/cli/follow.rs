@@ -133,6 +133,7 @@ impl EventRows {
             EventType::Archived => Style::new().red(),
             EventType::Retried | EventType::Released | EventType::Canceled => Style::new().yellow(),
             EventType::Enqueued | EventType::Scheduled | EventType::Leased => Style::new().cyan(),
+            EventType::Updated | EventType::Published => Style::new(),
         };
         let cells = [
             Style::new().dim().apply_to(event.occurred_at.iso()).to_string(),
@@ -140,7 +141,7 @@ impl EventRows {
             printable(&event.queue),
             printable(&event.name),
             printable(&event.id),
-            event.state.to_string(),
+            event.state.map(|state| state.to_string()).unwrap_or_default(),
             event.attempt.to_string(),
         ];
         let aligned = cells.iter().zip(&mut self.widths).map(|(cell, width)| {

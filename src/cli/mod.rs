@@ -6,6 +6,7 @@ mod commands;
 mod control;
 mod fields;
 mod follow;
+mod import;
 mod operations;
 mod output;
 
@@ -14,7 +15,7 @@ use serde::Serialize;
 
 pub use self::output::note;
 
-use self::args::{Cli, ClientCommand, Command, Serve, Shared};
+use self::args::{Cli, ClientCommand, Command, Import, Serve, Shared};
 use self::client::Client;
 use self::output::Output;
 use crate::config::{ApiOptions, Config, StoreUrl, Variables};
@@ -69,12 +70,13 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> NextAction {
             }
         };
     let outcome = match command {
-        Command::Serve(_) | Command::Migrate | Command::Backup { .. } if shared.addr.is_some() => {
+        Command::Serve(_) | Command::Migrate | Command::Backup { .. } | Command::Import(_) if shared.addr.is_some() => {
             Err(Stop::Failed("This command opens a store itself, so it takes --store or --config, not --addr".into()))
         }
         Command::Serve(serve) => serve_config(serve, &shared, &env),
         Command::Migrate => migrate(&shared, &env, host).await,
         Command::Backup { file } => back_up(&file, &shared, &env),
+        Command::Import(Import::Bullmq(args)) => import::bullmq(args, &shared, &env, host).await.map(NextAction::Exit),
         Command::Client(command) => run_client(command, &shared, &env, host).await.map(NextAction::Exit),
     };
     outcome.unwrap_or_else(|stop| match stop {

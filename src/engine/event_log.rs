@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Draft, Engine};
+use super::{Draft, Engine, FlowLocks};
 use crate::clock::{Ms, doubling};
 use crate::input::check_name;
 use crate::job::event_log::{EventLog, LogCursor};
@@ -132,7 +132,11 @@ impl Draft<'_> {
         let record = self.rows.records(queue, kind, Records::Keys(vec![key.clone()])).await?.pop();
         let stored = record.and_then(|record| EventLog::parse(record.value?.as_str()));
         let id = stored.map_or_else(|| self.at().ids.random() as u32, |log| log.id);
-        let log = settings.map(|settings| EventLog { id, count: settings.count.0.into() });
+        let log = settings.map(|settings| EventLog {
+            id,
+            count: settings.count.0.into(),
+            details: settings.details == Some(true),
+        });
         if log != stored {
             let value = log.as_ref().map(Json::of);
             self.plan.records.push(Record { queue: queue.clone(), kind, key, value, due_at: None });
@@ -142,6 +146,19 @@ impl Draft<'_> {
 }
 
 impl Engine {
+    /// Appends an application's own event to the queue's log, if the queue has one.
+    pub async fn publish_event(&self, queue: Text, name: Text, data: Json) -> Result<()> {
+        let event = Event::published(queue.clone(), name, data, self.store.now())?;
+        self.log_readers.all_started().await;
+        self.change(FlowLocks::NONE, move |draft| {
+            draft.plan.published = Some(event);
+            Box::pin(async { Ok(()) })
+        })
+        .await?;
+        self.log_readers.wake(&queue);
+        Ok(())
+    }
+
     /// Returns a page of events. If there are none yet, waits up to `wait` for one, even through an outage.
     pub async fn read_events(
         &self,

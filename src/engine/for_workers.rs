@@ -12,8 +12,8 @@ use crate::job::{Job, Seq, Text};
 use crate::store::{Claim, Exchanged, Lease, Reach, Write};
 
 impl Engine {
-    pub fn new_worker_id(&self) -> Text {
-        arcstr::format!("worker-{:016x}", self.ids.random())
+    pub fn new_worker_id(&self, name: &str) -> Text {
+        arcstr::format!("{name}-{:016x}", self.ids.random())
     }
 
     pub fn add_listener(&self, queue: &Text, worker: Arc<dyn Listener>) {

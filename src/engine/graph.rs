@@ -66,11 +66,11 @@ impl Engine {
         Ok(flow::results_by_id(all))
     }
 
-    /// A job's children and then its dependencies, without those that have been removed.
-    pub async fn dependencies(&self, target: &Target) -> Result<Vec<Arc<Job>>> {
+    /// A job's children and then its dependencies. Of those that have been removed, only children can be included.
+    pub async fn dependencies(&self, target: &Target, or_removed: bool) -> Result<Vec<Arc<Job>>> {
         let job = self.outline(target).await?;
         let mut all = self.children_of(&job, Depth::Whole).await?;
-        all.retain(|child| child.is_visible());
+        all.retain(|child| or_removed || child.is_visible());
         let entries = self.entries_of(&job, EntryKind::Dependencies, i64::MAX).await?;
         for entry in &entries {
             all.extend(self.stored_among(&Dependency::in_entry(entry), Depth::Whole).await?);

@@ -93,6 +93,21 @@ impl Engine {
         self.edit_if(target, edit, Vec::new()).await
     }
 
+    /// Applies `removal` to a job, and removes all of the job's descendants in the same commit.
+    pub async fn remove_tree(&self, target: Target, removal: UserEdit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
+        let select = target.select()?.ok_or_else(|| target.not_found())?;
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let found = draft.load(select, Depth::Whole).await?.pop();
+                let job = found.filter(|job| target.names(job)).ok_or_else(|| target.not_found())?;
+                Status::expect(&job, &meant_for)?;
+                let removed = draft.apply(&job, &removal.into())?;
+                draft.remove_descendants(&job).await.and(Ok(removed))
+            })
+        })
+        .await
+    }
+
     /// Applies the edit only if the job is in one of the states in `meant_for`. An empty list allows any state.
     pub async fn edit_if(&self, target: Target, edit: Edit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
         self.check_edit(&edit)?;

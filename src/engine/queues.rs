@@ -5,10 +5,13 @@ use serde::Serialize;
 use super::claim::{read_turn, turn_record};
 use super::{Counts, Engine, FlowLocks, Scope};
 use crate::Result;
+use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::events::{Signal, Totals};
+use crate::input::check_name;
+use crate::job::claim::Window;
 use crate::job::{State, Text};
-use crate::store::Page;
+use crate::store::{Page, RecordKind, Records};
 
 const PARKING_PAGE: usize = 2_000;
 
@@ -79,6 +82,17 @@ impl Engine {
             self.tell(Signal::Wake(queue.clone()));
             self.move_to_runtime_thread().await;
         }
+    }
+
+    /// How many starts count against the queue's rate limit now, and when the oldest of them stops counting.
+    pub async fn limited_starts(&self, queue: Text) -> Result<(u64, Option<Ms>)> {
+        check_name("queue name", &queue)?;
+        let own = Records::Keys(vec![Text::default()]);
+        let stored =
+            self.read(move |rows| Box::pin(async move { rows.records(&queue, RecordKind::Window, own).await }));
+        let window = stored.await?.pop().and_then(|record| serde_json::from_str::<Window>(record.value?.as_str()).ok());
+        let starts = Vec::from_iter(window.unwrap_or_default().remembered(self.store.now()));
+        Ok((starts.iter().map(|(_, count)| u64::from(*count)).sum(), starts.first().map(|(until, _)| *until)))
     }
 
     /// Keeps a queue that has a worker in the list of queues, even while it is empty.

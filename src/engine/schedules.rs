@@ -305,7 +305,7 @@ fn by_id(jobs: Vec<Arc<Job>>) -> RunsById {
     jobs.into_iter().map(|job| (job.id.clone(), job)).collect()
 }
 
-fn record_of(schedule: &Schedule) -> Record {
+pub(super) fn record_of(schedule: &Schedule) -> Record {
     let (queue, key) = (schedule.queue().clone(), schedule.key.clone());
     Record { queue, kind: RecordKind::Schedule, key, value: Some(schedule.encode()), due_at: schedule.due_at() }
 }

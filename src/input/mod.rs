@@ -111,6 +111,8 @@ pub fn unknown_option<'a>(parent: &str, given: &str, known: impl Iterator<Item =
     // case one.
     let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)).then(b.len().cmp(&a.len())));
     let meant = counterpart.map(|(_, ours)| *ours).or(nearest.filter(|name| likeness(name) >= NEAR));
+    // BullMQ's `keepLogs` is spelled much like `keepProgress`, but has no counterpart.
+    let meant = meant.filter(|_| given != "keepLogs");
     let hint = meant.map(|name| format!("; did you mean \"{parent}{name}\"?")).unwrap_or_default();
     Error::Type(format!("Unknown option {:?}{hint}", format!("{parent}{given}")))
 }

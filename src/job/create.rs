@@ -34,7 +34,8 @@ impl NewJob {
         let id = self.opts.job_id.as_ref().map_or_else(|| id_text(at.id_for(position)), |id| id.0.clone());
         let mut job = self.waiting(id, position, at.now);
         let debounce = job.opts.deduplication.as_ref().and_then(|dedup| dedup.debounce).map(|debounce| debounce.0);
-        if let Some(delay) = job.opts.delay.map(|delay| delay.0).max(debounce).filter(|delay| *delay > 0) {
+        let until_start = job.opts.start_at.map(|start| start.0 - at.now);
+        if let Some(delay) = job.opts.delay.map(|it| it.0).max(debounce).max(until_start).filter(|delay| *delay > 0) {
             job.state = State::Delayed;
             job.details_mut().delay_until = Some(at.now + delay);
         }

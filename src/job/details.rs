@@ -43,6 +43,9 @@ pub struct Details {
     /// job's start is stored before its handler is called, so that another crash counts as a stall.
     #[serde(skip_serializing_if = "is_default")]
     pub lost_reservation: bool,
+    /// The job is being [restored](super::restore), and is yet to be given its state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_in_transit: bool,
     /// Someone observes this job, so other processes are told when it changes.
     #[serde(skip_serializing_if = "is_default")]
     pub watched: bool,

@@ -5,11 +5,16 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::event_details::DETAILS_MARK;
 use super::{EventType, FailureCode, Job, Json, State, Text, Transition};
+use crate::Error;
 use crate::clock::Ms;
-use crate::input::{Instant, cut};
+use crate::input::{Instant, check_name, cut};
 
 const MAX_ERROR_BYTES: usize = 1024;
+const MAX_PUBLISHED_BYTES: usize = 64 << 10;
+/// The start of the line of a `published` event, whose JSON follows.
+const PUBLISHED: &str = "published\t";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Event {
@@ -21,7 +26,9 @@ pub struct Event {
     #[serde(rename = "type")]
     #[schema(value_type = String)]
     pub name: Text,
-    pub state: State,
+    /// Null only for a `published` event.
+    pub state: Option<State>,
+    #[serde(deserialize_with = "logged_type")]
     pub event_type: EventType,
     #[schema(value_type = String, format = DateTime)]
     pub occurred_at: Instant,
@@ -31,6 +38,10 @@ pub struct Event {
     #[serde(serialize_with = "code_or_empty", deserialize_with = "code_if_any")]
     #[schema(value_type = String)]
     pub reason: Option<FailureCode>,
+    /// Only in an event log: what its `details` setting adds to a job's event, or the data of a `published` event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    pub details: Option<Json>,
 }
 
 /// The reason and the error text of an event that reports a failure.
@@ -51,12 +62,13 @@ impl Event {
             id: job.id.clone(),
             queue: job.queue.clone(),
             name: job.name.clone(),
-            state: job.state,
+            state: Some(job.state),
             event_type,
             occurred_at: Instant(now),
             attempt: job.details().retries,
             last_error: error.unwrap_or_default().into(),
             reason,
+            details: None,
         })
     }
 
@@ -74,15 +86,44 @@ impl Event {
     }
 
     pub fn from_line(queue: &Text, line: &str) -> Option<Self> {
-        let mut fields = line.split('\t');
-        let (event_type, state) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        if let Some(json) = line.strip_prefix(PUBLISHED) {
+            return serde_json::from_str(json).ok();
+        }
+        let mut parts = line.trim_start_matches(DETAILS_MARK).splitn(2, DETAILS_MARK);
+        let (mut fields, details) = (parts.next()?.split('\t'), parts.next().map(Json::checked).transpose().ok()?);
+        let (event_type, state) = (EventType::parse_logged(fields.next()?).ok()?, Some(fields.next()?.parse().ok()?));
         let (occurred_at, attempt) = (Instant(fields.next()?.parse().ok()?), fields.next()?.parse().ok()?);
         let (id, name) = (fields.next()?.into(), fields.next()?.into());
         let failure: Option<(FailureCode, String)> = fields.next().map(serde_json::from_str).transpose().ok()?;
         let (reason, error) = failure.unzip();
         let (queue, last_error) = (queue.clone(), error.unwrap_or_default());
-        Some(Self { id, queue, name, state, event_type, occurred_at, attempt, last_error, reason })
+        Some(Self { id, queue, name, state, event_type, occurred_at, attempt, last_error, reason, details })
     }
+
+    /// An application's own event.
+    pub fn published(queue: Text, name: Text, data: Json, now: Ms) -> crate::Result<Self> {
+        check_name("queue name", &queue)?;
+        check_name("event name", &name)?;
+        if data.as_str().len() > MAX_PUBLISHED_BYTES {
+            return Err(Error::Range("Invalid data: an event's data may take at most 64 KiB as JSON".into()));
+        }
+        let (id, last_error, state, attempt, reason) = Default::default();
+        let (event_type, occurred_at, details) = (EventType::Published, Instant(now), Some(data));
+        Ok(Self { id, queue, name, state, event_type, occurred_at, attempt, last_error, reason, details })
+    }
+
+    pub fn published_line(&self) -> String {
+        [PUBLISHED, &on_one_line(&Json::string_of(self))].concat()
+    }
+}
+
+/// JSON can have a line break only as white space, so a space may take its place.
+pub(super) fn on_one_line(json: &str) -> String {
+    json.replace('\n', " ")
+}
+
+fn logged_type<'de, D: serde::Deserializer<'de>>(source: D) -> Result<EventType, D::Error> {
+    EventType::parse_logged(&String::deserialize(source)?).map_err(serde::de::Error::custom)
 }
 
 fn code_or_empty<S: Serializer>(code: &Option<FailureCode>, out: S) -> Result<S::Ok, S::Error> {

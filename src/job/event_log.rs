@@ -18,6 +18,8 @@ pub struct EventLog {
     /// A log that is turned off and on again has another id, so that the old log's cursors are refused.
     pub id: u32,
     pub count: i64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub details: bool,
 }
 
 impl EventLog {
@@ -136,7 +138,7 @@ impl LogCursor {
 mod tests {
     use super::*;
 
-    const LOG: EventLog = EventLog { id: 7, count: 10 };
+    const LOG: EventLog = EventLog { id: 7, count: 10, details: false };
 
     fn log_of(ids: &[&str]) -> StoredEvents {
         let lines = Vec::from_iter(ids.iter().map(|id| format!("enqueued\twaiting\t1\t0\t{id}\tjob")));

@@ -226,6 +226,10 @@ impl Job {
         Ok(had_parent.then_some(Change::Quiet))
     }
 
+    pub(super) fn detach_if_awaited(&mut self) -> Result<()> {
+        if is_awaited(self) { self.detach().map(drop) } else { Ok(()) }
+    }
+
     fn adopt(&mut self, at: Moment) -> Parent {
         self.state = State::WaitingChildren;
         self.count_pending_children(1);

@@ -7,6 +7,7 @@ mod dedup;
 mod details;
 mod edit;
 mod event;
+mod event_details;
 pub mod event_log;
 pub mod filter;
 pub mod flow;
@@ -18,12 +19,14 @@ mod json;
 mod lease_token;
 pub mod lineage;
 mod moves;
+mod option_changes;
 mod options;
 mod outcome;
 pub mod output;
 pub mod replace;
 mod report;
 mod reservation;
+pub mod restore;
 pub mod schedule;
 pub mod settings;
 mod spelling;
@@ -42,11 +45,13 @@ pub use dedup::key_has_expired;
 pub use details::{Details, Failure, FailureCode, Progress, Tick};
 pub use edit::{Edit, EngineEdit, RetryFrom, Thrown, UserEdit, WorkerEdit};
 pub use event::Event;
+pub use event_details::Occurrence;
 pub use ids::{IdSource, Moment, Position};
 pub use journal::{Attempt, AttemptStatus, Entry, EntryKind, Extent};
 pub use json::Json;
 pub use lease_token::{LeaseSecret, LeaseToken};
 pub use moves::LONGEST_OUTCOME_LIFETIME;
+pub use option_changes::OptionChanges;
 pub use options::{ChildPolicy, JobAddress, JobOptions, OnFailure, Removal, Repeat};
 pub use reservation::Holder;
 pub use target::Target;
@@ -183,9 +188,9 @@ impl Job {
     }
 
     /// The job's current progress. A report belongs to the claim under which it was made, so each attempt starts from
-    /// zero. A suspension carries the report over to the next claim.
+    /// zero, unless the job has `keepProgress`. A suspension carries the report over to the next claim.
     pub fn progress(&self) -> Option<&Progress> {
-        self.details().progress.as_ref().filter(|progress| progress.token >= self.token)
+        self.details().progress.as_ref().filter(|progress| progress.token >= self.token || self.opts.keeps_progress())
     }
 
     /// When [`EngineEdit::Due`] next has something to do to this job: wake it, expire it or remove it.

@@ -63,6 +63,14 @@ impl Job {
         EventType::Scheduled
     }
 
+    pub(super) fn release_in_place(&mut self, at: Moment) -> EventType {
+        let position = self.position;
+        self.end_run(AttemptStatus::Released, None, at);
+        self.enter(State::Waiting, at);
+        self.position = position;
+        EventType::Released
+    }
+
     pub(super) fn finish(&mut self, state: State, at: Moment) {
         self.enter(state, at);
         self.finished_at = Some(at.now);
@@ -203,13 +211,14 @@ impl Job {
         if self.result.take().is_some() {
             self.record_run(AttemptStatus::Completed, None, finished_at);
         }
+        let keeps_progress = self.opts.keeps_progress();
         let details = self.details_mut();
         details.unknown.remove(UNREADABLE);
         details.workflow.revivals += u32::from(!details.entries.of(EntryKind::Step).is_empty());
         (details.attempts_forgiven, details.workflow.is_retrying) = (details.attempts_made, false);
         (details.stalls, details.discarded) = (0, false);
-        (details.failure, details.cancelled_at, details.progress, details.was_started_early) =
-            (None, None, None, false);
+        (details.failure, details.cancelled_at, details.was_started_early) = (None, None, false);
+        details.progress.take_if(|_| !keeps_progress);
         // Nobody has asked to rerun a job that is revived, so its delay and its expiry hold as they did before.
         let revived = details.dependencies.as_ref().filter(|it| it.has_failed_job).map(|it| it.delayed_until);
         details.expires_at.take_if(|_| revived.is_none());

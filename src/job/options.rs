@@ -26,10 +26,13 @@ pub struct JobOptions {
     pub attempts: Option<Positive>,
     pub backoff: Option<Backoff>,
     pub delay: Option<Delay>,
+    pub start_at: Option<Instant>,
+    pub delay_after_children: Option<bool>,
     pub priority: Option<Priority>,
     pub lifo: Option<bool>,
     pub timeout: Option<Period>,
     pub expires_in: Option<Period>,
+    pub keep_progress: Option<bool>,
     pub job_id: Option<Name>,
     pub deduplication: Option<Deduplication>,
     pub remove_on_complete: Option<Removal>,
@@ -52,6 +55,9 @@ pub struct Deduplication {
     pub hash: Option<bool>,
     pub ttl: Option<Period>,
     pub window: Option<Period>,
+    pub window_only: Option<bool>,
+    pub extend: Option<bool>,
+    pub supersede: Option<bool>,
     pub replace: Option<bool>,
     pub debounce: Option<Period>,
     pub max_wait: Option<Period>,
@@ -71,10 +77,12 @@ pub struct Repeat {
     pub every: Option<Interval>,
     pub tz: Option<String>,
     pub limit: Option<Positive>,
+    pub times: Option<Positive>,
     pub start_date: Option<Instant>,
     pub end_date: Option<Instant>,
     pub key: Option<Name>,
     pub overlap: Option<bool>,
+    pub id_prefix: Option<Name>,
 }
 
 /// What a child's failure does to the parent that has this option.
@@ -95,6 +103,8 @@ pub enum OnFailure {
     Ignore,
     Wait,
     Continue,
+    /// Like `Fail`, but a parent fails only when a worker takes it, so that the worker reports the failure.
+    Defer,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -210,6 +220,10 @@ impl JobOptions {
 
     pub fn priority(&self) -> u32 {
         self.priority.map_or(0, |priority| priority.0)
+    }
+
+    pub fn keeps_progress(&self) -> bool {
+        self.keep_progress == Some(true)
     }
 
     pub fn is_lifo(&self) -> bool {

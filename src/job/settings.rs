@@ -39,6 +39,7 @@ impl Settings {
 #[serde(deny_unknown_fields, expecting = "an object with a count")]
 pub struct EventLogSettings {
     pub count: Whole<1, 1_000_000>,
+    pub details: Option<bool>,
 }
 
 /// The stored name of [`Settings::configured_groups`].

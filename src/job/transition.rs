@@ -46,6 +46,10 @@ pub enum EventType {
     Archived,
     Canceled,
     Released,
+    /// Only in an event log with details: a job has reported progress, or has begun to wait for other jobs.
+    Updated,
+    /// Only in an event log: an application's own event, which is about no job.
+    Published,
 }
 
 impl Transition {
@@ -75,6 +79,7 @@ impl Transition {
 }
 
 impl EventType {
+    /// The types of lifecycle events.
     pub const ALL: [Self; 8] = [
         Self::Enqueued,
         Self::Scheduled,
@@ -103,8 +108,24 @@ impl EventType {
         }
     }
 
+    /// Like `parse`, but also for the types that only an event log has.
+    pub fn parse_logged(text: &str) -> Result<Self> {
+        [Self::Updated, Self::Published].into_iter().find(|it| it.as_str() == text).map_or_else(|| text.parse(), Ok)
+    }
+
     pub fn as_str(self) -> &'static str {
-        ["enqueued", "scheduled", "leased", "completed", "retried", "archived", "canceled", "released"][self as usize]
+        match self {
+            Self::Enqueued => "enqueued",
+            Self::Scheduled => "scheduled",
+            Self::Leased => "leased",
+            Self::Completed => "completed",
+            Self::Retried => "retried",
+            Self::Archived => "archived",
+            Self::Canceled => "canceled",
+            Self::Released => "released",
+            Self::Updated => "updated",
+            Self::Published => "published",
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptStatus, Change, ChildPolicy, EventType, FailureCode, Job, Moment, OnFailure, State, Text};
+use super::{
+    AttemptStatus, Change, ChildPolicy, EventType, FailureCode, Job, Json, Moment, OnFailure, State, Text, Thrown,
+};
 use crate::clock::Ms;
 use crate::{Error, Result};
 
@@ -20,6 +22,14 @@ impl ChildFailure {
         let reason = child.details().failure.as_ref().map_or("Job failed".into(), |failure| failure.reason.clone());
         // Nobody can retry a job that has been removed, so waiting for that would strand the other job.
         let is_in_vain = child.opts.on_failure == Some(OnFailure::Wait) && !child.is_visible();
+        let reason = match child.opts.on_failure {
+            Some(OnFailure::Defer) => arcstr::format!(
+                "job {} of queue {}: {reason}",
+                Json::of(&child.id).as_str(),
+                Json::of(&child.queue).as_str()
+            ),
+            _ => reason,
+        };
         Self { reason, on_failure: if is_in_vain { Some(OnFailure::Fail) } else { child.opts.on_failure } }
     }
 }
@@ -33,6 +43,7 @@ pub(super) enum Effect {
     Continue,
     Ignore,
     Wait,
+    Defer,
 }
 
 /// The failures of children that came while the parent was not waiting, as when it was still adding them. They take
@@ -63,6 +74,7 @@ impl Job {
             (None, ChildPolicy::Remove) => Effect::Remove,
             (Some(OnFailure::Wait), _) => Effect::Wait,
             (Some(OnFailure::Continue), _) => Effect::Continue,
+            (Some(OnFailure::Defer), _) => Effect::Defer,
         }
     }
 
@@ -71,12 +83,18 @@ impl Job {
         match failure {
             // Removing the job would drop the steps that it has to undo.
             Some((Effect::Remove, _)) if !self.has_steps_to_undo() => return self.remove(at),
-            Some((Effect::Fail | Effect::Remove, reason)) => return self.fail_through_child(reason, at),
+            Some((Effect::Fail | Effect::Remove | Effect::Defer, reason)) => {
+                return self.fail_through_child(reason, at);
+            }
             Some((Effect::Continue, _)) => self.details_mut().was_started_early |= self.pending_children() > 0,
             // The dependency failed while this job was not waiting.
             _ if self.failed_dependencies() > 0 => return self.fail_through_dependency("A dependency has failed", at),
             _ if self.pending_children() > 0 => return Change::Quiet,
             _ => {}
+        }
+        if let Some(delay) = self.opts.delay.filter(|_| self.opts.delay_after_children == Some(true) && self.token == 0)
+        {
+            self.details_mut().delay_until = Some(at.now + delay.0);
         }
         Change::Lifecycle(match self.details().delay_until {
             Some(until) if until > at.now => {
@@ -103,7 +121,10 @@ impl Job {
         self.become_parent(at);
         self.count_pending_children(1);
         // A job that is running, or is in the middle of its steps, waits only once its handler asks to.
-        if matches!(self.state, State::Waiting | State::Delayed) && !self.has_steps() {
+        if matches!(self.state, State::Waiting | State::Delayed)
+            && !self.has_steps()
+            && self.deferred_failure().is_none()
+        {
             let delay_until = self.details().delay_until;
             self.enter(State::WaitingChildren, at);
             self.details_mut().delay_until = delay_until;
@@ -114,7 +135,8 @@ impl Job {
     pub(super) fn child_ended(&mut self, failure: Option<&ChildFailure>, at: Moment) -> Change {
         self.count_pending_children(-1);
         let failure = failure.map(|failure| (self.effect_of(failure.on_failure), &failure.reason));
-        if self.is_waiting_for_children() {
+        let is_deferred = matches!(failure, Some((Effect::Defer, _)));
+        if self.is_waiting_for_children() && !is_deferred {
             return self.go_on(failure.map(|(effect, reason)| (effect, &**reason)), at);
         }
         if let Some((effect, reason)) = failure.filter(|(effect, _)| *effect != Effect::Ignore)
@@ -128,20 +150,44 @@ impl Job {
             }
             early.count += 1;
         }
+        if is_deferred && matches!(self.state, State::WaitingChildren | State::Delayed) && !self.is_suspended() {
+            return Change::Lifecycle(self.enqueue(at));
+        }
         Change::Quiet
     }
 
-    pub(super) fn child_revived(&mut self, failure: Option<&ChildFailure>) {
-        self.count_pending_children(1);
-        failure.inspect(|failure| self.take_back_failure(failure));
+    /// The reason of a child's failure with `onFailure: 'defer'`. Whoever claims the job fails it instead of running it.
+    pub fn deferred_failure(&self) -> Option<&Text> {
+        let early = self.flow()?.early_failures.as_ref()?;
+        (early.effect == Effect::Defer && !self.is_undoing()).then_some(&early.reason)
     }
 
-    pub(super) fn take_back_failure(&mut self, failure: &ChildFailure) {
+    /// Ends a claim that was made for a [deferred failure](Self::deferred_failure).
+    pub(super) fn fail_as_deferred(&mut self, at: Moment) -> Change {
+        // The child may have been retried since the claim.
+        let Some(reason) = self.deferred_failure().map(|reason| format!("Child failed: {reason}")) else {
+            return self.wait_for_children(at);
+        };
+        self.forget_failed_children();
+        self.end_run(AttemptStatus::Failed, Some(&Thrown::unrecoverable(reason.clone())), at);
+        Change::Lifecycle(self.fail(FailureCode::ChildFailed, &reason, EventType::Archived, at))
+    }
+
+    pub(super) fn child_revived(&mut self, failure: Option<&ChildFailure>, at: Moment) {
+        self.count_pending_children(1);
+        failure.inspect(|failure| self.take_back_failure(failure, at));
+    }
+
+    pub(super) fn take_back_failure(&mut self, failure: &ChildFailure, at: Moment) {
+        let was_queued_to_fail = self.state == State::Waiting && self.deferred_failure().is_some();
         if self.effect_of(failure.on_failure) != Effect::Ignore
             && let Some(links) = &mut self.details_mut().flow
         {
             links.early_failures.iter_mut().for_each(|early| early.count -= 1);
             links.early_failures.take_if(|early| early.count == 0);
+        }
+        if was_queued_to_fail && self.deferred_failure().is_none() && self.pending_children() > 0 {
+            self.enter(State::WaitingChildren, at);
         }
     }
 
@@ -170,6 +216,10 @@ impl Job {
     }
 
     fn wait_in_turn(&mut self, delay_until: Option<Ms>, at: Moment) -> Change {
+        if self.deferred_failure().is_some() {
+            self.enter(State::Waiting, at);
+            return Change::Lifecycle(EventType::Released);
+        }
         self.enter(State::WaitingChildren, at);
         let details = self.details_mut();
         (details.waits_in_turn, details.delay_until) = (!details.was_started_early, delay_until);

@@ -115,13 +115,21 @@ impl NativeStore {
                 let Some(reader) = self.shared.open.lock().readers.get(&handle).cloned() else { return Ok(reply(())) };
                 reader.next().await?
             }
-            Call::CloseWorker { handle, timeout } => {
+            Call::CloseWorker { handle, timeout, is_forced } => {
                 let worker = self.shared.worker(handle);
-                if let Some(worker) = &worker {
-                    worker.close(timeout.map_or(DEFAULT_CLOSE_TIMEOUT, |timeout| timeout.0)).await;
+                match &worker {
+                    Some(worker) if is_forced => worker.close_by_force().await,
+                    Some(worker) => worker.close(timeout.map_or(DEFAULT_CLOSE_TIMEOUT, |timeout| timeout.0)).await,
+                    None => {}
                 }
                 self.shared.open.lock().workers.remove(&handle);
                 reply(worker.map(|worker| worker.tally()))
+            }
+            Call::AwaitRest { handle } => {
+                if let Some(worker) = self.shared.worker(handle) {
+                    worker.until_at_rest().await;
+                }
+                reply(())
             }
             Call::AwaitIdle { handle, timeout } => {
                 if let Some(worker) = self.shared.worker(handle) {

@@ -68,11 +68,17 @@ pub enum Call {
     CloseWorker {
         handle: Handle,
         timeout: Option<Span>,
+        #[serde(default)]
+        is_forced: bool,
     },
     /// Replies once the worker has run all that is due, or after `timeout`.
     AwaitIdle {
         handle: Handle,
         timeout: Option<Span>,
+    },
+    /// Replies once the worker has no job in hand.
+    AwaitRest {
+        handle: Handle,
     },
     NextEvents {
         handle: Handle,

@@ -4,55 +4,70 @@ use std::sync::Arc;
 
 use super::Write;
 use crate::clock::Ms;
-use crate::job::event_log::BATCH;
-use crate::job::{Event, EventType, Job, Text, Transition};
+use crate::job::event_log::{BATCH, EventLog};
+use crate::job::{Event, Job, Occurrence, Seq, Text, Transition};
 
 #[derive(Clone, Debug)]
 pub struct WrittenEvent {
     /// The event's place among those of its transaction, so that a child's end is logged before its parent's wake-up.
     order: usize,
-    event_type: EventType,
+    occurrence: Occurrence,
     job: Arc<Job>,
 }
 
 impl WrittenEvent {
     pub fn of(transition: &Transition, order: usize) -> Option<Self> {
-        Some(Self { order, event_type: transition.event_type()?, job: transition.job.clone() })
+        Some(Self { order, occurrence: Occurrence::of(transition)?, job: transition.job.clone() })
     }
 }
 
 /// An event that is yet to be made into a line.
 #[derive(Clone, Copy)]
-pub struct NewEvent<'a> {
-    event_type: EventType,
-    pub job: &'a Job,
+pub enum NewEvent<'a> {
+    OfJob(Occurrence, &'a Job),
+    Published(&'a Event),
 }
 
 impl<'a> NewEvent<'a> {
     pub fn of_insert(job: &'a Job) -> Option<Self> {
-        Some(Self { event_type: EventType::of_added(job)?, job })
+        Some(Self::OfJob(Occurrence::of_add(job)?, job))
     }
 
     /// A reserved job has its event only when it starts.
     pub fn of_claim(job: &'a Job) -> Option<Self> {
-        job.is_running().then_some(Self { event_type: EventType::Leased, job })
+        job.is_running().then_some(Self::OfJob(Occurrence::CLAIM, job))
     }
 
     pub fn of_writes(writes: impl IntoIterator<Item = &'a Write>) -> Vec<Self> {
         let mut events = Vec::from_iter(writes.into_iter().flat_map(|write| &write.events));
         events.sort_by_key(|event| event.order);
-        events.into_iter().map(|event| Self { event_type: event.event_type, job: &event.job }).collect()
+        events.into_iter().map(|event| Self::OfJob(event.occurrence, &event.job)).collect()
     }
 
+    pub fn queue(self) -> &'a Text {
+        match self {
+            Self::OfJob(_, job) => &job.queue,
+            Self::Published(event) => &event.queue,
+        }
+    }
+
+    pub fn seq(self) -> Option<Seq> {
+        if let Self::OfJob(_, job) = self { Some(job.seq) } else { None }
+    }
+
+    /// The line with its details, for a store that drops them itself if the log has none.
     pub fn line(self, now: Ms) -> String {
-        lines_of(&[self], now)
+        lines_of(&[self], now, true)
     }
 }
 
-fn lines_of(events: &[NewEvent], now: Ms) -> String {
+fn lines_of(events: &[NewEvent], now: Ms, has_details: bool) -> String {
     let mut lines = String::with_capacity(events.len() * 96);
     for event in events {
-        Event::write_line(&mut lines, event.event_type, event.job, now);
+        match event {
+            NewEvent::OfJob(occurrence, job) => occurrence.write_line(&mut lines, job, now, has_details),
+            NewEvent::Published(event) => lines.push_str(&event.published_line()),
+        }
         lines.push('\n');
     }
     lines.pop();
@@ -61,11 +76,16 @@ fn lines_of(events: &[NewEvent], now: Ms) -> String {
 
 /// Splits events by queue, keeping the order within each queue.
 pub fn by_queue<'a, 'j>(events: &'a mut [NewEvent<'j>]) -> impl Iterator<Item = (&'j Text, &'a [NewEvent<'j>])> {
-    events.sort_by_key(|event| &event.job.queue);
-    events.chunk_by(|a, b| a.job.queue == b.job.queue).map(|of_queue| (&of_queue[0].job.queue, of_queue))
+    events.sort_by_key(|event| event.queue());
+    events.chunk_by(|a, b| a.queue() == b.queue()).map(|of_queue| (of_queue[0].queue(), of_queue))
 }
 
 /// The batches for one queue's events: how many events each has, and its lines.
-pub fn batches(events: &[NewEvent], now: Ms) -> impl Iterator<Item = (i64, String)> {
-    events.chunks(BATCH).map(move |batch| (batch.len() as i64, lines_of(batch, now)))
+pub fn batches(events: &[NewEvent], log: EventLog, now: Ms) -> impl Iterator<Item = (i64, String)> {
+    let is_wanted =
+        move |event: &NewEvent| log.details || !matches!(event, NewEvent::OfJob(it, _) if it.needs_details());
+    events.chunks(BATCH).filter_map(move |batch| {
+        let wanted = Vec::from_iter(batch.iter().copied().filter(is_wanted));
+        (!wanted.is_empty()).then(|| (wanted.len() as i64, lines_of(&wanted, now, log.details)))
+    })
 }

@@ -29,13 +29,13 @@ pub use password::PasswordSource;
 pub use placement::{Lane, Placement};
 pub use postgres::{PgOptions, PgStore};
 pub use rows::{
-    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select,
+    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
 };
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous, back_up};
 
 use crate::clock::{Ms, doubling, duration};
 use crate::job::event_log::StoredEvents;
-use crate::job::{Entry, EntryKind, Holder, Job, Json, Seq, State, Text, Transition};
+use crate::job::{Entry, EntryKind, Event, Holder, Job, Json, Seq, State, Text, Transition};
 use crate::{Error, Few, Result};
 
 /// The largest size of one signal. This is the payload limit of PostgreSQL's `NOTIFY`.
@@ -198,6 +198,8 @@ pub struct Plan {
     pub first_entries: Vec<(usize, Entry)>,
     /// A record without a value is deleted.
     pub records: Vec<Record>,
+    /// An application's own event, for its queue's log.
+    pub published: Option<Event>,
     /// Whether the plan stores new content from a user, such as a message or new job data. A store that is full refuses
     /// such a plan, as it would refuse an add.
     pub is_adding: bool,

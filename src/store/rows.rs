@@ -34,6 +34,20 @@ pub trait Rows: Send + Sync {
     /// Returns a cursor for each job of a page, without loading or locking the jobs.
     async fn page(&self, page: Page) -> Result<Vec<Cursor>>;
 
+    /// The first `limit` waiting jobs of a lane that have one of these priorities, in claim order or else from its end.
+    /// Each is its [tier, place](super::Placement) and seq.
+    async fn peek(
+        &self,
+        queue: &Text,
+        lane: Lane,
+        tiers: Tiers,
+        is_reversed: bool,
+        limit: usize,
+    ) -> Result<Vec<(i64, i64, Seq)>>;
+
+    /// Counts the waiting jobs that have one of these priorities.
+    async fn count_waiting(&self, queue: &Text, tiers: Tiers) -> Result<u64>;
+
     async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>>;
 
     async fn count_lane(&self, queue: &Text, lane: Lane) -> Result<u64>;
@@ -170,6 +184,9 @@ pub enum Select {
     },
 }
 
+/// The lowest and the highest of some priorities.
+pub type Tiers = [i64; 2];
+
 pub type Names = Arc<[Text]>;
 
 /// A line is a sequence of waiting jobs in claim order. This says which line or lines to read.
@@ -244,7 +261,7 @@ impl Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RecordKind {
     /// The queue's own record, which keeps the queue listed even while it has no jobs. Its value is the group
-    /// that was served last.
+    /// that was served last. The queue's counter is of this kind too.
     Queue = 0,
     Schedule = 1,
     /// The recent job starts that count against a rate limit. The key is the group, or empty for the queue's own limit.

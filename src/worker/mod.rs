@@ -160,7 +160,7 @@ impl Worker {
         let names = options.names.as_deref().map(to_names).transpose()?;
         Ok(Arc::new_cyclic(|me| Self {
             names: names.map_or_else(OnceLock::new, OnceLock::from),
-            id: engine.new_worker_id(),
+            id: engine.new_worker_id(options.name.as_ref().map_or("worker", |name| &name.0)),
             state: Mutex::new(State { concurrency: options.concurrency.0 as usize, ..State::default() }),
             wake_timers: Notify::new(),
             wake_upkeep: Notify::new(),

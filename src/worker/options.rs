@@ -13,6 +13,8 @@ pub type Concurrency = Whole<1, MOST_AT_ONCE>;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct WorkerOptions {
+    /// The worker's id begins with this name.
+    pub name: Option<Name>,
     pub concurrency: Concurrency,
     pub auto_start: bool,
     pub lock_duration: Period,
@@ -39,6 +41,7 @@ pub struct Batch {
 impl Default for WorkerOptions {
     fn default() -> Self {
         Self {
+            name: None,
             concurrency: Whole(1),
             auto_start: true,
             lock_duration: Period(30_000),

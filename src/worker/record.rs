@@ -88,7 +88,9 @@ fn step_count(job: &Job) -> i64 {
 /// Whether the edits can be written without reading the row first, guarded only by the row's version. They cannot if
 /// the worker's copy of the row may be out of date, or if the edits may change other jobs too.
 pub fn can_write_without_reading(job: &Job, backlog: &Backlog) -> bool {
-    let is_alone = !job.reaches_others() || backlog.edits.iter().all(Edit::affects_only_its_job);
+    // New options may make the job's end reach other jobs.
+    let changes_options = backlog.edits.iter().any(|edit| matches!(edit, Edit::User(UserEdit::UpdateOptions(_))));
+    let is_alone = !(job.reaches_others() || changes_options) || backlog.edits.iter().all(Edit::affects_only_its_job);
     !backlog.is_in_doubt && is_alone && backlog.edits.iter().all(|edit| edit.call().is_none())
 }
 

@@ -32,6 +32,20 @@ impl Worker {
             self.update(|state| state.slots.give_up(&mut state.leases));
             self.wait_until(STORE_GRACE, State::is_at_rest).await;
         }
+        self.sign_off().await;
+    }
+
+    /// Aborts the handlers and stops at once. Their jobs run again only when their leases have run out, so a handler
+    /// that ignores its signal has that long before a second run begins beside it.
+    pub async fn close_by_force(self: &Arc<Self>) {
+        self.update(|state| {
+            state.phase = Phase::Closing;
+            state.slots.stop_all(Ms::MAX, &mut state.leases, &*self.runner);
+        });
+        self.sign_off().await;
+    }
+
+    async fn sign_off(self: &Arc<Self>) {
         self.halt();
         if self.state.lock().connected_at.is_some() {
             select(Box::pin(self.engine.publish_workers()), self.engine.clock().sleep(SIGN_OFF_GRACE)).await;
@@ -59,6 +73,12 @@ impl Worker {
         drop(state);
         drop(unanswered);
         self.progress.notify_waiters();
+    }
+
+    /// Returns once no handler is running, no claim is under way, and every result has been stored.
+    pub async fn until_at_rest(&self) {
+        self.state.lock().is_awaited = true;
+        self.wait_for(State::is_at_rest).await;
     }
 
     async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {

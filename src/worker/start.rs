@@ -86,6 +86,11 @@ impl Worker {
                 self.end_unstarted(state, job, WorkerEdit::Start(self.engine.now()).into());
                 state.leases.push(lease, WorkerEdit::Fail(Thrown::unrecoverable(message)).into(), None);
             }
+            for job in jobs.extract_if(.., |job| job.deferred_failure().is_some()) {
+                let lease = Lease { seq: job.seq, token: job.token };
+                self.end_unstarted(state, job, WorkerEdit::Start(self.engine.now()).into());
+                state.leases.push(lease, WorkerEdit::FailAsDeferred.into(), None);
+            }
             self.note_claimed(&mut state.reserve, began);
             if are_reserved {
                 return self.reserve(state, jobs);

@@ -18,6 +18,7 @@ pub async fn consume(world: Arc<World>, engine: Arc<Engine>) {
     loop {
         let secret = LeaseSecret::from_bits(world.below(i64::MAX) as u128, LEASE);
         let claim = HandClaim {
+            limiter: None,
             queue: BY_HAND.into(),
             secret,
             max: 3,

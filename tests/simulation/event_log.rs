@@ -51,7 +51,7 @@ fn tells_the_story_of(job: &Job, events: &[&Event]) -> bool {
     let count = |event_type| events.iter().filter(|event| event.event_type == event_type).count() as i64;
     // Removing an unfinished job gives no event.
     let has_ending =
-        events.last().is_some_and(|last| last.state == job.state) || (job.is_cancelled() && !job.is_visible());
+        events.last().is_some_and(|last| last.state == Some(job.state)) || (job.is_cancelled() && !job.is_visible());
     has_ending
         && count(EventType::Leased) == job.runs()
         && count(EventType::Retried) == i64::from(job.details().retries)

@@ -14,7 +14,6 @@ const JOB_OPTIONS = [
   [{ deduplication: { replace: true } }, /key/],
   ...[{ replace: true }, { debounce: '5s' }].flatMap((newest) => [
     [keyed({ ...newest, ttl: '1m' }), /ttl/],
-    [keyed(newest, { jobId: 'one' }), /jobId/],
     [keyed(newest, { repeat: { every: '1h' } }), /repeat/],
   ]),
   [{ onOutcome: 'outbox' }, /onOutcome/],

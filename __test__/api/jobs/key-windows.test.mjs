@@ -93,7 +93,6 @@ onEveryStoreAndClient('a deduplication window', (it) => {
         queue.addBulk([...named(['a'], within('1h')), ...named(['b'], opts)]),
         badArgument(/window/),
       );
-    await assert.rejects(queue.add('job', null, within('1h', { jobId: 'id' })), badArgument(/window/));
     assert.equal(await queue.count('waiting'), 0);
   });
 });

@@ -112,6 +112,7 @@ describe('A schedule whose handler registers it again with new data', () => {
   for (const [title, repeat, hours] of [
     ['runs once a tick', {}, [0, 1, 2, 3, 4]],
     ['stops at its limit', { limit: 2 }, [0, 1, 2]],
+    ['runs as many times as it says', { times: 2 }, [0, 1]],
   ]) {
     timed(title, async ({ clock, queue, record }) => {
       // The bound on the data ends a loop, which would otherwise keep the clock from moving.

@@ -283,6 +283,13 @@ onEveryStoreAndClient('Schedules: running', (it) => {
     assert.equal((await next()).job.opts.priority, 1);
   });
 
+  it('idPrefix names each run by its tick', async ({ queue }) => {
+    const run = await queue.cron('0 0 1 1 *', 'tick', {}, { repeat: { idPrefix: 'year:' } });
+    assert.equal(run.id, `year:${run.delayUntil.getTime()}`);
+    const both = { repeat: { limit: 1, times: 2 } };
+    await assert.rejects(queue.every('1h', 'other', {}, both), /a limit or times, not both/);
+  });
+
   it('retrying an old run by hand does not fork the schedule', async ({ queue, work }) => {
     work(() => {});
     const first = await queue.every('1h', 'tick', {});

@@ -1,4 +1,4 @@
-//! Adds with a deduplication `window`. A job holds its key only until it ends, so a record holds the key for the
+//! Adds with a deduplication `window` or `supersede`. A job holds its key only until it ends, so a record holds the key for the
 //! window. The record names the job, and is purged when the window is over.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -8,21 +8,35 @@ use futures::future::try_join;
 
 use super::admission::lock_group_sizes;
 use super::{Added, IdempotencyKey, Planned};
+use crate::clock::Ms;
+use crate::engine::transaction::selects_by_id;
 use crate::engine::{Author, Draft, Engine, FlowLocks};
 use crate::input::check_name;
-use crate::job::{EngineEdit, Job, Json, NewJob, Text};
-use crate::store::{Depth, Record, RecordKind, Records, Select};
+use crate::job::{EngineEdit, Job, Json, NewJob, Text, UserEdit};
+use crate::store::{Depth, OnDuplicate, Record, RecordKind, Records, Rows, Select};
 use crate::{Error, Result};
 
-const LOCK: &str = "key windows";
+/// The name of the lock on a queue's windows.
+pub(in crate::engine) const KEY_WINDOWS: &str = "key windows";
 
 /// The mark keeps the record apart from the windows of rate limits, whose keys are group ids.
 fn record_key(key: &str) -> Text {
     arcstr::format!("\u{2}{key}")
 }
 
-fn windowed_key(job: &Job) -> Option<&Text> {
-    job.held_key().filter(|_| job.opts.key_window().is_some())
+/// A key's window that is not over.
+#[derive(Clone)]
+struct Window {
+    holder_id: Text,
+    until: Ms,
+}
+
+/// What an add knows of one key.
+#[derive(Default)]
+struct KeyState {
+    holder: Option<Planned>,
+    window: Option<Window>,
+    is_window_changed: bool,
 }
 
 impl Engine {
@@ -36,98 +50,188 @@ impl Engine {
         self.release_expired_keys(&jobs).await?;
         let committed = self.commit_add(key, move |draft| Box::pin(plan_inserts(draft, jobs))).await?;
         self.announce(&committed.transitions, Author::Other);
-        let (answers, mut windows) = committed.output;
-        // An add without a window has taken the key first, so these windows name jobs that were not inserted.
-        windows.retain(|(insert, _)| !committed.inserted[*insert].is_new);
-        for (_, window) in windows {
-            self.change(FlowLocks::NONE, move |draft| Box::pin(withdraw(draft, window))).await?;
-        }
-        let rows = answers.iter().map(|answer| answer.resolve(&committed.inserted));
+        let rows = committed.output.0.iter().map(|answer| answer.resolve(&committed.inserted));
         Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
     /// Frees a deduplication key, both from its window and from an unfinished job. Returns whether either held it.
-    pub async fn release_key(&self, queue: Text, key: Text) -> Result<bool> {
+    pub async fn release_key(&self, queue: Text, key: Text, held_by: Option<Text>) -> Result<bool> {
         check_name("queue name", &queue)?;
         check_name("deduplication key", &key)?;
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                draft.lock(LOCK, &queue).await?;
-                let records =
-                    draft.rows.records(&queue, RecordKind::Window, Records::Keys(vec![record_key(&key)])).await?;
-                let is_in_window = records.iter().any(|record| record.due_at > Some(draft.at().now));
-                draft.plan.records.extend(records.into_iter().map(Record::deletion));
-                let holders = draft.load(Select::Keys { queue, keys: vec![key] }, Depth::Outline).await?;
+                draft.lock(KEY_WINDOWS, &queue).await?;
+                let is_meant = |id: &Text| held_by.as_ref().is_none_or(|meant| meant == id);
+                let window = read_windows(draft.rows, &queue, [&key]).await?.remove(&key);
+                let window = window.filter(|window| is_meant(&window.holder_id));
+                draft.plan.records.extend(window.as_ref().map(|window| window.record(&queue, &key).deletion()));
+                let mut holders = draft.load(Select::Keys { queue, keys: vec![key] }, Depth::Outline).await?;
+                holders.retain(|holder| is_meant(&holder.id));
                 holders.iter().try_for_each(|holder| draft.apply(holder, &EngineEdit::ReleaseKey.into()).map(drop))?;
-                Ok(is_in_window || !holders.is_empty())
+                Ok(window.is_some() || holders.iter().any(|holder| !holder.opts.holds_key_only_in_window()))
+            })
+        })
+        .await
+    }
+
+    pub async fn key_holder(&self, queue: Text, key: Text) -> Result<Option<Text>> {
+        check_name("queue name", &queue)?;
+        check_name("deduplication key", &key)?;
+        self.read(move |rows| {
+            Box::pin(async move {
+                let unfinished =
+                    rows.jobs(Select::Keys { queue: queue.clone(), keys: vec![key.clone()] }, Depth::Outline);
+                let (mut windows, mut unfinished) = try_join(read_windows(rows, &queue, [&key]), unfinished).await?;
+                let unfinished = unfinished.pop().filter(|job| !job.opts.holds_key_only_in_window());
+                Ok(unfinished.map(|job| job.id.clone()).or(windows.remove(&key).map(|window| window.holder_id)))
             })
         })
         .await
     }
 }
 
-/// Returns each add's answer, and each new window with the index of its job among the inserts.
-async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Planned>, Vec<(usize, Record)>)> {
+impl Window {
+    fn record(&self, queue: &Text, key: &str) -> Record {
+        let (value, due_at) = (Some(Json::of(&self.holder_id)), Some(self.until));
+        Record { queue: queue.clone(), kind: RecordKind::Window, key: record_key(key), value, due_at }
+    }
+}
+
+/// The record that holds `key` for the job with this id until the given time.
+pub(in crate::engine) fn window_record(queue: &Text, key: &str, holder_id: Text, until: Ms) -> Record {
+    Window { holder_id, until }.record(queue, key)
+}
+
+async fn read_windows<'k>(
+    rows: &dyn Rows,
+    queue: &Text,
+    keys: impl IntoIterator<Item = &'k Text>,
+) -> Result<HashMap<Text, Window>> {
+    let keys = Records::Keys(keys.into_iter().map(|key| record_key(key)).collect());
+    let open = |record: Record| {
+        let (holder_id, until) = (serde_json::from_str(record.value?.as_str()).ok()?, record.due_at?);
+        (until > rows.now()).then(|| (record.key[1..].into(), Window { holder_id, until }))
+    };
+    Ok(rows.records(queue, RecordKind::Window, keys).await?.into_iter().filter_map(open).collect())
+}
+
+/// Reads each key's window and holder: an unfinished job, or else the job that the window names.
+async fn read_keys(draft: &mut Draft<'_>, queue: &Text, keys: Vec<Text>) -> Result<HashMap<Text, KeyState>> {
+    let unfinished = draft.fetch(Select::Keys { queue: queue.clone(), keys: keys.clone() }, Depth::Whole);
+    let (mut windows, unfinished) = try_join(read_windows(draft.rows, queue, &keys), unfinished).await?;
+    let ids = BTreeSet::from_iter(windows.values().map(|window| window.holder_id.clone())).into_iter().collect();
+    let named = draft.load(Select::Latest { queue: queue.clone(), ids }, Depth::Whole).await?;
+    let with_key = |job: Arc<Job>| Some((job.details().dedup_key.clone()?, job));
+    // Another job may have taken the id that a window names.
+    let is_named = |(key, job): &(Text, Arc<Job>)| windows.get(key).is_some_and(|window| window.holder_id == job.id);
+    let mut holders = HashMap::<_, _>::from_iter(named.into_iter().filter_map(with_key).filter(is_named));
+    holders.extend(draft.adopt(unfinished).into_iter().filter_map(with_key));
+    let mut states = HashMap::new();
+    for key in keys {
+        let (mut holder, window) = (holders.remove(&key), windows.remove(&key));
+        if let Some(late) = holder.take_if(|job| window.is_none() && job.opts.holds_key_only_in_window()) {
+            draft.apply(&late, &EngineEdit::ReleaseKey.into())?;
+        }
+        states.insert(key, KeyState { holder: holder.map(Planned::Stored), window, is_window_changed: false });
+    }
+    Ok(states)
+}
+
+/// Returns each add's answer. The plan inserts no duplicate, because a window must not name a job that was refused.
+async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Planned>, ())> {
     let mut by_queue = BTreeMap::<Text, BTreeSet<Text>>::new();
-    for (job, key) in jobs.iter().filter_map(|job| Some((job, windowed_key(job)?))) {
+    for (job, key) in jobs.iter().filter_map(|job| Some((job, job.held_key()?))) {
         by_queue.entry(job.queue.clone()).or_default().insert(key.clone());
     }
-    let mut known = HashMap::new();
-    for (queue, keys) in by_queue {
-        draft.lock(LOCK, &queue).await?;
-        let holders = read_holders(draft, &queue, Vec::from_iter(keys)).await?;
-        known.extend(holders.into_iter().map(|(key, job)| ((queue.clone(), key), Planned::Stored(job))));
+    let mut keys = BTreeMap::new();
+    for (queue, of_queue) in by_queue {
+        draft.lock(KEY_WINDOWS, &queue).await?;
+        let states = read_keys(draft, &queue, Vec::from_iter(of_queue)).await?;
+        keys.extend(states.into_iter().map(|(key, state)| ((queue.clone(), key), state)));
     }
-    let (mut answers, mut windows) = (Vec::with_capacity(jobs.len()), Vec::new());
+    let mut ids = HashMap::new();
+    for select in
+        selects_by_id(jobs.iter().filter(|job| job.opts.job_id.is_some()).map(|job| (&job.queue, &job.id)), false)
+    {
+        let stored = draft.fetch(select, Depth::Whole).await?;
+        ids.extend(stored.into_iter().map(|job| ((job.queue.clone(), job.id.clone()), Planned::Stored(job))));
+    }
+    let (mut answers, mut makers) = (Vec::with_capacity(jobs.len()), HashMap::new());
     for job in jobs {
-        let (key, insert) = (windowed_key(&job).map(|key| (job.queue.clone(), key.clone())), draft.plan.inserts.len());
-        if let Some(answer) = key.as_ref().and_then(|key| known.get(key)) {
-            answers.push(answer.clone());
-            continue;
+        let id = (job.queue.clone(), job.id.clone());
+        let state = job.held_key().and_then(|key| keys.get_mut(&(job.queue.clone(), key.clone())));
+        let answer = match (ids.get(&id), state) {
+            (Some(same_id), _) => same_id.clone(),
+            (None, Some(state)) => state.add(draft, job)?,
+            (None, None) => insert(draft, job),
+        };
+        if let Planned::New(nth, true) = answer {
+            ids.insert(id, Planned::New(nth, false));
+            // An earlier add of this batch has been superseded if it made the same insert.
+            makers
+                .insert(nth, answers.len())
+                .into_iter()
+                .for_each(|earlier| answers[earlier] = Planned::New(nth, false));
         }
-        if let Some((queue, key)) = key {
-            let (value, due_at) =
-                (Some(Json::of(&job.id)), job.opts.key_window().map(|window| job.created_at + window));
-            windows.push((
-                insert,
-                Record { queue: queue.clone(), kind: RecordKind::Window, key: record_key(&key), value, due_at },
-            ));
-            known.insert((queue, key), Planned::New(insert, false));
-        }
-        draft.plan.inserts.push(job);
-        answers.push(Planned::New(insert, true));
+        answers.push(answer);
     }
-    draft.plan.records.extend(windows.iter().map(|(_, window)| window.clone()));
-    draft.plan.is_adding = true;
+    for ((queue, key), state) in keys.iter().filter(|(_, state)| state.is_window_changed) {
+        draft.plan.records.extend(state.window.as_ref().map(|window| window.record(queue, key)));
+    }
+    (draft.plan.is_adding, draft.plan.on_duplicate) = (true, OnDuplicate::TryAgain);
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-    Ok((answers, windows))
+    Ok((answers, ()))
 }
 
-/// Returns the job that holds each key: an unfinished job, or else the job that the key's open window names.
-async fn read_holders(draft: &Draft<'_>, queue: &Text, keys: Vec<Text>) -> Result<HashMap<Text, Arc<Job>>> {
-    let (mut windows, unfinished) = try_join(
-        draft.rows.records(queue, RecordKind::Window, Records::Keys(keys.iter().map(|key| record_key(key)).collect())),
-        draft.fetch(Select::Keys { queue: queue.clone(), keys }, Depth::Whole),
-    )
-    .await?;
-    windows.retain(|window| window.due_at > Some(draft.at().now));
-    let ids = windows.iter().filter_map(|window| serde_json::from_str(window.value.as_ref()?.as_str()).ok()).collect();
-    let named = draft.fetch(Select::Latest { queue: queue.clone(), ids }, Depth::Whole).await?;
-    let with_key = |job: Arc<Job>| Some((job.details().dedup_key.clone()?, job));
-    let holders = HashMap::<_, _>::from_iter(named.into_iter().chain(unfinished).filter_map(with_key));
-    // A store that is short of room may purge a removed job just before its window ends. The add must then neither run
-    // the job again nor make up its result.
-    match windows.iter().map(|window| &window.key[1..]).find(|key| !holders.contains_key(*key)) {
-        Some(key) => Err(Error::Conflict(format!(
-            "The deduplication key {key:?} is within its window, but its job is no longer stored. To add a new job, call releaseKey"
-        ))),
-        None => Ok(holders),
+fn insert(draft: &mut Draft, job: Job) -> Planned {
+    draft.plan.inserts.push(job);
+    Planned::New(draft.plan.inserts.len() - 1, true)
+}
+
+impl KeyState {
+    fn add(&mut self, draft: &mut Draft, job: Job) -> Result<Planned> {
+        let own_until = job.opts.key_window().map(|window| job.created_at + window);
+        let (id, extends, supersedes) = (job.id.clone(), job.opts.extends_window(), job.opts.supersedes());
+        let window = self.window.as_ref().filter(|_| own_until.is_some());
+        let kept_until = window.filter(|_| !extends).map(|window| window.until);
+        let answer = match (self.holder.clone(), window) {
+            (Some(Planned::Stored(holder)), _) if supersedes && holder.can_be_superseded() => {
+                draft.apply(&holder, &UserEdit::Remove.into())?;
+                insert(draft, job)
+            }
+            (Some(Planned::New(nth, _)), _) if supersedes && draft.plan.inserts[nth].can_be_superseded() => {
+                draft.plan.inserts[nth] = job;
+                Planned::New(nth, true)
+            }
+            // A window holds a key only against the adds that have a window too.
+            (Some(Planned::Stored(holder)), None) if holder.held_key().is_none() => insert(draft, job),
+            (Some(holder), _) => holder,
+            (None, None) => insert(draft, job),
+            // An extended or an imported window can outlast the row of its removed job.
+            (None, Some(window)) if extends || job.opts.holds_key_only_in_window() => {
+                Planned::Stored(Arc::new(Job { id: window.holder_id.clone(), ..job }))
+            }
+            // A store that is short of room may purge a removed job just before its window ends. The add must then
+            // neither run the job again nor make up its result.
+            (None, Some(_)) => {
+                return Err(Error::Conflict(format!(
+                    "The deduplication key {:?} is within its window, but its job is no longer stored. To add a new job, call releaseKey",
+                    job.held_key().map_or("", |key| key)
+                )));
+            }
+        };
+        if let Planned::New(nth, true) = answer {
+            self.holder = Some(Planned::New(nth, false));
+            self.set_window(kept_until.or(own_until).map(|until| Window { holder_id: id, until }));
+        } else if extends && let Some((window, until)) = self.window.clone().zip(own_until) {
+            self.set_window(Some(Window { until: until.max(window.until), ..window }));
+        }
+        Ok(answer)
     }
-}
 
-async fn withdraw(draft: &mut Draft<'_>, window: Record) -> Result<()> {
-    draft.lock(LOCK, &window.queue).await?;
-    let stored = draft.rows.records(&window.queue, window.kind, Records::Keys(vec![window.key])).await?;
-    draft.plan.records.extend(stored.into_iter().filter(|stored| stored.value == window.value).map(Record::deletion));
-    Ok(())
+    fn set_window(&mut self, window: Option<Window>) {
+        if window.is_some() {
+            (self.window, self.is_window_changed) = (window, true);
+        }
+    }
 }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(super) use self::admission::lock_group_sizes;
+pub(super) use self::key_windows::{KEY_WINDOWS, window_record};
 pub(super) use self::planned::Planned;
 pub use self::receipts::IdempotencyKey;
 
@@ -177,7 +178,7 @@ impl Engine {
             let mut others = jobs.iter().filter(|job| !job.opts.replaces());
             others.try_for_each(|job| job.opts.require_plain_insert("in one call with replace or debounce"))?;
             Box::pin(self.add_replacing(jobs, key)).await?
-        } else if jobs.iter().any(|job| job.opts.key_window().is_some()) {
+        } else if jobs.iter().any(|job| job.opts.reads_key()) {
             self.check_new(jobs.iter())?;
             Box::pin(self.add_with_windows(jobs, key)).await?
         } else if key.is_some() {

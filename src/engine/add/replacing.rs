@@ -26,8 +26,10 @@ impl Engine {
         let mut rows = Vec::from_iter(takers.iter().map(|taker| taker.resolve(&committed.inserted)));
         let was_beaten =
             |taker: &Planned| matches!(taker, Planned::New(insert, _) if !committed.inserted[*insert].is_new);
-        let lost_key_race =
-            Vec::from_iter((0..jobs.len()).filter(|nth| was_beaten(&takers[*nth]) && jobs[*nth].opts.replaces()));
+        // A taken id makes an add a duplicate for good, whoever holds the key.
+        let has_taken_id = |nth: usize| jobs[nth].opts.job_id.as_ref().is_some_and(|id| id.0 == rows[nth].job.id);
+        let has_lost = |nth: &usize| was_beaten(&takers[*nth]) && jobs[*nth].opts.replaces() && !has_taken_id(*nth);
+        let lost_key_race = Vec::from_iter((0..jobs.len()).filter(has_lost));
         // Another process inserted a job with the same key first. These adds run again, so that their data reaches that
         // job.
         if !lost_key_race.is_empty() {

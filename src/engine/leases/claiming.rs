@@ -13,6 +13,7 @@ use crate::engine::operations::WorkerReport;
 use crate::engine::{Author, ClaimRequest, Engine, Listener};
 use crate::input::check_name;
 use crate::job::claim::OwnLimits;
+use crate::job::settings::Limiter;
 use crate::job::{Edit, Job, LeaseSecret, Text, Transition, UserEdit, WorkerEdit};
 use crate::store::{Claim, Cursor, Names, QueueStatus};
 use crate::{Error, Result};
@@ -29,6 +30,7 @@ pub struct HandClaim {
     pub max: usize,
     pub names: Option<Names>,
     pub wait: Ms,
+    pub limiter: Option<Limiter>,
     pub max_stalled_count: u32,
     /// The name under which the consumer is listed among the workers, if it is to be listed.
     pub worker: Option<Text>,
@@ -132,6 +134,15 @@ impl Engine {
     }
 
     async fn try_claim(&self, claim: &HandClaim) -> Result<Tried> {
+        loop {
+            if let Some(tried) = self.claim_once(claim).await? {
+                return Ok(tried);
+            }
+        }
+    }
+
+    /// Returns `None` if the claim has found only jobs that it had to fail, so that there may be others behind them.
+    async fn claim_once(&self, claim: &HandClaim) -> Result<Option<Tried>> {
         let status = self.status_after_upkeep(claim).await?;
         if status.settings.retention.is_some() {
             self.start_retaining();
@@ -140,7 +151,7 @@ impl Engine {
         // Nothing signals that a lease has run out.
         let due_in = due_in.into_iter().chain(status.has_active.then_some(CHORES_EVERY)).min();
         if !status.has_waiting {
-            return Ok((Vec::new(), due_in));
+            return Ok(Some((Vec::new(), due_in)));
         }
         let HandClaim { queue, secret, names, .. } = claim;
         let limit = claim.max.min(self.rows_per_step());
@@ -152,7 +163,7 @@ impl Engine {
                 duration: secret.duration,
                 names: names.clone(),
             },
-            policy: OwnLimits::default().policy(&status.settings),
+            policy: OwnLimits { limiter: claim.limiter, ..OwnLimits::default() }.policy(&status.settings),
             vacated: Vec::new(),
             turn: Text::default(),
             was_held_back: false,
@@ -166,7 +177,11 @@ impl Engine {
         };
         self.wait_for_announcement(&claimed.jobs).await;
         self.announce(&Vec::from_iter(claimed.jobs.iter().cloned().map(Transition::leased)), Author::Holder);
-        Ok((claimed.jobs, claimed.held_back_for.into_iter().chain(due_in).min()))
+        let (failing, jobs): (Vec<_>, Vec<_>) =
+            claimed.jobs.into_iter().partition(|job| job.deferred_failure().is_some());
+        let has_more = jobs.is_empty() && !failing.is_empty();
+        self.end_all(claim, failing, WorkerEdit::FailAsDeferred.into()).await?;
+        Ok((!has_more).then(|| (jobs, claimed.held_back_for.into_iter().chain(due_in).min())))
     }
 
     async fn status_after_upkeep(&self, claim: &HandClaim) -> Result<QueueStatus> {

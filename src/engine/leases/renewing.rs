@@ -20,6 +20,10 @@ pub struct Renewal {
 
 impl Engine {
     pub async fn renew_lease(&self, token: LeaseToken, report: Report) -> Result<Renewal> {
+        self.renew_lease_for(token, report, token.secret.duration).await
+    }
+
+    pub async fn renew_lease_for(&self, token: LeaseToken, report: Report, duration: Ms) -> Result<Renewal> {
         let job = self.held_job(token, Depth::Outline).await?;
         if job.has_timed_out(self.now()) {
             return self.end_lease(token, WorkerEdit::TimeOut.into()).await.and(Err(Error::LeaseGone));
@@ -27,7 +31,7 @@ impl Engine {
         if !report.is_empty() || job.withdrawal_by_hand().is_some() {
             self.store_report(token, report).await?;
         }
-        let until = self.now() + token.secret.duration;
+        let until = self.now() + duration;
         if self.renew(vec![Lease { seq: job.seq, token: job.token }], until).await?.is_empty() {
             return Err(Error::LeaseGone);
         }

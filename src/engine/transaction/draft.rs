@@ -194,7 +194,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub(super) async fn reclaim_key(&mut self, job: &Arc<Job>) -> Result<()> {
+    pub async fn reclaim_key(&mut self, job: &Arc<Job>) -> Result<()> {
         let Some(key) = job.details().dedup_key.clone() else { return Ok(()) };
         let holders = Select::Keys { queue: job.queue.clone(), keys: vec![key.clone()] };
         if self.load(holders, Depth::Outline).await?.is_empty() && self.reclaimed_keys.insert((job.queue.clone(), key))

@@ -28,6 +28,26 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// Removes all that is below a job which has just been removed. An active descendant refuses the whole removal.
+    pub async fn remove_descendants(&mut self, job: &Job) -> Result<()> {
+        let mut keys = Vec::from_iter(job.flow_key());
+        while !keys.is_empty() {
+            self.need_lock_of([job])?;
+            let children = self.load(Select::Children(keys), Depth::Outline).await?;
+            keys = children.iter().filter_map(|child| child.flow_key()).collect();
+            for child in children.iter().filter(|child| child.is_visible() && !child.is_shared_call()) {
+                if child.state == State::Active {
+                    return Err(Error::Conflict(format!(
+                        "Cannot remove job {:?}: its descendant {:?} in queue {:?} is active",
+                        job.id, child.id, child.queue
+                    )));
+                }
+                self.apply(child, &UserEdit::Remove.into())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Retries a job together with the failed descendants that it depends on. The deepest are retried first, so that
     /// each parent waits for its children again.
     pub(super) async fn retry_with_descendants(&mut self, job: &Arc<Job>, from: &RetryFrom) -> Result<()> {

@@ -40,6 +40,11 @@ impl Window {
         self.starts.iter().map(move |&(at, count)| (at + duration + 1, count)).filter(move |(until, _)| *until > now)
     }
 
+    /// The starts that still count under the longest limit, as [`counted`](Self::counted) gives them.
+    pub fn remembered(&self, now: Ms) -> impl Iterator<Item = (Ms, u32)> {
+        self.counted(self.horizon, now)
+    }
+
     /// Takes back starts that were recorded at `at`, unless they have been forgotten.
     pub fn withdraw(&mut self, count: u32, at: Ms, now: Ms) {
         let entry = self.starts.iter_mut().find(|start| start.0 >= at).filter(|_| at + self.horizon >= now);

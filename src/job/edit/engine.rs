@@ -7,6 +7,7 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::job::graph::{Dependant, DependencyNews, Telling};
 use crate::job::guests::GroupedJob;
+use crate::job::restore::Past;
 use crate::job::steps::Forget;
 use crate::job::{Change, ChildFailure, EventType, Holder, Job, Moment, Presence, State};
 
@@ -53,6 +54,8 @@ pub enum EngineEdit {
     Followed,
     /// The job that this follow-up waited for has ended.
     TakeOverKey,
+    /// Gives a job in transit the state and the history that it had in another system.
+    Restore(Arc<Past>),
     Watch,
     /// Moves a waiting job of a paused group to the parked lane, where claims do not look.
     Park,
@@ -68,6 +71,7 @@ impl EngineEdit {
             Stall { .. } => &[State::Active],
             Reschedule(_) | Tick | TakeOverKey => &[State::Delayed],
             Replace(_) => &[State::Waiting, State::Delayed],
+            Restore(_) => &[State::WaitingChildren],
             Forget(_) => &[State::Failed, State::Completed],
             Followed | ChildAdded => State::UNFINISHED,
             DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) | HostsAdded(_) | FailedChildDetached(_) => {
@@ -92,8 +96,8 @@ impl EngineEdit {
             Self::Tick if job.has_expired(at) => event(job.expire(at)),
             Self::Tick => event(job.enqueue(at)),
             Self::ChildEnded(failure) => Some(job.child_ended(failure.as_ref(), at)),
-            Self::ChildRevived(failure) => quietly(job, |job| job.child_revived(failure.as_ref())),
-            Self::FailedChildDetached(failure) => quietly(job, |job| job.take_back_failure(failure)),
+            Self::ChildRevived(failure) => quietly(job, |job| job.child_revived(failure.as_ref(), at)),
+            Self::FailedChildDetached(failure) => quietly(job, |job| job.take_back_failure(failure, at)),
             Self::HostsAdded(hosts) => quietly(job, |job| job.accept_hosts(hosts, at)),
             Self::ChildAdded => Some(job.child_added(at)?),
             Self::DependantAdded(dependant, hosts) => quietly(job, |job| job.add_dependant(dependant, hosts, at)),
@@ -110,6 +114,7 @@ impl EngineEdit {
             Self::Followed if job.details().is_followed => None,
             Self::Followed => quietly(job, |job| job.details_mut().is_followed = true),
             Self::TakeOverKey => Some(job.take_over_key(at)),
+            Self::Restore(past) => Some(job.restore(past, at)),
             Self::Watch if job.state.is_finished() || job.details().watched => None,
             Self::Watch => quietly(job, |job| job.details_mut().watched = true),
             Self::Park => quietly(job, |job| job.details_mut().is_parked = true),

@@ -8,7 +8,9 @@ use crate::input::Priority;
 use crate::job::lineage::next_version;
 use crate::job::moves::shortened;
 use crate::job::steps::Delivery;
-use crate::job::{AttemptStatus, Change, EventType, FailureCode, Job, Json, Moment, Progress, State, Text};
+use crate::job::{
+    AttemptStatus, Change, EventType, FailureCode, Job, Json, Moment, OptionChanges, Progress, State, Text,
+};
 use crate::{Error, Result};
 
 const MAX_PROGRESS_DETAILS_BYTES: usize = 64 << 10;
@@ -21,13 +23,17 @@ pub enum UserEdit {
         details: Option<Json>,
     },
     Log(Text),
-    ClearLogs,
+    /// Keeps this many of the newest lines.
+    ClearLogs(u32),
+    UpdateOptions(Arc<OptionChanges>),
     UpdateData(Json),
     ChangePriority(Priority),
     ChangeDelay(Ms),
     Promote,
     Postpone(Ms),
     PostponeUntil(Ms),
+    /// Ends the run without spending an attempt, and gives the job its old place among the waiting jobs.
+    Release,
     WaitForChildren,
     Detach,
     Discard,
@@ -35,6 +41,8 @@ pub enum UserEdit {
     Cancel,
     Retry(RetryFrom),
     Remove,
+    /// Removes the job without failing a parent that waits for it.
+    DetachAndRemove,
     /// Removes the job even if it has steps to undo.
     Obliterate,
     /// Puts a delivery in the job's inbox: a user's message, or the outcome of a child that the job called.
@@ -82,18 +90,22 @@ impl UserEdit {
     /// Whether the edit is a *note*, which changes only progress or logs. Losing a note is never a reason to fail a
     /// handler.
     pub fn is_note(&self) -> bool {
-        matches!(self, Self::Progress { .. } | Self::Log(_) | Self::ClearLogs)
+        matches!(self, Self::Progress { .. } | Self::Log(_) | Self::ClearLogs(_))
     }
 
     /// Whether a handler's job object may still ask for this edit once the handler has ended. Any other edit could
     /// affect a later attempt by mistake, so it is allowed only under the handler's own lease.
     pub fn outlives_handler(&self) -> bool {
         use UserEdit::*;
-        matches!(self, ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry(_) | Remove | Detach)
+        matches!(
+            self,
+            ChangePriority(_) | ChangeDelay(_) | Promote | Cancel | Retry(_) | Remove | Detach | DetachAndRemove
+        )
     }
 
     pub(super) fn ends_the_run(&self) -> bool {
-        matches!(self, Self::Postpone(_) | Self::PostponeUntil(_) | Self::WaitForChildren | Self::MoveToFailed(_))
+        use UserEdit::*;
+        matches!(self, Postpone(_) | PostponeUntil(_) | Release | WaitForChildren | MoveToFailed(_))
     }
 
     pub(super) fn allowed_in(&self) -> &'static [State] {
@@ -102,14 +114,16 @@ impl UserEdit {
             Promote | ChangeDelay(_) => &[State::Delayed],
             ChangePriority(_) => &[State::Waiting, State::Delayed],
             UpdateData(_) => &[State::Waiting, State::WaitingChildren, State::Delayed, State::Active, State::Failed],
-            Postpone(_) | PostponeUntil(_) | WaitForChildren | Discard => &[State::Active],
+            Postpone(_) | PostponeUntil(_) | Release | WaitForChildren | Discard => &[State::Active],
             Retry(_) => &[State::Failed, State::Completed],
             MoveToFailed(_) | DeliverSent(..) => State::UNFINISHED,
             Deliver(delivery) if delivery.is_message() => State::UNFINISHED,
             Deliver(_)
             | Progress { .. }
             | Log(_)
-            | ClearLogs
+            | ClearLogs(_)
+            | UpdateOptions(_)
+            | DetachAndRemove
             | Cancel
             | Remove
             | Obliterate
@@ -130,10 +144,13 @@ impl UserEdit {
                 let token = if job.state == State::Active { job.token } else { 0 };
                 quietly(job, |job| job.details_mut().log(token, line))
             }
-            Self::ClearLogs => quietly(job, |job| job.details_mut().clear_logs()),
+            Self::ClearLogs(keep) => quietly(job, |job| job.details_mut().clear_logs(*keep)),
             Self::UpdateData(data) => quietly(job, |job| job.data = data.clone()),
             // Rewriting a damaged job's options would lose the options that could not be read.
-            Self::ChangePriority(_) if let Some(damage) = job.damage() => return Err(Error::Store(damage.to_string())),
+            Self::ChangePriority(_) | Self::UpdateOptions(_) if let Some(damage) = job.damage() => {
+                return Err(Error::Store(damage.to_string()));
+            }
+            Self::UpdateOptions(changes) => Some(job.update_options(changes, at)?),
             Self::ChangePriority(priority) => {
                 job.opts = job.opts.with("priority", priority.0.into())?;
                 Some(Change::Quiet)
@@ -149,6 +166,7 @@ impl UserEdit {
             Self::Promote => event(job.promote(at)),
             Self::Postpone(delay) => event(job.postpone(at.now + delay, at)),
             Self::PostponeUntil(until) => event(job.postpone(at.now.max(*until), at)),
+            Self::Release => event(job.release_in_place(at)),
             Self::WaitForChildren => Some(job.wait_for_children(at)),
             Self::Detach => job.detach()?,
             Self::Discard => quietly(job, |job| job.details_mut().discarded = true),
@@ -164,9 +182,13 @@ impl UserEdit {
             }
             Self::Cancel => event(job.cancel(EventType::Canceled, at)),
             Self::Retry(from) => Some(job.retry(from, at)),
-            Self::Remove if job.has_steps_to_undo() && !job.state.is_finished() => {
+            Self::Remove | Self::DetachAndRemove if job.has_steps_to_undo() && !job.state.is_finished() => {
                 let advice = if job.is_undoing() { "wait until it has ended" } else { "cancel it first" };
                 return Err(Error::Conflict(format!("Cannot remove job {:?}: it has steps to undo; {advice}", job.id)));
+            }
+            Self::DetachAndRemove => {
+                job.detach_if_awaited()?;
+                Some(job.remove(at))
             }
             Self::Remove | Self::Obliterate => Some(job.remove(at)),
             Self::Deliver(delivery) => Some(job.deliver(delivery, None, at)?),

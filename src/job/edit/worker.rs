@@ -14,6 +14,8 @@ use crate::job::{AttemptStatus, Change, EventType, FailureCode, Job, Json, Momen
 pub enum WorkerEdit {
     Complete(Json),
     Fail(Thrown),
+    /// Fails a job that was claimed with a [deferred failure](Job::deferred_failure).
+    FailAsDeferred,
     TimeOut,
     Release,
     /// The handler of a reserved job was called at this time.
@@ -72,7 +74,8 @@ impl WorkerEdit {
             Complete(result) => result.as_str().len(),
             Record(recording) => recording.bytes(),
             Write(chunks) => chunks.body.as_str().len(),
-            Fail(_) | TimeOut | Release | Start(_) | HandBack | Suspend(_) | WakeForLateWork | ReplayAt(_) => 0,
+            Fail(_) | FailAsDeferred | TimeOut | Release | Start(_) | HandBack | Suspend(_) | WakeForLateWork
+            | ReplayAt(_) => 0,
             StopReplay(_) | Restart(_) | Undone(_) | WithdrawRange(_) | Withdraw { .. } | NoteReport(_) => 0,
         }
     }
@@ -80,7 +83,7 @@ impl WorkerEdit {
     pub(super) fn ends_the_run(&self) -> bool {
         use WorkerEdit::*;
         match self {
-            Complete(_) | Fail(_) | TimeOut | Release | HandBack => true,
+            Complete(_) | Fail(_) | FailAsDeferred | TimeOut | Release | HandBack => true,
             Suspend(_) | StopReplay(_) | Restart(_) | Undone(_) => true,
             Start(_) | Record(_) | Write(_) | WithdrawRange(_) | Withdraw { .. } => false,
             WakeForLateWork | ReplayAt(_) | NoteReport(_) => false,
@@ -103,6 +106,7 @@ impl WorkerEdit {
             Self::StopReplay(message) if job.is_undoing() => event(job.fail_search(&thrown(message), at)),
             Self::Complete(result) => event(job.complete(result, at)),
             Self::Fail(thrown) => event(job.fail_attempt(FailureCode::Error, thrown, at)),
+            Self::FailAsDeferred => Some(job.fail_as_deferred(at)),
             Self::TimeOut => {
                 let message = format!("Job timed out after {}ms", job.opts.timeout.map_or(0, |timeout| timeout.0));
                 event(job.fail_attempt(FailureCode::Timeout, &thrown(&message), at))

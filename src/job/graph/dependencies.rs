@@ -157,7 +157,7 @@ impl Job {
             return Change::Quiet;
         }
         match failure {
-            Some((Effect::Fail, reason)) => self.fail_through_dependency(reason, at),
+            Some((Effect::Fail | Effect::Defer, reason)) => self.fail_through_dependency(reason, at),
             _ => self.go_on(failure, at),
         }
     }
@@ -175,7 +175,7 @@ impl Job {
     fn count_failure(&mut self, on_failure: Option<OnFailure>, change: i32) -> Effect {
         let effect = self.effect_of(on_failure);
         self.change_dependencies(|Dependencies { pending, failed, .. }| match effect {
-            Effect::Fail | Effect::Remove => *failed = failed.saturating_add_signed(change),
+            Effect::Fail | Effect::Remove | Effect::Defer => *failed = failed.saturating_add_signed(change),
             Effect::Ignore | Effect::Continue => *pending = pending.saturating_add_signed(-change),
             Effect::Wait => {}
         });

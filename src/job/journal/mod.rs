@@ -73,8 +73,13 @@ impl Details {
         self.add(EntryKind::Attempt, attempt, |details| &mut details.attempts, ATTEMPTS);
     }
 
-    pub(super) fn clear_logs(&mut self) {
-        self.drop_entries(EntryKind::Log);
+    pub(super) fn clear_logs(&mut self, keep: u32) {
+        let Extent { first, next } = self.entries.of(EntryKind::Log);
+        match keep {
+            0 => self.drop_entries(EntryKind::Log),
+            _ if first < next => self.entries.of_mut(EntryKind::Log).first = first.max(next - i64::from(keep)),
+            _ => {}
+        }
         self.logs.fit(self.entries.of(EntryKind::Log));
     }
 

@@ -12,7 +12,7 @@ use self::recurrence::Recurrence;
 use super::details::is_default;
 use super::{Edit, EngineEdit, Job, JobOptions, Json, Moment, NewJob, Repeat, State, Text, Tick, UserEdit, dedup};
 use crate::clock::Ms;
-use crate::input::Instant;
+use crate::input::{Instant, check_name};
 use crate::{Error, Result};
 
 /// A schedule as it is stored. The field names are part of the storage format.
@@ -73,6 +73,15 @@ impl Schedule {
             && end.0 <= start.0
         {
             return Err(Error::Range(format!("endDate ({}) must be after startDate ({})", end.iso(), start.iso())));
+        }
+        if opts.start_at.is_some() {
+            return Err(Error::Type("Invalid repeat: it cannot be combined with startAt; give a startDate".into()));
+        }
+        if repeat.limit.is_some() && repeat.times.is_some() {
+            return Err(Error::Type("Invalid repeat: give a limit or times, not both".into()));
+        }
+        if let Some(prefix) = &repeat.id_prefix {
+            check_name("id of a run", &format!("{}{}", prefix.0, "9".repeat(15)))?;
         }
         let key = Self::key_of(&template).unwrap_or(&template.name).clone();
         Ok(Self { key, recurrence: Recurrence::of(&repeat)?, repeat, template, state: ScheduleState::default() })
@@ -178,13 +187,13 @@ impl Schedule {
     pub fn continue_from(&mut self, stored: &Self) -> bool {
         let timing = |it: &Repeat| (it.cron.clone(), it.every, it.tz.clone(), it.start_date);
         self.state = stored.state.clone();
-        if self.repeat.limit != stored.repeat.limit {
+        if self.later_runs() != stored.later_runs() {
             self.state.runs = self.state.runs.min(1);
         }
         // With the same bounds, even a schedule that has no ticks left is continued. Otherwise a handler that registers
         // its own schedule with new data would restart the count, and never reach the limit.
         let has_same_bounds =
-            (self.repeat.limit, self.repeat.end_date) == (stored.repeat.limit, stored.repeat.end_date);
+            (self.later_runs(), self.repeat.end_date) == (stored.later_runs(), stored.repeat.end_date);
         let goes_on = timing(&self.repeat) == timing(&stored.repeat)
             && (has_same_bounds || self.state.next.is_some_and(|it| self.allows(it)));
         if !goes_on {
@@ -227,6 +236,18 @@ impl Schedule {
         }
         self.state.previous = running;
         Ok(job)
+    }
+
+    /// Goes on where another system's schedule has left off. Returns the pending run, if any runs are left.
+    pub fn resume_at(&mut self, runs: u32, tick: Ms, at: Moment) -> Option<Job> {
+        self.state.runs = runs;
+        self.state.next = Some(tick).filter(|tick| self.allows(*tick));
+        Some(self.new_run(self.state.next?, at))
+    }
+
+    /// For an interval, `moment` must itself be a tick.
+    pub fn tick_after(&self, moment: Ms) -> Option<Ms> {
+        self.recurrence.after(moment, moment)
     }
 
     /// Handles the tick that is due, and moves on to the first tick that is still in the future.
@@ -274,11 +295,21 @@ impl Schedule {
 
     fn allows(&self, tick: Ms) -> bool {
         self.repeat.end_date.is_none_or(|end| tick <= end.0)
-            && self.repeat.limit.is_none_or(|limit| self.state.runs <= limit.0)
+            && self.later_runs().is_none_or(|limit| self.state.runs <= limit)
+    }
+
+    /// How many runs may follow the first.
+    fn later_runs(&self) -> Option<u32> {
+        self.repeat.limit.map(|limit| limit.0).or(self.repeat.times.map(|times| times.0 - 1))
     }
 
     fn new_run(&mut self, tick: Ms, at: Moment) -> Job {
         let mut job = Job { state: State::Delayed, ..self.template.clone().into_job(at) };
+        if let Some(prefix) = &self.repeat.id_prefix {
+            job.id = arcstr::format!("{}{tick}", prefix.0);
+            // The option makes the store check that the id is free. The options were valid, so they stay valid.
+            job.opts = job.opts.with("jobId", job.id.as_str().into()).unwrap_or(job.opts);
+        }
         job.details_mut().tick = Some(Tick { schedule: self.key.clone(), at: tick, pending: true });
         job.await_tick(tick);
         self.state.newest = Some(job.id.clone());

@@ -36,7 +36,7 @@ impl EventLogs {
     pub fn append(&mut self, mut events: Vec<NewEvent>, now: Ms) {
         for (queue, events) in by_queue(&mut events) {
             let Some(Log { log, newest, batches: stored }) = self.0.get_mut(queue) else { continue };
-            for (size, lines) in batches(events, now) {
+            for (size, lines) in batches(events, *log, now) {
                 *newest += size;
                 stored.push_back((*newest, lines));
             }

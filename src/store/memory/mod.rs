@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use self::rows::MemoryRows;
 use self::tables::Tables;
+use super::event_lines::NewEvent;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Plan, Reach, Rule, Store, Write, plan_at_once};
 use crate::Result;
 use crate::clock::{Clock, Ms};
@@ -76,6 +77,9 @@ impl Store for MemoryStore {
         let plan = self.plan(&tables, rule)?;
         tables.write(plan.writes, &*self.clock);
         plan.records.into_iter().for_each(|record| tables.put_record(record));
+        if let Some(event) = &plan.published {
+            tables.event_logs.append(vec![NewEvent::Published(event)], self.clock.wall());
+        }
         let inserted = tables.insert(plan.inserts, plan.on_duplicate);
         for (nth, entry) in plan.first_entries {
             tables.entries.entry(inserted[nth].job.seq).or_default().insert((entry.kind, entry.number), entry.body);

@@ -15,7 +15,7 @@ use crate::job::settings::Settings;
 use crate::job::{self, Job, Position, Seq, State, Text};
 use crate::store::placement::Lane;
 use crate::store::{
-    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select,
+    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
 };
 
 pub struct MemoryRows<'a> {
@@ -167,6 +167,24 @@ impl Rows for MemoryRows<'_> {
         found.sort_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
         let chosen = found.into_iter().skip(page.skip).take(page.limit);
         Ok(chosen.map(|&(_, place, seq)| Cursor { position: Position(place), seq }).collect())
+    }
+
+    async fn peek(
+        &self,
+        queue: &Text,
+        lane: Lane,
+        [low, high]: Tiers,
+        is_reversed: bool,
+        limit: usize,
+    ) -> Result<Vec<(i64, i64, Seq)>> {
+        let all = self.index(queue).lane(lane).range((low, i64::MIN, 0)..(high + 1, i64::MIN, 0)).copied();
+        Ok(if is_reversed { all.rev().take(limit).collect() } else { all.take(limit).collect() })
+    }
+
+    async fn count_waiting(&self, queue: &Text, [low, high]: Tiers) -> Result<u64> {
+        let count =
+            |lane: &Lane| self.index(queue).lane(*lane).range((low, i64::MIN, 0)..(high + 1, i64::MIN, 0)).count();
+        Ok(Lane::of(State::Waiting).iter().map(count).sum::<usize>() as u64)
     }
 
     async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {

@@ -27,15 +27,22 @@ BEGIN
 END $$;
 
 -- Appends those of `lines` whose queues have a log. A node sends no lines unless it knows of a log, so this function
--- fails the statement if one of `written_queues` turns out to have one.
+-- fails the statement if one of `written_queues` turns out to have one. The lines come with their details, which
+-- are dropped here unless the log keeps them: see job/event_details.rs.
 CREATE FUNCTION log_events(written_queues text[], queues text[], lines text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF lines IS NOT NULL THEN
     INSERT INTO events (queue, size, lines)
     SELECT queue, count(*), string_agg(line, E'\n' ORDER BY nth)
-    FROM unnest(queues, lines) WITH ORDINALITY each (queue, line, nth) WHERE line IS NOT NULL
+    FROM (
+      SELECT queue, nth, CASE WHEN has_details THEN line ELSE split_part(line, chr(31), 1) END AS line
+      FROM unnest(queues, lines) WITH ORDINALITY each (queue, line, nth)
+      JOIN (
+        SELECT queue, value LIKE '%"details":true%' AS has_details FROM records
+        WHERE kind = 12 AND queue = ANY (ARRAY(SELECT DISTINCT unnest(queues))) AND key = '' OFFSET 0
+      ) log USING (queue)
+    ) wanted WHERE line <> ''
     GROUP BY queue, (nth - 1) / 100
-    HAVING EXISTS (SELECT FROM records r WHERE r.kind = 12 AND r.queue = each.queue AND r.key = '')
     ORDER BY queue, (nth - 1) / 100;
   ELSIF EXISTS (SELECT FROM records WHERE kind = 12 AND queue = ANY (written_queues) AND key = '') THEN
     RAISE 'Conveyor will repeat this write with its events' USING ERRCODE = 'CV001';

@@ -8,10 +8,11 @@ use parking_lot::RwLock;
 use tokio_postgres::types::Type;
 
 use super::PgStore;
+use super::client::Client;
 use super::pool::Share;
 use crate::clock::Ms;
 use crate::job::event_log::{BATCHES_PER_PAGE, EventLog, StoredEvents};
-use crate::job::{Job, Text};
+use crate::job::{Event, Job, Text};
 use crate::store::Write;
 use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::Cell;
@@ -38,12 +39,19 @@ impl LoggedQueues {
     /// The seq, the queue and the line of each event.
     pub fn cells_of_writes<'a>(&self, writes: &'a [Write], now: Ms) -> Option<Vec<[Cell<'a>; 3]>> {
         let cells = |event: NewEvent<'a>| {
-            let (queue, line) = (event.job.queue.as_str().into(), event.line(now).into());
-            [Cell::Int(Some(event.job.seq)), Cell::Text(Some(queue)), Cell::Text(Some(line))]
+            let (queue, line) = (event.queue().as_str().into(), event.line(now).into());
+            [Cell::Int(event.seq()), Cell::Text(Some(queue)), Cell::Text(Some(line))]
         };
         let is_logged = self.has_any(writes.iter().map(|write| &*write.after));
         is_logged.then(|| NewEvent::of_writes(writes).into_iter().map(cells).collect())
     }
+}
+
+pub async fn publish(client: &Client, event: &Event) -> Result<()> {
+    let (queue, line) = (event.queue.as_str(), event.published_line());
+    let params = [(&queue as _, Type::TEXT), (&line as _, Type::TEXT)];
+    client.query_typed("SELECT log_events(NULL, ARRAY[$1], ARRAY[$2])", &params).await?;
+    Ok(())
 }
 
 impl PgStore {

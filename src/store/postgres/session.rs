@@ -11,7 +11,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::client::Client;
-use super::{PgStore, calls, read_inserted};
+use super::{PgStore, calls, events, read_inserted};
 use crate::Result;
 use crate::clock::Ms;
 use crate::store::decode::{Cells, LEADING_COLUMNS, unreadable};
@@ -56,7 +56,7 @@ impl<'a> PgSession<'a> {
                 return Err(error);
             }
         };
-        let Plan { writes, inserts, on_duplicate, first_entries, records, .. } = plan;
+        let Plan { writes, inserts, on_duplicate, first_entries, records, published, .. } = plan;
         // A statement updates its rows in no fixed order. So writes that take a deduplication key go in a second
         // statement, after the writes that may release the key.
         let (first, later) = writes.split_at(writes.partition_point(|write| !write.takes_a_key()));
@@ -66,13 +66,16 @@ impl<'a> PgSession<'a> {
         let pipeline = async {
             // Each future sends its request when first polled, so the statements are pipelined in this order. If a
             // statement fails, the server turns the COMMIT into a rollback.
-            let ((renamed, detached), written, recorded, (inserted, appended), committed) = join5(
+            let ((renamed, detached), written, (recorded, logged), (inserted, appended), committed) = join5(
                 join(
                     if_any(&renamed, || calls::rename(client, &renamed)),
                     if_any(&detached, || calls::detach(client, &detached)),
                 ),
                 join_all(Vec::from_iter(parts.map(|part| calls::exchange(client, store, part, None)))),
-                if_any(&records, || calls::put_records(client, &records)),
+                join(
+                    if_any(&records, || calls::put_records(client, &records)),
+                    OptionFuture::from(published.as_ref().map(|event| events::publish(client, event))),
+                ),
                 join(
                     if_any(&inserts, || calls::insert(client, store, &inserts, on_duplicate)),
                     if_any(&first_entries, || calls::put_first_entries(client, &inserts, &first_entries)),
@@ -84,6 +87,7 @@ impl<'a> PgSession<'a> {
             detached.transpose()?;
             written.into_iter().try_for_each(|written| written.map(drop))?;
             recorded.transpose()?;
+            logged.transpose()?;
             let reply = inserted.transpose()?;
             appended.transpose()?;
             committed?;

@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
         for (queue, events) in by_queue(&mut events) {
             let Some(log) = self.layout(queue).event_log else { continue };
             let batch = |(size, lines)| (self.keys.of_queue(queue, ""), log.count, size, lines);
-            self.request.events.extend(batches(events, self.store.clock.now()).map(batch));
+            self.request.events.extend(batches(events, log, self.store.clock.now()).map(batch));
         }
     }
 

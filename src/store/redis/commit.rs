@@ -216,6 +216,7 @@ fn describe(
     let new_entry =
         |(nth, entry): &(usize, Entry)| (nth + 1, entry_field(entry.kind, entry.number), entry.body.as_str().into());
     builder.request.new_entries = plan.first_entries.iter().map(new_entry).collect();
+    events.extend(plan.published.iter().map(NewEvent::Published));
     builder.log_events(events);
     // New rows that come with writes, such as an `onOutcome` job, are part of finishing a job. They do not count as an
     // add, so a server that is out of memory still accepts them.

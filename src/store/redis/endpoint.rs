@@ -54,7 +54,7 @@ impl Endpoint {
     }
 
     /// Connects to `first`, and follows its redirect if another cluster node owns the store's slot.
-    async fn reach_owner(&self, login: &Login, first: &Address) -> RedisResult<(Link, InfoDict)> {
+    pub async fn reach_owner(&self, login: &Login, first: &Address) -> RedisResult<(Link, InfoDict)> {
         let mut link = login.connect(first).await?;
         let probe = redis::cmd("EXISTS").arg(&self.root).exec_async(&mut link.connection).await;
         if let Some(error) = probe.err().filter(|error| error.code() != Some("ERR")) {

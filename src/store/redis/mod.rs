@@ -6,6 +6,7 @@ mod builder;
 mod commit;
 mod endpoint;
 mod errors;
+mod foreign;
 mod health;
 mod keys;
 mod layout;
@@ -34,6 +35,7 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::foreign::ForeignRedis;
 pub use self::server::Durability;
 pub use self::settings::{Connection, RedisOptions};
 
@@ -241,7 +243,7 @@ impl Store for RedisStore {
         let session = Session::transaction(self, if is_retry { layout::stamp() } else { String::new() });
         let (plan, seen) = (rule(&session).await, session.seen.into_inner());
         let outcome = match plan {
-            Ok(plan) if plan.writes.len() + plan.inserts.len() + plan.records.len() > 0 => {
+            Ok(plan) if plan.writes.len() + plan.inserts.len() + plan.records.len() > 0 || plan.published.is_some() => {
                 match self.commit(plan, Some(&seen), None).await {
                     Ok(committed) => return Ok(committed.inserted),
                     Err(error) => Err(error),

@@ -16,7 +16,9 @@ use crate::job::event_log::{BATCHES_PER_PAGE, StoredEvents};
 use crate::job::settings::Settings;
 use crate::job::{Entry, Job, Json, Seq, State, Text};
 use crate::store::placement::Lane;
-use crate::store::{Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select};
+use crate::store::{
+    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+};
 
 macro_rules! command {
     ($($word:expr),*) => { vec![$($word.to_string()),*] };
@@ -74,6 +76,12 @@ impl Session<'_> {
             |batch: &String| batch.split_once('\n').and_then(|(last, lines)| Some((last.parse().ok()?, lines.into())));
         let (log, newest) = (Layout::decode(layout.as_deref()).event_log, newest.unwrap_or(0));
         Ok(StoredEvents { log, newest, batches: batches.iter().filter_map(split).collect() })
+    }
+
+    fn tiers(&self, queue: &str, lane: Lane, [low, high]: Tiers) -> Range {
+        let (key, low, high) =
+            (self.store.keys.lane(queue, lane), keys::place(low, i64::MIN), keys::place(high, i64::MAX));
+        Range { key, low, high, is_reversed: false, skip: 0, limit: 0 }
     }
 
     fn first_due(&self, queue: &str) -> impl Iterator<Item = Vec<String>> {
@@ -161,6 +169,28 @@ impl Rows for Session<'_> {
         found.sort_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
         found.dedup();
         Ok(found.into_iter().skip(skip).take(page.limit).collect())
+    }
+
+    async fn peek(
+        &self,
+        queue: &Text,
+        lane: Lane,
+        tiers: Tiers,
+        is_reversed: bool,
+        limit: usize,
+    ) -> Result<Vec<(i64, i64, Seq)>> {
+        let found =
+            self.scan(vec![Range { is_reversed, limit, ..self.tiers(queue, lane, tiers) }], Fetch::Nothing).await?;
+        let read = |member: &String| {
+            let Cursor { position, seq } = keys::cursor_in(member)?;
+            Some((keys::tier_in(member)?, position.0, seq))
+        };
+        Ok(found.members.iter().filter_map(read).collect())
+    }
+
+    async fn count_waiting(&self, queue: &Text, tiers: Tiers) -> Result<u64> {
+        let counts = Lane::of(State::Waiting).iter().map(|lane| count_in(self.tiers(queue, *lane, tiers)));
+        Ok(self.sums(counts.collect(), 1).await?.iter().sum())
     }
 
     async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {

@@ -84,7 +84,7 @@ impl Server {
             "Redis at {} has no append-only file and no replica, so a restart would lose jobs. Start it with \
              --appendonly yes, or after a failover connect again once a replica is back. If it is safe by other \
              means, or its jobs may be lost, give the store the option \
-             durability: 'unchecked', or add ?durability=unchecked to its URL",
+             durability: 'unchecked', add ?durability=unchecked to its URL, or set CONVEYOR_STORE__DURABILITY=unchecked",
             self.address
         )))
     }

@@ -15,7 +15,9 @@ use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Job, Json, Position, Seq, State, Text};
 use crate::store::decode::{Cells, Decoder};
 use crate::store::placement::Lane;
-use crate::store::{Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select};
+use crate::store::{
+    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+};
 
 const REORDERED: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
 const CANCELLED: &str = "lane = 7 AND cancelled = 1";
@@ -137,6 +139,31 @@ impl<S: Session> Rows for SqlRows<S> {
         let numbers = [start.position.0, start.seq, number(end), number(page.limit), number(page.skip)];
         let cursor = |cells: &dyn Cells| Ok(Cursor { position: Position(cells.some_int(0)?), seq: cells.some_int(1)? });
         self.collect(query(sql, &page.queue, &numbers), cursor).await
+    }
+
+    async fn peek(
+        &self,
+        queue: &Text,
+        lane: Lane,
+        [low, high]: Tiers,
+        is_reversed: bool,
+        limit: usize,
+    ) -> Result<Vec<(i64, i64, Seq)>> {
+        let (jobs, lane, way) = (Self::jobs_by("in_order"), lane as u8, if is_reversed { "DESC" } else { "" });
+        let sql = format!(
+            "SELECT CAST(tier AS bigint), place, seq FROM {jobs} WHERE queue = ?1 AND lane = {lane} AND tier >= 0 \
+             AND tier BETWEEN ?2 AND ?3 ORDER BY tier {way}, place {way}, seq {way} LIMIT ?4"
+        );
+        let read = |cells: &dyn Cells| Ok((cells.some_int(0)?, cells.some_int(1)?, cells.some_int(2)?));
+        self.collect(query(sql, queue, &[low, high, number(limit)]), read).await
+    }
+
+    async fn count_waiting(&self, queue: &Text, tiers: Tiers) -> Result<u64> {
+        let (jobs, lanes) = (Self::jobs_by("in_order"), lanes(State::Waiting));
+        let sql = format!(
+            "SELECT count(*) FROM {jobs} WHERE queue = ?1 AND {lanes} AND tier >= 0 AND tier BETWEEN ?2 AND ?3"
+        );
+        self.total(query(sql, queue, &tiers)).await
     }
 
     async fn count(&self, queue: &Text, states: &[State]) -> Result<Vec<u64>> {

@@ -18,7 +18,7 @@ fn state_of(db: &Connection, queue: &str) -> Result<Option<(EventLog, i64)>> {
 pub fn append(db: &Connection, mut events: Vec<NewEvent>, now: Ms) -> Result<()> {
     for (queue, events) in by_queue(&mut events) {
         let Some((log, mut newest)) = state_of(db, queue)? else { continue };
-        for (size, lines) in batches(events, now) {
+        for (size, lines) in batches(events, log, now) {
             newest += size;
             db.prepare_cached("INSERT INTO events VALUES (?1, ?2, ?3)")?.execute(params![&**queue, newest, lines])?;
         }

@@ -31,6 +31,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 pub use self::backup::back_up;
 
 use self::writer::{Durability, Task};
+use super::event_lines::NewEvent;
 use super::{Claim, Exchanged, Inbox, Inserted, Lease, OnDuplicate, Reach, Rule, Store, Write};
 use crate::clock::{Clock, Ms};
 use crate::job::event_log::StoredEvents;
@@ -193,6 +194,7 @@ impl Store for SqliteStore {
             let plan = session::plan(db, now, rule)?;
             update::write(db, &plan.writes, now)?;
             statements::put_records(db, &plan.records)?;
+            events::append(db, plan.published.iter().map(NewEvent::Published).collect(), now)?;
             let inserted = insert::insert(db, plan.inserts, plan.on_duplicate, now)?;
             for (nth, entry) in &plan.first_entries {
                 update::put_entry(db, inserted[*nth].job.seq, entry)?;
