@@ -1,4 +1,5 @@
-// Packs the main package, the store packages and this machine's platform package into tarballs.
+// Packs the main package, the store packages, both versions of the BullMQ package and this machine's
+// platform package into tarballs.
 // Usage: node scripts/pack.mjs [--build] [--all | --platform NAME…] [--for-registry] [folder]
 // --all and --platform pack those platforms' packages instead. --build compiles the tuned binaries first.
 import {
@@ -51,7 +52,7 @@ function repository() {
 
 /** Copies a package's files from `folder` to a folder of its own, and returns that. */
 function stage({ folder, manifest }) {
-  const staged = join(staging, manifest.name);
+  const staged = join(staging, `${manifest.name}@${manifest.version}`);
   for (const file of manifest.files.filter((entry) => !entry.startsWith('!'))) {
     if (!existsSync(join(folder, file))) fail(`${manifest.name} lacks ${file}. Run "npm run build" first`);
     cpSync(join(folder, file), join(staged, file), { recursive: true });
@@ -83,8 +84,14 @@ function mainPackage(platforms) {
   return { folder: root, manifest: { ...manifest, ...binaries } };
 }
 
+function packInto(folder, chosen) {
+  mkdirSync(folder, { recursive: true });
+  const report = capture('npm', ['pack', '--json', '--pack-destination', folder, ...chosen.map(stage)]);
+  for (const { filename } of Object.values(JSON.parse(report))) console.log(join(folder, filename));
+}
+
 const packages = readdirSync(join(root, 'npm')).map((name) => readPackage(join(root, 'npm', name)));
-const stores = packages.filter(({ manifest }) => !manifest.os);
+const stores = packages.filter(({ manifest }) => manifest.name.includes('/store-'));
 const platforms = packages
   .filter(({ manifest }) => manifest.os)
   .filter(({ manifest }) => (named ?? [currentPlatform()]).some((name) => manifest.name.endsWith(name)))
@@ -92,7 +99,9 @@ const platforms = packages
 if (platforms.length === 0) fail(`npm/ has no package for ${currentPlatform()}`);
 
 // They are listed in the order in which to publish them: each after what it depends on.
-const staged = [...platforms, mainPackage(platforms), ...stores].map(stage);
-mkdirSync(destination, { recursive: true });
-const report = capture('npm', ['pack', '--json', '--pack-destination', destination, ...staged]);
-for (const { filename } of Object.values(JSON.parse(report))) console.log(join(destination, filename));
+packInto(destination, [...platforms, mainPackage(platforms), ...stores]);
+// One project can install only one version of the BullMQ package, so those stay out of the way of `npm install *.tgz`.
+packInto(
+  join(destination, 'bullmq'),
+  packages.filter(({ manifest }) => manifest.name.endsWith('/bullmq')),
+);

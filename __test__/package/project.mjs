@@ -58,9 +58,16 @@ export async function newProject(t) {
 }
 
 /** Packs the checkout as it is built now, and resolves with the paths of the tarballs. */
-export async function pack(...flags) {
+export async function packAll(...flags) {
   const { stdout } = await run(root, 'node', ['scripts/pack.mjs', ...flags, await emptyFolder()]);
   return stdout.trim().split('\n');
+}
+
+export const isOfBullMq = (tarball) => tarball.includes('conveyor-bullmq-');
+
+/** The tarballs that one project can install together, which the two versions of the BullMQ package are not. */
+export async function pack(...flags) {
+  return (await packAll(...flags)).filter((tarball) => !isOfBullMq(tarball));
 }
 
 /** A project with these tarballs installed. Its cache is empty, so nothing else can get in. */

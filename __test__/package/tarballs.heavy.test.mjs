@@ -59,7 +59,7 @@ test('leaves the user a lock file that npm ci accepts', async () => {
 test('has a package for each platform that the loader knows', async () => {
   const loader = await readFile(join(installed, 'dist/bridge/loader.js'), 'utf8');
   const known = [...loader.matchAll(/require\('@conveyor\/core-([\w-]+)'\)/g)].map(([, name]) => name);
-  const packaged = (await readdir(join(root, 'npm'))).filter((name) => !name.startsWith('store-'));
+  const packaged = (await readdir(join(root, 'npm'))).filter((name) => !/^(store-|bullmq)/.test(name));
   assert.deepEqual(new Set(known), new Set(packaged));
 });
 
@@ -68,8 +68,11 @@ test('gives the crate and every package one version', async () => {
   assert.equal((await readFile(join(root, 'Cargo.toml'), 'utf8')).match(/^version = "(.*)"/m)[1], version);
   for (const name of await readdir(join(root, 'npm'))) {
     const manifest = await readManifest(join(root, 'npm', name));
-    assert.equal(manifest.version, version, name);
-    if (!manifest.os) assert.deepEqual(manifest.peerDependencies, { '@conveyor/core': version }, name);
+    // The BullMQ package has BullMQ's versions, which the packages that depend on BullMQ ask for.
+    const isOfBullMq = name.startsWith('bullmq');
+    assert.equal(isOfBullMq ? manifest.dependencies['@conveyor/core'] : manifest.version, version, name);
+    if (name.startsWith('store-'))
+      assert.deepEqual(manifest.peerDependencies, { '@conveyor/core': version }, name);
   }
 });
 

@@ -12,6 +12,7 @@ export async function startProxy(target) {
   let accepted = 0;
   let doomed;
   let onLoss;
+  let silencing;
 
   function track(socket) {
     sockets.add(socket);
@@ -29,6 +30,7 @@ export async function startProxy(target) {
     if (mode === 'down') return client.destroy();
     const upstream = track(connect({ port: targetPort, host: '127.0.0.1', noDelay: true }));
     client.on('data', (chunk) => {
+      if (silencing?.test(chunk.toString('latin1'))) mode = 'silent';
       if (!doomed?.test(chunk.toString('latin1'))) return;
       doomed = undefined;
       onLoss();
@@ -78,6 +80,10 @@ export async function startProxy(target) {
     /** Keeps connections open but swallows their bytes until `cut()`, as a dead network does. */
     silence() {
       mode = 'silent';
+    },
+    /** As `silence()`, from the first request that matches. */
+    silenceAt(pattern) {
+      silencing = pattern;
     },
     close() {
       server.close();

@@ -1,7 +1,6 @@
-import { createPostgresBackend, FlowProducer, Queue, QueueEvents, runMigrations, Worker } from 'bullmq';
 import { flowOf } from '../measures.mjs';
 
-async function open(connection, backend) {
+async function open({ FlowProducer, Queue, QueueEvents, Worker }, connection, backend) {
   const queue = new Queue('bench', { connection, defaultJobOptions: { removeOnComplete: true } }, backend);
   await queue.waitUntilReady();
   const startWorker = (handler, options) => new Worker('bench', handler, { connection, ...options }, backend);
@@ -30,13 +29,17 @@ async function open(connection, backend) {
   };
 }
 
-export const onRedis = ({ url }) => open({ host: '127.0.0.1', port: Number(new URL(url).port) });
+/** `library` is BullMQ, or a package with its API. */
+export async function onRedis({ url }, library = 'bullmq') {
+  return open(await import(library), { host: '127.0.0.1', port: Number(new URL(url).port) });
+}
 
 export async function onPostgres({ url }) {
   const { default: pg } = await import('pg');
   const client = new pg.Client(url);
   await client.connect();
-  await runMigrations(client);
+  const bullmq = await import('bullmq');
+  await bullmq.runMigrations(client);
   await client.end();
-  return open(url, createPostgresBackend);
+  return open(bullmq, url, bullmq.createPostgresBackend);
 }

@@ -8,6 +8,7 @@
 import * as control from './control.mjs';
 import * as crowds from './crowds.mjs';
 import * as dashboard from './dashboard.mjs';
+import { dropIn, importing } from './drop-in.mjs';
 import * as footprint from './footprint.mjs';
 import * as graphs from './graphs.mjs';
 import * as handlers from './handlers.mjs';
@@ -62,6 +63,8 @@ export const scenarios = {
   history: dashboard.history,
   dashboard: dashboard.dashboard,
   upgrade: operations.upgrade,
+  'drop-in': dropIn,
+  'bullmq-import': importing,
   'redis-memory': redis.memory,
   'redis-scripts': redis.scripts,
 };

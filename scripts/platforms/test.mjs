@@ -27,7 +27,8 @@ function installProject(platform) {
   const tarballs = capture(process.execPath, ['scripts/pack.mjs', '--platform', platform, project]);
   // Without --force, npm refuses the package of another platform.
   const flags = ['--force', '--offline', '--ignore-scripts', '--loglevel=error'];
-  run('npm', ['install', ...flags, ...tarballs.trim().split('\n')], { cwd: project });
+  const wanted = tarballs.split('\n').filter((path) => path && !path.includes('conveyor-bullmq'));
+  run('npm', ['install', ...flags, ...wanted], { cwd: project });
   for (const path of ['__test__', 'examples', 'scripts'])
     cpSync(join(root, path), join(project, path), { recursive: true });
   return project;

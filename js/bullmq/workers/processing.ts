@@ -1,0 +1,189 @@
+// Runs a BullMQ processor as a native handler, and turns the native worker's events into BullMQ's.
+import { randomUUID } from 'node:crypto';
+import type * as Core from '@conveyor/core';
+import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
+import {
+  DelayedError,
+  isErrorOf,
+  isRateLimitError,
+  UnrecoverableError,
+  WaitingChildrenError,
+  WaitingError,
+} from '../errors.js';
+import { asError } from '../jobs/backoffs.js';
+import { Job } from '../jobs/job.js';
+import { failedReasonOf, progressOf } from '../jobs/job-fields.js';
+import { durationOf } from '../jobs/native-options.js';
+import type { QueueBase } from '../queues/queue-base.js';
+import { isRunOfStrategy, registerRunAfter } from '../queues/schedulers.js';
+import { jobAttributes } from '../tracing.js';
+import type { Span } from '../types/telemetry.js';
+import { Run } from './run.js';
+import { type FullOptions, reasonNotToRun, removalFor } from './worker-options.js';
+
+export type Process = (job: Job, token: string, signal: AbortSignal) => unknown;
+
+type Host = QueueBase & { opts: FullOptions; id: string };
+
+export class Processing {
+  readonly #worker: Host;
+  readonly #tokenPrefix = randomUUID();
+  #runs = 0;
+  #hearsCompletions = false;
+
+  constructor(worker: Host) {
+    this.#worker = worker;
+  }
+
+  /** The processor is called before anything is awaited, so that the steps that it takes are replayed in order. */
+  handle(native: Core.Job, signal: AbortSignal, process: Process, takesSignal: boolean): Promise<unknown> {
+    const worker = this.#worker;
+    const job: Job = Job.of(worker, native);
+    job.token = `${this.#tokenPrefix}:${this.#runs++}`;
+    const run = new Run(worker, job, native, job.token);
+    worker.link.held.add(run);
+    if (takesSignal) {
+      const controller = new AbortController();
+      signal.addEventListener('abort', () => controller.abort(signal.reason), { once: true });
+      run.controller = controller;
+    }
+    if (worker.opts.removeOnComplete !== undefined || worker.opts.removeOnFail !== undefined) {
+      const changes = removalFor(native, job.opts, worker.opts);
+      if (Object.keys(changes).length > 0)
+        native.updateOptions(changes).catch((error) => worker.emit('error', error));
+    }
+    worker.emit('active', job, 'waiting');
+    const work = (span?: Span) => this.#attempt(run, signal, process, span);
+    void (worker.opts.telemetry === undefined
+      ? work()
+      : this.inProcessSpan(job, work).catch((error) => run.abort(error)));
+    return run.outcome;
+  }
+
+  inProcessSpan(job: Job, work: (span?: Span) => Promise<void>): Promise<void> {
+    const worker = this.#worker;
+    const traced = async (span?: Span) => {
+      span?.setAttributes({
+        ...jobAttributes(job),
+        [Attribute.WorkerId]: worker.id,
+        [Attribute.WorkerName]: worker.opts.name,
+      });
+      const attemptsMade = job.attemptsMade + 1;
+      await work(span);
+      span?.setAttributes({
+        [Attribute.JobAttemptsMade]: attemptsMade,
+        [Attribute.JobAttemptFinishedTimestamp]: Date.now(),
+        [Attribute.JobProcessedTimestamp]: job.processedOn,
+      });
+    };
+    return worker.trace(SpanKind.CONSUMER, 'process', worker.name, traced, job.opts.telemetry?.metadata);
+  }
+
+  /** Never rejects. */
+  async #attempt(run: Run, signal: AbortSignal, process: Process, span?: Span): Promise<void> {
+    const [{ job, native }, { link, opts }] = [run, this.#worker];
+    try {
+      if (native.scheduleKey !== null && isRunOfStrategy(native))
+        await registerRunAfter(link, native, opts.settings?.repeatStrategy);
+      const reason = reasonNotToRun(native, opts);
+      if (reason !== undefined) throw new UnrecoverableError(reason);
+      const result = await process(job, run.token, run.controller?.signal ?? signal);
+      if (run.leaving) await run.leaving;
+      if (run.mayHaveChildren && !run.isOver) await job.checkMayComplete(run);
+      if (span === undefined || run.isOver) run.succeed(result);
+      else {
+        span.addEvent('job completed', { [Attribute.JobResult]: JSON.stringify(result) });
+        await job.inEndingSpan('complete', async () => run.succeed(result));
+      }
+    } catch (thrown) {
+      await this.#afterThrow(run, thrown, span).catch((error) => {
+        // A backoff strategy that throws leaves the decision to the job's stored options.
+        this.#worker.emit('error', error);
+        run.abort(thrown);
+      });
+    }
+    const isReportDue =
+      !run.leaving && !signal.aborted && (run.error !== undefined || this.#hearsCompletions);
+    if (isReportDue) link.held.doubt(run);
+    else link.held.delete(run);
+  }
+
+  async #afterThrow(run: Run, thrown: unknown, span?: Span): Promise<void> {
+    const { job } = run;
+    await run.leaving?.catch(() => {});
+    if (run.isOver) return run.succeed(undefined);
+    if (isRateLimitError(thrown)) await job.moveToWait(run.token);
+    else if (isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError))
+      // The processor has not moved the job. In BullMQ such a job runs again once its lock has run out.
+      await run.leave((native) => native.postpone(durationOf(this.#worker.opts.lockDuration)));
+    if (run.leaving) return run.succeed(undefined);
+    run.error = asError(thrown);
+    const { failure, wait } = await job.decideOn(run.error);
+    span?.addEvent('job failed', { [Attribute.JobFailedReason]: run.error.message });
+    await job.inEndingSpan(wait === undefined ? 'fail' : wait > 0 ? 'delay' : 'retry', async () =>
+      run.abort(failure),
+    );
+  }
+
+  listenTo(native: Core.Worker, isSandboxed: boolean): void {
+    const worker = this.#worker;
+    // Each native `completed` event costs a copy of its job, so the worker asks for those only once they are wanted.
+    if (worker.opts.telemetry) this.#hearCompletions(native);
+    worker.on('newListener', (name) => name === 'completed' && this.#hearCompletions(native));
+    native.on('attemptFailed', ({ job, error, willRetry }) => this.#onFailed(job, error, willRetry));
+    // A job that fails in a run has had its `attemptFailed`.
+    native.on('cancelled', (job) => this.#onFailed(job, new Error(job.failedReason ?? undefined), false));
+    native.on('stalled', (id) => worker.emit('stalled', id, 'active'));
+    native.on('error', (error) => worker.emit('error', error));
+    native.on('drained', () => {
+      worker.emit('drained');
+      void worker.link.announce('drained');
+    });
+    if (!isSandboxed) return;
+    native.on('progress', ({ job: stored }) => {
+      const job = this.runOf(stored.id)?.job ?? Job.of(worker, stored);
+      job.progress = progressOf(stored.progress, stored.progressDetails);
+      worker.emit('progress', job, job.progress);
+    });
+  }
+
+  runOf(jobId: string): Run | undefined {
+    const hold = this.#worker.link.held.get(jobId);
+    return hold instanceof Run && hold.worker === this.#worker ? hold : undefined;
+  }
+
+  #hearCompletions(native: Core.Worker): void {
+    if (this.#hearsCompletions) return;
+    this.#hearsCompletions = true;
+    const worker = this.#worker;
+    native.on('completed', ({ job: stored, result }) => {
+      const run = this.#report(stored);
+      run?.job.noteCompleted(run.result, (stored.completedAt as Date).getTime());
+      worker.emit('completed', run?.job ?? Job.of(worker, stored), run ? run.result : result, 'active');
+    });
+  }
+
+  #onFailed(stored: Core.Job, nativeError: Error, willRetry: boolean): void {
+    const run = this.#report(stored);
+    const isOwn = stored.failedCode === 'error';
+    const error = isOwn
+      ? (run?.error ?? nativeError)
+      : new Error(failedReasonOf(stored), { cause: nativeError });
+    const endedAt = stored.attemptLogs.at(-1)?.endedAt?.getTime() ?? Date.now();
+    run?.job.noteFailed(
+      error,
+      willRetry ? (stored.delayUntil?.getTime() ?? endedAt) - endedAt : undefined,
+      endedAt,
+    );
+    this.#worker.emit('failed', run?.job ?? Job.of(this.#worker, stored), error, 'active');
+  }
+
+  /** Takes the run that an event is about. The same job may have started again before the event has come. */
+  #report(stored: Core.Job): Run | undefined {
+    const run = this.runOf(stored.id);
+    if (run === undefined || run.native.attemptLogs.length !== stored.attemptLogs.length) return undefined;
+    this.#worker.link.held.delete(run);
+    run.noteReported();
+    return run;
+  }
+}
