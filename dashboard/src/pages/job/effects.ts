@@ -14,6 +14,7 @@ const FATES = {
   ignore: 'will run without its result',
   continue: 'will run at once, without waiting for any other job',
   wait: 'will go on waiting until this job is retried',
+  defer: 'will fail once a worker takes it',
 };
 
 /** What the failure of `job` does to a job that waits for it. */
@@ -51,7 +52,7 @@ export async function effectOnParent(api: Api, job: Job, change: Change): Promis
     return `${its} called it. That call will throw, which fails the parent’s attempt unless it is caught.`;
   if (parent.state !== 'waiting-children')
     return `${its} is not waiting for its children now. If it does so later, it ${FATES[policy]}.`;
-  const spreads = parent.parentId !== null && (policy === 'fail' || policy === 'remove');
+  const spreads = parent.parentId !== null && ['fail', 'defer', 'remove'].includes(policy);
   return `${its} ${FATES[policy]}.${spreads ? ' That counts as a failed child further up the flow.' : ''}`;
 }
 
