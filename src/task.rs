@@ -10,9 +10,10 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -34,6 +35,19 @@ pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
 /// an in-place task that `work` wakes once the budget is spent would be put off and polled again for ever.
 pub fn block_on<F: Future>(runtime: &Handle, work: F) -> F::Output {
     runtime.block_on(tokio::task::coop::unconstrained(work))
+}
+
+/// Lets the tasks that this task has woken run first.
+pub async fn yield_in_place() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Runs `work`, and turns a panic into an error. This is not an `async fn`, because the future of an `async fn` would
@@ -92,24 +106,9 @@ impl Task {
 
 #[cfg(test)]
 mod tests {
-    use std::future::poll_fn;
-    use std::task::Poll;
-
     use tokio::sync::oneshot;
 
     use super::*;
-
-    async fn yield_in_place() {
-        let mut has_yielded = false;
-        poll_fn(|context| {
-            if std::mem::replace(&mut has_yielded, true) {
-                return Poll::Ready(());
-            }
-            context.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
-    }
 
     #[tokio::test]
     async fn tasks_that_yield_take_turns_without_leaving_the_thread() {

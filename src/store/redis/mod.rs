@@ -31,7 +31,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::future::{join, try_join_all};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -53,12 +53,15 @@ use crate::clock::{Clock, Ms};
 use crate::job::event_log::StoredEvents;
 use crate::job::{Job, Seq, State, Text};
 use crate::store::Migrating;
+use crate::task::yield_in_place;
 use crate::{Error, Result};
 
 /// A call that must be atomic runs as one script, and meanwhile the server answers no other client, not even its
 /// sentinels. At these limits the script takes one or two seconds.
 const MOST_JOBS_PER_CALL: usize = 50_000;
 const MOST_BYTES_PER_CALL: usize = 128 << 20;
+/// With fewer writes than this, a second script call costs more than its overlap with the first saves.
+const WORTH_TWO_CALLS: usize = 16;
 
 pub struct RedisStore {
     keys: Keys,
@@ -139,6 +142,20 @@ impl RedisStore {
         Ok(())
     }
 
+    async fn write_then_claim(&self, mut writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let mut stale = Vec::new();
+        while writes.len() > PAGE {
+            let page = Plan { writes: writes.drain(..PAGE).collect(), ..Plan::default() };
+            stale.extend(self.commit(page, None, None).await?.exchanged.stale);
+        }
+        let mut last = self.commit(Plan { writes, ..Plan::default() }, None, claim.as_ref()).await?;
+        last.exchanged.stale.extend(stale);
+        match claim {
+            Some(claim) => self.finish_claim(last, claim).await,
+            None => Ok(last.exchanged),
+        }
+    }
+
     /// Claims the jobs that `claim` still lacks after `first`. One script claims at most a page of jobs, and claims
     /// nothing if the transaction with the gate holds one of the rows, so a claim can take several calls.
     async fn finish_claim(&self, first: Committed, claim: Claim) -> Result<Exchanged> {
@@ -213,18 +230,19 @@ impl Store for RedisStore {
         }
     }
 
-    async fn exchange(&self, mut writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
-        let mut stale = Vec::new();
-        while writes.len() > PAGE {
-            let page = Plan { writes: writes.drain(..PAGE).collect(), ..Plan::default() };
-            stale.extend(self.commit(page, None, None).await?.exchanged.stale);
+    async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
+        let only_ends_jobs = || writes.iter().all(|write| write.after.state.is_finished());
+        if claim.is_none() || writes.len() < WORTH_TWO_CALLS || !only_ends_jobs() {
+            return self.write_then_claim(writes, claim).await;
         }
-        let mut last = self.commit(Plan { writes, ..Plan::default() }, None, claim.as_ref()).await?;
-        last.exchanged.stale.extend(stale);
-        match claim {
-            Some(claim) => self.finish_claim(last, claim).await,
-            None => Ok(last.exchanged),
-        }
+        // Jobs that end cannot change what a claim finds, so the claim goes first. The server then runs the claim while
+        // the writes are being encoded, and the writes while the claim's reply is being decoded.
+        let writing = async {
+            yield_in_place().await;
+            self.write_then_claim(writes, None).await
+        };
+        let (claimed, written) = Box::pin(join(self.write_then_claim(Vec::new(), claim), writing)).await;
+        Ok(Exchanged { stale: written?.stale, ..claimed? })
     }
 
     async fn renew(&self, leases: Vec<Lease>, until: Ms) -> Result<Vec<(Seq, i64)>> {
