@@ -33,6 +33,29 @@ test('queues with different prefixes are different queues', async (t) => {
   await make.close();
 });
 
+test('CONVEYOR_STORE__URL does not merge two queues that were on different servers', async (t) => {
+  process.env.CONVEYOR_STORE__URL = 'memory:';
+  t.after(() => delete process.env.CONVEYOR_STORE__URL);
+  const make = objectsOf(OURS[6], {});
+  make.queue('jobs', { connection: { host: 'one.invalid', db: 8 } });
+  make.queue('jobs', { connection: 'redis://one.invalid:6379/8' });
+  assert.throws(() => make.queue('jobs', { connection: { host: 'one.invalid', db: 9 } }), /would merge/);
+  await make.close();
+});
+
+test('a subclass may use common names for its own members', async (t) => {
+  class Mail extends OURS[6].Queue {
+    store = 'own';
+    link = 'own';
+    configure() {}
+    register() {}
+  }
+  const queue = new Mail('jobs', { connection: await openAt(t, 'memory:') });
+  await queue.setGlobalConcurrency(2);
+  assert.equal(await queue.getGlobalConcurrency(), 2);
+  await queue.close();
+});
+
 test('what is out of reach says so', async (t) => {
   const make = objectsOf(OURS[6], { connection: await openAt(t, 'memory:') });
   const client = await make.queue().client;

@@ -30,6 +30,25 @@ onEveryStore('job schedulers', (it) => {
     assert.equal(await queue.count(), 0);
   });
 
+  it('have one immediate run for replicas that start together, which goes with them', async ({ queue }) => {
+    const register = () => queue.upsertJobScheduler('key', { pattern: '0 0 1 1 *', immediately: true });
+    await Promise.all([register(), register()]);
+    await register();
+    assert.equal(await queue.getWaitingCount(), 1);
+    await queue.removeJobScheduler('key');
+    assert.equal(await queue.count(), 0);
+  });
+
+  it('keep their ticks when only an option of BullMQ changes', async ({ queue }) => {
+    const ids = new Set();
+    for (const keepLogs of [1, 2, 3]) {
+      const run = await queue.upsertJobScheduler('key', { every: HOUR }, { opts: { keepLogs } });
+      assert.equal(run.opts.keepLogs, keepLogs);
+      ids.add(run.id);
+    }
+    assert.equal(ids.size, 1);
+  });
+
   it("follow a program's own repeat strategy", async ({ make }) => {
     const asked = [];
     const settings = { repeatStrategy: (now) => (asked.push(now) < 4 ? now + 1 : undefined) };

@@ -101,6 +101,43 @@ onEveryStore('a BullMQ worker', (it) => {
     assert.equal(await job.getState(), 'completed');
   });
 
+  it('counts a processor that has ended its own job and goes on', async ({ queue, make }) => {
+    const [ended, finish, order] = [deferred(), deferred(), []];
+    const worker = make.worker(async (job, token) => {
+      order.push(`${job.name} starts`);
+      if (job.name === 'first') {
+        await job.moveToFailed(new Error('early'), token);
+        ended.resolve();
+        await finish.promise;
+      }
+      order.push(`${job.name} ends`);
+    });
+    const [, second] = await queue.addBulk(['first', 'second'].map((name) => ({ name, data: {} })));
+    await ended.promise;
+    await until(() => second.isActive());
+    const closed = worker.close().then(() => order.push('closed'));
+    finish.resolve();
+    await closed;
+    assert.deepEqual(order, ['first starts', 'first ends', 'second starts', 'second ends', 'closed']);
+  });
+
+  it('gives a parent the result of a child that existed already, and was removed', async ({
+    queue,
+    make,
+  }) => {
+    const child = { name: 'child', queueName: 'jobs', opts: { jobId: 'kid', removeOnComplete: true } };
+    await queue.add('child', {}, child.opts);
+    const { job } = await make.flows().add({ name: 'parent', queueName: 'jobs', children: [child] });
+    make.worker(async (each) => (each.name === 'child' ? 7 : each.getChildrenValues()));
+    assert.deepEqual(await job.waitUntilFinished(), { [queue.toKey('kid')]: 7 });
+  });
+
+  it('still reports completions after removeAllListeners', async ({ queue, make }) => {
+    const completed = heard(make.worker(async () => 1).removeAllListeners(), 'completed');
+    await queue.add('job', {});
+    assert.equal((await completed)[1], 1);
+  });
+
   it('ends a job that another worker took by hand, given the token', async ({ queue, make }) => {
     await queue.add('job', {});
     const taken = await make.worker(null).getNextJob('mine');
@@ -114,7 +151,8 @@ onEveryStore('a BullMQ worker', (it) => {
 
   it('runs a processor file in a child process', async ({ queue, make }) => {
     const worker = make.worker(SANDBOXED);
-    const progress = heard(worker, 'progress');
+    const [progress, errors] = [heard(worker, 'progress'), []];
+    worker.on('error', (error) => errors.push(error));
     const job = await queue.add('double', { n: 21 });
     const { pid, doubled } = await job.waitUntilFinished();
     assert.deepEqual([pid === process.pid, doubled, (await progress)[1]], [false, 42, { half: true }]);
@@ -123,6 +161,8 @@ onEveryStore('a BullMQ worker', (it) => {
     await assert.rejects((await queue.add('exit', {})).waitUntilFinished(), /3/);
     const later = await queue.add('later', {});
     await until(() => later.isDelayed());
+    await worker.close();
+    assert.deepEqual(errors, []);
   });
 });
 

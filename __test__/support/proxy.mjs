@@ -13,6 +13,7 @@ export async function startProxy(target) {
   let doomed;
   let onLoss;
   let silencing;
+  let holding;
 
   function track(socket) {
     sockets.add(socket);
@@ -31,6 +32,11 @@ export async function startProxy(target) {
     const upstream = track(connect({ port: targetPort, host: '127.0.0.1', noDelay: true }));
     client.on('data', (chunk) => {
       if (silencing?.test(chunk.toString('latin1'))) mode = 'silent';
+      if (holding?.pattern.test(chunk.toString('latin1'))) {
+        upstream.pause();
+        holding.action().finally(() => upstream.resume());
+        holding = undefined;
+      }
       if (!doomed?.test(chunk.toString('latin1'))) return;
       doomed = undefined;
       onLoss();
@@ -84,6 +90,10 @@ export async function startProxy(target) {
     /** As `silence()`, from the first request that matches. */
     silenceAt(pattern) {
       silencing = pattern;
+    },
+    /** Keeps back the reply to the next request that matches, until `action` has ended. */
+    holdAt(pattern, action) {
+      holding = { pattern, action };
     },
     close() {
       server.close();

@@ -34,6 +34,28 @@ export class RedisConnection {
   }
 }
 
+export class QueueKeys {
+  constructor(..._: unknown[]) {
+    throw outOfReach('QueueKeys', USE_OWN_CLIENT);
+  }
+}
+
+export class JobScheduler {
+  constructor(..._: unknown[]) {
+    throw outOfReach('The class JobScheduler', "Use the queue's methods, such as upsertJobScheduler");
+  }
+}
+
+function refuseStrategy(..._: unknown[]): never {
+  throw outOfReach(
+    "BullMQ's own repeat strategy",
+    'Leave settings.repeatStrategy out, or work out the time yourself',
+  );
+}
+
+export const defaultRepeatStrategy = refuseStrategy;
+export const getNextMillis = refuseStrategy;
+
 function refuseBackend(..._: unknown[]): never {
   throw outOfReach('A BullMQ backend', 'Pass a Conveyor store as the connection, or set CONVEYOR_STORE__URL');
 }

@@ -37,8 +37,14 @@ impl Watcher for Notes {
 /// Returns the exit status.
 pub(super) async fn bullmq(args: ImportBullmq, shared: &Shared, env: &Variables, host: Host) -> Result<i32, Stop> {
     let config = load(shared, env, |_| {})?;
-    if matches!(config.store.parse_url()?, StoreUrl::Memory) {
-        return Err(Stop::Failed("A memory store would end with this command; give a durable one as --store".into()));
+    if shared.prefix.is_some() {
+        let fix = "The store's own prefix must be the same for your program, so set that as CONVEYOR_STORE__PREFIX";
+        return Err(Stop::Failed(format!("For BullMQ's prefix, give --bull-prefix in place of --prefix. {fix}")));
+    }
+    if config.store.url.is_none() || matches!(config.store.parse_url()?, StoreUrl::Memory) {
+        return Err(Stop::Failed(
+            "Give the store to fill as --store, such as redis://localhost or sqlite:jobs.db".into(),
+        ));
     }
     let source = Source::connect(args.from, args.bull_prefix, &args.queue).await?;
     let queues = chosen_queues(&source, args.queue).await?;
@@ -52,8 +58,16 @@ pub(super) async fn bullmq(args: ImportBullmq, shared: &Shared, env: &Variables,
             engine.connect().await?;
         }
         let watcher = &mut Notes { last_progress: Instant::now() };
-        let reports =
-            Import { source: &source, queues: &queues, time_zone: &time_zone, engine: target, watcher }.run().await?;
+        let reports = Import {
+            source: &source,
+            queues: &queues,
+            time_zone: &time_zone,
+            engine: target,
+            max_payload_bytes: engine.max_payload_bytes(),
+            watcher,
+        }
+        .run()
+        .await?;
         print(&Output::new(shared.json), &source, &reports, target).await?;
         Ok(reports.iter().any(|report| report.refused > 0).into())
     };

@@ -11,8 +11,8 @@ use crate::clock::Ms;
 use crate::job::flow::{self, FlowNode};
 use crate::job::restore::Past;
 use crate::job::schedule::Schedule;
-use crate::job::{EngineEdit, Entry, Job, Json, NewJob, Text};
-use crate::store::{Depth, OnDuplicate, Record, RecordKind, Records, Rows};
+use crate::job::{EngineEdit, Entry, Job, Json, NewJob, State, Text};
+use crate::store::{Depth, OnDuplicate, Page, Record, RecordKind, Records, Rows};
 use crate::{Error, Result};
 
 const LEDGER_LOCK: &str = "ledger";
@@ -110,7 +110,7 @@ impl Ledger {
 }
 
 impl Engine {
-    /// Restores each flow whole or not at all. A flow is known by its root.
+    /// Restores each flow whole or not at all.
     pub async fn restore(&self, flows: Vec<Vec<Restorable>>) -> Result<Vec<Restored>> {
         let flows = Arc::new(flows);
         let asked = flows.clone();
@@ -158,20 +158,39 @@ impl Engine {
 
     /// Holds deduplication keys for the jobs with these ids, each until its time. A key that is held stays as it is.
     pub async fn restore_key_windows(&self, queue: Text, windows: Vec<(Text, Text, Ms)>) -> Result<()> {
+        // A key has no time of its own, so its hash stands in for one, which spreads the keys over the ledger's pages.
+        let mark = |key: &str, id: &str| {
+            Mark::of(&queue, &format!("key {key} {id}"), Entry::number_for(key).rem_euclid(64_000))
+        };
+        let marks = Vec::from_iter(windows.iter().map(|(key, id, _)| mark(key, id)));
         let records =
             Vec::from_iter(windows.into_iter().map(|(key, id, until)| window_record(&queue, &key, id, until)));
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
+                let ledger = Ledger::lock_and_read(draft, &marks).await?;
                 draft.lock(super::add::KEY_WINDOWS, &queue).await?;
                 let keys = Records::Keys(records.iter().map(|record| record.key.clone()).collect());
                 let stored = draft.rows.records(&queue, RecordKind::Window, keys).await?;
                 let open =
                     BTreeSet::from_iter(stored.iter().filter(|it| it.due_at > Some(draft.at().now)).map(|it| &it.key));
-                draft.plan.records.extend(records.into_iter().filter(|record| !open.contains(&record.key)));
+                let new =
+                    records.into_iter().zip(&marks).filter(|(it, mark)| !open.contains(&it.key) && !ledger.has(mark));
+                draft.plan.records.extend(Vec::from_iter(new.map(|(record, _)| record)));
+                ledger.write(draft, marks);
                 Ok(())
             })
         })
         .await
+    }
+
+    pub async fn ids_in_transit(&self, queue: Text) -> Result<Vec<Text>> {
+        let (mut page, mut ids) = (Some(Page::first(queue, State::WaitingChildren, self.rows_per_step())), Vec::new());
+        while let Some(asked) = page {
+            let (jobs, after) = self.list(asked.clone(), Depth::Outline).await?;
+            ids.extend(jobs.iter().filter(|job| job.is_in_transit()).map(|job| job.id.clone()));
+            page = after.map(|after| Page { after: Some(after), ..asked });
+        }
+        Ok(ids)
     }
 
     /// Calls `restore` only if it has not run to its end for this queue and name before.
@@ -189,21 +208,31 @@ impl Engine {
     }
 }
 
+fn marks_of<'a>(jobs: impl Iterator<Item = &'a Restorable>) -> Vec<Mark> {
+    jobs.filter(|it| !it.past.is_removed).map(Restorable::mark).collect()
+}
+
 async fn insert_in_transit(draft: &mut Draft<'_>, flows: &[Vec<Restorable>]) -> Result<Vec<Restored>> {
-    let marks = Vec::from_iter(flows.iter().map(|flow| flow[0].mark()));
-    let ledger = Ledger::lock_and_read(draft, &marks).await?;
-    let new = flows.iter().zip(&marks).filter(|(_, mark)| !ledger.has(mark));
-    let names = Vec::from_iter(new.flat_map(|(flow, _)| flow).map(|it| (it.job.queue.clone(), it.id())));
+    let ledger = Ledger::lock_and_read(draft, &marks_of(flows.iter().flatten())).await?;
+    let new = flows.iter().filter(|flow| !ledger.has(&flow[0].mark()));
+    let names = Vec::from_iter(new.flatten().map(|it| (it.job.queue.clone(), it.id())));
     let mut stored = HashMap::new();
     for select in selects_by_id(names.iter().map(|(queue, id)| (queue, id)), false) {
         let found = draft.fetch(select, Depth::Outline).await?;
         stored.extend(found.into_iter().map(|job| ((job.queue.clone(), job.id.clone()), job.is_in_transit())));
     }
     let mut outcomes = Vec::with_capacity(flows.len());
-    for (flow, mark) in flows.iter().zip(&marks) {
+    for flow in flows {
+        let is_earlier = ledger.has(&flow[0].mark());
+        let latecomer = flow.iter().find(|it| !it.past.is_removed && ledger.has(&it.mark()) != is_earlier);
         let is_in_transit = |it: &Restorable| stored.get(&(it.job.queue.clone(), it.id())).copied();
         outcomes.push(match flow.iter().find(|it| is_in_transit(it).is_some()) {
-            _ if ledger.has(mark) => Restored::Earlier,
+            _ if let Some(it) = latecomer => Restored::Refused(format!(
+                "job {:?} of queue {:?} has joined the flow since an earlier import; add what is missing by hand",
+                it.id(),
+                it.job.queue
+            )),
+            _ if is_earlier => Restored::Earlier,
             // An earlier import was stopped between its two steps.
             Some(_) if flow.iter().all(|it| is_in_transit(it) == Some(true)) => Restored::Now,
             Some(taken) => {
@@ -238,7 +267,7 @@ fn build(draft: &Draft, flow: &[Restorable]) -> Result<Vec<Job>> {
 }
 
 async fn give_past(draft: &mut Draft<'_>, flows: Vec<&[Restorable]>) -> Result<()> {
-    let marks = Vec::from_iter(flows.iter().map(|flow| flow[0].mark()));
+    let marks = marks_of(flows.iter().copied().flatten());
     let ledger = Ledger::lock_and_read(draft, &marks).await?;
     let names = Vec::from_iter(flows.iter().copied().flatten().map(|it| (it.job.queue.clone(), it.id())));
     let jobs = draft.load_by_ids(names.iter().map(|(queue, id)| (queue, id)), false).await?;

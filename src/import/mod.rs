@@ -19,6 +19,8 @@ use crate::job::Text;
 use crate::{Error, Result};
 
 const PAGE: usize = 250;
+/// Conveyor's numeric ids start at least this far above BullMQ's, so that the jobs of a late producer can still follow.
+const ID_GAP: u64 = 1_000_000;
 
 /// What an import tells its caller as it goes.
 pub trait Watcher: Send {
@@ -49,13 +51,14 @@ pub struct Import<'a> {
     pub time_zone: &'a str,
     /// Without a store, the import only reads and reports.
     pub engine: Option<&'a Engine>,
+    pub max_payload_bytes: usize,
     pub watcher: &'a mut dyn Watcher,
 }
 
 impl Import<'_> {
     pub async fn run(&mut self) -> Result<Vec<QueueReport>> {
         self.refuse_if_in_use().await?;
-        let mut reports = Vec::new();
+        let (before, mut reports) = (self.source.fingerprint(self.queues).await?, Vec::new());
         // A flow can put jobs into any of the queues, so all pauses and limits come before the first job.
         for queue in self.queues {
             reports.push(QueueReport {
@@ -73,7 +76,28 @@ impl Import<'_> {
             }
         }
         // A worker that has connected meanwhile may have run jobs that are now in both places.
-        self.refuse_if_in_use().await.and(Ok(reports))
+        self.refuse_if_in_use().await?;
+        // The lists are read by index, so a removal in BullMQ makes the reading skip a job.
+        if self.source.fingerprint(self.queues).await? != before {
+            let fix = "Stop BullMQ's producers, and run this command again; it doubles nothing";
+            return Err(Error::Conflict(format!(
+                "BullMQ's jobs changed while they were read, so some may be missing. {fix}"
+            )));
+        }
+        for report in &mut reports {
+            self.report_half_imported(report).await?;
+        }
+        Ok(reports)
+    }
+
+    /// A killed import leaves jobs in transit, and the next finishes only those that BullMQ still has.
+    async fn report_half_imported(&mut self, report: &mut QueueReport) -> Result<()> {
+        let Some(engine) = self.engine else { return Ok(()) };
+        for id in engine.ids_in_transit(self.source.native_name(&report.queue)).await? {
+            let reason = "an earlier import was stopped partway through it, and it has changed in BullMQ since; remove it from the store, and import again";
+            self.refuse(report, &format!("job {id:?}"), reason, 1);
+        }
+        Ok(())
     }
 
     async fn refuse_if_in_use(&self) -> Result<()> {
@@ -89,7 +113,7 @@ impl Import<'_> {
     async fn copy_settings(&self, queue: &str) -> Result<bool> {
         let (meta, name) = (self.source.meta(queue).await?, self.source.native_name(queue));
         let Some(engine) = self.engine else { return Ok(meta.is_paused) };
-        engine.take_numbers(name.clone(), 0, meta.last_id).await?;
+        engine.take_numbers(name.clone(), 0, (meta.last_id / ID_GAP + 2) * ID_GAP).await?;
         let copy = async {
             let mut settings = serde_json::Map::new();
             settings.extend(meta.concurrency.map(|most| ("maxGlobalConcurrency".into(), most.into())));
@@ -162,7 +186,10 @@ impl Import<'_> {
             Vec::from_iter(flows.iter().map(|flow| flow.iter().filter(|it| !it.past.is_removed).count() as u64));
         let outcomes = match self.engine.filter(|_| !flows.is_empty()) {
             Some(engine) => engine.restore(flows).await?,
-            None => vec![Restored::Now; flows.len()],
+            None => Vec::from_iter(flows.iter().map(|flow| {
+                let checked = flow.iter().try_for_each(|it| it.job.check(self.max_payload_bytes));
+                checked.map_or_else(|error| Restored::Refused(error.to_string()), |()| Restored::Now)
+            })),
         };
         for ((root, size), outcome) in roots.iter().zip(sizes).zip(outcomes) {
             match outcome {

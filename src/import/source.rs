@@ -108,7 +108,12 @@ pub struct Source {
 impl Source {
     pub async fn connect(url: String, prefix: String, queues: &[String]) -> Result<Self> {
         let first = queues.first().map_or(prefix.clone(), |queue| format!("{prefix}:{queue}"));
-        let redis = ForeignRedis::connect(url, format!("{first}:meta")).await?;
+        let redis = ForeignRedis::connect(url, format!("{first}:meta")).await.map_err(|error| match error {
+            Error::Type(cause) | Error::Range(cause) => {
+                Error::Range(cause.replace("Invalid connection", "Invalid --from"))
+            }
+            other => other,
+        })?;
         if redis.is_in_cluster && !prefix.contains('{') && queues.len() != 1 {
             let fix = "give the --bull-prefix with its braces, or else one --queue at a time";
             return Err(Error::Range(format!("The queues of a Redis cluster may be on several nodes: {fix}")));
@@ -177,6 +182,21 @@ impl Source {
             busy.extend(has_worker.then(|| queue.clone()));
         }
         Ok(busy)
+    }
+
+    /// A value that changes when a job of these queues is added, moved or removed: the length of each list, the last id,
+    /// and the newest event.
+    pub async fn fingerprint(&self, queues: &[String]) -> Result<Vec<Value>> {
+        self.ask(|all| {
+            for queue in queues {
+                for list in LISTS {
+                    all.cmd(if list.is_sorted_set() { "ZCARD" } else { "LLEN" }).arg(self.key(queue, list.name()));
+                }
+                all.get(self.key(queue, "id"));
+                all.cmd("XREVRANGE").arg(self.key(queue, "events")).arg(&["+", "-", "COUNT", "1"]);
+            }
+        })
+        .await
     }
 
     pub async fn meta(&self, queue: &str) -> Result<Meta> {

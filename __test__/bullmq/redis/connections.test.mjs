@@ -5,7 +5,7 @@ import { BOUNDED } from '../../support/harness.mjs';
 import { redisSkip, startRedis } from '../../support/redis.mjs';
 import { startCluster } from '../../support/redis-topologies.mjs';
 import { until } from '../../support/signals.mjs';
-import { connectionOf, OURS, objectsOf } from '../support.mjs';
+import { connectionOf, heard, OURS, objectsOf } from '../support.mjs';
 
 async function assertRunsAJob(options, workerOptions = options) {
   const [producing, working] = [objectsOf(OURS[6], options), objectsOf(OURS[6], workerOptions)];
@@ -43,6 +43,29 @@ describe('connections', { skip: redisSkip }, () => {
     assert.equal((await first.add('job', {})).id, '1');
     await first.close();
     await until(async () => (await clients()) === 1);
+  });
+
+  test('a program that starts before Redis waits for it', BOUNDED, async () => {
+    const server = await startRedis();
+    await server.crash();
+    const make = objectsOf(OURS[6], { connection: server.url });
+    const queue = make.queue();
+    const [failed, events] = [
+      heard(queue, 'error'),
+      new OURS[6].QueueEvents('jobs', { connection: server.url }),
+    ];
+    const ready = [
+      events.on('error', () => {}).waitUntilReady(),
+      queue.upsertJobScheduler('key', { pattern: '0 0 1 1 *' }),
+    ];
+    await failed;
+    await server.start();
+    await Promise.all(ready);
+    const added = heard(events, 'added', ({ name }) => name === 'first');
+    await queue.add('first', {});
+    await added;
+    assert.equal(await queue.getJobSchedulersCount(), 1);
+    await Promise.all([events.close(), make.close()]);
   });
 
   test(

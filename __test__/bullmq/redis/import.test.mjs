@@ -70,8 +70,12 @@ eachDurableStore('conveyor import bullmq', ({ kind, place }) => {
           const retried = (await ours.queue().getDelayed()).find(({ name }) => name === 'retried');
           const score = await command(from, 'ZSCORE', old.queue().toKey('delayed'), retried.id);
           assert.equal(retried.conveyor.delayUntil.getTime(), Math.floor(score / 4096));
-          const lastId = await command(from, 'GET', old.queue().toKey('id'));
-          assert.equal((await ours.queue().add('new', {})).id, String(Number(lastId) + 1));
+          // A late producer's job must not meet one of Conveyor's with its id.
+          const [, late] = [await ours.queue().add('new', {}), await old.queue().add('late', {})];
+          await ours.queue().removeDeduplicationKey('throttled');
+          await importAll();
+          assert.equal((await ours.queue().getJob(late.id)).name, 'late');
+          assert.equal(await ours.queue().getDeduplicationJobId('throttled'), null);
         },
         options,
       );
@@ -220,9 +224,47 @@ eachDurableStore('conveyor import bullmq', ({ kind, place }) => {
   );
 
   it(
+    'fails if the source changes while it is read',
+    async ({ t, from, args, old }) => {
+      const [first] = await old
+        .queue()
+        .addBulk(Array.from({ length: 300 }, () => ({ name: 'job', data: {} })));
+      const proxy = await startProxy(from);
+      t.after(() => proxy.close());
+      proxy.holdAt(/bull:jobs:250\r/, () => first.remove());
+      const throughProxy = args.map((arg) => (arg === from ? proxy.url : arg));
+      assertFailure(await run(t, [...throughProxy, '--yes']), /changed while they were read/);
+    },
+    once,
+  );
+
+  it(
+    'neither drops nor doubles a child that joins or leaves a flow between two imports',
+    async ({ t, args, old, ours, importAll }) => {
+      const children = ['leaver', 'stayer'].map((jobId) => ({
+        name: 'child',
+        queueName: 'jobs',
+        opts: { jobId },
+      }));
+      const { job } = await old.flows().add({ name: 'parent', queueName: 'jobs', children });
+      await importAll();
+      await ours.queue().remove('leaver');
+      await (await old.queue().getJob('leaver')).removeChildDependency();
+      await old
+        .queue()
+        .add('child', {}, { jobId: 'joiner', parent: { id: job.id, queue: job.queueQualifiedName } });
+      const { code, stderr } = await run(t, [...args, '--yes']);
+      assert.match(stderr, /job "joiner" of queue "jobs" has joined the flow/);
+      assert.deepEqual([code, await ours.queue().getJobState('leaver')], [1, 'unknown']);
+    },
+    once,
+  );
+
+  it(
     'names a queue or a prefix that the source does not have',
     async ({ t, args, old }) => {
       await old.queue().add('job', {});
+      assertFailure(await run(t, [...args, '--prefix', 'app']), /--bull-prefix/);
       assertFailure(await run(t, [...args, '--queue', 'jbos']), /no queue "jbos"/);
       assertFailure(await run(t, [...args, '--bull-prefix', '*']), /no queue under the prefix "\*"/);
     },

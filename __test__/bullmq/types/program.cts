@@ -35,6 +35,7 @@ interface Mail {
 type MailJob = Job<Mail, number, 'welcome' | 'digest'>;
 
 const redis: RedisOptions = { host: 'localhost', port: 6379, maxRetriesPerRequest: null, tls: {} };
+export const retrying: ConnectionOptions = { host: 'localhost', retryStrategy: (times) => times * 50 };
 const connection: ConnectionOptions = redis;
 const defaultJobOptions: DefaultJobOptions = {
   attempts: 3,

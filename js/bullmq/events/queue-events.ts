@@ -49,6 +49,8 @@ export class QueueEvents<Result = any, Backend = unknown, Connection = unknown> 
   declare opts: QueueEventsOptions;
   readonly #stop = new AbortController();
   #starting: Promise<string> | undefined;
+  /** The cursor after which the next event is to be read, once it is known. */
+  #after: string | undefined;
   #running: Promise<void> | undefined;
 
   constructor(name: string, opts?: QueueEventsOptions, backend?: unknown) {
@@ -85,40 +87,41 @@ export class QueueEvents<Result = any, Backend = unknown, Connection = unknown> 
   }
 
   override async waitUntilReady(): Promise<any> {
-    await (this.#starting ?? this.link.keepEvents());
+    await super.waitUntilReady();
+    // A start that has failed because the store was not up yet is made again now, so that no later event is missed.
+    await (this.#starting ?? this.queueLink.keepEvents()).catch(() => this.#start());
   }
 
   /** Resolves when the object is closed. */
   async run(): Promise<void> {
     if (this.#running) throw new Error('Queue Events is already running.');
     const { lastEventId = '$' } = this.opts;
-    this.#running = this.#follow(
-      lastEventId === '$' ? undefined : REDIS_STREAM_ID.test(lastEventId) ? 'oldest' : lastEventId,
-    );
+    if (lastEventId !== '$') this.#after = REDIS_STREAM_ID.test(lastEventId) ? 'oldest' : lastEventId;
+    this.#running = this.#follow();
     await this.#running;
   }
 
   /** @internal */
-  protected override async shutDown(): Promise<void> {
+  protected override async releaseConveyor(): Promise<void> {
     this.#stop.abort();
     await this.#running?.catch(() => {});
-    await super.shutDown();
+    await super.releaseConveyor();
   }
 
-  async #follow(after: string | undefined): Promise<void> {
+  async #follow(): Promise<void> {
     const { signal } = this.#stop;
     while (!signal.aborted) {
       try {
-        after = await this.#start(after);
-        for await (const event of this.link.native.readEvents({ after, signal })) {
+        const after = await this.#start();
+        for await (const event of this.queueLink.native.readEvents({ after, signal })) {
           await this.#deliver(event);
-          after = event.cursor;
+          this.#after = event.cursor;
         }
         return;
       } catch (error) {
         if (error instanceof RangeError) throw error;
         // The listener has fallen behind the log, or the queue has been obliterated. BullMQ goes on with what is left.
-        if (hasCode(error, 'gone', 'conflict')) after = 'oldest';
+        if (hasCode(error, 'gone', 'conflict')) this.#after = 'oldest';
         else if (!signal.aborted) {
           this.#report(error);
           await sleep(RETRY_AFTER_MS, undefined, { signal }).catch(() => {});
@@ -127,9 +130,13 @@ export class QueueEvents<Result = any, Backend = unknown, Connection = unknown> 
     }
   }
 
-  #start(after: string | undefined): Promise<string> {
-    const { link } = this;
-    this.#starting = link.keepEvents().then(() => after ?? link.native.getEventCursor());
+  #start(): Promise<string> {
+    const link = this.queueLink;
+    this.#starting = link.keepEvents().then(async () => {
+      const now = this.#after ?? (await link.native.getEventCursor());
+      this.#after ??= now;
+      return this.#after;
+    });
     const all = Promise.allSettled([link.listenerStarting, this.#starting]).then(() => {
       if (link.listenerStarting === all) link.listenerStarting = undefined;
     });
@@ -154,7 +161,7 @@ export class QueueEvents<Result = any, Backend = unknown, Connection = unknown> 
   /** The log leaves out a large result. The job has it, even for a while after its removal, unless it has run again since. */
   async #largeResultOf({ id, occurred_at }: LoggedEvent): Promise<unknown> {
     try {
-      for await (const { type, job } of this.link.native.observe(id)) {
+      for await (const { type, job } of this.queueLink.native.observe(id)) {
         if (type === 'completed' && job.completedAt?.getTime() === Date.parse(occurred_at))
           return job.returnvalue;
         break;
@@ -186,7 +193,7 @@ export class QueueEventsProducer<Backend = unknown, Connection = unknown> extend
   ): Promise<void> {
     // BullMQ's listeners get every field as text.
     const texts = Object.entries(fields).map(([name, value]) => [name, String(value)]);
-    await this.link.listenerStarting;
-    await this.link.native.publishEvent(eventName, Object.fromEntries(texts));
+    await this.queueLink.listenerStarting;
+    await this.queueLink.native.publishEvent(eventName, Object.fromEntries(texts));
   }
 }

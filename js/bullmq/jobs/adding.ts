@@ -30,7 +30,10 @@ export function toNativeContent({ name, data }: { name: string; data?: unknown }
   };
 }
 
-/** Adds all the jobs or none. Each resolves as the stored job, which for a duplicate is the one that existed. */
+/**
+ * Adds the jobs in one commit, except as `insertWithLinks` says. Each resolves as the stored job, which for a duplicate
+ * is the one that existed.
+ */
 export async function addJobs(link: QueueLink, jobs: NewJob[]): Promise<Core.Job[]> {
   let lastGiven: JobsOptions | undefined;
   let lastNative: Core.JobOptions | undefined;

@@ -63,7 +63,8 @@ export async function waitAfter(
 
 /** An error that makes Conveyor do as `waitAfter` has decided, and that is stored as `error` would be. */
 export function toNativeFailure(error: Error, wait: number | undefined): Error {
-  const { message, stack, cause } = error;
+  const { stack, cause } = error;
+  const message = error.message || error.name;
   const native =
     wait === undefined
       ? new Core.UnrecoverableError(message, { cause })

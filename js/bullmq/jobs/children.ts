@@ -15,16 +15,38 @@ const CURSOR_NAMES = {
 } as const;
 const PAGE_SIZE = 20;
 
+/** The key in a parent's `meta` of the children that existed before it, and that are therefore its dependencies. */
+export const ADOPTED = 'bullmq.adopted';
+
 /** `undefined` is for a failed child that its parent has forgotten. */
-function typeOf(child: Core.JobData): DependencyType | undefined {
+function typeOf(child: Core.JobData, parent: Core.JobData): DependencyType | undefined {
   if (child.state !== 'failed') return child.state === 'completed' ? 'processed' : 'unprocessed';
-  const { onFailure = 'fail' } = child.opts;
+  const { onFailure = parent.opts.failParentOnChildFailure ?? 'fail' } = child.opts;
   if (onFailure === 'wait') return 'unprocessed';
   if (onFailure === 'fail' || onFailure === 'defer') return 'failed';
   const given = givenOptions(child);
-  return onFailure === 'continue' || given === undefined || given.ignoreDependencyOnFailure
+  return onFailure === 'continue' ||
+    given === undefined ||
+    !child.opts.onFailure ||
+    given.ignoreDependencyOnFailure
     ? 'ignored'
     : undefined;
+}
+
+/** A dependency that has been removed is not listed any more, but the parent has a copy of its result. */
+async function removedResults(parent: Core.Job, listed: Core.Job[]): Promise<Record<string, unknown>> {
+  const [values, present] = [await parent.getChildrenValues(), new Set(listed.map(keyOf))];
+  const removed = (JSON.parse(parent.meta[ADOPTED]) as Core.JobAddress[]).filter(
+    (job) => !present.has(keyOf(job)),
+  );
+  return Object.fromEntries(
+    removed.flatMap((job) => {
+      const isShared = listed.some(({ id }) => id === job.id);
+      const names = [`${job.queueName}:${job.id}`, ...(isShared ? [] : [job.id])];
+      const name = names.find((each) => Object.hasOwn(values, each));
+      return name === undefined ? [] : [[keyOf(job), values[name]]];
+    }),
+  );
 }
 
 export class Children {
@@ -35,6 +57,8 @@ export class Children {
     failed: [],
   };
 
+  #removedResults: Record<string, unknown> = {};
+
   /** A parent that is gone has no children. */
   static async read(parent: Core.Job | null): Promise<Children> {
     const children = new Children();
@@ -42,14 +66,16 @@ export class Children {
       if (!hasCode(error, 'job_not_found')) throw error;
     });
     for (const child of all ?? []) {
-      const type = typeOf(child);
+      const type = typeOf(child, parent as Core.Job);
       if (type !== undefined) children.of[type].push(child);
     }
+    if (parent && all && parent.meta[ADOPTED]) children.#removedResults = await removedResults(parent, all);
     return children;
   }
 
   values<Value>(jobs = this.of.processed): Record<string, Value> {
-    return Object.fromEntries(jobs.map((child) => [keyOf(child), child.returnvalue as Value]));
+    const results = Object.fromEntries(jobs.map((child) => [keyOf(child), child.returnvalue]));
+    return { ...(jobs === this.of.processed && this.#removedResults), ...results } as Record<string, Value>;
   }
 
   ignoredFailures(jobs = this.of.ignored): Record<string, string> {

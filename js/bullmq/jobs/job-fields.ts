@@ -96,7 +96,7 @@ export function fieldsOf(job: Core.JobData): StoredFields {
     processedOn: wasRetriedByHand ? undefined : job.processedAt?.getTime(),
     parent,
     parentKey,
-    deduplicationId: job.deduplicationKey ?? undefined,
+    deduplicationId: givenRepeatKey(job) === undefined ? (job.deduplicationKey ?? undefined) : undefined,
     repeatJobKey: job.scheduleKey ?? givenRepeatKey(job),
     processedBy: last?.workerId ? workerNameOf(last.workerId) : undefined,
   };

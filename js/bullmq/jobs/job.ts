@@ -48,7 +48,7 @@ import { removeById, removeUnprocessed } from './removal.js';
 export interface JobOwner extends Pick<QueueBase, 'emit'> {
   opts: Partial<WorkerOptions>;
   /** @internal */
-  readonly link: QueueLink;
+  readonly queueLink: QueueLink;
   /** @internal Only a worker can take the next job. */
   nextJobAfter?(token: string): Promise<unknown[]>;
 }
@@ -105,7 +105,7 @@ export class Job<
     if (opts.parent) Object.assign(this, parentFields(opts));
     this.deduplicationId = deduplicationOf(opts)?.id;
     this.repeatJobKey = opts.repeatJobKey;
-    this.queueQualifiedName = queue.link.qualifiedName;
+    this.queueQualifiedName = queue.queueLink.qualifiedName;
   }
 
   static async create<Data = any, Result = any, Name extends string = string>(
@@ -122,7 +122,7 @@ export class Job<
     jobs: { name: Name; data: Data; opts?: BulkJobOptions }[],
   ): Promise<Job<Data, Result, Name>[]> {
     const given = jobs.map(({ name, data, opts }) => ({ name, data, opts: opts ?? NO_OPTIONS }));
-    const stored = await addJobs(queue.link, given);
+    const stored = await addJobs(queue.queueLink, given);
     return given.map(({ name, data, opts }, nth) => Job.added(queue, name, data, opts, stored[nth]));
   }
 
@@ -130,7 +130,7 @@ export class Job<
     queue: JobOwner,
     jobId: string,
   ): Promise<Job<Data, Result, Name> | undefined> {
-    const native = jobId ? await queue.link.native.getJob(String(jobId)) : null;
+    const native = jobId ? await queue.queueLink.native.getJob(String(jobId)) : null;
     return native === null ? undefined : Job.of(queue, native);
   }
 
@@ -527,7 +527,7 @@ export class Job<
   }
 
   get #link(): QueueLink {
-    return this.#owner.link;
+    return this.#owner.queueLink;
   }
 
   get #id(): string {

@@ -4,8 +4,9 @@ import { hasCode, refusals } from '../errors.js';
 import type { QueueLink } from '../store/queue-link.js';
 import { isFinished, stateOf } from './job-fields.js';
 
+/** Even a lock that has run out counts, since only the store's clock can tell, and a worker soon takes such a job back. */
 export function isLocked(job: Core.JobData): boolean {
-  return job.state === 'active' && (job.lockUntil?.getTime() ?? 0) > Date.now();
+  return job.state === 'active';
 }
 
 export function isNextScheduledRun(job: Core.JobData): boolean {
@@ -33,9 +34,12 @@ export async function removeById(link: QueueLink, id: string, descendants: boole
     if (job === null) return true;
     if (isLocked(job) || job.state === earlier?.state) return false;
     if (isNextScheduledRun(job)) throw refusals.scheduled(id, 'removeJob');
-    const going = descendants ? await withDescendants(job) : [job];
+    // The removal changes the job object, so the earlier states are noted first.
+    const going = (descendants ? await withDescendants(job) : [job]).map(
+      (each) => [each, stateOf(each)] as const,
+    );
     if (await removeAsRead(link, job, descendants)) {
-      await Promise.all(going.reverse().map((each) => announceRemoval(link, each)));
+      await Promise.all(going.reverse().map(([each, state]) => announceRemoval(link, each, state)));
       return true;
     }
     earlier = job;
@@ -54,8 +58,7 @@ async function withDescendants(root: Core.Job): Promise<Core.Job[]> {
   return all;
 }
 
-function announceRemoval(link: QueueLink, job: Core.Job): Promise<void> {
-  const state = stateOf(job);
+function announceRemoval(link: QueueLink, job: Core.Job, state: string): Promise<void> {
   return link
     .sibling(job.queueName)
     .announce('removed', { jobId: job.id, prev: state === 'waiting' ? 'wait' : state });

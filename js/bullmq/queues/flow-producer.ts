@@ -2,6 +2,7 @@ import * as Core from '@conveyor/core';
 import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
 import { hasCode } from '../errors.js';
 import { addingUnder, toNativeContent } from '../jobs/adding.js';
+import { ADOPTED } from '../jobs/children.js';
 import { Job, type JobOwner } from '../jobs/job.js';
 import { checkOptions, deduplicationOf, toNativeOptions } from '../jobs/native-options.js';
 import { QueueLink } from '../store/queue-link.js';
@@ -66,7 +67,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
   constructor(opts?: FlowProducerOptions, _backend?: unknown) {
     super(opts?.connection);
     this.opts = { connection: {}, ...opts, prefix: opts?.prefix || DEFAULT_PREFIX };
-    this.conveyor = new Core.FlowProducer({ store: this.store });
+    this.conveyor = new Core.FlowProducer({ store: this.conveyorStore });
   }
 
   toKey = (queueName: string, suffix: string): string => `${this.opts.prefix}:${queueName}:${suffix}`;
@@ -106,7 +107,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
     });
   }
 
-  /** Adds all of the flows or none. */
+  /** Adds all of the flows or none. A lone job with a deduplication id is added by itself, after the others. */
   addBulk(flows: FlowJob[]): Promise<JobNode[]> {
     return this.#trace('addBulkFlows', '', (span) => {
       span?.setAttributes({
@@ -201,11 +202,11 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
 
   #linkTo({ queueName: name, prefix }: { queueName: string; prefix?: string }): QueueLink {
     checkQueueName(name);
-    return QueueLink.to(this.store, { prefix: prefix || (this.opts.prefix as string), name });
+    return QueueLink.to(this.conveyorStore, { prefix: prefix || (this.opts.prefix as string), name });
   }
 
   #ownerFor(link: QueueLink): JobOwner {
-    return { link, opts: this.opts, emit: () => false };
+    return { queueLink: link, opts: this.opts, emit: () => false };
   }
 
   #trace<Result>(operation: string, queueName: string, work: Traced<Result>): Promise<Result> {
@@ -225,11 +226,24 @@ function withDescendants<Node extends { children?: Node[] }>(node: Node): Node[]
 
 function toNativeFlow({ given, link, opts, children }: Planned, isChild: boolean): Core.FlowJob {
   const native = toNativeOptions(opts, isChild || Boolean(opts.parent));
-  const dependsOn = children.flatMap(({ existing }) => existing ?? []);
+  const adopted = children.filter(({ existing }) => existing);
   return {
     ...toNativeContent(given),
     queueName: link.nativeName,
-    opts: dependsOn.length > 0 ? { ...native, dependsOn } : native,
+    opts: adopted.length > 0 ? adopting(native, adopted) : native,
     children: children.filter(({ existing }) => !existing).map((child) => toNativeFlow(child, true)),
+  };
+}
+
+/** A dependency has no `onFailure` of the parent's choosing, so the parent's own option stands in for the children's. */
+function adopting(native: Core.JobOptions, children: Planned[]): Core.JobOptions {
+  const dependsOn = children.flatMap(({ existing }) => existing ?? []);
+  const goesOn = children.every(({ opts }) => toNativeOptions(opts, true).onFailure === 'ignore');
+  const addresses = JSON.stringify(dependsOn.map(({ queueName, id }) => ({ queueName, id })));
+  return {
+    ...native,
+    dependsOn,
+    failParentOnChildFailure: goesOn ? 'ignore' : 'fail',
+    meta: { ...native.meta, [ADOPTED]: addresses },
   };
 }

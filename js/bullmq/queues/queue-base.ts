@@ -12,7 +12,7 @@ export class QueueBase<_Backend = unknown, _Connection = unknown> extends Connec
   readonly qualifiedName: string;
   opts: QueueBaseOptions;
   /** @internal */
-  readonly link: QueueLink;
+  readonly queueLink: QueueLink;
 
   constructor(name: string, opts?: QueueBaseOptions, _backend?: unknown) {
     checkQueueName(name);
@@ -20,8 +20,13 @@ export class QueueBase<_Backend = unknown, _Connection = unknown> extends Connec
     const prefix = opts?.prefix || DEFAULT_PREFIX;
     this.name = name;
     this.opts = { connection: {}, ...opts, prefix };
-    this.link = QueueLink.to(this.store, { prefix, name }).open();
-    this.qualifiedName = this.link.qualifiedName;
+    try {
+      this.queueLink = QueueLink.to(this.conveyorStore, { prefix, name }).open(this.storeUse.overruled);
+    } catch (error) {
+      void this.storeUse.end();
+      throw error;
+    }
+    this.qualifiedName = this.queueLink.qualifiedName;
   }
 
   /** With a job's id, this gives the key by which `getChildrenValues` names that job. It is no key in Redis. */
@@ -38,7 +43,7 @@ export class QueueBase<_Backend = unknown, _Connection = unknown> extends Connec
   }
 
   /** @internal */
-  traced<Result>(operation: string, attributes: Attributes, work: Traced<Result>): Promise<Result> {
+  inInternalSpan<Result>(operation: string, attributes: Attributes, work: Traced<Result>): Promise<Result> {
     return this.trace(SpanKind.INTERNAL, operation, this.name, (span) => {
       span?.setAttributes(attributes);
       return work(span);
@@ -46,9 +51,9 @@ export class QueueBase<_Backend = unknown, _Connection = unknown> extends Connec
   }
 
   /** @internal */
-  protected override shutDown(): Promise<void> {
-    this.link.close();
-    return super.shutDown();
+  protected override releaseConveyor(): Promise<void> {
+    this.queueLink.close();
+    return super.releaseConveyor();
   }
 }
 

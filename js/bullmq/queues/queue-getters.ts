@@ -27,7 +27,7 @@ export class QueueGetters<
   }
 
   async getJobState(jobId: string): Promise<JobState | 'unknown'> {
-    return stateOf(await this.link.native.getJob(String(jobId)));
+    return stateOf(await this.queueLink.native.getJob(String(jobId)));
   }
 
   async getJobLogs(
@@ -36,14 +36,14 @@ export class QueueGetters<
     end = -1,
     asc = true,
   ): Promise<{ logs: string[]; count: number }> {
-    const logs = (await this.link.native.getJob(String(jobId)))?.logs ?? [];
+    const logs = (await this.queueLink.native.getJob(String(jobId)))?.logs ?? [];
     return { logs: inRange(logs, start, end, asc), count: logs.length };
   }
 
   /** The range applies to each type by itself. */
   async getJobs(types?: JobType[] | JobType, start = 0, end = -1, asc = false): Promise<QueueJob[]> {
     const lists = await Promise.all(
-      typesMeant(types).map((type) => jobsOf(this.link, type, start, end, asc)),
+      typesMeant(types).map((type) => jobsOf(this.queueLink, type, start, end, asc)),
     );
     const byId = new Map(lists.flat().map((job) => [job.id, job]));
     return Array.from(byId.values(), (job) => Job.of(this, job) as QueueJob);
@@ -83,7 +83,7 @@ export class QueueGetters<
 
   async getJobCounts(...types: JobType[]): Promise<Record<string, number>> {
     const meant = typesMeant(types);
-    const counts = await Promise.all(meant.map((type) => countOf(this.link, type)));
+    const counts = await Promise.all(meant.map((type) => countOf(this.queueLink, type)));
     return Object.fromEntries(meant.map((type, nth) => [type, counts[nth]]));
   }
 
@@ -111,7 +111,7 @@ export class QueueGetters<
   /** With `dueBy`, only the jobs that are due by that time. */
   async getDelayedCount(dueBy?: number): Promise<number> {
     if (dueBy === undefined) return this.getJobCountByTypes('delayed');
-    const jobs = await jobsOf(this.link, 'delayed', 0, -1, true);
+    const jobs = await jobsOf(this.queueLink, 'delayed', 0, -1, true);
     return jobs.filter(({ delayUntil }) => (delayUntil?.getTime() ?? 0) <= dueBy).length;
   }
 
@@ -130,7 +130,7 @@ export class QueueGetters<
   async getCountsPerPriority(priorities: number[]): Promise<Record<string, number>> {
     const count = async (priority: number) => [
       priority,
-      (await this.link.native.peek({ minPriority: priority, maxPriority: priority, limit: 0 })).total,
+      (await this.queueLink.native.peek({ minPriority: priority, maxPriority: priority, limit: 0 })).total,
     ];
     return Object.fromEntries(await Promise.all(priorities.map(count)));
   }
@@ -155,11 +155,14 @@ export class QueueGetters<
     start: number,
     end: number,
   ): Promise<{ items: { id: string; v?: any; err?: string }[]; jobs: JobJson[]; total: number }> {
-    const children = await Children.read(await this.link.native.getJob(parentId));
+    const children = await Children.read(await this.queueLink.native.getJob(parentId));
     const all = children.of[type === 'processed' ? type : 'unprocessed'];
     const page = inRange(all, start, end, true);
     const toJson = (child: Core.Job) =>
-      Job.of({ emit: () => false, opts: {}, link: this.link.sibling(child.queueName) }, child).asJSON();
+      Job.of(
+        { emit: () => false, opts: {}, queueLink: this.queueLink.sibling(child.queueName) },
+        child,
+      ).asJSON();
     const items = page.map((child) => ({
       id: keyOf(child),
       ...(type === 'processed' && { v: child.returnvalue }),
@@ -168,7 +171,7 @@ export class QueueGetters<
   }
 
   getDeduplicationJobId(id: string): Promise<string | null> {
-    return this.link.native.getKeyHolder(id);
+    return this.queueLink.native.getKeyHolder(id);
   }
 
   getDebounceJobId(id: string): Promise<string | null> {
@@ -176,19 +179,19 @@ export class QueueGetters<
   }
 
   async getGlobalConcurrency(): Promise<number | null> {
-    return (await this.link.native.getSettings()).maxGlobalConcurrency ?? null;
+    return (await this.queueLink.native.getSettings()).maxGlobalConcurrency ?? null;
   }
 
   async getGlobalRateLimit(): Promise<RateLimiterOptions | null> {
-    const { limiter } = await this.link.native.getSettings();
+    const { limiter } = await this.queueLink.native.getSettings();
     return limiter ? { max: limiter.max, duration: Number(limiter.duration) } : null;
   }
 
   /** How long until the next job may start. It is 0 if fewer than `maxJobs` count against the limit, and -2 if none do. */
   async getRateLimitTtl(maxJobs?: number): Promise<number> {
     const [pause, { starts, freesInMs }, limit] = await Promise.all([
-      queuePause(this.link),
-      this.link.native.getLimiterUse(),
+      queuePause(this.queueLink),
+      this.queueLink.native.getLimiterUse(),
       this.getGlobalRateLimit(),
     ]);
     if (pause?.until) return Math.max(pause.until.getTime() - Date.now(), 0);
@@ -200,9 +203,9 @@ export class QueueGetters<
 
   async getMeta(): Promise<QueueMeta> {
     const [{ maxGlobalConcurrency, eventLog }, limit, paused] = await Promise.all([
-      this.link.native.getSettings(),
+      this.queueLink.native.getSettings(),
       this.getGlobalRateLimit(),
-      isPaused(this.link),
+      isPaused(this.queueLink),
     ]);
     const meta = {
       version: `bullmq:${VERSION}`,
@@ -214,10 +217,10 @@ export class QueueGetters<
   }
 
   async getWorkers(): Promise<Record<string, string>[]> {
-    const workers = (await this.store.listWorkers()).filter(
-      ({ queueName }) => queueName === this.link.nativeName,
+    const workers = (await this.conveyorStore.listWorkers()).filter(
+      ({ queueName }) => queueName === this.queueLink.nativeName,
     );
-    const base = `${this.link.prefix}:${Buffer.from(this.name).toString('base64')}`;
+    const base = `${this.queueLink.prefix}:${Buffer.from(this.name).toString('base64')}`;
     return workers.map(({ id, host, pid, startedAt, seenAt }) => {
       const [name, secondsSince] = [
         workerNameOf(id),
@@ -244,7 +247,7 @@ export class QueueGetters<
   }
 
   getMetrics(type: FinishedStatus, start = 0, end = -1): Promise<Metrics> {
-    return metricsOf(this.link, type, start, end);
+    return metricsOf(this.queueLink, type, start, end);
   }
 
   async exportPrometheusMetrics(labels: Record<string, string> = {}): Promise<string> {

@@ -29,6 +29,7 @@ import {
   repeatableKey,
   repeatableOf,
   type Scheduler,
+  unregister,
 } from './schedulers.js';
 
 export interface QueueListener<QueueJob extends Job = Job> extends IoredisListener {
@@ -74,7 +75,9 @@ export class Queue<
     super(name, opts, backend);
     this.jobsOpts = opts?.defaultJobOptions ?? {};
     const eventCount = opts?.skipMetasUpdate ? undefined : opts?.streams?.events?.maxLen;
-    const ready = eventCount === undefined ? this.waitUntilReady() : this.link.keepEvents(eventCount);
+    const ready = this.waitUntilReady().then(() =>
+      eventCount === undefined ? undefined : this.queueLink.keepEvents(eventCount),
+    );
     ready.catch((error) => !this.closing && this.emit('error', error));
   }
 
@@ -108,7 +111,7 @@ export class Queue<
 
   /** The Conveyor queue. */
   get conveyor(): Core.Queue<Data, Result> {
-    return this.link.native as Core.Queue<Data, Result>;
+    return this.queueLink.native as Core.Queue<Data, Result>;
   }
 
   get defaultJobOptions(): JobsOptions {
@@ -138,12 +141,12 @@ export class Queue<
 
   protected async addJob(name: Name, data: Data, opts?: JobsOptions): Promise<Job<Data, Result, Name>> {
     if (opts?.repeat) {
-      return this.register(repeatableOf(name, data, this.withDefaults(opts), this.opts.settings));
+      return this.#register(repeatableOf(name, data, this.#withDefaults(opts), this.opts.settings));
     }
     if (opts?.jobId === '0' || String(opts?.jobId).startsWith('0:'))
       throw new Error("JobId cannot be '0' or start with '0:'");
     const [job] = await Job.createBulk<Data, Result, Name>(this, [
-      { name, data, opts: this.withDefaults(opts) },
+      { name, data, opts: this.#withDefaults(opts) },
     ]);
     this.emit('waiting', job);
     return job;
@@ -158,7 +161,7 @@ export class Queue<
       const merged = jobs.map(({ name, data, opts }) => ({
         name,
         data,
-        opts: carrying(this.withDefaults(opts), carried),
+        opts: carrying(this.#withDefaults(opts), carried),
       }));
       const added = await Job.createBulk<Data, Result, Name>(this, merged);
       measureAdds(this.opts, added);
@@ -173,11 +176,11 @@ export class Queue<
   ): Promise<Job<Data, Result, Name>> {
     const name = template?.name ?? key;
     return this.trace(SpanKind.PRODUCER, 'add', `${this.name}.${name}`, async (span) => {
-      const job = await this.register({
+      const job = await this.#register({
         key,
         name,
         data: template?.data ?? {},
-        opts: this.withDefaults(template?.opts),
+        opts: this.#withDefaults(template?.opts),
         repeat,
       });
       span?.setAttributes({ [Attribute.JobSchedulerId]: key, [Attribute.JobId]: job?.id });
@@ -186,11 +189,11 @@ export class Queue<
   }
 
   async getJobScheduler(key: string): Promise<JobSchedulerJson<Data> | undefined> {
-    return (await listSchedulers<Data>(this.link)).find((scheduler) => scheduler.key === key);
+    return (await listSchedulers<Data>(this.queueLink)).find((scheduler) => scheduler.key === key);
   }
 
   async getJobSchedulers(start = 0, end = -1, asc = false): Promise<JobSchedulerJson<Data>[]> {
-    return inRange(await listSchedulers<Data>(this.link), start, end, asc);
+    return inRange(await listSchedulers<Data>(this.queueLink), start, end, asc);
   }
 
   getJobSchedulersCount(): Promise<number> {
@@ -198,7 +201,7 @@ export class Queue<
   }
 
   removeJobScheduler(key: string): Promise<boolean> {
-    return this.link.native.removeSchedule(key);
+    return unregister(this.queueLink, key);
   }
 
   async getRepeatableJobs(start?: number, end?: number, asc?: boolean): Promise<RepeatableJob[]> {
@@ -216,24 +219,24 @@ export class Queue<
   }
 
   pause(): Promise<void> {
-    return this.traced('pause', {}, async () => {
-      await this.link.native.pause();
-      await this.link.announce('paused');
+    return this.inInternalSpan('pause', {}, async () => {
+      await this.queueLink.native.pause();
+      await this.queueLink.announce('paused');
       this.emit('paused');
     });
   }
 
   resume(): Promise<void> {
-    return this.traced('resume', {}, async () => {
+    return this.inInternalSpan('resume', {}, async () => {
       // The event goes first, since a job may start as soon as the pause has ended.
-      await this.link.announce('resumed');
-      if (await this.isPaused()) await this.link.native.resume();
+      await this.queueLink.announce('resumed');
+      if (await this.isPaused()) await this.queueLink.native.resume();
       this.emit('resumed');
     });
   }
 
   isPaused(): Promise<boolean> {
-    return isPaused(this.link);
+    return isPaused(this.queueLink);
   }
 
   async isMaxed(): Promise<boolean> {
@@ -242,37 +245,37 @@ export class Queue<
   }
 
   setGlobalConcurrency(concurrency: number): Promise<number> {
-    return this.configure({ maxGlobalConcurrency: Number(concurrency) });
+    return this.#configure({ maxGlobalConcurrency: Number(concurrency) });
   }
 
   removeGlobalConcurrency(): Promise<number> {
-    return this.configure({ maxGlobalConcurrency: null });
+    return this.#configure({ maxGlobalConcurrency: null });
   }
 
   setGlobalRateLimit(max: number, duration: number): Promise<number> {
-    return this.configure({ limiter: { max: Number(max), duration: durationOf(duration) } });
+    return this.#configure({ limiter: { max: Number(max), duration: durationOf(duration) } });
   }
 
   removeGlobalRateLimit(): Promise<number> {
-    return this.configure({ limiter: null });
+    return this.#configure({ limiter: null });
   }
 
   /** No job of the queue starts for this long. */
   rateLimit(duration: number): Promise<void> {
-    return this.traced('rateLimit', { [Attribute.QueueRateLimit]: duration }, () =>
-      this.link.holdBack(duration),
+    return this.inInternalSpan('rateLimit', { [Attribute.QueueRateLimit]: duration }, () =>
+      this.queueLink.holdBack(duration),
     );
   }
 
   async removeRateLimitKey(): Promise<number> {
-    if (!(await queuePause(this.link))?.until) return 0;
-    await this.link.native.resume();
+    if (!(await queuePause(this.queueLink))?.until) return 0;
+    await this.queueLink.native.resume();
     return 1;
   }
 
   removeDeduplicationKey(id: string): Promise<number> {
-    return this.traced('removeDeduplicationKey', { [Attribute.DeduplicationKey]: id }, async () =>
-      Number(await this.link.native.releaseKey(id)),
+    return this.inInternalSpan('removeDeduplicationKey', { [Attribute.DeduplicationKey]: id }, async () =>
+      Number(await this.queueLink.native.releaseKey(id)),
     );
   }
 
@@ -286,8 +289,8 @@ export class Queue<
       [Attribute.JobId]: jobId,
       [Attribute.JobOptions]: JSON.stringify({ removeChildren }),
     };
-    return this.traced('remove', attributes, async () => {
-      const isRemoved = await removeById(this.link, String(jobId), removeChildren);
+    return this.inInternalSpan('remove', attributes, async () => {
+      const isRemoved = await removeById(this.queueLink, String(jobId), removeChildren);
       if (isRemoved) this.emit('removed', jobId);
       return Number(isRemoved);
     });
@@ -295,8 +298,12 @@ export class Queue<
 
   updateJobProgress(jobId: string, progress: JobProgress): Promise<void> {
     const attributes = { [Attribute.JobId]: jobId, [Attribute.JobProgress]: JSON.stringify(progress) };
-    const owner = { link: this.link, opts: this.opts, emit: () => this.emit('progress', jobId, progress) };
-    return this.traced('updateJobProgress', attributes, () =>
+    const owner = {
+      queueLink: this.queueLink,
+      opts: this.opts,
+      emit: () => this.emit('progress', jobId, progress),
+    };
+    return this.inInternalSpan('updateJobProgress', attributes, () =>
       new Job(owner, '', undefined, {}, jobId).updateProgress(progress),
     );
   }
@@ -307,9 +314,9 @@ export class Queue<
 
   /** Removes the waiting jobs, and with `delayed` those too. */
   drain(delayed = false): Promise<void> {
-    return this.traced('drain', { [Attribute.QueueDrainDelay]: delayed }, async () => {
-      if (delayed) await removeSelected(this.link, { state: 'delayed' }, Infinity, Infinity);
-      await removeSelected(this.link, { state: 'waiting' }, Infinity, Infinity);
+    return this.inInternalSpan('drain', { [Attribute.QueueDrainDelay]: delayed }, async () => {
+      if (delayed) await removeSelected(this.queueLink, { state: 'delayed' }, Infinity, Infinity);
+      await removeSelected(this.queueLink, { state: 'waiting' }, Infinity, Infinity);
     });
   }
 
@@ -321,28 +328,30 @@ export class Queue<
       [Attribute.JobType]: type,
       [Attribute.QueueCleanLimit]: limit || Infinity,
     };
-    return this.traced('clean', attributes, async (span) => {
-      const selection = await selectionOf(this.link, listed);
+    return this.inInternalSpan('clean', attributes, async (span) => {
+      const selection = await selectionOf(this.queueLink, listed);
       const ids =
-        selection === undefined ? [] : await removeSelected(this.link, selection, until, limit || Infinity);
+        selection === undefined
+          ? []
+          : await removeSelected(this.queueLink, selection, until, limit || Infinity);
       span?.setAttribute(Attribute.QueueCleanCount, ids.length);
-      await this.link.announce('cleaned', { count: String(ids.length) });
+      await this.queueLink.announce('cleaned', { count: String(ids.length) });
       this.emit('cleaned', ids, listed);
       return ids;
     });
   }
 
   obliterate({ force = false }: ObliterateOpts = {}): Promise<void> {
-    return this.traced('obliterate', {}, async () => {
-      const { eventLog } = await this.link.native.getSettings();
-      await this.link.native.obliterate({ force }).catch((error) => {
+    return this.inInternalSpan('obliterate', {}, async () => {
+      const { eventLog } = await this.queueLink.native.getSettings();
+      await this.queueLink.native.obliterate({ force }).catch((error) => {
         throw hasCode(error, 'conflict')
           ? new Error('Cannot obliterate queue with active jobs', { cause: error })
           : error;
       });
-      this.link.numbers.forget();
+      this.queueLink.numbers.forget();
       // A listener in another process must not miss what happens before it has noticed that its log is gone.
-      if (eventLog) await this.link.keepEvents(eventLog.count);
+      if (eventLog) await this.queueLink.keepEvents(eventLog.count);
     });
   }
 
@@ -351,13 +360,15 @@ export class Queue<
     const { state = 'failed', timestamp } = opts;
     return this.trace(SpanKind.PRODUCER, 'retryJobs', this.name, async (span) => {
       span?.setAttribute(Attribute.QueueOptions, JSON.stringify(opts));
-      await this.link.native.retryJobs(timestamp ? { state, until: new Date(timestamp + 1) } : { state });
+      await this.queueLink.native.retryJobs(
+        timestamp ? { state, until: new Date(timestamp + 1) } : { state },
+      );
     });
   }
 
   async promoteJobs(opts: { count?: number } = {}): Promise<void> {
-    await this.traced('promoteJobs', { [Attribute.QueueOptions]: JSON.stringify(opts) }, () =>
-      this.link.native.promoteJobs(),
+    await this.inInternalSpan('promoteJobs', { [Attribute.QueueOptions]: JSON.stringify(opts) }, () =>
+      this.queueLink.native.promoteJobs(),
     );
   }
 
@@ -377,24 +388,25 @@ export class Queue<
   }
 
   override close(): Promise<void> {
-    return this.traced('close', {}, () => super.close());
+    return this.inInternalSpan('close', {}, () => super.close());
   }
 
-  private withDefaults(opts: JobsOptions | undefined): JobsOptions {
+  #withDefaults(opts: JobsOptions | undefined): JobsOptions {
     return opts === undefined ? this.jobsOpts : { ...this.jobsOpts, ...opts };
   }
 
-  private async register(scheduler: Scheduler): Promise<Job<Data, Result, Name>> {
+  async #register(scheduler: Scheduler): Promise<Job<Data, Result, Name>> {
     checkRepeat(scheduler.repeat);
-    await this.link.listenerStarting;
-    const run = await register(this.link, scheduler, this.opts.settings?.repeatStrategy);
+    // A program registers its schedulers once, as it starts, and its store may not be up yet.
+    await Promise.all([this.waitUntilReady(), this.queueLink.listenerStarting]);
+    const run = await register(this.queueLink, scheduler, this.opts.settings?.repeatStrategy);
     // BullMQ too resolves with nothing for a schedule that has no run left, whatever its types say.
     return (run && Job.of(this, run)) as Job<Data, Result, Name>;
   }
 
   /** Resolves with the number of settings that were changed. */
-  private async configure(settings: Core.QueueSettings): Promise<number> {
-    await this.link.native.configure(settings);
+  async #configure(settings: Core.QueueSettings): Promise<number> {
+    await this.queueLink.native.configure(settings);
     return Object.keys(settings).length;
   }
 }

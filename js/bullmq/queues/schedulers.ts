@@ -5,6 +5,7 @@ import type * as Core from '@conveyor/core';
 import { toNativeContent } from '../jobs/adding.js';
 import { givenOptions } from '../jobs/job-fields.js';
 import { checkOptions, durationOf, toNativeOptions } from '../jobs/native-options.js';
+import { removeAsRead } from '../jobs/removal.js';
 import type { QueueLink } from '../store/queue-link.js';
 import type { JobSchedulerJson, RepeatableJob } from '../types/job-data.js';
 import type { JobsOptions, RepeatOptions } from '../types/job-options.js';
@@ -68,20 +69,40 @@ export async function register(
         repeat: { ...timing, key, idPrefix, endDate, overlap: true },
       })
     : undefined;
+  await removeExtraRun(link, key);
   if (!startsWithExtraRun) return next;
-  return link.native.add(
-    name,
-    data,
-    toNativeOptions({ ...opts, repeat: kept, repeatJobKey: key, jobId: `${idPrefix}${Date.now()}` }),
-  );
+  const extra = toNativeOptions({
+    ...opts,
+    repeat: kept,
+    repeatJobKey: key,
+    jobId: `${idPrefix}${Date.now()}`,
+  });
+  // With the key, replicas that start together make one such run.
+  return link.native.add(name, data, { ...extra, deduplication: { key: extraRunKey(key) } });
+}
+
+export async function unregister(link: QueueLink, key: string): Promise<boolean> {
+  await removeExtraRun(link, key);
+  return link.native.removeSchedule(key);
+}
+
+function extraRunKey(key: string): string {
+  return `repeat:${createHash('sha256').update(key).digest('base64url')}`;
+}
+
+/** Removes the run that `immediately` has added beside the schedule's own, unless that run has started. */
+async function removeExtraRun(link: QueueLink, key: string): Promise<void> {
+  const id = await link.native.getKeyHolder(extraRunKey(key));
+  const run = id === null ? null : await link.native.getJob(id);
+  if (run?.state === 'waiting' && run.processedAt === null) await removeAsRead(link, run);
 }
 
 async function store(link: QueueLink, name: string, data: unknown, opts: Core.JobOptions): Promise<Core.Job> {
   const run = await link.native.add(name, data, opts);
   if (!run.deduplicated || isDeepStrictEqual(beyondTiming(run.opts), beyondTiming(opts))) return run;
-  // Conveyor does not take other `meta` for a change of the schedule, but some of BullMQ's options are only there.
-  await link.native.removeSchedule(opts.repeat?.key as string);
-  return link.native.add(name, data, opts);
+  // Conveyor does not take other `meta` for a change of the schedule, but some of BullMQ's options are only there. An
+  // option that has no effect on a run makes it a change, which keeps the schedule's ticks.
+  return link.native.add(name, data, { ...opts, delayAfterChildren: !run.opts.delayAfterChildren });
 }
 
 /** The timing is left out, because Conveyor compares that itself, and an import does not know how a program spells it. */

@@ -73,3 +73,13 @@ function addressOf({ url, host, port }: RedisOptions): RedisOptions {
   const parsed = new URL(url);
   return { host: parsed.hostname, port: Number(parsed.port) || DEFAULTS.port };
 }
+
+/** The server and the database, in one spelling, or `undefined` if the connection does not name one server. */
+export function placeOf(connection: RedisOptions | string): string | undefined {
+  const given: RedisOptions = typeof connection === 'string' ? { url: connection } : connection;
+  const { url, host, port, db } = typeof given.duplicate === 'function' ? (given.options ?? {}) : given;
+  const parsed = URL.canParse(url) ? new URL(url) : { hostname: host, port, pathname: `/${db ?? ''}` };
+  if (!parsed.hostname) return undefined;
+  const name = parsed.hostname === 'localhost' ? DEFAULTS.host : parsed.hostname;
+  return `${name}:${Number(parsed.port) || DEFAULTS.port}/${Number(parsed.pathname.slice(1)) || 0}`;
+}

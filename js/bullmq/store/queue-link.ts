@@ -21,6 +21,7 @@ export class QueueLink implements QueueName {
   listenerStarting: Promise<unknown> | undefined;
   #native: Queue | undefined;
   #users = 0;
+  #overruled: string | undefined;
 
   private constructor(store: Store, { prefix, name }: QueueName) {
     [this.store, this.prefix, this.name] = [store, prefix, name];
@@ -39,7 +40,12 @@ export class QueueLink implements QueueName {
   }
 
   /** Shares this link until each `open` has had its `close`. */
-  open(): this {
+  open(overruled: string | undefined): this {
+    this.#overruled ??= overruled;
+    if (overruled !== undefined && overruled !== this.#overruled)
+      throw new Error(
+        `CONVEYOR_STORE__URL would merge the queue "${this.name}" at ${overruled} with the one at ${this.#overruled}. Give each its own prefix, or its own Conveyor store as its connection`,
+      );
     const links = linksByStore.get(this.store) ?? new Map();
     linksByStore.set(this.store, links.set(this.nativeName, this));
     this.#users++;

@@ -1,10 +1,12 @@
 // Objects with the same connection share one store, which closes with the last of them.
 import { createStore, loadConfig, MemoryStore, RedisStore, type Store } from '@conveyor/core';
 import type { ConnectionOptions, RedisOptions } from '../types/options.js';
-import { redisOptionsOf } from './connection-options.js';
+import { placeOf, redisOptionsOf } from './connection-options.js';
 
 export interface StoreUse {
   readonly store: Store;
+  /** Where the connection says that Redis is, if `CONVEYOR_STORE__URL` has overruled it. */
+  readonly overruled?: string;
   /** Call this once. */
   end(): Promise<void>;
 }
@@ -26,6 +28,7 @@ export function useStore(connection: ConnectionOptions | undefined): StoreUse {
   entry.users++;
   return {
     store: entry.store,
+    overruled: url && connection ? placeOf(connection as RedisOptions | string) : undefined,
     async end() {
       // A memory store would take its jobs with it, and holds nothing that needs closing.
       if (--entry.users > 0 || entry.store instanceof MemoryStore) return;

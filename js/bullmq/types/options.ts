@@ -12,6 +12,9 @@ export interface RedisOptions {
   host?: string;
   password?: string;
   port?: number;
+  reconnectOnError?: ((error: Error) => boolean | 1 | 2) | null;
+  retryStrategy?: ((times: number) => unknown) | null;
+  sentinelRetryStrategy?: ((times: number) => unknown) | null;
   tls?: any;
   url?: string;
   username?: string;
@@ -19,6 +22,7 @@ export interface RedisOptions {
 }
 
 export interface ClusterOptions {
+  clusterRetryStrategy?: ((times: number, reason?: Error) => unknown) | null;
   redisOptions?: RedisOptions;
   [other: string]: any;
 }

@@ -19,6 +19,7 @@ import { isRunOfStrategy, registerRunAfter } from '../queues/schedulers.js';
 import { jobAttributes } from '../tracing.js';
 import type { Span } from '../types/telemetry.js';
 import { Run } from './run.js';
+import { MOVED_IN_SANDBOX } from './sandboxed-job.js';
 import { type FullOptions, reasonNotToRun, removalFor } from './worker-options.js';
 
 export type Process = (job: Job, token: string, signal: AbortSignal) => unknown;
@@ -30,6 +31,9 @@ export class Processing {
   readonly #tokenPrefix = randomUUID();
   #runs = 0;
   #hearsCompletions = false;
+  #processors = 0;
+  /** The processors that have ended their jobs themselves and go on. The native worker has already freed their slots. */
+  readonly #outliving = new Set<Promise<void>>();
 
   constructor(worker: Host) {
     this.#worker = worker;
@@ -40,8 +44,8 @@ export class Processing {
     const worker = this.#worker;
     const job: Job = Job.of(worker, native);
     job.token = `${this.#tokenPrefix}:${this.#runs++}`;
-    const run = new Run(worker, job, native, job.token);
-    worker.link.held.add(run);
+    const run = new Run(this, job, native, job.token);
+    worker.queueLink.held.add(run);
     if (takesSignal) {
       const controller = new AbortController();
       signal.addEventListener('abort', () => controller.abort(signal.reason), { once: true });
@@ -54,10 +58,23 @@ export class Processing {
     }
     worker.emit('active', job, 'waiting');
     const work = (span?: Span) => this.#attempt(run, signal, process, span);
-    void (worker.opts.telemetry === undefined
-      ? work()
-      : this.inProcessSpan(job, work).catch((error) => run.abort(error)));
+    run.processing =
+      worker.opts.telemetry === undefined
+        ? work()
+        : this.inProcessSpan(job, work).catch((error) => run.abort(error));
     return run.outcome;
+  }
+
+  /** Called by a run whose processor ends the job itself. */
+  noteOutliving(run: Run): void {
+    const ended: Promise<void> = Promise.resolve()
+      .then(() => run.processing)
+      .then(() => void this.#outliving.delete(ended));
+    this.#outliving.add(ended);
+  }
+
+  async waitForOutliving(): Promise<void> {
+    await Promise.all(this.#outliving);
   }
 
   inProcessSpan(job: Job, work: (span?: Span) => Promise<void>): Promise<void> {
@@ -81,7 +98,10 @@ export class Processing {
 
   /** Never rejects. */
   async #attempt(run: Run, signal: AbortSignal, process: Process, span?: Span): Promise<void> {
-    const [{ job, native }, { link, opts }] = [run, this.#worker];
+    const [{ job, native }, { queueLink: link, opts }] = [run, this.#worker];
+    while (this.#outliving.size > 0 && this.#processors >= opts.concurrency)
+      await Promise.race(this.#outliving);
+    this.#processors++;
     try {
       if (native.scheduleKey !== null && isRunOfStrategy(native))
         await registerRunAfter(link, native, opts.settings?.repeatStrategy);
@@ -102,6 +122,7 @@ export class Processing {
         run.abort(thrown);
       });
     }
+    this.#processors--;
     const isReportDue =
       !run.leaving && !signal.aborted && (run.error !== undefined || this.#hearsCompletions);
     if (isReportDue) link.held.doubt(run);
@@ -110,6 +131,7 @@ export class Processing {
 
   async #afterThrow(run: Run, thrown: unknown, span?: Span): Promise<void> {
     const { job } = run;
+    if (Object(thrown).message === MOVED_IN_SANDBOX) await run.leave(async () => {});
     await run.leaving?.catch(() => {});
     if (run.isOver) return run.succeed(undefined);
     if (isRateLimitError(thrown)) await job.moveToWait(run.token);
@@ -127,9 +149,7 @@ export class Processing {
 
   listenTo(native: Core.Worker, isSandboxed: boolean): void {
     const worker = this.#worker;
-    // Each native `completed` event costs a copy of its job, so the worker asks for those only once they are wanted.
-    if (worker.opts.telemetry) this.#hearCompletions(native);
-    worker.on('newListener', (name) => name === 'completed' && this.#hearCompletions(native));
+    if (worker.opts.telemetry) this.hearCompletions(native);
     native.on('attemptFailed', ({ job, error, willRetry }) => this.#onFailed(job, error, willRetry));
     // A job that fails in a run has had its `attemptFailed`.
     native.on('cancelled', (job) => this.#onFailed(job, new Error(job.failedReason ?? undefined), false));
@@ -137,7 +157,7 @@ export class Processing {
     native.on('error', (error) => worker.emit('error', error));
     native.on('drained', () => {
       worker.emit('drained');
-      void worker.link.announce('drained');
+      void worker.queueLink.announce('drained');
     });
     if (!isSandboxed) return;
     native.on('progress', ({ job: stored }) => {
@@ -148,11 +168,12 @@ export class Processing {
   }
 
   runOf(jobId: string): Run | undefined {
-    const hold = this.#worker.link.held.get(jobId);
-    return hold instanceof Run && hold.worker === this.#worker ? hold : undefined;
+    const hold = this.#worker.queueLink.held.get(jobId);
+    return hold instanceof Run && hold.owner === this ? hold : undefined;
   }
 
-  #hearCompletions(native: Core.Worker): void {
+  /** Each native `completed` event costs a copy of its job, so the worker asks for those only once they are wanted. */
+  hearCompletions(native: Core.Worker): void {
     if (this.#hearsCompletions) return;
     this.#hearsCompletions = true;
     const worker = this.#worker;
@@ -182,7 +203,7 @@ export class Processing {
   #report(stored: Core.Job): Run | undefined {
     const run = this.runOf(stored.id);
     if (run === undefined || run.native.attemptLogs.length !== stored.attemptLogs.length) return undefined;
-    this.#worker.link.held.delete(run);
+    this.#worker.queueLink.held.delete(run);
     run.noteReported();
     return run;
   }

@@ -3,12 +3,15 @@ import type * as Core from '@conveyor/core';
 import type { Hold } from '../jobs/held-jobs.js';
 import type { Job } from '../jobs/job.js';
 
+interface RunOwner {
+  noteOutliving(run: Run): void;
+}
+
 export class Run implements Hold {
   readonly job: Job;
   readonly native: Core.Job;
   readonly token: string;
-  /** The worker that has the job. */
-  readonly worker: object;
+  readonly owner: RunOwner;
   /** What the native handler returns. It may settle before the processor ends, if the processor ends the job itself. */
   readonly outcome: Promise<unknown>;
   isOver = false;
@@ -17,14 +20,16 @@ export class Run implements Hold {
   declare leaving: Promise<unknown> | undefined;
   /** Only for a processor that takes a signal. */
   declare controller: AbortController | undefined;
+  /** Resolves when the processor has ended. */
+  declare processing: Promise<void> | undefined;
   declare result: unknown;
   declare error: Error | undefined;
   #resolve!: (result: unknown) => void;
   #reject!: (error: unknown) => void;
   #onReported: (() => void) | undefined;
 
-  constructor(worker: object, job: Job, native: Core.Job, token: string) {
-    this.worker = worker;
+  constructor(owner: RunOwner, job: Job, native: Core.Job, token: string) {
+    this.owner = owner;
     this.job = job;
     this.native = native;
     this.token = token;
@@ -78,6 +83,7 @@ export class Run implements Hold {
 
   /** The job's own record of the run's end also resolves this, for when the lease was lost and nothing is reported. */
   #untilReported(): Promise<void> {
+    this.owner.noteOutliving(this);
     return new Promise((resolve) => {
       const unsubscribe = this.native
         .observe()

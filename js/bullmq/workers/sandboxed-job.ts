@@ -8,6 +8,9 @@ import type { SandboxedJob } from '../types/job-data.js';
 
 export type SandboxedProcessor = (job: SandboxedJob, token?: string, signal?: AbortSignal) => unknown;
 
+/** Tells the worker that the job has been moved already. */
+export const MOVED_IN_SANDBOX = 'The job has been moved by its sandboxed processor';
+
 export function toHandler(process: SandboxedProcessor): Core.Handler {
   return async (native, signal) => {
     // A move ends the lease, so it waits until the processor has ended, which may still change the job after the call.
@@ -23,7 +26,7 @@ export function toHandler(process: SandboxedProcessor): Core.Handler {
         throw thrown;
     }
     await move();
-    throw new WaitingError();
+    throw new WaitingError(MOVED_IN_SANDBOX);
   };
 }
 

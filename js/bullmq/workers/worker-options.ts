@@ -29,6 +29,8 @@ export function withDefaults(given: WorkerOptions | undefined): FullOptions {
     if (!((opts[name] ?? 0) >= 0)) throw new Error(`${name} must be greater or equal than 0`);
   for (const name of ['stalledInterval', 'drainDelay'] as const)
     if (!(opts[name] > 0)) throw new Error(`${name} must be greater than 0`);
+  if (opts.limiter && !(opts.limiter.max >= 1 && opts.limiter.duration > 0))
+    throw new Error('limiter needs a max of at least 1, and a duration in milliseconds');
   toNativeConcurrency(opts.concurrency);
   return opts;
 }

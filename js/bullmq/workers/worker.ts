@@ -4,7 +4,14 @@ import { extname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as Core from '@conveyor/core';
 import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
-import { RateLimitError } from '../errors.js';
+import {
+  DelayedError,
+  isErrorOf,
+  isRateLimitError,
+  RateLimitError,
+  WaitingChildrenError,
+  WaitingError,
+} from '../errors.js';
 import { asError } from '../jobs/backoffs.js';
 import { Job } from '../jobs/job.js';
 import { ManualLease } from '../jobs/manual-leases.js';
@@ -96,9 +103,10 @@ export class Worker<
     if (typeof source === 'function') this.processFn = source;
     this.processorAcceptsSignal = (this.processFn?.length ?? 0) >= 3;
     this.#native = source ? this.#createNative(source instanceof URL ? source : undefined) : undefined;
+    this.#watchListeners();
     this.waitUntilReady().then(
       () => this.emit('ready'),
-      // A native worker keeps trying, and reports that itself.
+      // A native worker reports a store that refuses it by itself.
       (error) => !this.#native && !this.closing && this.emit('error', error),
     );
     if (this.#native && this.#opts.autorun) void this.run();
@@ -130,6 +138,18 @@ export class Worker<
     listener: WorkerListener<Data, Result, Name, Progress>[Event],
   ): this {
     return super.off(event, listener);
+  }
+
+  override removeAllListeners(...event: [event?: string | symbol]): this {
+    super.removeAllListeners(...event);
+    if (this.listenerCount('newListener') === 0) this.#watchListeners();
+    return this;
+  }
+
+  #watchListeners(): void {
+    const native = this.#native;
+    if (native)
+      super.on('newListener', (name) => name === 'completed' && this.#processing.hearCompletions(native));
   }
 
   /** The Conveyor worker. */
@@ -172,7 +192,10 @@ export class Worker<
       if (this.#isPaused) return;
       this.#isPaused = true;
       this.#native?.pause();
-      const resting = this.#native?.waitForRunningJobs().then(() => this.#isPaused && this.#endRun());
+      const resting = this.#native
+        ?.waitForRunningJobs()
+        .then(() => this.#processing.waitForOutliving())
+        .then(() => this.#isPaused && this.#endRun());
       if (doNotWaitActive) resting?.catch(() => {});
       else await resting;
       this.emit('paused');
@@ -208,13 +231,13 @@ export class Worker<
   }
 
   cancelAllJobs(reason?: string): void {
-    for (const { native } of this.link.held.values()) this.cancelJob(native.id, reason);
+    for (const { native } of this.queueLink.held.values()) this.cancelJob(native.id, reason);
   }
 
   /** The same as `queue.rateLimit`. */
   rateLimit(duration: number): Promise<void> {
     return this.#traced('rateLimit', { [Attribute.WorkerRateLimit]: duration }, () =>
-      this.link.holdBack(duration),
+      this.queueLink.holdBack(duration),
     );
   }
 
@@ -238,6 +261,8 @@ export class Worker<
         await job.moveToCompleted(result, token, false);
         this.emit('completed', job, result, 'active');
       } catch (thrown) {
+        if (isRateLimitError(thrown)) return void (await job.moveToWait(token));
+        if (isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError)) return;
         const error = asError(thrown);
         span?.addEvent('job failed', { [Attribute.JobFailedReason]: error.message });
         await job.moveToFailed(error, token);
@@ -265,7 +290,7 @@ export class Worker<
   }
 
   /** @internal */
-  protected override shutDown(): Promise<void> {
+  protected override releaseConveyor(): Promise<void> {
     return this.#traced('close', { [Attribute.WorkerForceClose]: this.#isForced }, async () => {
       this.#closed.abort();
       const closed = this.#isForced ? this.#native?.abandon() : this.#native?.close(FOR_EVER);
@@ -273,8 +298,9 @@ export class Worker<
       await Promise.resolve();
       this.emit('closing', 'closing queue');
       await closed;
+      if (!this.#isForced) await this.#processing.waitForOutliving();
       this.#endRun();
-      await super.shutDown();
+      await super.releaseConveyor();
       this.emit('closed');
     });
   }
@@ -292,7 +318,7 @@ export class Worker<
     attributes: Record<string, number | boolean>,
     work: () => void | Promise<void>,
   ): Promise<void> {
-    return this.traced(operation, { ...this.#attributes, ...attributes }, work);
+    return this.inInternalSpan(operation, { ...this.#attributes, ...attributes }, work);
   }
 
   #endRun(): void {
@@ -303,7 +329,7 @@ export class Worker<
   /** The native worker starts paused, so that it is listed even before `run`. */
   #createNative(sandbox: URL | undefined): Core.Worker {
     const { name, concurrency, stalledInterval } = this.#opts;
-    const [processing, { store, nativeName }] = [this.#processing, this.link];
+    const [processing, { store, nativeName }] = [this.#processing, this.queueLink];
     const options = {
       ...toLeaseOptions(this.#opts),
       store,
@@ -337,14 +363,14 @@ export class Worker<
       worker: `${opts.name ?? 'worker'}-${this.id.replaceAll('-', '').slice(-16)}`,
       signal,
     };
-    const [lease] = await this.link.native
+    const [lease] = await this.queueLink.native
       .claim(claim)
       .catch((error) => (signal.aborted ? [] : Promise.reject(error)));
     if (lease === undefined) return undefined;
     const job = Job.of<Data, Result, Name, Progress>(this, lease.job);
-    await ManualLease.begin(this.link, lease, token, removalFor(lease.job, job.opts, opts));
+    await ManualLease.begin(this.queueLink, lease, token, removalFor(lease.job, job.opts, opts));
     if (isRunOfStrategy(lease.job))
-      await registerRunAfter(this.link, lease.job, opts.settings?.repeatStrategy);
+      await registerRunAfter(this.queueLink, lease.job, opts.settings?.repeatStrategy);
     Object.assign(job, { token, deferredFailure: reasonNotToRun(lease.job, opts) });
     this.emit('active', job, 'waiting');
     return job;
