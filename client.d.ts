@@ -30,8 +30,8 @@ export interface ClientJobObserver<T = unknown, R = unknown> extends Core.JobObs
     /** Called if the server refuses the stream for good, as for a wrong token, or if a callback throws. Default: `console.error`. */
     onError?: (error: unknown) => void;
 }
-/** A `JobObservable`, without `toResponse`. */
-export interface ClientJobObservable<T = unknown, R = unknown> extends Omit<Core.JobObservable<T, R>, 'toResponse' | 'subscribe'> {
+/** A `JobObservable`, without `toResponse` and `ticket`. */
+export interface ClientJobObservable<T = unknown, R = unknown> extends Omit<Core.JobObservable<T, R>, 'toResponse' | 'ticket' | 'subscribe'> {
     subscribe(observer: ClientJobObserver<T, R>): () => void;
 }
 type HandlerMethod = 'step' | 'sleep' | 'waitFor' | 'call' | 'throttle' | 'scope' | 'map' | 'race' | 'patched' | 'restart' | 'once' | 'write' | 'postpone' | 'moveToDelayed' | 'waitForChildren' | 'discard' | 'beginHandler';

@@ -31,13 +31,20 @@ export declare interface AdminHandlerOptions {
     readOnly?: boolean;
     /** How many event streams may be open at once. Default: 10,000. */
     maxStreams?: number;
+    /**
+     * Says who has sent a request and what they may do, or gives `null` for a 401. It must not read the body. Without it,
+     * every request that reaches the handler may do everything.
+     */
+    authorize?(request: Request): Grant | null | undefined | PromiseLike<Grant | null | undefined>;
 }
 
 export declare interface AdminOptions {
     /** `HOST:PORT`, where port 0 picks a free one. Default: `'127.0.0.1:8080'`. */
     listen?: string;
-    /** Bearer tokens. Without one, the server starts only with `allowUnauthenticated`. */
-    authTokens?: string[];
+    /** Bearer tokens. One that is plain text allows everything. Without one, the server starts only with `allowUnauthenticated`. */
+    authTokens?: (string | (Grant & {
+        token: string;
+    }))[];
     allowUnauthenticated?: boolean;
     /** Refuses every request that would change something. */
     readOnly?: boolean;
@@ -71,6 +78,29 @@ export declare interface AttemptLog {
     logs: string[];
     /** The worker that ran it. */
     workerId: string | null;
+}
+
+/** A change that came through the HTTP API, the dashboard or the CLI. */
+export declare interface AuditEntry {
+    at: Date;
+    /** The name of the token or the user. */
+    actor: string;
+    /** The name of the operation, such as `'RetryJobs'`. */
+    action: string;
+    queueName: string | null;
+    jobId: string | null;
+    /** What selected the jobs, the schedule or the pause. Text that was searched for is left out. */
+    filter: Record<string, unknown> | null;
+    /** How many jobs a bulk change has changed. It is `null` for other changes, and for one that was cut off. */
+    count: number | null;
+}
+
+export declare interface AuditLogOptions {
+    since?: Moment;
+    /** From 1 to 1,000. Default: 100. */
+    limit?: number;
+    /** The `cursor` of the page before. */
+    cursor?: string | null;
 }
 
 /** How long a job waits between attempts. */
@@ -191,7 +221,7 @@ export declare interface ClaimOptions {
 export declare interface Config {
     store: {
         url: string | null;
-    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
+    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'auditRetention' | 'ticketSecret' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
     events: EventOptions;
     api: AdminOptions;
 }
@@ -383,6 +413,14 @@ export declare interface FoundJobs<T = unknown, R = unknown> {
     jobs: Job<T, R>[];
     /** Pass this to the next call to get the next page. It is `null` on the last page. */
     cursor: string | null;
+}
+
+export declare interface Grant {
+    /** What the audit log calls the caller. */
+    name: string;
+    allow: readonly Permission[];
+    /** Left out, it stands for all queues. */
+    queues?: readonly string[];
 }
 
 /** The job's group already has `maxSize` jobs waiting. */
@@ -657,6 +695,8 @@ export declare interface JobData<T = unknown, R = unknown> {
     lockUntil: Date | null;
     /** For a job that a schedule added, the time of the tick that it runs for. */
     scheduledFor: Date | null;
+    /** Only over HTTP: `true` if the caller may not see the job's content, which is then left out. */
+    contentHidden?: boolean;
 }
 
 export declare interface JobDefinition {
@@ -764,6 +804,11 @@ export declare class JobObservable<T = unknown, R = unknown> implements AsyncIte
      * must be unfinished, unless it has already received a message with this `id`.
      */
     send(name: string, value?: unknown, options?: SendOptions): Promise<void>;
+    /**
+     * A signed token with which its holder can follow this one job over HTTP: its states, progress, output and result.
+     * The store needs a `ticketSecret`.
+     */
+    ticket(options?: TicketOptions): string;
     /**
      * Yields the output that the job has written so far, and then new output as it is written. It ends when the job
      * completes, and otherwise throws as `waitUntilFinished` does.
@@ -1149,6 +1194,9 @@ export declare interface Percentiles {
     p50: number | null;
     p95: number | null;
 }
+
+/** What a caller of the HTTP API may do. `payloads` includes `read`. */
+export declare type Permission = 'add' | 'read' | 'payloads' | 'work' | 'change';
 
 /** The fields of node-postgres, so its config can be passed as it is. Those about its own pool and queries are ignored. */
 export declare interface PgConnectionOptions {
@@ -1742,6 +1790,11 @@ declare abstract class Store implements AsyncDisposable {
     }>;
     /** Lists the live workers of all processes. A worker that has died leaves the list within its `lockDuration`. */
     listWorkers(): Promise<WorkerInfo[]>;
+    /** The changes that came through the HTTP API, the dashboard or the CLI, newest first. Go on until `cursor` is `null`. */
+    getAuditLog(options?: AuditLogOptions): Promise<{
+        entries: AuditEntry[];
+        cursor: string | null;
+    }>;
     /** Like `queue.configure`, but sets the default retention for queues that have none of their own. */
     configure(settings: StoreSettings): Promise<StoreSettings>;
     getSettings(): Promise<StoreSettings>;
@@ -1768,6 +1821,10 @@ export declare interface StoreOptions {
     autoMigrate?: boolean;
     /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
     maxPayloadBytes?: number;
+    /** How long the audit log keeps the entries that this process writes; at least a day. Default: 90 days. */
+    auditRetention?: Duration;
+    /** Signs and checks tickets. It must have at least 32 characters. */
+    ticketSecret?: string;
 }
 
 export declare interface StoreSettings {
@@ -1797,6 +1854,13 @@ export declare interface ThrottleOptions extends KeyOptions {
     duration: Duration;
     /** A whole number from 0 to `max`. Default: 1. */
     cost?: number;
+}
+
+export declare interface TicketOptions {
+    /** At most 30 days. Default: an hour. */
+    expiresIn?: Duration;
+    /** What the holder may also do to the job. */
+    allow?: readonly ('cancel' | 'send')[];
 }
 
 /**

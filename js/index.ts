@@ -15,7 +15,7 @@ export { Job } from './api/job.js';
 export type { OutputOptions, OutputPart } from './api/job-output.js';
 export type { ClaimOptions, Lease } from './api/lease.js';
 export type { Middleware } from './api/middleware.js';
-export { JobObservable, type JobObserver, type JobUpdate } from './api/observable.js';
+export { JobObservable, type JobObserver, type JobUpdate, type TicketOptions } from './api/observable.js';
 export { type Config, createStore, loadConfig, type OpenStoreOptions, openStore } from './api/open-store.js';
 export { Queue } from './api/queue.js';
 export type * from './api/queue-types.js';
@@ -30,6 +30,7 @@ export { type AdminServer, serveAdmin } from './integrations/admin-server.js';
 export { toNodeHandler } from './integrations/node-handler.js';
 export { type WebhookHandlerOptions, webhookHandler } from './integrations/webhook-handler.js';
 export type * from './model/admin-options.js';
+export type * from './model/audit-log.js';
 export type * from './model/change-options.js';
 export type { JobDefinition, JobDefinitions } from './model/definitions.js';
 export {

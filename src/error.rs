@@ -34,6 +34,9 @@ pub enum Error {
     /// A cursor points at events that are no longer stored.
     #[error("{0}")]
     Gone(String),
+    /// The caller of the HTTP API lacks a permission.
+    #[error("{0}")]
+    Forbidden(String),
     /// Trying again later may work. A write that fails this way may still have been committed.
     #[error("{0}")]
     Unavailable(String),
@@ -67,6 +70,7 @@ impl Error {
             Self::GroupFull { .. } => "group_full",
             Self::Conflict(_) | Self::Repeated(_) => "conflict",
             Self::Gone(_) => "gone",
+            Self::Forbidden(_) => "forbidden",
             Self::Unavailable(_) | Self::Contended | Self::UnknownEventLog => "unavailable",
             Self::Store(_) => "store_error",
             Self::Closed => "closed",

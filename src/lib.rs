@@ -2,6 +2,7 @@
 //!
 //! Imports point one way: `node` → `cli` → `http` → `api` → `worker` → `engine` → `events` → `store` → `job`.
 
+pub mod access;
 pub mod api;
 pub mod cli;
 pub mod clock;

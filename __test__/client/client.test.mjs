@@ -44,7 +44,7 @@ describe('the entry', () => {
       missing(remote, queue),
       'checkMessagesWith checkReplay claim close getEventCursor getKeyHolder getLimiterUse lease peek publishEvent takeNumbers',
     );
-    assert.equal(missing(remoteJob.observe(), job.observe()), 'toResponse');
+    assert.equal(missing(remoteJob.observe(), job.observe()), 'ticket toResponse');
     assert.equal(
       missing(remoteJob, job),
       'beginHandler call discard map moveToDelayed once patched postpone race release restart scope sleep step throttle updateOptions waitFor waitForChildren write',

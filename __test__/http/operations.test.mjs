@@ -33,7 +33,7 @@ async function serve(t) {
 }
 
 /** A store with something of everything. `jobs` has its jobs by id. No worker takes a job named `send`. */
-async function populated(t, { hasActiveJob, hasLease } = {}) {
+async function populated(t, { hasActiveJob, hasLease, hasAudit } = {}) {
   const served = await serve(t);
   const { clock, store, queue, flows } = served;
   await queue.configure({ eventLog: { count: 100 } });
@@ -67,6 +67,7 @@ async function populated(t, { hasActiveJob, hasLease } = {}) {
   await store.configure({ retention: { completed: { count: 70 } } });
   await new Queue('post', { store }).add('send', null, { jobId: 'all-ready' });
   const [lease] = hasLease ? await queue.claim({ lockDuration: '1h' }) : [];
+  if (hasAudit) await served.http('POST Q/resume');
   await clock.advance('2m');
   if (hasActiveJob) await Promise.all([add('hold', 'running'), started.promise]);
 
@@ -230,6 +231,7 @@ const OPERATIONS = {
   ListFailures: row('GET Q/failures?since=5m', ({ queue }) => queue.getFailures({ since: '5m' }), 'failures'),
   ListGroups: row('GET Q/groups?limit=1', ({ queue }) => queue.getGroups({ limit: 1 }), page),
   ListWorkers: row('GET /v1/workers', ({ store }) => store.listWorkers(), 'workers'),
+  GetAuditLog: { ...row('GET /v1/audit', ({ store }) => store.getAuditLog(), page), hasAudit: true },
   CollectMetrics: row('GET /metrics', ({ store }) => store.collectMetrics().then(jobGauges), jobGauges),
 };
 

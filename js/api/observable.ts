@@ -1,7 +1,7 @@
 import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
 import { writeIn } from '../bridge/caller-transaction.js';
 import { describe } from '../bridge/describe-error.js';
-import { encodePayload } from '../bridge/encode.js';
+import { encodeOptions, encodePayload } from '../bridge/encode.js';
 import { missingJobError, subscribeToJob, type Update } from '../bridge/job-subscription.js';
 import { callGuarded, log } from '../bridge/logging.js';
 import { request } from '../bridge/operations.js';
@@ -13,6 +13,7 @@ import type { JobData } from '../model/job-data.js';
 import type { SendOptions } from '../model/job-options.js';
 import { toJobData } from '../model/job-row.js';
 import type { Logger } from '../model/logger.js';
+import type { Duration } from '../model/time.js';
 import { CapturedAsyncContext } from '../runtime/captured-async-context.js';
 import type { MessageSchemas } from '../runtime/job-context.js';
 import { checkChangeOptions } from './filter-arguments.js';
@@ -32,6 +33,13 @@ export interface JobObserver<T = unknown, R = unknown> {
   onCancelled?: (job: JobData<T, R>) => void;
   /** There is no such job. The observer stays subscribed, in case it is added. */
   onNotFound?: () => void;
+}
+
+export interface TicketOptions {
+  /** At most 30 days. Default: an hour. */
+  expiresIn?: Duration;
+  /** What the holder may also do to the job. */
+  allow?: readonly ('cancel' | 'send')[];
 }
 
 /** What iterating over a {@link JobObservable} yields. */
@@ -140,6 +148,16 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
       request(this.#connection, 'GetJob', { job: this.#job }).catch(ignoring('job_not_found'));
     const jobName = this.#jobName ?? (await read())?.name;
     if (jobName !== undefined) await check(jobName, name, JSON.parse(payload));
+  }
+
+  /**
+   * A signed token with which its holder can follow this one job over HTTP: its states, progress, output and result.
+   * The store needs a `ticketSecret`.
+   */
+  ticket(options: TicketOptions = {}): string {
+    if (this.#connection.issueTicket === undefined)
+      throw new TypeError('A child process cannot make a ticket, since only the store has the ticketSecret');
+    return this.#connection.issueTicket(this.#job, encodeOptions(checkObject('ticket options', options)));
   }
 
   /**

@@ -10,7 +10,15 @@ import { MemoryStore, PgStore, RedisStore, SqliteStore } from './stores.js';
 export interface Config {
   store: { url: string | null } & Pick<
     OpenStoreOptions,
-    'autoMigrate' | 'maxPayloadBytes' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'
+    | 'autoMigrate'
+    | 'maxPayloadBytes'
+    | 'auditRetention'
+    | 'ticketSecret'
+    | 'synchronous'
+    | 'schema'
+    | 'poolSize'
+    | 'listen'
+    | 'prefix'
   >;
   events: EventOptions;
   api: AdminOptions;

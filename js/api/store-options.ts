@@ -2,6 +2,7 @@
 
 import type { EventOptions } from '../model/lifecycle-events.js';
 import type { Logger } from '../model/logger.js';
+import type { Duration } from '../model/time.js';
 import type { Middleware } from './middleware.js';
 import type { TestClock } from './test-clock.js';
 
@@ -16,6 +17,10 @@ export interface StoreOptions {
   autoMigrate?: boolean;
   /** The most that a job's data, or its result, may take as JSON. Default: 16 MiB. */
   maxPayloadBytes?: number;
+  /** How long the audit log keeps the entries that this process writes; at least a day. Default: 90 days. */
+  auditRetention?: Duration;
+  /** Signs and checks tickets. It must have at least 32 characters. */
+  ticketSecret?: string;
 }
 
 export interface MemoryStoreOptions extends StoreOptions {

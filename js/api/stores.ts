@@ -4,6 +4,7 @@ import { Connection, type ConnectionSettings, type PasswordFunction } from '../b
 import { toDuration, toMilliseconds } from '../bridge/encode.js';
 import { chooseLogger, consoleLogger } from '../bridge/logging.js';
 import { request } from '../bridge/operations.js';
+import type { AuditEntry, AuditLogOptions } from '../model/audit-log.js';
 import { ignoring } from '../model/errors.js';
 import type { JobData, JobState } from '../model/job-data.js';
 import { toJobData } from '../model/job-row.js';
@@ -118,6 +119,15 @@ export abstract class Store implements AsyncDisposable {
   /** Lists the live workers of all processes. A worker that has died leaves the list within its `lockDuration`. */
   async listWorkers(): Promise<WorkerInfo[]> {
     return (await request(this.#connection, 'ListWorkers', {})).workers.map(toWorkerInfo);
+  }
+
+  /** The changes that came through the HTTP API, the dashboard or the CLI, newest first. Go on until `cursor` is `null`. */
+  async getAuditLog(
+    options: AuditLogOptions = {},
+  ): Promise<{ entries: AuditEntry[]; cursor: string | null }> {
+    const page = await request(this.#connection, 'GetAuditLog', checkObject('audit log options', options));
+    const entries = page.entries.map((entry) => ({ ...entry, at: new Date(entry.at) }) as AuditEntry);
+    return { entries, cursor: page.nextCursor ?? null };
   }
 
   /** Like `queue.configure`, but sets the default retention for queues that have none of their own. */

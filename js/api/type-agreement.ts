@@ -73,7 +73,8 @@ export type Unions = [
 ];
 
 export type Replies = [
-  None<ReplyDrift<JobData, Api.JobData, 'opts'>>,
+  // The generated type does not show that `contentHidden` is mostly left out.
+  None<ReplyDrift<Omit<JobData, 'contentHidden'>, Omit<Api.JobData, 'contentHidden'>, 'opts'>>,
   None<ReplyDrift<AttemptLog, Api.AttemptLog>>,
   None<ReplyDrift<JobCounts, Api.Counts>>,
   None<ReplyDrift<Schedule, Api.ScheduleData, 'opts'>>,

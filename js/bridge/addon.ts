@@ -36,6 +36,7 @@ export interface Bridge {
 
 export interface NativeStore {
   setKind(queue: string, name: string, opts: string): void;
+  issueTicket(job: string, options: string): string;
   adder(numbers: Float64Array): (ticket: number, data: string) => string | null;
   call(ticket: number, name: string, args: string, payload?: string): void;
   createWorker(
@@ -77,6 +78,7 @@ interface Addon {
     clock?: NativeClock,
   ) => NativeStore;
   checkAdminHandler(options: string): void;
+  checkGrant(grant: string): void;
   checkQueue(name: string, options: string): void;
   trustRoots(pem: string): void;
   refuseOption(given: string, known: string[]): never;

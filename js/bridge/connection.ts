@@ -234,6 +234,10 @@ export class Connection implements StoreLink {
     };
   }
 
+  issueTicket(job: JobRef, options: string): string {
+    return callAddon(() => this.#native.issueTicket(JSON.stringify(job), options));
+  }
+
   closeOutput(reader: number): void {
     pump.bridge.closeOutput(reader);
   }

@@ -31,6 +31,8 @@ export interface StoreLink {
   /** Returns a function that ends the subscription. It also ends by itself, just before its last notice. */
   subscribe(job: JobRef, isOutcomeOnly: boolean, onNotice: OnNotice): () => void;
   closeOutput(reader: number): void;
+  /** Only the store's own process has the secret. */
+  issueTicket?(job: JobRef, options: string): string;
 }
 
 export function isLast(type: Notice): boolean {

@@ -8,9 +8,9 @@ export interface ClientJobObserver<T = unknown, R = unknown> extends Core.JobObs
   onError?: (error: unknown) => void;
 }
 
-/** A `JobObservable`, without `toResponse`. */
+/** A `JobObservable`, without `toResponse` and `ticket`. */
 export interface ClientJobObservable<T = unknown, R = unknown>
-  extends Omit<Core.JobObservable<T, R>, 'toResponse' | 'subscribe'> {
+  extends Omit<Core.JobObservable<T, R>, 'toResponse' | 'ticket' | 'subscribe'> {
   subscribe(observer: ClientJobObserver<T, R>): () => void;
 }
 

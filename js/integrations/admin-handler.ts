@@ -3,11 +3,15 @@ import { isUtf8 } from 'node:buffer';
 import { connectionOf } from '../api/store-registry.js';
 import type { Store } from '../api/stores.js';
 import { addon, callAddon } from '../bridge/addon.js';
-import { checkObject } from '../bridge/argument-checks.js';
+import { checkObject, wrongType } from '../bridge/argument-checks.js';
 import type { Connection } from '../bridge/connection.js';
+import { describe } from '../bridge/describe-error.js';
 import { encodeOptions } from '../bridge/encode.js';
+import { log } from '../bridge/logging.js';
 import { pump } from '../bridge/pump.js';
+import type { Grant } from '../model/admin-options.js';
 import { ConveyorError } from '../model/errors.js';
+import { encodeGrant } from './grants.js';
 import { DOUBT_HEADER, USED_UP } from './parsed-body.js';
 
 export interface AdminHandlerOptions {
@@ -17,6 +21,11 @@ export interface AdminHandlerOptions {
   readOnly?: boolean;
   /** How many event streams may be open at once. Default: 10,000. */
   maxStreams?: number;
+  /**
+   * Says who has sent a request and what they may do, or gives `null` for a 401. It must not read the body. Without it,
+   * every request that reaches the handler may do everything.
+   */
+  authorize?(request: Request): Grant | null | undefined | PromiseLike<Grant | null | undefined>;
 }
 
 interface Head {
@@ -26,7 +35,11 @@ interface Head {
   body: string | null;
 }
 
-/** Only these headers are forwarded. The router has no need for the application's cookies or credentials. */
+type Login = 'unchecked' | 'refused' | { granted: string };
+
+const TICKET_HEADER = /^bearer +conveyor-ticket\./i;
+
+/** Only these headers are forwarded. The router has no need for the application's cookies or credentials, but for a ticket. */
 const HEADERS = [
   'origin',
   'sec-fetch-site',
@@ -45,7 +58,9 @@ export function adminHandler(
   options: AdminHandlerOptions = {},
 ): (request: Request) => Promise<Response> {
   const connection = connectionOf(store);
-  const given = { ...checkObject('adminHandler options', options) };
+  const { authorize, ...given } = checkObject('adminHandler options', options);
+  if ('authorize' in options && typeof authorize !== 'function')
+    throw wrongType('authorize', 'a function', authorize);
   callAddon(() => addon.checkAdminHandler(encodeOptions(given)));
   let opened: Promise<{ handle: number; mostBytes: number }> | undefined;
 
@@ -69,6 +84,13 @@ export function adminHandler(
       throw new TypeError(
         'adminHandler takes a web Request; for node:http, Express or Fastify wrap it in toNodeHandler',
       );
+    let login: Login;
+    try {
+      login = authorize === undefined ? 'unchecked' : await loginOf(request, authorize);
+    } catch (error) {
+      log(connection.logger, 'error', `authorize failed: ${describe(error).message}`, error);
+      return problem(500, 'internal', "The application's authorize failed; its log has the cause");
+    }
     try {
       opened ??= open();
       const { handle, mostBytes } = await opened.catch((error: unknown) => {
@@ -79,18 +101,33 @@ export function adminHandler(
       if (doubt !== null) {
         // The original body is unavailable or unreliable, so invalid JSON is sent in its place. Routes that read a body
         // then answer 400, and all other routes still work.
-        const response = await answer(connection, handle, request, 'not JSON');
+        const response = await answer(connection, { handle, login }, request, 'not JSON');
         return response.status === 400 ? doubtfulBody(doubt) : response;
       }
       const body = await readBody(request, mostBytes);
       if (body.length <= mostBytes && !isUtf8(body))
         return problem(400, 'invalid_argument', 'Invalid body: it is not UTF-8');
-      return await answer(connection, handle, request, body.toString());
+      return await answer(connection, { handle, login }, request, body.toString());
     } catch (error) {
       if (!(error instanceof ConveyorError)) throw error;
       return problem(503, error.code, error.message);
     }
   };
+}
+
+/** The holder of a ticket need not be a user of the application, so the router alone judges such a request. */
+async function loginOf(
+  request: Request,
+  authorize: NonNullable<AdminHandlerOptions['authorize']>,
+): Promise<Login> {
+  const hasTicket =
+    TICKET_HEADER.test(request.headers.get('authorization') ?? '') ||
+    new URL(request.url).searchParams.has('ticket');
+  const grant = hasTicket ? null : await authorize(request);
+  if (grant === null || grant === undefined) return 'refused';
+  const granted = encodeGrant(checkObject('result of authorize', grant));
+  callAddon(() => addon.checkGrant(granted));
+  return { granted };
 }
 
 function problem(status: number, code: string, message: string): Response {
@@ -117,17 +154,19 @@ async function readBody(request: Request, mostBytes: number): Promise<Buffer> {
 
 async function answer(
   connection: Connection,
-  handle: number,
+  { handle, login }: { handle: number; login: Login },
   request: Request,
   body: string,
 ): Promise<Response> {
   const [url, stream] = [new URL(request.url), pump.newHandle()];
-  const sent = [...request.headers].filter(([name]) => HEADERS.includes(name));
+  const sent = [...request.headers].filter(
+    ([name, value]) => HEADERS.includes(name) || (name === 'authorization' && TICKET_HEADER.test(value)),
+  );
   const headers = [...sent, ['host', request.headers.get('host') ?? url.host]];
   const args = {
     handle,
     stream,
-    request: { method: request.method, target: url.pathname + url.search, headers },
+    request: { method: request.method, target: url.pathname + url.search, headers, login },
   };
   // A claim must not take jobs for a client that has left. A stream is closed through its body instead.
   const head = await (request.method === 'POST'

@@ -4,6 +4,7 @@ import { checkObject } from '../bridge/argument-checks.js';
 import { pump } from '../bridge/pump.js';
 import type { Closer } from '../bridge/store-link.js';
 import type { AdminOptions } from '../model/admin-options.js';
+import { checkQueuesAreGiven } from './grants.js';
 
 /** A running Admin API server. It keeps Node alive until the server or its store is closed. */
 export interface AdminServer extends AsyncDisposable {
@@ -23,6 +24,7 @@ export async function serveAdmin(store: Store, options: AdminOptions = {}): Prom
   const connection = connectionOf(store);
   const handle = pump.newHandle();
   const args = { handle, options: checkObject('admin options', options) };
+  if (Array.isArray(options.authTokens)) options.authTokens.forEach(checkQueuesAreGiven);
   const url = await connection.call<string>('serveAdmin', args, JSON.stringify(require('../dashboard.json')));
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {

@@ -80,6 +80,8 @@ export interface JobData<T = unknown, R = unknown> {
   lockUntil: Date | null;
   /** For a job that a schedule added, the time of the tick that it runs for. */
   scheduledFor: Date | null;
+  /** Only over HTTP: `true` if the caller may not see the job's content, which is then left out. */
+  contentHidden?: boolean;
 }
 
 export interface Schedule<T = unknown> {

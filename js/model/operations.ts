@@ -3,6 +3,10 @@
 export type Content = unknown;
 export type JobData = Extras & {
   completedAt: string | null;
+  /**
+   * Present, and `true`, if the caller may not see the job's content, which is then left out.
+   */
+  contentHidden: boolean | null;
   createdAt: string;
   data: unknown;
   id: string;
@@ -247,6 +251,10 @@ export interface Operations {
   FindJobs: {
     request: FindJobs;
     reply: JobPage;
+  };
+  GetAuditLog: {
+    request: GetAuditLog;
+    reply: AuditLog;
   };
   GetChildrenValues: {
     request: GetChildrenValues;
@@ -902,6 +910,46 @@ export interface JobPage {
    * Null on the last page.
    */
   nextCursor: string | null;
+}
+/**
+ * The changes that have come through the HTTP API, the dashboard or the CLI, newest first. A page may be short or empty
+ * even though more entries follow, so continue until `nextCursor` is null.
+ */
+export interface GetAuditLog {
+  /**
+   * The `nextCursor` of the page before.
+   */
+  cursor?: string | null;
+  /**
+   * From 1 to 1,000; 100 by default.
+   */
+  limit?: number | null;
+  since?: Moment | null;
+}
+export interface AuditLog {
+  entries: AuditEntry[];
+  nextCursor: string | null;
+}
+export interface AuditEntry {
+  /**
+   * The name of the operation, such as `RetryJobs`.
+   */
+  action: string;
+  /**
+   * The name of the token or the user.
+   */
+  actor: string;
+  at: string;
+  /**
+   * How many jobs a bulk change has changed. It is null for other changes, and for one that was cut off.
+   */
+  count: number | null;
+  /**
+   * What selected the jobs, the schedule or the pause. Text that was searched for is left out.
+   */
+  filter: object | null;
+  jobId: string | null;
+  queueName: string | null;
 }
 /**
  * The results of a job's completed children and dependencies by id, removed ones included.
@@ -1865,39 +1913,40 @@ export const PERMISSIONS = {
   ConfigureQueue: 'change',
   ConfigureStore: 'change',
   CountInState: 'read',
-  CountJobs: 'payloads',
+  CountJobs: 'read',
   DetachJob: 'change',
   DiscardJob: 'change',
   DrainQueue: 'change',
   FailLease: 'work',
-  FindJobs: 'payloads',
+  FindJobs: 'read',
+  GetAuditLog: 'read',
   GetChildrenValues: 'payloads',
   GetGraph: 'read',
   GetGroupSettings: 'read',
   GetHistory: 'read',
-  GetJob: 'payloads',
+  GetJob: 'read',
   GetJobCounts: 'read',
   GetKeyHolder: 'read',
   GetLease: 'payloads',
   GetLimiterUse: 'read',
   GetOldestWaitingAge: 'read',
   GetOverview: 'read',
-  GetParent: 'payloads',
+  GetParent: 'read',
   GetQueue: 'read',
   GetSettings: 'read',
   GetStoreSettings: 'read',
   IsPaused: 'read',
   ListChildren: 'read',
-  ListDependencies: 'payloads',
+  ListDependencies: 'read',
   ListFailures: 'payloads',
   ListGroups: 'read',
-  ListJobs: 'payloads',
+  ListJobs: 'read',
   ListOverviews: 'read',
   ListPauses: 'read',
   ListQueueNames: 'read',
   ListQueues: 'read',
-  ListSchedules: 'payloads',
-  ListSteps: 'payloads',
+  ListSchedules: 'read',
+  ListSteps: 'read',
   ListWorkers: 'read',
   LocateJobs: 'read',
   MoveToDelayed: 'work',
@@ -1905,12 +1954,12 @@ export const PERMISSIONS = {
   ObliterateQueue: 'change',
   PauseQueue: 'change',
   PauseSchedule: 'change',
-  PeekJobs: 'payloads',
+  PeekJobs: 'read',
   PostponeJob: 'work',
   PromoteJob: 'change',
   PromoteJobs: 'change',
   PublishEvent: 'add',
-  ReadEvents: 'payloads',
+  ReadEvents: 'read',
   ReleaseJob: 'work',
   ReleaseKey: 'change',
   ReleaseLease: 'work',

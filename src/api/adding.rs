@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::request::depth_of;
 use super::views::JobView;
 use super::{Content, Context, JobRef, Operation, Permission};
+use crate::access::TicketRight;
 use crate::engine::Added;
 use crate::input::Name;
 use crate::job::flow::FlowNode;
@@ -16,9 +17,19 @@ use crate::job::{JobOptions, Json, NewJob};
 use crate::store::{Depth, Inserted};
 use crate::{Error, Result};
 
-fn new_job(queue: &str, name: String, data: Json, opts: Option<Json>) -> Result<NewJob> {
+fn new_job(context: &Context, queue: &str, name: String, data: Json, opts: Option<Json>) -> Result<NewJob> {
     let opts = JobOptions::parse(opts.as_ref().map(Json::as_str).filter(|opts| *opts != "null").unwrap_or("{}"))?;
-    Ok(NewJob { queue: queue.into(), name: name.into(), data, opts })
+    let job = NewJob { queue: queue.into(), name: name.into(), data, opts };
+    context.admit_new(&job).and(Ok(job))
+}
+
+/// An add that meets an existing job shows none of that job's content to a caller who may only add.
+fn show_added(row: &Inserted, given: Option<&Json>, depth: Depth, context: &Context) -> JobView {
+    context.show(row.job.clone(), depth).with_own_data(given.filter(|_| row.is_new && depth == Depth::Whole).cloned())
+}
+
+fn data_of<'a>(jobs: impl IntoIterator<Item = &'a NewJob>) -> Vec<Json> {
+    jobs.into_iter().map(|job| job.data.clone()).collect()
 }
 
 /// Parses a list from its JSON text. The users' own JSON in it, such as a job's data, stays unparsed text.
@@ -53,8 +64,8 @@ pub struct AddedJob {
 }
 
 impl AddedJob {
-    pub(super) fn of(added: Added, context: &Context) -> Self {
-        Self { job: context.show(added.rows[0].job.clone(), Depth::Whole), added }
+    pub(super) fn of(added: Added, given: Option<&Json>, context: &Context) -> Self {
+        Self { job: show_added(&added.rows[0], given, Depth::Whole, context), added }
     }
 
     pub fn is_new(&self) -> bool {
@@ -70,14 +81,14 @@ pub struct AddedJobs {
 }
 
 impl AddedJobs {
-    fn of_flow(rows: &[Inserted], context: &Context) -> Self {
-        Self::of(if rows[0].is_new { rows } else { &rows[..1] }, context)
+    fn of_flow(rows: &[Inserted], given: &[Json], context: &Context) -> Self {
+        Self::of(if rows[0].is_new { rows } else { &rows[..1] }, given, context)
     }
 
-    fn of(rows: &[Inserted], context: &Context) -> Self {
+    fn of(rows: &[Inserted], given: &[Json], context: &Context) -> Self {
         let depth = depth_of(context.is_for_javascript());
         Self {
-            jobs: rows.iter().map(|row| context.show(row.job.clone(), depth)).collect(),
+            jobs: rows.iter().zip(given).map(|(row, given)| show_added(row, Some(given), depth, context)).collect(),
             deduplicated: rows.iter().map(|row| !row.is_new).collect(),
         }
     }
@@ -102,8 +113,9 @@ impl Operation for AddJob {
     type Reply = AddedJob;
 
     async fn run(self, context: &Context) -> Result<AddedJob> {
-        let job = new_job(&self.queue, self.name, self.data.0, self.opts.map(|opts| opts.0))?;
-        Ok(AddedJob::of(context.engine.add_for_client(vec![job], context.idempotency_key()).await?, context))
+        let job = new_job(context, &self.queue, self.name, self.data.0.clone(), self.opts.map(|opts| opts.0))?;
+        let added = context.engine.add_for_client(vec![job], context.idempotency_key()).await?;
+        Ok(AddedJob::of(added, Some(&self.data.0), context))
     }
 }
 
@@ -134,12 +146,15 @@ impl Operation for AddJobs {
 
     async fn run(self, context: &Context) -> Result<AddedJobs> {
         let jobs = read_list::<Vec<BulkJob>>("jobs", &self.jobs)?.into_iter().enumerate();
-        let jobs =
-            jobs.map(|(nth, job)| new_job(&self.queue, job.name, job.data, job.opts).map_err(|it| in_job(nth, it)));
+        let jobs = jobs.map(|(nth, job)| {
+            new_job(context, &self.queue, job.name, job.data, job.opts).map_err(|it| in_job(nth, it))
+        });
         match jobs.collect::<Result<Vec<_>>>()? {
-            none if none.is_empty() => Ok(AddedJobs::of(&[], context)),
+            none if none.is_empty() => Ok(AddedJobs::of(&[], &[], context)),
             jobs => {
-                Ok(AddedJobs::of(&context.engine.add_for_client(jobs, context.idempotency_key()).await?.rows, context))
+                let given = data_of(&jobs);
+                let added = context.engine.add_for_client(jobs, context.idempotency_key()).await?;
+                Ok(AddedJobs::of(&added.rows, &given, context))
             }
         }
     }
@@ -161,11 +176,11 @@ struct FlowJob {
 
 impl FlowJob {
     /// Appends the flow's jobs, level by level.
-    fn flatten_into(self, nodes: &mut Vec<FlowNode>) -> Result<()> {
+    fn flatten_into(self, nodes: &mut Vec<FlowNode>, context: &Context) -> Result<()> {
         let mut to_visit = VecDeque::from([(self, None)]);
         while let Some((Self { queue_name, name, data, opts, children }, parent)) = to_visit.pop_front() {
             to_visit.extend(children.into_iter().flatten().map(|child| (child, Some(nodes.len()))));
-            nodes.push(FlowNode { job: new_job(&queue_name, name, data, opts)?, parent });
+            nodes.push(FlowNode { job: new_job(context, &queue_name, name, data, opts)?, parent });
         }
         Ok(())
     }
@@ -189,6 +204,7 @@ pub struct AddFlow {
 
 impl Operation for AddFlow {
     const PERMISSION: Permission = Permission::Add;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     const CONTENT: &[&str] = &["data", "opts", "children"];
     type Reply = AddedJobs;
 
@@ -197,11 +213,10 @@ impl Operation for AddFlow {
         let children = children.map_or(Ok(None), |children| read_list("children", &children))?;
         let root = FlowJob { queue_name, name, data: data.0, opts: opts.map(|opts| opts.0), children };
         let mut nodes = Vec::new();
-        root.flatten_into(&mut nodes)?;
-        Ok(AddedJobs::of_flow(
-            &context.engine.add_flow_for_client(nodes, context.idempotency_key()).await?.rows,
-            context,
-        ))
+        root.flatten_into(&mut nodes, context)?;
+        let given = data_of(nodes.iter().map(|node| &node.job));
+        let added = context.engine.add_flow_for_client(nodes, context.idempotency_key()).await?;
+        Ok(AddedJobs::of_flow(&added.rows, &given, context))
     }
 }
 
@@ -220,6 +235,7 @@ pub struct AddFlows {
 
 impl Operation for AddFlows {
     const PERMISSION: Permission = Permission::Add;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     const CONTENT: &[&str] = &["flows"];
     type Reply = AddedFlows;
 
@@ -227,11 +243,13 @@ impl Operation for AddFlows {
         let (mut nodes, mut places) = (Vec::new(), Vec::new());
         for flow in read_list::<Vec<FlowJob>>("flows", &self.flows)? {
             let first = nodes.len();
-            flow.flatten_into(&mut nodes)?;
+            flow.flatten_into(&mut nodes, context)?;
             places.push(first..nodes.len());
         }
+        let given = data_of(nodes.iter().map(|node| &node.job));
         let added = context.engine.add_flow_for_client(nodes, context.idempotency_key()).await?;
-        Ok(AddedFlows { flows: places.into_iter().map(|it| AddedJobs::of_flow(&added.rows[it], context)).collect() })
+        let flows = places.into_iter().map(|it| AddedJobs::of_flow(&added.rows[it.clone()], &given[it], context));
+        Ok(AddedFlows { flows: flows.collect() })
     }
 }
 
@@ -251,6 +269,7 @@ pub struct SendMessage {
 
 impl Operation for SendMessage {
     const PERMISSION: Permission = Permission::Add;
+    const TICKET_RIGHT: Option<TicketRight> = Some(TicketRight::Send);
     const CONTENT: &[&str] = &["value"];
     type Reply = ();
 

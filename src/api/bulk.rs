@@ -23,6 +23,7 @@ async fn change_matching(
     filter: FilterOptions,
     limit: Option<Index>,
 ) -> Result<Changed> {
+    context.admit_filter(&filter)?;
     Ok(Changed { count: context.engine.bulk(queue.into(), action, filter, limit.map(|limit| limit.0 as usize)).await? })
 }
 
@@ -43,6 +44,10 @@ pub struct RetryJobs {
 impl Operation for RetryJobs {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
+
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
 
     async fn run(self, context: &Context) -> Result<Changed> {
         change_matching(context, self.queue, BulkAction::Retry, self.filter, self.limit).await
@@ -67,6 +72,10 @@ impl Operation for CancelJobs {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
 
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
+
     async fn run(self, context: &Context) -> Result<Changed> {
         change_matching(context, self.queue, BulkAction::Cancel, self.filter, self.limit).await
     }
@@ -90,6 +99,10 @@ impl Operation for RemoveJobs {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
 
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
+
     async fn run(self, context: &Context) -> Result<Changed> {
         change_matching(context, self.queue, BulkAction::Remove, self.filter, self.limit).await
     }
@@ -106,6 +119,10 @@ impl Operation for PromoteJobs {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
 
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
+
     async fn run(self, context: &Context) -> Result<Changed> {
         Ok(Changed { count: context.engine.promote_jobs(self.queue.into()).await? })
     }
@@ -121,6 +138,10 @@ pub struct DrainQueue {
 impl Operation for DrainQueue {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
+
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
 
     async fn run(self, context: &Context) -> Result<Changed> {
         Ok(Changed { count: context.engine.drain(self.queue.into()).await? })
@@ -141,6 +162,10 @@ pub struct CleanQueue {
 impl Operation for CleanQueue {
     const PERMISSION: Permission = Permission::Change;
     type Reply = Changed;
+
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
 
     async fn run(self, context: &Context) -> Result<Changed> {
         Ok(Changed {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::JobRef;
+use crate::access::Access;
 use crate::engine::{Engine, IdempotencyKey};
 use crate::job::filter::Status;
-use crate::job::{Job, State, Target, UserEdit};
+use crate::job::{Job, State, Target, Text, UserEdit};
 use crate::store::Lease;
 use crate::worker::Worker;
 use crate::{Error, Result};
@@ -16,6 +17,7 @@ use crate::{Error, Result};
 pub struct Context {
     pub engine: Arc<Engine>,
     pub caller: Caller,
+    pub access: Arc<Access>,
     /// Cancelled once the caller no longer waits for the reply. Only an operation that waits need look.
     pub abandoned: CancellationToken,
 }
@@ -53,6 +55,10 @@ impl Context {
 
     pub(super) fn idempotency_key(&self) -> Option<&IdempotencyKey> {
         if let Caller::Client { key, .. } = &self.caller { key.as_ref() } else { None }
+    }
+
+    pub(super) async fn queue_names(&self) -> Result<Vec<Text>> {
+        Ok(self.engine.queue_names().await?.into_iter().filter(|queue| self.access.reaches(queue)).collect())
     }
 
     /// Applies a user's edit to a job. A handler's edit goes through its worker, which keeps the edits in order and

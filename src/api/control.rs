@@ -151,6 +151,7 @@ pub struct GetStoreSettings {}
 
 impl Operation for GetStoreSettings {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = Settings;
 
     async fn run(self, context: &Context) -> Result<Settings> {

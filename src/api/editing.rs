@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::views::JobView;
 use super::{Content, Context, JobRef, Operation, Permission};
 use crate::Result;
+use crate::access::TicketRight;
 use crate::input::{Delay, Instant, Priority, Whole};
 use crate::job::filter::Status;
 use crate::job::{OptionChanges, RetryFrom, Thrown, UserEdit};
@@ -49,6 +50,7 @@ pub struct CancelJob {
 
 impl Operation for CancelJob {
     const PERMISSION: Permission = Permission::Change;
+    const TICKET_RIGHT: Option<TicketRight> = Some(TicketRight::Cancel);
     type Reply = EditedJob;
 
     async fn run(self, context: &Context) -> Result<EditedJob> {
@@ -125,6 +127,7 @@ impl Operation for RemoveJob {
         if self.descendants != Some(true) {
             return edit(context, self.job, removal, self.if_state).await;
         }
+        context.access.require_all_queues()?;
         let job = context.engine.remove_tree(self.job.into(), removal, self.if_state).await?;
         Ok(EditedJob(Some(context.show(job, Depth::Whole))))
     }

@@ -25,9 +25,11 @@ pub struct LoggedEvents {
     cursor: String,
 }
 
-impl From<LogPage> for LoggedEvents {
-    fn from(LogPage { events, cursor }: LogPage) -> Self {
-        let events = events.into_iter().map(|(cursor, event)| LoggedEvent { event, cursor: cursor.to_string() });
+impl LoggedEvents {
+    pub fn of(LogPage { events, cursor }: LogPage, context: &Context) -> Self {
+        let events = events
+            .into_iter()
+            .map(|(cursor, event)| LoggedEvent { event: context.show_event(event), cursor: cursor.to_string() });
         Self { events: events.collect(), cursor: cursor.to_string() }
     }
 }
@@ -44,12 +46,15 @@ pub struct ReadEvents {
 }
 
 impl Operation for ReadEvents {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = LoggedEvents;
 
     async fn run(self, context: &Context) -> Result<LoggedEvents> {
         let (start, wait) = (LogStart::parse(self.after.as_deref())?, length_of_wait(self.wait)?);
-        Ok(context.engine.read_events(&self.queue.into(), start, wait, &context.abandoned).await?.into())
+        Ok(LoggedEvents::of(
+            context.engine.read_events(&self.queue.into(), start, wait, &context.abandoned).await?,
+            context,
+        ))
     }
 }
 

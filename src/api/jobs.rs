@@ -22,7 +22,7 @@ pub struct GetJob {
 }
 
 impl Operation for GetJob {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = JobView;
 
     async fn run(self, context: &Context) -> Result<JobView> {
@@ -55,7 +55,7 @@ pub struct ListJobs {
 }
 
 impl Operation for ListJobs {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = JobPage;
 
     async fn run(self, context: &Context) -> Result<JobPage> {
@@ -110,11 +110,12 @@ pub struct GetParent {
 }
 
 impl Operation for GetParent {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = Parent;
 
     async fn run(self, context: &Context) -> Result<Parent> {
-        let parent = context.engine.parent(&self.job.into()).await?;
+        let parent =
+            context.engine.parent(&self.job.into()).await?.filter(|parent| context.access.reaches(&parent.queue));
         Ok(Parent { parent: parent.map(|parent| context.show(parent, depth_of(self.payloads == Some(true)))) })
     }
 }
@@ -163,7 +164,7 @@ pub struct ListDependencies {
 }
 
 impl Operation for ListDependencies {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = JobList;
 
     async fn run(self, context: &Context) -> Result<JobList> {
@@ -198,7 +199,8 @@ impl Operation for GetChildrenValues {
     type Reply = ChildrenValues;
 
     async fn run(self, context: &Context) -> Result<ChildrenValues> {
-        Ok(ChildrenValues { values: context.engine.children_values(&self.job.into()).await? })
+        let values = context.engine.children_values(&self.job.into(), context.access.queues()).await?;
+        Ok(ChildrenValues { values })
     }
 }
 
@@ -233,7 +235,7 @@ impl Operation for GetGraph {
     type Reply = JobGraph;
 
     async fn run(self, context: &Context) -> Result<JobGraph> {
-        let graph = context.engine.graph(&self.job.into()).await?;
+        let graph = context.engine.graph(&self.job.into()).await?.keep(|job| context.access.reaches(&job.queue));
         let links = graph.links.into_iter().map(|(from, to, kind)| JobLink { from, to, kind }).collect();
         Ok(JobGraph { jobs: context.show_all(graph.jobs, Depth::Outline)?, links, partial: graph.is_partial })
     }
@@ -253,11 +255,13 @@ pub struct ListSteps {
 }
 
 impl Operation for ListSteps {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = Steps;
 
     async fn run(self, context: &Context) -> Result<Steps> {
-        Ok(Steps { steps: context.engine.steps(&self.job.into()).await? })
+        let mut steps = context.engine.steps(&self.job.into()).await?;
+        steps.iter_mut().filter(|_| !context.sees_content()).for_each(StepData::hide_content);
+        Ok(Steps { steps })
     }
 }
 
@@ -292,7 +296,7 @@ pub struct PeekJobs {
 }
 
 impl Operation for PeekJobs {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = PeekedJobs;
 
     async fn run(self, context: &Context) -> Result<PeekedJobs> {

@@ -31,7 +31,7 @@ pub struct Lease {
 impl Lease {
     fn of(job: Arc<Job>, secret: LeaseSecret, context: &Context) -> Self {
         let (token, until) = (secret.token_for(&job).to_string(), Instant(job.lock_until.unwrap_or_default()));
-        Self { token, until, job: context.show(job, Depth::Whole) }
+        Self { token, until, job: context.show(job, Depth::Whole).whole() }
     }
 }
 
@@ -103,10 +103,12 @@ pub struct GetLease {
 
 impl Operation for GetLease {
     const PERMISSION: Permission = Permission::Payloads;
+    const ALSO_ALLOWED_BY: Option<Permission> = Some(Permission::Work);
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = Lease;
 
     async fn run(self, context: &Context) -> Result<Lease> {
-        let token = LeaseToken::parse(&self.token)?;
+        let token = context.admit_lease(&self.token).await?;
         Ok(Lease::of(context.engine.leased_job(token).await?, token.secret, context))
     }
 }
@@ -145,11 +147,12 @@ pub struct RenewLease {
 
 impl Operation for RenewLease {
     const PERMISSION: Permission = Permission::Work;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     const CONTENT: &[&str] = &["output"];
     type Reply = Renewed;
 
-    async fn run(self, Context { engine, abandoned, .. }: &Context) -> Result<Renewed> {
-        let (token, wait) = (LeaseToken::parse(&self.token)?, length_of_wait(self.wait)?);
+    async fn run(self, context @ Context { engine, abandoned, .. }: &Context) -> Result<Renewed> {
+        let (token, wait) = (context.admit_lease(&self.token).await?, length_of_wait(self.wait)?);
         let output: Option<_> = self.output.map_or(Ok(None), |output| read_list("output", &output))?;
         let report = Report {
             percent: self.progress,
@@ -177,11 +180,15 @@ pub struct CompleteLease {
 
 impl Operation for CompleteLease {
     const PERMISSION: Permission = Permission::Work;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     const CONTENT: &[&str] = &["result"];
     type Reply = ();
 
     async fn run(self, context: &Context) -> Result<()> {
-        context.engine.end_lease(LeaseToken::parse(&self.token)?, WorkerEdit::Complete(self.result.0).into()).await
+        context
+            .engine
+            .end_lease(context.admit_lease(&self.token).await?, WorkerEdit::Complete(self.result.0).into())
+            .await
     }
 }
 
@@ -210,6 +217,7 @@ pub struct CompleteLeases {
 
 impl Operation for CompleteLeases {
     const PERMISSION: Permission = Permission::Work;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     const CONTENT: &[&str] = &["leases"];
     type Reply = CompletedLeases;
 
@@ -220,7 +228,9 @@ impl Operation for CompleteLeases {
         }
         let ending =
             |it: &Completion| Ok((LeaseToken::parse(&it.token)?, WorkerEdit::Complete(it.result.clone()).into()));
-        let ended = context.engine.end_leases(all.iter().map(ending).collect::<Result<_>>()?).await?;
+        let endings: Vec<_> = all.iter().map(ending).collect::<Result<_>>()?;
+        context.admit_leases(&Vec::from_iter(endings.iter().map(|(token, _)| *token))).await?;
+        let ended = context.engine.end_leases(endings).await?;
         let lost = all.into_iter().zip(ended).filter_map(|(it, has_ended)| (!has_ended).then_some(it.token));
         Ok(CompletedLeases { lost: lost.collect() })
     }
@@ -246,13 +256,14 @@ struct RetryAfter(#[serde(deserialize_with = "Delay::with_unit_if_text")] Delay)
 
 impl Operation for FailLease {
     const PERMISSION: Permission = Permission::Work;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = ();
 
     async fn run(self, context: &Context) -> Result<()> {
         let Self { token, message, stack, unrecoverable, retry_after } = self;
         let retry_after = retry_after.map(|RetryAfter(delay)| delay.0);
         let thrown = Thrown { message, stack, unrecoverable: unrecoverable == Some(true), retry_after };
-        context.engine.end_lease(LeaseToken::parse(&token)?, WorkerEdit::Fail(thrown).into()).await
+        context.engine.end_lease(context.admit_lease(&token).await?, WorkerEdit::Fail(thrown).into()).await
     }
 }
 
@@ -265,9 +276,10 @@ pub struct ReleaseLease {
 
 impl Operation for ReleaseLease {
     const PERMISSION: Permission = Permission::Work;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = ();
 
     async fn run(self, context: &Context) -> Result<()> {
-        context.engine.end_lease(LeaseToken::parse(&self.token)?, WorkerEdit::Release.into()).await
+        context.engine.end_lease(context.admit_lease(&self.token).await?, WorkerEdit::Release.into()).await
     }
 }

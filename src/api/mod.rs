@@ -6,6 +6,7 @@
 //! `npm run build:operations`. `docs/architecture.md` has the full steps.
 
 mod adding;
+mod admission;
 mod bulk;
 mod context;
 mod control;
@@ -26,6 +27,7 @@ use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
 pub use adding::*;
+pub use admission::address_in;
 pub use bulk::*;
 pub use context::{Caller, Context, HandlerLease};
 pub use control::*;
@@ -40,33 +42,33 @@ pub use schedules::*;
 pub use search::*;
 
 use crate::Result;
-
-/// What a caller must be allowed to do for an operation. A permission does not yet limit what a reply shows: a duplicate
-/// add, for one, answers with the existing job's data.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Permission {
-    /// Add jobs and send messages.
-    Add,
-    /// See queues, counts, job states and queue history, but not a job's content, such as its data, result and logs.
-    Read,
-    /// See and search the content of jobs too.
-    Payloads,
-    /// Claim jobs, and do what a handler does to its own job: report progress, write logs and postpone the job.
-    Work,
-    /// Cancel, retry, remove, edit, pause and configure.
-    Change,
-}
+pub use crate::access::Permission;
+use crate::access::TicketRight;
 
 /// An operation. The implementing type is the request, and the type's name is the operation's name. Doc comments on the
 /// request, the reply and their fields are published in the OpenAPI document and the generated TypeScript types.
 pub trait Operation: DeserializeOwned + ToSchema + Send + 'static {
     const PERMISSION: Permission;
+    const ALSO_ALLOWED_BY: Option<Permission> = None;
+    /// The right with which a ticket's holder may ask for the operation, on the ticket's job.
+    const TICKET_RIGHT: Option<TicketRight> = None;
+    /// The request names no queue, and `run` itself leaves out or refuses the queues that the caller does not have. Any
+    /// other operation without a queue is only for callers that have all queues.
+    const KEEPS_TO_CALLERS_QUEUES: bool = false;
     /// The request's fields that have the type [`Content`].
     const CONTENT: &[&str] = &[];
     type Reply: Serialize + ToSchema + Send + 'static;
 
     fn run(self, context: &Context) -> impl Future<Output = Result<Self::Reply>> + Send;
+
+    /// The count that the audit log records for a bulk change.
+    fn jobs_changed(_: &Self::Reply) -> Option<u64> {
+        None
+    }
+}
+
+pub fn name_of<O: Operation>() -> String {
+    O::name().into()
 }
 
 /// A callback that is generic over the operation. [`find`] calls it, so that a transport which has only an operation's
@@ -105,4 +107,5 @@ operations! {
     PauseQueue ResumeQueue IsPaused ListPauses GetSettings ConfigureQueue GetStoreSettings ConfigureStore
     GetGroupSettings ConfigureGroup
     ListOverviews GetOverview GetOldestWaitingAge GetHistory ListFailures ListGroups ListWorkers CollectMetrics
+    GetAuditLog
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::request::{PageSize, size_of_page};
 use super::{Context, Operation, Permission};
 use crate::clock::Ms;
-use crate::engine::operations::{FailureInfo, GroupInfo, HistoryRange, HistoryStep, Overview, WorkerInfo};
+use crate::engine::operations::{AuditEntry, FailureInfo, GroupInfo, HistoryRange, HistoryStep, Overview, WorkerInfo};
 use crate::input::{Instant, Period, When};
 use crate::{Error, Result};
 
@@ -27,10 +27,13 @@ pub struct ListOverviews {}
 
 impl Operation for ListOverviews {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = Overviews;
 
     async fn run(self, context: &Context) -> Result<Overviews> {
-        Ok(Overviews { queues: context.engine.overviews(None).await?, now: Instant(context.engine.now()) })
+        let mut queues = context.engine.overviews(None).await?;
+        queues.retain(|queue| context.access.reaches(&queue.info.name));
+        Ok(Overviews { queues, now: Instant(context.engine.now()) })
     }
 }
 
@@ -168,10 +171,13 @@ pub struct ListWorkers {}
 
 impl Operation for ListWorkers {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = Workers;
 
     async fn run(self, context: &Context) -> Result<Workers> {
-        Ok(Workers { workers: context.engine.list_workers().await? })
+        let mut workers = context.engine.list_workers().await?;
+        workers.retain(|worker| context.access.reaches(&worker.queue_name));
+        Ok(Workers { workers })
     }
 }
 
@@ -182,6 +188,7 @@ pub struct CollectMetrics {}
 
 impl Operation for CollectMetrics {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = String;
 
     async fn run(self, context: &Context) -> Result<String> {
@@ -191,6 +198,38 @@ impl Operation for CollectMetrics {
             let _ = context.engine.connect().await;
         }
         context.engine.refresh_gauges().await;
-        Ok(context.engine.render_metrics())
+        Ok(context.engine.render_metrics(context.access.queues()))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AuditLog {
+    entries: Vec<AuditEntry>,
+    next_cursor: Option<String>,
+}
+
+/// The changes that have come through the HTTP API, the dashboard or the CLI, newest first. A page may be short or empty
+/// even though more entries follow, so continue until `nextCursor` is null.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetAuditLog {
+    since: Option<When>,
+    /// From 1 to 1,000; 100 by default.
+    #[schema(value_type = Option<u32>)]
+    limit: Option<PageSize>,
+    /// The `nextCursor` of the page before.
+    cursor: Option<String>,
+}
+
+impl Operation for GetAuditLog {
+    const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
+    type Reply = AuditLog;
+
+    async fn run(self, Context { engine, access, .. }: &Context) -> Result<AuditLog> {
+        let is_shown = |entry: &AuditEntry| access.reaches(entry.queue_name.as_deref().unwrap_or_default());
+        let page = engine.audit_log(self.since, (self.cursor, size_of_page(self.limit, 100)), is_shown).await?;
+        Ok(AuditLog { entries: page.found, next_cursor: page.cursor })
     }
 }

@@ -21,10 +21,13 @@ pub struct ListQueues {}
 
 impl Operation for ListQueues {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = Queues;
 
     async fn run(self, context: &Context) -> Result<Queues> {
-        Ok(Queues { queues: context.engine.queue_infos().await? })
+        let mut queues = context.engine.queue_infos().await?;
+        queues.retain(|queue| context.access.reaches(&queue.name));
+        Ok(Queues { queues })
     }
 }
 
@@ -40,10 +43,11 @@ pub struct ListQueueNames {}
 
 impl Operation for ListQueueNames {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = QueueNames;
 
     async fn run(self, context: &Context) -> Result<QueueNames> {
-        Ok(QueueNames { names: context.engine.queue_names().await?.iter().map(ToString::to_string).collect() })
+        Ok(QueueNames { names: context.queue_names().await?.iter().map(ToString::to_string).collect() })
     }
 }
 

@@ -20,11 +20,13 @@ pub struct ListSchedules {
 }
 
 impl Operation for ListSchedules {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = Schedules;
 
     async fn run(self, context: &Context) -> Result<Schedules> {
-        Ok(Schedules { schedules: context.engine.schedules(self.queue.into()).await? })
+        let mut schedules = context.engine.schedules(self.queue.into()).await?;
+        schedules.iter_mut().filter(|_| !context.sees_content()).for_each(|it| it.data = Default::default());
+        Ok(Schedules { schedules })
     }
 }
 
@@ -46,7 +48,7 @@ impl Operation for RunSchedule {
 
     async fn run(self, context: &Context) -> Result<AddedJob> {
         let added = context.engine.run_schedule(self.queue.as_str().into(), self.key.as_str().into()).await?;
-        Ok(AddedJob::of(added.ok_or_else(|| no_schedule(&self.queue, &self.key))?, context))
+        Ok(AddedJob::of(added.ok_or_else(|| no_schedule(&self.queue, &self.key))?, None, context))
     }
 }
 

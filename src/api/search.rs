@@ -29,10 +29,11 @@ pub struct FindJobs {
 }
 
 impl Operation for FindJobs {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = JobPage;
 
     async fn run(self, context: &Context) -> Result<JobPage> {
+        context.admit_filter(&self.filter)?;
         let (page, depth) =
             ((self.cursor.as_deref(), size_of_page(self.limit, 50)), depth_of(self.payloads != Some(false)));
         let jobs = context.engine.find_jobs(self.queue.into(), self.filter, page, depth).await?;
@@ -60,10 +61,11 @@ pub struct CountJobs {
 }
 
 impl Operation for CountJobs {
-    const PERMISSION: Permission = Permission::Payloads;
+    const PERMISSION: Permission = Permission::Read;
     type Reply = PartialCount;
 
     async fn run(self, context: &Context) -> Result<PartialCount> {
+        context.admit_filter(&self.filter)?;
         let count = context.engine.count_matches(self.queue.into(), self.filter, self.cursor.as_deref()).await?;
         Ok(PartialCount { count: count.found, next_cursor: count.cursor })
     }
@@ -82,11 +84,12 @@ pub struct LocateJobs {
 
 impl Operation for LocateJobs {
     const PERMISSION: Permission = Permission::Read;
+    const KEEPS_TO_CALLERS_QUEUES: bool = true;
     type Reply = JobPage;
 
     async fn run(self, context: &Context) -> Result<JobPage> {
         let Some(id) = self.id else { return Ok(JobPage { jobs: Vec::new(), next_cursor: None }) };
-        let jobs = context.engine.locate(id.into(), self.cursor.as_deref()).await?;
+        let jobs = context.engine.locate(context.queue_names().await?, id.into(), self.cursor.as_deref()).await?;
         Ok(JobPage { jobs: context.show_all(jobs.found, Depth::Outline)?, next_cursor: jobs.cursor })
     }
 }

@@ -7,18 +7,48 @@ use serde::{Serialize, Serializer};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::Context;
+use super::{Context, Permission};
 use crate::job::view::JobData;
-use crate::job::{Job, MAX_BYTES_PER_CALL, Seq};
+use crate::job::{Event, Job, Json, MAX_BYTES_PER_CALL, Seq};
 use crate::store::Depth;
 use crate::{Error, Result};
 
 /// A job in a reply, which is serialised as [`JobData`].
 pub struct JobView {
     job: Arc<Job>,
-    has_payloads: bool,
+    shown: Shown,
+    /// The data that the caller has just given, which the caller may see again.
+    own_data: Option<Json>,
     /// The row's `seq`. It is sent only to JavaScript, whose `Job` passes it back in a [`JobRef`](super::JobRef).
     seq: Option<Seq>,
+}
+
+#[derive(Clone, Copy)]
+enum Shown {
+    Whole,
+    Brief,
+    WithoutContent,
+    ForTicket,
+}
+
+impl JobView {
+    pub(super) fn with_own_data(self, own_data: Option<Json>) -> Self {
+        Self { own_data: own_data.filter(|_| matches!(self.shown, Shown::WithoutContent)), ..self }
+    }
+
+    /// For the holder of the job's lease, who needs the content to run the job.
+    pub(super) fn whole(self) -> Self {
+        Self { shown: Shown::Whole, ..self }
+    }
+
+    pub fn data(&self) -> JobData<'_> {
+        match self.shown {
+            Shown::Whole => JobData::of(&self.job),
+            Shown::Brief => JobData::brief(&self.job),
+            Shown::WithoutContent => JobData::without_content(&self.job).with_data(self.own_data.as_ref()),
+            Shown::ForTicket => JobData::for_ticket(&self.job),
+        }
+    }
 }
 
 impl Serialize for JobView {
@@ -30,8 +60,7 @@ impl Serialize for JobView {
             #[serde(skip_serializing_if = "Option::is_none")]
             seq: Option<Seq>,
         }
-        let job = if self.has_payloads { JobData::of(&self.job) } else { JobData::brief(&self.job) };
-        WithSeq { job, seq: self.seq }.serialize(out)
+        WithSeq { job: self.data(), seq: self.seq }.serialize(out)
     }
 }
 
@@ -65,12 +94,29 @@ pub struct JobList {
 }
 
 impl Context {
-    pub(super) fn show(&self, job: Arc<Job>, depth: Depth) -> JobView {
+    /// Every job in a reply or a stream is shown through this method, which leaves out what the caller may not see.
+    pub fn show(&self, job: Arc<Job>, depth: Depth) -> JobView {
         let seq = Some(job.seq).filter(|_| self.is_for_javascript());
-        JobView { job, has_payloads: depth == Depth::Whole, seq }
+        let shown = match depth {
+            _ if self.access.ticket.is_some() => Shown::ForTicket,
+            _ if !self.sees_content() => Shown::WithoutContent,
+            Depth::Whole => Shown::Whole,
+            _ => Shown::Brief,
+        };
+        JobView { job, shown, own_data: None, seq }
     }
 
-    pub(super) fn show_all(&self, jobs: Vec<Arc<Job>>, depth: Depth) -> Result<Vec<JobView>> {
+    pub fn show_event(&self, event: Event) -> Event {
+        if self.sees_content() { event } else { Event { last_error: String::new(), details: None, ..event } }
+    }
+
+    pub fn sees_content(&self) -> bool {
+        self.access.may(Permission::Payloads)
+    }
+
+    /// Leaves out the jobs of queues that the caller does not have, such as a flow's children in other queues.
+    pub(super) fn show_all(&self, mut jobs: Vec<Arc<Job>>, depth: Depth) -> Result<Vec<JobView>> {
+        jobs.retain(|job| self.access.reaches(&job.queue));
         let size = |job: &Arc<Job>| {
             let result = job.result.as_ref().map_or(0, |result| result.as_str().len());
             job.data.as_str().len() + result + job.journal_bytes()

@@ -123,6 +123,14 @@ pub enum ClientCommand {
         #[arg(long, default_value = "1h", value_name = "WHEN")]
         since: String,
     },
+    /// List the changes that were made through the HTTP API, the dashboard or this command, newest first
+    Audit {
+        /// A date, or a duration for that long ago
+        #[arg(long, value_name = "WHEN")]
+        since: Option<String>,
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
     /// List a queue's groups with their counts, pauses and settings
     Groups { queue: String },
     /// Stop workers from claiming a queue's jobs

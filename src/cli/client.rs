@@ -50,7 +50,8 @@ impl Client {
     }
 
     pub fn local(engine: Arc<Engine>) -> Self {
-        Self::Local { store: engine.store_name(), router: crate::http::router(engine) }
+        let actor = whoami::username().map_or_else(|_| "cli".into(), |user| format!("cli:{user}"));
+        Self::Local { store: engine.store_name(), router: crate::http::router(engine, actor) }
     }
 
     pub fn place(&self) -> String {

@@ -53,6 +53,7 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Workers => invocation.workers().await,
         ClientCommand::History { queue, since, until, step } => invocation.history(&queue, &since, until, step).await,
         ClientCommand::Failures { queue, since } => invocation.failures(&queue, &since).await,
+        ClientCommand::Audit { since, limit } => invocation.audit(since, limit as usize).await,
         ClientCommand::Groups { queue } => invocation.groups(&queue).await,
         ClientCommand::Jobs(Jobs::Find { filter, limit }) => invocation.find(&filter, limit as usize).await,
         ClientCommand::Jobs(Jobs::Locate { id }) => invocation.locate(&id).await,

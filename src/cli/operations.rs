@@ -180,6 +180,20 @@ impl Invocation<'_> {
         self.print_columns(&failures, &columns)
     }
 
+    pub(super) async fn audit(&self, since: Option<String>, limit: usize) -> Result<(), Stop> {
+        let path = format!("/v1/audit?since={}", escape(&since.unwrap_or_default()));
+        let columns = [
+            ("AT", "at"),
+            ("ACTOR", "actor"),
+            ("ACTION", "action"),
+            ("QUEUE", "queueName"),
+            ("JOB", "jobId"),
+            ("COUNT", "count"),
+            ("FILTER", "filter"),
+        ];
+        self.print_columns(&self.pages(&path, "entries", limit).await?, &columns)
+    }
+
     pub(super) async fn groups(&self, queue: &str) -> Result<(), Stop> {
         let groups = self.pages(&format!("{}/groups?", queue_path(queue)), "groups", usize::MAX).await?;
         let columns = [

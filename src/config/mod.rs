@@ -2,17 +2,19 @@
 //! and each of these overrides the ones before it.
 
 mod store;
+mod tokens;
 
 use std::collections::HashMap;
 
 use ::config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use store::{PayloadBytes, StoreConfig, StoreUrl};
+pub use store::{AuditRetention, PayloadBytes, StoreConfig, StoreUrl};
+pub use tokens::AuthToken;
 
 use crate::error::quoted_path;
 use crate::events::EventOptions;
-use crate::input::{self, List, Secret};
+use crate::input::{self, List};
 use crate::{Error, Result};
 
 pub type Variables = HashMap<String, String>;
@@ -33,7 +35,7 @@ pub struct Config {
 pub struct ApiOptions {
     pub listen: String,
     #[serde(alias = "auth_tokens")]
-    pub auth_tokens: List<Secret>,
+    pub auth_tokens: List<AuthToken>,
     #[serde(alias = "allow_unauthenticated")]
     pub allow_unauthenticated: bool,
     #[serde(alias = "read_only")]

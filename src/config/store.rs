@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Clock;
-use crate::engine::{DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
+use crate::access::TicketSecret;
+use crate::clock::{Clock, Ms};
+use crate::engine::{DEFAULT_AUDIT_RETENTION, DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
 use crate::events::EventOptions;
-use crate::input::{Secret, Whole};
+use crate::input::{Period, Secret, Whole};
 use crate::job::MAX_BYTES_PER_CALL;
 use crate::store::postgres::{Connection, Listen};
 use crate::store::{
@@ -51,6 +52,25 @@ fn native_path(path: &str) -> &str {
 
 pub type PayloadBytes = Whole<1, { MAX_BYTES_PER_CALL as u32 }>;
 
+/// How long the audit log keeps an entry. A bare `90` would mean milliseconds, so less than a day is refused.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(try_from = "Period", into = "String")]
+pub struct AuditRetention(Ms);
+
+impl TryFrom<Period> for AuditRetention {
+    type Error = &'static str;
+
+    fn try_from(Period(age): Period) -> Result<Self, Self::Error> {
+        if age >= 86_400_000 { Ok(Self(age)) } else { Err("it must be at least a day, such as \"90d\"") }
+    }
+}
+
+impl From<AuditRetention> for String {
+    fn from(AuditRetention(age): AuditRetention) -> Self {
+        format!("{age}ms")
+    }
+}
+
 /// The `store` section of the configuration. Apart from `url`, its fields are the options of the JavaScript store
 /// classes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -61,6 +81,10 @@ pub struct StoreConfig {
     pub auto_migrate: Option<bool>,
     #[serde(alias = "max_payload_bytes", skip_serializing_if = "Option::is_none")]
     pub max_payload_bytes: Option<PayloadBytes>,
+    #[serde(alias = "audit_retention", skip_serializing_if = "Option::is_none")]
+    pub audit_retention: Option<AuditRetention>,
+    #[serde(alias = "ticket_secret", skip_serializing_if = "Option::is_none")]
+    pub ticket_secret: Option<TicketSecret>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub synchronous: Option<Synchronous>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,7 +140,8 @@ impl StoreConfig {
 
     pub fn for_engine(&self, events: EventOptions) -> EngineOptions {
         let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
-        EngineOptions { events, max_payload_bytes }
+        let audit_retention = self.audit_retention.map_or(DEFAULT_AUDIT_RETENTION, |age| age.0);
+        EngineOptions { events, max_payload_bytes, audit_retention, ticket_secret: self.ticket_secret.clone() }
     }
 
     fn migrating(&self) -> Migrating {

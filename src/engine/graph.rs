@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Engine;
 use super::transaction::selects_by_id;
 use crate::job::graph::{self, Dependant, Dependency};
-use crate::job::{Entry, EntryKind, Extent, Job, Json, MAX_BYTES_PER_CALL, Seq, Target, flow};
+use crate::job::{Entry, EntryKind, Extent, Job, Json, MAX_BYTES_PER_CALL, Seq, Target, Text, flow};
 use crate::store::{Depth, EntryRange, Select};
 use crate::{Error, Result};
 
@@ -34,6 +34,19 @@ pub struct Graph {
     pub is_partial: bool,
 }
 
+impl Graph {
+    /// The graph without the other jobs and their links.
+    pub fn keep(self, is_kept: impl Fn(&Job) -> bool) -> Self {
+        let kept = Vec::from_iter((0..self.jobs.len()).filter(|nth| is_kept(&self.jobs[*nth])));
+        let place = |nth: usize| kept.binary_search(&nth).ok();
+        Self {
+            jobs: kept.iter().map(|nth| self.jobs[*nth].clone()).collect(),
+            links: self.links.iter().filter_map(|(from, to, kind)| Some((place(*from)?, place(*to)?, *kind))).collect(),
+            is_partial: self.is_partial || kept.len() < self.jobs.len(),
+        }
+    }
+}
+
 /// Some of a job's neighbours, and whether it has more.
 type Neighbours = (Vec<(Arc<Job>, LinkKind)>, bool);
 
@@ -55,14 +68,15 @@ impl Engine {
         Ok(all)
     }
 
-    /// The results of a job's children and dependencies, by id.
-    pub async fn children_values(&self, target: &Target) -> Result<Vec<(String, Json)>> {
+    /// The results of a job's children and dependencies, by id. With `queues`, only those of jobs in these queues.
+    pub async fn children_values(&self, target: &Target, queues: Option<&[Text]>) -> Result<Vec<(String, Json)>> {
         let job = self.outline(target).await?;
         let children = self.children_of(&job, Depth::Outline).await?;
         let mut all = Vec::from_iter(children.iter().map(|it| (it.queue.clone(), it.id.clone(), it.result.clone())));
         let mut entries = self.entries_of(&job, EntryKind::Dependencies, i64::MAX).await?;
         entries.extend(self.entries_of(&job, EntryKind::DependencyResult, i64::MAX).await?);
         all.extend(graph::results_of(&entries));
+        all.retain(|(queue, ..)| queues.is_none_or(|queues| queues.contains(queue)));
         Ok(flow::results_by_id(all))
     }
 

@@ -69,9 +69,11 @@ use self::counts::Counter;
 use self::event_log::LogReaders;
 use self::journal::Journals;
 use self::leases::ByHand;
+pub use self::operations::DEFAULT_AUDIT_RETENTION;
 use self::operations::{History, Roster};
 use self::output::Feeds;
 use self::transaction::InFlight;
+use crate::access::TicketSecret;
 use crate::clock::{Clock, Ms, doubling};
 use crate::events::{Consumer, EventOptions, Filter, Metrics, Observers, Outbox, Signal, Stream, Warn, Watch, Webhook};
 use crate::job::{IdSource, Moment};
@@ -102,11 +104,18 @@ pub struct Host {
 pub struct EngineOptions {
     pub events: EventOptions,
     pub max_payload_bytes: usize,
+    pub audit_retention: Ms,
+    pub ticket_secret: Option<TicketSecret>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { events: EventOptions::default(), max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES }
+        Self {
+            events: EventOptions::default(),
+            max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
+            audit_retention: DEFAULT_AUDIT_RETENTION,
+            ticket_secret: None,
+        }
     }
 }
 
@@ -291,8 +300,12 @@ impl Engine {
         self.store.name()
     }
 
-    pub fn render_metrics(&self) -> String {
-        self.metrics.render()
+    pub fn render_metrics(&self, only: Option<&[crate::job::Text]>) -> String {
+        self.metrics.render(only)
+    }
+
+    pub fn ticket_secret(&self) -> Option<&TicketSecret> {
+        self.options.ticket_secret.as_ref()
     }
 
     pub fn warn(&self, message: String) {

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::local::{LocalHistogram, LocalIntCounter};
+use prometheus::proto::LabelPair;
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry};
 use serde::{Deserialize, Serialize};
 
@@ -162,15 +163,21 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self) -> String {
+    /// With `only`, the figures of other queues are left out.
+    pub fn render(&self, only: Option<&[Text]>) -> String {
         let queues = self.queues.lock();
         for metrics in queues.values() {
             metrics.transitions.iter().chain(&metrics.ended).for_each(LocalIntCounter::flush);
             metrics.wait.flush();
             metrics.run.flush();
         }
-        let families = self.registry.gather();
+        let mut families = self.registry.gather();
         drop(queues);
+        if let Some(only) = only {
+            let is_other = |label: &LabelPair| label.name() == "queue" && !only.iter().any(|it| it == label.value());
+            families.iter_mut().for_each(|it| it.mut_metric().retain(|it| !it.get_label().iter().any(is_other)));
+            families.retain(|family| !family.get_metric().is_empty());
+        }
         prometheus::TextEncoder.encode_to_string(&families).unwrap_or_default()
     }
 

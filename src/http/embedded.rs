@@ -1,5 +1,5 @@
 //! The HTTP API and the dashboard as a handler that an application mounts in its own server (`adminHandler`). The
-//! application is responsible for authentication.
+//! application is responsible for authentication, and puts the caller's `Access` into each request's extensions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub struct HandlerOptions {
     base_path: String,
     read_only: bool,
     max_streams: Option<MaxStreams>,
+    /// JavaScript handles this option. It is listed here so that the error for a misspelling can suggest it.
+    authorize: Option<serde::de::IgnoredAny>,
 }
 
 impl HandlerOptions {
@@ -60,9 +62,9 @@ impl Handler {
             dashboard::page_without_slash(folder, &assets).layer(middleware::map_response(problem::as_json));
         let guard = Arc::new(Guard::behind_login(options.read_only));
         let max_streams = options.max_streams.unwrap_or(DEFAULT_MAX_STREAMS);
-        let router = api_router(engine, options.read_only, max_streams, closing.clone())
+        let router = api_router(engine.clone(), options.read_only, max_streams, closing.clone())
             .merge(dashboard::router(assets))
-            .layer(middleware::from_fn_with_state((guard, closing.clone()), guard::admit))
+            .layer(middleware::from_fn_with_state((guard, engine, closing.clone()), guard::admit))
             .layer(middleware::map_response(problem::as_json));
         Ok(Self { router, bare_page, redirects, base_path, _closing: closing.drop_guard() })
     }

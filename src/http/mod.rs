@@ -1,6 +1,7 @@
 //! The HTTP API, which exposes the operations of `src/api`. The standalone [`Server`] runs on Tokio's threads, so it
 //! keeps answering while the JavaScript event loop is blocked.
 
+mod auditing;
 mod caching;
 mod cors;
 mod dashboard;
@@ -24,7 +25,7 @@ use std::time::Duration;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -34,10 +35,12 @@ use utoipa_axum::routes;
 
 pub use dashboard::Assets;
 pub use embedded::{Handler, HandlerOptions};
-pub use guard::{check_options, names_loopback};
-pub use output::{event_stream, output_events};
+pub use guard::{ANONYMOUS, check_options, names_loopback};
+pub use output::{FailureText, event_stream, output_events};
 
 use self::guard::Guard;
+use crate::access::Access;
+use crate::api::{Caller, Context};
 use crate::config::{ApiOptions, DEFAULT_MAX_STREAMS, MaxStreams};
 use crate::engine::Engine;
 use crate::input::Whole;
@@ -58,14 +61,26 @@ struct Api {
 
 type ApiState = axum::extract::State<Api>;
 
+/// Who the guard has found the caller to be. A handler that takes this fails for a request that has passed no guard.
+type Identified = Extension<Arc<Access>>;
+
+impl Api {
+    /// The context of a stream, which shows jobs in their plain form and waits by its own means.
+    fn context_of(&self, Extension(access): Identified) -> Arc<Context> {
+        let caller = Caller::Client { is_javascript: false, key: None };
+        Arc::new(Context { engine: self.engine.clone(), caller, access, abandoned: CancellationToken::new() })
+    }
+}
+
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Conveyor Admin API"), components(schemas(problem::Problem)))]
 struct Description;
 
 /// The routes without access control. The CLI calls them in process when it has opened the store itself, and so already
 /// has the store's credentials.
-pub fn router(engine: Arc<Engine>) -> Router {
+pub fn router(engine: Arc<Engine>, actor: String) -> Router {
     api_router(engine, false, DEFAULT_MAX_STREAMS, CancellationToken::new())
+        .layer(Extension(Access::to_everything(actor)))
         .layer(middleware::map_response(problem::as_json))
 }
 
@@ -122,9 +137,9 @@ impl Server {
         let address = listener.local_addr().map_err(refuse)?;
         let (closing, runtime) = (CancellationToken::new(), engine.runtime().clone());
         let guard = Arc::new(Guard::new(&options, address, &assets));
-        let app = api_router(engine, options.read_only, options.max_streams, closing.clone())
+        let app = api_router(engine.clone(), options.read_only, options.max_streams, closing.clone())
             .merge(dashboard::router(assets))
-            .layer(middleware::from_fn_with_state((guard, closing.clone()), guard::admit))
+            .layer(middleware::from_fn_with_state((guard, engine, closing.clone()), guard::admit))
             .layer(middleware::map_response(problem::as_json))
             .layer(middleware::map_response(caching::forbid));
         let app = cors::allow(app, &options.cors_origins.0);

@@ -8,9 +8,30 @@ use futures::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::hints::Hints;
+use crate::api::Context;
 use crate::engine::output::{Part, Reader};
 use crate::job::Progress;
 use crate::job::output::Cursor;
+use crate::job::view::HIDDEN_ERROR;
+
+/// What a `failed` event says of the error. Only `@conveyor/core/client` gets a text, for the error that it throws.
+#[derive(Clone, Copy)]
+pub enum FailureText {
+    None,
+    Hidden,
+    Shown,
+}
+
+impl FailureText {
+    pub(super) fn for_caller(hints: Hints, context: &Context) -> Self {
+        match (hints.is_javascript, context.sees_content()) {
+            (false, _) => Self::None,
+            (true, false) => Self::Hidden,
+            (true, true) => Self::Shown,
+        }
+    }
+}
 
 /// Sends a comment every 15 s while nothing else is sent, so that proxies keep the connection open.
 pub fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Response {
@@ -19,7 +40,7 @@ pub fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Respo
 
 /// A read error ends the stream without an event. The client then reconnects, and gets the error as the response to
 /// that request.
-pub fn output_events(reader: Reader, shows_failure: bool) -> impl Stream<Item = Event> + Send {
+pub fn output_events(reader: Reader, failure_text: FailureText) -> impl Stream<Item = Event> + Send {
     // Each read is a task of its own. A job's readers share their reads, so one that was left half done because its
     // client is slow would hold up all the others.
     let pages = stream::unfold(reader, |mut reader| async {
@@ -27,12 +48,12 @@ pub fn output_events(reader: Reader, shows_failure: bool) -> impl Stream<Item = 
         AbortOnDropHandle::new(reading).await.ok()?
     });
     pages.flat_map(move |parts| {
-        stream::iter(Vec::from_iter(parts.iter().flat_map(|part| events_of(part, shows_failure))))
+        stream::iter(Vec::from_iter(parts.iter().flat_map(|part| events_of(part, failure_text))))
     })
 }
 
-/// End users see these events, so they hold none of the job's data, logs or error text, unless `shows_failure`.
-fn events_of(part: &Part, shows_failure: bool) -> Vec<Event> {
+/// End users see these events, so they hold none of the job's data, logs or error text, unless `failure_text` says so.
+fn events_of(part: &Part, failure_text: FailureText) -> Vec<Event> {
     let event = |name: &str, cursor: Option<Cursor>, data: &str| {
         cursor.iter().fold(Event::default(), |event, cursor| event.id(cursor.to_string())).event(name).data(data)
     };
@@ -56,8 +77,10 @@ fn events_of(part: &Part, shows_failure: bool) -> Vec<Event> {
             (None, end) => {
                 let failure = job.details().failure.as_ref();
                 let mut data = json!({ "code": failure.map(|failure| failure.code) });
-                if shows_failure {
-                    data["reason"] = json!(failure.map(|failure| &failure.reason));
+                match failure_text {
+                    FailureText::None => {}
+                    FailureText::Hidden => data["reason"] = HIDDEN_ERROR.into(),
+                    FailureText::Shown => data["reason"] = json!(failure.map(|failure| &failure.reason)),
                 }
                 event("failed", end, &data.to_string())
             }

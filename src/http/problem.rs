@@ -40,6 +40,7 @@ impl From<Error> for Problem {
             | Error::Repeated(_)
             | Error::Conflict(_) => StatusCode::CONFLICT,
             Error::GroupFull { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::Gone(_) => StatusCode::GONE,
             Error::Unavailable(_) | Error::Contended | Error::UnknownEventLog | Error::Closed => {
                 StatusCode::SERVICE_UNAVAILABLE

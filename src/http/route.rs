@@ -15,7 +15,7 @@ use super::hints::Hints;
 use super::openapi::{self, Description};
 use super::parameters::Parameters;
 use super::problem::Answer;
-use super::{Api, ApiState};
+use super::{Api, ApiState, Identified, auditing};
 use crate::Error;
 use crate::api::{Caller, Context, Operation, Permission, read_request};
 use crate::engine::IdempotencyKey;
@@ -98,28 +98,36 @@ impl Routes {
         self.descriptions.push(openapi::describe(&route, &parameters));
         let filter = MethodFilter::try_from(route.method.clone()).expect("axum routes all the usual methods");
         let (path, served) = (route.path.clone(), Arc::new((route, parameters)));
-        let handler = async move |api: ApiState,
-                                  Path(path): Path<Vec<(String, String)>>,
-                                  abandoned: Option<Extension<CancellationToken>>,
-                                  (uri, headers): (Uri, HeaderMap),
-                                  body: Bytes| {
-            let ((route, parameters), Hints { is_javascript, seq }) = (&*served, Hints::of(&headers));
-            let mut fields = parameters.gather(path, uri.query(), &body)?;
-            if let Some((job, seq)) = fields.get_mut("job").zip(seq) {
-                job["seq"] = seq.into();
-            }
-            let request: O = read_request(fields, Source::Url)?;
-            let key = headers.get("idempotency-key").filter(|_| O::PERMISSION == Permission::Add);
-            let key = key.map(|key| IdempotencyKey::new(&String::from_utf8_lossy(key.as_bytes()), uri.path(), &body));
-            let caller = Caller::Client { is_javascript, key: key.transpose()? };
-            let abandoned = abandoned.map(|Extension(token)| token).unwrap_or_default();
-            let reply = request.run(&Context { engine: api.engine.clone(), caller, abandoned }).await;
-            let reply = reply.map_err(|error| match error {
-                Error::Closed if api.closing.is_cancelled() => Error::Unavailable("The server is closing".into()),
-                other => other,
-            })?;
-            Answer::Ok(route.respond(reply))
-        };
+        let handler =
+            async move |api: ApiState,
+                        Path(path): Path<Vec<(String, String)>>,
+                        (Extension(access), abandoned): (Identified, Option<Extension<CancellationToken>>),
+                        (uri, headers): (Uri, HeaderMap),
+                        body: Bytes| {
+                let ((route, parameters), Hints { is_javascript, seq }) = (&*served, Hints::of(&headers));
+                let mut fields = parameters.gather(path, uri.query(), &body)?;
+                if let Some((job, seq)) = fields.get_mut("job").zip(seq) {
+                    job["seq"] = seq.into();
+                }
+                let key = headers.get("idempotency-key").filter(|_| O::PERMISSION == Permission::Add);
+                let key =
+                    key.map(|key| IdempotencyKey::new(&String::from_utf8_lossy(key.as_bytes()), uri.path(), &body));
+                let caller = Caller::Client { is_javascript, key: key.transpose()? };
+                let abandoned = abandoned.map(|Extension(token)| token).unwrap_or_default();
+                let context = Context { engine: api.engine.clone(), caller, access, abandoned };
+                context.admit::<O>(&mut fields).await?;
+                let entry = auditing::entry_for::<O>(&fields, &context);
+                let request: O = read_request(fields, Source::Url)?;
+                let reply = match entry {
+                    Some(entry) => Box::pin(auditing::run_recorded(request, entry, &context)).await,
+                    None => request.run(&context).await,
+                };
+                let reply = reply.map_err(|error| match error {
+                    Error::Closed if api.closing.is_cancelled() => Error::Unavailable("The server is closing".into()),
+                    other => other,
+                })?;
+                Answer::Ok(route.respond(reply))
+            };
         Self { router: self.router.route(&path, on(filter, handler)), ..self }
     }
 }

@@ -89,6 +89,7 @@ pub(super) fn all() -> Routes {
         .add(get::<ListFailures>(queue("/failures")))
         .add(get::<ListGroups>(queue("/groups")))
         .add(get::<ListWorkers>("/v1/workers"))
+        .add(get::<GetAuditLog>("/v1/audit"))
         .add(get::<CollectMetrics>("/metrics").prometheus_text(|text| text))
 }
 

@@ -1,9 +1,11 @@
 //! Routes about the node itself.
 
-use axum::Json;
+use axum::{Extension, Json};
 use serde::Serialize;
 
-use super::ApiState;
+use super::problem::Answer;
+use super::{ApiState, Identified};
+use crate::access::Permission;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Health {
@@ -23,11 +25,26 @@ pub struct Info {
     store: &'static str,
     read_only: bool,
     events: bool,
+    /// The caller's name and permissions.
+    name: String,
+    allow: Vec<Permission>,
+    /// The caller's queues, or null for all.
+    queues: Option<Vec<String>>,
 }
 
-/// What this server is, and what it allows.
+/// What this server is, and what it allows the caller.
 #[utoipa::path(get, path = "/v1/info", responses((status = OK, body = Info)))]
-pub async fn info(api: ApiState) -> Json<Info> {
-    let (store, events) = (api.engine.store_name(), api.engine.has_events());
-    Json(Info { version: env!("CARGO_PKG_VERSION"), store, read_only: api.read_only, events })
+pub async fn info(api: ApiState, Extension(access): Identified) -> Answer<Json<Info>> {
+    if access.ticket.is_some() {
+        access.require(Permission::Read)?;
+    }
+    Ok(Json(Info {
+        version: env!("CARGO_PKG_VERSION"),
+        store: api.engine.store_name(),
+        read_only: api.read_only,
+        events: api.engine.has_events(),
+        name: access.name.to_string(),
+        allow: Permission::ALL.into_iter().filter(|permission| access.may(*permission)).collect(),
+        queues: access.queues().map(|queues| queues.iter().map(ToString::to_string).collect()),
+    }))
 }

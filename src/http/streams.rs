@@ -13,10 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 use utoipa::IntoParams;
 
 use super::hints::Hints;
-use super::output::{event_stream, output_events};
+use super::output::{FailureText, event_stream, output_events};
 use super::problem::{Answer, Problem};
-use super::{Api, ApiState};
-use crate::api::{LoggedEvent, LoggedEvents};
+use super::{Api, ApiState, Identified};
+use crate::api::{Context, LoggedEvent, LoggedEvents, Permission};
 use crate::clock::Ms;
 use crate::engine::LogStart;
 use crate::events::{Event, Filter};
@@ -48,15 +48,19 @@ impl Api {
     }
 
     /// Responds with an event stream. `held` is dropped when the stream ends, which frees the client's watcher permit
-    /// and any observer.
+    /// and any observer. A ticket's stream ends when the ticket expires.
     pub(super) fn respond(
         &self,
+        context: &Context,
         held: impl Send + 'static,
         frames: impl Stream<Item = Frame> + Send + 'static,
     ) -> Response {
         let frames = stream::iter([Frame::default().comment("subscribed")]).chain(frames);
         let frames = frames.inspect(move |_| _ = &held);
-        event_stream(frames.take_until(self.closing.clone().cancelled_owned()))
+        let frames = frames.take_until(self.closing.clone().cancelled_owned());
+        let Some(ticket) = &context.access.ticket else { return event_stream(frames) };
+        let (engine, left) = (self.engine.clone(), ticket.expires_at - self.engine.now());
+        event_stream(frames.take_until(Box::pin(async move { engine.clock().sleep(left).await })))
     }
 }
 
@@ -83,7 +87,16 @@ pub struct Filters {
         (status = SERVICE_UNAVAILABLE, body = Problem, description = "Events are off"),
     )
 )]
-pub async fn watch_events(api: ApiState, Query(filters): Query<Filters>) -> Answer<Response> {
+pub async fn watch_events(api: ApiState, caller: Identified, Query(mut filters): Query<Filters>) -> Answer<Response> {
+    let context = api.context_of(caller);
+    context.access.require(Permission::Read)?;
+    filters.queue.iter().try_for_each(|queue| context.access.require_queue(queue))?;
+    match context.access.queues().filter(|_| filters.queue.is_empty()) {
+        // An empty filter would match every queue.
+        Some([]) => context.access.require_all_queues()?,
+        Some(own) => filters.queue.extend(own.iter().map(ToString::to_string)),
+        None => {}
+    }
     let queues =
         filters.queue.iter().map(|queue| check_name("queue name", queue).map(|()| Name(queue.as_str().into())));
     let event_types = filters.event_type.iter().map(|name| name.parse::<EventType>());
@@ -92,14 +105,15 @@ pub async fn watch_events(api: ApiState, Query(filters): Query<Filters>) -> Answ
         event_types: List(event_types.collect::<Result<_, _>>()?),
     };
     let (watch, permit) = (api.engine.watch_events(filter)?, api.admit_watcher()?);
-    let batches = stream::unfold((watch, 0), |(watch, told)| async move {
+    let batches = stream::unfold((watch, context.clone(), 0), |(watch, context, told)| async move {
         let (events, dropped) = (watch.next().await?, watch.dropped());
+        let events = Vec::from_iter(events.into_iter().map(|event| context.show_event(Event::clone(&event))));
         let notice =
             (dropped > told).then(|| Frame::default().event("dropped").data(format!("{{\"dropped\":{dropped}}}")));
         let frames = events.into_iter().map(|event| Frame::default().data(Json::string_of(&event)));
-        Some((stream::iter(frames.chain(notice)), (watch, dropped)))
+        Some((stream::iter(frames.chain(notice)), (watch, context, dropped)))
     });
-    Ok(api.respond(permit, batches.flatten()))
+    Ok(api.respond(&context, permit, batches.flatten()))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -123,10 +137,13 @@ pub struct LogPlace {
 )]
 pub async fn follow_event_log(
     api: ApiState,
+    caller: Identified,
     Path(queue): Path<String>,
     Query(place): Query<LogPlace>,
     headers: HeaderMap,
 ) -> Answer<Response> {
+    let context = api.context_of(caller);
+    context.access.require(Permission::Read).and(context.access.require_queue(&queue))?;
     let start = LogStart::parse(last_event_id(&headers).or(place.after.as_deref()))?;
     let (permit, queue, engine) = (api.admit_watcher()?, Text::from(queue), api.engine.clone());
     let first = engine.read_events(&queue, start, 0, &api.closing).await?;
@@ -147,9 +164,11 @@ pub async fn follow_event_log(
             Some((page, cursor))
         }
     });
-    let events = stream::iter([first]).chain(later).flat_map(|page| stream::iter(LoggedEvents::from(page).events));
+    let reader = context.clone();
+    let events =
+        stream::iter([first]).chain(later).flat_map(move |page| stream::iter(LoggedEvents::of(page, &reader).events));
     let frames = events.map(|event| Frame::default().id(&event.cursor).data(Json::string_of(&event)));
-    Ok(api.respond(permit, stream::iter(opening).chain(frames)))
+    Ok(api.respond(&context, permit, stream::iter(opening).chain(frames)))
 }
 
 pub(super) fn last_event_id(headers: &HeaderMap) -> Option<&str> {
@@ -167,13 +186,20 @@ pub(super) fn last_event_id(headers: &HeaderMap) -> Option<&str> {
         (status = NOT_FOUND, body = Problem),
     )
 )]
-pub async fn read_output(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
+pub async fn read_output(
+    api: ApiState,
+    caller: Identified,
+    Path(job): Path<OneJob>,
+    headers: HeaderMap,
+) -> Answer<Response> {
     let (after, hints) = (last_event_id(&headers), Hints::of(&headers));
-    let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(job.target(hints), after).await?);
+    let (context, mut target) = (api.context_of(caller), job.target(hints));
+    target.seq = context.admit_to_job(&target, None).await?.or(target.seq);
+    let (permit, reader) = (api.admit_watcher()?, api.engine.read_output(target, after).await?);
     if reader.has_had_all && hints.is_javascript {
-        return Ok(api.respond(permit, stream::iter([Frame::default().event("completed").data("{}")])));
+        return Ok(api.respond(&context, permit, stream::iter([Frame::default().event("completed").data("{}")])));
     } else if reader.has_had_all {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    Ok(api.respond(permit, output_events(reader, hints.is_javascript)))
+    Ok(api.respond(&context, permit, output_events(reader, FailureText::for_caller(hints, &context))))
 }

@@ -13,13 +13,14 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use utoipa::ToSchema;
 
-use super::ApiState;
 use super::hints::Hints;
 use super::problem::{Answer, Problem};
 use super::streams::{OneJob, last_event_id};
+use super::{ApiState, Identified};
 use crate::events::Update;
 use crate::job::view::JobData;
 use crate::job::{Job, Json, Seq, Target};
+use crate::store::Depth;
 
 /// A client that falls more than this many updates behind on a job loses the oldest updates. It never loses the
 /// outcome, which is the last update.
@@ -101,12 +102,18 @@ fn outcome_id(job: &Job) -> Option<String> {
     params(OneJob),
     responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NO_CONTENT, description = "Last-Event-ID is that of the outcome"), (status = NOT_FOUND, body = Problem))
 )]
-pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMap) -> Answer<Response> {
+pub async fn watch_job(
+    api: ApiState,
+    caller: Identified,
+    Path(job): Path<OneJob>,
+    headers: HeaderMap,
+) -> Answer<Response> {
     let (hints, last_id, permit) = (Hints::of(&headers), last_event_id(&headers), api.admit_watcher()?);
     let told = hints.is_javascript.then(|| last_id.map(Told::parse).unwrap_or_default());
     // A client that resumes follows the job that it was told of last.
     let seq = if last_id.is_some() { told.as_ref().and_then(|told| told.seq) } else { hints.seq };
-    let target = job.target(Hints { seq, ..hints });
+    let (context, mut target) = (api.context_of(caller), job.target(Hints { seq, ..hints }));
+    target.seq = context.admit_to_job(&target, None).await?.or(target.seq);
     let latest = api.engine.latest(&target).await?.filter(|job| target.seq.is_none_or(|seq| seq == job.seq));
     let unread = Arc::new(Unread::default());
     match &latest {
@@ -128,16 +135,16 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
     let is_news = told.as_ref().is_some_and(|told| told.seq.is_none());
     let opening = target.seq.filter(|_| is_news).map(|seq| Frame::default().id(seq.to_string()));
     let observer = api.engine.observe(target, Box::new(move |update, job| sender.push(update, job.cloned())));
-    let frames = stream::unfold(Some((unread, told)), |open| async move {
-        let (unread, mut told) = open?;
+    let frames = stream::unfold(Some((unread, told, context.clone())), |open| async move {
+        let (unread, mut told, context) = open?;
         loop {
             let (update, job) = unread.next().await;
             let Some(job) = job else {
                 // Any other client's stream ends here, and its next request gets a 404.
-                told?;
+                told.filter(|_| context.access.ticket.is_none())?;
                 return Some((
                     Frame::default().id("-").data(r#"{"type":"notFound"}"#),
-                    Some((unread, Some(Told::default()))),
+                    Some((unread, Some(Told::default()), context)),
                 ));
             };
             let is_outcome = Update::outcome_of(&job) == Some(update);
@@ -146,11 +153,12 @@ pub async fn watch_job(api: ApiState, Path(job): Path<OneJob>, headers: HeaderMa
                 Some(id) => id,
                 None => outcome_id(&job).filter(|_| is_outcome),
             };
-            let frame = Frame::default().data(Json::string_of(&JobUpdate { update, job: JobData::of(&job) }));
-            return Some((id.into_iter().fold(frame, Frame::id), (!is_outcome).then_some((unread, told))));
+            let shown = context.show(job, Depth::Whole);
+            let frame = Frame::default().data(Json::string_of(&JobUpdate { update, job: shown.data() }));
+            return Some((id.into_iter().fold(frame, Frame::id), (!is_outcome).then_some((unread, told, context))));
         }
     });
-    Ok(api.respond((permit, api.engine.observing(observer)), stream::iter(opening).chain(frames)))
+    Ok(api.respond(&context, (permit, api.engine.observing(observer)), stream::iter(opening).chain(frames)))
 }
 
 fn has_moved_on(job: &Job, token: i64) -> bool {

@@ -38,6 +38,19 @@ struct Report<'a> {
     failed_code: Option<FailureCode>,
 }
 
+impl JobOptions {
+    /// The queues of the job's parent and dependencies, and those that its outcome is reported to.
+    pub fn linked_queues(&self) -> Result<Vec<Text>> {
+        let addresses = self.parent.as_deref().into_iter().chain(self.depends_on.iter().flat_map(|all| all.iter()));
+        let mut queues = Vec::from_iter(addresses.map(|job| job.queue_name.0.clone()));
+        if let Some(next) = &self.on_outcome {
+            queues.push(next.queue_name.0.clone());
+            queues.extend(JobOptions::parse(&next.options_text(None))?.linked_queues()?);
+        }
+        Ok(queues)
+    }
+}
+
 impl OnOutcome {
     /// Checks the option when the source job is added. Everything that could refuse the reporting job is checked now,
     /// because a refusal when the source job ends would lose the outcome.

@@ -1,6 +1,7 @@
 //! A job as users see it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -31,9 +32,15 @@ pub struct JobData<'a> {
     completed_at: Option<Instant>,
     #[schema(value_type = Option<String>, format = DateTime)]
     lock_until: Option<Instant>,
+    /// Present, and `true`, if the caller may not see the job's content, which is then left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_hidden: Option<bool>,
     #[serde(flatten)]
     extras: Extras<'a>,
 }
+
+/// Stands in for the text of an error that the caller may not see.
+pub const HIDDEN_ERROR: &str = "The error is hidden";
 
 // These fields of `JobData` are all at their defaults for a plain job, so the message to JavaScript can leave them out.
 /// A job's progress, failure, attempts and links to other jobs.
@@ -116,6 +123,7 @@ impl<'a> JobData<'a> {
             processed_at: job.processed_at().map(Instant),
             completed_at: finished_as(job, State::Completed),
             lock_until: job.lock_until.map(Instant),
+            content_hidden: None,
             extras,
         }
     }
@@ -125,6 +133,46 @@ impl<'a> JobData<'a> {
         let extras =
             Extras { children_ids: Json::trusted("[]"), progress_details: None, ..Extras::without_journal(job) };
         Self { data: None, returnvalue: None, ..Self::with(job, extras) }
+    }
+
+    /// The job without anything that a user's code has handed in. Every field that can hold content must be reset here.
+    pub fn without_content(job: &'a Job) -> Self {
+        let all = Extras::without_journal(job);
+        let without_text = |attempt| AttemptLog { error: None, stacktrace: None, logs: Vec::new(), ..attempt };
+        let is_hashed = job.opts.deduplication.as_ref().is_some_and(|it| it.hash == Some(true));
+        let extras = Extras {
+            progress_message: None,
+            progress_details: None,
+            failed_reason: all.failed_reason.and(Some(HIDDEN_ERROR)),
+            journal: Journal {
+                attempt_logs: attempt_logs(job).into_iter().map(without_text).collect(),
+                ..Journal::default()
+            },
+            // A hash of the data would let its reader test a guess.
+            deduplication_key: all.deduplication_key.filter(|_| !is_hashed),
+            ..all
+        };
+        Self { data: None, returnvalue: None, content_hidden: Some(true), ..Self::with(job, extras) }
+    }
+
+    /// What the holder of a ticket sees: the progress and the result, as in the job's output, and not even its options.
+    pub fn for_ticket(job: &'a Job) -> Self {
+        static NO_OPTIONS: LazyLock<Json> = LazyLock::new(|| Json::trusted("{}"));
+        let (hidden, all) = (Self::without_content(job), Extras::without_journal(job));
+        let extras = Extras {
+            progress_message: all.progress_message,
+            progress_details: all.progress_details,
+            journal: Journal::default(),
+            deduplication_key: None,
+            group_id: None,
+            ..hidden.extras
+        };
+        let (opts, meta, returnvalue) = (&*NO_OPTIONS, BTreeMap::new(), job.result.as_ref());
+        Self { opts, meta, returnvalue, locked_by: None, extras, ..hidden }
+    }
+
+    pub fn with_data(self, data: Option<&'a Json>) -> Self {
+        Self { data: data.or(self.data), ..self }
     }
 }
 

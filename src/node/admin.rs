@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::RUNTIME;
-use crate::http::Handler;
+use crate::access::{Access, Grant};
+use crate::http::{ANONYMOUS, Handler};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -19,6 +20,29 @@ pub struct Request {
     /// The path and the query.
     target: String,
     headers: Vec<(String, String)>,
+    login: Login,
+}
+
+/// What the application's `authorize` has made of a request.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Login {
+    /// The handler has no `authorize`, so the application lets in only those who may do everything.
+    Unchecked,
+    /// Only a ticket can still let the request in.
+    Refused,
+    /// The JSON of a [`Grant`].
+    Granted(String),
+}
+
+impl Login {
+    fn into_access(self) -> Result<Option<Arc<Access>>> {
+        Ok(match self {
+            Self::Unchecked => Some(Access::to_everything(ANONYMOUS)),
+            Self::Refused => None,
+            Self::Granted(json) => Some(Arc::new(crate::input::from_json::<Grant>(&json)?.into())),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -64,9 +88,11 @@ pub fn answer(
     abandoned: CancellationToken,
 ) -> impl Future<Output = Result<(Head, Option<OpenBody>)>> + use<> {
     let start = axum::http::Request::builder().method(request.method.as_str()).uri(request.target);
-    let request = request.headers.into_iter().fold(start, |request, (name, value)| request.header(name, value));
-    let request = request.body(Body::from(body)).map_err(|error| Error::Type(format!("Invalid request: {error}")));
-    let answering = request.map(|request| handler.answer(request));
+    let head = request.headers.into_iter().fold(start, |head, (name, value)| head.header(name, value));
+    let answering = request.login.into_access().and_then(|access| {
+        let request = access.into_iter().fold(head, |head, access| head.extension(access)).body(Body::from(body));
+        Ok(handler.answer(request.map_err(|error| Error::Type(format!("Invalid request: {error}")))?))
+    });
     async {
         let (parts, body) =
             on_runtime(abandoned.run_until_cancelled_owned(answering?)).await?.ok_or(Error::Closed)?.into_parts();

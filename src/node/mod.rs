@@ -73,6 +73,11 @@ pub fn check_admin_handler(options: String) -> napi::Result<()> {
 }
 
 #[napi(catch_unwind)]
+pub fn check_grant(grant: String) -> napi::Result<()> {
+    Ok(input::from_json::<crate::access::Grant>(&grant).map(drop)?)
+}
+
+#[napi(catch_unwind)]
 pub fn check_queue(name: String, options: String) -> napi::Result<()> {
     input::check_name("queue name", &name)?;
     Ok(JobOptions::parse(&options).map(drop)?)

@@ -8,6 +8,7 @@ use super::calls::NativeStore;
 use super::reply::{Reply, reply};
 use super::wire::Handle;
 use crate::Result;
+use crate::access::Access;
 use crate::api::{Caller, Context, Fields, HandlerLease, Operation, WithOperation, read_request};
 use crate::input::{self, Source};
 
@@ -46,7 +47,8 @@ impl<'a> WithOperation for OperationCall<'a> {
             let waiting = handle.map(|handle| store.begin_wait(handle));
             let abandoned = waiting.as_ref().map_or(&store.disconnecting, |wait| &wait.abandoned).clone();
             let request: O = read_request(std::mem::take(fields), Source::Code)?;
-            request.run(&Context { engine: store.engine.clone(), caller, abandoned }).await.map(reply)
+            let access = Access::of_application();
+            request.run(&Context { engine: store.engine.clone(), caller, access, abandoned }).await.map(reply)
         })
     }
 }

@@ -27,7 +27,7 @@ impl OpenReader {
         }
         // The stream creates its keep-alive timer at once, and a timer can be created only inside the Tokio runtime.
         let _runtime = RUNTIME.enter();
-        Self::Events(OpenBody::new(event_stream(output_events(reader, false)).into_body()))
+        Self::Events(OpenBody::new(event_stream(output_events(reader, crate::http::FailureText::None)).into_body()))
     }
 
     pub fn close(&self) {

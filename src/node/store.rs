@@ -98,6 +98,18 @@ impl Store {
         Ok(())
     }
 
+    /// Signs a ticket for a job. Both arguments are JSON.
+    #[napi(catch_unwind)]
+    pub fn issue_ticket(&self, job: String, options: String) -> napi::Result<String> {
+        let (engine, job) = (&self.native.engine, crate::input::from_json::<crate::api::JobRef>(&job)?);
+        let lacking = || crate::Error::Type("A ticket needs the store to have the option ticketSecret".into());
+        Ok(engine.ticket_secret().ok_or_else(lacking)?.issue(
+            job.into(),
+            crate::input::from_json(&options)?,
+            engine.now(),
+        )?)
+    }
+
     /// Creates the JavaScript function that adds one job. Its arguments are a ticket and the job's data. If the store
     /// answers at once, the function returns the reply, partly through `numbers`. Otherwise it returns null, and the
     /// reply is posted under the ticket.
@@ -176,7 +188,7 @@ impl Store {
     pub fn metrics(&self) -> String {
         let engine = self.native.engine.clone();
         self.native.engine.run_in_place(async move { engine.refresh_gauges().await });
-        self.native.engine.render_metrics()
+        self.native.engine.render_metrics(None)
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::access::TicketSecret;
 use crate::clock::Clock;
-use crate::config::{PayloadBytes, StoreConfig};
+use crate::config::{AuditRetention, PayloadBytes, StoreConfig};
 use crate::engine::EngineOptions;
 use crate::events::EventOptions;
 use crate::input::{Whole, from_json};
@@ -26,6 +27,8 @@ macro_rules! store_options {
             events: Option<EventOptions>,
             auto_migrate: Option<bool>,
             max_payload_bytes: Option<PayloadBytes>,
+            audit_retention: Option<AuditRetention>,
+            ticket_secret: Option<TicketSecret>,
             /// JavaScript handles this option. It is listed here so that the error for a misspelling can suggest it.
             #[expect(dead_code)]
             logger: Option<serde::de::IgnoredAny>,
@@ -33,8 +36,9 @@ macro_rules! store_options {
 
         impl $name {
             fn shared(&mut self) -> (EngineOptions, StoreConfig) {
-                let Self { auto_migrate, max_payload_bytes, .. } = *self;
-                let config = StoreConfig { auto_migrate, max_payload_bytes, ..StoreConfig::default() };
+                let Self { auto_migrate, max_payload_bytes, audit_retention, .. } = *self;
+                let (ticket_secret, others) = (self.ticket_secret.take(), StoreConfig::default());
+                let config = StoreConfig { auto_migrate, max_payload_bytes, audit_retention, ticket_secret, ..others };
                 (config.for_engine(self.events.take().unwrap_or_default()), config)
             }
         }

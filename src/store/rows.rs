@@ -295,6 +295,8 @@ pub enum RecordKind {
     /// Names a job that [has a backlog](Job::has_backlog), and falls due if no node goes on with it. The record is kept
     /// under an empty queue name, so that a worker of any queue takes it up.
     Backlog = 15,
+    /// An entry of the audit log, which is telemetry too.
+    Audit = 16,
 }
 
 impl RecordKind {
@@ -317,7 +319,7 @@ impl RecordKind {
 
     /// The kinds that only operators read. These records are stored under an empty queue name, and are
     /// purged when they fall due.
-    pub const TELEMETRY: [Self; 4] = [Self::Minute, Self::Hour, Self::Failures, Self::Workers];
+    pub const TELEMETRY: [Self; 5] = [Self::Minute, Self::Hour, Self::Failures, Self::Workers, Self::Audit];
 
     /// The SQL table for this kind. Telemetry has its own table because format 1 lists a queue for
     /// every row of `records`.

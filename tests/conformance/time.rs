@@ -72,7 +72,7 @@ pub async fn a_childs_result_lasts_as_long_as_its_parent(_: &TestDatabase, node:
     node.claim(1).await;
     node.complete("child").await;
     node.pass(86_400_000).await;
-    let results = node.engine.children_values(&target("parent")).await.unwrap();
+    let results = node.engine.children_values(&target("parent"), None).await.unwrap();
     assert_eq!((node.get("child").await, results), (None, vec![("child".into(), Json::of(&"child"))]));
 
     node.edit("parent", UserEdit::Remove.into()).await;

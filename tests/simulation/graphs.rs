@@ -34,7 +34,7 @@ pub fn needed_by(audit: &Audit, job: &Job) -> Vec<Arc<Job>> {
 pub async fn audit(world: &World, engine: &Engine) -> Vec<String> {
     let (jobs, mut broken) = (Vec::from_iter(world.audit.lock().jobs.values().cloned()), Vec::new());
     for job in jobs.iter().filter(|job| job.state == State::Completed && job.details().dependencies.is_some()) {
-        let Ok(values) = engine.children_values(&target_of(job)).await else { continue };
+        let Ok(values) = engine.children_values(&target_of(job), None).await else { continue };
         for dependency in needed_by(&world.audit.lock(), job) {
             let copy = values.iter().find(|(id, _)| *id == *dependency.id).map(|(_, result)| result);
             broken.extend((copy != dependency.result.as_ref()).then(|| format!("a dependant has {values:?}: {job:?}")));

@@ -23,7 +23,7 @@ const blocks = readdirSync(docs, { recursive: true })
   });
 
 /** These pages open stores and servers of their own. */
-const SETUP_PAGES = /stores|configuration|installation|dashboard|architecture|performance/;
+const SETUP_PAGES = /stores|configuration|installation|dashboard|security|architecture|performance/;
 /** A module, another runtime's or library's objects, a handler's inside, a mistake, or a loop that has no end. */
 const NEEDS_MORE =
   /^(import|export) |\bapp\.|EventSource|PgStore|RedisStore|import\.meta|\breports\.|^(const .*)?await .*job\.(step|call|map)|^\/\/ Wrong|\bclient\.|^for (await )?\((;;|.* of (watch|queue\.(observe|readEvents)))/m;

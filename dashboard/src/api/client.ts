@@ -69,6 +69,10 @@ export class Api {
     return this.read(['workers'], signal);
   }
 
+  audit(slice: Slice, signal: AbortSignal): Promise<ReplyOf<'GetAuditLog'>> {
+    return this.read(['audit'], signal, slice);
+  }
+
   history(queue: string, range: HistoryRange, signal: AbortSignal): Promise<ReplyOf<'GetHistory'>> {
     return this.read(inQueue(queue, 'history'), signal, range);
   }

@@ -89,6 +89,16 @@ export interface Info {
   store: 'memory' | 'sqlite' | 'postgres' | 'redis';
   readOnly: boolean;
   events: boolean;
+  /** Who is signed in, and what they may do. `queues` is `null` for all. */
+  name: string;
+  allow: Permission[];
+  queues: string[] | null;
+}
+
+type Permission = 'add' | 'read' | 'payloads' | 'work' | 'change';
+
+export function may({ allow, readOnly }: Info, permission: Permission): boolean {
+  return allow.includes(permission) && (!readOnly || permission === 'read' || permission === 'payloads');
 }
 
 /** A tree of numbers and flags, with durations in milliseconds. In an update, `null` clears a setting. */

@@ -23,6 +23,7 @@ export type Route =
   | { page: 'queue'; name: string; view: QueueView }
   | { page: 'job'; job: JobRef }
   | { page: 'workers'; view: WorkersView }
+  | { page: 'audit'; cursor?: string }
   | { page: 'find'; id?: string }
   | { page: 'events'; filter: EventFilter }
   | { page: 'unknown' };
@@ -43,6 +44,7 @@ export const links = {
     withQuery(`#/queues/${encodeURIComponent(name)}`, { ...view }),
   job: ({ queueName, id }: JobRef): string => `${links.queue(queueName)}/jobs/${encodeURIComponent(id)}`,
   workers: (view: WorkersView = {}): string => withQuery('#/workers', view),
+  audit: (cursor?: string): string => withQuery('#/audit', { cursor }),
   find: (id?: string): string => withQuery('#/find', { id }),
   events: ({ queues, types, text }: Partial<EventFilter> = {}): string =>
     withQuery('#/events', { queue: queues, type: types, text }),
@@ -75,6 +77,7 @@ function parse(hash: string): Route {
 
   if (!section) return { page: 'overview', view: pick('text', 'sort', 'page', 'range') };
   if (section === 'workers' && !name) return { page: 'workers', view: pick('text', 'queue', 'page') };
+  if (section === 'audit' && !name) return { page: 'audit', ...pick('cursor') };
   if (section === 'find' && !name) return { page: 'find', ...pick('id') };
   if (section === 'events' && !name) {
     return { page: 'events', filter: { queues: all('queue'), types: all('type'), ...pick('text') } };

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { Api } from '../api/client';
+import { may } from '../api/types';
 import { refreshAll, usePoll } from '../lib/poll';
 import { Empty, Loading } from '../ui/notices';
 import { SignIn } from './sign-in';
@@ -43,11 +44,20 @@ export function App() {
 
 function Connect(props: Omit<Parameters<typeof Workspace>[0], 'info'>) {
   const { value: info, error } = usePoll('info', (signal) => props.api.info(signal), INFO_INTERVAL_MS);
-  if (info) return <Workspace {...props} info={info} />;
+  if (info && may(info, 'read')) return <Workspace {...props} info={info} />;
   return (
     <main class="centred">
       <h1 class="unseen">Conveyor</h1>
-      {error ? (
+      {info ? (
+        <Empty icon="alert" title="Nothing to show">
+          <p>“{info.name}” lacks the permission “read”, which the dashboard needs.</p>
+          {props.onSignOut && (
+            <button type="button" class="button" onClick={props.onSignOut}>
+              Sign out
+            </button>
+          )}
+        </Empty>
+      ) : error ? (
         <Empty icon="alert" title="Cannot reach Conveyor">
           <p>{error.message}</p>
           <button type="button" class="button" onClick={refreshAll}>

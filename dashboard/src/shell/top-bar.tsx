@@ -1,3 +1,4 @@
+import { may } from '../api/types';
 import type { Outage } from '../lib/health';
 import { ROOT } from '../lib/root';
 import { links, navigate, type Route } from '../lib/routes';
@@ -43,13 +44,16 @@ export function TopBar({ route, outage, theme, onSignOut }: Props) {
         <a href={links.events()} aria-current={section === 'events'}>
           Events
         </a>
+        <a href={links.audit()} aria-current={section === 'audit'}>
+          Audit
+        </a>
       </nav>
       {section !== 'find' && (
         <div class="roomy-only">
           <Search key={location.hash} label="Find a job by id" onSubmit={(id) => navigate(links.find(id))} />
         </div>
       )}
-      {info.readOnly && <Badge tone="amber">Read-only</Badge>}
+      {!may(info, 'change') && !may(info, 'add') && <Badge tone="amber">Read-only</Badge>}
       <span class="muted roomy-only">
         {STORE_NAMES[info.store]} · v{info.version}
       </span>

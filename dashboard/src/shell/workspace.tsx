@@ -5,6 +5,7 @@ import { type Outage, watchOutages, worstOutage } from '../lib/health';
 import { refreshAll, usePoll } from '../lib/poll';
 import { links, type Route, useRoute } from '../lib/routes';
 import { restoreScroll } from '../lib/scroll-restoration';
+import { AuditPage } from '../pages/audit/page';
 import { EventsPage } from '../pages/events/page';
 import { FindPage } from '../pages/find/page';
 import { JobPage } from '../pages/job/page';
@@ -66,6 +67,8 @@ function CurrentPage({ route }: { route: Route }) {
       return <JobPage key={links.job(route.job)} target={route.job} />;
     case 'workers':
       return <WorkersPage view={route.view} />;
+    case 'audit':
+      return <AuditPage cursor={route.cursor} />;
     case 'find':
       return <FindPage id={route.id} />;
     case 'events':

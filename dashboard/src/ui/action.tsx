@@ -1,5 +1,6 @@
 import { useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
+import { may } from '../api/types';
 import { isSettling, settle, useSettling } from '../lib/intent';
 import { refreshAll } from '../lib/poll';
 import { type Question, useSession } from '../shell/session';
@@ -29,15 +30,15 @@ interface Props {
 }
 
 /**
- * A button that changes something on the server, and ignores accidental repeated clicks. It is not shown if the server
- * is read-only.
+ * A button that changes something on the server, and ignores accidental repeated clicks. It is not shown to a user
+ * who may change nothing.
  */
 export function Action({ label, icon, subject, question, run, small }: Props) {
   const { info, confirm, notify } = useSession();
   const [busy, setBusy] = useState(false);
   const engaged = useRef(false);
   const settling = useSettling();
-  if (info.readOnly) return null;
+  if (!may(info, 'change')) return null;
 
   async function isMeant() {
     const place = location.hash;

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { WholeJob } from '../api/types';
+import { may, type WholeJob } from '../api/types';
 import { members, objectOf, pretty } from '../lib/json';
 import { links, navigate } from '../lib/routes';
 import { useSession } from '../shell/session';
@@ -24,7 +24,7 @@ interface Props {
 export function AddJob({ queue, from }: Props) {
   const { api, info, notify } = useSession();
   const [draft, setDraft] = useState<ReturnType<typeof draftOf> | null>(null);
-  if (info.readOnly) return null;
+  if (!may(info, 'add') || (from && !may(info, 'payloads'))) return null;
 
   async function submit(form: FormData) {
     const { job, created } = await api.addJob(queue ?? String(form.get('queue')), {

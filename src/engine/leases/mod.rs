@@ -31,6 +31,15 @@ impl Engine {
         job.filter(|job| token.holds(job)).ok_or(Error::LeaseGone)
     }
 
+    pub async fn queues_of(&self, rows: Vec<crate::job::Seq>) -> Result<Vec<crate::job::Text>> {
+        Ok(self
+            .select(vec![Select::Unlocked(rows)], Depth::Outline)
+            .await?
+            .iter()
+            .map(|job| job.queue.clone())
+            .collect())
+    }
+
     pub async fn leased_job(&self, token: LeaseToken) -> Result<Arc<Job>> {
         let job = self.held_job(token, Depth::Whole).await?;
         if job.has_timed_out(self.now()) { Err(Error::LeaseGone) } else { Ok(job) }

@@ -1,5 +1,6 @@
 //! Queries for operators: finding jobs, listing groups and workers, and reading a queue's health and history.
 
+mod audit;
 mod groups;
 mod history;
 mod overview;
@@ -8,6 +9,7 @@ mod search;
 mod walk;
 mod workers;
 
+pub use self::audit::{AuditEntry, DEFAULT_AUDIT_RETENTION};
 pub use self::groups::GroupInfo;
 pub use self::history::{FailureInfo, HistoryRange, HistoryStep};
 pub use self::overview::Overview;

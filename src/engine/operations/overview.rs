@@ -28,7 +28,7 @@ const QUEUES_AT_ONCE: usize = 3;
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
     #[serde(flatten)]
-    info: QueueInfo,
+    pub info: QueueInfo,
     /// How many of the failed jobs were cancelled.
     cancelled: u64,
     oldest_waiting_ms: i64,

@@ -121,11 +121,10 @@ impl Engine {
         Ok(Found { found: search.matches.len() as u64, cursor: place.map(Place::text) })
     }
 
-    /// Finds the jobs in any queue that have exactly this id. If there are none, finds the jobs whose id ends with it.
-    pub async fn locate(&self, id: Text, cursor: Option<&str>) -> Result<Found<Vec<Arc<Job>>>> {
+    /// Finds the jobs in these queues that have exactly this id. If there are none, finds the jobs whose id ends with it.
+    pub async fn locate(&self, queues: Vec<Text>, id: Text, cursor: Option<&str>) -> Result<Found<Vec<Arc<Job>>>> {
         const LIMIT: usize = 50;
         check_name("id", &id)?;
-        let queues = self.queue_names().await?;
         if cursor.is_none() {
             let in_each = queues.iter().map(|queue| Select::Ids { queue: queue.clone(), ids: vec![id.clone()] });
             let found = self.select(in_each.collect(), Depth::Outline).await?;

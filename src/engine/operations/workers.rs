@@ -49,7 +49,7 @@ pub struct Node {
 #[serde(rename_all = "camelCase")]
 pub struct WorkerInfo {
     id: String,
-    queue_name: String,
+    pub queue_name: String,
     /// The job names that the worker handles, or null if it handles every name.
     names: Option<Vec<String>>,
     host: String,

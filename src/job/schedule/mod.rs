@@ -356,7 +356,7 @@ pub struct ScheduleData {
     name: String,
     queue_name: String,
     #[schema(value_type = Value)]
-    data: Json,
+    pub data: Json,
     #[schema(value_type = Object)]
     opts: Json,
     cron: Option<String>,

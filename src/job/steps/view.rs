@@ -54,6 +54,19 @@ struct CalledChild {
     id: String,
 }
 
+impl StepData {
+    pub fn hide_content(&mut self) {
+        // The code of a step that was stopped is Conveyor's own, and tells that step from one that failed.
+        let is_own = |code: &Json| code.as_str() == r#""cancelled""#;
+        let hidden = |error: StepErrorData| StepErrorData {
+            name: "Error".into(),
+            message: crate::job::view::HIDDEN_ERROR.into(),
+            code: error.code.filter(is_own),
+        };
+        (self.result, self.error) = (None, self.error.take().map(hidden));
+    }
+}
+
 pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
     let (records, mut inbox) = (Records::read(entries)?.by_index, Inbox::default());
     inbox.read(entries)?;

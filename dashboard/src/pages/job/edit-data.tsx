@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
-import type { State, WholeJob } from '../../api/types';
+import { may, type State, type WholeJob } from '../../api/types';
 import { pretty } from '../../lib/json';
 import { useSession } from '../../shell/session';
 import { Dialog } from '../../ui/dialog';
@@ -28,7 +28,7 @@ export function EditData({ job }: { job: WholeJob }) {
 
   return (
     <>
-      {!info.readOnly && EDITABLE.includes(job.state) && (
+      {may(info, 'change') && may(info, 'payloads') && EDITABLE.includes(job.state) && (
         <button
           type="button"
           class="button small"

@@ -1,4 +1,4 @@
-import { type Job, type JobRef, type Step, statusOf, type WholeJob } from '../../api/types';
+import { type Job, type JobRef, may, type Step, statusOf, type WholeJob } from '../../api/types';
 import { type Polled, usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
@@ -65,6 +65,7 @@ export function JobPage({ target }: { target: JobRef }) {
 
 function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>; gone: boolean }) {
   const graph = useGraph(job);
+  const seesContent = may(useSession().info, 'payloads');
   const hasChildren =
     job.childrenIds.length > 0 || (graph.value && awaitedIn(graph.value, 'child').length > 0);
   const hasCalled = steps.value?.some((step) => step.kind === 'call');
@@ -88,15 +89,19 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
         {!gone && <Waiting job={job} steps={steps.value ?? []} graph={graph.value} />}
         {!gone && <Graph poll={graph} />}
         <Steps job={job} poll={steps} />
-        <Output job={job} gone={gone} />
+        {seesContent && <Output job={job} gone={gone} />}
         {inFlow && !gone && <Flow job={job} />}
-        {job.state === 'completed' && (
+        {seesContent && job.state === 'completed' && (
           <Panel title="Result">
             <Json name="result" json={job.raw.returnvalue} />
           </Panel>
         )}
         <Panel title="Data" aside={!gone && <EditData job={job} />}>
-          <Json name="data" json={job.raw.data} />
+          {seesContent ? (
+            <Json name="data" json={job.raw.data} />
+          ) : (
+            <p class="panel-body muted">You may not see this job’s data, result, logs, output or errors.</p>
+          )}
         </Panel>
         <Attempts job={job} />
         <OtherLogs job={job} />

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
-import type { Job, JobGraph, Step } from '../../api/types';
+import { type Job, type JobGraph, may, type Step } from '../../api/types';
 import { formatDateTime, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { useSession } from '../../shell/session';
@@ -40,7 +40,7 @@ export function Waiting({ job, steps, graph }: { job: Job; steps: Step[]; graph?
                 <span>
                   The message <strong>{name}</strong>
                 </span>
-                {!info.readOnly && (
+                {may(info, 'add') && (
                   <button
                     type="button"
                     class="button small"

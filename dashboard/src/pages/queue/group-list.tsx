@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Group, Status } from '../../api/types';
+import { type Group, may, type Status } from '../../api/types';
 import { formatCount } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
@@ -101,11 +101,11 @@ export function GroupList({ queue, cursor }: { queue: string; cursor?: string })
       class: 'detail overrides wraps',
       cell: ({ settings }) => <OwnSettings settings={settings} />,
     },
-    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls three', cell: actions }]),
+    ...(!may(info, 'change') ? [] : [{ title: 'Actions', class: 'number controls three', cell: actions }]),
   ];
 
   return (
-    <Panel title="Groups" aside={!info.readOnly && <PickGroup queue={queue} onPick={setEdited} />}>
+    <Panel title="Groups" aside={may(info, 'change') && <PickGroup queue={queue} onPick={setEdited} />}>
       <Loaded poll={poll}>
         {({ groups }) =>
           groups.length === 0 ? (

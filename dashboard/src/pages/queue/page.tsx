@@ -1,4 +1,4 @@
-import type { QueueOverview } from '../../api/types';
+import { may, type QueueOverview } from '../../api/types';
 import { formatDuration, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { isSection, links, navigate, type QueueView } from '../../lib/routes';
@@ -55,6 +55,7 @@ export function QueuePage({ name, view }: { name: string; view: QueueView }) {
 }
 
 function Section({ queue, view }: { queue: QueueOverview; view: QueueView }) {
+  const { info } = useSession();
   const { name } = queue;
   const { tab } = view;
   if (tab === 'groups') return <GroupList queue={name} cursor={view.cursor} />;
@@ -81,7 +82,7 @@ function Section({ queue, view }: { queue: QueueOverview; view: QueueView }) {
           revealJobs();
         }}
       />
-      <Failures queue={name} range={range} />
+      {may(info, 'payloads') && <Failures queue={name} range={range} />}
       <JobsPanel queue={queue} view={{ ...view, tab }} />
     </>
   );

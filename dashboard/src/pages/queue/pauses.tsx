@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
-import type { Pause } from '../../api/types';
+import { may, type Pause } from '../../api/types';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
@@ -58,9 +58,9 @@ export function Pauses({ queue, page }: { queue: string; page?: string }) {
       class: 'number time labelled',
       cell: ({ until }) => (until ? <Time iso={until} /> : 'when resumed'),
     },
-    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls', cell: resume }]),
+    ...(!may(info, 'change') ? [] : [{ title: 'Actions', class: 'number controls', cell: resume }]),
   ];
-  const opener = !info.readOnly && (
+  const opener = may(info, 'change') && (
     <button type="button" class="button small" data-once onClick={() => setAdding(true)}>
       <Icon name="plus" />
       Add a pause

@@ -1,4 +1,4 @@
-import type { Schedule } from '../../api/types';
+import { may, type Schedule } from '../../api/types';
 import { formatCount, formatExactDuration, formatInZone, shortId } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
@@ -67,7 +67,9 @@ export function ScheduleList({ queue, page }: { queue: string; page?: string }) 
     { title: 'Repeats', class: 'rhythm wraps', cell: (schedule) => <Rhythm {...schedule} /> },
     { title: 'Runs', class: 'number tiny labelled', cell: ({ runs }) => formatCount(runs) },
     { title: 'Next run', class: 'detail next-run wraps', cell: (schedule) => <NextRun {...schedule} /> },
-    ...(info.readOnly ? [] : [{ title: 'Actions', class: 'number controls three wordy', cell: actions }]),
+    ...(!may(info, 'change')
+      ? []
+      : [{ title: 'Actions', class: 'number controls three wordy', cell: actions }]),
   ];
 
   const link = (page?: string) => links.jobs(queue, { tab: 'schedules', page });

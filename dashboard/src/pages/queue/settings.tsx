@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Settings } from '../../api/types';
+import { may, type Settings } from '../../api/types';
 import { usePoll } from '../../lib/poll';
 import { useSession } from '../../shell/session';
 import { Icon } from '../../ui/icon';
@@ -65,7 +65,7 @@ function SettingsPanel(props: { title: string; queue: string | null; settings: S
     notify('done', `Saved the ${title.toLowerCase()}.`);
   }
 
-  const opener = poll.value && !info.readOnly && (
+  const opener = poll.value && may(info, 'change') && (queue !== null || info.queues === null) && (
     <button
       type="button"
       class="button small"

@@ -1,4 +1,4 @@
-import type { JobFilter, QueueOverview, Status } from '../../../api/types';
+import { type JobFilter, may, type QueueOverview, type Status } from '../../../api/types';
 import { formatCount, plural, withoutEllipsis } from '../../../lib/format';
 import { ON_DEMAND, refreshAll, usePoll } from '../../../lib/poll';
 import { type Filter, links, navigate, type QueueView } from '../../../lib/routes';
@@ -60,7 +60,7 @@ export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View })
   const scan = poll.value;
   const selection = useSelection(key, scan?.jobs ?? []);
   const { rows, chosen } = selection;
-  const columns = [...(info.readOnly ? [] : [selection.column]), ...columnsOf(rows, tab)];
+  const columns = [...(!may(info, 'change') ? [] : [selection.column]), ...columnsOf(rows, tab)];
 
   function nothing() {
     if (cursor) return <Empty icon="inbox" title="No more jobs" />;
@@ -91,11 +91,13 @@ export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View })
         ))}
       </nav>
       <div class="toolbar">
-        <Search
-          label="Search id, data, error"
-          value={view.text}
-          onSubmit={(text) => (link({ text }) === location.hash ? refreshAll() : navigate(link({ text })))}
-        />
+        {may(info, 'payloads') && (
+          <Search
+            label="Search id, data, error"
+            value={view.text}
+            onSubmit={(text) => (link({ text }) === location.hash ? refreshAll() : navigate(link({ text })))}
+          />
+        )}
         <Filters filter={filter} link={link} onChange={(change) => navigate(link(change))} />
         <span class="muted tally" role="status">
           {chosen.length > 0
