@@ -27,7 +27,7 @@ test('CONVEYOR_STORE__URL picks the store, and the program ends by itself', asyn
 test('queues with different prefixes are different queues', async (t) => {
   const make = objectsOf(OURS[6], { connection: await openAt(t, 'memory:') });
   const queues = [undefined, '{app}', 'other'].map((prefix) => make.queue('jobs', { prefix }));
-  await queues[1].add('job', {}, { jobId: 'with:colons' });
+  await queues[1].add('job', {}, { jobId: 'with:two:colons' });
   assert.deepEqual(await Promise.all(queues.map((queue) => queue.count())), [0, 1, 0]);
   assert.equal(queues[1].conveyor.name, '{app}:jobs');
   await make.close();

@@ -9,9 +9,10 @@ use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::events::{Signal, Totals};
 use crate::input::check_name;
+use crate::job::claim::Limiters;
 use crate::job::claim::Window;
 use crate::job::{State, Text};
-use crate::store::{Page, RecordKind, Records};
+use crate::store::{Page, Record, RecordKind, Records};
 
 const PARKING_PAGE: usize = 2_000;
 
@@ -84,15 +85,19 @@ impl Engine {
         }
     }
 
-    /// How many starts count against the queue's rate limit now, and when the oldest of them stops counting.
+    /// How many starts count against the queue's rate limit now, and when the oldest of them stops counting. If
+    /// both a worker's limit and a stored one apply, this is of the one with more starts.
     pub async fn limited_starts(&self, queue: Text) -> Result<(u64, Option<Ms>)> {
         check_name("queue name", &queue)?;
-        let own = Records::Keys(vec![Text::default()]);
+        let own = Records::Keys(Limiters::window_names("").into());
         let stored =
             self.read(move |rows| Box::pin(async move { rows.records(&queue, RecordKind::Window, own).await }));
-        let window = stored.await?.pop().and_then(|record| serde_json::from_str::<Window>(record.value?.as_str()).ok());
-        let starts = Vec::from_iter(window.unwrap_or_default().remembered(self.store.now()));
-        Ok((starts.iter().map(|(_, count)| u64::from(*count)).sum(), starts.first().map(|(until, _)| *until)))
+        let use_of = |record: Record| {
+            let window: Window = serde_json::from_str(record.value?.as_str()).ok()?;
+            let starts = Vec::from_iter(window.remembered(self.store.now()));
+            Some((starts.iter().map(|(_, count)| u64::from(*count)).sum(), starts.first().map(|(until, _)| *until)))
+        };
+        Ok(stored.await?.into_iter().filter_map(use_of).max().unwrap_or_default())
     }
 
     /// Keeps a queue that has a worker in the list of queues, even while it is empty.

@@ -50,6 +50,13 @@ onEveryStore("a queue's counter", (it) => {
 });
 
 onEveryStore('getLimiterUse', (it) => {
+  it('counts the starts under a stored limit', async ({ queue }) => {
+    await queue.configure({ limiter: { max: 2, duration: '1h' } });
+    await queue.addBulk(named(['a', 'b', 'c']));
+    await queue.claim({ max: 3 });
+    assert.equal((await queue.getLimiterUse()).starts, 2);
+  });
+
   it("counts the starts under a claim's limiter", async ({ queue }) => {
     await queue.addBulk(named(['a', 'b', 'c']));
     assert.deepEqual(await queue.getLimiterUse(), { starts: 0, freesInMs: 0 });

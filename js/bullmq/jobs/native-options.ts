@@ -40,6 +40,9 @@ export function checkOptions(
   if (chosen.length > 1)
     throw new Error(`The following options cannot be used together: ${chosen.join(', ')}`);
   if (jobId && isNumericId(String(jobId))) throw new Error('Custom Id cannot be integers');
+  // Older releases of version 5 took any colon, and programs rely on that. An id with two has always been taken.
+  if (!IS_VERSION_5 && jobId && ![1, 3].includes(String(jobId).split(':').length) && !opts.repeatJobKey)
+    throw new Error('Custom Id cannot contain :');
   if (priority && !Number.isInteger(priority)) throw new Error('Priority should not be float');
   if (priority && (priority < 0 || priority > PRIORITY_LIMIT))
     throw new Error(`Priority should be between 0 and ${PRIORITY_LIMIT}`);

@@ -4,9 +4,12 @@ import { hasCode, refusals } from '../errors.js';
 import type { QueueLink } from '../store/queue-link.js';
 import { isFinished, stateOf } from './job-fields.js';
 
-/** Even a lock that has run out counts, since only the store's clock can tell, and a worker soon takes such a job back. */
-export function isLocked(job: Core.JobData): boolean {
-  return job.state === 'active';
+/** Whether a worker still holds the job. A host's clock may be ahead, so the store's must confirm that a lock has run out. */
+export async function isLocked(link: QueueLink, job: Core.JobData): Promise<boolean> {
+  const until = job.lockUntil?.getTime() ?? 0;
+  return (
+    job.state === 'active' && (until > Date.now() || until > (await link.store.getOverview()).now.getTime())
+  );
 }
 
 export function isNextScheduledRun(job: Core.JobData): boolean {
@@ -32,7 +35,7 @@ export async function removeById(link: QueueLink, id: string, descendants: boole
   for (let earlier: Core.Job | undefined; ; ) {
     const job = await link.native.getJob(id);
     if (job === null) return true;
-    if (isLocked(job) || job.state === earlier?.state) return false;
+    if ((await isLocked(link, job)) || job.state === earlier?.state) return false;
     if (isNextScheduledRun(job)) throw refusals.scheduled(id, 'removeJob');
     // The removal changes the job object, so the earlier states are noted first.
     const going = (descendants ? await withDescendants(job) : [job]).map(

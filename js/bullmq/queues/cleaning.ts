@@ -18,8 +18,9 @@ export async function removeSelected(
     (job.completedAt ?? job.failedAt ?? job.processedAt ?? job.createdAt).getTime();
   for await (const page of pagesOf(link, selection, () => removed.length)) {
     const old = page.filter((job) => lastTouched(job) <= until);
+    const locked = await Promise.all(old.map((job) => isLocked(link, job)));
     const chosen = old
-      .filter((job) => !isLocked(job) && !isNextScheduledRun(job))
+      .filter((job, nth) => !locked[nth] && !isNextScheduledRun(job))
       .slice(0, limit - removed.length);
     removed.push(...(await removeAll(link, chosen)));
     // Finished jobs are listed by age, so the rest are younger still.

@@ -173,10 +173,13 @@ export class Worker<
     if (this.#native === undefined) throw new Error('No process function is defined.');
     if (this.isRunning()) throw new Error('Worker is already running.');
     if (this.closing || this.#isPaused) return;
-    this.#native.resume();
-    await new Promise<void>((resolve) => {
+    const stopped = new Promise<void>((resolve) => {
       this.#stopRunning = resolve;
     });
+    // A program that awaits `waitUntilReady` and then adds its listeners must not miss a job.
+    await this.waitUntilReady().catch(() => {});
+    if (!this.closing && !this.#isPaused) this.#native.resume();
+    await stopped;
   }
 
   isRunning(): boolean {

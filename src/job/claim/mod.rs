@@ -38,9 +38,13 @@ pub struct Limiters([Option<Limiter>; 2]);
 impl Limiters {
     /// Each rate limit that is set, with the name of its window for `group`. An empty `group` means the whole queue.
     pub fn of(self, group: &str) -> impl Iterator<Item = (Text, Limiter)> {
+        let names = self.0.iter().any(Option::is_some).then(|| Self::window_names(group));
+        names.into_iter().flatten().zip(self.0).filter_map(|(name, limiter)| Some((name, limiter?)))
+    }
+
+    pub fn window_names(group: &str) -> [Text; 2] {
         // The mark keeps the two limits' window names apart, because no group id contains a control character.
-        let named = self.0.into_iter().zip(["", "\u{1}"]);
-        named.filter_map(move |(limiter, mark)| limiter.map(|limiter| (arcstr::format!("{mark}{group}"), limiter)))
+        [group.into(), arcstr::format!("\u{1}{group}")]
     }
 }
 
