@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { adminHandler, serveAdmin } from '@conveyor/core';
+import { adminHandler, Queue, serveAdmin, TestClock } from '@conveyor/core';
 import { Client } from '@conveyor/core/client';
 import { BOUNDED } from '../support/harness.mjs';
 import { recordingLogger } from '../support/logger.mjs';
@@ -129,6 +129,22 @@ describe('content', () => {
     );
   });
 
+  test('cannot be guessed from a cursor of the event log', async (t) => {
+    const cursors = [];
+    for (const pin of [1111, 2222]) {
+      const store = await openAt(t, 'memory:', { clock: new TestClock(new Date(0)) });
+      const queue = new Queue('mine', { store });
+      await queue.configure({ eventLog: { count: 10, details: true } });
+      await queue.publishEvent('own', { pin });
+      await (await queue.add('job', null, { jobId: 'one' })).moveToFailed(new Error(`${pin}`));
+      const { call } = await serveWithTokens(t, store);
+      const { events } = (await call('read', 'GET /v1/queues/mine/event-log?after=oldest')).body;
+      cursors.push(events.map(({ cursor }) => cursor.split(/\W/).at(-1)));
+    }
+    assert.deepEqual(cursors[0], cursors[1]);
+    assert.equal(new Set(cursors[0]).size, 3);
+  });
+
   test('that a producer has just added comes back to it, but it cannot wait for a result', async (t) => {
     const client = new Client({ url: (await setUp(t)).url, token: 'add-mine' });
     const job = await client.queue('mine').add('job', { own: true });
@@ -234,16 +250,20 @@ describe('authorize', () => {
 
   test('decides for each request', async (t) => {
     const { store } = await markedStore(t);
-    const users = { ada: { name: 'ada', allow: ['read'], queues: ['mine'] } };
+    // JSON would leave out what a grant inherits.
+    const users = { ada: Object.create({ name: 'ada', allow: ['read'], queues: ['mine'] }) };
     const handler = adminHandler(store, {
       authorize: async ({ headers }) => users[headers.get('cookie')] ?? null,
     });
     const as = (cookie, path, method) => ask(handler, path, { method, headers: { cookie } });
-    assert.deepEqual(await (await as('ada', '/v1/queue-names')).json(), { names: ['mine'] });
+    assert.deepEqual(await (await as('ada', '/v1/queue-names?ticket=ST-1')).json(), { names: ['mine'] });
     assert.equal((await as('ada', '/v1/queues/mine/pause', 'POST')).status, 403);
-    for (const path of ['/', '/v1/info', '/v1/queues?ticket=', '/v1/queues?ticket=made-up'])
+    for (const path of ['/', '/v1/info', '/v1/queues?ticket=', '/v1/queues?ticket=conveyor-ticket.made.up'])
       assert.equal((await as('eve', path)).status, 401, path);
-    assert.equal((await ask(handler, '/v1/queues/mine/pause?ticket=x', { method: 'POST' })).status, 401);
+    assert.equal(
+      (await ask(handler, '/v1/queues/mine/pause?ticket=conveyor-ticket.x', { method: 'POST' })).status,
+      401,
+    );
   });
 
   test('lets nobody in if it throws, or gives something else than a grant', async (t) => {
@@ -252,9 +272,15 @@ describe('authorize', () => {
     const grant = { name: 'ada', allow: ['read'] };
     const failing = [
       () => Promise.reject(new Error('database password is hush')),
-      ...[true, false, 'ada', {}, { ...grant, allow: ['all'] }, { ...grant, queues: undefined }].map(
-        (it) => () => it,
-      ),
+      ...[
+        true,
+        false,
+        'ada',
+        {},
+        { ...grant, allow: ['all'] },
+        { ...grant, queues: undefined },
+        { ...grant, queues: null },
+      ].map((it) => () => it),
     ];
     for (const authorize of failing) {
       const response = await ask(adminHandler(store, { authorize }), '/v1/queues');

@@ -11,7 +11,7 @@ import { log } from '../bridge/logging.js';
 import { pump } from '../bridge/pump.js';
 import type { Grant } from '../model/admin-options.js';
 import { ConveyorError } from '../model/errors.js';
-import { encodeGrant } from './grants.js';
+import { plainGrant } from './grants.js';
 import { DOUBT_HEADER, USED_UP } from './parsed-body.js';
 
 export interface AdminHandlerOptions {
@@ -39,7 +39,7 @@ type Login = 'unchecked' | 'refused' | { granted: string };
 
 const TICKET_HEADER = /^bearer +conveyor-ticket\./i;
 
-/** Only these headers are forwarded. The router has no need for the application's cookies or credentials, but for a ticket. */
+/** Only these headers are forwarded. The router has no need for the application's cookies or credentials, except a ticket. */
 const HEADERS = [
   'origin',
   'sec-fetch-site',
@@ -122,10 +122,10 @@ async function loginOf(
 ): Promise<Login> {
   const hasTicket =
     TICKET_HEADER.test(request.headers.get('authorization') ?? '') ||
-    new URL(request.url).searchParams.has('ticket');
+    new URL(request.url).searchParams.get('ticket')?.startsWith('conveyor-ticket.');
   const grant = hasTicket ? null : await authorize(request);
   if (grant === null || grant === undefined) return 'refused';
-  const granted = encodeGrant(checkObject('result of authorize', grant));
+  const granted = encodeOptions(plainGrant(checkObject('result of authorize', grant)));
   callAddon(() => addon.checkGrant(granted));
   return { granted };
 }

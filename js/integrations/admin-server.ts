@@ -4,7 +4,7 @@ import { checkObject } from '../bridge/argument-checks.js';
 import { pump } from '../bridge/pump.js';
 import type { Closer } from '../bridge/store-link.js';
 import type { AdminOptions } from '../model/admin-options.js';
-import { checkQueuesAreGiven } from './grants.js';
+import { plainGrant } from './grants.js';
 
 /** A running Admin API server. It keeps Node alive until the server or its store is closed. */
 export interface AdminServer extends AsyncDisposable {
@@ -23,8 +23,11 @@ const running = new Set<Closer>();
 export async function serveAdmin(store: Store, options: AdminOptions = {}): Promise<AdminServer> {
   const connection = connectionOf(store);
   const handle = pump.newHandle();
-  const args = { handle, options: checkObject('admin options', options) };
-  if (Array.isArray(options.authTokens)) options.authTokens.forEach(checkQueuesAreGiven);
+  const { authTokens } = checkObject('admin options', options);
+  const args = {
+    handle,
+    options: { ...options, authTokens: Array.isArray(authTokens) ? authTokens.map(plainGrant) : authTokens },
+  };
   const url = await connection.call<string>('serveAdmin', args, JSON.stringify(require('../dashboard.json')));
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => {

@@ -11,6 +11,8 @@ use crate::input::{Period, Secret};
 use crate::job::{Job, Json, Seq, Target, Text};
 use crate::{Error, Result};
 
+/// The node that has added a job may have had the store's time a little ahead of the node that signs its ticket.
+const CLOCK_SLACK: Ms = 1_000;
 const SHORTEST_SECRET: usize = 32;
 const DEFAULT_LIFETIME: Ms = 3_600_000;
 /// A ticket cannot be revoked, except by changing the secret.
@@ -25,7 +27,7 @@ impl TryFrom<Secret> for TicketSecret {
 
     fn try_from(secret: Secret) -> Result<Self, Self::Error> {
         let fault = "it must have at least 32 characters, as from `openssl rand -base64 32`";
-        if secret.0.len() >= SHORTEST_SECRET { Ok(Self(secret)) } else { Err(fault) }
+        if secret.0.chars().count() >= SHORTEST_SECRET { Ok(Self(secret)) } else { Err(fault) }
     }
 }
 
@@ -96,8 +98,11 @@ impl Ticket {
             .ok_or_else(beyond_its_rights)
     }
 
-    /// A later job that has reused the id may be someone else's.
+    /// A later job that has reused the id may be someone else's. A store that has started afresh reuses seqs too.
     pub fn is_for(&self, job: &Job) -> bool {
-        self.seq.map_or(job.created_at <= self.issued_at, |seq| seq == job.seq)
+        match self.seq {
+            Some(seq) => seq == job.seq && job.created_at <= self.issued_at + CLOCK_SLACK,
+            None => job.created_at <= self.issued_at,
+        }
     }
 }

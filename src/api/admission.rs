@@ -1,4 +1,4 @@
-//! Decides whether a caller may ask for an operation. Every request over HTTP passes here before it is even read.
+//! Decides whether a caller over HTTP may ask for an operation, or follow a job.
 
 use serde_json::Value;
 

@@ -260,7 +260,10 @@ impl Operation for ListSteps {
 
     async fn run(self, context: &Context) -> Result<Steps> {
         let mut steps = context.engine.steps(&self.job.into()).await?;
-        steps.iter_mut().filter(|_| !context.sees_content()).for_each(StepData::hide_content);
+        let is_shown = |step: &StepData| {
+            context.sees_content() && step.called_queue().is_none_or(|queue| context.access.reaches(queue))
+        };
+        steps.iter_mut().filter(|step| !is_shown(step)).for_each(StepData::hide_content);
         Ok(Steps { steps })
     }
 }

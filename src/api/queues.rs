@@ -151,7 +151,8 @@ pub struct GetKeyHolder {
 }
 
 impl Operation for GetKeyHolder {
-    const PERMISSION: Permission = Permission::Read;
+    // A key can be a hash of a job's data, so asking for one tests a guess at that data.
+    const PERMISSION: Permission = Permission::Payloads;
     type Reply = KeyHolder;
 
     async fn run(self, context: &Context) -> Result<KeyHolder> {

@@ -7,7 +7,7 @@ use crate::engine::operations::AuditEntry;
 use crate::input::Instant;
 use crate::{Error, Result};
 
-/// The fields beside `filter` that say what a change applies to. None of them can hold a job's content.
+/// The fields beside `filter` that say what a change applies to.
 const SELECTING: [&str; 7] = ["state", "olderThan", "limit", "jobName", "group", "key", "descendants"];
 
 /// Returns `None` for a read, an add or the use of a lease.
@@ -17,12 +17,14 @@ pub(super) fn entry_for<O: Operation>(fields: &Fields, context: &Context) -> Opt
         return None;
     }
     let mut filter = fields.get("filter").and_then(Value::as_object).cloned().unwrap_or_default();
-    filter.entry("text").and_modify(|text| *text = "(hidden)".into());
     filter.extend(SELECTING.iter().filter_map(|name| Some((name.to_string(), fields.get(*name)?.clone()))));
+    // Text that is searched for is content, and a deduplication key can be a hash of content.
+    let action = name_of::<O>();
+    filter.entry(if action == "ReleaseKey" { "key" } else { "text" }).and_modify(|it| *it = "(hidden)".into());
     Some(AuditEntry {
         at: Instant(context.engine.now()),
         actor: context.access.name.to_string(),
-        action: name_of::<O>(),
+        action,
         queue_name: queue.map(Into::into),
         job_id: id.map(Into::into),
         filter: Some(filter).filter(|filter| !Map::is_empty(filter)),
@@ -37,7 +39,7 @@ pub(super) async fn run_recorded<O: Operation>(request: O, entry: AuditEntry, co
     let outcome = request.run(context).await;
     let amended = match outcome.as_ref().map(O::jobs_changed) {
         Ok(Some(count)) => Some(AuditEntry { count: Some(count), ..entry }),
-        Err(error) if is_refusal(error) => None,
+        Err(error) if is_refusal(error, entry.job_id.is_some()) => None,
         _ => return outcome,
     };
     // The caller must hear what became of the change, even if the entry now stays as it was.
@@ -47,7 +49,11 @@ pub(super) async fn run_recorded<O: Operation>(request: O, entry: AuditEntry, co
     outcome
 }
 
-/// After any other error, some or all of the change may have been made.
-fn is_refusal(error: &Error) -> bool {
-    !matches!(error.code(), "unavailable" | "store_error" | "closed" | "internal")
+/// Whether the error shows that nothing has changed. A change of many jobs may meet a conflict after its first page.
+fn is_refusal(error: &Error, is_of_one_job: bool) -> bool {
+    match error {
+        Error::Type(_) | Error::Range(_) | Error::Forbidden(_) | Error::NotFound(_) | Error::JobNotFound { .. } => true,
+        Error::InvalidState { .. } | Error::Moved(_) | Error::Conflict(_) => is_of_one_job,
+        _ => false,
+    }
 }

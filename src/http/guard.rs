@@ -86,8 +86,9 @@ fn bearer_of(request: &Request) -> Option<&str> {
 fn ticket_of(request: &Request) -> Option<String> {
     let query = request.uri().query().filter(|_| request.method().is_safe()).unwrap_or_default();
     let in_query = || url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "ticket");
-    let in_header = bearer_of(request).filter(|token| token.starts_with(Ticket::PREFIX));
-    in_header.map(Into::into).or_else(|| in_query().map(|(_, ticket)| ticket.into()))
+    // An application's own login may use a parameter of that name, as CAS does.
+    let is_ticket = |text: &String| text.starts_with(Ticket::PREFIX);
+    bearer_of(request).map(String::from).filter(is_ticket).or_else(|| Some(in_query()?.1.into()).filter(is_ticket))
 }
 
 fn unauthenticated(message: &str) -> Box<Response> {

@@ -112,6 +112,16 @@ impl Event {
         Ok(Self { id, queue, name, state, event_type, occurred_at, attempt, last_error, reason, details })
     }
 
+    /// The start of an event's line, up to where an error, details or published data would follow.
+    pub fn without_content(line: &str) -> &str {
+        let line = line.trim_start_matches(DETAILS_MARK);
+        let end = match line.starts_with(PUBLISHED) {
+            true => line.find(r#","details":"#),
+            false => line.match_indices('\t').nth(5).map(|(at, _)| at).into_iter().chain(line.find(DETAILS_MARK)).min(),
+        };
+        &line[..end.unwrap_or(line.len())]
+    }
+
     pub fn published_line(&self) -> String {
         [PUBLISHED, &on_one_line(&Json::string_of(self))].concat()
     }

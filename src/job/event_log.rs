@@ -71,6 +71,8 @@ pub struct LogCursor {
 }
 
 fn check_of(line: &str) -> u32 {
+    // A cursor goes to callers who may not see content, and a hash of content would let them test a guess.
+    let line = Event::without_content(line);
     Entry::number_for(line) as u32
 }
 

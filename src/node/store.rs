@@ -98,7 +98,7 @@ impl Store {
         Ok(())
     }
 
-    /// Signs a ticket for a job. Both arguments are JSON.
+    /// Signs the token of `observable.ticket()`, which is unrelated to the tickets that replies are posted under. Both arguments are JSON.
     #[napi(catch_unwind)]
     pub fn issue_ticket(&self, job: String, options: String) -> napi::Result<String> {
         let (engine, job) = (&self.native.engine, crate::input::from_json::<crate::api::JobRef>(&job)?);

@@ -55,6 +55,10 @@ struct CalledChild {
 }
 
 impl StepData {
+    pub fn called_queue(&self) -> Option<&str> {
+        self.child.as_ref().map(|child| child.queue_name.as_str())
+    }
+
     pub fn hide_content(&mut self) {
         // The code of a step that was stopped is Conveyor's own, and tells that step from one that failed.
         let is_own = |code: &Json| code.as_str() == r#""cancelled""#;
