@@ -6,7 +6,7 @@ import { useSession } from '../../shell/session';
 import { Empty, Loaded } from '../../ui/notices';
 import { Page } from '../../ui/page';
 import { CursorPager } from '../../ui/pager';
-import { Clipped, type Column, Table } from '../../ui/table';
+import { type Column, Table } from '../../ui/table';
 import { Time } from '../../ui/values';
 
 type Entry = ReplyOf<'GetAuditLog'>['entries'][number];
@@ -31,7 +31,7 @@ function Subject({ entry: { queueName, jobId, filter, count } }: { entry: Entry 
 
 const COLUMNS: Column<Entry>[] = [
   { title: 'Change', class: 'lead', cell: ({ action }) => inWords(action) },
-  { title: 'By', class: 'detail labelled', cell: ({ actor }) => <Clipped text={actor} /> },
+  { title: 'By', class: 'detail wraps labelled', cell: ({ actor }) => actor },
   {
     title: 'Queue',
     class: 'detail wraps labelled',
