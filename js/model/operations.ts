@@ -1926,7 +1926,7 @@ export const PERMISSIONS = {
   GetHistory: 'read',
   GetJob: 'read',
   GetJobCounts: 'read',
-  GetKeyHolder: 'read',
+  GetKeyHolder: 'payloads',
   GetLease: 'payloads',
   GetLimiterUse: 'read',
   GetOldestWaitingAge: 'read',
