@@ -21,6 +21,9 @@ eachStore('queues over HTTP', ({ open, kind }) => {
       store: kind,
       readOnly: false,
       events: false,
+      name: 'token 1',
+      allow: ['add', 'read', 'payloads', 'work', 'change'],
+      queues: null,
     });
   });
 

@@ -119,7 +119,10 @@ describe('the OpenAPI document', () => {
     }
     const { content } = paths['/v1/queues/{queue}/jobs/{id}'].get.responses[200];
     assert.deepEqual(
-      fieldsOf(content['application/json'].schema).sort(),
+      // Only a caller who may not see content gets this field.
+      fieldsOf(content['application/json'].schema)
+        .filter((name) => name !== 'contentHidden')
+        .sort(),
       Object.keys((await api.get(`/v1/queues/mail/jobs/${id}`)).body).sort(),
     );
   });
