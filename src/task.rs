@@ -33,6 +33,7 @@ pub fn run_in_place(runtime: &Handle, future: BoxFuture<'static, ()>) {
 
 /// Runs `work` to its end on this thread. Tokio's cooperative budget is turned off, because only a scheduler renews it:
 /// an in-place task that `work` wakes once the budget is spent would be put off and polled again for ever.
+#[cfg(any(feature = "node", test))]
 pub fn block_on<F: Future>(runtime: &Handle, work: F) -> F::Output {
     runtime.block_on(tokio::task::coop::unconstrained(work))
 }
