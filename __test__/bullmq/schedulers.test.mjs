@@ -12,6 +12,7 @@ onEveryStore('job schedulers', (it) => {
   it('read a pattern in local time, and name each run by its time', async ({ queue }) => {
     const run = await queue.upsertJobScheduler('daily', { pattern: '0 9 * * *' }, { data: { to: 'all' } });
     const { next, template, pattern } = await queue.getJobScheduler('daily');
+    assert.deepEqual([run.opts.prevMillis, run.opts.timestamp + run.opts.delay], [next, next]);
     assert.deepEqual(
       [new Date(next).getUTCHours(), run.id, run.repeatJobKey, template, pattern],
       [0, `repeat:daily:${next}`, 'daily', { data: { to: 'all' } }, '0 9 * * *'],

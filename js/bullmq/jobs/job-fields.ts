@@ -50,6 +50,10 @@ function optionsOf(job: Core.JobData): JobsOptions {
     },
   );
   if (jobId !== undefined && !isNumericId(jobId)) opts.jobId = jobId;
+  if (job.scheduledFor !== null) {
+    const [prevMillis, timestamp] = [job.scheduledFor.getTime(), job.createdAt.getTime()];
+    Object.assign(opts, { prevMillis, timestamp, delay: Math.max(prevMillis - timestamp, 0) });
+  }
   if (job.parentId !== null)
     opts.parent = { id: job.parentId, queue: qualify(job.parentQueueName as string) };
   return opts;
