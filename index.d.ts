@@ -781,6 +781,10 @@ export declare interface JobFilter {
     until?: Moment;
     /** Text to find in the job's id, data or error. The match ignores letter case, and there are no wildcards. */
     text?: string;
+    /** The job's `meta` must have each of these keys, with exactly that value. */
+    meta?: Readonly<Record<string, string>>;
+    /** Paths into the job's data, such as `{ 'customer.id': 4711 }`. Each must lead to exactly that value. */
+    data?: Readonly<Record<string, unknown>>;
 }
 
 /** There is no such job. */
@@ -1718,6 +1722,8 @@ export declare interface StandardSchema<Input = unknown, Output = Input> {
 }
 
 export declare interface StepData {
+    /** Its number among the job's steps and scopes, in the order in which they began. */
+    index: number;
     name: string;
     kind: StepKind;
     /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
@@ -1737,6 +1743,8 @@ export declare interface StepData {
     } | null;
     /** A `waitFor` has ended with no message. */
     timedOut: boolean;
+    /** For an undo, the `index` of the step that it undoes. */
+    undoes: number | null;
 }
 
 /** What is recorded of a step's error. */

@@ -11,5 +11,6 @@ await build({
   target: 'es2022',
   bundle: true,
   // A user's minifier cannot know that these properties are private to the client.
-  mangleProps: /^(post|query|isRepeatable|wasRefused|retryAfter|definitions|schemaOfMessage|checkMessage)$/,
+  mangleProps:
+    /^(post|events|segments|check|query|isRepeatable|wasRefused|retryAfter|definitions|schemaOfMessage|checkMessage)$/,
 });

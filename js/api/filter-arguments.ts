@@ -2,7 +2,8 @@
 // because ignoring it would make the call change more jobs than the caller meant.
 import { checkObject, wrongType } from '../bridge/argument-checks.js';
 import type { ChangeOptions } from '../model/change-options.js';
-import type { JobStatus } from '../model/job-search.js';
+import type { JobFilter, JobStatus } from '../model/job-search.js';
+import { encodeMatch } from '../model/json.js';
 
 /** A Map, a promise or URLSearchParams would look like an empty object, which narrows nothing. */
 export function checkPlainObject<F extends object>(what: string, given: F, known: string[]): F {
@@ -44,12 +45,23 @@ export function refuseFurtherArguments(method: string, further: unknown[], inste
     );
 }
 
-/** A search may leave any other part `undefined`, as a form does, but a missing group would show every tenant's jobs. */
-export function refuseMissingGroup(filter: { group?: string }): void {
+export const FILTER_KEYS = ['states', 'name', 'group', 'since', 'until', 'text', 'meta', 'data'];
+
+/**
+ * Returns a filter as Rust takes it. A search may leave some parts `undefined`, as a form does, but without its group,
+ * `meta` or `data` it would show every customer's jobs.
+ */
+export function encodeFilter(
+  filter: JobFilter,
+): Omit<JobFilter, 'meta' | 'data'> & { meta?: string; data?: string } {
   if ('group' in filter && filter.group === undefined)
     throw new TypeError(
       'Invalid group: it is undefined, which would match the jobs of every group. Leave it out to mean that',
     );
+  const [meta, data] = (['meta', 'data'] as const).map((part) =>
+    part in filter ? encodeMatch(part, filter[part]) : undefined,
+  );
+  return { ...filter, meta, data };
 }
 
 /** Returns the states that a change of one job is meant for. An empty list would otherwise allow every state. */

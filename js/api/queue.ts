@@ -48,7 +48,12 @@ import { Batch, sameTransaction } from './add-batch.js';
 import { DeferredAdds } from './deferred-adds.js';
 import { Emitter } from './emitter.js';
 import { readEvents } from './event-log.js';
-import { checkFilterArgument, refuseFurtherArguments, refuseMissingGroup } from './filter-arguments.js';
+import {
+  checkFilterArgument,
+  encodeFilter,
+  FILTER_KEYS,
+  refuseFurtherArguments,
+} from './filter-arguments.js';
 import { Job } from './job.js';
 import { type ClaimOptions, claim, Lease } from './lease.js';
 import { JobObservable } from './observable.js';
@@ -71,7 +76,6 @@ const toEvent = ({ jobName, group }: PauseScope): QueueEvents['paused'] => ({
   ...(group && { group }),
 });
 
-const FILTER_KEYS = ['states', 'name', 'group', 'since', 'until', 'text'];
 const LIMITED_FILTER_KEYS = [...FILTER_KEYS, 'limit'];
 const BULK_KEYS = ['name', 'data', 'opts'];
 
@@ -318,8 +322,11 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
       ...LIMITED_FILTER_KEYS,
       'cursor',
     ]);
-    refuseMissingGroup(filter);
-    const { jobs, nextCursor } = await this.#request('FindJobs', { filter, limit, cursor });
+    const { jobs, nextCursor } = await this.#request('FindJobs', {
+      filter: encodeFilter(filter),
+      limit,
+      cursor,
+    });
     return { jobs: jobs.map((job) => new Job(this.#context, toRow(job))), cursor: nextCursor };
   }
 
@@ -328,8 +335,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     options: JobFilter & Pick<PageOptions, 'cursor'> = {},
   ): Promise<{ count: number; cursor: string | null }> {
     const { cursor, ...filter } = checkObject('countJobs options', options, [...FILTER_KEYS, 'cursor']);
-    refuseMissingGroup(filter);
-    const { count, nextCursor } = await this.#request('CountJobs', { filter, cursor });
+    const { count, nextCursor } = await this.#request('CountJobs', { filter: encodeFilter(filter), cursor });
     return { count, cursor: nextCursor };
   }
 
@@ -541,7 +547,7 @@ export class Queue<T = unknown, R = unknown> extends Emitter<QueueEvents<T, R>> 
     name: 'RetryJobs' | 'CancelJobs' | 'RemoveJobs',
     { limit, ...filter }: BulkFilter,
   ): Promise<number> {
-    return (await this.#request(name, { filter, limit })).count;
+    return (await this.#request(name, { filter: encodeFilter(filter), limit })).count;
   }
 
   #refTo(id: string): JobRef {

@@ -91,12 +91,15 @@ export type Replies = [
   None<ReplyDrift<PauseInfo, Api.PauseInfo>>,
 ];
 
+/** A filter's `meta` and `data` travel as JSON text. */
+type Encoded<Filter> = Omit<Filter, 'meta' | 'data'> & { meta?: string; data?: string };
+
 export type Requests = [
-  None<RequestDrift<FindOptions, Omit<Flat<FieldsOf<'FindJobs'>>, 'payloads'>>>,
-  None<RequestDrift<JobFilter, NonNullable<FieldsOf<'CountJobs'>['filter']>>>,
-  None<RequestDrift<BulkFilter, Flat<FieldsOf<'RetryJobs'>>>>,
-  None<RequestDrift<BulkFilter, Flat<FieldsOf<'CancelJobs'>>>>,
-  None<RequestDrift<BulkFilter, Flat<FieldsOf<'RemoveJobs'>>>>,
+  None<RequestDrift<Encoded<FindOptions>, Omit<Flat<FieldsOf<'FindJobs'>>, 'payloads'>>>,
+  None<RequestDrift<Encoded<JobFilter>, NonNullable<FieldsOf<'CountJobs'>['filter']>>>,
+  None<RequestDrift<Encoded<BulkFilter>, Flat<FieldsOf<'RetryJobs'>>>>,
+  None<RequestDrift<Encoded<BulkFilter>, Flat<FieldsOf<'CancelJobs'>>>>,
+  None<RequestDrift<Encoded<BulkFilter>, Flat<FieldsOf<'RemoveJobs'>>>>,
   None<RequestDrift<PageOptions, FieldsOf<'ListGroups'>>>,
   None<RequestDrift<ChildrenOptions, FieldsOf<'ListChildren'>>>,
   None<RequestDrift<HistoryOptions, FieldsOf<'GetHistory'>>>,

@@ -82,7 +82,7 @@ export class JobObservable<T, R> {
 
   async *[Symbol.asyncIterator](): AsyncIterator<JobUpdate<T, R>, void, undefined> {
     for await (const update of this.#updates(new AbortController())) {
-      const [, queue, , id] = this.#job.path;
+      const [, queue, , id] = this.#job.segments;
       if (!update.job) throw new JobNotFoundError(`Job "${id}" not found in queue "${queue}"`);
       yield update;
     }

@@ -7,19 +7,19 @@ import type { Call, ServerEvent, Transport } from './transport.js';
 export class Resource {
   /** Set below a queue that has a definition. */
   declare readonly definitions: Definitions | undefined;
-  declare readonly path: string[];
+  declare readonly segments: string[];
   readonly #transport: Transport;
   readonly #seq: number | undefined;
 
   constructor(transport: Transport, path: string[], definitions?: Definitions, seq?: number) {
     this.#transport = transport;
-    this.path = path;
+    this.segments = path;
     this.definitions = definitions;
     this.#seq = seq;
   }
 
   at(...names: string[]): Resource {
-    return new Resource(this.#transport, [...this.path, ...names]);
+    return new Resource(this.#transport, [...this.segments, ...names]);
   }
 
   /** A job that has a `seq` is that one job, even once another job has taken its id. */
@@ -51,6 +51,6 @@ export class Resource {
 
   #pathTo(route: string, call: Call): string[] {
     call.seq = this.#seq;
-    return this.path.concat(route ? route.split('/') : []);
+    return this.segments.concat(route ? route.split('/') : []);
   }
 }

@@ -1,7 +1,8 @@
 // Requests and event streams over `fetch`: URLs, errors, timeouts, retries and resuming.
 
-import { checkText, invalid, messageOf } from '../model/checks.js';
+import { checkText, invalid, messageOf, outOfRange } from '../model/checks.js';
 import { type AddonError, ConveyorError, closedError, toError, UnavailableError } from '../model/errors.js';
+import { encodeMatch } from '../model/json.js';
 import type { ClientOptions } from './options.js';
 import { toMilliseconds } from './values.js';
 
@@ -189,15 +190,15 @@ function parseFrame(frame: string): ServerEvent {
 function urlOf(base: string | URL, path: string[], method: string, query: object = {}): string {
   const segments = path.map((name) => {
     // `fetch` resolves these segments even if they are encoded: retrying the job ".." would retry its whole queue.
-    if (/^\.{0,2}$/.test(checkText('name', name)))
-      throw new RangeError(`Invalid name: a URL cannot hold "${name}"`);
+    if (/^\.{0,2}$/.test(checkText('name', name))) throw outOfRange('name', `a URL cannot hold "${name}"`);
     return encodeURIComponent(name);
   });
   const url = new URL(
-    `${String(base).replace(/\/$/, '')}/v1/${segments.join('/')}`,
+    `${`${base}`.replace(/\/$/, '')}/v1/${segments.join('/')}`,
     Object(globalThis).location,
   );
-  for (const [key, given] of Object.entries(query)) {
+  for (const [key, part] of Object.entries(query)) {
+    const given = key === 'meta' || key === 'data' ? encodeMatch(key, part) : part;
     // A read may leave a part of its filter out, as a form does, but a missing group would show every tenant's jobs.
     if ((given ?? null) === null && method === 'GET' && key !== 'group') continue;
     const values = [given].flat().map((value) => value?.toJSON?.() ?? value);

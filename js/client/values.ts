@@ -1,6 +1,6 @@
 // Conversions between the values that users give and get, and those of the HTTP API.
 
-import { wrongType } from '../model/checks.js';
+import { outOfRange, wrongType } from '../model/checks.js';
 import { ignoring } from '../model/errors.js';
 import type { JobData } from '../model/job-data.js';
 import type { Duration } from '../model/time.js';
@@ -17,7 +17,7 @@ export function toMilliseconds(what: string, duration: Duration): number {
     total += count * (MS_PER_UNIT[unit] ?? 1);
     return '';
   });
-  if (rest || duration === '') throw new RangeError(`Invalid ${what}: ${duration} is not a duration`);
+  if (rest || duration === '') throw outOfRange(what, `${duration} is not a duration`);
   return total;
 }
 
@@ -36,7 +36,7 @@ export function toJobData<V = JobData>({ seq: _seq, ...job }: Partial<JobData> &
 
 /** A Map, a promise or a missing object would look like an empty filter, which narrows nothing. */
 export function checkFilter<F extends object>(given: [filter?: F]): F {
-  const filter = given.length > 0 ? given[0] : {};
+  const [filter] = [...given, {}];
   if ({}.toString.call(filter) !== '[object Object]') throw wrongType('options', 'a plain object', filter);
   return filter as F;
 }

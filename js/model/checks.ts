@@ -7,6 +7,9 @@ export function kindOf(value: unknown): string {
 
 export const invalid = (what: string, why: string): TypeError => new TypeError(`Invalid ${what}: ${why}`);
 
+export const outOfRange = (what: string, why: string): RangeError =>
+  new RangeError(`Invalid ${what}: ${why}`);
+
 export function wrongType(what: string, expected: string, value: unknown): TypeError {
   return invalid(what, `expected ${expected}, got ${kindOf(value)}`);
 }
@@ -17,7 +20,7 @@ export function wrongType(what: string, expected: string, value: unknown): TypeE
  */
 export function checkText(what: string, value: unknown): string {
   if (typeof value !== 'string') throw wrongType(what, 'a string', value);
-  if (!value.isWellFormed()) throw new RangeError(`Invalid ${what}: it must not contain a lone surrogate`);
+  if (!value.isWellFormed()) throw outOfRange(what, `it must not contain a lone surrogate`);
   return value;
 }
 

@@ -16,6 +16,10 @@ export interface JobFilter {
   until?: Moment;
   /** Text to find in the job's id, data or error. The match ignores letter case, and there are no wildcards. */
   text?: string;
+  /** The job's `meta` must have each of these keys, with exactly that value. */
+  meta?: Readonly<Record<string, string>>;
+  /** Paths into the job's data, such as `{ 'customer.id': 4711 }`. Each must lead to exactly that value. */
+  data?: Readonly<Record<string, unknown>>;
 }
 
 export interface PageOptions {

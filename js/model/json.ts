@@ -1,10 +1,11 @@
 // Converts JavaScript values to JSON text. Rust checks what the values mean. This file catches the values that
 // `JSON.stringify` would silently change.
 
-import { checkIsObject, checkText, invalid, kindOf, messageOf, wrongType } from './checks.js';
+import { checkIsObject, checkText, invalid, kindOf, messageOf, outOfRange, wrongType } from './checks.js';
 import type { AddOptions, JobAddress, JobOptions } from './job-options.js';
 import type { Duration } from './time.js';
 
+const { stringify } = JSON;
 const MAX_CUSTOM_DELAYS = 1000;
 
 export type PayloadKind = 'data' | 'result' | 'chunk' | 'message' | 'progress details';
@@ -14,7 +15,7 @@ export function encodeValue(what: PayloadKind, value: unknown): string {
     throw wrongType(what, 'a value that JSON can hold', value);
   }
   try {
-    return JSON.stringify(value) ?? 'null';
+    return stringify(value) ?? 'null';
   } catch (cause) {
     throw new TypeError(`Invalid ${what}: it cannot be stored as JSON: ${messageOf(cause)}`, { cause });
   }
@@ -23,16 +24,23 @@ export function encodeValue(what: PayloadKind, value: unknown): string {
 function strictReplacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
   const type = typeof value;
   if (type === 'number' && !Number.isFinite(value))
-    throw new RangeError(`Invalid ${key}: expected a finite number, got ${value}`);
-  if (value === null && this[key] instanceof Date)
-    throw new RangeError(`Invalid ${key}: it is an invalid Date`);
+    throw outOfRange(key, `expected a finite number, got ${value}`);
+  if (value === null && this[key] instanceof Date) throw outOfRange(key, `it is an invalid Date`);
   if (type === 'bigint' || type === 'function' || type === 'symbol')
     throw invalid(key, `it cannot be ${kindOf(value)}`);
   return type === 'string' ? checkText(key, value) : value;
 }
 
 export function encodeOptions(options: object): string {
-  return JSON.stringify(options, strictReplacer);
+  return stringify(options, strictReplacer);
+}
+
+/** Encodes a filter's `meta` or `data`. A value that JSON would drop or change is refused, since that would widen the filter. */
+export function encodeMatch(what: string, fields: unknown): string {
+  return stringify(fields, function (this: Record<string, unknown>, key, value) {
+    if (value === undefined) throw invalid(what, `${key} is undefined`);
+    return strictReplacer.call(this, key, value);
+  });
 }
 
 /** Rust would take a number of 31 years or more for a timestamp given by mistake, so such a length is passed as text. */

@@ -640,7 +640,16 @@ export interface CancelJobs {
    * refused, because it could widen the filter without your noticing.
    */
   filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
     group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
     name?: string | null;
     since?: Moment | null;
     states?: Status[] | null;
@@ -817,7 +826,16 @@ export interface CountJobs {
    * refused, because it could widen the filter without your noticing.
    */
   filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
     group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
     name?: string | null;
     since?: Moment | null;
     states?: Status[] | null;
@@ -884,7 +902,16 @@ export interface FindJobs {
    * refused, because it could widen the filter without your noticing.
    */
   filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
     group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
     name?: string | null;
     since?: Moment | null;
     states?: Status[] | null;
@@ -1225,7 +1252,7 @@ export interface FailureInfo {
   count: number;
   /**
    * The first line of the error message, cut to 200 bytes. Null for the entry that combines all other errors: those
-   * beyond the 100 most frequent, and those that came after 20 different errors in the same minute.
+   * beyond the 100 most frequent, and those beyond the 20 most frequent of their minute.
    */
   error: string | null;
   jobId: string;
@@ -1379,6 +1406,10 @@ export interface StepData {
   child: CalledChild | null;
   endedAt: string | null;
   error: StepErrorData | null;
+  /**
+   * The step's number among the job's steps and scopes, in the order in which they began.
+   */
+  index: number;
   key: unknown;
   kind: StepKind;
   name: string;
@@ -1393,6 +1424,10 @@ export interface StepData {
    * Whether the step is a `waitFor` that reached its timeout without a message.
    */
   timedOut: boolean;
+  /**
+   * For an undo, the `index` of the step that it undoes.
+   */
+  undoes: number | null;
 }
 export interface CalledChild {
   id: string;
@@ -1432,8 +1467,8 @@ export interface WorkerInfo {
   version: string;
 }
 /**
- * Searches all queues for jobs with this id or, if there are none, for jobs whose id ends with it. The jobs come
- * without their payloads.
+ * Searches all queues for jobs with this id or, if there are none, for jobs whose id starts or ends with it, in any
+ * letter case. The jobs come without their payloads.
  */
 export interface LocateJobs {
   /**
@@ -1441,7 +1476,7 @@ export interface LocateJobs {
    */
   cursor?: string | null;
   /**
-   * An id, or the end of one. Without it nothing is found.
+   * An id, or the start or end of one. Without it nothing is found.
    */
   id?: string | null;
 }
@@ -1673,7 +1708,16 @@ export interface RemoveJobs {
    * refused, because it could widen the filter without your noticing.
    */
   filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
     group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
     name?: string | null;
     since?: Moment | null;
     states?: Status[] | null;
@@ -1782,7 +1826,16 @@ export interface RetryJobs {
    * refused, because it could widen the filter without your noticing.
    */
   filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
     group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
     name?: string | null;
     since?: Moment | null;
     states?: Status[] | null;
@@ -1813,6 +1866,11 @@ export interface SendMessage {
    * An idempotency key. The message is ignored if the job has already received a message with this id.
    */
   id?: string | null;
+  /**
+   * The `index` of the `waitFor` step that the message answers. If that wait has been answered or has ended, the
+   * message is not sent, and the call fails.
+   */
+  ifStep?: number | null;
   job: {
     id: string;
     queue: string;

@@ -78,6 +78,8 @@ export interface StepError {
 }
 
 export interface StepData {
+  /** Its number among the job's steps and scopes, in the order in which they began. */
+  index: number;
   name: string;
   kind: StepKind;
   /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
@@ -94,4 +96,6 @@ export interface StepData {
   child: { queueName: string; id: string } | null;
   /** A `waitFor` has ended with no message. */
   timedOut: boolean;
+  /** For an undo, the `index` of the step that it undoes. */
+  undoes: number | null;
 }

@@ -255,7 +255,7 @@ impl Operation for AddFlows {
 
 /// Sends an unfinished job a message, for its `waitFor`.
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SendMessage {
     #[schema(inline)]
     job: JobRef,
@@ -265,6 +265,9 @@ pub struct SendMessage {
     /// An idempotency key. The message is ignored if the job has already received a message with this id.
     #[schema(value_type = Option<String>)]
     id: Option<Name>,
+    /// The `index` of the `waitFor` step that the message answers. If that wait has been answered or has ended, the
+    /// message is not sent, and the call fails.
+    if_step: Option<u32>,
 }
 
 impl Operation for SendMessage {
@@ -274,6 +277,10 @@ impl Operation for SendMessage {
     type Reply = ();
 
     async fn run(self, context: &Context) -> Result<()> {
-        context.engine.send(self.job.into(), self.name.into(), self.value.0, self.id).await
+        let (target, name) = (self.job.into(), self.name.into());
+        match self.if_step {
+            Some(step) => context.engine.answer(target, step, name, self.value.0, self.id).await,
+            None => context.engine.send(target, name, self.value.0, self.id).await,
+        }
     }
 }

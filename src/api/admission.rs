@@ -57,7 +57,7 @@ impl Context {
 
     /// Even a count of the jobs that contain some text would reveal their content.
     pub(super) fn admit_filter(&self, filter: &FilterOptions) -> Result<()> {
-        if filter.text.is_some() { self.access.require(Permission::Payloads) } else { Ok(()) }
+        if filter.reads_content() { self.access.require(Permission::Payloads) } else { Ok(()) }
     }
 
     pub(super) async fn admit_lease(&self, token: &str) -> Result<LeaseToken> {

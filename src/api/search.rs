@@ -71,12 +71,12 @@ impl Operation for CountJobs {
     }
 }
 
-/// Searches all queues for jobs with this id or, if there are none, for jobs whose id ends with it. The jobs come
-/// without their payloads.
+/// Searches all queues for jobs with this id or, if there are none, for jobs whose id starts or ends with it, in any
+/// letter case. The jobs come without their payloads.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocateJobs {
-    /// An id, or the end of one. Without it nothing is found.
+    /// An id, or the start or end of one. Without it nothing is found.
     id: Option<String>,
     /// The `nextCursor` of the page before.
     cursor: Option<String>,

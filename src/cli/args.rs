@@ -303,6 +303,12 @@ pub struct Filter {
     /// Only the jobs with this in their id, data or error
     #[arg(long)]
     pub text: Option<String>,
+    /// Only the jobs whose meta has exactly these values: '{"customer":"4711"}'
+    #[arg(long, value_name = "JSON")]
+    pub meta: Option<String>,
+    /// Only the jobs whose data has exactly these values, by path: '{"customer.id":4711}'
+    #[arg(long, value_name = "JSON")]
+    pub data: Option<String>,
 }
 
 #[derive(Args)]

@@ -19,8 +19,16 @@ use crate::job::filter::FilterOptions;
 
 impl Filter {
     fn query(&self) -> String {
-        let Self { state, name, group, since, until, text, .. } = self;
-        let others = [("name", name), ("group", group), ("since", since), ("until", until), ("text", text)];
+        let Self { state, name, group, since, until, text, meta, data, .. } = self;
+        let others = [
+            ("name", name),
+            ("group", group),
+            ("since", since),
+            ("until", until),
+            ("text", text),
+            ("meta", meta),
+            ("data", data),
+        ];
         let states = state.iter().map(|status| ("state", Some(status.as_str())));
         query(states.chain(others.map(|(name, value)| (name, value.as_deref()))))
     }
@@ -72,7 +80,7 @@ impl Invocation<'_> {
             cursor = page.get("nextCursor");
         }
         if jobs.is_empty() {
-            return Err(Stop::Failed(format!("No job has an id that is, or ends with, {id:?}")));
+            return Err(Stop::Failed(format!("No job has an id that is, or starts or ends with, {id:?}")));
         }
         self.print_found(&jobs)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Engine, FlowLocks};
+use super::{Draft, Engine, FlowLocks};
 use crate::Result;
 use crate::input::check_name;
 use crate::job::filter::Status;
@@ -16,6 +16,13 @@ impl Target {
         check_name("queue name", &self.queue)?;
         let by_id = || Select::Ids { queue: self.queue.clone(), ids: vec![self.id.clone()] };
         Ok(check_name("id", &self.id).ok().map(|()| self.seq.map_or_else(by_id, |seq| Select::Seqs(vec![seq]))))
+    }
+}
+
+impl Draft<'_> {
+    pub(super) async fn load_target(&mut self, target: &Target, depth: Depth) -> Result<Arc<Job>> {
+        let found = self.load(target.select()?.ok_or_else(|| target.not_found())?, depth).await?.pop();
+        found.filter(|job| target.names(job)).ok_or_else(|| target.not_found())
     }
 }
 
@@ -95,11 +102,9 @@ impl Engine {
 
     /// Applies `removal` to a job, and removes all of the job's descendants in the same commit.
     pub async fn remove_tree(&self, target: Target, removal: UserEdit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
-        let select = target.select()?.ok_or_else(|| target.not_found())?;
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                let found = draft.load(select, Depth::Whole).await?.pop();
-                let job = found.filter(|job| target.names(job)).ok_or_else(|| target.not_found())?;
+                let job = draft.load_target(&target, Depth::Whole).await?;
                 Status::expect(&job, &meant_for)?;
                 let removed = draft.apply(&job, &removal.into())?;
                 draft.remove_descendants(&job).await.and(Ok(removed))
@@ -111,7 +116,6 @@ impl Engine {
     /// Applies the edit only if the job is in one of the states in `meant_for`. An empty list allows any state.
     pub async fn edit_if(&self, target: Target, edit: Edit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
         self.check_edit(&edit)?;
-        let select = target.select()?.ok_or_else(|| target.not_found())?;
         // The caller of a progress update, a log edit or a delivery does not use the returned job, so the payload is
         // read only if an observer on this node needs it.
         let depth = if (edit.is_note() || matches!(edit, Edit::User(UserEdit::Deliver(_))))
@@ -123,8 +127,7 @@ impl Engine {
         };
         self.change(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
-                let found = draft.load(select, depth).await?.pop();
-                let job = found.filter(|job| target.names(job)).ok_or_else(|| target.not_found())?;
+                let job = draft.load_target(&target, depth).await?;
                 Status::expect(&job, &meant_for)?;
                 draft.plan.is_adding = matches!(
                     edit,

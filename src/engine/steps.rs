@@ -4,17 +4,37 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Engine, FlowLocks};
+use crate::Result;
 use crate::input::Name;
 use crate::job::steps::{self, Delivery, Limits, Replay, StepData};
 use crate::job::{Edit, Entry, EntryKind, Job, Json, Seq, Target, Text, UserEdit};
 use crate::store::{Depth, EntryRange, Lease, Select};
-use crate::{Error, Result};
 
 impl Engine {
     pub async fn send(&self, target: Target, name: Text, value: Json, id: Option<Name>) -> Result<()> {
         let delivery = Delivery::message(name, value, id, self.options.max_payload_bytes)?;
         self.deliver_earlier_mail(&target.queue).await?;
         self.edit(target, UserEdit::Deliver(Arc::new(delivery)).into()).await.map(drop)
+    }
+
+    /// Like [`send`](Self::send), but only while the `waitFor` with the index `step` still needs a message.
+    pub async fn answer(&self, target: Target, step: u32, name: Text, value: Json, id: Option<Name>) -> Result<()> {
+        let delivery = Arc::new(Delivery::message(name.clone(), value, id, self.options.max_payload_bytes)?);
+        self.deliver_earlier_mail(&target.queue).await?;
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let job = draft.load_target(&target, Depth::WithoutPayload).await?;
+                if draft.is_repeat(&job, &delivery).await? {
+                    return Ok(());
+                }
+                let ranges = [EntryKind::Step, EntryKind::Message].map(|kind| EntryRange::all(&job, kind));
+                let entries = Vec::from_iter(draft.rows.entries(ranges.into()).await?.into_iter().map(|it| it.1));
+                steps::expect_open_wait(&job, &entries, step, &name)?;
+                draft.plan.is_adding = true;
+                draft.apply(&job, &UserEdit::Deliver(delivery).into()).map(drop)
+            })
+        })
+        .await
     }
 
     pub async fn steps(&self, target: &Target) -> Result<Vec<StepData>> {
@@ -26,7 +46,7 @@ impl Engine {
         let ranges = kinds.map(range).collect();
         let entries = self.read(move |rows| rows.entries(ranges)).await?;
         steps::view(&job, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)))
-            .map_err(|error| Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id)))
+            .map_err(|error| steps::damaged_steps(&job, &error))
     }
 
     /// Notes in the job's row that `job.once` may write markers, so that the purge deletes them. Returns the job's seq.

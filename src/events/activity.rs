@@ -37,8 +37,8 @@ pub struct Activity {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Durations(BTreeMap<u8, u64>);
 
-/// Failed attempts, keyed by the start of their error message. Once there are `MOST_ERRORS` different messages, any
-/// further messages are counted under an empty key.
+/// Failed attempts, keyed by the start of their error message. At most `MOST_ERRORS` messages are kept, and the
+/// attempts with other messages are counted under an empty key.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Failures(pub BTreeMap<String, Attempts>);
 
@@ -49,6 +49,9 @@ pub struct Attempts {
     pub retried: u64,
     /// The time of the latest failed attempt, and the id and name of its job.
     pub last: (Ms, Text, Text),
+    /// The rank of the error that this error has displaced.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub head_start: u64,
 }
 
 pub trait Merge {
@@ -144,14 +147,39 @@ impl Failures {
         if let Some(failure) = job.details().failure.as_ref().filter(|_| !job.is_cancelled()) {
             let error = failure.reason.trim().lines().next().map_or("(no message)", |line| cut(line, MAX_ERROR_BYTES));
             let last = (now, job.id.clone(), job.name.clone());
-            self.add(error, &Attempts { count: 1, retried: (event == Retried).into(), last });
+            self.add(error, &Attempts { count: 1, retried: (event == Retried).into(), last, head_start: 0 });
         }
     }
 
+    /// This is the Space-Saving algorithm. A new error displaces the lowest in rank and starts from its rank, so an
+    /// error that causes more than one in `MOST_ERRORS` of the failures is always kept, however late it begins.
     fn add(&mut self, error: &str, attempts: &Attempts) {
-        let has_room = self.0.len() < MOST_ERRORS || self.0.contains_key(error);
-        self.0.entry(if has_room { error } else { "" }.into()).or_default().merge(attempts);
+        let rank = |attempts: &Attempts| attempts.count + attempts.head_start;
+        let named = self.0.iter().filter(|(error, _)| !error.is_empty());
+        let mut head_start = 0;
+        if !error.is_empty()
+            && !self.0.contains_key(error)
+            && named.clone().count() >= MOST_ERRORS
+            && let Some((lowest, its)) = named.min_by_key(|(_, attempts)| (rank(attempts), attempts.count))
+        {
+            head_start = rank(its);
+            self.forget(&lowest.clone());
+        }
+        let sum = self.0.entry(error.into()).or_default();
+        sum.merge(attempts);
+        sum.head_start += head_start;
     }
+
+    /// Counts an error's attempts among the other errors, without its text.
+    pub fn forget(&mut self, error: &str) {
+        if let Some(attempts) = self.0.remove(error) {
+            self.0.entry(String::new()).or_default().merge(&attempts);
+        }
+    }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Merge for Failures {
@@ -173,6 +201,19 @@ impl Merge for Attempts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_frequent_error_is_kept_however_late_it_begins() {
+        let (mut failures, once) = (Failures::default(), Attempts { count: 1, ..Attempts::default() });
+        (0..25 * 4).for_each(|nth| failures.add(&format!("early {}", nth % 25), &once));
+        for nth in 0..150 {
+            failures.add("Database is down", &once);
+            failures.add(&format!("noise {nth}"), &once);
+        }
+        assert_eq!(failures.0["Database is down"].count, 150);
+        assert_eq!(failures.0.values().map(|attempts| attempts.count).sum::<u64>(), 400);
+        assert_eq!(failures.0.len(), MOST_ERRORS + 1);
+    }
 
     #[test]
     fn a_percentile_is_within_a_sixteenth_of_the_truth() {

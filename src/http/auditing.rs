@@ -18,9 +18,11 @@ pub(super) fn entry_for<O: Operation>(fields: &Fields, context: &Context) -> Opt
     }
     let mut filter = fields.get("filter").and_then(Value::as_object).cloned().unwrap_or_default();
     filter.extend(SELECTING.iter().filter_map(|name| Some((name.to_string(), fields.get(*name)?.clone()))));
-    // Text that is searched for is content, and a deduplication key can be a hash of content.
+    // Text and data that are searched for are content, and a deduplication key can be a hash of content.
     let action = name_of::<O>();
-    filter.entry(if action == "ReleaseKey" { "key" } else { "text" }).and_modify(|it| *it = "(hidden)".into());
+    for hidden in if action == "ReleaseKey" { &["key"][..] } else { &["text", "data"] } {
+        filter.entry(*hidden).and_modify(|it| *it = "(hidden)".into());
+    }
     Some(AuditEntry {
         at: Instant(context.engine.now()),
         actor: context.access.name.to_string(),

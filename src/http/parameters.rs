@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 /// These request fields are objects, which HTTP flattens: each of their own fields is a separate parameter.
 const NESTED: [&str; 2] = ["job", "filter"];
-const FILTER_KEYS: [&str; 6] = ["state", "name", "group", "since", "until", "text"];
+const FILTER_KEYS: [&str; 8] = ["state", "name", "group", "since", "until", "text", "meta", "data"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Deserializer, de};
 
+use super::field_match::{DataMatch, MetaMatch};
 use super::{Job, Json, State, Text};
 use crate::clock::Ms;
 use crate::input::{Name, When, given};
@@ -90,6 +91,21 @@ pub struct FilterOptions {
     /// Text to search for in the job's id, data and `failedReason`. The search ignores letter case.
     #[serde(default, deserialize_with = "given")]
     pub text: Option<String>,
+    /// A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    pub meta: Option<MetaMatch>,
+    /// A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+    /// exactly that value.
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    pub data: Option<DataMatch>,
+}
+
+impl FilterOptions {
+    pub fn reads_content(&self) -> bool {
+        self.text.is_some() || self.data.is_some()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,13 +113,16 @@ pub struct Filter {
     pub statuses: Vec<Status>,
     /// The range that a job's time must be in: when the job ended if it is finished, and otherwise when it was added.
     pub period: Range<Ms>,
-    pub id_end: Option<Text>,
+    /// Text with which a job's id must start or end, in lower case.
+    id_part: Option<String>,
     /// Jobs for which this function returns true never match, whatever the other fields say.
     pub except: Option<fn(&Job) -> bool>,
     name: Option<Text>,
     group: Option<Text>,
     /// The search text in lower case, both as the user typed it and as JSON would escape it.
     spellings: Vec<String>,
+    meta: Option<MetaMatch>,
+    data: Option<DataMatch>,
 }
 
 impl Filter {
@@ -111,7 +130,13 @@ impl Filter {
 
     pub fn any_of(statuses: impl Iterator<Item = Status>) -> Self {
         let (statuses, period) = (statuses.collect(), Self::ALWAYS);
-        Self { statuses, period, id_end: None, except: None, name: None, group: None, spellings: Vec::new() }
+        let (id_part, except, name, group, spellings, meta, data) = Default::default();
+        Self { statuses, period, id_part, except, name, group, spellings, meta, data }
+    }
+
+    /// Matches the jobs whose id starts or ends with `text`, in any letter case.
+    pub fn id_part(text: &str) -> Self {
+        Self { id_part: Some(lower_case(text)), ..Self::any_of(Status::all()) }
     }
 
     /// Matches every job in a stored state. For the failed state, that includes the cancelled jobs.
@@ -120,7 +145,7 @@ impl Filter {
     }
 
     pub fn new(options: FilterOptions, by_default: impl Iterator<Item = Status>, now: Ms) -> Result<Self> {
-        let FilterOptions { states, name, group, since, until, text } = options;
+        let FilterOptions { states, name, group, since, until, text, meta, data } = options;
         let statuses = states.unwrap_or_else(|| by_default.collect());
         if statuses.is_empty() {
             return Err(Error::Range("Invalid states: give at least one, or leave them out".into()));
@@ -136,7 +161,8 @@ impl Filter {
         }
         let period = since.map_or(0, |since| since.at(now))..until.map_or(Ms::MAX, |until| until.at(now));
         let (name, group) = (name.map(|name| name.0), group.map(|group| group.0));
-        Ok(Self { period, name, group, spellings, ..Self::any_of(Status::all().filter(|it| statuses.contains(it))) })
+        let by_status = Self::any_of(Status::all().filter(|it| statuses.contains(it)));
+        Ok(Self { period, name, group, spellings, meta, data, ..by_status })
     }
 
     pub fn has_state(&self, state: State) -> bool {
@@ -145,27 +171,37 @@ impl Filter {
 
     /// Whether the filter matches every job in this state, so that the jobs need not be read and tested.
     pub fn takes_all(&self, state: State) -> bool {
-        let is_wide = self.name.is_none() && self.group.is_none() && self.id_end.is_none() && !self.reads_data();
+        let is_wide = self.name.is_none() && self.group.is_none() && self.id_part.is_none() && self.meta.is_none();
         let has = |status| self.statuses.contains(&status);
         is_wide
+            && !self.reads_data()
             && self.except.is_none()
             && self.period == Self::ALWAYS
             && Status::all().filter(|status| status.state() == state).all(has)
     }
 
     pub fn reads_data(&self) -> bool {
-        !self.spellings.is_empty()
+        !self.spellings.is_empty() || self.data.is_some()
     }
 
     pub fn matches(&self, job: &Job) -> bool {
-        job.is_visible()
-            && self.statuses.contains(&Status::of(job))
+        job.is_visible() && self.matches_even_if_removed(job)
+    }
+
+    pub fn matches_even_if_removed(&self, job: &Job) -> bool {
+        let has_part = |part: &String| {
+            let id = lower_case(&job.id);
+            id.starts_with(part) || id.ends_with(part)
+        };
+        self.statuses.contains(&Status::of(job))
             && self.period.contains(&job.finished_at.unwrap_or(job.created_at))
             && self.name.as_ref().is_none_or(|name| job.name == *name)
             && self.group.as_ref().is_none_or(|group| job.group() == Some(group))
-            && self.id_end.as_ref().is_none_or(|end| job.id.ends_with(&**end))
+            && self.id_part.as_ref().is_none_or(has_part)
             && self.except.is_none_or(|is_excepted| !is_excepted(job))
-            && (!self.reads_data() || self.is_in(job))
+            && self.meta.as_ref().is_none_or(|meta| meta.matches(&job.opts))
+            && self.data.as_ref().is_none_or(|data| data.matches(&job.data))
+            && (self.spellings.is_empty() || self.is_in(job))
     }
 
     fn is_in(&self, job: &Job) -> bool {

@@ -9,6 +9,7 @@ mod edit;
 mod event;
 mod event_details;
 pub mod event_log;
+mod field_match;
 pub mod filter;
 pub mod flow;
 pub mod graph;

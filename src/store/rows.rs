@@ -102,6 +102,12 @@ pub struct EntryRange {
     pub extent: Extent,
 }
 
+impl EntryRange {
+    pub fn all(job: &Job, kind: EntryKind) -> Self {
+        Self { job: job.seq, kind, extent: job.details().entries.of(kind) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueueStatus {
     /// The queue is not paused, and has a waiting job that is not parked.

@@ -25,6 +25,8 @@ onEveryStore('job.step', (it) => {
       key: null,
       child: null,
       timedOut: false,
+      index: 0,
+      undoes: null,
     };
     assert.deepEqual([rest, others], [expected, []]);
     assert.ok(startedAt instanceof Date && job.createdAt <= startedAt && startedAt <= endedAt);

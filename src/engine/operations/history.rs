@@ -75,7 +75,7 @@ struct Percentiles {
 #[serde(rename_all = "camelCase")]
 pub struct FailureInfo {
     /// The first line of the error message, cut to 200 bytes. Null for the entry that combines all other errors: those
-    /// beyond the 100 most frequent, and those that came after 20 different errors in the same minute.
+    /// beyond the 100 most frequent, and those beyond the 20 most frequent of their minute.
     error: Option<String>,
     count: u64,
     retried: u64,
@@ -252,7 +252,7 @@ impl Engine {
         all.sort_by_key(|(_, attempts)| std::cmp::Reverse((attempts.count, attempts.last.0)));
         all.drain(MOST.min(all.len())..).for_each(|(_, attempts)| rest.merge(&attempts));
         all.extend((rest.count > 0).then(|| (String::new(), rest)));
-        let show = |(error, Attempts { count, retried, last }): (String, _)| FailureInfo {
+        let show = |(error, Attempts { count, retried, last, .. }): (String, _)| FailureInfo {
             error: Some(error).filter(|error| !error.is_empty()),
             count,
             retried,

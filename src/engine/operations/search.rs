@@ -121,7 +121,8 @@ impl Engine {
         Ok(Found { found: search.matches.len() as u64, cursor: place.map(Place::text) })
     }
 
-    /// Finds the jobs in these queues that have exactly this id. If there are none, finds the jobs whose id ends with it.
+    /// Finds the jobs in these queues that have exactly this id. If there are none, finds the jobs whose id starts or ends
+    /// with it, in any letter case.
     pub async fn locate(&self, queues: Vec<Text>, id: Text, cursor: Option<&str>) -> Result<Found<Vec<Arc<Job>>>> {
         const LIMIT: usize = 50;
         check_name("id", &id)?;
@@ -133,8 +134,7 @@ impl Engine {
             }
         }
         let (from, first) = cursor.map(|text| text.split_once(' ').ok_or_else(invalid_cursor)).transpose()?.unzip();
-        let (from, mut filter) = (Place::parse(from)?, Filter::any_of(Status::all()));
-        filter.id_end = Some(id);
+        let (from, filter) = (Place::parse(from)?, Filter::id_part(&id));
         let (filter, mut search, mut cursor) = (Arc::new(filter), Search::default(), None);
         for queue in queues.iter().filter(|queue| Some(queue.as_str()) >= first) {
             let from = if Some(queue.as_str()) == first { from } else { Place::default() };

@@ -156,7 +156,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Returns whether the job has already received a message with the same id as this delivery.
-    async fn is_repeat(&self, job: &Arc<Job>, delivery: &Delivery) -> Result<bool> {
+    pub async fn is_repeat(&self, job: &Arc<Job>, delivery: &Delivery) -> Result<bool> {
         let Some(number) = delivery.id_entry().filter(|_| job.is_visible()) else { return Ok(false) };
         let (kind, job) = (EntryKind::MessageId, self.current(job));
         let range = EntryRange { job: job.seq, kind, extent: (number, number + 1).into() };

@@ -229,6 +229,10 @@ impl Inbox {
         })
     }
 
+    pub fn count_unread_called(&self, name: &Text) -> usize {
+        self.unread.get(name).map_or(0, VecDeque::len)
+    }
+
     pub fn count_unread(&self) -> u32 {
         self.unread_count
     }

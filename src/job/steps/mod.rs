@@ -31,7 +31,7 @@ pub use self::protocol::{Answer, StepCommand};
 pub use self::record::{Recording, StepError, StepKind, StepRecord, StepState};
 pub use self::replay::{Effects, Limits, Replay};
 pub use self::suspension::{Suspend, Suspension};
-pub use self::view::{StepData, view};
+pub use self::view::{StepData, damaged_steps, expect_open_wait, view};
 
 use super::details::is_default;
 use super::{EntryKind, Job};

@@ -15,6 +15,8 @@ use crate::job::{Entry, Job, Json, State, Text};
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepData {
+    /// The step's number among the job's steps and scopes, in the order in which they began.
+    index: u32,
     name: String,
     kind: StepKind,
     /// The names of the scopes around the step, outermost first.
@@ -34,6 +36,8 @@ pub struct StepData {
     child: Option<CalledChild>,
     /// Whether the step is a `waitFor` that reached its timeout without a message.
     timed_out: bool,
+    /// For an undo, the `index` of the step that it undoes.
+    undoes: Option<u32>,
 }
 
 /// The error that a step threw. Only its name, message and code are included, because its other fields may hold
@@ -92,6 +96,8 @@ pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
             (state, _) => state,
         },
         timed_out: record.kind == StepKind::WaitFor && record.is_settled() && record.message.is_none(),
+        index: record.index,
+        undoes: record.undoes,
         name: record.name.to_string(),
         kind: record.kind,
         scope: record.scope.iter().map(|label| label.name.to_string()).collect(),
@@ -105,4 +111,28 @@ pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
             .map(|(queue, id)| CalledChild { queue_name: queue.to_string(), id: id.to_string() }),
     };
     Ok(records.into_values().filter(|record| record.kind != StepKind::Scope).map(show).collect())
+}
+
+/// Refuses a message that was meant for one `waitFor`, if that wait has ended or already has its message. The message
+/// would otherwise answer the job's next wait of the same name, which its sender has never seen.
+pub fn expect_open_wait(job: &Job, entries: &[Entry], index: u32, name: &Text) -> crate::Result<()> {
+    let damaged = |error| damaged_steps(job, &error);
+    let mut inbox = Inbox::default();
+    inbox.taken = Records::read(entries).map_err(damaged)?.taken;
+    inbox.read(entries).map_err(damaged)?;
+    let is_open = |step: &&StepData| step.kind == StepKind::WaitFor && step.state == StepState::Waiting;
+    let steps = view(job, entries).map_err(damaged)?;
+    // Parallel waits for one name take the unread messages in the order in which the waits began.
+    let place = steps.iter().filter(is_open).filter(|step| step.name == **name).position(|step| step.index == index);
+    match place.filter(|place| *place >= inbox.count_unread_called(name)) {
+        Some(_) => Ok(()),
+        None => Err(crate::Error::Moved(format!(
+            "Job {:?} no longer waits for {name:?} at that step: the wait has been answered, or has ended",
+            job.id
+        ))),
+    }
+}
+
+pub fn damaged_steps(job: &Job, error: &serde_json::Error) -> crate::Error {
+    crate::Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id))
 }
