@@ -221,7 +221,7 @@ export declare interface ClaimOptions {
 export declare interface Config {
     store: {
         url: string | null;
-    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'auditRetention' | 'ticketSecret' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
+    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'auditRetention' | 'ticketSecret' | 'encryption' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
     events: EventOptions;
     api: AdminOptions;
 }
@@ -291,6 +291,20 @@ declare class Emitter<Events extends {
     off<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
     /** The same as `off`. The functions `once` and `on` from `node:events` need this name. */
     removeListener<Name extends keyof Events>(name: Name, listener: (payload: Events[Name]) => unknown): this;
+}
+
+export declare interface EncryptionKey {
+    /** Up to 32 letters, digits, dots, hyphens or underscores. It is stored with each value. */
+    id: string;
+    /** 32 bytes in base64. `undefined`, as from a variable that is not set, is refused. */
+    key: string | undefined;
+}
+
+export declare interface EncryptionOptions {
+    /** The first key encrypts, and all of them decrypt. */
+    keys: readonly EncryptionKey[];
+    /** The ids of keys that are gone for good. What they have encrypted counts as damaged. */
+    lostKeys?: readonly string[];
 }
 
 export declare type ErrorClass = abstract new (...args: never[]) => object;
@@ -684,6 +698,12 @@ export declare interface JobData<T = unknown, R = unknown> {
     waitingFor: string[];
     /** How many messages have been sent to the job and not yet taken by a `waitFor`. */
     unreadMessages: number;
+    /** Only over HTTP, and only on a job that has recorded steps, like the next two. */
+    hasSteps?: boolean;
+    /** How many completed steps have an `undo` that has not completed. */
+    stepsToUndo?: number;
+    /** Its steps are being undone. */
+    undoing?: boolean;
     /** The id of the worker that is running it. */
     lockedBy: string | null;
     createdAt: Date;
@@ -1467,6 +1487,8 @@ export declare interface QueueOverview extends QueueInfo {
     /** How many of `counts.failed` were cancelled. */
     cancelled: number;
     oldestWaitingMs: number;
+    /** How many of its groups are paused. */
+    pausedGroups: number;
     /** The number of live workers. */
     workers: number;
     /** How many delays, sleeps, ticks and leases are past their time. */
@@ -1728,6 +1750,12 @@ export declare interface StepData {
     kind: StepKind;
     /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
     scope: string[];
+    /** The same scopes. `nth` counts the earlier scopes of the same name and key. */
+    scopes: {
+        name: string;
+        key: string | null;
+        nth: number;
+    }[];
     key: string | number | null;
     /** `cancelled` is for an open step of a branch that has lost a `job.race`. */
     state: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
@@ -1743,6 +1771,7 @@ export declare interface StepData {
     } | null;
     /** A `waitFor` has ended with no message. */
     timedOut: boolean;
+    hasUndo: boolean;
     /** For an undo, the `index` of the step that it undoes. */
     undoes: number | null;
 }
@@ -1779,7 +1808,7 @@ declare abstract class Store implements AsyncDisposable {
         timeout?: Duration;
     }): Promise<void>;
     getJob<T = unknown, R = unknown>(queue: string, id: string): Promise<JobData<T, R> | null>;
-    /** Finds the jobs of all queues that have this id, or else those whose id ends with it. They come without data, results, logs and attempts. */
+    /** Finds the jobs of all queues that have this id, or else those whose id starts or ends with it. They come without data, results, logs and attempts. */
     locateJobs(id: string, options?: Pick<PageOptions, 'cursor'>): Promise<{
         jobs: JobData[];
         cursor: string | null;
@@ -1803,6 +1832,11 @@ declare abstract class Store implements AsyncDisposable {
         entries: AuditEntry[];
         cursor: string | null;
     }>;
+    /**
+     * Cancels and deletes the jobs of all queues that match, with their descendants and every copy that the store has of
+     * their content. It runs no undo and adds no outcome job. It resolves with the number of jobs.
+     */
+    erase(filter: JobFilter): Promise<number>;
     /** Like `queue.configure`, but sets the default retention for queues that have none of their own. */
     configure(settings: StoreSettings): Promise<StoreSettings>;
     getSettings(): Promise<StoreSettings>;
@@ -1833,6 +1867,8 @@ export declare interface StoreOptions {
     auditRetention?: Duration;
     /** Signs and checks tickets. It must have at least 32 characters. */
     ticketSecret?: string;
+    /** Encrypts jobs' content in the store. A `MemoryStore` has nothing at rest, and only checks the option. */
+    encryption?: EncryptionOptions;
 }
 
 export declare interface StoreSettings {
@@ -2057,6 +2093,8 @@ export declare interface WorkerInfo {
     version: string;
     concurrency: number;
     active: number;
+    /** It takes no new jobs, because it has been paused or is closing. */
+    paused: boolean;
     startedAt: Date;
     seenAt: Date;
 }

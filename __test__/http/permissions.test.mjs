@@ -4,7 +4,7 @@ import { adminHandler, Queue, serveAdmin, TestClock } from '@conveyor/core';
 import { Client } from '@conveyor/core/client';
 import { BOUNDED } from '../support/harness.mjs';
 import { recordingLogger } from '../support/logger.mjs';
-import { openAt } from '../support/stores.mjs';
+import { eachStore, openAt } from '../support/stores.mjs';
 import { FOREIGN, MARK, markedStore, PERMISSIONS, serveWithTokens } from './security.mjs';
 
 const JOB_IDS = ['done', 'failed', 'waiting', 'middle'];
@@ -31,8 +31,8 @@ const QUERIES = {
   ReadEvents: ['after=oldest'],
 };
 
-async function setUp(t) {
-  const parts = await markedStore(t);
+async function setUp(t, url) {
+  const parts = await markedStore(t, url);
   return { ...parts, ...(await serveWithTokens(t, parts.store)) };
 }
 
@@ -65,18 +65,18 @@ const isAllowed = ({ name, permission }, given) =>
   (given === 'payloads' && permission === 'read') ||
   (given === 'work' && name === 'GetLease');
 
-describe('each operation', async () => {
+eachStore('each operation', ({ place }) => {
   for (const given of PERMISSIONS)
     for (const token of [given, `${given}-mine`])
       test(`with the token ${token}`, BOUNDED, async (t) => {
-        const server = await setUp(t);
+        const server = await setUp(t, await place());
         const [operations, isLimited, seen] = [await operationsOf(server), token !== given, []];
         assert.ok(operations.length > 70);
         for (const queue of ['theirs', 'mine'])
           for (const operation of operations) {
             const isElsewhere = operation.route.includes('{queue}')
               ? queue === 'theirs'
-              : operation.name === 'ConfigureStore';
+              : ['ConfigureStore', 'EraseJobs'].includes(operation.name);
             const isRefused = !isAllowed(operation, given) || (isLimited && isElsewhere);
             // These would leave nothing for the others to show.
             if (!isRefused && /Obliterate|Drain|RemoveJob|Jobs$/.test(operation.name) && given === 'change')
@@ -108,8 +108,11 @@ describe('content', () => {
       ...['retry', 'cancel', 'remove'].map((change) => ['change', `POST /v1/queues/mine/bulk/${change}`]),
     ]) {
       assert.equal((await call(token, `${route}?text=${MARK}`)).status, 403, route);
+      assert.equal((await call(token, `${route}?data={"word":1}`)).status, 403, route);
+      assert.equal((await call(token, `${route}?meta={"word":"1"}`)).status, 200, route);
       assert.equal((await call(token, `${route}?name=none`)).status, 200, route);
     }
+    assert.equal((await call('change', 'POST /v1/erase', { data: { word: MARK } })).status, 403);
   });
 
   test('is marked as hidden, and so is a hash of it', async (t) => {

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
-/** A TCP proxy in front of the loopback server at `target`. Its `url` is `target` with another port. */
-export async function startProxy(target) {
+/** A TCP proxy in front of the loopback server at `target`. Its `url` is `target` with another port. `onData` gets all that passes. */
+export async function startProxy(target, { onData } = {}) {
   const url = new URL(target);
   let targetPort = Number(url.port);
   const sockets = new Set();
@@ -22,6 +22,7 @@ export async function startProxy(target) {
   }
 
   function forward(from, to) {
+    if (onData) from.on('data', onData);
     from.on('data', (chunk) => mode === 'open' && to.write(chunk)).on('close', () => to.end());
   }
 

@@ -29,7 +29,9 @@ async function connect(url) {
 /** Runs statements on the store's tables, which need no schema name. Only the last may give rows. */
 export async function query(url, ...statements) {
   if (isSqlite(url)) {
-    const { stdout } = await promisify(execFile)(shell.path, [...SHELL_FLAGS, fileOf(url), ...statements]);
+    const { stdout } = await promisify(execFile)(shell.path, [...SHELL_FLAGS, fileOf(url), ...statements], {
+      maxBuffer: Infinity,
+    });
     return JSON.parse(stdout.match(/^\[.*/ms)?.[0] ?? '[]');
   }
   const client = await connect(url);

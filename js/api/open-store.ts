@@ -14,6 +14,7 @@ export interface Config {
     | 'maxPayloadBytes'
     | 'auditRetention'
     | 'ticketSecret'
+    | 'encryption'
     | 'synchronous'
     | 'schema'
     | 'poolSize'

@@ -21,6 +21,22 @@ export interface StoreOptions {
   auditRetention?: Duration;
   /** Signs and checks tickets. It must have at least 32 characters. */
   ticketSecret?: string;
+  /** Encrypts jobs' content in the store. A `MemoryStore` has nothing at rest, and only checks the option. */
+  encryption?: EncryptionOptions;
+}
+
+export interface EncryptionOptions {
+  /** The first key encrypts, and all of them decrypt. */
+  keys: readonly EncryptionKey[];
+  /** The ids of keys that are gone for good. What they have encrypted counts as damaged. */
+  lostKeys?: readonly string[];
+}
+
+export interface EncryptionKey {
+  /** Up to 32 letters, digits, dots, hyphens or underscores. It is stored with each value. */
+  id: string;
+  /** 32 bytes in base64. `undefined`, as from a variable that is not set, is refused. */
+  key: string | undefined;
 }
 
 export interface MemoryStoreOptions extends StoreOptions {

@@ -8,7 +8,7 @@ import type { AuditEntry, AuditLogOptions } from '../model/audit-log.js';
 import { ignoring } from '../model/errors.js';
 import type { JobData, JobState } from '../model/job-data.js';
 import { toJobData } from '../model/job-row.js';
-import type { PageOptions } from '../model/job-search.js';
+import type { JobFilter, PageOptions } from '../model/job-search.js';
 import type { WatchOptions } from '../model/lifecycle-events.js';
 import { toRow, toWorkerInfo } from '../model/replies.js';
 import type { StoreSettings } from '../model/settings.js';
@@ -16,6 +16,7 @@ import type { QueueInfo, QueueOverview, WorkerInfo } from '../model/telemetry.js
 import type { Duration } from '../model/time.js';
 import { MiddlewareChain } from '../runtime/middleware-chain.js';
 import { EventWatch } from './event-watch.js';
+import { checkFilterArgument, encodeFilter, FILTER_KEYS } from './filter-arguments.js';
 import type { Job } from './job.js';
 import type {
   MemoryStoreOptions,
@@ -65,7 +66,7 @@ export abstract class Store implements AsyncDisposable {
     return job ? toJobData(toRow(job)) : null;
   }
 
-  /** Finds the jobs of all queues that have this id, or else those whose id ends with it. They come without data, results, logs and attempts. */
+  /** Finds the jobs of all queues that have this id, or else those whose id starts or ends with it. They come without data, results, logs and attempts. */
   async locateJobs(
     id: string,
     options: Pick<PageOptions, 'cursor'> = {},
@@ -128,6 +129,15 @@ export abstract class Store implements AsyncDisposable {
     const page = await request(this.#connection, 'GetAuditLog', checkObject('audit log options', options));
     const entries = page.entries.map((entry) => ({ ...entry, at: new Date(entry.at) }) as AuditEntry);
     return { entries, cursor: page.nextCursor ?? null };
+  }
+
+  /**
+   * Cancels and deletes the jobs of all queues that match, with their descendants and every copy that the store has of
+   * their content. It runs no undo and adds no outcome job. It resolves with the number of jobs.
+   */
+  async erase(filter: JobFilter): Promise<number> {
+    const checked = encodeFilter(checkFilterArgument('erase filter', [filter], FILTER_KEYS));
+    return (await request(this.#connection, 'EraseJobs', { filter: checked })).count;
   }
 
   /** Like `queue.configure`, but sets the default retention for queues that have none of their own. */

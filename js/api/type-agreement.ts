@@ -72,9 +72,11 @@ export type Unions = [
   None<OnlyInOne<StepKind | 'scope', Api.StepKind>>,
 ];
 
+/** The generated type does not show that these are mostly left out. */
+type OnlyOverHttp = 'contentHidden' | 'hasSteps' | 'stepsToUndo' | 'undoing';
+
 export type Replies = [
-  // The generated type does not show that `contentHidden` is mostly left out.
-  None<ReplyDrift<Omit<JobData, 'contentHidden'>, Omit<Api.JobData, 'contentHidden'>, 'opts'>>,
+  None<ReplyDrift<Omit<JobData, OnlyOverHttp>, Omit<Api.JobData, OnlyOverHttp>, 'opts'>>,
   None<ReplyDrift<AttemptLog, Api.AttemptLog>>,
   None<ReplyDrift<JobCounts, Api.Counts>>,
   None<ReplyDrift<Schedule, Api.ScheduleData, 'opts'>>,

@@ -69,6 +69,12 @@ export interface JobData<T = unknown, R = unknown> {
   waitingFor: string[];
   /** How many messages have been sent to the job and not yet taken by a `waitFor`. */
   unreadMessages: number;
+  /** Only over HTTP, and only on a job that has recorded steps, like the next two. */
+  hasSteps?: boolean;
+  /** How many completed steps have an `undo` that has not completed. */
+  stepsToUndo?: number;
+  /** Its steps are being undone. */
+  undoing?: boolean;
   /** The id of the worker that is running it. */
   lockedBy: string | null;
   createdAt: Date;

@@ -9,6 +9,10 @@ export type JobData = Extras & {
   contentHidden: boolean | null;
   createdAt: string;
   data: unknown;
+  /**
+   * This field and the next two are present only over HTTP, on a job that has recorded steps.
+   */
+  hasSteps: boolean | null;
   id: string;
   lockUntil: string | null;
   lockedBy: string | null;
@@ -21,6 +25,14 @@ export type JobData = Extras & {
   queueName: string;
   returnvalue: unknown;
   state: State;
+  /**
+   * How many completed steps have an `undo` that has not completed.
+   */
+  stepsToUndo: number | null;
+  /**
+   * The job's failure or cancel is decided, and its steps are being undone.
+   */
+  undoing: boolean | null;
 };
 /**
  * A job's progress, failure, attempts and links to other jobs.
@@ -96,6 +108,7 @@ export type Overview = QueueInfo & {
    * processes these.
    */
   overdue: number;
+  pausedGroups: number;
   /**
    * The queue's counts for the last 15 minutes.
    */
@@ -242,6 +255,10 @@ export interface Operations {
   };
   DrainQueue: {
     request: DrainQueue;
+    reply: Changed;
+  };
+  EraseJobs: {
+    request: EraseJobs;
     reply: Changed;
   };
   FailLease: {
@@ -876,6 +893,36 @@ export interface DrainQueue {
   queue: string;
 }
 /**
+ * Cancels and deletes the jobs of all queues that match a filter, with their descendants, and every copy that the store
+ * has of their content. The filter is in the body, so that it stays out of access logs. An empty filter is refused.
+ */
+export interface EraseJobs {
+  /**
+   * Selects jobs. A job must match every field that is given. Leave out the fields that you do not need: `null` is
+   * refused, because it could widen the filter without your noticing.
+   */
+  filter?: {
+    /**
+     * A JSON object, as text, whose keys are paths into the job's data: `{"customer.id":4711}`. Each path must lead to
+     * exactly that value.
+     */
+    data?: string | null;
+    group?: string | null;
+    /**
+     * A JSON object, as text. The job's `meta` must have each of its keys, with exactly that value.
+     */
+    meta?: string | null;
+    name?: string | null;
+    since?: Moment | null;
+    states?: Status[] | null;
+    /**
+     * Text to search for in the job's id, data and `failedReason`. The search ignores letter case.
+     */
+    text?: string | null;
+    until?: Moment | null;
+  };
+}
+/**
  * Fails the attempt. The job is retried if it has attempts left.
  */
 export interface FailLease {
@@ -1406,6 +1453,7 @@ export interface StepData {
   child: CalledChild | null;
   endedAt: string | null;
   error: StepErrorData | null;
+  hasUndo: boolean;
   /**
    * The step's number among the job's steps and scopes, in the order in which they began.
    */
@@ -1418,6 +1466,10 @@ export interface StepData {
    * The names of the scopes around the step, outermost first.
    */
   scope: string[];
+  /**
+   * The same scopes, each with what tells it from others of its name.
+   */
+  scopes: ScopeData[];
   startedAt: string;
   state: StepState;
   /**
@@ -1442,6 +1494,14 @@ export interface StepErrorData {
   message: string;
   name: string;
 }
+export interface ScopeData {
+  key: string | null;
+  name: string;
+  /**
+   * How many scopes of this name and key came before it in the same place.
+   */
+  nth: number;
+}
 /**
  * The live workers of all nodes.
  */
@@ -1460,6 +1520,10 @@ export interface WorkerInfo {
    * The job names that the worker handles, or null if it handles every name.
    */
   names: string[] | null;
+  /**
+   * The worker takes no new jobs, because it has been paused or is closing.
+   */
+  paused: boolean;
   pid: number;
   queueName: string;
   seenAt: string;
@@ -1975,6 +2039,7 @@ export const PERMISSIONS = {
   DetachJob: 'change',
   DiscardJob: 'change',
   DrainQueue: 'change',
+  EraseJobs: 'change',
   FailLease: 'work',
   FindJobs: 'read',
   GetAuditLog: 'read',

@@ -84,6 +84,8 @@ export interface StepData {
   kind: StepKind;
   /** The names of the scopes around it, outermost first. An item of a map is named by its index. */
   scope: string[];
+  /** The same scopes. `nth` counts the earlier scopes of the same name and key. */
+  scopes: { name: string; key: string | null; nth: number }[];
   key: string | number | null;
   /** `cancelled` is for an open step of a branch that has lost a `job.race`. */
   state: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
@@ -96,6 +98,7 @@ export interface StepData {
   child: { queueName: string; id: string } | null;
   /** A `waitFor` has ended with no message. */
   timedOut: boolean;
+  hasUndo: boolean;
   /** For an undo, the `index` of the step that it undoes. */
   undoes: number | null;
 }

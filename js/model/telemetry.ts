@@ -56,6 +56,8 @@ export interface WorkerInfo {
   version: string;
   concurrency: number;
   active: number;
+  /** It takes no new jobs, because it has been paused or is closing. */
+  paused: boolean;
   startedAt: Date;
   seenAt: Date;
 }
@@ -76,6 +78,8 @@ export interface QueueOverview extends QueueInfo {
   /** How many of `counts.failed` were cancelled. */
   cancelled: number;
   oldestWaitingMs: number;
+  /** How many of its groups are paused. */
+  pausedGroups: number;
   /** The number of live workers. */
   workers: number;
   /** How many delays, sleeps, ticks and leases are past their time. */

@@ -191,3 +191,27 @@ impl Operation for ObliterateQueue {
         context.engine.obliterate(self.queue.into(), self.force == Some(true)).await
     }
 }
+
+/// Cancels and deletes the jobs of all queues that match a filter, with their descendants, and every copy that the store
+/// has of their content. The filter is in the body, so that it stays out of access logs. An empty filter is refused.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EraseJobs {
+    #[serde(default)]
+    #[schema(inline)]
+    filter: FilterOptions,
+}
+
+impl Operation for EraseJobs {
+    const PERMISSION: Permission = Permission::Change;
+    type Reply = Changed;
+
+    fn jobs_changed(reply: &Changed) -> Option<u64> {
+        Some(reply.count as u64)
+    }
+
+    async fn run(self, context: &Context) -> Result<Changed> {
+        context.admit_filter(&self.filter)?;
+        Ok(Changed { count: context.engine.erase(self.filter).await? })
+    }
+}

@@ -55,6 +55,7 @@ pub trait Operation: DeserializeOwned + ToSchema + Send + 'static {
     /// The request names no queue, and `run` itself leaves out or refuses the queues that the caller does not have. Any
     /// other operation without a queue is only for callers that have all queues.
     const KEEPS_TO_CALLERS_QUEUES: bool = false;
+    const TAKES_IDEMPOTENCY_KEY: bool = matches!(Self::PERMISSION, Permission::Add);
     /// The request's fields that have the type [`Content`].
     const CONTENT: &[&str] = &[];
     type Reply: Serialize + ToSchema + Send + 'static;
@@ -99,7 +100,7 @@ operations! {
     CancelJob RetryJob PromoteJob RemoveJob UpdateData UpdateOptions ChangePriority ChangeDelay DetachJob
     UpdateProgress AddLog ClearLogs PostponeJob MoveToDelayed ReleaseJob WaitForChildren DiscardJob MoveToFailed
     FindJobs CountJobs LocateJobs
-    RetryJobs CancelJobs RemoveJobs PromoteJobs DrainQueue CleanQueue ObliterateQueue
+    RetryJobs CancelJobs RemoveJobs PromoteJobs DrainQueue CleanQueue ObliterateQueue EraseJobs
     ListQueues ListQueueNames GetQueue GetJobCounts CountInState GetLimiterUse
     GetKeyHolder ReleaseKey TakeNumbers ReadEvents PublishEvent
     ListSchedules RunSchedule RemoveSchedule PauseSchedule ResumeSchedule

@@ -44,10 +44,14 @@ pub struct RunSchedule {
 
 impl Operation for RunSchedule {
     const PERMISSION: Permission = Permission::Change;
+    const TAKES_IDEMPOTENCY_KEY: bool = true;
     type Reply = AddedJob;
 
     async fn run(self, context: &Context) -> Result<AddedJob> {
-        let added = context.engine.run_schedule(self.queue.as_str().into(), self.key.as_str().into()).await?;
+        let added = context
+            .engine
+            .run_schedule(self.queue.as_str().into(), self.key.as_str().into(), context.idempotency_key())
+            .await?;
         Ok(AddedJob::of(added.ok_or_else(|| no_schedule(&self.queue, &self.key))?, None, context))
     }
 }

@@ -21,6 +21,7 @@ pub struct JobView {
     own_data: Option<Json>,
     /// The row's `seq`. It is sent only to JavaScript, whose `Job` passes it back in a [`JobRef`](super::JobRef).
     seq: Option<Seq>,
+    is_over_http: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,12 +43,13 @@ impl JobView {
     }
 
     pub fn data(&self) -> JobData<'_> {
-        match self.shown {
+        let data = match self.shown {
             Shown::Whole => JobData::of(&self.job),
             Shown::Brief => JobData::brief(&self.job),
             Shown::WithoutContent => JobData::without_content(&self.job).with_data(self.own_data.as_ref()),
             Shown::ForTicket => JobData::for_ticket(&self.job),
-        }
+        };
+        if self.is_over_http { data.with_steps_of(&self.job) } else { data }
     }
 }
 
@@ -103,7 +105,7 @@ impl Context {
             Depth::Whole => Shown::Whole,
             _ => Shown::Brief,
         };
-        JobView { job, shown, own_data: None, seq }
+        JobView { is_over_http: self.is_over_http(), job, shown, own_data: None, seq }
     }
 
     pub fn show_event(&self, event: Event) -> Event {

@@ -49,6 +49,8 @@ pub enum Command {
     Client(ClientCommand),
     /// Create or upgrade a store's schema, for applications that set autoMigrate: false
     Migrate,
+    /// Rewrite what is stored in clear or under an older key with the first of store.encryption.keys
+    Reencrypt,
     /// Copy a SQLite store, even one that is in use, to a new file
     Backup { file: String },
     /// Copy another job queue's data into a store
@@ -155,6 +157,14 @@ pub enum ClientCommand {
     },
     /// Free a deduplication key, so that the next add with it makes a new job
     ReleaseKey { queue: String, key: String },
+    /// Delete the matching jobs of all queues, with their descendants and all copies of their content
+    Erase {
+        #[command(flatten)]
+        filter: Filter,
+        /// Do it; without this it only says how many jobs match
+        #[arg(long)]
+        yes: bool,
+    },
     /// Add, inspect and steer jobs
     #[command(subcommand)]
     Jobs(Jobs),
@@ -220,13 +230,14 @@ pub enum Jobs {
     },
     /// Search a queue's jobs
     Find {
+        queue: String,
         #[command(flatten)]
         filter: Filter,
         /// How many at most
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
-    /// Find an id, or the end of one, in all queues
+    /// Find an id, or the start or end of one, in all queues
     Locate { id: String },
     /// Retry the jobs that a filter takes; by default the failed ones
     RetryAll(Bulk),
@@ -285,7 +296,6 @@ pub enum Jobs {
 
 #[derive(Args)]
 pub struct Filter {
-    pub queue: String,
     /// Only this state, or cancelled, which failed leaves out; repeatable
     #[arg(long)]
     pub state: Vec<Status>,
@@ -313,6 +323,7 @@ pub struct Filter {
 
 #[derive(Args)]
 pub struct Bulk {
+    pub queue: String,
     #[command(flatten)]
     pub filter: Filter,
     /// Do it; without this it only says how many jobs match

@@ -54,8 +54,11 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::History { queue, since, until, step } => invocation.history(&queue, &since, until, step).await,
         ClientCommand::Failures { queue, since } => invocation.failures(&queue, &since).await,
         ClientCommand::Audit { since, limit } => invocation.audit(since, limit as usize).await,
+        ClientCommand::Erase { filter, yes } => invocation.erase(&filter, yes).await,
         ClientCommand::Groups { queue } => invocation.groups(&queue).await,
-        ClientCommand::Jobs(Jobs::Find { filter, limit }) => invocation.find(&filter, limit as usize).await,
+        ClientCommand::Jobs(Jobs::Find { queue, filter, limit }) => {
+            invocation.find(&queue, &filter, limit as usize).await
+        }
         ClientCommand::Jobs(Jobs::Locate { id }) => invocation.locate(&id).await,
         ClientCommand::Jobs(Jobs::RetryAll(bulk)) => invocation.bulk(BulkAction::Retry, bulk).await,
         ClientCommand::Jobs(Jobs::CancelAll(bulk)) => invocation.bulk(BulkAction::Cancel, bulk).await,

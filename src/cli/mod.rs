@@ -9,6 +9,9 @@ mod follow;
 mod import;
 mod operations;
 mod output;
+mod reencrypt;
+
+use std::sync::Arc;
 
 use clap::Parser;
 use serde::Serialize;
@@ -70,11 +73,14 @@ pub async fn run(argv: Vec<String>, env: Variables, host: Host) -> NextAction {
             }
         };
     let outcome = match command {
-        Command::Serve(_) | Command::Migrate | Command::Backup { .. } | Command::Import(_) if shared.addr.is_some() => {
+        Command::Serve(_) | Command::Migrate | Command::Reencrypt | Command::Backup { .. } | Command::Import(_)
+            if shared.addr.is_some() =>
+        {
             Err(Stop::Failed("This command opens a store itself, so it takes --store or --config, not --addr".into()))
         }
         Command::Serve(serve) => serve_config(serve, &shared, &env),
         Command::Migrate => migrate(&shared, &env, host).await,
+        Command::Reencrypt => reencrypt::run(&shared, &env, host).await.map(NextAction::Exit),
         Command::Backup { file } => back_up(&file, &shared, &env),
         Command::Import(Import::Bullmq(args)) => import::bullmq(args, &shared, &env, host).await.map(NextAction::Exit),
         Command::Client(command) => run_client(command, &shared, &env, host).await.map(NextAction::Exit),
@@ -118,7 +124,7 @@ async fn migrate(shared: &Shared, env: &Variables, host: Host) -> Result<NextAct
     let store =
         load(shared, env, |config| config.store.auto_migrate = Some(true))?.store.into_store(host.clock.clone())?;
     let engine = Engine::new(store, EngineOptions::default(), host)?;
-    engine.connect().await?;
+    engine.migrate().await?;
     engine.close().await;
     Output::new(shared.json).report(&serde_json::json!({ "migrated": true }), "The schema is up to date")?;
     Ok(NextAction::Exit(0))
@@ -156,6 +162,14 @@ async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, ho
         return commands::run(command, &Client::remote(&address, setting(&shared.token, "CONVEYOR_TOKEN"))?, &out)
             .await;
     }
+    let engine = connect(shared, env, host).await?;
+    let status = commands::run(command, &Client::local(engine.clone()), &out).await;
+    engine.close().await;
+    status
+}
+
+/// Opens a store that exists already, and does not migrate it.
+async fn connect(shared: &Shared, env: &Variables, host: Host) -> Result<Arc<Engine>, Stop> {
     // Events are switched on so that watchers on other nodes see the changes that this command makes.
     let config = load(shared, env, |config| (config.events.enabled, config.store.refuses_older_format) = (true, true))?;
     if let StoreUrl::Sqlite { filename } = config.store.parse_url()? {
@@ -164,7 +178,5 @@ async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, ho
     let options = config.store.for_engine(config.events);
     let engine = Engine::new(config.store.into_store(host.clock.clone())?, options, host)?;
     engine.connect().await?;
-    let status = commands::run(command, &Client::local(engine.clone()), &out).await;
-    engine.close().await;
-    status
+    Ok(engine)
 }

@@ -18,9 +18,10 @@ use crate::job::State;
 use crate::job::filter::FilterOptions;
 
 impl Filter {
-    fn query(&self) -> String {
-        let Self { state, name, group, since, until, text, meta, data, .. } = self;
-        let others = [
+    /// The parts other than the states.
+    fn parts(&self) -> [(&'static str, Option<&str>); 7] {
+        let Self { name, group, since, until, text, meta, data, .. } = self;
+        [
             ("name", name),
             ("group", group),
             ("since", since),
@@ -28,10 +29,28 @@ impl Filter {
             ("text", text),
             ("meta", meta),
             ("data", data),
-        ];
-        let states = state.iter().map(|status| ("state", Some(status.as_str())));
-        query(states.chain(others.map(|(name, value)| (name, value.as_deref()))))
+        ]
+        .map(|(name, value)| (name, value.as_deref()))
     }
+
+    fn query(&self) -> String {
+        query(self.state.iter().map(|status| ("state", Some(status.as_str()))).chain(self.parts()))
+    }
+
+    fn body(&self) -> serde_json::Value {
+        let states =
+            Some(Vec::from_iter(self.state.iter().map(|status| status.as_str()))).filter(|all| !all.is_empty());
+        let parts = self.parts().into_iter().filter_map(|(name, value)| Some((name, json!(value?))));
+        parts.chain(states.map(|states| ("states", json!(states)))).collect()
+    }
+}
+
+fn jobs(count: u64) -> String {
+    format!("{count} job{}", if count == 1 { "" } else { "s" })
+}
+
+fn jobs_match(count: u64) -> String {
+    format!("{} match{}", jobs(count), if count == 1 { "es" } else { "" })
 }
 
 fn trouble(queue: &Fields) -> String {
@@ -66,8 +85,8 @@ impl Invocation<'_> {
         })
     }
 
-    pub(super) async fn find(&self, filter: &Filter, limit: usize) -> Result<(), Stop> {
-        let path = format!("{}/search?payloads={}&{}", queue_path(&filter.queue), self.out.is_json, filter.query());
+    pub(super) async fn find(&self, queue: &str, filter: &Filter, limit: usize) -> Result<(), Stop> {
+        let path = format!("{}/search?payloads={}&{}", queue_path(queue), self.out.is_json, filter.query());
         self.print_found(&self.pages(&path, "jobs", limit).await?)
     }
 
@@ -85,7 +104,7 @@ impl Invocation<'_> {
         self.print_found(&jobs)
     }
 
-    pub(super) async fn bulk(&self, action: BulkAction, Bulk { mut filter, yes }: Bulk) -> Result<(), Stop> {
+    pub(super) async fn bulk(&self, action: BulkAction, Bulk { queue, mut filter, yes }: Bulk) -> Result<(), Stop> {
         let (verb, done) = [("retry", "Retried"), ("cancel", "Cancelled"), ("remove", "Removed")][action as usize];
         if filter.state.is_empty() {
             filter.state = action.usual().collect();
@@ -95,13 +114,8 @@ impl Invocation<'_> {
             text: filter.text.clone(),
             ..Default::default()
         })?;
-        let (queue, query) = (queue_path(&filter.queue), filter.query());
-        let (mut matching, mut cursor) = (0, Some(String::new()));
-        while let Some(after) = cursor {
-            let part: Fields = parse(&self.ask(Method::GET, &format!("{queue}/count?{query}&cursor={after}")).await?)?;
-            (matching, cursor) = (matching + part.get::<u64>("count").unwrap_or(0), part.get("nextCursor"));
-        }
-        let matches = if matching == 1 { "1 job matches".into() } else { format!("{matching} jobs match") };
+        let matching = self.count(&queue, &filter).await?;
+        let (queue, query, matches) = (queue_path(&queue), filter.query(), jobs_match(matching));
         if !yes {
             return self.out.report(&json!({ "matching": matching }), &format!("{matches}; pass --yes to {verb} them"));
         }
@@ -109,7 +123,33 @@ impl Invocation<'_> {
         let changed: Fields =
             parse(&self.ask(Method::POST, &format!("{queue}/bulk/{verb}?{query}&limit={matching}")).await?)?;
         let count = changed.get::<u64>("count").unwrap_or(0);
-        self.out.report(&json!({ "count": count }), &format!("{done} {count} job{}", if count == 1 { "" } else { "s" }))
+        self.out.report(&json!({ "count": count }), &format!("{done} {}", jobs(count)))
+    }
+
+    async fn count(&self, queue: &str, filter: &Filter) -> Result<u64, Stop> {
+        let (queue, query, mut matching, mut cursor) = (queue_path(queue), filter.query(), 0, Some(String::new()));
+        while let Some(after) = cursor {
+            let part: Fields = parse(&self.ask(Method::GET, &format!("{queue}/count?{query}&cursor={after}")).await?)?;
+            (matching, cursor) = (matching + part.get::<u64>("count").unwrap_or(0), part.get("nextCursor"));
+        }
+        Ok(matching)
+    }
+
+    pub(super) async fn erase(&self, filter: &Filter, yes: bool) -> Result<(), Stop> {
+        let body = filter.body();
+        crate::input::decode::<FilterOptions>(body.clone(), crate::input::Source::Code)?.refuse_empty()?;
+        if yes {
+            let erased: Fields = parse(&self.client.fetch(Method::POST, "/v1/erase", body.to_string()).await?)?;
+            let count = erased.get::<u64>("count").unwrap_or(0);
+            return self.out.report(&json!({ "count": count }), &format!("Erased {}", jobs(count)));
+        }
+        let names: Fields = parse(&self.ask(Method::GET, "/v1/queue-names").await?)?;
+        let mut matching = 0;
+        for queue in names.get::<Vec<String>>("names").unwrap_or_default() {
+            matching += self.count(&queue, filter).await?;
+        }
+        let advice = "pass --yes to erase them with their descendants, which cannot be undone";
+        self.out.report(&json!({ "matching": matching }), &format!("{}; {advice}", jobs_match(matching)))
     }
 
     pub(super) async fn status(&self, queue: Option<String>) -> Result<(), Stop> {

@@ -8,8 +8,9 @@ use crate::access::TicketSecret;
 use crate::clock::{Clock, Ms};
 use crate::engine::{DEFAULT_AUDIT_RETENTION, DEFAULT_MAX_PAYLOAD_BYTES, EngineOptions};
 use crate::events::EventOptions;
-use crate::input::{Period, Secret, Whole};
+use crate::input::{Period, Secret, Whole, given};
 use crate::job::MAX_BYTES_PER_CALL;
+use crate::store::encryption::EncryptionOptions;
 use crate::store::postgres::{Connection, Listen};
 use crate::store::{
     MemoryStore, Migrating, PgOptions, PgStore, RedisOptions, RedisStore, SqliteOptions, SqliteStore, Store,
@@ -85,6 +86,8 @@ pub struct StoreConfig {
     pub audit_retention: Option<AuditRetention>,
     #[serde(alias = "ticket_secret", skip_serializing_if = "Option::is_none")]
     pub ticket_secret: Option<TicketSecret>,
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<EncryptionOptions>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub synchronous: Option<Synchronous>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,7 +144,8 @@ impl StoreConfig {
     pub fn for_engine(&self, events: EventOptions) -> EngineOptions {
         let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
         let audit_retention = self.audit_retention.map_or(DEFAULT_AUDIT_RETENTION, |age| age.0);
-        EngineOptions { events, max_payload_bytes, audit_retention, ticket_secret: self.ticket_secret.clone() }
+        let (ticket_secret, encryption) = (self.ticket_secret.clone(), self.encryption.clone());
+        EngineOptions { events, max_payload_bytes, audit_retention, ticket_secret, encryption }
     }
 
     fn migrating(&self) -> Migrating {

@@ -33,6 +33,9 @@ impl Engine {
             self.run_until_closed(|engine| async move { engine.keep_polling().await });
         }
         self.run_until_closed(|engine| async move { engine.keep_writing_history().await });
+        if self.encryption.is_on() {
+            self.run_until_closed(|engine| async move { engine.keep_checking_keys().await });
+        }
         if self.is_shared() {
             self.greet();
             self.run_until_closed(|engine| async move { engine.keep_publishing_workers().await });
@@ -137,7 +140,8 @@ impl Engine {
     /// Returns whether there was anything to send.
     pub(super) async fn send_signals(&self, is_last: bool) -> bool {
         let _in_order = self.outbox.sending.lock().await;
-        let Parcel { messages, events } = self.outbox.take(self.host.clock.uptime(), is_last);
+        let Parcel { messages, events } =
+            self.outbox.take(self.host.clock.uptime(), is_last, |signal| self.encrypt_signal(signal));
         let is_any = !messages.is_empty();
         if is_any && self.store.signal(messages).await.is_err() {
             self.outbox.note_lost(events);

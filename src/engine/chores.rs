@@ -15,6 +15,7 @@ pub(super) enum Chore {
     Retention,
     History,
     Backlog,
+    Keys,
 }
 
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub(super) struct Chores(Mutex<Failures>);
 #[derive(Default)]
 struct Failures {
     /// For each chore, the uptime at which its current run of failures began. `None` if its last attempt succeeded.
-    since: [Option<Ms>; 4],
+    since: [Option<Ms>; 5],
     quiet_until: Option<Ms>,
 }
 
@@ -49,6 +50,7 @@ impl Engine {
                 "Retention cannot remove finished jobs, so the store grows",
                 "History cannot be written",
                 "Jobs cannot be told of their dependencies, so they go on waiting",
+                "This process cannot use all of the encrypted store",
             ];
             (self.host.error)(format!("{}. {error}", what[chore as usize]));
         }

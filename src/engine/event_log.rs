@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Draft, Engine, FlowLocks};
 use crate::clock::{Ms, doubling};
 use crate::input::check_name;
-use crate::job::event_log::{EventLog, LogCursor};
+use crate::job::event_log::{EventLog, LogCursor, StoredEvents};
 use crate::job::settings::EventLogSettings;
 use crate::job::{Event, Json, Text};
 use crate::store::{Record, RecordKind, Records};
@@ -151,7 +151,7 @@ impl Engine {
         let event = Event::published(queue.clone(), name, data, self.store.now())?;
         self.log_readers.all_started().await;
         self.change(FlowLocks::NONE, move |draft| {
-            draft.plan.published = Some(event);
+            draft.plan.published = Some(event.published_line());
             Box::pin(async { Ok(()) })
         })
         .await?;
@@ -198,8 +198,42 @@ impl Engine {
                 ));
             }
         };
-        let stored = self.store.events(queue.clone(), cursor.number).await?;
+        let stored = self.decrypted_events(queue, cursor.number).await?;
         Ok(page_of(cursor.read(queue, &stored)?, cursor))
+    }
+
+    async fn decrypted_events(&self, queue: &Text, from: i64) -> Result<StoredEvents> {
+        let (mut stored, mut codec) = (self.store.events(queue.clone(), from).await?, self.encryption.codec());
+        for (_, lines) in stored.batches.iter_mut().filter(|(_, lines)| lines.contains('~')) {
+            *lines = map_lines(lines, |line| codec.decrypt_line(queue, line))?;
+        }
+        Ok(stored)
+    }
+
+    /// Passes each line of the queue's log, as it is stored, through `change`. Returns how many batches changed.
+    pub(super) async fn rewrite_events(
+        &self,
+        queue: &Text,
+        mut change: impl FnMut(&str) -> Result<String>,
+    ) -> Result<usize> {
+        let (mut from, mut changed, end) = (0, 0, self.store.events(queue.clone(), NO_BATCHES).await?.newest);
+        while from <= end {
+            let batches = self.store.events(queue.clone(), from).await?.batches;
+            if batches.is_empty() {
+                break;
+            }
+            for (last, old) in batches {
+                let new = map_lines(&old, &mut change)?;
+                changed += usize::from(new != old);
+                // Another rewrite has got in between, so the batch is read again.
+                if new != old && !self.store.replace_events(queue.clone(), last, old, new).await? {
+                    break;
+                }
+                from = last + 1;
+            }
+            self.move_to_runtime_thread().await;
+        }
+        Ok(changed)
     }
 
     /// The front of a full log moves with every event, so it is taken from the same read as the events are.
@@ -207,7 +241,7 @@ impl Engine {
         let mut likely =
             self.store.events(queue.clone(), NO_BATCHES).await?.before_oldest().ok_or_else(|| no_log(queue))?;
         loop {
-            let (from, stored) = (likely.number, self.store.events(queue.clone(), likely.number).await?);
+            let (from, stored) = (likely.number, self.decrypted_events(queue, likely.number).await?);
             likely = stored.before_oldest().ok_or_else(|| no_log(queue))?;
             match likely.read(queue, &stored) {
                 Err(Error::Gone(_)) if likely.number != from => {}
@@ -257,6 +291,10 @@ impl Engine {
             }
         }
     }
+}
+
+fn map_lines(lines: &str, change: impl FnMut(&str) -> Result<String>) -> Result<String> {
+    Ok(lines.split('\n').map(change).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
 fn page_of(events: Vec<(LogCursor, Event)>, after: LogCursor) -> LogPage {

@@ -56,7 +56,7 @@ impl Engine {
         let (step, end, mut all, mut bytes) =
             (self.rows_per_step(), next.min(first.saturating_add(most)), Vec::new(), 0);
         for from in (first..end).step_by(step) {
-            let range = EntryRange { job: job.seq, kind, extent: (from, end.min(from + step as i64)).into() };
+            let range = EntryRange::of(job, kind, (from, end.min(from + step as i64)));
             for (_, entry) in self.read(move |rows| rows.entries(vec![range])).await? {
                 bytes += entry.body.as_str().len();
                 all.push(entry);
@@ -72,10 +72,14 @@ impl Engine {
     pub async fn children_values(&self, target: &Target, queues: Option<&[Text]>) -> Result<Vec<(String, Json)>> {
         let job = self.outline(target).await?;
         let children = self.children_of(&job, Depth::Outline).await?;
+        if let Some(child) = children.iter().find(|child| child.failed_for_damaged_result().is_some()) {
+            return Err(Error::Store(format!("The stored result of child {:?} is damaged", child.id)));
+        }
         let mut all = Vec::from_iter(children.iter().map(|it| (it.queue.clone(), it.id.clone(), it.result.clone())));
         let mut entries = self.entries_of(&job, EntryKind::Dependencies, i64::MAX).await?;
         entries.extend(self.entries_of(&job, EntryKind::DependencyResult, i64::MAX).await?);
-        all.extend(graph::results_of(&entries));
+        let damaged = |_| Error::Store(format!("A stored result of a dependency of job {:?} is damaged", job.id));
+        all.extend(graph::results_of(&entries).map_err(damaged)?);
         all.retain(|(queue, ..)| queues.is_none_or(|queues| queues.contains(queue)));
         Ok(flow::results_by_id(all))
     }

@@ -73,7 +73,7 @@ async fn complete<'a>(rows: &dyn Rows, mut jobs: Vec<(Arc<Details>, &'a mut Job)
     let mut missing = Vec::new();
     for (known, job) in &mut jobs {
         let ranges = job.reuse_journal(known).into_iter().filter(|(_, extent)| !extent.is_empty());
-        missing.extend(ranges.map(|(kind, extent)| EntryRange { job: job.seq, kind, extent }));
+        missing.extend(ranges.map(|(kind, extent)| EntryRange::of(job, kind, extent)));
     }
     if missing.is_empty() {
         return Ok(Vec::new());

@@ -33,7 +33,9 @@ impl Engine {
         let (queue, value) = (target.queue.clone(), Some(Json::of(delivery)));
         let signal = Json::string_of(&Signal::Due(queue.clone()));
         let signals = Origin { node: self.outbox.node, deferred: true }.pack([signal].into_iter()).0;
-        Ok((Record { queue, kind: RecordKind::Mail, key, value, due_at: Some(at.now) }, signals))
+        let mut mail = Record { queue, kind: RecordKind::Mail, key, value, due_at: Some(at.now) };
+        self.encryption.codec().encrypt_record(&mut mail);
+        Ok((mail, signals))
     }
 
     /// Delivers all of the queue's committed mail, so that a message that is sent directly cannot overtake a message

@@ -11,6 +11,8 @@ mod combiner;
 mod control;
 mod counter;
 mod counts;
+mod encryption;
+mod erase;
 mod event_log;
 mod for_workers;
 mod graph;
@@ -26,6 +28,7 @@ pub mod output;
 mod peek;
 mod queues;
 mod restore;
+mod scan;
 mod schedules;
 mod signals;
 mod steps;
@@ -51,6 +54,7 @@ pub use self::bulk::BulkAction;
 pub use self::claim::{ClaimRequest, Claimed};
 pub use self::control::{PauseInfo, Scope};
 pub use self::counts::Counts;
+pub use self::encryption::Reencrypted;
 pub use self::event_log::{LogPage, LogStart};
 pub use self::graph::{Graph, LinkKind};
 pub use self::leases::HandClaim;
@@ -77,6 +81,7 @@ use crate::access::TicketSecret;
 use crate::clock::{Clock, Ms, doubling};
 use crate::events::{Consumer, EventOptions, Filter, Metrics, Observers, Outbox, Signal, Stream, Warn, Watch, Webhook};
 use crate::job::{IdSource, Moment};
+use crate::store::encryption::{EncryptedStore, Encryption, EncryptionOptions};
 use crate::store::{Inbox, Reach, Store};
 use crate::task::{catch_panic, run_in_place};
 use crate::{Error, Result};
@@ -106,6 +111,7 @@ pub struct EngineOptions {
     pub max_payload_bytes: usize,
     pub audit_retention: Ms,
     pub ticket_secret: Option<TicketSecret>,
+    pub encryption: Option<EncryptionOptions>,
 }
 
 impl Default for EngineOptions {
@@ -115,12 +121,14 @@ impl Default for EngineOptions {
             max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
             audit_retention: DEFAULT_AUDIT_RETENTION,
             ticket_secret: None,
+            encryption: None,
         }
     }
 }
 
 pub struct Engine {
     store: Arc<dyn Store>,
+    encryption: Arc<Encryption>,
     host: Host,
     options: EngineOptions,
     ids: IdSource,
@@ -154,8 +162,12 @@ struct Events {
 /// The node's lifecycle state: whether it is connected or closed, and which background loops have started.
 #[derive(Default)]
 struct NodeState {
-    connecting: tokio::sync::Mutex<()>,
+    /// Holds whether the store has been opened.
+    connecting: tokio::sync::Mutex<bool>,
     is_connected: AtomicBool,
+    /// The node is connected, and has been found to have the store's keys.
+    is_ready: AtomicBool,
+    has_plain_hashes: AtomicBool,
     is_purging: AtomicBool,
     is_retaining: AtomicBool,
     /// Retention has been configured through this node since the last retention pass, so the next pass is a full one.
@@ -167,6 +179,10 @@ struct NodeState {
 impl Engine {
     pub fn new(store: Arc<dyn Store>, options: EngineOptions, host: Host) -> Result<Arc<Self>> {
         options.events.check()?;
+        // A private store keeps nothing at rest.
+        let is_private = store.reach() == Reach::Private;
+        let encryption = Arc::new(Encryption::new(options.encryption.as_ref().filter(|_| !is_private))?);
+        let store = if is_private { store } else { Arc::new(EncryptedStore::new(store, encryption.clone())) };
         let (ids, metrics) = (IdSource::seeded(host.seed), Arc::new(Metrics::default()));
         let buffer_size = options.events.buffer_size.0 as usize;
         let stream = Stream::new(buffer_size);
@@ -202,6 +218,7 @@ impl Engine {
             life: NodeState::default(),
             me: me.clone(),
             store,
+            encryption,
             host,
             options,
             ids,
@@ -211,21 +228,35 @@ impl Engine {
 
     /// Does nothing when already connected.
     pub async fn connect(&self) -> Result<()> {
-        if self.life.is_connected.load(SeqCst) {
+        if self.life.is_ready.load(SeqCst) {
             return Ok(());
         }
-        let _turn = self.life.connecting.lock().await;
-        if self.life.is_connected.load(SeqCst) {
+        let mut is_open = self.life.connecting.lock().await;
+        if self.life.is_ready.load(SeqCst) {
             return Ok(());
         }
-        let inbox: Weak<dyn Inbox> = self.me.clone();
-        self.life.stopped.run_until_cancelled(self.store.open(inbox)).await.unwrap_or(Err(Error::Closed))?;
+        let connecting = async {
+            if !*is_open {
+                self.migrate().await?;
+                *is_open = true;
+            }
+            self.life.is_connected.store(true, SeqCst);
+            self.check_keys().await
+        };
+        let outcome = self.life.stopped.run_until_cancelled(connecting).await.unwrap_or(Err(Error::Closed));
+        outcome.inspect_err(|_| self.life.is_connected.store(false, SeqCst))?;
         if self.store.reach() == Reach::Polled {
             self.outbox.assume_audience();
         }
-        self.life.is_connected.store(true, SeqCst);
+        self.life.is_ready.store(true, SeqCst);
         self.start_background();
         Ok(())
+    }
+
+    /// Only opens the store, which creates or migrates it. That needs no encryption keys.
+    pub async fn migrate(&self) -> Result<()> {
+        let inbox: Weak<dyn Inbox> = self.me.clone();
+        self.store.open(inbox).await
     }
 
     /// Tries to connect until it succeeds or the engine closes. Only the first failure is reported.
@@ -257,6 +288,7 @@ impl Engine {
                 let signalling = OptionFuture::from(self.is_shared().then(|| self.send_signals(true)));
                 let _ = timeout(STORE_GRACE, futures::future::join(signalling, self.write_history())).await;
                 self.life.is_connected.store(false, SeqCst);
+                self.life.is_ready.store(false, SeqCst);
             }
             let _ = timeout(STORE_GRACE, self.store.close()).await;
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::add::{Adder, Planned, lock_group_sizes};
-use super::{Added, Author, Draft, Engine, FlowLocks};
+use super::{Added, Author, Draft, Engine, FlowLocks, IdempotencyKey};
 use crate::events::Signal;
 use crate::input::{as_stored, check_name};
 use crate::job::schedule::{Schedule, ScheduleData, Step};
@@ -105,11 +105,19 @@ impl Engine {
     }
 
     /// Adds an extra run of a schedule now. Returns `None` if there is no such schedule.
-    pub async fn run_schedule(&self, queue: Text, key: Text) -> Result<Option<Added>> {
+    pub async fn run_schedule(
+        &self,
+        queue: Text,
+        key: Text,
+        request: Option<&IdempotencyKey>,
+    ) -> Result<Option<Added>> {
         check_name("queue name", &queue)?;
         check_name("schedule key", &key)?;
         let found = self.read(move |rows| Box::pin(async move { load(rows, &queue, Records::Keys(vec![key])).await }));
         let Some(schedule) = found.await?.0.pop() else { return Ok(None) };
+        if request.is_some() {
+            return self.add_for_client(vec![as_stored(|| schedule.extra_run())?], request).await.map(Some);
+        }
         // The options are checked leniently, because they were accepted when the schedule was stored, perhaps by an
         // earlier release.
         let run = as_stored(|| self.prepare(vec![schedule.extra_run()?]))?;

@@ -39,11 +39,10 @@ impl Engine {
 
     pub async fn steps(&self, target: &Target) -> Result<Vec<StepData>> {
         let job = self.outline(target).await?;
-        let range = |kind| EntryRange { job: job.seq, kind, extent: job.details().entries.of(kind) };
         // The inbox is read only for a job that has been retried. Only such a job can have a `job.call` that has ended
         // without a step record that says so.
         let kinds = [EntryKind::Step].into_iter().chain((job.epoch() > 0).then_some(EntryKind::Message));
-        let ranges = kinds.map(range).collect();
+        let ranges = kinds.map(|kind| EntryRange::all(&job, kind)).collect();
         let entries = self.read(move |rows| rows.entries(ranges)).await?;
         steps::view(&job, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)))
             .map_err(|error| steps::damaged_steps(&job, &error))
@@ -72,7 +71,7 @@ impl Engine {
         let job = self.job(target).await?.ok_or_else(|| target.not_found())?;
         let mut replay = Replay::checking(&job, self.step_limits(), self.store.now());
         let wanted = replay.wants(&job);
-        let ranges = wanted.iter().map(|&(kind, extent)| EntryRange { job: job.seq, kind, extent }).collect();
+        let ranges = wanted.iter().map(|&(kind, extent)| EntryRange::of(&job, kind, extent)).collect();
         let entries = self.read(move |rows| rows.entries(ranges)).await?;
         replay.read(&wanted, &Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)), self.at());
         Ok((job, replay))

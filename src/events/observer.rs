@@ -104,6 +104,8 @@ impl Observer {
         if is_new {
             tell(Update::Progress, job);
         }
+        let failed = job.failed_for_damaged_result().map(Arc::new);
+        let job = failed.as_ref().unwrap_or(job);
         let outcome = Update::outcome_of(job);
         outcome.or((is_running && !is_active).then_some(Update::Waiting)).inspect(|update| tell(*update, job));
         outcome.is_some()

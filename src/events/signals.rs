@@ -31,6 +31,8 @@ pub enum Signal {
     Watching,
     Ended(Text, Totals),
     Event(Arc<Event>),
+    /// An event with an error in it, from a node of an encrypted store.
+    Encrypted(String),
 }
 
 /// The first line of a message. Each further line is a [`Signal`].

@@ -80,7 +80,7 @@ impl Parameters {
             };
             // A query repeats its key for each item of a list, as in `state=waiting&state=delayed`, so the key is
             // singular.
-            let name = if field == "states" { "state" } else { field }.to_owned();
+            let name = if field == "states" && place == Place::Query { "state" } else { field }.to_owned();
             let (schema, field, nested_in) = (schema.clone(), field.clone(), nested_in.cloned());
             all.push(Parameter { name, place, schema, is_required, field, nested_in });
         }

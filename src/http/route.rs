@@ -17,7 +17,7 @@ use super::parameters::Parameters;
 use super::problem::Answer;
 use super::{Api, ApiState, Identified, auditing};
 use crate::Error;
-use crate::api::{Caller, Context, Operation, Permission, read_request};
+use crate::api::{Caller, Context, Operation, read_request};
 use crate::engine::IdempotencyKey;
 use crate::input::Source;
 
@@ -109,7 +109,7 @@ impl Routes {
                 if let Some((job, seq)) = fields.get_mut("job").zip(seq) {
                     job["seq"] = seq.into();
                 }
-                let key = headers.get("idempotency-key").filter(|_| O::PERMISSION == Permission::Add);
+                let key = headers.get("idempotency-key").filter(|_| O::TAKES_IDEMPOTENCY_KEY);
                 let key =
                     key.map(|key| IdempotencyKey::new(&String::from_utf8_lossy(key.as_bytes()), uri.path(), &body));
                 let caller = Caller::Client { is_javascript, key: key.transpose()? };

@@ -49,6 +49,7 @@ pub(super) fn all() -> Routes {
         .add(post::<DrainQueue>(queue("/drain")))
         .add(post::<CleanQueue>(queue("/clean")))
         .add(post::<ObliterateQueue>(queue("/obliterate")).no_content())
+        .add(post::<EraseJobs>("/v1/erase").body(Body::Fields))
         .add(get::<ListQueues>("/v1/queues"))
         .add(get::<ListQueueNames>("/v1/queue-names"))
         .add(get::<GetQueue>(queue("")))

@@ -81,6 +81,7 @@ pub struct Filters {
 #[utoipa::path(
     get,
     path = "/v1/events",
+    extensions(("x-permission" = json!("read"))),
     params(Filters),
     responses(
         (status = OK, body = Event, content_type = "text/event-stream"),
@@ -128,6 +129,7 @@ pub struct LogPlace {
 #[utoipa::path(
     get,
     path = "/v1/queues/{queue}/events",
+    extensions(("x-permission" = json!("read"))),
     params(("queue" = String, Path), LogPlace),
     responses(
         (status = OK, body = LoggedEvent, content_type = "text/event-stream"),
@@ -179,6 +181,7 @@ pub(super) fn last_event_id(headers: &HeaderMap) -> Option<&str> {
 #[utoipa::path(
     get,
     path = "/v1/queues/{queue}/jobs/{id}/output",
+    extensions(("x-permission" = json!("payloads"))),
     params(OneJob),
     responses(
         (status = OK, body = String, content_type = "text/event-stream"),

@@ -99,6 +99,7 @@ fn outcome_id(job: &Job) -> Option<String> {
 #[utoipa::path(
     get,
     path = "/v1/queues/{queue}/jobs/{id}/watch",
+    extensions(("x-permission" = json!("payloads"))),
     params(OneJob),
     responses((status = OK, body = JobUpdate, content_type = "text/event-stream"), (status = NO_CONTENT, description = "Last-Event-ID is that of the outcome"), (status = NOT_FOUND, body = Problem))
 )]

@@ -30,7 +30,7 @@ impl NewJob {
 
     pub fn into_job(self, at: Moment) -> Job {
         let position = at.next_position();
-        let dedup_key = dedup::key_of(&self);
+        let dedup_key = dedup::key_of(&self, at);
         let id = self.opts.job_id.as_ref().map_or_else(|| id_text(at.id_for(position)), |id| id.0.clone());
         let mut job = self.waiting(id, position, at.now);
         let debounce = job.opts.deduplication.as_ref().and_then(|dedup| dedup.debounce).map(|debounce| debounce.0);

@@ -4,24 +4,74 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use super::spelling::as_javascript_spells;
-use super::{Job, NewJob, Text};
+use super::{Job, JobOptions, Moment, NewJob, Text};
 use crate::clock::Ms;
 use crate::input::Name;
 
-pub(super) fn key_of(new: &NewJob) -> Option<Text> {
+/// The start of a hash that has been made with an encrypted store's secret.
+const KEYED: &str = "hmac-";
+
+pub(super) fn key_of(new: &NewJob, at: Moment) -> Option<Text> {
     let dedup = new.opts.deduplication.as_ref()?;
-    Some(dedup.key.as_ref().map_or_else(|| fingerprint(&new.name, new.data.as_str()), |key| key.0.clone()))
+    Some(dedup.key.as_ref().map_or_else(|| keyed(fingerprint(&new.name, new.data.as_str()), at), |key| key.0.clone()))
+}
+
+fn keyed(hash: Text, at: Moment) -> Text {
+    let Some(secret) = at.ids.hash_secret.lock().clone() else { return hash };
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes a key of any length");
+    arcstr::format!("{KEYED}{}", hex(&mac.chain_update(hash.as_bytes()).finalize().into_bytes()))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+impl JobOptions {
+    pub fn has_hash_key(&self) -> bool {
+        self.deduplication.as_ref().is_some_and(|dedup| dedup.key.is_none())
+    }
+}
+
+impl Job {
+    /// Whether the job's key is a hash from before the store was encrypted, with which a reader could test a guess.
+    pub fn has_plain_hash(&self) -> bool {
+        self.opts.has_hash_key() && self.details().dedup_key.as_ref().is_some_and(|key| !key.starts_with(KEYED))
+    }
+
+    /// Whether another add can still meet this job by its key. Such a key cannot be changed without a race.
+    pub fn is_key_in_use(&self, now: Ms) -> bool {
+        !self.state.is_finished() || self.opts.key_window().is_some_and(|window| self.created_at + window > now)
+    }
+
+    pub fn replace_plain_hash(&mut self, at: Moment) {
+        let details = self.details_mut();
+        (details.dedup_key, details.follow_up_key) = (details.dedup_key.take().map(|hash| keyed(hash, at)), None);
+    }
+
+    /// The key that this new job would have had before its store was encrypted.
+    pub fn plain_hash(&self) -> Option<Text> {
+        self.opts.has_hash_key().then(|| fingerprint(&self.name, self.data.as_str()))
+    }
 }
 
 impl NewJob {
-    /// The key that format 2 gave this job, if that is not the key that the job gets now.
-    pub fn key_as_spelled(&self) -> Option<Text> {
-        self.opts.deduplication.as_ref().filter(|dedup| dedup.key.is_none())?;
-        Some(hash_tokens(&self.name, self.data.as_str(), |token| token.into()))
-            .filter(|key| key_of(self).as_ref() != Some(key))
+    /// The keys that this job would have had earlier, and that a stored job may still hold: in format 2, which hashed
+    /// data as it was spelled, and with `is_encrypted` also before the store was encrypted.
+    pub fn earlier_keys(&self, is_encrypted: bool) -> Vec<Text> {
+        if !self.opts.has_hash_key() {
+            return Vec::new();
+        }
+        let plain = fingerprint(&self.name, self.data.as_str());
+        let as_spelled =
+            Some(hash_tokens(&self.name, self.data.as_str(), |token| token.into())).filter(|it| *it != plain);
+        as_spelled.into_iter().chain(is_encrypted.then_some(plain)).collect()
     }
 
     /// The options' text is left as the user gave it.
@@ -68,11 +118,7 @@ fn hash_tokens(name: &str, json: &str, spell: fn(&str) -> Cow<str>) -> Text {
             }
         }
     }
-    let hex = Sha256::digest(hashes.as_flattened()).iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    });
-    hex.into()
+    hex(&Sha256::digest(hashes.as_flattened())).into()
 }
 
 fn end_of_string(text: &[u8], mut at: usize) -> usize {

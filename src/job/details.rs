@@ -105,6 +105,15 @@ pub struct Details {
     pub entries: Extents,
     #[serde(skip_serializing_if = "is_default")]
     pub checksums: Checksums,
+    /// When the job's [erasure](super::erasure) began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erased_at: Option<Ms>,
+    /// When this job's copy of an erased job's error or result was last erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies_erased_at: Option<Ms>,
+    /// The [content](super::content) of these details. Rules never see this field set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encrypted: Option<Text>,
     /// Fields that a later release has written. They are written back unchanged, so that they are not lost.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
@@ -126,6 +135,9 @@ pub struct Details {
     pub is_parked: bool,
     #[serde(skip)]
     pub damage: Option<Text>,
+    /// See [`Job::note_missing_key`].
+    #[serde(skip)]
+    pub missing_key: Option<Text>,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

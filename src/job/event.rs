@@ -15,6 +15,23 @@ const MAX_ERROR_BYTES: usize = 1024;
 const MAX_PUBLISHED_BYTES: usize = 64 << 10;
 /// The start of the line of a `published` event, whose JSON follows.
 const PUBLISHED: &str = "published\t";
+const BEFORE_PUBLISHED_DATA: &str = r#","details":"#;
+
+/// The pieces of content that an event's line can have. Each is JSON.
+#[derive(Clone, Copy)]
+pub enum EventContent {
+    /// A failure's code and text.
+    Failure,
+    Details,
+    PublishedData,
+}
+
+/// An application's own event, as a line of its queue's log.
+#[derive(Clone, Debug)]
+pub struct PublishedLine {
+    pub queue: Text,
+    pub line: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Event {
@@ -116,14 +133,42 @@ impl Event {
     pub fn without_content(line: &str) -> &str {
         let line = line.trim_start_matches(DETAILS_MARK);
         let end = match line.starts_with(PUBLISHED) {
-            true => line.find(r#","details":"#),
+            true => line.find(BEFORE_PUBLISHED_DATA),
             false => line.match_indices('\t').nth(5).map(|(at, _)| at).into_iter().chain(line.find(DETAILS_MARK)).min(),
         };
         &line[..end.unwrap_or(line.len())]
     }
 
-    pub fn published_line(&self) -> String {
-        [PUBLISHED, &on_one_line(&Json::string_of(self))].concat()
+    /// Rebuilds a line with each piece of content for which `change` gives another text replaced.
+    pub fn map_content<E>(
+        line: &str,
+        mut change: impl FnMut(EventContent, &str) -> Result<Option<String>, E>,
+    ) -> Result<String, E> {
+        let marks = line.len() - line.trim_start_matches(DETAILS_MARK).len();
+        let (start, rest) = line.split_at(marks + Self::without_content(line).len());
+        let mut out = String::from(start);
+        let mut put = |before: &str, kind, text: &str| {
+            out.extend([before, change(kind, text)?.as_deref().unwrap_or(text)]);
+            Ok(())
+        };
+        if let Some(data) = rest.strip_prefix(BEFORE_PUBLISHED_DATA) {
+            put(BEFORE_PUBLISHED_DATA, EventContent::PublishedData, data.strip_suffix('}').unwrap_or(data))?;
+            return Ok(out + "}");
+        }
+        let (failure, details) = rest.split_once(DETAILS_MARK).map_or((rest, None), |(one, other)| (one, Some(other)));
+        failure.strip_prefix('\t').map(|failure| put("\t", EventContent::Failure, failure)).transpose()?;
+        details.map(|details| put(DETAILS_MARK.encode_utf8(&mut [0]), EventContent::Details, details)).transpose()?;
+        Ok(out)
+    }
+
+    /// The events that an add can cause have details, but no content in them.
+    pub fn may_have_content(line: &str) -> bool {
+        let is_of_add = |(_, details): (&str, &str)| details.starts_with(r#"{"previous_state":null,"#);
+        !line.rsplit_once(DETAILS_MARK).is_some_and(is_of_add)
+    }
+
+    pub fn published_line(&self) -> PublishedLine {
+        PublishedLine { queue: self.queue.clone(), line: [PUBLISHED, &on_one_line(&Json::string_of(self))].concat() }
     }
 }
 

@@ -103,6 +103,15 @@ pub struct FilterOptions {
 }
 
 impl FilterOptions {
+    pub fn refuse_empty(&self) -> Result<()> {
+        let Self { states, name, group, since, until, text, meta, data } = self;
+        let is_narrow = states.is_some() || name.is_some() || group.is_some() || meta.is_some() || data.is_some();
+        if text.as_deref() == Some("") || !(is_narrow || since.is_some() || until.is_some() || text.is_some()) {
+            return Err(Error::Range("Invalid filter: an empty one, or an empty text, would match every job".into()));
+        }
+        Ok(())
+    }
+
     pub fn reads_content(&self) -> bool {
         self.text.is_some() || self.data.is_some()
     }

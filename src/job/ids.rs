@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 
+use super::Text;
 use crate::clock::Ms;
 
 /// A job's place in a queue: a time in milliseconds in the high bits, and a counter in the low bits. Positions order
@@ -31,20 +32,24 @@ impl Position {
     }
 }
 
-pub struct IdSource(Mutex<(Position, fastrand::Rng)>);
+pub struct IdSource {
+    state: Mutex<(Position, fastrand::Rng)>,
+    /// An encrypted store's secret, without which nobody can work out the `hash: true` key of some data.
+    pub hash_secret: Mutex<Option<Text>>,
+}
 
 impl IdSource {
     pub fn seeded(seed: u64) -> Self {
-        Self(Mutex::new((Position(0), fastrand::Rng::with_seed(seed))))
+        Self { state: Mutex::new((Position(0), fastrand::Rng::with_seed(seed))), hash_secret: Mutex::default() }
     }
 
     pub fn random(&self) -> u64 {
-        self.0.lock().1.u64(..)
+        self.state.lock().1.u64(..)
     }
 
     /// Returns `ms`, moved up or down at random by at most a quarter.
     pub fn jitter(&self, ms: Ms) -> Ms {
-        ms + self.0.lock().1.i64(-ms / 4..=ms / 4)
+        ms + self.state.lock().1.i64(-ms / 4..=ms / 4)
     }
 
     pub fn at(&self, now: Ms) -> Moment<'_> {
@@ -61,7 +66,7 @@ pub struct Moment<'a> {
 
 impl Moment<'_> {
     pub fn next_position(self) -> Position {
-        let (last, random) = &mut *self.ids.0.lock();
+        let (last, random) = &mut *self.ids.state.lock();
         let first = Position::first_of(self.now);
         // A random start makes it rare for two processes to hand out the same position.
         last.0 = if first > *last { first.0 + random.i64(0..1 << (COUNTER_BITS - 1)) } else { last.0 + 1 };

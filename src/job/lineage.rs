@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::details::is_default;
-use super::{Entry, EntryKind, Extent, Job};
+use super::{Entry, EntryKind, Extent, Job, Seq, Text};
 use crate::clock::Ms;
 
 /// The version that follows `version`. A version is never less than the current time in microseconds, so a version that
@@ -65,7 +65,20 @@ impl Checksums {
     }
 }
 
+/// What never changes about a job, and together belongs to no other job.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub seq: Seq,
+    pub queue: Text,
+    pub id: Text,
+    pub created_at: Ms,
+}
+
 impl Job {
+    pub fn identity(&self) -> Identity {
+        Identity { seq: self.seq, queue: self.queue.clone(), id: self.id.clone(), created_at: self.created_at }
+    }
+
     /// Whether both values are versions of one job. Equal row numbers are not enough, because PostgreSQL can give a
     /// lost row's number to another job.
     pub fn is_same_job(&self, other: &Job) -> bool {

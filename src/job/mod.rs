@@ -2,10 +2,12 @@
 
 mod backoff;
 pub mod claim;
+mod content;
 mod create;
 mod dedup;
 mod details;
 mod edit;
+pub mod erasure;
 mod event;
 mod event_details;
 pub mod event_log;
@@ -42,15 +44,16 @@ use std::sync::Arc;
 
 pub use self::report::Report;
 pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
-pub use dedup::key_has_expired;
+pub use dedup::{hex, key_has_expired};
 pub use details::{Details, Failure, FailureCode, Progress, Tick};
 pub use edit::{Edit, EngineEdit, RetryFrom, Thrown, UserEdit, WorkerEdit};
-pub use event::Event;
+pub use event::{Event, EventContent, PublishedLine};
 pub use event_details::Occurrence;
 pub use ids::{IdSource, Moment, Position};
 pub use journal::{Attempt, AttemptStatus, Entry, EntryKind, Extent};
 pub use json::Json;
 pub use lease_token::{LeaseSecret, LeaseToken};
+pub use lineage::Identity;
 pub use moves::LONGEST_OUTCOME_LIFETIME;
 pub use option_changes::OptionChanges;
 pub use options::{ChildPolicy, JobAddress, JobOptions, OnFailure, Removal, Repeat};
@@ -116,6 +119,10 @@ pub struct Job {
     pub is_outline: bool,
 }
 
+pub fn describe_damage(column: &str, cause: impl std::fmt::Display) -> Text {
+    arcstr::format!("A stored row is damaged, in its {column}: {cause}")
+}
+
 pub fn urgency(priority: u32, is_lifo: bool) -> i64 {
     i64::from(priority) * 2 + i64::from(!is_lifo)
 }
@@ -138,6 +145,18 @@ impl Job {
     /// Why the store could not read all of the row, if the row is damaged. A damaged job is failed rather than run.
     pub fn damage(&self) -> Option<&Text> {
         self.details().damage.as_ref()
+    }
+
+    /// An unreadable result is decoded as null. Whoever waits for the job is given this failed version of the job instead.
+    pub fn failed_for_damaged_result(&self) -> Option<Job> {
+        let reason = self.damage().filter(|_| self.result.as_ref().is_some_and(|it| it.as_str() == "null"))?.clone();
+        let mut job = Job { state: State::Failed, result: None, ..self.clone() };
+        job.details_mut().failure = Some(Failure { code: FailureCode::Error, reason, is_unrecoverable: true });
+        Some(job)
+    }
+
+    pub fn payload_bytes(&self) -> usize {
+        self.result.iter().chain([&self.data]).map(|payload| payload.as_str().len()).sum()
     }
 
     pub fn is_visible(&self) -> bool {

@@ -93,7 +93,7 @@ impl Job {
     }
 
     /// Fails the job at once, even if it has steps to undo.
-    fn fail_now(&mut self, code: FailureCode, reason: &str, at: Moment) {
+    pub(super) fn fail_now(&mut self, code: FailureCode, reason: &str, at: Moment) {
         self.details_mut().failure = Some(Failure { code, reason: shortened(reason), is_unrecoverable: false });
         if self.is_undoing() {
             self.details_mut().workflow.undoing = None;
@@ -112,7 +112,7 @@ impl Job {
         self.begin_undoing(at)
     }
 
-    fn mark_unrecoverable(&mut self) {
+    pub(super) fn mark_unrecoverable(&mut self) {
         self.details_mut().failure.iter_mut().for_each(|failure| failure.is_unrecoverable = true);
     }
 
@@ -286,6 +286,9 @@ impl Job {
 
     pub(super) fn make_tombstone(&mut self, at: Moment) {
         self.presence = Presence::Kept;
+        if self.is_erased() {
+            return;
+        }
         if self.news_for_dependants().is_some() {
             return self.details_mut().dependants.keeps_row = true;
         }

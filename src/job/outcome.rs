@@ -10,6 +10,8 @@ use super::{FailureCode, Job, JobOptions, Json, NewJob, State, Text, Transition}
 use crate::input::Name;
 use crate::{Error, Result};
 
+const OUTCOME_NAMES: [&str; 3] = ["completed", "failed", "cancelled"];
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with a queueName")]
 pub struct OnOutcome {
@@ -101,7 +103,23 @@ impl Job {
     /// The `onOutcome` option of this finished job, if that option asks for the outcome that the job has had.
     pub fn outcome_target(&self) -> Option<&OnOutcome> {
         let is_wanted = |on: &&OnOutcome| on.outcomes.as_ref().is_none_or(|wanted| wanted.contains(&self.outcome()));
-        self.opts.on_outcome.as_deref().filter(is_wanted)
+        self.opts.on_outcome.as_deref().filter(|_| !self.is_erased()).filter(is_wanted)
+    }
+
+    /// If this job's data is a report of an outcome, this job with the queue, id, name and data of the job that it reports.
+    pub fn reported_job(&self) -> Option<Job> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Source {
+            queue_name: Text,
+            id: Text,
+            name: Text,
+            data: Json,
+        }
+        let is_report = OUTCOME_NAMES.contains(&&*self.name) && self.data.as_str().starts_with(r#"{"queueName":"#);
+        let Source { queue_name, id, name, data } =
+            is_report.then(|| serde_json::from_str(self.data.as_str()).ok())??;
+        Some(Job { queue: queue_name, id, name, data, ..self.clone() })
     }
 
     /// Builds the job that reports this job's outcome. `data` is this job's data, which is passed separately because
@@ -121,7 +139,7 @@ impl Job {
         // keep the source job from ending.
         let opts: Arc<JobOptions> = JobOptions::parse_stored(&target.options_text(self.opts.meta.as_ref()))
             .or_else(|_| JobOptions::parse("{}"))?;
-        let name = ["completed", "failed", "cancelled"][self.outcome() as usize].into();
+        let name = OUTCOME_NAMES[self.outcome() as usize].into();
         Ok(NewJob { queue: target.queue_name.0.clone(), name, data: Json::of(&report), opts })
     }
 }

@@ -35,6 +35,15 @@ pub struct JobData<'a> {
     /// Present, and `true`, if the caller may not see the job's content, which is then left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     content_hidden: Option<bool>,
+    /// This field and the next two are present only over HTTP, on a job that has recorded steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_steps: Option<bool>,
+    /// How many completed steps have an `undo` that has not completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps_to_undo: Option<u32>,
+    /// The job's failure or cancel is decided, and its steps are being undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undoing: Option<bool>,
     #[serde(flatten)]
     extras: Extras<'a>,
 }
@@ -124,8 +133,18 @@ impl<'a> JobData<'a> {
             completed_at: finished_as(job, State::Completed),
             lock_until: job.lock_until.map(Instant),
             content_hidden: None,
+            has_steps: None,
+            steps_to_undo: None,
+            undoing: None,
             extras,
         }
+    }
+
+    /// Adds what an operator must know before changing a job with steps.
+    pub fn with_steps_of(self, job: &Job) -> Self {
+        let has_steps = job.has_steps().then_some(true);
+        let (steps_to_undo, undoing) = has_steps.map(|_| (job.details().workflow.undoable, job.is_undoing())).unzip();
+        Self { has_steps, steps_to_undo, undoing, ..self }
     }
 
     /// The job without the fields that can be large, for use in lists.

@@ -52,7 +52,7 @@ pub(super) enum Effect {
 pub struct EarlyFailures {
     count: u32,
     effect: Effect,
-    reason: Text,
+    pub(super) reason: Text,
 }
 
 impl Job {

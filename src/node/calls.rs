@@ -184,14 +184,22 @@ impl NativeStore {
         }
     }
 
-    async fn prepare_insert(&self, handle: Handle, to_add: ToAdd, xid: &str) -> Result<Reply> {
+    async fn prepare_insert(&self, handle: Handle, mut to_add: ToAdd, xid: &str) -> Result<Reply> {
         let names = self.postgres_names()?;
+        if self.engine.has_plain_hashes() {
+            let jobs = match &mut to_add {
+                ToAdd::Jobs(jobs) => jobs.iter_mut().collect(),
+                ToAdd::Flow(nodes) => nodes.iter_mut().map(|node| &mut node.job).collect(),
+            };
+            self.engine.use_earlier_keys(jobs).await?;
+        }
         let prepared = match to_add {
             ToAdd::Jobs(jobs) => self.engine.prepare(jobs)?,
             ToAdd::Flow(nodes) => self.engine.prepare_flow(nodes)?,
         };
         self.engine.prepare_caller_insert(&prepared).await?;
-        let statement = CallerStatement::insert(names, &prepared.jobs, prepared.on_duplicate, xid);
+        let statement =
+            CallerStatement::insert(names, &self.engine.encrypt_for_caller(&prepared.jobs), prepared.on_duplicate, xid);
         self.shared.open.lock().inserts.insert(handle, prepared);
         Ok(reply(statement))
     }
@@ -203,6 +211,7 @@ impl NativeStore {
         let Some((prepared, result)) = prepared.zip(result) else { return Ok(reply(())) };
         let (roots, Prepared { jobs, on_duplicate }) = (prepared.roots(), prepared);
         let mut rows = read_inserted(jobs, result)?;
+        self.engine.decrypt_for_caller(&mut rows);
         self.engine.attach_to_existing(&mut rows).await?;
         let signal = CallerStatement::signal(
             self.postgres_names()?,

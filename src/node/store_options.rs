@@ -9,7 +9,8 @@ use crate::clock::Clock;
 use crate::config::{AuditRetention, PayloadBytes, StoreConfig};
 use crate::engine::EngineOptions;
 use crate::events::EventOptions;
-use crate::input::{Whole, from_json};
+use crate::input::{Whole, from_json, given};
+use crate::store::encryption::EncryptionOptions;
 use crate::store::postgres::{Connection, Listen};
 use crate::store::{
     MemoryStore, PasswordSource, PgOptions, PgStore, RedisOptions, RedisStore, SqliteStore, Store, Synchronous, redis,
@@ -29,6 +30,8 @@ macro_rules! store_options {
             max_payload_bytes: Option<PayloadBytes>,
             audit_retention: Option<AuditRetention>,
             ticket_secret: Option<TicketSecret>,
+            #[serde(default, deserialize_with = "given")]
+            encryption: Option<EncryptionOptions>,
             /// JavaScript handles this option. It is listed here so that the error for a misspelling can suggest it.
             #[expect(dead_code)]
             logger: Option<serde::de::IgnoredAny>,
@@ -37,8 +40,9 @@ macro_rules! store_options {
         impl $name {
             fn shared(&mut self) -> (EngineOptions, StoreConfig) {
                 let Self { auto_migrate, max_payload_bytes, audit_retention, .. } = *self;
-                let (ticket_secret, others) = (self.ticket_secret.take(), StoreConfig::default());
-                let config = StoreConfig { auto_migrate, max_payload_bytes, audit_retention, ticket_secret, ..others };
+                let (ticket_secret, encryption) = (self.ticket_secret.take(), self.encryption.take());
+                let secrets = StoreConfig { ticket_secret, encryption, ..StoreConfig::default() };
+                let config = StoreConfig { auto_migrate, max_payload_bytes, audit_retention, ..secrets };
                 (config.for_engine(self.events.take().unwrap_or_default()), config)
             }
         }

@@ -4,8 +4,9 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use crate::job::{Details, Holder, Job, JobOptions, Json, Position, Text};
+use crate::job::{Details, Holder, Job, JobOptions, Json, Position, Text, describe_damage};
 use crate::store::Depth;
+use crate::store::encryption::is_ciphertext;
 use crate::store::placement::Lane;
 use crate::{Error, Result};
 
@@ -33,14 +34,18 @@ pub fn unreadable(cause: impl Display) -> Error {
     Error::Store(format!("unreadable value: {cause}"))
 }
 
+/// Ciphertext passes as it is, since decrypting it checks it.
+pub fn stored_json(text: &str) -> serde_json::Result<Json> {
+    if is_ciphertext(text) { Ok(Json::trusted(text)) } else { Json::checked(text) }
+}
+
 /// Describes the first unreadable column in a row, if there is any.
 #[derive(Default)]
 struct Damage(Option<Text>);
 
 impl Damage {
     fn check<T>(&mut self, column: &str, read: Result<T, impl Display>) -> Option<T> {
-        let describe = |cause| format!("A stored row is damaged, in its {column}: {cause}").into();
-        read.map_err(|cause| _ = self.0.get_or_insert_with(|| describe(cause))).ok()
+        read.map_err(|cause| _ = self.0.get_or_insert_with(|| describe_damage(column, cause))).ok()
     }
 
     fn or_default<T: Default>(&mut self, column: &str, read: Result<T>) -> T {
@@ -51,7 +56,7 @@ impl Damage {
     /// invalid payload would also break the messages of the other jobs in the batch.
     fn json(&mut self, column: &str, read: Result<Option<&str>>) -> Option<Json> {
         let Some(text) = self.check(column, read) else { return Some(Json::null()) };
-        text.map(|text| self.check(column, Json::checked(text)).unwrap_or_default())
+        text.map(|text| self.check(column, stored_json(text)).unwrap_or_default())
     }
 
     fn options(&mut self, read: Result<&str>) -> Result<Arc<JobOptions>> {

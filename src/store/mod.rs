@@ -2,6 +2,7 @@
 //! decisions about a job. Each store's folder has a README that says how the store works.
 
 mod decode;
+pub mod encryption;
 mod event_lines;
 mod format;
 mod memory;
@@ -29,13 +30,14 @@ pub use password::PasswordSource;
 pub use placement::{Lane, Placement};
 pub use postgres::{PgOptions, PgStore};
 pub use rows::{
-    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Scanned,
+    Select, Tiers,
 };
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous, back_up};
 
 use crate::clock::{Ms, doubling, duration};
 use crate::job::event_log::StoredEvents;
-use crate::job::{Entry, EntryKind, Event, Holder, Job, Json, Seq, State, Text, Transition};
+use crate::job::{Entry, EntryKind, Holder, Job, Json, PublishedLine, Seq, State, Text, Transition};
 use crate::{Error, Few, Result};
 
 /// The largest size of one signal. This is the payload limit of PostgreSQL's `NOTIFY`.
@@ -89,7 +91,7 @@ pub trait Store: Send + Sync + 'static {
     async fn open(&self, inbox: Weak<dyn Inbox>) -> Result<()>;
 
     /// Adds jobs atomically. For a job whose id or deduplication key is already taken, the result
-    /// holds the existing job.
+    /// holds the existing job. Once the store has a [`RecordKind::Key`] record, every insert of data in clear fails.
     async fn insert(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Vec<Inserted>>;
 
     /// Inserts, then claims, in one commit where the store can. A claim that is refused does not fail the insert.
@@ -122,6 +124,9 @@ pub trait Store: Send + Sync + 'static {
     /// in its own commit. Deleting the record deletes the events.
     async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents>;
 
+    /// Replaces the lines of the batch that ends at the event `last`, if they are still `old`. Returns whether they were.
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool>;
+
     /// Pauses or resumes a job name, or the whole queue if `name` is empty. While a name is paused, claims skip
     /// jobs of that name. Its waiting rows also move to the parked lane as they are written, so that claims do not
     /// have to scan past them.
@@ -141,6 +146,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Sends signals to every listening process, including this process. Signals may be lost.
     async fn signal(&self, messages: Vec<String>) -> Result<()>;
+
+    /// A store that keeps the messages that it has sent empties those that contain this text.
+    async fn forget_signals(&self, _containing: &'static str) -> Result<()> {
+        Ok(())
+    }
 
     async fn close(&self);
 }
@@ -199,7 +209,7 @@ pub struct Plan {
     /// A record without a value is deleted.
     pub records: Vec<Record>,
     /// An application's own event, for its queue's log.
-    pub published: Option<Event>,
+    pub published: Option<PublishedLine>,
     /// Whether the plan stores new content from a user, such as a message or new job data. A store that is full refuses
     /// such a plan, as it would refuse an add.
     pub is_adding: bool,

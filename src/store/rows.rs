@@ -8,7 +8,7 @@ use super::Lane;
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::settings::Settings;
-use crate::job::{Entry, EntryKind, Extent, Holder, Job, Json, Position, Seq, State, Text};
+use crate::job::{Entry, EntryKind, Extent, Holder, Identity, Job, Json, Position, Seq, State, Text};
 
 /// A rule's view of a store. Queries that are awaited together, as with `try_join`, share one round trip to the server.
 #[async_trait]
@@ -17,6 +17,11 @@ pub trait Rows: Send + Sync {
 
     /// Whether this is a transaction that other transactions can run concurrently with. If not, locks have no effect.
     fn has_locks(&self) -> bool;
+
+    /// The same rows with their content as it is stored, if this view decrypts it.
+    fn undecrypted(&self) -> Option<&dyn Rows> {
+        None
+    }
 
     /// Takes named locks, in the order given, and holds them until the transaction ends.
     async fn lock(&self, locks: Vec<Lock>) -> Result<()>;
@@ -30,6 +35,10 @@ pub trait Rows: Send + Sync {
 
     /// A row that cannot be fully decoded does not fail the query. The job is returned with [`Job::damage`] set.
     async fn jobs(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>>;
+
+    /// Returns some of the store's rows, removed jobs included. A scan starts from 0. Whatever happens to a row meanwhile,
+    /// the scan returns it at least once if it exists throughout.
+    async fn scan(&self, from: u64) -> Result<Scanned>;
 
     /// Returns a cursor for each job of a page, without loading or locking the jobs.
     async fn page(&self, page: Page) -> Result<Vec<Cursor>>;
@@ -95,16 +104,26 @@ impl Lock {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+pub struct Scanned {
+    pub seqs: Vec<Seq>,
+    /// Where the scan goes on, or `None` at its end.
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
 pub struct EntryRange {
-    pub job: Seq,
+    pub job: Identity,
     pub kind: EntryKind,
     pub extent: Extent,
 }
 
 impl EntryRange {
+    pub fn of(job: &Job, kind: EntryKind, extent: impl Into<Extent>) -> Self {
+        Self { job: job.identity(), kind, extent: extent.into() }
+    }
+
     pub fn all(job: &Job, kind: EntryKind) -> Self {
-        Self { job: job.seq, kind, extent: job.details().entries.of(kind) }
+        Self::of(job, kind, job.details().entries.of(kind))
     }
 }
 
@@ -258,6 +277,16 @@ pub struct Record {
 }
 
 impl Record {
+    /// The start of the key of an add's receipt. It keeps receipts apart from the windows of throttles, whose keys are names.
+    pub const RECEIPT: &str = "\u{3}";
+
+    /// Whether the value is encrypted in an encrypted store. A receipt has a hash of content.
+    pub fn has_content(&self) -> bool {
+        use RecordKind::*;
+        matches!(self.kind, Schedule | Failures | Mail | Encryption)
+            || (self.kind == Window && self.queue.is_empty() && self.key.starts_with(Self::RECEIPT))
+    }
+
     pub fn deletion(self) -> Self {
         Self { value: None, ..self }
     }
@@ -303,6 +332,10 @@ pub enum RecordKind {
     Backlog = 15,
     /// An entry of the audit log, which is telemetry too.
     Audit = 16,
+    /// An encryption key under which the store may hold values. The record's key is the id, and its value the check.
+    Key = 17,
+    /// What all the nodes of an encrypted store must agree on. Like the keys, it is kept under an empty queue name.
+    Encryption = 18,
 }
 
 impl RecordKind {

@@ -76,7 +76,7 @@ impl AppliedEdits {
 /// a delivery. That happens when the store loses its last writes, for example in a failover.
 async fn has_lost_work(rows: &dyn Rows, row: Option<&Job>, held: &Job) -> Result<bool> {
     let Some(row) = row.filter(|row| row.version != held.version && row.is_leased_like(held)) else { return Ok(false) };
-    let range = EntryRange { job: row.seq, kind: EntryKind::Message, extent: row.deliveries_to_check(held) };
+    let range = EntryRange::of(row, EntryKind::Message, row.deliveries_to_check(held));
     let deliveries = if range.extent.is_empty() { Vec::new() } else { rows.entries(vec![range]).await? };
     Ok(row.has_lost_work_of(held, &Vec::from_iter(deliveries.into_iter().map(|(_, delivery)| delivery))))
 }

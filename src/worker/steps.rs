@@ -126,19 +126,20 @@ impl Worker {
     /// Reads the entries that replays are waiting for, which are their recorded steps and their new deliveries. One
     /// store call serves all the replays.
     pub(super) async fn read_for_replays(&self) -> Result<()> {
+        let mut ranges = Vec::new();
         let asked: Vec<_> = {
             let State { replays, leases, .. } = &mut *self.state.lock();
-            let wanted = |seq: Seq| {
+            let mut wanted = |seq: Seq| {
                 let lease = replays.lease_of(seq)?;
-                Some((lease, replays.by_job[&seq].replay.wants(leases.job(lease)?)))
+                let job = leases.job(lease)?;
+                let wanted = replays.by_job[&seq].replay.wants(job);
+                ranges.extend(wanted.iter().map(|&(kind, extent)| EntryRange::of(job, kind, extent)));
+                Some((lease, wanted))
             };
             replays.behind.iter().copied().map(|seq| (seq, wanted(seq))).collect()
         };
-        let ranges = asked.iter().filter_map(|(_, wanted)| wanted.as_ref()).flat_map(|(lease, wanted)| {
-            wanted.iter().map(|&(kind, extent)| EntryRange { job: lease.seq, kind, extent })
-        });
         let mut found: HashMap<_, Vec<_>> = HashMap::new();
-        for (seq, entry) in self.engine.entries(ranges.collect()).await? {
+        for (seq, entry) in self.engine.entries(ranges).await? {
             found.entry(seq).or_default().push(entry);
         }
         self.update(|state| {

@@ -203,6 +203,12 @@ impl Store for Link {
         self.carry(|database| at_once(database.primary().events(queue, from))).await
     }
 
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool> {
+        let replace =
+            move |store: &dyn Store| at_once(store.replace_events(queue.clone(), last, old.clone(), new.clone()));
+        self.carry(|database| database.write(replace)).await
+    }
+
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         let set = move |store: &dyn Store| at_once(store.set_paused(queue.clone(), name.clone(), paused));
         self.carry(|database| database.write(set)).await

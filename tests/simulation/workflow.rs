@@ -165,7 +165,7 @@ pub async fn read_live(world: Arc<World>, engine: Arc<Engine>, target: Target) {
 
 /// Checks a finished job's steps and output, and returns the guarantees that were broken.
 pub async fn audit(world: &World, engine: &Engine, job: &Job) -> Vec<String> {
-    let range = EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
+    let range = EntryRange::all(job, EntryKind::Step);
     let (mut completed, mut broken) = (BTreeSet::new(), Vec::new());
     let mut to_undo = 0;
     for (_, entry) in engine.entries(vec![range]).await.unwrap() {

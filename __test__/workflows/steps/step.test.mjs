@@ -26,6 +26,8 @@ onEveryStore('job.step', (it) => {
       child: null,
       timedOut: false,
       index: 0,
+      scopes: [],
+      hasUndo: false,
       undoes: null,
     };
     assert.deepEqual([rest, others], [expected, []]);

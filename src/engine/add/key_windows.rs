@@ -26,7 +26,7 @@ fn record_key(key: &str) -> Text {
 
 /// A key's window that is not over.
 #[derive(Clone)]
-struct Window {
+pub(super) struct Window {
     holder_id: Text,
     until: Ms,
 }
@@ -102,7 +102,7 @@ pub(in crate::engine) fn window_record(queue: &Text, key: &str, holder_id: Text,
     Window { holder_id, until }.record(queue, key)
 }
 
-async fn read_windows<'k>(
+pub(super) async fn read_windows<'k>(
     rows: &dyn Rows,
     queue: &Text,
     keys: impl IntoIterator<Item = &'k Text>,

@@ -2,12 +2,12 @@
 
 mod admission;
 mod batcher;
+mod earlier_keys;
 mod key_windows;
 mod linked;
 mod planned;
 mod receipts;
 mod replacing;
-mod spelling;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -141,7 +141,7 @@ impl Engine {
     }
 
     pub async fn add_for_client(&self, mut jobs: Vec<NewJob>, key: Option<&IdempotencyKey>) -> Result<Added> {
-        self.use_keys_as_spelled(jobs.iter_mut().collect()).await?;
+        self.use_earlier_keys(jobs.iter_mut().collect()).await?;
         match (self.add_as(Adder::Client(key), jobs.clone()).await, key) {
             (Err(Error::Repeated(receipt)), Some(key)) => self.answer_again(key, &receipt, jobs).await,
             (outcome, _) => outcome,
@@ -149,7 +149,7 @@ impl Engine {
     }
 
     pub async fn add_flow_for_client(&self, mut nodes: Vec<FlowNode>, key: Option<&IdempotencyKey>) -> Result<Added> {
-        self.use_keys_as_spelled(nodes.iter_mut().map(|node| &mut node.job).collect()).await?;
+        self.use_earlier_keys(nodes.iter_mut().map(|node| &mut node.job).collect()).await?;
         let jobs = Vec::from_iter(nodes.iter().map(|node| node.job.clone()));
         match (self.add_flow_with(nodes, key).await, key) {
             (Err(Error::Repeated(receipt)), Some(key)) => self.answer_again(key, &receipt, jobs).await,
@@ -157,8 +157,11 @@ impl Engine {
         }
     }
 
-    async fn add_as(&self, adder: Adder<'_>, jobs: Vec<NewJob>) -> Result<Added> {
+    async fn add_as(&self, adder: Adder<'_>, mut jobs: Vec<NewJob>) -> Result<Added> {
         let key = adder.key();
+        if self.has_plain_hashes() && matches!(adder, Adder::Application) {
+            Box::pin(self.use_earlier_keys(jobs.iter_mut().collect())).await?;
+        }
         if self.log_readers.is_any_starting() {
             Box::pin(self.log_readers.all_started()).await;
         }
@@ -192,7 +195,10 @@ impl Engine {
     }
 
     /// Adds flows atomically. Of a flow that exists already nothing is inserted, and its root's row has `is_new: false`.
-    pub async fn add_flow(&self, nodes: Vec<FlowNode>) -> Result<Added> {
+    pub async fn add_flow(&self, mut nodes: Vec<FlowNode>) -> Result<Added> {
+        if self.has_plain_hashes() {
+            self.use_earlier_keys(nodes.iter_mut().map(|node| &mut node.job).collect()).await?;
+        }
         self.add_flow_with(nodes, None).await
     }
 
@@ -219,6 +225,9 @@ impl Engine {
     /// Attaches the journal (logs and attempts) to each job that existed already, so that a duplicate add returns as
     /// complete a job as a read does.
     pub async fn attach_to_existing(&self, rows: &mut [Inserted]) -> Result<()> {
+        if let Some(message) = rows.iter().find_map(|row| row.job.details.as_ref()?.missing_key.as_ref()) {
+            return Err(Error::Store(message.to_string()));
+        }
         let lacking: Vec<_> =
             rows.iter_mut().map(|row| &mut row.job).filter(|job| !job.has_journal_attached()).collect();
         if !lacking.is_empty() {

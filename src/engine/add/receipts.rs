@@ -44,8 +44,7 @@ fn hash_of(parts: &[&[u8]]) -> u64 {
 impl IdempotencyKey {
     pub fn new(key: &str, path: &str, body: &[u8]) -> Result<Self> {
         check_name("Idempotency-Key", key)?;
-        // The mark keeps the record apart from the windows of throttles, whose keys are names.
-        Ok(Self { key: arcstr::format!("\u{3}{key}"), request: hash_of(&[path.as_bytes(), b"\n", body]) })
+        Ok(Self { key: arcstr::format!("{}{key}", Record::RECEIPT), request: hash_of(&[path.as_bytes(), b"\n", body]) })
     }
 
     async fn refuse_repeat(&self, draft: &mut Draft<'_>) -> Result<()> {

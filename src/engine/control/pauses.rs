@@ -56,7 +56,7 @@ impl Scope {
         }
     }
 
-    fn of_key(key: &str) -> Self {
+    pub(in crate::engine) fn of_key(key: &str) -> Self {
         match key.split_once(' ').unwrap_or_default() {
             ("group", group) => Self::Group(group.into()),
             (_, name) => Self::Name(name.into()),

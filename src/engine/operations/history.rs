@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Ms;
+use crate::engine::erase::forget_failures_since_erased;
+use crate::engine::scan::RecordSet;
 use crate::engine::{Chore, Draft, Engine, FlowLocks};
 use crate::events::activity::{Activity, Attempts, Durations, Failures, Merge, OutcomeCounts};
 use crate::input::{Instant, Period, When, check_name};
@@ -43,8 +45,8 @@ pub struct History {
 
 /// The value of a history record. The field names are stored, so they must not change.
 #[derive(Default, Serialize, Deserialize)]
-struct Stored<T> {
-    sum: T,
+pub struct Stored<T> {
+    pub sum: T,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +100,10 @@ impl History {
             }
         }
     }
+}
+
+pub fn failure_records() -> RecordSet {
+    RecordSet { lock: "history", queue: Text::new(), kind: RecordKind::Failures, prefix: "" }
 }
 
 /// Returns the key of a queue's record for a time. A tab is a safe separator because no queue name contains one, and
@@ -187,15 +193,18 @@ impl Engine {
             Box::pin(async move {
                 let parts = || counted.iter().flat_map(|(queue, all)| all.iter().map(move |(at, it)| (queue, *at, it)));
                 let activity = Vec::from_iter(parts().map(|(queue, at, (activity, _))| (queue, at, activity)));
-                let failures = parts().map(|(queue, at, (_, failures))| (queue, at, failures));
-                let failures = Vec::from_iter(failures.filter(|(.., failures)| !failures.0.is_empty()));
+                let failures = parts().map(|(queue, at, (_, failures))| (queue, at, failures.clone()));
+                let mut failures = Vec::from_iter(failures.filter(|(.., failures)| !failures.0.is_empty()));
                 draft.lock("history", "").await?;
                 if !is_new_batch(draft, batch).await? {
                     return Ok(());
                 }
                 MINUTES.add(draft, activity.clone()).await?;
                 HOURS.add(draft, activity).await?;
-                FAILURES.add(draft, failures).await
+                forget_failures_since_erased(draft.rows, &mut failures).await?;
+                FAILURES
+                    .add(draft, failures.iter().map(|(queue, at, failures)| (*queue, *at, failures)).collect())
+                    .await
             })
         })
         .await

@@ -16,6 +16,6 @@ pub use self::overview::Overview;
 pub use self::search::Found;
 pub use self::workers::{WorkerInfo, WorkerReport};
 
-pub(super) use self::history::History;
-pub(super) use self::walk::{Walk, depth_for};
+pub(super) use self::history::{History, Stored, failure_records};
+pub(super) use self::walk::{Walk, depth_for, stride_for};
 pub(super) use self::workers::Roster;

@@ -11,12 +11,12 @@ use super::runnable::{count_runnable, find_overdue};
 use crate::Result;
 use crate::clock::Ms;
 use crate::engine::jobs::outlines_of;
-use crate::engine::{Engine, QueueInfo};
+use crate::engine::{Engine, QueueInfo, Scope};
 use crate::events::Gauges;
 use crate::events::activity::OutcomeCounts;
 use crate::input::check_name;
 use crate::job::{Job, State, Text};
-use crate::store::{Page, Rows};
+use crate::store::{Page, Record, RecordKind, Records, Rows};
 
 const RECENT: Ms = 15 * MINUTE;
 /// How many jobs are sampled. A small sample is enough, because jobs that no worker takes collect at the front of the
@@ -32,6 +32,7 @@ pub struct Overview {
     /// How many of the failed jobs were cancelled.
     cancelled: u64,
     oldest_waiting_ms: i64,
+    paused_groups: usize,
     workers: usize,
     /// How many delayed or sleeping jobs, schedule ticks and expired leases are past their time. Only a running worker
     /// processes these.
@@ -129,7 +130,11 @@ impl Engine {
                     && outlines_of(rows, latest).await?.iter().any(|job| job.is_backing_off());
                 let since = rows.now() - RECENT + MINUTE;
                 let overdue = find_overdue(rows, &info).await?.len() as u64;
+                let pauses = rows.records(&queue, RecordKind::Pause, Records::All).await?;
+                let is_in_force = |pause: &&Record| pause.due_at.is_none_or(|until| until > rows.now());
+                let scopes = pauses.iter().filter(is_in_force).map(|pause| Scope::of_key(&pause.key));
                 Ok(Overview {
+                    paused_groups: scopes.filter(|scope| matches!(scope, Scope::Group(_))).count(),
                     overdue,
                     unserved: ((is_waiting || overdue > 0) && takers.is_empty()) || !unserved_names.is_empty(),
                     recent: outcomes_since(rows, &queue, since).await?,

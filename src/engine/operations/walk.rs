@@ -6,16 +6,11 @@ use std::sync::Arc;
 use crate::Result;
 use crate::clock::Ms;
 use crate::engine::Engine;
+use crate::engine::scan::Stride;
 use crate::job::filter::{Filter, Status};
-use crate::job::{Job, Position, Seq, State, Text};
+use crate::job::{Position, Seq, State, Text};
 use crate::store::{Cursor, Depth, Page, Select};
 
-const MOST_PER_STEP: usize = 1_000;
-/// When the filter reads job data, the first step reads only this many jobs. Later steps grow for as long as they stay
-/// below [`BYTES_PER_STEP`].
-const FIRST_WITH_DATA: usize = 4;
-const MOST_WITH_DATA: usize = 64;
-const BYTES_PER_STEP: usize = 4 << 20;
 /// The margin on a scan's time bounds. A job's position holds the time at which it entered its state according to one
 /// node's clock, which may be slightly off.
 const CLOCK_SLACK: Ms = 1_000;
@@ -28,10 +23,15 @@ pub struct Walk {
     pub bounds: RangeInclusive<Cursor>,
     /// How many jobs, and how many bytes of data, the scan has read so far.
     pub cost: (usize, usize),
+    stride: Stride,
 }
 
 pub fn depth_for(filter: &Filter) -> Depth {
     if filter.reads_data() { Depth::Whole } else { Depth::Outline }
+}
+
+pub fn stride_for(filter: &Filter) -> Stride {
+    if filter.reads_data() { Stride::for_payloads() } else { Stride::for_outlines() }
 }
 
 impl Walk {
@@ -41,13 +41,14 @@ impl Walk {
         // much later, so the scan of an unfinished state has no upper bound.
         let last = if state.is_finished() { filter.period.end.saturating_add(CLOCK_SLACK) } else { Ms::MAX };
         let bounds = edge(filter.period.start - CLOCK_SLACK)..=edge(last);
+        let stride = stride_for(&filter);
         let page = Page {
             newest_first,
             only_cancelled: state == State::Failed && !filter.statuses.contains(&Status::Is(state)),
             after: Some(if newest_first { *bounds.end() } else { *bounds.start() }),
-            ..Page::first(queue, state, if filter.reads_data() { FIRST_WITH_DATA } else { MOST_PER_STEP })
+            ..Page::first(queue, state, stride.size)
         };
-        Self { filter, page: Some(page), bounds, cost: (0, 0) }
+        Self { filter, page: Some(page), bounds, cost: (0, 0), stride }
     }
 
     /// Reads one more page, and returns the cursors of its matches, which may be empty. Returns `None` once the scan
@@ -67,18 +68,15 @@ impl Walk {
                     rows.jobs(Select::Unlocked(seen.iter().map(|at| at.seq).collect()), depth_for(&filter)).await?;
                 let is_match = jobs.iter().filter(|job| job.state == state && filter.matches(job));
                 let matches: hashbrown::HashSet<Seq> = is_match.map(|job| job.seq).collect();
-                let size =
-                    |job: &Arc<Job>| job.result.iter().chain([&job.data]).map(|it| it.as_str().len()).sum::<usize>();
-                let bytes = jobs.iter().filter(|_| filter.reads_data()).map(size).sum();
+                let bytes = jobs.iter().filter(|_| filter.reads_data()).map(|job| job.payload_bytes()).sum();
                 Ok((seen.iter().copied().filter(|at| matches.contains(&at.seq)).collect(), seen, bytes))
             })
         });
         let (matches, seen, bytes): (_, _, usize) = step.await?;
         self.cost = (self.cost.0 + seen.len(), self.cost.1 + bytes);
         if seen.len() == page.limit {
-            let affordable = BYTES_PER_STEP / (bytes / page.limit).max(1);
-            let most = if self.filter.reads_data() { MOST_WITH_DATA } else { MOST_PER_STEP };
-            (page.after, page.limit) = (seen.last().copied(), affordable.min(page.limit * 4).clamp(1, most));
+            self.stride.adapt(seen.len(), bytes);
+            (page.after, page.limit) = (seen.last().copied(), self.stride.size);
             self.page = Some(page);
             engine.move_to_runtime_thread().await;
         }

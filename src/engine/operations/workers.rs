@@ -57,6 +57,8 @@ pub struct WorkerInfo {
     version: String,
     concurrency: usize,
     active: usize,
+    /// The worker takes no new jobs, because it has been paused or is closing.
+    paused: bool,
     #[schema(value_type = String, format = DateTime)]
     started_at: Instant,
     #[schema(value_type = String, format = DateTime)]
@@ -158,6 +160,7 @@ impl Engine {
                 version: node.version.clone(),
                 concurrency: worker.concurrency,
                 active: worker.active,
+                paused: !worker.is_claiming,
                 started_at: Instant(worker.started_at),
                 seen_at: Instant(node.seen_at),
             }));

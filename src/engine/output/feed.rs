@@ -104,7 +104,7 @@ impl Feed {
         let (mut read, count) = (self.read_for(job).await, job.details().entries.of(EntryKind::Withdrawal).next);
         let extent = Extent { first: read.withdrawals.len() as i64, next: count };
         if !extent.is_empty() {
-            let range = EntryRange { job: self.seq, kind: EntryKind::Withdrawal, extent };
+            let range = EntryRange::of(job, EntryKind::Withdrawal, extent);
             for (_, entry) in self.engine.read(move |rows| rows.entries(vec![range])).await? {
                 Arc::make_mut(&mut read.withdrawals).push(serde_json::from_str(entry.body.as_str()).map_err(damaged)?);
             }
@@ -117,11 +117,12 @@ impl Feed {
         let mut read = self.read_for(job).await;
         if !read.packs.contains_key(&wanted.first) {
             let extent = Extent { next: wanted.next.min(wanted.first + PAGE_ENTRIES), ..wanted };
-            let mut range = EntryRange { job: self.seq, kind: EntryKind::Chunk, extent };
+            let mut range = EntryRange::of(job, EntryKind::Chunk, extent);
             let entries = self.engine.read(move |rows| {
                 Box::pin(async move {
                     if range.extent.len() > FEW_ENTRIES {
-                        range.extent.next = range.extent.first + page_length(rows.entry_sizes(range).await?) as i64;
+                        range.extent.next =
+                            range.extent.first + page_length(rows.entry_sizes(range.clone()).await?) as i64;
                     }
                     rows.entries(vec![range]).await
                 })

@@ -44,6 +44,7 @@ impl Inbox for Engine {
                 Signal::Watching => self.outbox.note_audience(self.host.clock.uptime()),
                 Signal::Ended(queue, totals) => self.metrics.add_foreign_totals(&queue, totals),
                 Signal::Event(event) => events.push(event),
+                Signal::Encrypted(event) => events.extend(self.decrypt_event(&event)),
                 Signal::Interrupt(..) => {}
             }
         }

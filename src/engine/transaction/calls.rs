@@ -102,7 +102,8 @@ impl Draft<'_> {
         let queue = || child.queue.clone();
         let mut holders =
             self.load(Select::Ids { queue: queue(), ids: vec![child.id.clone()] }, Depth::Outline).await?;
-        let keys = Vec::from_iter(child.held_key().cloned());
+        let earlier_key = self.engine.has_plain_hashes().then(|| child.plain_hash()).flatten();
+        let keys = Vec::from_iter(child.held_key().cloned().into_iter().chain(earlier_key));
         holders.extend(self.load(Select::Keys { queue: queue(), keys }, Depth::Outline).await?);
         holders.retain(|job| job.is_visible());
         let parent_key = |job: &Job| job.parent().filter(|link| link.call.is_some()).map(|link| link.key);

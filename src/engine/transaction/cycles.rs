@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::Draft;
 use crate::job::graph::Dependency;
-use crate::job::{Job, Seq, State};
+use crate::job::{EntryKind, Job, Seq, State};
+use crate::store::EntryRange;
 use crate::{Error, Result};
 
 /// A search gives up after this many jobs.
@@ -75,8 +76,9 @@ impl Draft<'_> {
             let parent = parents.get(&(link.queue.clone(), link.id.clone()))?;
             (parent.flow_key() == Some(link.key)).then(|| (child, parent.clone()))
         }));
-        let extents = jobs.iter().map(|job| (job.seq, job.waiting_dependants())).collect();
-        waits.extend(self.load_dependants(extents).await?.into_iter().map(|(awaited, _, job)| (awaited, job)));
+        let ranges =
+            jobs.iter().map(|job| EntryRange::of(job, EntryKind::Dependant, job.waiting_dependants())).collect();
+        waits.extend(self.load_dependants(ranges).await?.into_iter().map(|(awaited, _, job)| (awaited, job)));
         self.waits.stored.extend(jobs.iter().map(|job| (job.seq, Vec::new())));
         for (awaited, waiter) in waits.into_iter().filter(|(_, waiter)| waiter.state != State::Completed) {
             self.waits.stored.entry(awaited).or_default().push(waiter.seq);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Draft;
 use crate::job::graph::{Dependant, News};
-use crate::job::{EngineEdit, Entry, EntryKind, Extent, Job, RetryFrom, Seq, UserEdit};
+use crate::job::{EngineEdit, Entry, EntryKind, Job, RetryFrom, Seq, UserEdit};
 use crate::store::EntryRange;
 use crate::{Error, Result};
 
@@ -69,8 +69,9 @@ impl Draft<'_> {
         }
         self.budget.spend(ROWS_PER_LEVEL, 0);
         let mut revived = Vec::new();
-        let extents = tellers.values().map(|(job, telling)| (job.seq, telling.to)).collect();
-        for (teller, dependant, job) in self.load_dependants(extents).await? {
+        let ranges =
+            tellers.values().map(|(job, telling)| EntryRange::of(job, EntryKind::Dependant, telling.to)).collect();
+        for (teller, dependant, job) in self.load_dependants(ranges).await? {
             let (teller, telling) = &tellers[&teller];
             if let Some(edit) = dependant.edit_for(telling.news, teller).filter(|_| self.current(&job).is_visible()) {
                 revived.extend(Some(self.apply(&job, &edit)?).filter(|_| telling.news == News::Retried));
@@ -97,12 +98,8 @@ impl Draft<'_> {
     }
 
     /// Locks the dependants in these entries that still exist. Each comes after the seq of the job that it waits for.
-    pub(super) async fn load_dependants(
-        &mut self,
-        extents: Vec<(Seq, Extent)>,
-    ) -> Result<Vec<(Seq, Dependant, Arc<Job>)>> {
-        let ranges = extents.into_iter().map(|(job, extent)| EntryRange { job, kind: EntryKind::Dependant, extent });
-        let entries = self.rows.entries(ranges.collect()).await?;
+    pub(super) async fn load_dependants(&mut self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Dependant, Arc<Job>)>> {
+        let entries = self.rows.entries(ranges).await?;
         let parse = |(seq, entry): (Seq, Entry)| Some((seq, Dependant::in_entry(&entry)?));
         let listed = Vec::from_iter(entries.into_iter().filter_map(parse));
         let jobs = self.load_by_ids(Vec::from_iter(listed.iter().map(|(_, it)| (&it.queue, &it.id))), false).await?;

@@ -99,7 +99,7 @@ impl Draft<'_> {
     /// All the dependencies of these jobs, each after the seq of the job that depends on it.
     pub(super) async fn listed_dependencies(&self, jobs: &[Arc<Job>]) -> Result<Vec<(Seq, Dependency)>> {
         let kind = EntryKind::Dependencies;
-        let ranges = jobs.iter().map(|job| EntryRange { job: job.seq, kind, extent: job.details().entries.of(kind) });
+        let ranges = jobs.iter().map(|job| EntryRange::all(job, kind));
         let entries = self.rows.entries(ranges.filter(|range| !range.extent.is_empty()).collect()).await?;
         let listed = entries.iter().map(|(seq, entry)| Dependency::in_entry(entry).into_iter().map(|it| (*seq, it)));
         Ok(listed.flatten().collect())
@@ -111,9 +111,8 @@ impl Draft<'_> {
         let Some((from, dependant)) = job.unlinked_from().zip(Dependant::of(job)) else { return Ok(()) };
         let (most, per_entry) = (self.budget.room_for(0), i64::from(DEPENDENCIES_PER_ENTRY));
         let first = i64::from(from) / per_entry;
-        let extent = (first, first + (most + per_entry - 1) / per_entry).into();
-        let entries =
-            self.rows.entries(vec![EntryRange { job: job.seq, kind: EntryKind::Dependencies, extent }]).await?;
+        let extent = (first, first + (most + per_entry - 1) / per_entry);
+        let entries = self.rows.entries(vec![EntryRange::of(job, EntryKind::Dependencies, extent)]).await?;
         let listed = entries.iter().flat_map(|(_, entry)| Dependency::in_entry(entry));
         let listed = Vec::from_iter(listed.skip((from % DEPENDENCIES_PER_ENTRY) as usize).take(most as usize));
         let mut seqs = Vec::from_iter(listed.iter().map(|dependency| dependency.2));

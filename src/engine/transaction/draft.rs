@@ -31,7 +31,7 @@ pub fn selects_by_id<'t>(names: impl IntoIterator<Item = (&'t Text, &'t Text)>, 
 
 pub struct Draft<'a> {
     pub rows: &'a dyn Rows,
-    /// The inserts and records to commit. The plan's writes are filled in by `finish`.
+    /// The inserts and records to commit. `finish` adds the writes that follow from the edits.
     pub plan: Plan,
     pub engine: &'a Engine,
     /// The flow locks that the transaction holds, plus any that it has found to be missing and will take on its next
@@ -73,6 +73,7 @@ impl<'a> Draft<'a> {
                 records.push(backlog_record(after, self.rows.now()));
             }
         }
+        writes.append(&mut self.plan.writes);
         (Plan { writes, ..self.plan }, self.transitions)
     }
 
@@ -159,7 +160,7 @@ impl<'a> Draft<'a> {
     pub async fn is_repeat(&self, job: &Arc<Job>, delivery: &Delivery) -> Result<bool> {
         let Some(number) = delivery.id_entry().filter(|_| job.is_visible()) else { return Ok(false) };
         let (kind, job) = (EntryKind::MessageId, self.current(job));
-        let range = EntryRange { job: job.seq, kind, extent: (number, number + 1).into() };
+        let range = EntryRange::of(&job, kind, (number, number + 1));
         let stored = self.rows.entries(vec![range]).await?;
         let unsaved = self.jobs.get(&job.seq).into_iter().flat_map(|write| &write.entries);
         let mut all = stored.iter().map(|(_, entry)| entry).chain(unsaved);
@@ -173,8 +174,7 @@ impl<'a> Draft<'a> {
             RetryFrom::Failure if job.details().workflow.has_undone => None,
             RetryFrom::Failure | RetryFrom::Start => return Ok(None),
         };
-        let range =
-            EntryRange { job: job.seq, kind: EntryKind::Step, extent: job.details().entries.of(EntryKind::Step) };
+        let range = EntryRange::all(job, EntryKind::Step);
         let entries = Vec::from_iter(self.rows.entries(vec![range]).await?.into_iter().map(|(_, entry)| entry));
         Forget::of(job, &entries, from_step)
     }

@@ -122,7 +122,7 @@ impl Outbox {
 
     /// Takes the signals that should be sent now. The last parcel before the node closes holds nothing back, since
     /// there is no time left to wait for a claim or to learn of a watcher.
-    pub fn take(&self, uptime: Ms, is_last: bool) -> Parcel {
+    pub fn take(&self, uptime: Ms, is_last: bool, encrypt: impl Fn(Signal) -> Signal) -> Parcel {
         let mut hints = self.hints.lock();
         let offers = if is_last { std::mem::take(&mut hints.offers) } else { BTreeMap::new() };
         let lines = std::mem::take(&mut hints.lines);
@@ -130,7 +130,7 @@ impl Outbox {
         drop(hints);
         let (totals, events) = (self.totals.lock().take(uptime, is_last), self.events.lock().take(uptime, is_last));
         let count = events.len() as u64;
-        let others = offers.into_keys().map(Signal::Wake).chain(totals).chain(events);
+        let others = offers.into_keys().map(Signal::Wake).chain(totals).chain(events.into_iter().map(encrypt));
         let lines = lines.into_iter().chain(others.map(|signal| Json::string_of(&signal)));
         let (messages, too_long) = Origin { node: self.node, deferred: false }.pack(lines);
         self.dropped.inc_by(too_long);

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::{event, quietly};
-use crate::Result;
 use crate::clock::Ms;
+use crate::job::erasure::CopyErasure;
 use crate::job::graph::{Dependant, DependencyNews, Telling};
 use crate::job::guests::GroupedJob;
 use crate::job::restore::Past;
 use crate::job::steps::Forget;
 use crate::job::{Change, ChildFailure, EventType, Holder, Job, Moment, Presence, State};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum EngineEdit {
@@ -56,6 +57,9 @@ pub enum EngineEdit {
     TakeOverKey,
     /// Gives a job in transit the state and the history that it had in another system.
     Restore(Arc<Past>),
+    MarkErased,
+    EraseCopies(Arc<CopyErasure>),
+    ExpireErased,
     Watch,
     /// Moves a waiting job of a paused group to the parked lane, where claims do not look.
     Park,
@@ -77,8 +81,13 @@ impl EngineEdit {
             DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) | HostsAdded(_) | FailedChildDetached(_) => {
                 &State::ALL
             }
+            MarkErased | EraseCopies(_) | ExpireErased => &State::ALL,
             Due | ChildEnded(_) | ChildRevived(_) | Orphan | ReleaseKey | ReclaimKey | Watch | Touch => &State::ALL,
         }
+    }
+
+    pub(super) fn applies_to_removed_jobs(&self) -> bool {
+        matches!(self, Self::Orphan | Self::Told(_) | Self::MarkErased | Self::EraseCopies(_) | Self::ExpireErased)
     }
 
     pub(super) fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
@@ -115,6 +124,12 @@ impl EngineEdit {
             Self::Followed => quietly(job, |job| job.details_mut().is_followed = true),
             Self::TakeOverKey => Some(job.take_over_key(at)),
             Self::Restore(past) => Some(job.restore(past, at)),
+            Self::MarkErased => quietly(job, |job| job.mark_erased(at)),
+            Self::EraseCopies(erasure) => Some(job.erase_copies(erasure, at)),
+            Self::ExpireErased if job.has_backlog() => {
+                return Err(Error::Unavailable(format!("The dependants of job {:?} could not all be told", job.id)));
+            }
+            Self::ExpireErased => quietly(job, Job::expire_erased),
             Self::Watch if job.state.is_finished() || job.details().watched => None,
             Self::Watch => quietly(job, |job| job.details_mut().watched = true),
             Self::Park => quietly(job, |job| job.details_mut().is_parked = true),

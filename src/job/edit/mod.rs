@@ -46,7 +46,7 @@ impl Edit {
     /// Applies the edit to a copy of `before`. Returns `None` if the edit has no effect on this job.
     pub fn apply(&self, before: &Arc<Job>, at: Moment) -> Result<Option<Transition>> {
         self.check()?;
-        if !before.is_visible() && !matches!(self, Self::Engine(EngineEdit::Orphan | EngineEdit::Told(_))) {
+        if !before.is_visible() && !matches!(self, Self::Engine(edit) if edit.applies_to_removed_jobs()) {
             return Err(Error::not_found(&before.queue, &before.id));
         }
         let expected = self.allowed_in();

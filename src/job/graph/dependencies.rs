@@ -1,7 +1,7 @@
 //! A job that was added with `dependsOn`. The job keeps a copy of each dependency's result, so the dependency can be
 //! removed or retried without regard to the job.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -66,9 +66,20 @@ impl Dependency {
     }
 }
 
+impl DependencyResult {
+    /// If the entry is the result of one of these jobs, a body that stands for no job's result.
+    pub(in crate::job) fn erased(entry: &Entry, jobs: &HashSet<Seq>) -> Option<Json> {
+        let Self(seq, _) = serde_json::from_str(entry.body.as_str()).ok()?;
+        jobs.contains(&seq).then(|| Json::of(&Self(0, Json::null())))
+    }
+}
+
 impl DependencyNews {
     pub(super) fn completion_of(dependency: &Job) -> Self {
-        Self::Completed(DependencyResult(dependency.seq, dependency.result.clone().unwrap_or_default()))
+        match dependency.failed_for_damaged_result() {
+            Some(failed) => Self::Failed(ChildFailure::of(&failed)),
+            None => Self::Completed(DependencyResult(dependency.seq, dependency.result.clone().unwrap_or_default())),
+        }
     }
 
     /// What a new dependant can be told at once, because no later news would change it. `None` if the dependency has to
@@ -87,12 +98,13 @@ impl DependencyNews {
 }
 
 /// Each dependency's queue, id and result. `entries` are the job's lists of dependencies, and its copies of results.
-pub fn results_of(entries: &[Entry]) -> Vec<(Text, Text, Option<Json>)> {
+pub fn results_of(entries: &[Entry]) -> serde_json::Result<Vec<(Text, Text, Option<Json>)>> {
     let of_kind = |kind| entries.iter().filter(move |entry| entry.kind == kind);
-    let results = of_kind(EntryKind::DependencyResult).filter_map(|it| serde_json::from_str(it.body.as_str()).ok());
-    let mut results: HashMap<_, _> = results.map(|DependencyResult(seq, result)| (seq, result)).collect();
+    let read =
+        |entry: &Entry| serde_json::from_str(entry.body.as_str()).map(|DependencyResult(seq, result)| (seq, result));
+    let mut results = of_kind(EntryKind::DependencyResult).map(read).collect::<serde_json::Result<HashMap<_, _>>>()?;
     let all = of_kind(EntryKind::Dependencies).flat_map(Dependency::in_entry);
-    all.map(|Dependency(queue, id, seq)| (queue, id, results.remove(&seq))).collect()
+    Ok(all.map(|Dependency(queue, id, seq)| (queue, id, results.remove(&seq))).collect())
 }
 
 impl Job {

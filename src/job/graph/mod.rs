@@ -6,7 +6,9 @@ mod dependants;
 mod dependencies;
 
 pub use self::dependants::{Dependant, Dependants, News, Telling};
-pub use self::dependencies::{DEPENDENCIES_PER_ENTRY, Dependencies, Dependency, DependencyNews, results_of};
+pub use self::dependencies::{
+    DEPENDENCIES_PER_ENTRY, Dependencies, Dependency, DependencyNews, DependencyResult, results_of,
+};
 
 use super::{Job, JobOptions};
 use crate::{Error, Result};

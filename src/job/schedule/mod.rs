@@ -113,6 +113,11 @@ impl Schedule {
         &self.template
     }
 
+    /// A job like the schedule's next run, which is not to be added.
+    pub fn sample_run(&self, at: Moment) -> Job {
+        Job { id: Text::new(), state: State::Delayed, ..self.template.clone().into_job(at) }
+    }
+
     pub fn next_tick(&self) -> Option<Ms> {
         self.state.next
     }

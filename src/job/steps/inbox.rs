@@ -47,7 +47,7 @@ pub enum Delivery {
 
 /// A delivery as it is stored: the time at which it was sent, the job's epoch when it arrived, and the delivery itself.
 #[derive(Serialize, Deserialize)]
-struct Stamped<L>(Ms, u32, L);
+pub(super) struct Stamped<L>(pub Ms, pub u32, pub L);
 
 impl Delivery {
     pub fn message(name: Text, value: Json, id: Option<Name>, max_payload_bytes: usize) -> Result<Self> {
@@ -65,6 +65,8 @@ impl Delivery {
     }
 
     fn outcome(child: &Job, call: i64, is_shared: bool) -> Self {
+        let failed = child.failed_for_damaged_result();
+        let child = failed.as_ref().unwrap_or(child);
         let failure = child.details().failure.as_ref();
         let error = || match child.is_cancelled() {
             true => StepError::new("JobCancelledError", "Job was cancelled".into(), "job_cancelled"),
@@ -114,6 +116,9 @@ impl Job {
                 )));
             }
             self.details_mut().workflow.unread += 1;
+        }
+        if matches!(delivery, Delivery::Outcome { is_shared: true, .. }) {
+            self.details_mut().workflow.has_shared_calls = true;
         }
         let number = self.file(delivery, sent_at.unwrap_or(at.now));
         delivery.id_entry().inspect(|id| self.details_mut().put(EntryKind::MessageId, *id, Json::of(&number)));

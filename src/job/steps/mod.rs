@@ -5,6 +5,7 @@ mod calls;
 mod check;
 mod divergence;
 mod ending;
+mod erasure;
 mod failures;
 mod forgetting;
 mod inbox;
@@ -25,6 +26,8 @@ mod waits;
 use serde::{Deserialize, Serialize};
 
 pub use self::calls::{CallStart, Resumption};
+pub use self::erasure::shared_calls;
+pub(in crate::job) use self::erasure::without_copies;
 pub use self::forgetting::{Forget, Restart};
 pub use self::inbox::Delivery;
 pub use self::protocol::{Answer, StepCommand};
@@ -70,6 +73,9 @@ pub struct Workflow {
     /// An `undo` has begun, so a retry must first forget the steps that were undone.
     #[serde(skip_serializing_if = "is_default")]
     pub has_undone: bool,
+    /// A call has been answered by a job that is not this job's child. An erasure of that job must look here for copies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_shared_calls: bool,
 }
 
 impl Job {

@@ -209,7 +209,7 @@ impl Job {
     }
 
     pub(in crate::job) fn has_steps_to_undo(&self) -> bool {
-        self.details().workflow.undoable > 0
+        self.details().workflow.undoable > 0 && !self.is_erased()
     }
 
     /// Sends the job back to waiting, for the run that undoes its steps. The job's failure is already stored, and

@@ -21,6 +21,8 @@ pub struct StepData {
     kind: StepKind,
     /// The names of the scopes around the step, outermost first.
     scope: Vec<String>,
+    /// The same scopes, each with what tells it from others of its name.
+    scopes: Vec<ScopeData>,
     #[schema(value_type = Value)]
     key: Option<Json>,
     state: StepState,
@@ -36,8 +38,17 @@ pub struct StepData {
     child: Option<CalledChild>,
     /// Whether the step is a `waitFor` that reached its timeout without a message.
     timed_out: bool,
+    has_undo: bool,
     /// For an undo, the `index` of the step that it undoes.
     undoes: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ScopeData {
+    name: String,
+    key: Option<String>,
+    /// How many scopes of this name and key came before it in the same place.
+    nth: u32,
 }
 
 /// The error that a step threw. Only its name, message and code are included, because its other fields may hold
@@ -97,7 +108,15 @@ pub fn view(job: &Job, entries: &[Entry]) -> serde_json::Result<Vec<StepData>> {
         },
         timed_out: record.kind == StepKind::WaitFor && record.is_settled() && record.message.is_none(),
         index: record.index,
+        has_undo: record.has_undo,
         undoes: record.undoes,
+        scopes: (record.scope.iter())
+            .map(|Label { name, key, nth }| ScopeData {
+                name: name.to_string(),
+                key: key.as_deref().map(Into::into),
+                nth: *nth,
+            })
+            .collect(),
         name: record.name.to_string(),
         kind: record.kind,
         scope: record.scope.iter().map(|label| label.name.to_string()).collect(),

@@ -44,6 +44,12 @@ impl EventLogs {
         }
     }
 
+    pub fn replace(&mut self, queue: &str, last: i64, old: &str, new: String) -> bool {
+        let Some(Log { batches, .. }) = self.0.get_mut(queue) else { return false };
+        let batch = batches.binary_search_by_key(&last, |batch| batch.0).ok().filter(|nth| batches[*nth].1 == old);
+        batch.map(|nth| batches[nth].1 = new).is_some()
+    }
+
     pub fn read(&self, queue: &str, from: i64) -> StoredEvents {
         let Some(Log { log, newest, batches }) = self.0.get(queue) else { return StoredEvents::default() };
         let page = batches.range(batches.partition_point(|(last, _)| *last < from)..).take(BATCHES_PER_PAGE);

@@ -52,6 +52,12 @@ impl Heap {
         self.0.get(&page(seq))?[slot(seq)].as_ref()
     }
 
+    pub fn seqs(&self) -> impl Iterator<Item = Seq> {
+        self.0.iter().flat_map(|(page, rows)| {
+            (page * PAGE..).zip(rows.iter()).filter_map(|(seq, row)| row.as_ref().and(Some(seq)))
+        })
+    }
+
     pub fn has_id(&self, seq: Seq, id: &str) -> bool {
         self.row(seq).is_some_and(|row| row.has_id(id))
     }

@@ -95,6 +95,10 @@ impl Store for MemoryStore {
         Ok(self.tables.lock().event_logs.read(&queue, from))
     }
 
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool> {
+        Ok(self.tables.lock().event_logs.replace(&queue, last, &old, new))
+    }
+
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         self.tables.lock().set_paused(&queue, name, paused);
         Ok(())

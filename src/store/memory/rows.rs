@@ -15,7 +15,8 @@ use crate::job::settings::Settings;
 use crate::job::{self, Job, Position, Seq, State, Text};
 use crate::store::placement::Lane;
 use crate::store::{
-    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Scanned,
+    Select, Tiers,
 };
 
 pub struct MemoryRows<'a> {
@@ -105,7 +106,7 @@ impl Rows for MemoryRows<'_> {
     }
 
     async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, job::Entry)>> {
-        let read = |EntryRange { job, kind, extent }| {
+        let read = |EntryRange { job: job::Identity { seq: job, .. }, kind, extent }| {
             let stored = self.tables.entries.get(&job).filter(|_| !extent.is_empty()).into_iter();
             let found = stored.flat_map(move |entries| entries.range((kind, extent.first)..(kind, extent.next)));
             found.map(move |(&(_, number), body)| (job, job::Entry { kind, number, body: body.clone() }))
@@ -115,6 +116,11 @@ impl Rows for MemoryRows<'_> {
 
     async fn entry_sizes(&self, range: EntryRange) -> Result<Vec<u64>> {
         Ok(self.entries(vec![range]).await?.iter().map(|(_, entry)| entry.body.as_str().len() as u64).collect())
+    }
+
+    /// The rows are not kept in order, so all of them come at once.
+    async fn scan(&self, _: u64) -> Result<Scanned> {
+        Ok(Scanned { seqs: self.tables.rows.seqs().collect(), next: None })
     }
 
     async fn jobs(&self, select: Select, _: Depth) -> Result<Vec<Arc<Job>>> {

@@ -41,6 +41,17 @@ BEGIN
   RETURN true;
 END $$;
 
+-- Fails if the store is encrypted and `content` is not. That stops a process which connected before the store was encrypted.
+CREATE FUNCTION refuse_clear_text(content text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  key_id text := (SELECT key FROM records WHERE kind = 17 LIMIT 1);
+BEGIN
+  IF key_id IS NOT NULL AND NOT starts_with(content, '~') THEN
+    RAISE 'The store is encrypted with the key "%", which this process lacks. Add it to encryption.keys', key_id;
+  END IF;
+  RETURN true;
+END $$;
+
 -- Returns {"seqs": [one per row], "existing": [[row number, the row that has its id or key]]}. `event_lines` has
 -- one item per row, for log_events.
 CREATE FUNCTION add_jobs(
@@ -53,8 +64,13 @@ DECLARE
   accounted bigint;
   duplicates bigint[];
   duplicate bigint;
-  has_logs boolean := EXISTS (SELECT FROM records WHERE kind = 12);
+  has_logs boolean;
+  is_encrypted boolean;
 BEGIN
+  SELECT EXISTS (SELECT FROM records WHERE kind = 12), EXISTS (SELECT FROM records WHERE kind = 17) INTO has_logs, is_encrypted;
+  IF is_encrypted THEN
+    PERFORM refuse_clear_text(texts[1][9]);
+  END IF;
   LOOP
     FOR nth IN 1 .. coalesce(array_length(numbers, 1), 0) LOOP
       seqs[nth] := nextval('jobs_seq');
@@ -355,7 +371,8 @@ DECLARE
   routine text;
 BEGIN
   FOREACH routine IN ARRAY ARRAY[
-    'catch_up_sequence', 'add_jobs', 'add_jobs_json', 'write_and_claim', 'renew_leases', 'purge_tombstones', 'read_events'
+    'catch_up_sequence', 'add_jobs', 'add_jobs_json', 'write_and_claim', 'renew_leases', 'purge_tombstones', 'read_events',
+    'refuse_clear_text'
   ] LOOP
     EXECUTE format(
       'ALTER FUNCTION %I SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off '

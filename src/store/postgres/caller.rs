@@ -78,7 +78,7 @@ impl CallerStatement {
                INSERT INTO {schema}.records (kind, queue, key, due_at, value)
                SELECT {mail_kind}, it ->> 'queue', it ->> 'key', CAST(it ->> 'at' AS bigint),
                  '[' || seq || ',' || (it ->> 'delivery') || ']'
-               FROM given, job WHERE lane < {finished} RETURNING 1
+               FROM given, job WHERE lane < {finished} AND {schema}.refuse_clear_text(it ->> 'delivery') RETURNING 1
              ) SELECT CAST(json_build_array(
                (SELECT lane FROM job),
                EXISTS (SELECT FROM {schema}.entries e, job, given

@@ -12,7 +12,7 @@ use super::client::Client;
 use super::pool::Share;
 use crate::clock::Ms;
 use crate::job::event_log::{BATCHES_PER_PAGE, EventLog, StoredEvents};
-use crate::job::{Event, Job, Text};
+use crate::job::{Job, PublishedLine, Text};
 use crate::store::Write;
 use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::Cell;
@@ -47,8 +47,8 @@ impl LoggedQueues {
     }
 }
 
-pub async fn publish(client: &Client, event: &Event) -> Result<()> {
-    let (queue, line) = (event.queue.as_str(), event.published_line());
+pub async fn publish(client: &Client, event: &PublishedLine) -> Result<()> {
+    let (queue, line) = (event.queue.as_str(), event.line.as_str());
     let params = [(&queue as _, Type::TEXT), (&line as _, Type::TEXT)];
     client.query_typed("SELECT log_events(NULL, ARRAY[$1], ARRAY[$2])", &params).await?;
     Ok(())
@@ -71,6 +71,18 @@ impl PgStore {
                 outcome => return outcome,
             }
         }
+    }
+
+    pub(super) async fn replace_batch(&self, queue: &str, last: i64, old: &str, new: &str) -> Result<bool> {
+        let schema = &self.names.schema;
+        let sql =
+            format!("UPDATE {schema}.events SET lines = $4 WHERE queue = $1 AND last = $2 AND lines = $3 RETURNING 1");
+        let replacing = self.pool.run(async |client| {
+            let params =
+                [(&queue as _, Type::TEXT), (&last as _, Type::INT8), (&old as _, Type::TEXT), (&new as _, Type::TEXT)];
+            Ok(!client.query_typed(&sql, &params).await?.is_empty())
+        });
+        replacing.await
     }
 
     pub(super) async fn read_events(&self, queue: &str, from: i64) -> Result<StoredEvents> {

@@ -273,6 +273,10 @@ impl Store for PgStore {
         self.read_events(&queue, from).await
     }
 
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool> {
+        self.replace_batch(&queue, last, &old, &new).await
+    }
+
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         self.pool.run(async |client| calls::set_paused(client, &self.names, &queue, &name, paused).await).await?;
         self.gaps.forget();

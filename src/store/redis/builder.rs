@@ -97,7 +97,7 @@ impl<'a> Builder<'a> {
     /// Lists the queue in the store's `queues` hash. The new stamp fails the check of a concurrent purge that has just
     /// found the queue empty, so that purge cannot remove the queue from the list.
     fn mark_queue(&mut self, queue: &Text) {
-        if self.last_marked.replace(queue.clone()).as_ref() != Some(queue) {
+        if !queue.is_empty() && self.last_marked.replace(queue.clone()).as_ref() != Some(queue) {
             self.set(self.keys.of_store("queues"), queue.to_string(), Some(stamp()));
         }
     }
@@ -204,7 +204,7 @@ impl<'a> Builder<'a> {
             let member = keys::within(&(*kind as u8).to_string(), &keys::within(queue, key));
             self.rank(self.keys.of_store("expiring"), member, due_at);
         }
-        if value.is_some() && !queue.is_empty() {
+        if value.is_some() {
             self.mark_queue(queue);
         }
         if *kind == RecordKind::EventLog {
@@ -213,6 +213,9 @@ impl<'a> Builder<'a> {
             for key in self.keys.event_log(queue).into_iter().filter(|_| log.is_none()) {
                 self.request.run(Verb::Unlink, key, []);
             }
+        }
+        if *kind == RecordKind::Key && value.is_some() {
+            self.change_layout(queue, |layout| layout.key = Some(key.clone()));
         }
         if *kind == RecordKind::ByName {
             self.change_layout(queue, |layout| layout.is_by_name = value.is_some());

@@ -14,7 +14,8 @@ use super::script::{ADD, PAGE, WRITE, items, parse, status_of};
 use super::session::{ReadSet, Session};
 use super::write_call::{Mismatch, Unique, Verb, WriteCall};
 use super::{RedisStore, keys, pause_briefly, row};
-use crate::job::{Entry, Job, Seq};
+use crate::job::{Entry, Job, Seq, Text};
+use crate::store::encryption::{is_ciphertext, missing_key};
 use crate::store::event_lines::NewEvent;
 use crate::store::{Claim, Depth, Exchanged, Inserted, OnDuplicate, Plan, Select};
 use crate::{Error, Result};
@@ -197,6 +198,11 @@ fn describe(
     let records: BTreeMap<_, _> = plan.records.iter().map(|it| ((&it.queue, it.kind, &it.key), it)).collect();
     records.into_values().for_each(|record| builder.put_record(record));
 
+    if plan.inserts.first().is_some_and(|job| !is_ciphertext(job.data.as_str()))
+        && let Some(key) = &builder.layout(&Text::new()).key
+    {
+        return Err(missing_key(key));
+    }
     let insert_results = insert_results_of(&plan.inserts, holders);
     let has_duplicate = insert_results.iter().any(|result| !matches!(result, InsertResult::New(_)));
     if has_duplicate && plan.on_duplicate == OnDuplicate::TryAgain {

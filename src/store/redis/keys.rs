@@ -130,6 +130,12 @@ impl Keys {
         ([&self.root, "jobs:", &seq[..SEQ_DIGITS - 1]].concat(), seq + part.letter())
     }
 
+    /// The pattern with which `SCAN` finds the buckets.
+    pub fn bucket_pattern(&self) -> String {
+        let escaped = |character: char| ["*?[]\\".contains(character).then_some('\\'), Some(character)];
+        self.root.chars().flat_map(escaped).flatten().chain("jobs:*".chars()).collect()
+    }
+
     pub fn entries(&self, job: Seq) -> String {
         self.of_store(&format!("entries:{}", seq(job)))
     }
@@ -224,6 +230,11 @@ fn number_in(member: &str, digits: usize, before: usize) -> Option<&str> {
 
 pub fn seq_in(member: &str) -> Option<Seq> {
     i64::from_str_radix(number_in(member, SEQ_DIGITS, 0)?, 16).ok()
+}
+
+/// The seq in the name of a bucket's field, if that field holds a row and not another part.
+pub fn seq_of_row(field: &str) -> Option<Seq> {
+    (field.len() == SEQ_DIGITS).then(|| seq_in(field))?
 }
 
 pub fn time_in(member: &str) -> Option<Ms> {

@@ -26,6 +26,9 @@ pub struct Layout {
     pub paused: BTreeSet<Text>,
     pub is_by_name: bool,
     pub event_log: Option<EventLog>,
+    /// Only in the layout under the empty queue name: the id of a key with which the store is encrypted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Text>,
 }
 
 impl Layout {
@@ -36,7 +39,7 @@ impl Layout {
     }
 
     pub fn encode(&self) -> Option<String> {
-        let is_usual = !self.is_by_name && self.paused.is_empty() && self.event_log.is_none();
+        let is_usual = !self.is_by_name && self.paused.is_empty() && self.event_log.is_none() && self.key.is_none();
         (!is_usual).then(|| keys::within(&stamp(), &Json::string_of(self)))
     }
 

@@ -44,7 +44,7 @@ use self::commit::{Committed, Sent};
 use self::keys::Keys;
 use self::layout::{Layout, Layouts};
 use self::link::{Links, Traffic};
-use self::script::{PAGE, RENEW, items, parse};
+use self::script::{PAGE, RENEW, REPLACE_EVENTS, items, parse};
 use self::session::Session;
 use self::write_call::WriteCall;
 use super::server_clock::ServerClock;
@@ -288,6 +288,13 @@ impl Store for RedisStore {
 
     async fn events(&self, queue: Text, from: i64) -> Result<StoredEvents> {
         Session::reading(self, Traffic::Reads).events(&queue, from).await
+    }
+
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool> {
+        let mut call = REPLACE_EVENTS.call(&self.keys.root);
+        call.put(&self.keys.event_log(&queue)[0]).put(last).put(old).put(new);
+        let (link, reply) = self.links.call_on(Traffic::Writes, call).await?;
+        self.links.confirm(&link).await.and(parse(reply))
     }
 
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {

@@ -49,7 +49,7 @@ impl RedisStore {
 
 async fn delete_rows<'a>(session: &Session<'a>, oldest: Range) -> Result<Builder<'a>> {
     let (mut builder, keys, index) = (Builder::new(session.store), &session.store.keys, oldest.key.clone());
-    let found = session.scan(vec![oldest], Fetch::WithoutResult).await?;
+    let found = session.ranges(vec![oldest], Fetch::WithoutResult).await?;
     let ids = Vec::from_iter(found.jobs.iter().map(|job| keys::within(&job.queue, &job.id)));
     let lasts = session.fields(&keys.of_store("removed"), &ids).await?;
     for ((job, id), last) in found.jobs.iter().zip(ids).zip(lasts) {

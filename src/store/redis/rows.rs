@@ -15,9 +15,10 @@ use crate::clock::Ms;
 use crate::job::event_log::{BATCHES_PER_PAGE, StoredEvents};
 use crate::job::settings::Settings;
 use crate::job::{Entry, Job, Json, Seq, State, Text};
+use crate::store::decode::stored_json;
 use crate::store::placement::Lane;
 use crate::store::{
-    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Scanned, Select, Tiers,
 };
 
 macro_rules! command {
@@ -120,7 +121,7 @@ impl Rows for Session<'_> {
 
     async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
         let each = |range: &EntryRange| {
-            Vec::from_iter((range.extent.first..range.extent.next).map(|it| (range.job, range.kind, it)))
+            Vec::from_iter((range.extent.first..range.extent.next).map(|it| (range.job.seq, range.kind, it)))
         };
         let wanted: Vec<_> = ranges.iter().flat_map(each).collect();
         let commands = wanted.chunk_by(|a, b| a.0 == b.0).flat_map(|of_job| of_job.chunks(PAGE)).map(|page| {
@@ -131,20 +132,30 @@ impl Rows for Session<'_> {
         let entry = |(&(job, kind, number), body)| {
             // A body that is not valid JSON is replaced with null, which readers treat as an unreadable entry.
             let Value::BulkString(body) = body else { return None };
-            let body = str::from_utf8(&body).ok().and_then(|body| Json::checked(body).ok()).unwrap_or_default();
+            let body = str::from_utf8(&body).ok().and_then(|body| stored_json(body).ok()).unwrap_or_default();
             Some((job, Entry { kind, number, body }))
         };
         Ok(wanted.iter().zip(bodies).filter_map(entry).collect())
     }
 
     async fn entry_sizes(&self, EntryRange { job, kind, extent }: EntryRange) -> Result<Vec<u64>> {
-        let size = |number| command!["HSTRLEN", self.store.keys.entries(job), entry_field(kind, number)];
+        let size = |number| command!["HSTRLEN", self.store.keys.entries(job.seq), entry_field(kind, number)];
         let sizes = self.sums((extent.first..extent.next).map(size).collect(), 1).await?;
         Ok(sizes.into_iter().filter(|size| *size > 0).collect())
     }
 
     async fn jobs(&self, select: Select, depth: Depth) -> Result<Vec<Arc<Job>>> {
         self.select(select, depth).await
+    }
+
+    /// No index lists every row, so this looks for the buckets among the server's keys.
+    async fn scan(&self, from: u64) -> Result<Scanned> {
+        let scan = command!["SCAN", from, "MATCH", self.store.keys.bucket_pattern(), "COUNT", PAGE];
+        let (next, buckets): (u64, Vec<String>) = parse(self.commands(vec![scan]).await?.pop().unwrap_or_default())?;
+        let fields = self.commands(buckets.iter().map(|bucket| command!["HKEYS", bucket]).collect()).await?;
+        let fields: Vec<Vec<String>> = fields.into_iter().map(parse).collect::<Result<_>>()?;
+        let seqs = fields.iter().flatten().filter_map(|field| keys::seq_of_row(field)).collect();
+        Ok(Scanned { seqs, next: Some(next).filter(|next| *next != 0) })
     }
 
     async fn page(&self, page: Page) -> Result<Vec<Cursor>> {
@@ -165,7 +176,7 @@ impl Rows for Session<'_> {
             (vec![lane], 0)
         };
         let mut found: Vec<_> =
-            self.scan(ranges, Fetch::Nothing).await?.members.iter().filter_map(|it| keys::cursor_in(it)).collect();
+            self.ranges(ranges, Fetch::Nothing).await?.members.iter().filter_map(|it| keys::cursor_in(it)).collect();
         found.sort_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
         found.dedup();
         Ok(found.into_iter().skip(skip).take(page.limit).collect())
@@ -180,7 +191,7 @@ impl Rows for Session<'_> {
         limit: usize,
     ) -> Result<Vec<(i64, i64, Seq)>> {
         let found =
-            self.scan(vec![Range { is_reversed, limit, ..self.tiers(queue, lane, tiers) }], Fetch::Nothing).await?;
+            self.ranges(vec![Range { is_reversed, limit, ..self.tiers(queue, lane, tiers) }], Fetch::Nothing).await?;
         let read = |member: &String| {
             let Cursor { position, seq } = keys::cursor_in(member)?;
             Some((keys::tier_in(member)?, position.0, seq))
@@ -281,7 +292,7 @@ impl Rows for Session<'_> {
         // A `Range` excludes both its bounds, so the key `from` is looked up separately.
         let between = async |from: &str, to: &str, limit| {
             let range = Range { high: to.into(), ..Range::of(in_order, from, limit) };
-            let later = self.scan(vec![range], Fetch::Nothing).await?.members;
+            let later = self.ranges(vec![range], Fetch::Nothing).await?.members;
             Ok::<_, crate::Error>(((from < to).then(|| from.to_owned()).into_iter().chain(later).collect(), limit))
         };
         let (keys, limit): (Vec<String>, _) = match which {

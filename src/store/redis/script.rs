@@ -39,6 +39,7 @@ pub static WRITE: LazyLock<Script> = script!(" flags=allow-oom", "events.lua", "
 pub static READ: LazyLock<Script> = script!(" flags=no-writes", "read.lua");
 pub static READ_AND_HOLD: LazyLock<Script> = script!(" flags=allow-oom", "read.lua");
 pub static MIGRATE: LazyLock<Script> = script!(" flags=allow-oom", "migrate.lua");
+pub static REPLACE_EVENTS: LazyLock<Script> = script!(" flags=allow-oom", "replace_events.lua");
 pub static RENEW: LazyLock<Script> = script!(" flags=allow-oom", "renew.lua");
 
 impl Script {

@@ -68,7 +68,7 @@ impl Session<'_> {
                 self.newest(self.lines(&queue, line, names, 1), limit).await?
             }
         };
-        Ok(self.scan(ranges, locked).await?.jobs)
+        Ok(self.ranges(ranges, locked).await?.jobs)
     }
 
     pub fn children(&self, key: i64, only_failed: bool, limit: usize) -> Range {
@@ -85,7 +85,7 @@ impl Session<'_> {
         depth: Depth,
     ) -> Result<Vec<Arc<Job>>> {
         let all = Range::of(self.store.keys.lane(queue, Lane::Active), "", usize::MAX);
-        let all = self.scan(vec![all], Fetch::WithoutResult).await?.jobs;
+        let all = self.ranges(vec![all], Fetch::WithoutResult).await?.jobs;
         let seqs = all.iter().filter(|job| is_wanted(job)).take(limit).map(|job| keys::seq(job.seq)).collect();
         let mut jobs = self.look_up(&[], seqs, Fetch::Locked(depth)).await?;
         jobs.retain(|job| job.state == State::Active && is_wanted(job));
@@ -112,7 +112,7 @@ impl Session<'_> {
     /// The ranges for a newest-first claim. Within each line's most urgent priority, one range reads the `lifo` jobs
     /// from the front, and another reads the other jobs from the back.
     async fn newest(&self, lines: Vec<Range>, limit: usize) -> Result<Vec<Range>> {
-        let mut firsts = self.scan(lines.clone(), Fetch::Nothing).await?.members.into_iter().peekable();
+        let mut firsts = self.ranges(lines.clone(), Fetch::Nothing).await?.members.into_iter().peekable();
         let mut ranges = Vec::new();
         for line in lines {
             let Some(tier) = firsts.next_if(|first| first.starts_with(&line.low)).and_then(|it| keys::tier_in(&it))

@@ -190,17 +190,17 @@ impl<'a> Session<'a> {
     }
 
     /// Reads ranges of indexes. The results are in the order of `ranges`.
-    pub async fn scan(&self, ranges: Vec<Range>, fetch: Fetch) -> Result<Found> {
+    pub async fn ranges(&self, ranges: Vec<Range>, fetch: Fetch) -> Result<Found> {
         let parts = in_pages(&ranges, |range| range.limit).into_iter().map(|ranges| async move {
             match ranges {
-                [long] if long.limit > PAGE => self.scan_in_pages(long.clone(), fetch).await,
+                [long] if long.limit > PAGE => self.range_in_pages(long.clone(), fetch).await,
                 _ => self.rows(ranges, &[], &[], fetch).await,
             }
         });
         try_join_all(Vec::from_iter(parts)).await.map(Found::join)
     }
 
-    async fn scan_in_pages(&self, mut rest: Range, fetch: Fetch) -> Result<Found> {
+    async fn range_in_pages(&self, mut rest: Range, fetch: Fetch) -> Result<Found> {
         let mut pages = Vec::new();
         while rest.limit > 0 {
             let page = self.rows(&[Range { limit: rest.limit.min(PAGE), ..rest.clone() }], &[], &[], fetch).await?;

@@ -13,10 +13,10 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::job::settings::Settings;
 use crate::job::{Entry, EntryKind, Job, Json, Position, Seq, State, Text};
-use crate::store::decode::{Cells, Decoder};
+use crate::store::decode::{Cells, Decoder, stored_json};
 use crate::store::placement::Lane;
 use crate::store::{
-    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Select, Tiers,
+    Cursor, Depth, EntryRange, Lock, Page, QueueStatus, Record, RecordKind, Records, Rows, Scanned, Select, Tiers,
 };
 
 const REORDERED: &str = "lane <= 2 AND (lane <> 0 OR tier <> 0 OR place < 0)";
@@ -86,7 +86,7 @@ impl<S: Session> Rows for SqlRows<S> {
     async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
         let column = |cell: fn(&EntryRange) -> i64| ranges.iter().map(|range| Param::Int(cell(range))).collect();
         let keys = vec![
-            (":job", column(|range| range.job)),
+            (":job", column(|range| range.job.seq)),
             (":kind", column(|range| range.kind as i64)),
             (":first", column(|range| range.extent.first)),
             (":next", column(|range| range.extent.next)),
@@ -95,7 +95,7 @@ impl<S: Session> Rows for SqlRows<S> {
                    WHERE job = :job AND kind = :kind AND seq >= :first AND seq < :next ORDER BY seq";
         let read = |cells: &dyn Cells| {
             // A body that is not valid JSON is replaced with null, which readers treat as an unreadable entry.
-            let body = cells.some_text(3).ok().and_then(|body| Json::checked(body).ok()).unwrap_or_default();
+            let body = cells.some_text(3).ok().and_then(|body| stored_json(body).ok()).unwrap_or_default();
             let kind = EntryKind::ALL[cells.some_int(1)? as usize];
             Ok((cells.some_int(0)?, Entry { kind, number: cells.some_int(2)?, body }))
         };
@@ -105,7 +105,7 @@ impl<S: Session> Rows for SqlRows<S> {
     async fn entry_sizes(&self, EntryRange { job, kind, extent }: EntryRange) -> Result<Vec<u64>> {
         let sql = "SELECT CAST(octet_length(body) AS bigint) FROM entries \
                    WHERE job = ?1 AND kind = ?2 AND seq >= ?3 AND seq < ?4 ORDER BY seq";
-        let query = Query::with_numbers(sql.into(), &[job, kind as i64, extent.first, extent.next]);
+        let query = Query::with_numbers(sql.into(), &[job.seq, kind as i64, extent.first, extent.next]);
         self.collect(query, |cells| Ok(cells.some_int(0)? as u64)).await
     }
 
@@ -115,6 +115,13 @@ impl<S: Session> Rows for SqlRows<S> {
             jobs.extend(self.collect(query, |cells| decoder.job(cells, depth).map(Arc::new)).await?);
         }
         Ok(jobs)
+    }
+
+    async fn scan(&self, from: u64) -> Result<Scanned> {
+        const PAGE: usize = 5_000;
+        let sql = format!("SELECT seq FROM jobs WHERE seq >= ?1 ORDER BY seq LIMIT {PAGE}");
+        let seqs = self.collect(Query::with_numbers(sql, &[from as i64]), |cells| cells.some_int(0)).await?;
+        Ok(Scanned { next: seqs.get(PAGE - 1).map(|last| *last as u64 + 1), seqs })
     }
 
     async fn page(&self, page: Page) -> Result<Vec<Cursor>> {

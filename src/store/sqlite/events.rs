@@ -32,6 +32,11 @@ pub fn drop_before(db: &Connection, queue: &str, number: i64) -> Result<()> {
     Ok(())
 }
 
+pub fn replace(db: &Connection, queue: &str, last: i64, old: &str, new: &str) -> Result<bool> {
+    let sql = "UPDATE events SET lines = ?4 WHERE queue = ?1 AND last = ?2 AND lines = ?3";
+    Ok(db.prepare_cached(sql)?.execute(params![queue, last, old, new])? > 0)
+}
+
 pub fn read(db: &Connection, queue: &str, from: i64) -> Result<StoredEvents> {
     let Some((log, newest)) = state_of(db, queue)? else { return Ok(StoredEvents::default()) };
     let sql = "SELECT last, lines FROM events WHERE queue = ?1 AND last >= ?2 ORDER BY last LIMIT ?3";

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Seq, Text};
 use crate::store::decode::{Decoder, unreadable};
+use crate::store::encryption::{is_ciphertext, missing_key};
 use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::{self, Cell};
 use crate::store::{Depth, Inserted, OnDuplicate};
@@ -25,9 +26,13 @@ pub fn insert(db: &Connection, mut jobs: Vec<Job>, on_duplicate: OnDuplicate, no
         return Ok(Vec::new());
     }
     let sql = "SELECT (SELECT coalesce(max(seq), 0) FROM jobs), EXISTS (SELECT 1 FROM name_pauses WHERE name <> ''),
-                 EXISTS (SELECT 1 FROM records WHERE kind = 3), EXISTS (SELECT 1 FROM records WHERE kind = 12)";
-    let (last, any_paused, any_by_name, any_event_log): (Seq, bool, bool, bool) =
+                 EXISTS (SELECT 1 FROM records WHERE kind = 3), EXISTS (SELECT 1 FROM records WHERE kind = 12),
+                 (SELECT key FROM records WHERE kind = 17)";
+    let (last, any_paused, any_by_name, any_event_log, key): (Seq, bool, bool, bool, Option<String>) =
         db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;
+    if let Some(key) = key.filter(|_| !is_ciphertext(jobs[0].data.as_str())) {
+        return Err(missing_key(&key));
+    }
     // Seqs keep up with the clock in microseconds, so the seq of a purged row is not used again. AUTOINCREMENT would
     // guarantee that too, but it writes an extra page in every commit.
     let first = (last + 1).max(now * 1_000);

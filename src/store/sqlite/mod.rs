@@ -212,6 +212,10 @@ impl Store for SqliteStore {
         self.run(None, move |db, _| events::read(db, &queue, from)).await
     }
 
+    async fn replace_events(&self, queue: Text, last: i64, old: String, new: String) -> Result<bool> {
+        self.run(DURABLE, move |db, _| events::replace(db, &queue, last, &old, &new)).await
+    }
+
     async fn set_paused(&self, queue: Text, name: Text, paused: bool) -> Result<()> {
         self.run(DURABLE, move |db, _| pauses::set_paused(db, &queue, &name, paused)).await
     }
@@ -230,6 +234,12 @@ impl Store for SqliteStore {
 
     async fn signal(&self, messages: Vec<String>) -> Result<()> {
         self.run(HINT, move |db, _| statements::signal(db, &messages)).await
+    }
+
+    /// The rows stay, because a reader would miss a message that got the seq of a deleted one.
+    async fn forget_signals(&self, containing: &'static str) -> Result<()> {
+        let sql = "UPDATE signals SET message = '' WHERE instr(message, ?1)";
+        self.run(DURABLE, move |db, _| Ok(db.execute(sql, [containing]).map(drop)?)).await
     }
 
     async fn close(&self) {

@@ -54,7 +54,8 @@ pub fn update(db: &Connection, write: &Write) -> Result<()> {
         ("result", write.changes_result(), before.result.as_ref(), after.result.as_ref()),
     ];
     for (part, _, old, new) in parts.into_iter().filter(|(_, is_changed, ..)| *is_changed) {
-        if old.is_some_and(|old| is_large(old.as_str())) {
+        // The old value's size says nothing, since it may have been read as an outline, or be larger when encrypted.
+        if old.is_some() {
             db.prepare_cached("DELETE FROM payloads WHERE job = ?1 AND part = ?2")?
                 .execute(params![after.seq, part])?;
         }

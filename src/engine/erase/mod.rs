@@ -1,0 +1,174 @@
+//! `store.erase`, which deletes the jobs that match a filter together with every copy of their content. See
+//! [the rules](crate::job::erasure) for why an erasure that is cut off loses track of nothing.
+
+mod copies;
+mod traces;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use self::traces::forget_failures_since_erased;
+
+use super::operations::{depth_for, stride_for};
+use super::scan::{Scan, Stride};
+use super::schedules::load;
+use super::{Engine, FlowLocks};
+use crate::job::filter::{Filter, FilterOptions, Status};
+use crate::job::{Edit, EngineEdit, Job, Seq, Text, UserEdit};
+use crate::store::{Depth, Records, Select};
+use crate::{Error, Result};
+
+const JOBS_PER_STEP: usize = 100;
+/// Another node's purge may have locked a row that this node's purge then skips.
+const PURGE_PAUSE: Duration = Duration::from_millis(20);
+const MOST_PURGE_PAUSES: u32 = 1_500;
+
+type Name = (Text, Text);
+
+/// The jobs that one call has marked.
+#[derive(Default)]
+struct Marked {
+    names: BTreeMap<Seq, Name>,
+    /// How many of them had not been removed before.
+    visible: usize,
+    /// Those that may have added an `onOutcome` job which has not been looked for yet.
+    reported: HashSet<Name>,
+}
+
+impl Engine {
+    /// Returns how many jobs it erased, not counting those that had been removed already.
+    pub async fn erase(&self, options: FilterOptions) -> Result<usize> {
+        options.refuse_empty()?;
+        let (filter, mut marked) = (Filter::new(options, Status::all(), self.now())?, Marked::default());
+        self.erase_schedules(&filter).await?;
+        let mut found =
+            self.scan_for(stride_for(&filter), depth_for(&filter), |job| filter.is_to_be_erased(job)).await?;
+        while !found.is_empty() {
+            self.mark_and_remove(found, &mut marked).await?;
+            found = self.find_reports(&mut marked).await?;
+        }
+        let seqs = Vec::from_iter(marked.names.keys().copied());
+        self.finish_telling(&seqs).await?;
+        let holders = self.erase_copies(&seqs).await?;
+        self.erase_traces(&filter, marked.names.into_values().collect(), holders).await?;
+        for page in seqs.chunks(JOBS_PER_STEP) {
+            self.delete_erased(page).await?;
+        }
+        Ok(marked.visible)
+    }
+
+    async fn erase_schedules(&self, filter: &Filter) -> Result<()> {
+        for queue in self.queue_names().await? {
+            let name = queue.clone();
+            let (mut all, _) =
+                self.read(move |rows| Box::pin(async move { load(rows, &name, Records::All).await })).await?;
+            all.retain(|schedule| filter.matches(&schedule.sample_run(self.at())));
+            if !all.is_empty() {
+                self.remove_schedules(queue, Records::Keys(all.into_iter().map(|it| it.key).collect())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn scan_for(&self, stride: Stride, depth: Depth, is_wanted: impl Fn(&Job) -> bool) -> Result<BTreeSet<Seq>> {
+        let (mut scan, mut found) = (Scan::new(stride), BTreeSet::new());
+        while let Some(seqs) = scan.next(self).await? {
+            let jobs = self.read(move |rows| rows.jobs(Select::Unlocked(seqs), depth)).await?;
+            scan.stride.adapt_to(&jobs);
+            found.extend(jobs.iter().filter(|job| is_wanted(job)).map(|job| job.seq));
+        }
+        Ok(found)
+    }
+
+    async fn find_reports(&self, marked: &mut Marked) -> Result<BTreeSet<Seq>> {
+        let reported = std::mem::take(&mut marked.reported);
+        if reported.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let reports =
+            |job: &Job| job.reported_job().is_some_and(|source| reported.contains(&(source.queue, source.id)));
+        self.scan_for(Stride::for_payloads(), Depth::Whole, |job| !marked.names.contains_key(&job.seq) && reports(job))
+            .await
+    }
+
+    /// All the jobs are marked before any is removed, since removing one can end another, which must then add no outcome
+    /// job and undo nothing. A job can add children until it is removed, so those are looked for again afterwards.
+    async fn mark_and_remove(&self, mut unmarked: BTreeSet<Seq>, marked: &mut Marked) -> Result<()> {
+        while !unmarked.is_empty() {
+            let mut to_remove = BTreeSet::new();
+            while !unmarked.is_empty() {
+                let page = Vec::from_iter(std::iter::from_fn(|| unmarked.pop_first()).take(JOBS_PER_STEP));
+                let jobs = self.edit_erased(page, EngineEdit::MarkErased.into()).await?;
+                for job in &jobs {
+                    let name = (job.queue.clone(), job.id.clone());
+                    marked.reported.extend(job.opts.on_outcome.as_ref().map(|_| name.clone()));
+                    marked.names.insert(job.seq, name);
+                    marked.visible += usize::from(job.is_visible());
+                    to_remove.insert(job.seq);
+                }
+                unmarked.extend(self.unmarked_children(&jobs, marked).await?);
+            }
+            for page in Vec::from_iter(to_remove).chunks(JOBS_PER_STEP) {
+                let jobs = self.edit_erased(page.into(), UserEdit::Obliterate.into()).await?;
+                unmarked.extend(self.unmarked_children(&jobs, marked).await?);
+            }
+        }
+        Ok(())
+    }
+
+    async fn unmarked_children(&self, jobs: &[Arc<Job>], marked: &Marked) -> Result<Vec<Seq>> {
+        let keys = Vec::from_iter(jobs.iter().filter_map(|job| job.flow_key()));
+        let children =
+            self.select(Vec::from_iter((!keys.is_empty()).then_some(Select::Children(keys))), Depth::Outline).await?;
+        Ok(children.iter().map(|child| child.seq).filter(|seq| !marked.names.contains_key(seq)).collect())
+    }
+
+    /// Returns the jobs as the edit has left them.
+    async fn edit_erased(&self, seqs: Vec<Seq>, edit: Edit) -> Result<Vec<Arc<Job>>> {
+        self.move_to_runtime_thread().await;
+        self.change(FlowLocks::NONE, move |draft| {
+            Box::pin(async move {
+                let jobs = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
+                let apply = |job: &Arc<Job>| match draft.apply(job, &edit) {
+                    Err(Error::JobNotFound { .. }) => Ok(job.clone()),
+                    outcome => outcome,
+                };
+                jobs.iter().map(apply).collect()
+            })
+        })
+        .await
+    }
+
+    /// A dependant that has not heard of an erased job's end would wait for ever, or get its result later.
+    async fn finish_telling(&self, seqs: &[Seq]) -> Result<()> {
+        let mut telling = HashSet::new();
+        for page in seqs.chunks(JOBS_PER_STEP) {
+            for job in self.select(vec![Select::Unlocked(page.into())], Depth::Outline).await? {
+                telling.extend(job.has_backlog().then_some(job.seq));
+                if let Some(key) = job.details().dedup_key.clone().filter(|_| job.opts.key_window().is_some()) {
+                    self.release_key(job.queue.clone(), key, Some(job.id.clone())).await?;
+                }
+            }
+        }
+        self.work_off_backlog(telling.iter().copied());
+        self.backlog_worked_off(&telling).await;
+        Ok(())
+    }
+
+    async fn delete_erased(&self, seqs: &[Seq]) -> Result<()> {
+        self.edit_erased(seqs.into(), EngineEdit::ExpireErased.into()).await?;
+        for _ in 0..MOST_PURGE_PAUSES {
+            loop {
+                let has_more = self.store.purge(JOBS_PER_STEP * 2).await? >= JOBS_PER_STEP * 2;
+                if self.select(vec![Select::Unlocked(seqs.into())], Depth::Outline).await?.is_empty() {
+                    return Ok(());
+                } else if !has_more {
+                    break;
+                }
+            }
+            tokio::time::sleep(PURGE_PAUSE).await;
+        }
+        Err(Error::Unavailable("Another transaction has locked some of the erased jobs. Call erase again".into()))
+    }
+}
