@@ -1,32 +1,20 @@
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import * as conveyor from '@conveyor/core';
 import { flowOf } from './measures.mjs';
 
-export const THIS_CHECKOUT = join(import.meta.dirname, '..');
-
 const stores = {
-  memory: ({ MemoryStore }, _, options) => new MemoryStore(options),
+  memory: (_, options) => new conveyor.MemoryStore(options),
   // plainjob runs SQLite with synchronous=NORMAL, so both get that durability.
-  sqlite: ({ SqliteStore }, { file }, options) =>
-    new SqliteStore({ filename: file, synchronous: 'normal', ...options }),
-  postgres: ({ PgStore }, { url }, options) => new PgStore({ connection: url, ...options }),
-  redis({ RedisStore }, { url }, options) {
-    try {
-      // The server keeps nothing on disk, which a store refuses by default.
-      return new RedisStore({ connection: url, durability: 'unchecked', ...options });
-    } catch (error) {
-      // Another checkout may be from before that option, and that refusal.
-      if (!/Unknown option "durability"/.test(error.message)) throw error;
-      return new RedisStore({ connection: url, ...options });
-    }
-  },
+  sqlite: ({ file }, options) =>
+    new conveyor.SqliteStore({ filename: file, synchronous: 'normal', ...options }),
+  postgres: ({ url }, options) => new conveyor.PgStore({ connection: url, ...options }),
+  redis: ({ url }, options) =>
+    new conveyor.RedisStore({ connection: url, durability: 'unchecked', ...options }),
 };
 
 /** Conveyor as an adapter (see systems.mjs), with its own objects beside for the scenarios. */
 export async function openConveyor(place, options = {}) {
-  const { checkout = THIS_CHECKOUT, removeOnComplete = true, prefetches, ...storeOptions } = options;
-  const conveyor = createRequire(join(checkout, 'package.json'))('@conveyor/core');
-  const store = stores[place.store](conveyor, place, storeOptions);
+  const { removeOnComplete = true, prefetches, ...storeOptions } = options;
+  const store = stores[place.store](place, storeOptions);
   await store.connect();
   const queue = new conveyor.Queue('bench', { store, defaultJobOptions: { removeOnComplete } });
   const flows = new conveyor.FlowProducer({ store });
@@ -59,7 +47,8 @@ export async function openConveyor(place, options = {}) {
       queue.addBulk(list.map((data) => ({ name: 'job', data, opts: { group: { id: data.group } } }))),
     workGroups: (concurrency, handle) =>
       work(async (job) => handle(job.data), { concurrency, group: { concurrency: 1 } }),
-    // Another checkout may be from before steps and output.
-    ...(conveyor.Job.prototype.step && { addRun: add, workSteps, stream }),
+    addRun: add,
+    workSteps,
+    stream,
   };
 }

@@ -1,4 +1,3 @@
-import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { STORES, scenarios, storesOf } from './scenarios/index.mjs';
 import { systems } from './systems.mjs';
@@ -21,12 +20,11 @@ or else a regular expression; . takes all. Each figure goes to stderr as it come
   --systems PATTERN    ${names('systems').join(', ')}
   --workloads PATTERN  beside the peers: ${names('workloads').join(', ')}
   --scenarios PATTERN  Conveyor alone: ${names('scenarios').join(', ')}
-  --beside FOLDER      run the workloads beside this built checkout of Conveyor, and not beside the peers
-  --runs N             report the median of N runs (default: 3 of a workload, 21 with --beside, 1 of most scenarios)
+  --runs N             report the median of N runs (default: 3 of a workload, 1 of most scenarios)
   --scale FACTOR       multiply every count and duration; 0.02 makes a smoke run
   --json FILE          also write the results there, for bench/chart.mjs
 
-The exit status is 1 if a trial fails or, at full scale, if a target is missed. With --beside, the target is to be within 10%.`;
+The exit status is 1 if a trial fails or, at full scale, if a target is missed.`;
 
 export function parseOptions() {
   const text = { type: 'string' };
@@ -36,7 +34,6 @@ export function parseOptions() {
       systems: text,
       workloads: text,
       scenarios: text,
-      beside: text,
       runs: text,
       scale: text,
       json: text,
@@ -60,15 +57,13 @@ export function parseOptions() {
   if (!(scale > 0 && Number.isFinite(scale))) throw new Error('--scale takes a number above 0');
 
   const everything = flags.workloads === undefined && flags.scenarios === undefined;
-  const beside = flags.beside && resolve(flags.beside);
   const chosen = {
     workloads: pick('workloads', everything),
-    scenarios: pick('scenarios', everything && !beside),
+    scenarios: pick('scenarios', everything),
   };
   const stores = pick('stores', true);
   const picked = pick('systems', true).filter((system) => {
     const [store, name] = system.split('/');
-    if (beside && name !== 'conveyor') return false;
     const hasScenario =
       name === 'conveyor' && chosen.scenarios.some((each) => storesOf(each).includes(store));
     return stores.includes(store) && (chosen.workloads.length > 0 || hasScenario);
@@ -77,7 +72,6 @@ export function parseOptions() {
   return {
     ...chosen,
     systems: picked,
-    beside,
     runs,
     scale,
     json: flags.json,

@@ -32,20 +32,6 @@ export function workloadsReport(workloads, systems) {
   return `\n## Beside its peers\n\n${table([heading, ...rows])}`;
 }
 
-export const describeComparison = ({ ratio, low, high }) =>
-  `${ratio.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)})`;
-
-export function besideReport(comparisons) {
-  const distinct = (key) => [...new Set(comparisons.map((each) => each[key]))];
-  const cell = (store, workload) => {
-    const found = comparisons.find((each) => each.store === store && each.workload === workload);
-    return found ? describeComparison(found) : '-';
-  };
-  const stores = distinct('store');
-  const rows = distinct('workload').map((name) => [name, ...stores.map((store) => cell(store, name))]);
-  return `\n## Speed as a multiple of the other checkout's\n\n${table([['', ...stores], ...rows])}`;
-}
-
 const verdict = (row) => (missesTarget(row) ? 'missed' : 'met');
 
 export const describeStanding = (row) =>

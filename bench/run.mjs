@@ -1,11 +1,9 @@
 // `npm run bench`: Conveyor beside the fastest Node queues, then alone in harder conditions.
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
-import { compareCheckouts, isSlower } from './beside.mjs';
 import { median } from './measures.mjs';
 import { parseOptions, USAGE } from './options.mjs';
 import {
-  besideReport,
   describeRun,
   describeStanding,
   describeTrial,
@@ -72,7 +70,7 @@ const hasMiss = ({ targets, results }) =>
 async function main(options) {
   const { scale, json } = options;
   const run = { node: process.versions.node, cores: availableParallelism(), cpu: cpus()[0].model, scale };
-  const all = { run, workloads: {}, beside: [], scenarios: {} };
+  const all = { run, workloads: {}, scenarios: {} };
   // Saved after each step, so that an interrupted run keeps what it has.
   const save = () => json && writeFileSync(json, `${JSON.stringify(all, null, 2)}\n`);
   save();
@@ -80,15 +78,11 @@ async function main(options) {
   try {
     console.log(`${describeRun(run)}.`);
     for (const name of options.workloads) {
-      if (options.beside) all.beside.push(...(await compareCheckouts(rig, name, options)));
-      else {
-        all.workloads[name] = await runWorkload(rig, name, options);
-        for (const row of standings({ [name]: all.workloads[name] })) console.error(describeStanding(row));
-      }
+      all.workloads[name] = await runWorkload(rig, name, options);
+      for (const row of standings({ [name]: all.workloads[name] })) console.error(describeStanding(row));
       save();
     }
     const ratios = standings(all.workloads);
-    if (all.beside.length > 0) console.log(besideReport(all.beside));
     if (Object.keys(all.workloads).length > 0) console.log(workloadsReport(all.workloads, options.systems));
     if (ratios.length > 0) console.log(standingsReport(ratios));
 
@@ -100,8 +94,7 @@ async function main(options) {
       save();
     }
     if (rig.failures.length > 0) console.error(`Failed: ${rig.failures.join(', ')}`);
-    const isShort =
-      ratios.some(missesTarget) || all.beside.some(isSlower) || Object.values(all.scenarios).some(hasMiss);
+    const isShort = ratios.some(missesTarget) || Object.values(all.scenarios).some(hasMiss);
     if (rig.failures.length > 0 || (scale === 1 && isShort)) process.exitCode = 1;
   } finally {
     await rig.stop();

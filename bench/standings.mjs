@@ -1,6 +1,6 @@
 import { targets } from './targets.mjs';
 
-export const timesBetter = (unit, own, other) => (unit === 'ms' ? other / own : own / other);
+const timesBetter = (unit, own, other) => (unit === 'ms' ? other / own : own / other);
 
 /**
  * Conveyor against the best peer on the same kind of store, for each workload that has both and a target.

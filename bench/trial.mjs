@@ -1,11 +1,10 @@
 // One measurement, in a process of its own so that none inherits another's heap or threads.
-import { openConveyor } from './conveyor.mjs';
 import { scaled } from './measures.mjs';
 
-async function runWorkload({ workload, system, checkout, place }) {
+async function runWorkload({ workload, system, place }) {
   const { systems } = await import('./systems.mjs');
   const { needs, run, counts } = (await import('./workloads.mjs')).workloads[workload];
-  const adapter = await (checkout ? openConveyor(place, { checkout }) : systems[system](place));
+  const adapter = await systems[system](place);
   return adapter[needs] ? run(adapter, scaled(place, counts[place.store])) : null;
 }
 

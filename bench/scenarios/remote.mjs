@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { serveAdmin } from '@conveyor/core';
 import { Client } from '@conveyor/core/client';
-import { openConveyor, THIS_CHECKOUT } from '../conveyor.mjs';
+import { openConveyor } from '../conveyor.mjs';
 import {
   fill,
   fillAndDrain,
@@ -35,7 +35,13 @@ async function serve(place) {
 }
 
 async function startCommand() {
-  const args = [join(THIS_CHECKOUT, 'bin/conveyor.js'), 'serve', '--dev', '--listen', '127.0.0.1:0'];
+  const args = [
+    join(import.meta.dirname, '../../bin/conveyor.js'),
+    'serve',
+    '--dev',
+    '--listen',
+    '127.0.0.1:0',
+  ];
   const server = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'ignore'] });
   process.on('exit', () => server.kill());
   const [url] = String(await once(server.stdout, 'data')).match(/http:\/\/[\d.]+:\d+/);
