@@ -7,9 +7,11 @@ const stores = {
   sqlite: ({ file }, options) =>
     new conveyor.SqliteStore({ filename: file, synchronous: 'normal', ...options }),
   postgres: ({ url }, options) => new conveyor.PgStore({ connection: url, ...options }),
-  redis: ({ url }, options) =>
-    new conveyor.RedisStore({ connection: url, durability: 'unchecked', ...options }),
+  redis: ({ url }, options) => new conveyor.RedisStore({ connection: url, ...options }),
 };
+
+/** The handler declares its signal, as real handlers do, so that the cost of making the signal counts. */
+const handlerOf = (handle) => async (job, _signal) => handle(job.data);
 
 /** Conveyor as an adapter (see systems.mjs), with its own objects beside for the scenarios. */
 export async function openConveyor(place, options = {}) {
@@ -39,14 +41,12 @@ export async function openConveyor(place, options = {}) {
     startWorker,
     add,
     addBulk: (list) => queue.addBulk(list.map((data) => ({ name: 'job', data }))),
-    work: (concurrency, handle) =>
-      work(async (job) => handle(job.data), { concurrency, ...ahead(concurrency) }),
+    work: (concurrency, handle) => work(handlerOf(handle), { concurrency, ...ahead(concurrency) }),
     call: async (data) => (await add(data)).waitUntilFinished(),
     addFlow: (root, children) => flows.add(flowOf(root, children)),
     addGrouped: (list) =>
       queue.addBulk(list.map((data) => ({ name: 'job', data, opts: { group: { id: data.group } } }))),
-    workGroups: (concurrency, handle) =>
-      work(async (job) => handle(job.data), { concurrency, group: { concurrency: 1 } }),
+    workGroups: (concurrency, handle) => work(handlerOf(handle), { concurrency, group: { concurrency: 1 } }),
     addRun: add,
     workSteps,
     stream,

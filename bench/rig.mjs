@@ -11,8 +11,8 @@ import { sql } from '../__test__/support/sql.mjs';
 
 // The tests' server trades durability for speed. These are PostgreSQL's own defaults.
 const DEFAULT_SETTINGS = { fsync: 'on', full_page_writes: 'on', shared_buffers: '128MB' };
-// The tests' server has an append-only file. Here Redis keeps nothing on disk, for Conveyor and its peers alike.
-const REDIS_SETTINGS = { databases: 16, appendonly: 'no' };
+// Every system on Redis has an append-only file that is flushed every second, as a queue in production would.
+const REDIS_SETTINGS = { databases: 16, appendonly: 'yes', appendfsync: 'everysec' };
 const TRIAL_TIMEOUT = 10 * 60_000;
 
 function installPeers() {

@@ -4,8 +4,6 @@ import { BIN } from '../../__test__/support/cli.mjs';
 import { drain, fill, payload, perSecond, scaled } from '../measures.mjs';
 import { onRedis } from '../peers/bullmq.mjs';
 
-// The bench's Redis keeps nothing on disk.
-const UNCHECKED = { CONVEYOR_STORE__DURABILITY: 'unchecked' };
 const LIBRARIES = { BullMQ: 'bullmq', Conveyor: '@conveyor/bullmq' };
 const TARGETS = { 'single adds': 1, 'bulk adds': 2, drain: 2 };
 
@@ -26,7 +24,6 @@ async function addInBulkAndDrain(place, system) {
 }
 
 const trialOf = (measure, name) => async (place) => {
-  Object.assign(process.env, UNCHECKED);
   const rates = await measure(place, await onRedis(place, LIBRARIES[name]));
   return Object.fromEntries(Object.entries(rates).map(([work, rate]) => [`${work}, ${name}, jobs/s`, rate]));
 };
@@ -49,7 +46,6 @@ export const dropIn = {
 
 /** The command prints its own peak memory as it exits. */
 async function importJobs(place, full) {
-  Object.assign(process.env, UNCHECKED);
   const count = scaled(place, full);
   await fill(await onRedis(place), count);
   const report = "data:text/javascript,process.on('exit', () => console.log(process.resourceUsage().maxRSS))";
