@@ -114,7 +114,7 @@ export async function pickups(system, count) {
 
 /** Milliseconds from add to result. */
 export async function roundTrips(system, count) {
-  await system.work(1, ({ n }) => n);
+  await system.work(1, ({ n }) => n, { hasCallers: true });
   return sample(count, async (n) => {
     const start = performance.now();
     if ((await system.call(payload(n))) !== n) throw new Error('wrong result');

@@ -2,7 +2,7 @@
 // Finished jobs are removed where the system can do that, since graphile-worker always does.
 // An adapter offers what its system has of these:
 //   add, addBulk, work      `work(concurrency, handle)` resolves with a graceful stop, as do the other two below
-//   call                    adds a job and waits for its result
+//   call                    adds a job and waits for its result; `work` is then given `{ hasCallers: true }` as a third argument
 //   addFlow                 adds a parent and its children
 //   addGrouped, workGroups  one job of a group at a time
 //   addRun, workSteps       jobs made of durable steps
@@ -29,5 +29,6 @@ export const systems = {
 
   'redis/conveyor': from('./conveyor.mjs', 'openConveyor'),
   'redis/bullmq': from('./peers/bullmq.mjs', 'onRedis'),
+  'redis/bee-queue': from('./peers/queues.mjs', 'beeQueue'),
   'redis/groupmq': from('./peers/queues.mjs', 'groupmq'),
 };

@@ -96,6 +96,39 @@ export async function pgBoss({ url }) {
   };
 }
 
+export async function beeQueue({ url }) {
+  const { default: Queue } = await import('bee-queue');
+  // Events and the local copies of jobs cost time, so they are off unless a caller waits for a result.
+  const fastest = { removeOnSuccess: true, getEvents: false, sendEvents: false, storeJobs: false };
+  const open = (options) => new Queue('bench', { redis: { url }, ...fastest, ...options }).ready();
+  const queue = await open({ isWorker: false });
+  const callers = new Map();
+  let calls = 0;
+  return {
+    add: (data) => queue.createJob(data).save(),
+    async addBulk(list) {
+      const errors = await queue.saveAll(list.map((data) => queue.createJob(data)));
+      if (errors.size > 0) throw errors.values().next().value;
+    },
+    async call(data) {
+      // The id is chosen here, because the job's event can arrive before the reply to save().
+      const id = `call-${calls++}`;
+      const result = new Promise((resolve) => callers.set(id, resolve));
+      await queue.createJob(data).setId(id).save();
+      return result;
+    },
+    async work(concurrency, handle, { hasCallers = false } = {}) {
+      if (hasCallers) {
+        const listener = await open({ isWorker: false, getEvents: true });
+        listener.on('job succeeded', (id, result) => callers.get(id)(result));
+      }
+      const worker = await open({ sendEvents: hasCallers });
+      worker.process(concurrency, async (job) => handle(job.data));
+      return () => worker.close(30_000);
+    },
+  };
+}
+
 export async function groupmq({ url }) {
   const { Queue, Worker } = await import('groupmq');
   const { default: Redis } = await import('ioredis');
