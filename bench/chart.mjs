@@ -1,6 +1,6 @@
 // Draws Conveyor against the best peer, from the file that `npm run bench -- --json FILE` wrote.
 import { readFileSync, writeFileSync } from 'node:fs';
-import { describeRun } from './report.mjs';
+import { describeRun, LEGEND, marksOf } from './report.mjs';
 import { standings } from './standings.mjs';
 
 const STORES = { memory: 'Memory', sqlite: 'SQLite', postgres: 'PostgreSQL', redis: 'Redis' };
@@ -46,15 +46,16 @@ function axis(ratios) {
   };
 }
 
-function drawRow({ workload, unit, own, theirs, peer, ratio }, y, x) {
+function drawRow({ store, workload, unit, own, theirs, peer, ratio }, settings, y, x) {
+  const marks = (name) => marksOf(settings[`${store}/${name}`]);
   const [left, right] = [x(1), x(ratio)].sort((a, b) => a - b);
   const side = ratio < 1 ? 'loss' : 'win';
   return [
     text(MARGIN + 12, y, '', workload),
     `<rect x="${left}" y="${y - 12}" width="${Math.max(1, right - left)}" height="14" rx="2" class="${side}"/>`,
     text(right + 6, y, `bold halo ${side}`, times(ratio)),
-    text(COLUMNS.own, y, 'end', amount(own, unit)),
-    text(COLUMNS.theirs, y, 'end faint', amount(theirs, unit)),
+    text(COLUMNS.own, y, 'end', amount(own, unit) + marks('conveyor')),
+    text(COLUMNS.theirs, y, 'end faint', amount(theirs, unit) + marks(peer)),
     text(COLUMNS.peer, y, 'faint', peer),
   ];
 }
@@ -71,14 +72,15 @@ function draw({ run, workloads }) {
       body.push(text(MARGIN, y, 'bold', STORES[row.store]));
     }
     y += ROW;
-    body.push(...drawRow(row, y, x));
+    body.push(...drawRow(row, workloads[row.workload].settings, y, x));
   }
   const grid = ticks.flatMap((tick) => [
     `<line x1="${x(tick)}" x2="${x(tick)}" y1="${TOP + 8}" y2="${y + 10}"${tick === 1 ? ' class="level"' : ''}/>`,
     text(x(tick), TOP, 'middle faint', tick < 1 ? `1/${1 / tick}` : `${tick}×`),
   ]);
   const title = 'Conveyor against the fastest peer on each store';
-  const height = y + 10 + MARGIN;
+  const legendY = y + ROW * 1.5;
+  const height = legendY + MARGIN;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${height}" width="${WIDTH}" role="img">`,
     `<title>${title}</title>`,
@@ -90,6 +92,7 @@ function draw({ run, workloads }) {
     text(COLUMNS.theirs, TOP, 'end bold faint', 'Best peer'),
     ...grid,
     ...body,
+    text(MARGIN, legendY, 'faint', LEGEND),
     '</svg>\n',
   ].join('\n');
 }

@@ -52,3 +52,10 @@ export async function openConveyor(place, options = {}) {
     stream,
   };
 }
+
+/** Undoes what `openConveyor` changes to match the peers: finished jobs are kept, and SQLite has its default durability. */
+export const openWithDefaults = (place) =>
+  openConveyor(place, {
+    removeOnComplete: false,
+    ...(place.store === 'sqlite' && { synchronous: undefined }),
+  });

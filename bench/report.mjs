@@ -22,14 +22,26 @@ export const describeTrial = (outcome, unit) =>
         .map(([label, value]) => `${label}: ${figure(value)}`)
         .join('; ');
 
+const MARKS = { prefetches: 'ᵖ', removes: 'ʳ' };
+export const LEGEND = `${MARKS.prefetches} fetches more jobs than its concurrency. ${MARKS.removes} removes finished jobs.`;
+const ABOUT_DEFAULTS =
+  '`conveyor-defaults` has no option but the concurrency: it keeps finished jobs, has no `prefetch`, and on SQLite has the default `synchronous`.';
+
+/** The marks that follow a figure, for the settings that the figure was measured with. */
+export const marksOf = (settings = []) => settings.map((setting) => MARKS[setting]).join('');
+
 export function workloadsReport(workloads, systems) {
   const columns = Object.entries(workloads);
   const heading = ['', ...columns.map(([name, { unit }]) => `${name}, ${unit}`)];
-  const rows = systems.map((system) => [
+  const shown = systems.filter((system) => columns.some(([, { results }]) => system in results));
+  const rows = shown.map((system) => [
     system,
-    ...columns.map(([, { results }]) => figure(results[system])),
+    ...columns.map(([, { results, settings }]) => figure(results[system]) + marksOf(settings[system])),
   ]);
-  return `\n## Beside its peers\n\n${table([heading, ...rows])}`;
+  const notes = shown.some((system) => system.endsWith('-defaults'))
+    ? `${LEGEND}\n${ABOUT_DEFAULTS}`
+    : LEGEND;
+  return `\n## Beside its peers\n\n${table([heading, ...rows])}\n\n${notes}`;
 }
 
 const verdict = (row) => (missesTarget(row) ? 'missed' : 'met');

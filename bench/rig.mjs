@@ -8,6 +8,7 @@ import { promisify } from 'node:util';
 import { postgresSkip, startPostgres } from '../__test__/support/postgres.mjs';
 import { redisSkip, startRedis } from '../__test__/support/redis.mjs';
 import { sql } from '../__test__/support/sql.mjs';
+import { isPeer } from './systems.mjs';
 
 // The tests' server trades durability for speed. These are PostgreSQL's own defaults.
 const DEFAULT_SETTINGS = { fsync: 'on', full_page_writes: 'on', shared_buffers: '128MB' };
@@ -34,7 +35,7 @@ export async function startRig(systems, scale) {
   const needsRedis = systems.some((name) => name.startsWith('redis/'));
   if (needsRedis && redisSkip) throw new Error(`${redisSkip}; leave it out with --stores`);
   // Some scenarios on Redis have BullMQ beside them.
-  if (needsRedis || systems.some((name) => !name.endsWith('/conveyor'))) installPeers();
+  if (needsRedis || systems.some(isPeer)) installPeers();
   const postgres = needsPostgres ? await startPostgres({ settings: DEFAULT_SETTINGS }) : null;
   const failures = [];
 

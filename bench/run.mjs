@@ -14,6 +14,7 @@ import {
 import { startRig } from './rig.mjs';
 import { scenarios, storesOf } from './scenarios/index.mjs';
 import { isOutside, missesTarget, standings } from './standings.mjs';
+import { settingsOf, takesPart } from './systems.mjs';
 import { workloads } from './workloads.mjs';
 
 /** One failed run spoils the figure: the median of the others would hide it. */
@@ -30,15 +31,20 @@ async function inTurns(runs, contenders, measure) {
   return samples;
 }
 
-async function runWorkload(rig, workload, { systems, runs = 3 }) {
-  const { unit } = workloads[workload];
+async function runWorkload(rig, workload, { systems: chosen, runs = 3 }) {
+  const { unit, runsJobs } = workloads[workload];
+  const systems = chosen.filter((system) => takesPart(system, workload));
   const samples = await inTurns(runs, systems, async (system) => {
     const outcome = await rig.measure(system, { workload });
     if (outcome !== null) console.error(`  ${workload} on ${system}: ${describeTrial(outcome, unit)}`);
     return outcome;
   });
   const results = Object.fromEntries(systems.map((system, index) => [system, settle(samples[index])]));
-  return { unit, runs, results };
+  const measured = systems.filter((system) => results[system] !== null);
+  const settings = Object.fromEntries(
+    measured.map((system) => [system, runsJobs ? settingsOf(system, workload) : []]),
+  );
+  return { unit, runs, results, settings };
 }
 
 async function runScenario(rig, scenario, options) {

@@ -1,3 +1,4 @@
+import { isPeer } from './systems.mjs';
 import { targets } from './targets.mjs';
 
 const timesBetter = (unit, own, other) => (unit === 'ms' ? other / own : own / other);
@@ -12,7 +13,7 @@ export function standings(workloads) {
       const own = results[`${store}/conveyor`];
       const ratioTo = (value) => timesBetter(unit, own, value);
       const [best] = Object.entries(results)
-        .filter(([system, value]) => system.startsWith(`${store}/`) && !system.endsWith('/conveyor') && value)
+        .filter(([system, value]) => system.startsWith(`${store}/`) && isPeer(system) && value)
         .map(([system, value]) => ({ peer: system.split('/')[1], theirs: value, ratio: ratioTo(value) }))
         .sort((a, b) => a.ratio - b.ratio);
       const target = targets[store][workload];

@@ -10,25 +10,66 @@
 
 /** Every system is imported on use, so that a trial loads only its own. */
 const from = (file, name, options) => async (place) => (await import(file))[name](place, options);
+const queuePeer = (name) => from('./peers/queues.mjs', name);
+const workflowPeer = (name) => from('./peers/workflows.mjs', name);
 
-export const systems = {
-  'memory/conveyor': from('./conveyor.mjs', 'openConveyor'),
-  'memory/platformatic': from('./peers/queues.mjs', 'platformatic'),
+const always = () => true;
+const among =
+  (...names) =>
+  (workload) =>
+    names.includes(workload);
 
-  'sqlite/conveyor': from('./conveyor.mjs', 'openConveyor'),
-  'sqlite/plainjob': from('./peers/queues.mjs', 'plainjob'),
-  'sqlite/openworkflow': from('./peers/workflows.mjs', 'openworkflow'),
+/** BullMQ cannot wait for a job that is removed on completion, so its round trips keep their jobs. */
+const bullmq = (name) => ({
+  open: from('./peers/bullmq.mjs', name),
+  removes: (workload) => workload !== 'round-trip',
+});
+const conveyor = (options) => ({ open: from('./conveyor.mjs', 'openConveyor', options), removes: always });
 
-  // graphile-worker fetches ahead of its concurrency, so here Conveyor does too.
-  'postgres/conveyor': from('./conveyor.mjs', 'openConveyor', { prefetches: true }),
-  'postgres/bullmq': from('./peers/bullmq.mjs', 'onPostgres'),
-  'postgres/graphile': from('./peers/queues.mjs', 'graphile'),
-  'postgres/pg-boss': from('./peers/queues.mjs', 'pgBoss'),
-  'postgres/openworkflow': from('./peers/workflows.mjs', 'openworkflow'),
-  'postgres/dbos': from('./peers/workflows.mjs', 'dbos'),
-
-  'redis/conveyor': from('./conveyor.mjs', 'openConveyor'),
-  'redis/bullmq': from('./peers/bullmq.mjs', 'onRedis'),
-  'redis/bee-queue': from('./peers/queues.mjs', 'beeQueue'),
-  'redis/groupmq': from('./peers/queues.mjs', 'groupmq'),
+/** Conveyor with no option but the concurrency. These figures stand beside the others, and have no target. */
+const conveyorDefaults = {
+  open: from('./conveyor.mjs', 'openWithDefaults'),
+  runs: among('drain-1', 'drain-100'),
 };
+
+/**
+ * `open(place)` resolves with the adapter. The optional fields are functions of a workload's name, which say whether
+ * the system `runs` that workload, `removes` finished jobs in it, and `prefetches` more jobs than its concurrency.
+ */
+export const systems = {
+  'memory/conveyor': conveyor(),
+  'memory/conveyor-defaults': conveyorDefaults,
+  'memory/platformatic': { open: queuePeer('platformatic') },
+
+  'sqlite/conveyor': conveyor(),
+  'sqlite/conveyor-defaults': conveyorDefaults,
+  'sqlite/plainjob': { open: queuePeer('plainjob') },
+  'sqlite/openworkflow': { open: workflowPeer('openworkflow') },
+
+  // graphile-worker fetches ahead of its concurrency, so here Conveyor does too, in the workloads that call `work`.
+  'postgres/conveyor': {
+    ...conveyor({ prefetches: true }),
+    prefetches: among('drain-1', 'drain-100', 'pickup', 'round-trip', 'flows'),
+  },
+  'postgres/conveyor-defaults': conveyorDefaults,
+  'postgres/bullmq': bullmq('onPostgres'),
+  'postgres/graphile': { open: queuePeer('graphile'), removes: always, prefetches: always },
+  // pg-boss fetches at least two jobs at a time, which is more than a concurrency of 1.
+  'postgres/pg-boss': { open: queuePeer('pgBoss'), prefetches: among('drain-1', 'pickup') },
+  'postgres/openworkflow': { open: workflowPeer('openworkflow') },
+  'postgres/dbos': { open: workflowPeer('dbos') },
+
+  'redis/conveyor': conveyor(),
+  'redis/conveyor-defaults': conveyorDefaults,
+  'redis/bullmq': bullmq('onRedis'),
+  'redis/bee-queue': { open: queuePeer('beeQueue'), removes: always },
+  'redis/groupmq': { open: queuePeer('groupmq'), removes: always },
+};
+
+export const isPeer = (system) => !system.split('/')[1].startsWith('conveyor');
+
+export const takesPart = (system, workload) => systems[system].runs?.(workload) ?? true;
+
+/** Which of `prefetches` and `removes` hold for a system in a workload that runs jobs. */
+export const settingsOf = (system, workload) =>
+  ['prefetches', 'removes'].filter((setting) => systems[system][setting]?.(workload));

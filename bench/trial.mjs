@@ -4,7 +4,7 @@ import { scaled } from './measures.mjs';
 async function runWorkload({ workload, system, place }) {
   const { systems } = await import('./systems.mjs');
   const { needs, run, counts } = (await import('./workloads.mjs')).workloads[workload];
-  const adapter = await systems[system](place);
+  const adapter = await systems[system].open(place);
   return adapter[needs] ? run(adapter, scaled(place, counts[place.store])) : null;
 }
 

@@ -69,6 +69,7 @@ const workload = (needs, run, unit, memory, sqlite = memory, postgres = memory) 
   needs,
   run,
   unit,
+  runsJobs: needs !== 'add' && needs !== 'addBulk',
   counts: { memory, sqlite, postgres, redis: sqlite },
 });
 const medianOf = (measure) => async (system, count) => median(await measure(system, count));

@@ -61,7 +61,7 @@ async function conveyorChildren(place) {
 
 async function bullmqChildren(place) {
   if (place.store !== 'redis') return {};
-  const system = await systems['redis/bullmq'](place);
+  const system = await systems['redis/bullmq'].open(place);
   return { 'BullMQ, jobs/s': await drainInChildren(place, system, fileURLToPath(EMPTY_HANDLER)) };
 }
 

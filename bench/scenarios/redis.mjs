@@ -8,7 +8,7 @@ import { systems } from '../systems.mjs';
 export const redisBytes = async ({ url }) => Number((await info(url, 'memory')).used_memory);
 
 async function bytesPerJob(place, name) {
-  const system = await systems[`redis/${name}`](place);
+  const system = await systems[`redis/${name}`].open(place);
   // So that the scripts and the connections' buffers are there before.
   await fill(system, 1000);
   const count = scaled(place, 100_000);
