@@ -28,6 +28,9 @@ export async function milliseconds(run) {
 
 export const perSecond = async (count, run) => count / ((await milliseconds(run)) / 1000);
 
+/** By how many percent `rate` falls short of `baseline`. */
+export const percentSlower = (rate, baseline) => (1 - rate / baseline) * 100;
+
 export function residentMegabytes() {
   globalThis.gc();
   return process.memoryUsage.rss() / 1e6;

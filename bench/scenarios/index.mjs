@@ -29,6 +29,7 @@ export const scenarios = {
   relay,
   events: throughput.events,
   'event-log': throughput.eventLog,
+  encryption: throughput.encryption,
   backlog: throughput.backlog,
   'handlers-by-name': handlers.byName,
   'handlers-in-children': handlers.children,

@@ -1,9 +1,10 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { createServer } from 'node:net';
 import { serveAdmin } from '@conveyor/core';
 import { openConveyor } from '../conveyor.mjs';
-import { drain, fill, fillAndDrain, perSecond, range, scaled } from '../measures.mjs';
+import { drain, fill, fillAndDrain, percentSlower, perSecond, range, scaled } from '../measures.mjs';
 
 const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000, redis: 100_000 };
 
@@ -75,6 +76,32 @@ export const eventLog = {
     'throughput kept, %': (100 * figures['with the log, jobs/s']) / figures['with no log, jobs/s'],
   }),
   targets: { 'throughput kept, %': { least: 70 } },
+};
+
+async function addAndDrain(place, label, options) {
+  const system = await openConveyor(place, options);
+  const count = scaled(place, JOBS[place.store]);
+  return {
+    [`${label} bulk add, jobs/s`]: await perSecond(count, () => fill(system, count)),
+    [`${label} drain, jobs/s`]: await drain(system, count, 100),
+  };
+}
+
+const withNewKey = () => ({ encryption: { keys: [{ id: 'k1', key: randomBytes(32).toString('base64') }] } });
+
+const costOfEncryption = (figures, work) =>
+  percentSlower(figures[`encrypted ${work}, jobs/s`], figures[`plain ${work}, jobs/s`]);
+
+export const encryption = {
+  about: 'A bulk add and a drain at concurrency 100, on a store without encryption and on a store with it.',
+  stores: ['sqlite', 'postgres', 'redis'],
+  runs: 5,
+  trials: [(place) => addAndDrain(place, 'plain'), (place) => addAndDrain(place, 'encrypted', withNewKey())],
+  compare: (figures) => ({
+    'cost to a bulk add, %': costOfEncryption(figures, 'bulk add'),
+    'cost to a drain, %': costOfEncryption(figures, 'drain'),
+  }),
+  targets: { 'cost to a drain, %': { most: 15 } },
 };
 
 const costAt = (count) => `${count.toLocaleString('en')} jobs, µs each`;
