@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { openConveyor } from '../conveyor.mjs';
-import { fill, payload, perSecond, range, scaled } from '../measures.mjs';
+import { fill, payload, percentSlower, perSecond, range, scaled } from '../measures.mjs';
 import { systems } from '../systems.mjs';
 
 const JOBS = { memory: 200_000, sqlite: 100_000, postgres: 50_000, redis: 100_000 };
@@ -27,15 +27,16 @@ async function drainNamed(place, handlersOf) {
 const mapOf = (handler) => Object.fromEntries(NAMES.map((name) => [name, handler]));
 
 export const byName = {
-  about: 'A drain of jobs of four names, by one handler and by a map. The map should be within 20%.',
-  runs: 3,
+  about: 'A drain of jobs of four names, by one handler and by a map.',
+  runs: 5,
   trials: [
     async (place) => ({ 'one handler, jobs/s': await drainNamed(place, (handler) => handler) }),
     async (place) => ({ 'a map, jobs/s': await drainNamed(place, mapOf) }),
   ],
   compare: (figures) => ({
-    'change in throughput, %': (figures['a map, jobs/s'] / figures['one handler, jobs/s'] - 1) * 100,
+    'cost of the map, %': percentSlower(figures['a map, jobs/s'], figures['one handler, jobs/s']),
   }),
+  targets: { 'cost of the map, %': { most: 15 } },
 };
 
 const EMPTY_HANDLER = new URL('empty-handler.mjs', import.meta.url);
