@@ -9,11 +9,14 @@ import { writeHistory } from './past.mjs';
 const QUEUE = '/v1/queues/bench';
 const PROMPT = { most: 200 };
 
-/** A million waiting jobs, of which one in a thousand is named `rare`. */
+/** A million waiting jobs, of which one in a thousand is named `rare`. Each of 10,000 customers has a hundred jobs. */
 async function fillMillion(place) {
   const { store, queue } = await openConveyor(place);
   const count = scaled(place, 1e6);
-  const jobOf = (n) => ({ name: n % 1000 === 0 ? 'rare' : 'job', data: payload(n) });
+  const jobOf = (n) => ({
+    name: n % 1000 === 0 ? 'rare' : 'job',
+    data: { ...payload(n), customer: { id: n % 10_000 } },
+  });
   await fill({ addBulk: (jobs) => queue.addBulk(jobs) }, count, jobOf);
   await store.disconnect();
   return count;
@@ -29,14 +32,15 @@ async function askNewNode(place, path) {
 async function timeSearch(ask, label, filter, expectsJobs) {
   const times = [];
   let cursor;
+  let found = 0;
   do {
     const query = new URLSearchParams({ ...filter, ...(cursor && { cursor }) });
     const { ms, body } = await ask(`${QUEUE}/search?${query}`);
-    if (!cursor && body.jobs.length > 0 !== expectsJobs)
-      throw new Error(`${query} found ${body.jobs.length} jobs`);
+    found += body.jobs.length;
     times.push(ms);
     cursor = body.nextCursor;
   } while (cursor && times.length < 20);
+  if (found > 0 !== expectsJobs) throw new Error(`the search for ${label} found ${found} jobs`);
   return { [`${label}, median ms`]: median(times), [`${label}, slowest ms`]: Math.max(...times) };
 }
 
@@ -61,6 +65,12 @@ export const search = {
         'next overview, ms': (await ask('/v1/overview')).ms,
         ...(await timeSearch(ask, 'text with no match', { text: 'nowhere' }, false)),
         ...(await timeSearch(ask, 'a rare name', { name: 'rare' }, true)),
+        ...(await timeSearch(
+          ask,
+          'a field of the data',
+          { data: JSON.stringify({ 'customer.id': 1 }) },
+          true,
+        )),
         ...(place.store === 'postgres' && (await overviewAfterVacuum(place))),
       };
     },
@@ -70,6 +80,7 @@ export const search = {
     'next overview, ms': PROMPT,
     'text with no match, slowest ms': PROMPT,
     'a rare name, slowest ms': PROMPT,
+    'a field of the data, slowest ms': PROMPT,
   },
 };
 
