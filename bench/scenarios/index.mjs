@@ -20,6 +20,7 @@ import * as redis from './redis.mjs';
 import { relay } from './relay.mjs';
 import * as remote from './remote.mjs';
 import * as throughput from './throughput.mjs';
+import * as upgrades from './upgrades.mjs';
 import * as workflows from './workflows.mjs';
 
 export const scenarios = {
@@ -63,7 +64,8 @@ export const scenarios = {
   search: dashboard.search,
   history: dashboard.history,
   dashboard: dashboard.dashboard,
-  upgrade: operations.upgrade,
+  'upgrade-from-1': upgrades.fromFormat1,
+  'upgrade-from-2': upgrades.fromFormat2,
   'drop-in': dropIn,
   'bullmq-import': importing,
   'redis-memory': redis.memory,

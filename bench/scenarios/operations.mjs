@@ -57,34 +57,3 @@ export const admin = {
     },
   ],
 };
-
-/** Fills the store with copies of the tests' format 1 jobs, which are in every state and use every feature. */
-async function fillInFormat1(url, count) {
-  // Imported here, so that they add nothing to the memory figures of other scenarios.
-  const { query, scalar } = await import('../../__test__/support/tables.mjs');
-  await (await import('../../__test__/support/format-1.mjs')).restore(url);
-  const models = `jobs WHERE lane < 8 AND dedup_key IS NULL AND id <> 'large'`;
-  const copies = Math.ceil(count / (await scalar(url, `SELECT count(*) FROM ${models}`)));
-  const same = `version, gone, lane, tier, place, token, lock_until, due_at, created_at, started_at, finished_at,
-    parent_key, queue, name, locked_by, group_id, opts, details, result, children, data`;
-  await query(
-    url,
-    `WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ${copies})
-     INSERT INTO jobs (seq, id, ${same})
-     SELECT (SELECT max(seq) FROM jobs) + row_number() OVER (), n || ' ' || id, ${same} FROM copies, ${models}`,
-  );
-  if (!url.startsWith('sqlite:'))
-    await query(url, `SELECT setval('jobs_seq', max(seq)) FROM jobs`, 'CHECKPOINT');
-}
-
-export const upgrade = {
-  about: 'Connecting to a format 1 store of a million jobs, which migrates it, and connecting again.',
-  stores: ['sqlite', 'postgres'],
-  trials: [
-    async (place) => {
-      await fillInFormat1(place.url ?? `sqlite:${place.file}`, scaled(place, 1e6));
-      const connect = () => milliseconds(() => openConveyor(place));
-      return { 'migrating, ms': await connect(), 'connecting again, ms': await connect() };
-    },
-  ],
-};
