@@ -58,6 +58,11 @@ export function isErrorOf(thrown: unknown, ...classes: (new () => Error)[]): boo
   return classes.some((each) => thrown instanceof each || Object(thrown).name === each.name);
 }
 
+/** Whether a processor has thrown one of the errors which say that the processor has moved its job itself. */
+export function isMovedJobError(thrown: unknown): boolean {
+  return isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError);
+}
+
 export function isRateLimitError(thrown: unknown): boolean {
   return isErrorOf(thrown, RateLimitError) || Object(thrown).message === RATE_LIMIT_ERROR;
 }

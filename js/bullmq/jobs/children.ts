@@ -49,6 +49,17 @@ async function removedResults(parent: Core.Job, listed: Core.Job[]): Promise<Rec
   );
 }
 
+/** Resolves with `undefined` if the parent has been removed since it was read. */
+export function dependenciesIfPresent(
+  parent: Core.Job,
+  options?: { removed: boolean },
+): Promise<Core.Job[] | undefined> {
+  return parent.getDependencies(options).catch((error) => {
+    if (!hasCode(error, 'job_not_found')) throw error;
+    return undefined;
+  });
+}
+
 export class Children {
   readonly of: Record<DependencyType, Core.Job[]> = {
     processed: [],
@@ -62,9 +73,7 @@ export class Children {
   /** A parent that is gone has no children. */
   static async read(parent: Core.Job | null): Promise<Children> {
     const children = new Children();
-    const all = await parent?.getDependencies({ removed: true }).catch((error) => {
-      if (!hasCode(error, 'job_not_found')) throw error;
-    });
+    const all = parent && (await dependenciesIfPresent(parent, { removed: true }));
     for (const child of all ?? []) {
       const type = typeOf(child, parent as Core.Job);
       if (type !== undefined) children.of[type].push(child);

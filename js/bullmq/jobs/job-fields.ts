@@ -2,11 +2,11 @@
 import type * as Core from '@conveyor/core';
 import { keyOf, qualify } from '../store/queue-names.js';
 import type { JobFields, JobJson, JobProgress, JobState, ParentKeys } from '../types/job-data.js';
-import type { JobsOptions } from '../types/job-options.js';
+import type { JobsOptions, RetryOptions } from '../types/job-options.js';
 import { backoffOf, isNumericId, ON_FAILURE } from './native-options.js';
 
 /** The key in `meta` of what `job.retry` has taken off the counts of attempts. */
-export const ATTEMPT_OFFSETS = 'bullmq.attempts';
+const ATTEMPT_OFFSETS = 'bullmq.attempts';
 
 export interface StoredFields extends JobFields {
   delay: number;
@@ -59,9 +59,27 @@ function optionsOf(job: Core.JobData): JobsOptions {
   return opts;
 }
 
-export function attemptCounts(job: Core.JobData): { made: number; started: number; stalled: number } {
+function attemptOffsets(job: Core.JobData): [made: number, started: number] {
   const offsets = job.opts.meta?.[ATTEMPT_OFFSETS];
-  const [madeBefore, startedBefore] = offsets === undefined ? [0, 0] : JSON.parse(offsets);
+  return offsets === undefined ? [0, 0] : JSON.parse(offsets);
+}
+
+/** The job's `meta`, changed so that the chosen counts of attempts start again from 0. */
+export function metaAfterReset(
+  job: Core.Job,
+  { resetAttemptsMade, resetAttemptsStarted }: RetryOptions,
+): Record<string, string> {
+  const [madeBefore, startedBefore] = attemptOffsets(job);
+  const { made, started } = attemptCounts(job);
+  const offsets = [
+    madeBefore + (resetAttemptsMade ? made : 0),
+    startedBefore + (resetAttemptsStarted ? started : 0),
+  ];
+  return { ...job.meta, [ATTEMPT_OFFSETS]: JSON.stringify(offsets) };
+}
+
+export function attemptCounts(job: Core.JobData): { made: number; started: number; stalled: number } {
+  const [madeBefore, startedBefore] = attemptOffsets(job);
   const counts = {
     made: job.attemptsMade - madeBefore,
     started: job.attemptLogs.length - startedBefore,
@@ -118,6 +136,11 @@ export function stateOf(job: Core.JobData | null): JobState | 'unknown' {
   return job?.state === 'waiting' && job.opts.priority ? 'prioritized' : (job?.state ?? 'unknown');
 }
 
+/** BullMQ has no cancelled state, so a cancelled job counts as failed. */
+export function nativeStatesOf<State extends Core.JobState>(state: State): (State | 'cancelled')[] {
+  return state === 'failed' ? [state, 'cancelled'] : [state];
+}
+
 function delayOf(job: Core.JobData, opts: JobsOptions): number {
   if (job.state === 'waiting-children') return opts.delay ?? 0;
   if (job.state !== 'delayed' || job.delayUntil === null) return 0;
@@ -155,6 +178,11 @@ export function storeProgress(job: Core.Job, progress: JobProgress): Promise<unk
   // If the job cannot be changed, the report says so itself.
   keeping?.catch(() => {});
   return isPercentage ? job.updateProgress(progress) : job.updateProgress(0, undefined, progress);
+}
+
+/** Appends a line to the job's log. With `keep`, only that many of the newest lines stay. */
+export function storeLogLine(job: Core.Job, line: string, keep: number | undefined): Promise<unknown> {
+  return Promise.all([job.log(String(line)), keep && job.clearLogs({ keep })]);
 }
 
 export function progressOf(percent: number, details: unknown): JobProgress {

@@ -29,14 +29,15 @@ import { asError, toNativeFailure, waitAfter } from './backoffs.js';
 import { Children } from './children.js';
 import type { Hold } from './held-jobs.js';
 import {
-  ATTEMPT_OFFSETS,
-  attemptCounts,
   failedReasonOf,
   fieldsOf,
   givenOptions,
+  metaAfterReset,
+  nativeStatesOf,
   normalized,
   parentFields,
   stateOf,
+  storeLogLine,
   storeProgress,
   toJobJson,
 } from './job-fields.js';
@@ -289,7 +290,7 @@ export class Job<
   log(line: string): Promise<number> {
     const keep = this.opts.keepLogs;
     return this.#change('addLog', async (native) => {
-      await Promise.all([native.log(String(line)), keep && native.clearLogs({ keep })]);
+      await storeLogLine(native, line, keep);
       return native.logs.length;
     });
   }
@@ -321,21 +322,11 @@ export class Job<
     state: FinishedStatus = 'failed',
     { resetAttemptsMade, resetAttemptsStarted }: RetryOptions = {},
   ): Promise<void> {
-    const ifState = state === 'failed' ? (['failed', 'cancelled'] as const) : [state];
+    const ifState = nativeStatesOf(state);
     const retry = async (native: Core.Job) => {
       if (resetAttemptsMade || resetAttemptsStarted) {
-        const [{ made, started }, offsets] = [
-          attemptCounts(native),
-          JSON.parse(native.meta[ATTEMPT_OFFSETS] ?? '[0,0]'),
-        ];
-        const raised = [
-          offsets[0] + (resetAttemptsMade ? made : 0),
-          offsets[1] + (resetAttemptsStarted ? started : 0),
-        ];
-        await native.updateOptions(
-          { meta: { ...native.meta, [ATTEMPT_OFFSETS]: JSON.stringify(raised) } },
-          { ifState },
-        );
+        const meta = metaAfterReset(native, { resetAttemptsMade, resetAttemptsStarted });
+        await native.updateOptions({ meta }, { ifState });
       }
       await native.retry({ ifState });
     };

@@ -7,7 +7,9 @@ import { IS_VERSION_5 } from '../version.js';
 
 export const PRIORITY_LIMIT = 2 ** 21 - 1;
 
-const MOST = 2 ** 31 - 1;
+/** The largest count that Conveyor accepts, which also serves where there is to be no limit. */
+export const MAX_COUNT = 2 ** 31 - 1;
+
 const LONGEST_MS = 100 * 365 * 86_400_000;
 
 /** Each option, with the flag that `job.parent` shows for it and what it does to the parent. */
@@ -63,7 +65,7 @@ export function toNativeOptions(opts: JobsOptions, hasParent = Boolean(opts.pare
   const { jobId, parent, ...kept } = opts;
   const native: Core.JobOptions = {};
   if (jobId) native.jobId = String(jobId);
-  if (Number(opts.attempts) > 1) native.attempts = Math.min(Math.ceil(Number(opts.attempts)), MOST);
+  if (Number(opts.attempts) > 1) native.attempts = Math.min(Math.ceil(Number(opts.attempts)), MAX_COUNT);
   const { type, delay: wait = 0 } = backoffOf(opts) ?? {};
   if (wait > 0 && (type === 'fixed' || type === 'exponential'))
     native.backoff = { type: type as 'fixed' | 'exponential', delay: durationOf(wait) };
@@ -98,7 +100,7 @@ export function toNativeRemoval(opts: Pick<JobsOptions, keyof Removals>): Remova
     const { count = -1, age }: { count?: number; age?: number } =
       typeof given === 'object' ? given : { count: given === true ? 0 : Number(given) };
     const limits: Core.KeepOptions = {};
-    if (count > 0) limits.count = Math.min(Math.floor(count), MOST);
+    if (count > 0) limits.count = Math.min(Math.floor(count), MAX_COUNT);
     if (age !== undefined && age !== null) limits.age = durationOf(age * 1000);
     if (count === 0) removals[name] = true;
     else if (Object.keys(limits).length > 0) removals[name] = limits;

@@ -2,7 +2,8 @@
 import type * as Core from '@conveyor/core';
 import { hasCode, refusals } from '../errors.js';
 import type { QueueLink } from '../store/queue-link.js';
-import { isFinished, stateOf } from './job-fields.js';
+import { dependenciesIfPresent } from './children.js';
+import { isFinished, nativeStatesOf, stateOf } from './job-fields.js';
 
 /** Whether a worker still holds the job. A host's clock may be ahead, so the store's must confirm that a lock has run out. */
 export async function isLocked(link: QueueLink, job: Core.JobData): Promise<boolean> {
@@ -18,9 +19,8 @@ export function isNextScheduledRun(job: Core.JobData): boolean {
 
 /** Resolves with false, and changes nothing, if the job has left the state that it was read in or has an active descendant. */
 export async function removeAsRead(link: QueueLink, job: Core.Job, descendants = false): Promise<boolean> {
-  const ifState = job.state === 'failed' ? (['failed', 'cancelled'] as const) : [job.state];
   try {
-    await job.remove({ detach: true, descendants, ifState });
+    await job.remove({ detach: true, descendants, ifState: nativeStatesOf(job.state) });
   } catch (error) {
     if (hasCode(error, 'invalid_job_state', 'conflict')) return false;
     throw error;
@@ -38,9 +38,7 @@ export async function removeById(link: QueueLink, id: string, descendants: boole
     if ((await isLocked(link, job)) || job.state === earlier?.state) return false;
     if (isNextScheduledRun(job)) throw refusals.scheduled(id, 'removeJob');
     // The removal changes the job object, so the earlier states are noted first.
-    const going = (descendants ? await withDescendants(job) : [job]).map(
-      (each) => [each, stateOf(each)] as const,
-    );
+    const going = (descendants ? await readTree(job) : [job]).map((each) => [each, stateOf(each)] as const);
     if (await removeAsRead(link, job, descendants)) {
       await Promise.all(going.reverse().map(([each, state]) => announceRemoval(link, each, state)));
       return true;
@@ -49,13 +47,11 @@ export async function removeById(link: QueueLink, id: string, descendants: boole
   }
 }
 
-async function withDescendants(root: Core.Job): Promise<Core.Job[]> {
+/** Reads the job's descendants from the store. The list starts with `root`, and has each parent before its children. */
+async function readTree(root: Core.Job): Promise<Core.Job[]> {
   const all = [root];
   for (const parent of all) {
-    const below = await parent.getDependencies().catch((error) => {
-      if (!hasCode(error, 'job_not_found')) throw error;
-    });
-    for (const child of below ?? [])
+    for (const child of (await dependenciesIfPresent(parent)) ?? [])
       if (child.parentId === parent.id && child.parentQueueName === parent.queueName) all.push(child);
   }
   return all;

@@ -3,6 +3,7 @@ import type * as Core from '@conveyor/core';
 import { isFinished } from '../jobs/job-fields.js';
 import { isLocked, isNextScheduledRun, removeAsRead } from '../jobs/removal.js';
 import type { QueueLink } from '../store/queue-link.js';
+import { countSelected } from './listing.js';
 
 const PAGE_SIZE = 500;
 
@@ -35,7 +36,7 @@ async function* pagesOf(
   selection: Core.PeekOptions,
   countRemoved: () => number,
 ): AsyncGenerator<Core.Job[]> {
-  const { total } = await link.native.peek({ ...selection, limit: 0 });
+  const total = await countSelected(link, selection);
   let cursor: string | null = null;
   for (let seen = 0; seen < total; ) {
     let jobs: Core.Job[];

@@ -134,7 +134,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
 
   async #addAll(flows: FlowJob[], queues?: FlowQueuesOpts): Promise<JobNode[]> {
     const plans = await Promise.all(flows.map((flow) => this.#plan(flow, false, queues)));
-    await Promise.all(plans.flatMap(withDescendants).map(({ link }) => link.listenerStarting));
+    await Promise.all(plans.flatMap(flattenTree).map(({ link }) => link.listenerStarting));
     // Conveyor takes no timed key in a flow, and BullMQ takes a key only on a job that has no children.
     const trees = plans.filter(({ opts }) => deduplicationOf(opts) === undefined);
     const stored = trees.length > 0 ? await this.#store(trees) : [];
@@ -147,7 +147,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
     }
     measureAdds(
       this.opts,
-      nodes.flatMap(withDescendants).map(({ job }) => job),
+      nodes.flatMap(flattenTree).map(({ job }) => job),
     );
     return nodes;
   }
@@ -177,7 +177,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
       add().catch(async (error) => {
         if (!hasCode(error, 'conflict')) throw error;
         const named = trees
-          .flatMap(({ children }) => children.flatMap(withDescendants))
+          .flatMap(({ children }) => children.flatMap(flattenTree))
           .filter(({ opts }) => opts.jobId);
         for (const child of named) child.existing = await child.link.native.getJob(String(child.opts.jobId));
         if (!named.some(({ existing }) => existing)) throw error;
@@ -218,7 +218,7 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
   }
 }
 
-function withDescendants<Node extends { children?: Node[] }>(node: Node): Node[] {
+function flattenTree<Node extends { children?: Node[] }>(node: Node): Node[] {
   const all = [node];
   for (const each of all) for (const child of each.children ?? []) all.push(child);
   return all;

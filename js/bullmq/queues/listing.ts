@@ -1,5 +1,6 @@
 // Counting and listing jobs by BullMQ's types, which tell prioritized jobs from other waiting ones.
 import type * as Core from '@conveyor/core';
+import { MAX_COUNT } from '../jobs/native-options.js';
 import type { QueueLink } from '../store/queue-link.js';
 import type { JobType } from '../types/job-data.js';
 import { IS_VERSION_5 } from '../version.js';
@@ -40,14 +41,18 @@ export async function selectionOf(link: QueueLink, type: JobType): Promise<Core.
   return type !== 'repeat' && ALL_TYPES.includes(type) ? { state: type } : undefined;
 }
 
+export async function countSelected(link: QueueLink, selection: Core.PeekOptions): Promise<number> {
+  return (await link.native.peek({ ...selection, limit: 0 })).total;
+}
+
 export async function countOf(link: QueueLink, type: JobType): Promise<number> {
   if (type === 'repeat') return (await link.native.getSchedules()).length;
   const selection = await selectionOf(link, type);
-  return selection === undefined ? 0 : (await link.native.peek({ ...selection, limit: 0 })).total;
+  return selection === undefined ? 0 : countSelected(link, selection);
 }
 
 /** The start and the exclusive end of an inclusive range, in which negative indexes count from the end. */
-export function boundsOf(start: number, end: number, length: number): [number, number] {
+function boundsOf(start: number, end: number, length: number): [number, number] {
   const [first, last] = [start, end].map((index) => Number(index) + (index < 0 ? length : 0));
   return [Math.max(first, 0), Math.max(Math.min(last + 1, length), 0)];
 }
@@ -66,7 +71,7 @@ export async function jobsOf(
   const selection = await selectionOf(link, type);
   if (selection === undefined) return [];
   const needsCount = start < 0 || end < -1;
-  const length = needsCount ? (await link.native.peek({ ...selection, limit: 0 })).total : 2 ** 31 - 1;
+  const length = needsCount ? await countSelected(link, selection) : MAX_COUNT;
   const [offset, until] = boundsOf(start, end, length);
   if (until <= offset) return [];
   return (await link.native.peek({ ...selection, reverse: !isAscending, offset, limit: until - offset }))

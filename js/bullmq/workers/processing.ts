@@ -2,14 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type * as Core from '@conveyor/core';
 import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
-import {
-  DelayedError,
-  isErrorOf,
-  isRateLimitError,
-  UnrecoverableError,
-  WaitingChildrenError,
-  WaitingError,
-} from '../errors.js';
+import { isMovedJobError, isRateLimitError, UnrecoverableError } from '../errors.js';
 import { asError } from '../jobs/backoffs.js';
 import { Job } from '../jobs/job.js';
 import { failedReasonOf, progressOf } from '../jobs/job-fields.js';
@@ -135,7 +128,7 @@ export class Processing {
     await run.leaving?.catch(() => {});
     if (run.isOver) return run.succeed(undefined);
     if (isRateLimitError(thrown)) await job.moveToWait(run.token);
-    else if (isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError))
+    else if (isMovedJobError(thrown))
       // The processor has not moved the job. In BullMQ such a job runs again once its lock has run out.
       await run.leave((native) => native.postpone(durationOf(this.#worker.opts.lockDuration)));
     if (run.leaving) return run.succeed(undefined);

@@ -1,8 +1,8 @@
 // A processor in a child process. The child has no store of its own, so its job works through the native job alone.
 import type * as Core from '@conveyor/core';
-import { DelayedError, isErrorOf, WaitingChildrenError, WaitingError } from '../errors.js';
+import { isMovedJobError, WaitingError } from '../errors.js';
 import { Children } from '../jobs/children.js';
-import { fieldsOf, storeProgress, toJobJson } from '../jobs/job-fields.js';
+import { fieldsOf, storeLogLine, storeProgress, toJobJson } from '../jobs/job-fields.js';
 import { parseQueueName, qualify } from '../store/queue-names.js';
 import type { SandboxedJob } from '../types/job-data.js';
 
@@ -22,8 +22,7 @@ export function toHandler(process: SandboxedProcessor): Core.Handler {
       const result = await process(job, native.lockedBy ?? undefined, signal);
       if (move === undefined) return result;
     } catch (thrown) {
-      if (move === undefined || !isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError))
-        throw thrown;
+      if (move === undefined || !isMovedJobError(thrown)) throw thrown;
     }
     await move();
     throw new WaitingError(MOVED_IN_SANDBOX);
@@ -49,11 +48,7 @@ function sandboxedJob(native: Core.Job, leave: (how: () => Promise<unknown>) => 
       job.progress = progress;
       await storeProgress(native, progress);
     },
-    log: (line) =>
-      Promise.all([
-        native.log(String(line)),
-        fields.opts.keepLogs && native.clearLogs({ keep: fields.opts.keepLogs }),
-      ]),
+    log: (line) => storeLogLine(native, line, fields.opts.keepLogs),
     getChildrenValues: async () => (await Children.read(native)).values(),
     getIgnoredChildrenFailures: async () => (await Children.read(native)).ignoredFailures(),
     getDependencies: async (pages) => (await Children.read(native)).list(pages),

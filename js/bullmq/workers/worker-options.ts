@@ -1,6 +1,6 @@
 import type * as Core from '@conveyor/core';
 import { attemptCounts } from '../jobs/job-fields.js';
-import { durationOf, toNativeRemoval } from '../jobs/native-options.js';
+import { durationOf, MAX_COUNT, toNativeRemoval } from '../jobs/native-options.js';
 import type { JobsOptions } from '../types/job-options.js';
 import type { WorkerOptions } from '../types/options.js';
 
@@ -50,7 +50,7 @@ export function toLeaseOptions({
     lockDuration: durationOf(lockDuration),
     limiter: limiter && { max: Number(limiter.max), duration: durationOf(limiter.duration) },
     // In BullMQ the worker that takes such a job fails it, and reports that: see `reasonNotToRun`.
-    maxStalledCount: 2 ** 31 - 1,
+    maxStalledCount: MAX_COUNT,
   };
 }
 

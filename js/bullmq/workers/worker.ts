@@ -4,14 +4,7 @@ import { extname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as Core from '@conveyor/core';
 import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
-import {
-  DelayedError,
-  isErrorOf,
-  isRateLimitError,
-  RateLimitError,
-  WaitingChildrenError,
-  WaitingError,
-} from '../errors.js';
+import { isMovedJobError, isRateLimitError, RateLimitError } from '../errors.js';
 import { asError } from '../jobs/backoffs.js';
 import { Job } from '../jobs/job.js';
 import { ManualLease } from '../jobs/manual-leases.js';
@@ -265,7 +258,7 @@ export class Worker<
         this.emit('completed', job, result, 'active');
       } catch (thrown) {
         if (isRateLimitError(thrown)) return void (await job.moveToWait(token));
-        if (isErrorOf(thrown, DelayedError, WaitingError, WaitingChildrenError)) return;
+        if (isMovedJobError(thrown)) return;
         const error = asError(thrown);
         span?.addEvent('job failed', { [Attribute.JobFailedReason]: error.message });
         await job.moveToFailed(error, token);
