@@ -1,9 +1,8 @@
-import * as Core from '@conveyor/core';
-import { SpanKind } from '../enums.js';
+import type * as Core from '@conveyor/core';
 import { hasCode, refusals } from '../errors.js';
 import type { QueueBase } from '../queues/queue-base.js';
 import type { QueueLink } from '../store/queue-link.js';
-import { inSpan, jobAttributes, measureRun, type RunEnding } from '../tracing.js';
+import { measureRun, type RunEnding } from '../tracing.js';
 import type {
   Dependencies,
   DependencyCounts,
@@ -24,10 +23,12 @@ import type {
   RetryOptions,
 } from '../types/job-options.js';
 import type { WorkerOptions } from '../types/options.js';
+import type { Telemetry } from '../types/telemetry.js';
 import { addJobs } from './adding.js';
 import { asError, toNativeFailure, waitAfter } from './backoffs.js';
 import { Children } from './children.js';
 import type { Hold } from './held-jobs.js';
+import { ANY_TOKEN, changeJob, withHold } from './job-calls.js';
 import {
   failedReasonOf,
   fieldsOf,
@@ -44,6 +45,7 @@ import {
 import { ManualLease } from './manual-leases.js';
 import { checkOptions, deduplicationOf, durationOf } from './native-options.js';
 import { removeById, removeUnprocessed } from './removal.js';
+import { inEndingSpan, namesForFailure, noteCompleted, noteFailed } from './run-endings.js';
 
 /** The object that a job was added or read through. */
 export interface JobOwner extends Pick<QueueBase, 'emit'> {
@@ -54,8 +56,6 @@ export interface JobOwner extends Pick<QueueBase, 'emit'> {
   nextJobAfter?(token: string): Promise<unknown[]>;
 }
 
-/** With this token BullMQ does not check who holds the job. */
-const ANY_TOKEN = '0';
 const NO_OPTIONS: JobsOptions = Object.freeze({});
 
 export class Job<
@@ -406,10 +406,10 @@ export class Job<
   async moveToCompleted(result: Result, token: string, fetchNext = true): Promise<void | any[]> {
     const hold = await this.#withHold(token, 'moveToFinished', async (hold) => {
       await this.checkMayComplete(hold);
-      await this.inEndingSpan('complete', () => hold.complete(result));
+      await inEndingSpan(this.#telemetry, this, 'complete', () => hold.complete(result));
       return hold;
     });
-    if (hold instanceof ManualLease) this.noteCompleted(result, Date.now());
+    if (hold instanceof ManualLease) noteCompleted(this.#telemetry, this, result, Date.now());
     return this.#next(hold, fetchNext);
   }
 
@@ -419,19 +419,17 @@ export class Job<
     fetchNext = false,
   ): Promise<void | any[]> {
     const { failure, wait } = await this.decideOn(asError(error));
-    const call = wait === undefined ? 'moveToFinished' : wait > 0 ? 'moveToDelayed' : 'retryJob';
+    const { call, operation } = namesForFailure(wait);
     if (token === ANY_TOKEN && this.#link.held.get(this.#id) === undefined && (await this.isActive())) {
       await this.#change(call, (native) => native.moveToFailed(error), 'active');
-      this.noteFailed(error, undefined, Date.now());
+      noteFailed(this.#telemetry, this, error, undefined, Date.now());
       return [];
     }
     const hold = await this.#withHold(token, call, async (hold) => {
-      await this.inEndingSpan(wait === undefined ? 'fail' : wait > 0 ? 'delay' : 'retry', () =>
-        hold.fail(failure),
-      );
+      await inEndingSpan(this.#telemetry, this, operation, () => hold.fail(failure));
       return hold;
     });
-    if (hold instanceof ManualLease) this.noteFailed(error, wait, Date.now());
+    if (hold instanceof ManualLease) noteFailed(this.#telemetry, this, error, wait, Date.now());
     return this.#next(hold, fetchNext && wait !== 0);
   }
 
@@ -478,43 +476,8 @@ export class Job<
     return { failure: toNativeFailure(error, wait), wait };
   }
 
-  /** @internal */
-  inEndingSpan(operation: string, work: () => Promise<void>): Promise<void> {
-    const request = {
-      kind: SpanKind.INTERNAL,
-      queueName: this.queueName,
-      operation,
-      destination: this.queueName,
-    };
-    return inSpan(this.#owner.opts.telemetry, request, (span) => {
-      span?.setAttributes(jobAttributes(this));
-      return work();
-    });
-  }
-
-  /** @internal */
-  noteCompleted(result: Result, at: number): void {
-    [this.returnvalue, this.finishedOn] = [result, at];
-    this.attemptsMade++;
-    measureRun(this.#owner.opts.telemetry, this, 'completed');
-  }
-
-  /** @internal */
-  noteFailed(error: Error, wait: number | undefined, at: number): void {
-    const { stackTraceLimit = Infinity } = this.opts;
-    this.stacktrace =
-      stackTraceLimit === 0
-        ? []
-        : [...(this.stacktrace ?? []), error.stack ?? error.message].slice(-stackTraceLimit);
-    this.failedReason = error.message;
-    this.attemptsMade++;
-    if (wait === undefined) this.finishedOn = at;
-    else if (wait > 0) this.delay = wait;
-    measureRun(
-      this.#owner.opts.telemetry,
-      this,
-      wait === undefined ? 'failed' : wait > 0 ? 'delayed' : 'retried',
-    );
+  get #telemetry(): Telemetry | undefined {
+    return this.#owner.opts.telemetry;
   }
 
   get #link(): QueueLink {
@@ -550,38 +513,15 @@ export class Job<
     neededState?: string,
   ): Promise<Value> {
     const native = this.#ownHold?.native ?? (await this.#read());
-    try {
-      if (native !== null) return await change(native);
-    } catch (error) {
-      if (error instanceof Core.InvalidJobStateError && neededState)
-        throw refusals.otherState(this.#id, neededState, call);
-      if (!hasCode(error, 'job_not_found')) throw error;
-    }
-    throw refusals.noJob(this.#id, call);
+    return changeJob(this.#id, call, native, change, neededState);
   }
 
-  async #withHold<Value>(
+  #withHold<Value>(
     token: string | undefined,
     call: string,
     use: (hold: Hold) => Promise<Value>,
   ): Promise<Value> {
-    const isUnchecked = token === undefined || token === ANY_TOKEN;
-    const local = this.#link.held.get(this.#id);
-    let hold = local?.isOver === false && (isUnchecked || local.token === token) ? local : undefined;
-    try {
-      if (hold === undefined && !isUnchecked) {
-        const native = await this.#read();
-        if (native?.state === 'active') hold = await ManualLease.find(this.#link, native, token, call);
-      }
-      if (hold !== undefined) return await use(hold);
-    } catch (error) {
-      if (!hasCode(error, 'lock_lost')) throw error;
-    }
-    const state = await this.getState();
-    if (state === 'unknown') throw refusals.noJob(this.#id, call);
-    throw isUnchecked && state !== 'active'
-      ? refusals.otherState(this.#id, 'active', call)
-      : refusals.noLock(this.#id, call);
+    return withHold(this.#link, this.#id, call, token, use);
   }
 
   async #leave(
@@ -591,7 +531,7 @@ export class Job<
     how: (native: Core.Job) => Promise<unknown>,
   ): Promise<void> {
     await this.#withHold(token, call, (hold) => hold.leave(how));
-    measureRun(this.#owner.opts.telemetry, this, ending);
+    measureRun(this.#telemetry, this, ending);
   }
 
   async #next(hold: Hold, isWanted: boolean): Promise<unknown[]> {

@@ -7,6 +7,7 @@ import { asError } from '../jobs/backoffs.js';
 import { Job } from '../jobs/job.js';
 import { failedReasonOf, progressOf } from '../jobs/job-fields.js';
 import { durationOf } from '../jobs/native-options.js';
+import { inEndingSpan, namesForFailure, noteCompleted, noteFailed } from '../jobs/run-endings.js';
 import type { QueueBase } from '../queues/queue-base.js';
 import { isRunOfStrategy, registerRunAfter } from '../queues/schedulers.js';
 import { jobAttributes } from '../tracing.js';
@@ -106,7 +107,7 @@ export class Processing {
       if (span === undefined || run.isOver) run.succeed(result);
       else {
         span.addEvent('job completed', { [Attribute.JobResult]: JSON.stringify(result) });
-        await job.inEndingSpan('complete', async () => run.succeed(result));
+        await inEndingSpan(opts.telemetry, job, 'complete', async () => run.succeed(result));
       }
     } catch (thrown) {
       await this.#afterThrow(run, thrown, span).catch((error) => {
@@ -135,7 +136,7 @@ export class Processing {
     run.error = asError(thrown);
     const { failure, wait } = await job.decideOn(run.error);
     span?.addEvent('job failed', { [Attribute.JobFailedReason]: run.error.message });
-    await job.inEndingSpan(wait === undefined ? 'fail' : wait > 0 ? 'delay' : 'retry', async () =>
+    await inEndingSpan(this.#worker.opts.telemetry, job, namesForFailure(wait).operation, async () =>
       run.abort(failure),
     );
   }
@@ -172,7 +173,8 @@ export class Processing {
     const worker = this.#worker;
     native.on('completed', ({ job: stored, result }) => {
       const run = this.#report(stored);
-      run?.job.noteCompleted(run.result, (stored.completedAt as Date).getTime());
+      if (run)
+        noteCompleted(worker.opts.telemetry, run.job, run.result, (stored.completedAt as Date).getTime());
       worker.emit('completed', run?.job ?? Job.of(worker, stored), run ? run.result : result, 'active');
     });
   }
@@ -184,11 +186,8 @@ export class Processing {
       ? (run?.error ?? nativeError)
       : new Error(failedReasonOf(stored), { cause: nativeError });
     const endedAt = stored.attemptLogs.at(-1)?.endedAt?.getTime() ?? Date.now();
-    run?.job.noteFailed(
-      error,
-      willRetry ? (stored.delayUntil?.getTime() ?? endedAt) - endedAt : undefined,
-      endedAt,
-    );
+    const wait = willRetry ? (stored.delayUntil?.getTime() ?? endedAt) - endedAt : undefined;
+    if (run) noteFailed(this.#worker.opts.telemetry, run.job, error, wait, endedAt);
     this.#worker.emit('failed', run?.job ?? Job.of(this.#worker, stored), error, 'active');
   }
 
