@@ -4,16 +4,16 @@ import type { JobsOptions } from './types/job-options.js';
 import type { FlowProducerOptions } from './types/options.js';
 import type { Attributes, Span, Telemetry } from './types/telemetry.js';
 
-/** `carried` is the span's context as text, for a job to take to its worker. */
-export type Traced<Result> = (span?: Span, carried?: string) => Result | Promise<Result>;
+/** `traceContext` is the span's context as text, for a job to take to its worker. */
+export type Traced<Result> = (span?: Span, traceContext?: string) => Result | Promise<Result>;
 
 export interface SpanRequest {
   kind: SpanKind;
   queueName: string;
   operation: string;
   destination: string;
-  /** The context that a job has brought along. */
-  carried?: string | undefined;
+  /** The context that the job's producer stored with the job. */
+  traceContext?: string | undefined;
 }
 
 export async function inSpan<Result>(
@@ -22,20 +22,20 @@ export async function inSpan<Result>(
   work: Traced<Result>,
 ): Promise<Result> {
   if (telemetry === undefined) return work();
-  const [{ tracer, contextManager: contexts }, { kind, queueName, operation, destination, carried }] = [
+  const [{ tracer, contextManager: contexts }, { kind, queueName, operation, destination, traceContext }] = [
     telemetry,
     request,
   ];
-  const brought = carried ? contexts.fromMetadata(contexts.active(), carried) : undefined;
-  const span = tracer.startSpan([operation, destination].filter(Boolean).join(' '), { kind }, brought);
+  const parentContext = traceContext ? contexts.fromMetadata(contexts.active(), traceContext) : undefined;
+  const span = tracer.startSpan([operation, destination].filter(Boolean).join(' '), { kind }, parentContext);
   try {
     span.setAttributes({
       [TelemetryAttributes.QueueName]: queueName,
       [TelemetryAttributes.QueueOperation]: operation,
     });
-    const context = span.setSpanOnContext((kind === SpanKind.CONSUMER && brought) || contexts.active());
-    const toCarry = kind === SpanKind.PRODUCER ? contexts.getMetadata(context) : undefined;
-    return await contexts.with(context, () => work(span, toCarry));
+    const context = span.setSpanOnContext((kind === SpanKind.CONSUMER && parentContext) || contexts.active());
+    const ownContext = kind === SpanKind.PRODUCER ? contexts.getMetadata(context) : undefined;
+    return await contexts.with(context, () => work(span, ownContext));
   } catch (error) {
     span.recordException(error as Error);
     throw error;
@@ -44,10 +44,10 @@ export async function inSpan<Result>(
   }
 }
 
-/** The options of a job that takes `carried` along, unless it has a context of its own or is to have none. */
-export function carrying(opts: JobsOptions, carried: string | undefined): JobsOptions {
-  if (!carried || opts.telemetry?.omitContext || opts.telemetry?.metadata) return opts;
-  return { ...opts, telemetry: { metadata: carried } };
+/** Adds `traceContext` to a job's options, unless the job has a context of its own or has `omitContext`. */
+export function withTraceContext(opts: JobsOptions, traceContext: string | undefined): JobsOptions {
+  if (!traceContext || opts.telemetry?.omitContext || opts.telemetry?.metadata) return opts;
+  return { ...opts, telemetry: { metadata: traceContext } };
 }
 
 export function jobAttributes(job: { id?: string; name: string }): Attributes {

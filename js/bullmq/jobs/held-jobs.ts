@@ -1,14 +1,14 @@
 // The active jobs that this process holds, by id. BullMQ lets any object for a job end that job, given its token.
 import type { Job as NativeJob } from '@conveyor/core';
 
-/** A job in a processor, or from `getNextJob`. */
+/** This process's lease on an active job, which is either in a processor or has come from `getNextJob`. */
 export interface Hold {
   readonly token: string;
   /** The job object whose changes are made under the lease. */
   readonly native: NativeJob;
   /** The job has left the active state through this hold, or is on its way out. */
   readonly isOver: boolean;
-  /** A child may not have ended, so completing the job needs a look at its children. */
+  /** A child may not have ended, so completing the job must first check its children. */
   mayHaveChildren: boolean;
   /** Each resolves once the change is stored. */
   complete(result: unknown): Promise<void>;
@@ -18,20 +18,23 @@ export interface Hold {
   renew(duration: number): Promise<void>;
 }
 
-/** Nothing says when a job with steps has gone on in another process, or when a lease by hand has run out. */
-const MOST_DOUBTFUL = 2_000;
+/**
+ * This process is not told when a job with steps continues in another process, or when a lease from `getNextJob`
+ * expires. Such holds are marked as evictable, and an eviction keeps this many of the newest.
+ */
+const EVICTABLE_KEPT = 2_000;
 
 interface Entry {
   hold: Hold;
-  /** How many doubts there had been before the first about this hold. */
-  doubtedAt: number | undefined;
+  /** The order in which the evictable holds were marked. It is `undefined` for a hold that is not evictable. */
+  evictionOrder: number | undefined;
 }
 
 export class HeldJobs {
   /** A `Map` whose keys keep changing would keep deleted jobs alive until a full garbage collection. */
   readonly #entries: Record<string, Entry> = Object.create(null);
-  #doubts = 0;
-  #doubtful = 0;
+  #nextEvictionOrder = 0;
+  #evictableCount = 0;
 
   get(id: string): Hold | undefined {
     return this.#entries[id]?.hold;
@@ -44,24 +47,24 @@ export class HeldJobs {
   add(hold: Hold): void {
     const earlier = this.get(hold.native.id);
     if (earlier) this.delete(earlier);
-    this.#entries[hold.native.id] = { hold, doubtedAt: undefined };
+    this.#entries[hold.native.id] = { hold, evictionOrder: undefined };
   }
 
   delete(hold: Hold): void {
     const entry = this.#entries[hold.native.id];
     if (entry?.hold !== hold) return;
-    if (entry.doubtedAt !== undefined) this.#doubtful--;
+    if (entry.evictionOrder !== undefined) this.#evictableCount--;
     delete this.#entries[hold.native.id];
   }
 
-  /** Marks a hold that may never be deleted. The oldest such holds are forgotten, so that they cannot pile up. */
-  doubt(hold: Hold): void {
+  /** Marks a hold that its owner may never delete. The oldest marked holds are evicted, so that they cannot pile up. */
+  markEvictable(hold: Hold): void {
     const entry = this.#entries[hold.native.id];
-    if (entry?.hold !== hold || entry.doubtedAt !== undefined) return;
-    entry.doubtedAt = this.#doubts++;
-    if (++this.#doubtful < 2 * MOST_DOUBTFUL) return;
-    const doubtful = Object.values(this.#entries).filter(({ doubtedAt }) => doubtedAt !== undefined);
-    doubtful.sort((a, b) => Number(a.doubtedAt) - Number(b.doubtedAt));
-    for (const oldest of doubtful.slice(0, -MOST_DOUBTFUL)) this.delete(oldest.hold);
+    if (entry?.hold !== hold || entry.evictionOrder !== undefined) return;
+    entry.evictionOrder = this.#nextEvictionOrder++;
+    if (++this.#evictableCount < 2 * EVICTABLE_KEPT) return;
+    const evictable = Object.values(this.#entries).filter(({ evictionOrder }) => evictionOrder !== undefined);
+    evictable.sort((a, b) => Number(a.evictionOrder) - Number(b.evictionOrder));
+    for (const oldest of evictable.slice(0, -EVICTABLE_KEPT)) this.delete(oldest.hold);
   }
 }

@@ -192,7 +192,7 @@ export class Job<
       throw new Error('This job was neither added nor read, so it has no Conveyor job');
     const hold = this.#ownHold;
     // A run that uses steps may be suspended, and then never ends in this process.
-    if (hold) this.#link.held.doubt(hold);
+    if (hold) this.#link.held.markEvictable(hold);
     return this.#native as Core.Job<Data, Result>;
   }
 

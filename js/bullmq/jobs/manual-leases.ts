@@ -51,7 +51,7 @@ export class ManualLease implements Hold {
     });
     const hold = new ManualLease(link, lease, token);
     link.held.add(hold);
-    link.held.doubt(hold);
+    link.held.markEvictable(hold);
     return hold;
   }
 

@@ -7,7 +7,7 @@ import { Job, type JobOwner } from '../jobs/job.js';
 import { checkOptions, deduplicationOf, toNativeOptions } from '../jobs/native-options.js';
 import { QueueLink } from '../store/queue-link.js';
 import { checkQueueName, DEFAULT_PREFIX } from '../store/queue-names.js';
-import { carrying, inSpan, jobAttributes, measureAdds, type Traced } from '../tracing.js';
+import { inSpan, jobAttributes, measureAdds, type Traced, withTraceContext } from '../tracing.js';
 import type { JobsOptions } from '../types/job-options.js';
 import type { FlowProducerOptions, QueueOptions } from '../types/options.js';
 import { Connected, type IoredisListener } from './connected.js';
@@ -153,10 +153,10 @@ export class FlowProducer<_Backend = unknown, _Connection = unknown> extends Con
   }
 
   #plan(given: FlowJob, isChild: boolean, queues?: FlowQueuesOpts): Promise<Planned> {
-    return this.#trace('addNode', given.queueName, async (span, carried) => {
-      const opts: JobsOptions = carrying(
+    return this.#trace('addNode', given.queueName, async (span, traceContext) => {
+      const opts: JobsOptions = withTraceContext(
         { ...queues?.[given.queueName]?.defaultJobOptions, ...given.opts },
-        carried,
+        traceContext,
       );
       span?.setAttributes(jobAttributes({ name: given.name, id: opts.jobId }));
       if (deduplicationOf(opts) && given.children?.length)

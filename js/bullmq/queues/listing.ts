@@ -16,7 +16,7 @@ const ALL_TYPES: JobType[] = [
   'waiting-children',
 ];
 
-export function typesMeant(given: JobType[] | JobType | undefined): JobType[] {
+export function expandTypes(given: JobType[] | JobType | undefined): JobType[] {
   const types = [given ?? []].flat();
   if (types.length === 0) return ALL_TYPES.filter((type) => IS_VERSION_5 || type !== 'paused');
   return [...new Set(IS_VERSION_5 && types.includes('waiting') ? [...types, 'paused' as const] : types)];

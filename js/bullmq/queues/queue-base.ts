@@ -37,9 +37,13 @@ export class QueueBase<_Backend = unknown, _Connection = unknown> extends Connec
     operation: string,
     destination: string,
     work: Traced<Result>,
-    carried?: string,
+    traceContext?: string,
   ): Promise<Result> {
-    return inSpan(this.opts.telemetry, { kind, queueName: this.name, operation, destination, carried }, work);
+    return inSpan(
+      this.opts.telemetry,
+      { kind, queueName: this.name, operation, destination, traceContext },
+      work,
+    );
   }
 
   /** @internal */

@@ -9,7 +9,7 @@ import { keyOf } from '../store/queue-names.js';
 import type { FinishedStatus, JobJson, JobState, JobType, Metrics, QueueMeta } from '../types/job-data.js';
 import type { RateLimiterOptions } from '../types/options.js';
 import { VERSION } from '../version.js';
-import { countOf, inRange, isPaused, jobsOf, queuePause, typesMeant } from './listing.js';
+import { countOf, expandTypes, inRange, isPaused, jobsOf, queuePause } from './listing.js';
 import { metricsOf, prometheusText } from './metrics.js';
 import { QueueBase } from './queue-base.js';
 
@@ -43,7 +43,7 @@ export class QueueGetters<
   /** The range applies to each type by itself. */
   async getJobs(types?: JobType[] | JobType, start = 0, end = -1, asc = false): Promise<QueueJob[]> {
     const lists = await Promise.all(
-      typesMeant(types).map((type) => jobsOf(this.queueLink, type, start, end, asc)),
+      expandTypes(types).map((type) => jobsOf(this.queueLink, type, start, end, asc)),
     );
     const byId = new Map(lists.flat().map((job) => [job.id, job]));
     return Array.from(byId.values(), (job) => Job.of(this, job) as QueueJob);
@@ -82,7 +82,7 @@ export class QueueGetters<
   }
 
   async getJobCounts(...types: JobType[]): Promise<Record<string, number>> {
-    const meant = typesMeant(types);
+    const meant = expandTypes(types);
     const counts = await Promise.all(meant.map((type) => countOf(this.queueLink, type)));
     return Object.fromEntries(meant.map((type, nth) => [type, counts[nth]]));
   }

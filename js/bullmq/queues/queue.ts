@@ -6,7 +6,7 @@ import { Job } from '../jobs/job.js';
 import { durationOf } from '../jobs/native-options.js';
 import { removeById } from '../jobs/removal.js';
 import { DEFAULT_EVENT_COUNT } from '../store/queue-link.js';
-import { carrying, jobAttributes, measureAdds } from '../tracing.js';
+import { jobAttributes, measureAdds, withTraceContext } from '../tracing.js';
 import type { FinishedStatus, JobProgress, JobSchedulerJson, RepeatableJob } from '../types/job-data.js';
 import type {
   BaseJobOptions,
@@ -131,8 +131,12 @@ export class Queue<
 
   add(name: Name, data: Data, opts?: JobsOptions): Promise<Job<Data, Result, Name>> {
     if (this.opts.telemetry === undefined) return this.addJob(name, data, opts);
-    return this.trace(SpanKind.PRODUCER, 'add', `${this.name}.${name}`, async (span, carried) => {
-      const job = await this.addJob(name, data, opts?.repeat ? opts : carrying(opts ?? {}, carried));
+    return this.trace(SpanKind.PRODUCER, 'add', `${this.name}.${name}`, async (span, traceContext) => {
+      const job = await this.addJob(
+        name,
+        data,
+        opts?.repeat ? opts : withTraceContext(opts ?? {}, traceContext),
+      );
       span?.setAttributes(jobAttributes(job));
       measureAdds(this.opts, [job]);
       return job;
@@ -153,7 +157,7 @@ export class Queue<
   }
 
   addBulk(jobs: { name: Name; data: Data; opts?: BulkJobOptions }[]): Promise<Job<Data, Result, Name>[]> {
-    return this.trace(SpanKind.PRODUCER, 'addBulk', this.name, async (span, carried) => {
+    return this.trace(SpanKind.PRODUCER, 'addBulk', this.name, async (span, traceContext) => {
       span?.setAttributes({
         [Attribute.BulkNames]: jobs.map(({ name }) => name),
         [Attribute.BulkCount]: jobs.length,
@@ -161,7 +165,7 @@ export class Queue<
       const merged = jobs.map(({ name, data, opts }) => ({
         name,
         data,
-        opts: carrying(this.#withDefaults(opts), carried),
+        opts: withTraceContext(this.#withDefaults(opts), traceContext),
       }));
       const added = await Job.createBulk<Data, Result, Name>(this, merged);
       measureAdds(this.opts, added);

@@ -2,7 +2,7 @@
 
 const LARGEST_BLOCK = 1024;
 
-interface Request {
+interface PendingTake {
   count: number;
   resolve(first: number): void;
   reject(error: unknown): void;
@@ -14,7 +14,7 @@ export class JobNumbers {
   #end = 0;
   /** Blocks start small, so that a process which adds a few jobs and exits leaves few numbers unused. */
   #blockSize = 1;
-  #waiting: Request[] = [];
+  #waiting: PendingTake[] = [];
 
   constructor(takeFromCounter: (count: number) => Promise<number>) {
     this.#takeFromCounter = takeFromCounter;

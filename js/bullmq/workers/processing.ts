@@ -24,7 +24,7 @@ export class Processing {
   readonly #worker: Host;
   readonly #tokenPrefix = randomUUID();
   #runs = 0;
-  #hearsCompletions = false;
+  #listensForCompletions = false;
   #processors = 0;
   /** The processors that have ended their jobs themselves and go on. The native worker has already freed their slots. */
   readonly #outliving = new Set<Promise<void>>();
@@ -118,8 +118,8 @@ export class Processing {
     }
     this.#processors--;
     const isReportDue =
-      !run.leaving && !signal.aborted && (run.error !== undefined || this.#hearsCompletions);
-    if (isReportDue) link.held.doubt(run);
+      !run.leaving && !signal.aborted && (run.error !== undefined || this.#listensForCompletions);
+    if (isReportDue) link.held.markEvictable(run);
     else link.held.delete(run);
   }
 
@@ -143,7 +143,7 @@ export class Processing {
 
   listenTo(native: Core.Worker, isSandboxed: boolean): void {
     const worker = this.#worker;
-    if (worker.opts.telemetry) this.hearCompletions(native);
+    if (worker.opts.telemetry) this.listenForCompletions(native);
     native.on('attemptFailed', ({ job, error, willRetry }) => this.#onFailed(job, error, willRetry));
     // A job that fails in a run has had its `attemptFailed`.
     native.on('cancelled', (job) => this.#onFailed(job, new Error(job.failedReason ?? undefined), false));
@@ -167,12 +167,12 @@ export class Processing {
   }
 
   /** Each native `completed` event costs a copy of its job, so the worker asks for those only once they are wanted. */
-  hearCompletions(native: Core.Worker): void {
-    if (this.#hearsCompletions) return;
-    this.#hearsCompletions = true;
+  listenForCompletions(native: Core.Worker): void {
+    if (this.#listensForCompletions) return;
+    this.#listensForCompletions = true;
     const worker = this.#worker;
     native.on('completed', ({ job: stored, result }) => {
-      const run = this.#report(stored);
+      const run = this.#takeReportedRun(stored);
       if (run)
         noteCompleted(worker.opts.telemetry, run.job, run.result, (stored.completedAt as Date).getTime());
       worker.emit('completed', run?.job ?? Job.of(worker, stored), run ? run.result : result, 'active');
@@ -180,7 +180,7 @@ export class Processing {
   }
 
   #onFailed(stored: Core.Job, nativeError: Error, willRetry: boolean): void {
-    const run = this.#report(stored);
+    const run = this.#takeReportedRun(stored);
     const isOwn = stored.failedCode === 'error';
     const error = isOwn
       ? (run?.error ?? nativeError)
@@ -192,7 +192,7 @@ export class Processing {
   }
 
   /** Takes the run that an event is about. The same job may have started again before the event has come. */
-  #report(stored: Core.Job): Run | undefined {
+  #takeReportedRun(stored: Core.Job): Run | undefined {
     const run = this.runOf(stored.id);
     if (run === undefined || run.native.attemptLogs.length !== stored.attemptLogs.length) return undefined;
     this.#worker.queueLink.held.delete(run);

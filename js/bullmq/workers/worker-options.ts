@@ -15,7 +15,7 @@ const DEFAULTS = {
   stalledInterval: 30_000,
 };
 
-const MOST_AT_ONCE = 100_000;
+const MAX_CONCURRENCY = 100_000;
 
 export type FullOptions = WorkerOptions & typeof DEFAULTS;
 
@@ -38,7 +38,7 @@ export function withDefaults(given: WorkerOptions | undefined): FullOptions {
 export function toNativeConcurrency(concurrency: number): number {
   if (!(Number.isFinite(concurrency) && concurrency >= 1))
     throw new Error('concurrency must be a finite number greater than 0');
-  return Math.min(Math.floor(concurrency), MOST_AT_ONCE);
+  return Math.min(Math.floor(concurrency), MAX_CONCURRENCY);
 }
 
 /** The options that a native worker and a claim by hand share. */

@@ -142,7 +142,10 @@ export class Worker<
   #watchListeners(): void {
     const native = this.#native;
     if (native)
-      super.on('newListener', (name) => name === 'completed' && this.#processing.hearCompletions(native));
+      super.on(
+        'newListener',
+        (name) => name === 'completed' && this.#processing.listenForCompletions(native),
+      );
   }
 
   /** The Conveyor worker. */
