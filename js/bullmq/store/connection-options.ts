@@ -55,6 +55,8 @@ function optionsOfClient({ options, isCluster, startupNodes }: RedisOptions): Re
   const { host, port, path, tls, ca, cert, key, servername, rejectUnauthorized } = socket ?? {};
   return {
     ...options,
+    // Conveyor reads no `unix:` URL, and node-redis has already split such a URL into the other options.
+    url: path ? undefined : options.url,
     host,
     port,
     path,
