@@ -62,4 +62,15 @@ describe('a node-redis client', { skip: redisSkip }, () => {
     await assertSameJobs(url, createClient({ socket: { path }, password: PASSWORD }));
     await assertSameJobs(`${url}/2`, createClient({ url: `unix://${path}?db=2`, password: PASSWORD }));
   });
+
+  test('names its place, so that CONVEYOR_STORE__URL cannot merge two queues', BOUNDED, async (t) => {
+    const { url, port } = await startRedis();
+    process.env.CONVEYOR_STORE__URL = url;
+    t.after(() => delete process.env.CONVEYOR_STORE__URL);
+    const open = (database) =>
+      new OURS[6].Queue('jobs', { connection: createClient({ socket: { host: HOST, port }, database }) });
+    const first = open(1);
+    t.after(() => first.close());
+    assert.throws(() => open(2), /would merge the queue "jobs"/);
+  });
 });

@@ -79,7 +79,9 @@ function addressOf({ url, host, port }: RedisOptions): RedisOptions {
 /** The server and the database, in one spelling, or `undefined` if the connection does not name one server. */
 export function placeOf(connection: RedisOptions | string): string | undefined {
   const given: RedisOptions = typeof connection === 'string' ? { url: connection } : connection;
-  const { url, host, port, db } = typeof given.duplicate === 'function' ? (given.options ?? {}) : given;
+  const isClient = typeof given.duplicate === 'function';
+  if (isClient && (given.isCluster || given.options === undefined)) return undefined;
+  const { url = '', host, port, db } = isClient ? optionsOfClient(given) : given;
   const parsed = URL.canParse(url) ? new URL(url) : { hostname: host, port, pathname: `/${db ?? ''}` };
   if (!parsed.hostname) return undefined;
   const name = parsed.hostname === 'localhost' ? DEFAULTS.host : parsed.hostname;
