@@ -1,26 +1,16 @@
-// The manual's code blocks are fragments. Each must parse, and those that need no server or framework must run.
+// Every script in the manual must parse, and the fragments that need no server or framework must run.
+// The whole programs are run by programs.test.mjs.
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as conveyor from '@conveyor/core';
 import { transformSync } from 'esbuild';
+import { blocksOf, isScript, pagesIn } from './pages.mjs';
 
-const docs = new URL('../../../docs/', import.meta.url);
 const AsyncFunction = (async () => {}).constructor;
 
-const blocks = readdirSync(docs, { recursive: true })
-  .filter((page) => page.endsWith('.md'))
-  .flatMap((page) => {
-    const found = readFileSync(new URL(page, docs), 'utf8').matchAll(/^```(js|ts)\n(.*?)^```$/gms);
-    return Array.from(found, ([, loader, code], nth) => ({
-      page,
-      loader,
-      code,
-      title: `${page}, block ${nth + 1}`,
-    }));
-  });
+const blocks = pagesIn('docs').flatMap(blocksOf).filter(isScript);
 
 /** These pages open stores and servers of their own. */
 const SETUP_PAGES = /stores|configuration|installation|dashboard|security|architecture|performance/;
@@ -51,7 +41,7 @@ async function surroundings(t) {
 
 test('every block parses, and imports only what the package exports', () => {
   assert.ok(blocks.length > 0);
-  for (const { code, loader, title } of blocks) {
+  for (const { text: code, kind: loader, title } of blocks) {
     // A fragment may be the inside of a handler.
     const isModule = /^(import|export) /m.test(code);
     transformSync(isModule ? code : `async () => {${code}}`, { loader, sourcefile: title });
@@ -60,8 +50,8 @@ test('every block parses, and imports only what the package exports', () => {
   }
 });
 
-for (const { page, code, title } of blocks) {
-  if (SETUP_PAGES.test(page) || NEEDS_MORE.test(code)) continue;
+for (const { text: code, title } of blocks) {
+  if (SETUP_PAGES.test(title) || NEEDS_MORE.test(code)) continue;
   test(`${title} runs`, { timeout: 60_000 }, async (t) => {
     const given = await surroundings(t);
     await new AsyncFunction(...Object.keys(given), `{${code}}`)(...Object.values(given));

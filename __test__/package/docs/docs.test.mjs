@@ -1,29 +1,17 @@
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { join, posix } from 'node:path';
 import { test } from 'node:test';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
+import { root } from '../project.mjs';
+import { pagesIn, prose, read } from './pages.mjs';
 
-const root = fileURLToPath(new URL('../../..', import.meta.url));
-const FENCED = /^```(\w*)\n(.*?)^```$/gms;
-
-const read = (path) => readFileSync(join(root, path), 'utf8');
-const prose = (page) => read(page).replace(FENCED, '');
 const captures = (text, pattern) => Array.from(text.matchAll(pattern), ([, captured]) => captured);
-const blocksOf = (page) => Array.from(read(page).matchAll(FENCED), ([, kind, text]) => ({ kind, text }));
-
-function pagesIn(folder) {
-  const names = readdirSync(join(root, folder), { recursive: true });
-  return names.filter((name) => name.endsWith('.md')).map((name) => join(folder, name));
-}
 
 function linksOf(page) {
   const relative = captures(prose(page), /\]\(([^)]+)\)/g).filter((link) => !/^\w+:/.test(link));
   return relative.map((link) => {
     const [path, anchor] = link.split('#');
-    return { page, link, anchor, target: path === '' ? page : join(dirname(page), path) };
+    return { page, link, anchor, target: path === '' ? page : posix.join(posix.dirname(page), path) };
   });
 }
 
@@ -39,17 +27,6 @@ function exportedNames() {
   const declared = captures(declarations, /^export declare (?:abstract )?\w+ (\w+)/gm);
   return [...declared, ...captures(lists.join(), /(\w+)/g)];
 }
-
-test('each program in the README prints the block that follows it, and ends by itself', async () => {
-  const blocks = blocksOf('README.md');
-  const programs = blocks.filter(({ kind }) => kind === 'js');
-  assert.ok(programs.length > 0);
-  for (const program of programs) {
-    const args = ['--input-type=module', '--eval', program.text];
-    const output = await promisify(execFile)(process.execPath, args, { cwd: root, timeout: 30_000 });
-    assert.deepEqual(output, { stdout: blocks[blocks.indexOf(program) + 1]?.text, stderr: '' });
-  }
-});
 
 test('every exported name is in the reference, as code', () => {
   const names = exportedNames();
