@@ -13,7 +13,7 @@ import { redisSkip, startRedis } from '../../support/redis.mjs';
 import { root } from '../project.mjs';
 import { blocksOf, cleanEnvironment, isScript, pagesIn } from './pages.mjs';
 
-/** These pages have no script. */
+/** These pages have no script. Those on the CLI and the HTTP API open with commands, which commands.test.mjs runs. */
 const WITHOUT_EXAMPLE = [
   'docs/architecture.md',
   'docs/cli.md',

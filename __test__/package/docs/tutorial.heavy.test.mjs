@@ -1,64 +1,33 @@
 // Follows docs/tutorial.md from an empty folder, with the files, commands and output that the page itself holds.
+// The README's commands for BullMQ users are here too, because they need the same tarballs.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { cpSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import { Queue } from '@conveyor/core';
+import { Queue as BullQueue } from 'bullmq6';
 import { temporaryFolder } from '../../support/folders.mjs';
-import { isWindows } from '../../support/platform.mjs';
 import { postgresSkip, startPostgres } from '../../support/postgres.mjs';
+import { redisSkip, startRedis } from '../../support/redis.mjs';
 import { until } from '../../support/signals.mjs';
 import { openAt } from '../../support/stores.mjs';
 import { root, run } from '../project.mjs';
 import { blocksOf, cleanEnvironment } from './pages.mjs';
+import { shellSkip, Terminal } from './terminal.mjs';
 
-/** A command that keeps running, as in a second terminal. */
-class Terminal {
-  #child;
-  #closed;
-  #unread = '';
+let packing;
 
-  constructor(t, command, options) {
-    // The command leads a process group, as in a real terminal, so that a signal also reaches what npx starts.
-    this.#child = spawn('sh', ['-c', `exec ${command}`], { ...options, detached: true });
-    this.#closed = once(this.#child, 'close');
-    for (const stream of [this.#child.stdout, this.#child.stderr]) {
-      stream.setEncoding('utf8').on('data', (text) => {
-        this.#unread += text;
-      });
-    }
-    t.after(() => this.#isRunning && this.stop('SIGKILL'));
+/** Resolves with a stand-in for a checkout in which `npm run pack` has run. Packing is slow, so the tests share it. */
+function packedCheckout() {
+  if (!packing) {
+    const checkout = temporaryFolder();
+    packing = run(root, 'node', ['scripts/pack.mjs', join(checkout, 'tarballs')]).then(() => checkout);
   }
-
-  get #isRunning() {
-    return this.#child.exitCode === null && this.#child.signalCode === null;
-  }
-
-  /** Resolves with what it has printed since the last call, once that matches `pattern` or the command has ended. */
-  async read(pattern) {
-    await until(() => pattern.test(this.#unread) || !this.#isRunning);
-    const text = this.#unread;
-    this.#unread = '';
-    return text;
-  }
-
-  async prints(expected) {
-    const lineCount = expected.split('\n').length - 1;
-    assert.equal(await this.read(new RegExp(`(.*\\n){${lineCount}}`)), expected);
-  }
-
-  stop(signal) {
-    process.kill(-this.#child.pid, signal);
-    return this.#closed;
-  }
-
-  async stopsCleanlyOn(signal) {
-    assert.deepEqual(await this.stop(signal), [0, null]);
-    assert.equal(this.#unread, '');
-  }
+  return packing;
 }
+
+/** With an empty cache and no network, npm can install only the tarballs. */
+const OFFLINE = { npm_config_cache: temporaryFolder(), npm_config_offline: 'true' };
 
 /** Takes the page's blocks strictly in order, so that a block which is added to the page cannot go untested. */
 class Reader {
@@ -98,17 +67,13 @@ class Reader {
 /** A person is slow enough for the job to have been suspended. The test has to wait for that. */
 const suspended = (queue, id) => until(async () => (await queue.getJob(id)).waitingFor.includes('packed'));
 
-test('the tutorial works as written', { skip: isWindows && 'it needs a Unix shell' }, async (t) => {
-  const checkout = temporaryFolder();
-  await run(root, 'node', ['scripts/pack.mjs', join(checkout, 'tarballs')]);
+test('the tutorial works as written', { skip: shellSkip }, async (t) => {
   const reader = new Reader(t, {
-    CONVEYOR: checkout,
+    ...OFFLINE,
+    CONVEYOR: await packedCheckout(),
     // A developer's own settings must not point the tutorial at a real store, or take a port that is in use.
     CONVEYOR_STORE__URL: '',
     CONVEYOR_API__LISTEN: '127.0.0.1:0',
-    // With an empty cache and no network, npm can install only the tarballs.
-    npm_config_cache: temporaryFolder(),
-    npm_config_offline: 'true',
   });
 
   // Sections 1 to 3 install Conveyor, add a job and run it.
@@ -141,8 +106,7 @@ test('the tutorial works as written', { skip: isWindows && 'it needs a Unix shel
   await assert.rejects((await orders.getJob('order-3')).waitUntilFinished(), { code: 'job_cancelled' });
 
   const dashboard = reader.start();
-  const address = /http:\/\/127\.0\.0\.1:\d+(?=\D)/;
-  const [url] = (await dashboard.read(address)).match(address);
+  const url = await dashboard.address();
   assert.match(await (await fetch(url)).text(), /<html/);
   const counts = await (await fetch(`${url}/v1/queues/orders/counts`)).json();
   assert.deepEqual([counts.completed, counts.failed], [2, 1]);
@@ -169,4 +133,22 @@ test('the tutorial works as written', { skip: isWindows && 'it needs a Unix shel
       ['shop-worker.service'],
     );
   });
+});
+
+test("the README's commands move a BullMQ job to Conveyor", { skip: shellSkip || redisSkip }, async (t) => {
+  const redis = await startRedis();
+  const old = new BullQueue('mail', { connection: { host: '127.0.0.1', port: redis.port } });
+  const { id } = await old.add('welcome', { to: 'ann@example.com' });
+  await old.close();
+
+  const commands = blocksOf('README.md')
+    .find(({ text }) => text.includes('import bullmq'))
+    .text.replaceAll('/path/to', await packedCheckout())
+    .replaceAll(/redis:\/\/\S+/g, redis.url);
+  const project = temporaryFolder();
+  writeFileSync(join(project, 'package.json'), '{ "private": true }');
+  await run(project, 'sh', ['-ec', commands], { env: OFFLINE });
+
+  const imported = await new Queue('mail', { store: await openAt(t, redis.url) }).getJob(id);
+  assert.deepEqual(imported.data, { to: 'ann@example.com' });
 });
