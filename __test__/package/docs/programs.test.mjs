@@ -28,7 +28,7 @@ const WITHOUT_EXAMPLE = [
 ];
 
 /** These pages are for look-up, so they may open with a fragment. Any other must open with a whole program. */
-const MAY_OPEN_WITH_FRAGMENT = /^docs\/(reference\/.*|configuration|operations|security|stores)\.md$/;
+const MAY_OPEN_WITH_FRAGMENT = /^docs\/(reference\/.*|configuration|operations|stores)\.md$/;
 
 /** The tutorial's files work only together, so tutorial.heavy.test.mjs runs them. */
 const TUTORIAL = 'docs/tutorial.md';
@@ -87,6 +87,8 @@ async function environmentFor(t, example, servers) {
   const env = cleanEnvironment();
   for (const [name] of example.text.matchAll(/(?<=process\.env\.)\w*(TOKEN|SECRET)\b/g))
     env[name] = name.padEnd(32, '-');
+  for (const [name] of example.text.matchAll(/(?<=process\.env\.)\w*KEY\b/g))
+    env[name] = Buffer.alloc(32).toString('base64');
   for (const { variable, start } of servers) {
     const server = await start();
     t.after(() => server.stop());
