@@ -139,12 +139,10 @@ impl<'a> Builder<'a> {
     }
 
     pub fn insert(&mut self, job: &Job) {
-        let children = job.children.as_ref().map(|ids| ids.text().clone()).unwrap_or_default();
-        self.request.new_rows.push([
-            row::encode(job, job.opts.text.as_str()).into(),
-            job.data.text().clone(),
-            children,
-        ]);
+        self.request.new_rows.push((row::encode(job, job.opts.text.as_str()), job.data.text().clone()));
+        if let Some(ids) = &job.children {
+            self.request.new_parts.push((self.request.new_rows.len(), String::new(), ids.as_str().into()));
+        }
         self.mark_queue(&job.queue);
         for Unique { queue, among, text } in uniques(job) {
             self.request.number(Role::Value, self.keys.of_queue(&queue, among), text.to_string());
@@ -163,7 +161,10 @@ impl<'a> Builder<'a> {
         if write.changes_result() && (before.result.is_some() || after.result.is_some()) {
             self.set_part(before.seq, Part::Result, after.result.as_ref().map(|result| result.as_str().into()));
         }
-        if before.lock_until.is_some() && !after.is_leased_under(before.token) {
+        // A renewal must not prolong the job's next lease. Most jobs have no next lease, so a job that ends keeps its
+        // renewal, if it has one, until it is retried or purged.
+        let has_had_lease = before.lock_until.is_some() || before.state.is_finished();
+        if has_had_lease && !after.state.is_finished() && !after.is_leased_under(before.token) {
             self.set_part(before.seq, Part::Renewal, None);
         }
         if before.is_visible() && !after.is_visible() {

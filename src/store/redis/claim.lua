@@ -1,15 +1,33 @@
--- Moves rows from the front of a queue's ready lane to its active lane. The script raises each row's version and
--- token, and records the holder, the lease expiry and the time of the claim. Rust applies the claim's other effects
--- when it decodes the row.
+-- Follows write.lua. Moves rows from the front of a queue's ready lane to its active lane. The script raises each row's
+-- version and token, and records the holder, the lease expiry and the time of the claim. Rust applies the claim's other
+-- effects when it decodes the row.
 
 local READY, GROUPED, ACTIVE, READY_BY_NAME = 'lane:0', 'lane:1', 'lane:3', 'names:0'
 local NO_TIER = '00000000'
 -- A claim looks past at most this many rows that it may not take, such as expired or paused jobs. Any jobs further back
 -- wait until those rows have been expired or parked.
 local MOST_PASSED_OVER = 250
+-- The start of a row that has not changed since it was added, and has no due time. Most rows are such, and need no parsing.
+local UNCHANGED, UNCHANGED_REST, UNCHANGED_NAME = '0 \0310\31\31\31\31', 7, 26
 
-local function front(queue, names, depth)
-  if #names == 0 then
+local queue, limit, now, worker, lease = take(), take_number(), take(), take(), take()
+local is_by_name, events_kept, uses_index, names = take() == '1', take_number(), take() == '1', take_table()
+-- Whether the claim may take a job of some name. A name that is not listed gives `other_names`.
+local may_take, other_names = {}, #names == 0 or nil
+for _, name in ipairs(names) do
+  may_take[name] = true
+end
+for nth = take_list(), at do
+  may_take[ARGV[nth]] = false
+end
+local needs_names = is_by_name or next(may_take)
+
+if redis.call('EXISTS', queue .. GROUPED) == 1 then
+  return { 'done', first, { 'groups' } }
+end
+
+local function front(depth)
+  if not uses_index then
     return redis.call('ZRANGE', queue .. READY, '0', string.format('%d', depth - 1))
   end
   local best = {}
@@ -32,66 +50,90 @@ local function front(queue, names, depth)
   return best
 end
 
-local function pick(queue, names, paused, limit, now, depth)
-  local members, seqs, picked = front(queue, names, depth), {}, {}
-  for nth, member in ipairs(members) do
-    seqs[nth] = seq_of(member)
+local sub = string.sub
+local after_unchanged = now .. '000 ' .. worker .. '\0311\31' .. lease
+local taken, seqs, rows, ready, active, leaving
+for depth = limit, limit + MOST_PASSED_OVER, MOST_PASSED_OVER do
+  local members, found = front(depth), {}
+  for nth = 1, #members do
+    found[nth] = sub(members[nth], -14)
   end
-  for nth, row in ipairs(read_parts(seqs, ROW)) do
-    local version, token, _, rest, due, position, name = head_of(row)
-    if not row then
-      redis.call('ZREM', queue .. READY, members[nth])
-    elseif version and #picked < limit and not paused[name] and (due == '' or tonumber(due, 16) > now) then
-      picked[#picked + 1] = { members[nth], seqs[nth], version, token, string.sub(row, rest), due, position, name }
+  -- `leaving` has the members to remove from the queue's other indexes, by index.
+  taken, seqs, rows, ready, active, leaving = 0, {}, {}, {}, {}, {}
+  for nth, row in ipairs(read_parts(found)) do
+    local member, seq, claimed, listed, name, due = members[nth], found[nth]
+    if taken == limit then
+      break
+    elseif not row then
+      redis.call('ZREM', queue .. READY, member)
+    elseif find(row, UNCHANGED, 1, true) == 1 and find(member, NO_TIER, 1, true) == 1 and byte(member, 9) >= 56 then
+      -- The last test is for a positive place. A `lifo` job has a negative one.
+      claimed, listed = after_unchanged .. sub(row, UNCHANGED_REST), member
+      name = needs_names and string.match(row, '^[^\31]*', UNCHANGED_NAME) or ''
+    else
+      local version, token, _, rest, position
+      version, token, _, rest, due, position, name = head_of(row)
+      if version and (due == '' or tonumber(due, 16) > now + 0) then
+        claimed = string.format('%.0f %s\31%d\31', math.max(version + 1, now * 1000), worker, token + 1) .. lease .. sub(row, rest)
+        listed = NO_TIER .. position .. seq
+      end
+    end
+    local is_allowed = claimed and may_take[name]
+    if claimed and is_allowed == nil and not other_names then
+      return { 'done', first, { 'other names' } }
+    elseif claimed and is_allowed ~= false then
+      taken = taken + 1
+      seqs[taken], rows[taken], ready[taken], active[2 * taken - 1], active[2 * taken] = seq, claimed, member, '0', listed
+      if listed ~= member or due or is_by_name then
+        for index, entry in pairs({
+          reordered = listed ~= member and listed or nil,
+          due = due and due ~= '' and due .. seq or nil,
+          [READY_BY_NAME] = is_by_name and name .. SEPARATOR .. member or nil,
+        }) do
+          leaving[index] = leaving[index] or {}
+          table.insert(leaving[index], entry)
+        end
+      end
     end
   end
-  return picked, #members == depth
+  if taken == limit or #members < depth then
+    break
+  end
 end
 
-local function claim(is_any_held)
-  local queue, limit, now, worker, lease = take(), take_number(), take_number(), take(), take()
-  local is_by_name, events_kept, names = take() == '1', take_number(), take_table()
-  local paused = {}
-  for _, name in ipairs(take_table()) do
-    paused[name] = true
-  end
-  if redis.call('EXISTS', queue .. GROUPED) == 1 then
-    return { 'groups' }
-  end
-  local picked, has_more = pick(queue, names, paused, limit, now, limit)
-  if #picked < limit and has_more then
-    picked = pick(queue, names, paused, limit, now, limit + MOST_PASSED_OVER)
-  end
-
-  local seqs, rows, written, ready, active, reordered, timed, named = {}, {}, {}, {}, {}, {}, {}, {}
-  for nth, one in ipairs(picked) do
-    local member, seq, version, token, rest, due, position, name = unpack(one)
-    local listed = NO_TIER .. position .. seq
-    seqs[nth], ready[nth] = seq, member
-    rows[nth] = string.format('%.0f %s\31%d\31', math.max(version + 1, now * 1000), worker, token + 1) .. lease .. rest
-    written[2 * nth - 1], written[2 * nth] = seq, rows[nth]
-    active[2 * nth - 1], active[2 * nth] = '0', listed
-    reordered[#reordered + 1] = listed ~= member and listed or nil
-    timed[#timed + 1] = due ~= '' and due .. seq or nil
-    named[#named + 1] = is_by_name and name .. SEPARATOR .. member or nil
-  end
-  if is_any_held(seqs) then
-    return { 'busy' }
-  end
-  each_bucket(seqs, function(bucket, first, last)
-    redis.call('HSET', bucket, unpack(written, 2 * first - 1, 2 * last))
-  end)
-  call_with('ZREM', queue .. READY, ready)
-  call_with('ZADD', queue .. ACTIVE, active)
-  call_with('ZREM', queue .. 'reordered', reordered)
-  call_with('ZREM', queue .. 'due', timed)
-  call_with('ZREM', queue .. READY_BY_NAME, named)
-  if events_kept > 0 and #picked > 0 then
-    local lines, time = {}, string.format('%d', now)
-    for nth, one in ipairs(picked) do
-      lines[nth] = leased_line(one[5], time)
-    end
-    append_events(queue, events_kept, #lines, table.concat(lines, '\n'))
-  end
-  return { 'done', { seqs, rows, read_parts(seqs, { 'c', 'd' }) } }
+if is_any_held(seqs, 1, taken) then
+  return { 'done', first, { 'busy' } }
 end
+
+-- The reply has four items for each job: its seq, its row, its children's ids and its data.
+local reply, items = {}, {}
+each_bucket(seqs, function(bucket, from, to)
+  local fields = {}
+  for nth = from, to do
+    items[2 * (nth - from) + 1], items[2 * (nth - from) + 2], fields[nth - from + 1] = seqs[nth], rows[nth], seqs[nth] .. 'd'
+  end
+  redis.call('HSET', bucket, unpack(items, 1, 2 * #fields))
+  local data = redis.call('HMGET', bucket, unpack(fields))
+  for nth = from, to do
+    -- Only a parent has children, and a parent's details have its flow.
+    local children = find(rows[nth], '"flow":', 1, true) and redis.call('HGET', bucket, seqs[nth] .. 'c') or false
+    reply[4 * nth - 3], reply[4 * nth - 2], reply[4 * nth - 1], reply[4 * nth] = seqs[nth], rows[nth], children, data[nth - from + 1]
+  end
+end)
+call_with('ZREM', queue .. READY, ready)
+call_with('ZADD', queue .. ACTIVE, active)
+for index, entries in pairs(leaving) do
+  call_with('ZREM', queue .. index, entries)
+end
+
+-- See job/event.rs for the line.
+if events_kept > 0 and taken > 0 then
+  local lines = {}
+  for nth, row in ipairs(rows) do
+    local name, id, after_id = string.match(row, '^' .. string.rep('[^\31]*\31', 6) .. '([^\31]*)\31[^\31]*\31([^\31]*)()')
+    local retries = string.match(row, '\31{[^\31]-"retries":(%d+)[^\31]*\31[^\31]*$', after_id)
+    lines[nth] = 'leased\tactive\t' .. now .. '\t' .. (retries or '0') .. '\t' .. (id or '') .. '\t' .. (name or '')
+  end
+  append_events(queue, events_kept, taken, table.concat(lines, '\n'))
+end
+return { 'done', first, { 'done', reply } }

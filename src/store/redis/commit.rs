@@ -65,14 +65,17 @@ impl RedisStore {
         if request.is_adding {
             self.links.check_eviction()?;
         }
-        let mut call = if request.is_adding { &ADD } else { &WRITE }.call(&self.keys.root);
+        let mut call =
+            if request.is_adding { &ADD } else { &WRITE }[usize::from(claim.is_some())].call(&self.keys.root);
         let now = self.clock.now();
         request.write(call.put(owner), now.saturating_mul(1_000));
         if let Some((claim, layout)) = claim {
             call.put(self.keys.of_queue(&claim.queue, "")).put(claim.limit.min(PAGE)).put(now);
             call.put(claim.holder.as_stored().as_str()).put(row::claim(now, claim.duration)).put(layout.is_by_name);
             call.put(layout.event_log.filter(|_| !claim.holder.is_reserving()).map_or(0, |log| log.count));
-            call.list(claim.names.as_deref().unwrap_or_default()).list(&layout.paused);
+            call.put(claim.indexed_names().is_some())
+                .list(claim.names.as_deref().unwrap_or_default())
+                .list(&layout.paused);
         }
         let (link, reply) = self.links.call_on(Traffic::Writes, call).await?;
         let (status, first, second) = status_of(reply)?;
@@ -221,7 +224,7 @@ fn describe(
     }
     let new_entry =
         |(nth, entry): &(usize, Entry)| (nth + 1, entry_field(entry.kind, entry.number), entry.body.as_str().into());
-    builder.request.new_entries = plan.first_entries.iter().map(new_entry).collect();
+    builder.request.new_parts.extend(plan.first_entries.iter().map(new_entry));
     events.extend(plan.published.iter().map(NewEvent::Published));
     builder.log_events(events);
     // New rows that come with writes, such as an `onOutcome` job, are part of finishing a job. They do not count as an
@@ -262,16 +265,15 @@ fn finish(
         });
     }
     let (status, found, _) = if claimed == Value::Nil { Default::default() } else { status_of(claimed)? };
-    let claimed = match <[Value; 3]>::try_from(items(found)) {
-        Ok([seqs, rows, payloads]) => {
-            let mut payloads = items(payloads).into_iter();
-            let mut next = || payloads.next().unwrap_or_default();
-            // A job that was waiting until now has no renewal and no result, so the script does not return those parts.
-            let parts = items(rows).into_iter().map(|row| [row, Value::Nil, Value::Nil, next(), next()]);
-            row::decode(parse::<Vec<_>>(seqs)?.iter().zip(parts), Depth::Whole)?
-        }
-        Err(_) => Vec::new(),
-    };
-    let exchanged = Exchanged { stale, claimed, has_groups: status == "groups" };
+    let (mut found, mut seqs, mut parts) = (items(found).into_iter(), Vec::new(), Vec::new());
+    while let Some(seq) = found.next() {
+        let mut next = || found.next().unwrap_or_default();
+        seqs.push(parse::<String>(seq)?);
+        // A job that was waiting until now has no renewal and no result, so the script does not return those parts.
+        parts.push([next(), Value::Nil, Value::Nil, next(), next()]);
+    }
+    let claimed = row::decode(seqs.iter().zip(parts), Depth::Whole)?;
+    let exchanged =
+        Exchanged { stale, claimed, has_groups: status == "groups", has_other_names: status == "other names" };
     Ok(Committed { inserted, exchanged, is_claim_pending: status == "busy" })
 }

@@ -34,7 +34,7 @@ if cursor then
   for name, part in pairs(OLD_PARTS) do
     for nth, value in ipairs(call_with('HMGET', root .. name, seqs)) do
       if value then
-        redis.call('HSET', bucket_of(seqs[nth]), seqs[nth] .. part, value)
+        redis.call('HSET', BUCKET .. string.sub(seqs[nth], 1, 13), seqs[nth] .. part, value)
       end
     end
     call_with('HDEL', root .. name, seqs)

@@ -168,7 +168,7 @@ impl RedisStore {
             let rest = Claim { limit: claim.limit - all.claimed.len(), ..claim.clone() };
             let next = self.commit(Plan::default(), None, Some(&rest)).await?;
             (last, is_claim_pending) = (next.exchanged.claimed.len(), next.is_claim_pending);
-            all.has_groups = next.exchanged.has_groups;
+            (all.has_groups, all.has_other_names) = (next.exchanged.has_groups, next.exchanged.has_other_names);
             all.claimed.extend(next.exchanged.claimed);
         }
         Ok(all)

@@ -90,7 +90,7 @@ function answers.rows()
     members[#members + 1] = found or nil
   end
   for nth, member in ipairs(members) do
-    seqs[nth] = seq_of(member)
+    seqs[nth] = string.sub(member, -14)
   end
   hold(is_held and seqs or {})
   local parts = take_table()

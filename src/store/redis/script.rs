@@ -26,21 +26,29 @@ pub struct Script {
 }
 
 macro_rules! script {
-    ($flags:literal, $($file:literal),*) => {
-        LazyLock::new(|| Script::new(concat!("#!lua", $flags, "\n", include_str!("arguments.lua"), $(include_str!($file)),*)))
+    ($flags:literal, $($file:literal),* $(; $end:literal)?) => {
+        LazyLock::new(|| {
+            Script::new(concat!("#!lua", $flags, "\n", include_str!("arguments.lua"), $(include_str!($file),)* $($end)?))
+        })
     };
 }
 
-/// The write script without `allow-oom`, so a server that is out of memory refuses it before it starts. The other
-/// scripts still run on such a server, so that workers can drain the queues.
-pub static ADD: LazyLock<Script> = script!("", "events.lua", "claim.lua", "write.lua");
-pub static WRITE: LazyLock<Script> = script!(" flags=allow-oom", "events.lua", "claim.lua", "write.lua");
+/// The write script, without and with a claim after it. An add lacks `allow-oom`, so a server that is out of memory
+/// refuses it before it starts. The other scripts still run on such a server, so that workers can drain the queues.
+pub static ADD: [LazyLock<Script>; 2] = [
+    script!("", "events.lua", "write.lua"; "return { 'done', first }"),
+    script!("", "events.lua", "write.lua", "rows.lua", "claim.lua"),
+];
+pub static WRITE: [LazyLock<Script>; 2] = [
+    script!(" flags=allow-oom", "events.lua", "write.lua"; "return { 'done', first }"),
+    script!(" flags=allow-oom", "events.lua", "write.lua", "rows.lua", "claim.lua"),
+];
 /// Declared as `no-writes`, so it runs even on a server that refuses all writes, such as one with too few replicas.
-pub static READ: LazyLock<Script> = script!(" flags=no-writes", "read.lua");
-pub static READ_AND_HOLD: LazyLock<Script> = script!(" flags=allow-oom", "read.lua");
+pub static READ: LazyLock<Script> = script!(" flags=no-writes", "rows.lua", "read.lua");
+pub static READ_AND_HOLD: LazyLock<Script> = script!(" flags=allow-oom", "rows.lua", "read.lua");
 pub static MIGRATE: LazyLock<Script> = script!(" flags=allow-oom", "migrate.lua");
 pub static REPLACE_EVENTS: LazyLock<Script> = script!(" flags=allow-oom", "replace_events.lua");
-pub static RENEW: LazyLock<Script> = script!(" flags=allow-oom", "renew.lua");
+pub static RENEW: LazyLock<Script> = script!(" flags=allow-oom", "rows.lua", "renew.lua");
 
 impl Script {
     fn new(source: &str) -> Self {

@@ -4,12 +4,13 @@
 local owner = take()
 local keeper
 
-local function is_any_held(names)
-  if keeper == nil and #names > 0 then
+-- Whether the transaction that has the gate holds one of the rows or locks in `names`, from `from` to `to`.
+local function is_any_held(names, from, to)
+  if keeper == nil and from <= to then
     keeper = redis.call('GET', root .. 'gatekeeper')
   end
-  if keeper and keeper ~= owner then
-    for _, is_held in ipairs(call_with('SMISMEMBER', root .. 'held', names)) do
+  if keeper and keeper ~= owner and from <= to then
+    for _, is_held in ipairs(redis.call('SMISMEMBER', root .. 'held', unpack(names, from, to))) do
       if is_held == 1 then
         return true
       end
@@ -18,84 +19,99 @@ local function is_any_held(names)
   return false
 end
 
-local locks = take_table()
-if is_any_held(locks) then
+local first_lock, last_lock = take_list()
+if is_any_held(ARGV, first_lock, last_lock) then
   return { 'busy' }
 end
 
 -- Each check compares a hash field's value, up to the first separator, with the expected text. A missing field
 -- counts as an empty string.
-local differences, checks = {}, 0
+local find, byte = string.find, string.byte
+local differences, checks = nil, 0
 for _ = 1, take_number() do
-  local key, fields = take(), take_table()
-  if string.sub(key, 1, #BUCKET) == BUCKET and is_any_held(fields) then
+  local key, from, to = take(), take_list()
+  if find(key, BUCKET, 1, true) == 1 and is_any_held(ARGV, from, to) then
     return { 'busy' }
   end
-  for _, value in ipairs(redis.call('HMGET', key, unpack(fields))) do
-    if string.match(value or '', '^[^\31]*') ~= take() then
-      differences[#differences + 1] = { checks, value }
+  local values = redis.call('HMGET', key, unpack(ARGV, from, to))
+  for nth = 1, #values do
+    local value, expected = values[nth] or '', ARGV[to + nth]
+    if value ~= expected and not (byte(value, #expected + 1) == 31 and find(value, expected, 1, true) == 1) then
+      differences = differences or {}
+      differences[#differences + 1] = { checks, values[nth] }
     end
     checks = checks + 1
   end
+  at = to + #values
 end
-if #differences > 0 then
+if differences then
   return { 'differs', differences }
 end
 
-for _, lock in ipairs(locks) do
-  redis.call('HINCRBY', root .. 'epochs', lock, 1)
+for nth = first_lock, last_lock do
+  redis.call('HINCRBY', root .. 'epochs', ARGV[nth], 1)
 end
 for _ = 1, take_number() do
   redis.call(unpack(ARGV, take_list()))
 end
 
--- Assign seqs to the new jobs. The counter never lags the clock (in microseconds) by more than 10 ms, so a server that
--- has lost its last writes does not hand out the same seq twice.
-local count, now, first, seqs = take(), take(), 0, {}
+local count, first = take(), 0
 if count ~= '0' then
+  -- Assign seqs to the new jobs. The counter never lags the clock (in microseconds) by more than 10 ms, so a server that
+  -- has lost its last writes does not hand out the same seq twice.
+  local now, seqs = take_number(), {}
   first = redis.call('HINCRBY', root .. 'store', 'next', count) - count
+  count = count + 0
   if first < now - 10000 then
-    first = tonumber(now)
+    first = now
     redis.call('HSET', root .. 'store', 'next', string.format('%.0f', first + count))
   end
-  for nth = 1, tonumber(count) do
-    seqs[nth] = string.format('%014x', first + nth - 1)
-  end
-end
 
--- Each new job is three arguments: its row, its data, and its children's ids (empty if the job has no children).
-each_bucket(seqs, function(bucket, from, to)
-  local items, length = {}, 0
-  for nth = from, to do
-    local seq, children = seqs[nth], ARGV[at + 3]
-    items[length + 1], items[length + 2], items[length + 3], items[length + 4] = seq, ARGV[at + 1], seq .. 'd', ARGV[at + 2]
-    at, length = at + 3, length + 4
-    if children ~= '' then
-      items[length + 1], items[length + 2], length = seq .. 'c', children, length + 2
+  -- Each new job is two arguments: its row and its data.
+  local done, items, sub = 0, {}, string.sub
+  while done < count do
+    local digit = (first + done) % 16
+    local start, size = string.format('%013x', (first + done - digit) / 16), math.min(16 - digit, count - done)
+    for nth = 1, size do
+      local seq = start .. sub('0123456789abcdef', digit + nth, digit + nth)
+      seqs[done + nth] = seq
+      items[4 * nth - 3], items[4 * nth - 2], items[4 * nth - 1], items[4 * nth] = seq, ARGV[at + 1], seq .. 'd', ARGV[at + 2]
+      at = at + 2
     end
+    redis.call('HSET', BUCKET .. start, unpack(items, 1, 4 * size))
+    done = done + size
   end
-  redis.call('HSET', bucket, unpack(items))
-end)
 
--- Index the new jobs. Each item is a text and the ordinal of a new job. For a hash, the text is the field and the job's
--- seq is the value. For a sorted set, the member is the text followed by the seq.
-for _ = 1, take_number() do
-  local role, key, items = take(), take(), {}
-  local from, to = take_list()
-  for nth = from, to, 2 do
-    local text, seq, slot = ARGV[nth], seqs[tonumber(ARGV[nth + 1])], nth - from + 1
-    if role == 'value' then
-      items[slot], items[slot + 1] = text, seq
+  -- Index the new jobs. An index's items come in runs of consecutive jobs, each with the ordinal of its first job. For a hash,
+  -- an item is the field, and the job's seq is the value. For a sorted set, the member is the item followed by the seq.
+  for _ = 1, take_number() do
+    local verb, key, length = take(), take(), 0
+    for _ = 1, take_number() do
+      local ordinal, from, to = take_number(), take_list()
+      for nth = from, to do
+        local seq = seqs[ordinal + nth - from]
+        if verb == 'HSET' then
+          items[length + 1], items[length + 2] = ARGV[nth], seq
+        else
+          items[length + 1], items[length + 2] = '0', ARGV[nth] .. seq
+        end
+        length = length + 2
+      end
+    end
+    redis.call(verb, key, unpack(items, 1, length))
+  end
+
+  -- The ids of a new parent's children, and a new job's first entries.
+  for _ = 1, take_number() do
+    local seq, field = seqs[take_number()], take()
+    if field == '' then
+      redis.call('HSET', BUCKET .. sub(seq, 1, 13), seq .. 'c', take())
     else
-      items[slot], items[slot + 1] = '0', text .. seq
+      redis.call('HSET', root .. 'entries:' .. seq, field, take())
     end
   end
-  redis.call(role == 'value' and 'HSET' or 'ZADD', key, unpack(items))
 end
 
-for _ = 1, take_number() do
-  redis.call('HSET', root .. 'entries:' .. seqs[take_number()], take(), take())
-end
 for _ = 1, take_number() do
   append_events(take(), take_number(), take(), take())
 end
@@ -103,4 +119,3 @@ end
 if owner ~= '' and redis.call('GET', root .. 'gatekeeper') == owner then
   redis.call('UNLINK', root .. 'gatekeeper', root .. 'held')
 end
-return { 'done', first, at < #ARGV and claim(is_any_held) }

@@ -47,10 +47,11 @@ pub struct Unique {
 pub struct WriteCall {
     /// The epochs to increment, one for each named lock that the transaction took.
     pub locks: Vec<String>,
-    /// The row, the data and the children's ids of each new job.
-    pub new_rows: Vec<[Text; 3]>,
-    /// The entries of new jobs: the job's ordinal in `new_rows`, from 1, and the entry's field and body.
-    pub new_entries: Vec<(usize, String, String)>,
+    /// The row and the data of each new job.
+    pub new_rows: Vec<(String, Text)>,
+    /// What else new jobs have: the job's ordinal in `new_rows`, from 1, and an entry's field and body. An empty field
+    /// stands for the ids of the job's children.
+    pub new_parts: Vec<(usize, String, String)>,
     /// Whether the call adds jobs or other new content, in which case a server that is out of memory refuses the call.
     pub is_adding: bool,
     /// Batches of events: the start of the queue's keys, how many events its log keeps, the batch's size and its lines.
@@ -103,15 +104,23 @@ impl WriteCall {
                 .put(key)
                 .put(arguments);
         }
+        call.put(self.new_rows.len());
+        if !self.new_rows.is_empty() {
+            self.write_new_rows(call.put(now));
+        }
+        call.put(self.events.len()).put(&self.events);
+    }
+
+    fn write_new_rows(&self, call: &mut Call) {
+        self.new_rows.iter().for_each(|(row, data)| _ = call.put(row).put(data.as_str()));
         let numbered = in_parts(&self.numbered, MOST_ARGUMENTS / 2);
-        call.put(self.new_rows.len()).put(now);
-        self.new_rows.iter().flatten().for_each(|part| _ = call.put(part.as_str()));
         call.put(numbered.len());
         for ((role, key), items) in numbered {
-            call.put(["value", "member"][*role as usize]).put(key).put(items.len() * 2).put(items);
+            let runs = || items.chunk_by(|(_, ordinal), (_, next)| ordinal + 1 == *next);
+            call.put(["HSET", "ZADD"][*role as usize]).put(key).put(runs().count());
+            runs().for_each(|run| _ = call.put(run[0].1).list(run.iter().map(|(text, _)| text)));
         }
-        call.put(self.new_entries.len()).put(&self.new_entries);
-        call.put(self.events.len()).put(&self.events);
+        call.put(self.new_parts.len()).put(&self.new_parts);
     }
 }
 
