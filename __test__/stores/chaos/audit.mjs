@@ -8,6 +8,7 @@ import { GRAPH_CHECKS } from './graph-audit.mjs';
 import { resultOf } from './job-shape.mjs';
 import { LEASE_CHECKS } from './lease-audit.mjs';
 import { QUEUES } from './plan.mjs';
+import { SAGA_CHECKS } from './saga.mjs';
 import { THROTTLE_CHECKS } from './throttle-audit.mjs';
 import { isCleanOutput, WORKFLOW_CHECKS } from './workflow-audit.mjs';
 
@@ -64,7 +65,8 @@ const CHECKS = {
       if (cancellable.has(job.id) && ending === 'cancelled') continue;
       if (ending !== planned) yield `${job.id} ended as ${ending}, not ${planned}`;
       if (ending === 'child_failed') continue;
-      if (!lastRun(job).to) yield `${job.id} ended as ${ending} without running`;
+      // The last lease of a saga that has failed is for undoing.
+      if (!lastRun(job).to && job.name !== 'saga') yield `${job.id} ended as ${ending} without running`;
       if (job.attemptsMade !== failuresOf(job)) yield `${job.id} spent ${job.attemptsMade} attempts`;
     }
   },
@@ -90,7 +92,9 @@ const CHECKS = {
         if (!seen.marked && !isFinished(seen)) yield `${job.id} went on after cancel()`;
         if (seen.marked && endingOf(job) !== 'cancelled')
           yield `${job.id} ended as ${endingOf(job)} once cancelled`;
-        if (job.attemptLogs.length > seen.leases) yield `${job.id} was leased after cancel()`;
+        // A cancelled saga is leased to be undone.
+        if (job.attemptLogs.length > seen.leases && job.name !== 'saga')
+          yield `${job.id} was leased after cancel()`;
       }
     }
   },
@@ -145,6 +149,7 @@ const CHECKS = {
   },
 
   ...WORKFLOW_CHECKS,
+  ...SAGA_CHECKS,
   ...CONTROL_CHECKS,
   ...GRAPH_CHECKS,
   ...THROTTLE_CHECKS,

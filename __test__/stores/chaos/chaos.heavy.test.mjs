@@ -10,9 +10,9 @@ const JOBS = 1300;
 const LOSING_JOBS = 300;
 
 const completed = ({ stored }, name) => stored.find((job) => job.name === name && job.state === 'completed');
-// The first two kinds of job may rightly run twice, and the third leaves no stored job to hold a record against.
+// The first three kinds of job may rightly run again, and the last leaves no stored job to hold a record against.
 const recordOf = ({ records }, type) =>
-  records.find((record) => record.type === type && !/fleeting|prefetched|removed/.test(record.id));
+  records.find((record) => record.type === type && !/fleeting|prefetched|saga|removed/.test(record.id));
 const isReport = ({ queueName }) => queueName === 'reports';
 
 /** For each guarantee, a way to falsify true evidence that its check must notice. */
@@ -38,6 +38,9 @@ const FORGERIES = {
   'a flood of reads costs no lease': (evidence) => recordOf(evidence, 'flooded').leases.unshift('stalled'),
   'a recorded step never runs again': (evidence) =>
     evidence.records.push({ ...recordOf(evidence, 'step ran'), lease: 1000 }),
+  'a job that does not complete has its recorded steps undone, newest first': ({ records }) => {
+    for (const record of records) if (record.type === 'undid') record.at = -record.at;
+  },
   'no message is lost, or taken twice': (evidence) => recordOf(evidence, 'heard').words.push('three'),
   'every reader ends with the output of one clean run': ({ records }) => {
     for (const record of records) if (record.type === 'read') record.chunks.unshift('start');
@@ -114,14 +117,21 @@ async function assertAudited(t, evidence, forgeries) {
 
 eachDurableStore('chaos', ({ kind }) => {
   test('every guarantee holds under every kind of fault', { skip: tablesSkip(kind) }, async (t) => {
-    const evidence = await runChaos({ store: kind, jobs: JOBS, seed: 1 });
+    // The other stores are encrypted in their run with failovers.
+    const evidence = await runChaos({ store: kind, jobs: JOBS, seed: 1, encrypted: kind === 'sqlite' });
     await assertAudited(t, evidence, FORGERIES);
     assert.equal(evidence.acknowledged.length, JOBS);
   });
 
   if (kind === 'sqlite') return;
   test('jobs, observers and readers get over failovers that lose writes', async (t) => {
-    const evidence = await runChaos({ store: kind, jobs: LOSING_JOBS, seed: 1, losing: true });
+    const evidence = await runChaos({
+      store: kind,
+      jobs: LOSING_JOBS,
+      seed: 1,
+      losing: true,
+      encrypted: true,
+    });
     await assertAudited(t, evidence, LOSS_FORGERIES);
     assert.equal(evidence.acknowledged.length, LOSING_JOBS);
     assert.ok(summarise(evidence).repeatedLeases > 0, 'no failover lost a claim');

@@ -2,6 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { openStore, Queue } from '@conveyor/core';
+import { NEW } from '../../security/content.mjs';
 import { seeded } from '../../support/random.mjs';
 import { temporaryFolder } from '../../support/stores.mjs';
 import { sendAgain, sendBatch, sendCrowd } from './batches.mjs';
@@ -22,14 +23,26 @@ const inTime = (promise) =>
   Promise.race([promise.then(() => true), pause(PATIENCE_MS, false, { ref: false })]);
 
 /** Runs the workload under faults, and resolves with the evidence for `audit()`. With `losing`, they are failovers that lose writes. */
-export async function runChaos({ store: kind, jobs, seed, losing = false, log = () => {} }) {
+export async function runChaos({
+  store: kind,
+  jobs,
+  seed,
+  losing = false,
+  encrypted = false,
+  log = () => {},
+}) {
   const folder = temporaryFolder();
   const [journals, readings] = [join(folder, 'journals'), join(folder, 'readings')];
   await Promise.all([mkdir(journals), mkdir(readings)]);
   const database = await (losing ? startLosingDatabase : startDatabase)(kind, folder);
-  await storeSettings(database.directUrl);
+  const storeOptions = encrypted ? { encryption: { keys: [NEW] } } : {};
+  const open = () => openStore(database.directUrl, storeOptions);
+  await storeSettings(open);
   const hire = (count, role, site) =>
-    Array.from({ length: count }, () => new Member(role, { url: database.url, journals, losing, ...site }));
+    Array.from(
+      { length: count },
+      () => new Member(role, { url: database.url, storeOptions, journals, losing, ...site }),
+    );
   const crew = {
     producers: hire(2, 'producer'),
     workers: hire(3, 'worker'),
@@ -45,8 +58,8 @@ export async function runChaos({ store: kind, jobs, seed, losing = false, log = 
       crew.readers.flatMap((reader) => LOGGED.map((name) => reader.perform('readLog', name))),
     );
     const storm = await sendWaves(jobs, seed, crew, database, log);
-    const all = await readWhenSettled(database.directUrl);
-    const logs = losing ? {} : await readLogs(database.directUrl, readings, reading);
+    const all = await readWhenSettled(open);
+    const logs = losing ? {} : await readLogs(open, readings, reading);
     const left = await inTime(Promise.all(everyone.map((member) => member.perform('leave'))));
     return {
       ...storm,
@@ -56,7 +69,7 @@ export async function runChaos({ store: kind, jobs, seed, losing = false, log = 
       stored: all.filter(({ name }) => name !== 'fleeting' && name !== 'dormant'),
       retained: all.filter(({ name }) => name === 'fleeting'),
       dormant: all.filter(({ name }) => name === 'dormant'),
-      outputs: losing ? await readOutputs(database.directUrl, all) : undefined,
+      outputs: losing ? await readOutputs(open, all) : undefined,
       records: await readJournals(journals),
       surprises: [
         ...everyone.flatMap(({ surprises }) => [...surprises]),
@@ -70,16 +83,16 @@ export async function runChaos({ store: kind, jobs, seed, losing = false, log = 
 }
 
 /** Each log as it is in the end, and as the reader got it. A reader that is stuck is for the audit to name. */
-async function readLogs(url, folder, reading) {
-  const logs = await closeLogs(url);
+async function readLogs(open, folder, reading) {
+  const logs = await closeLogs(open);
   await inTime(reading);
   const resumedLogs = {};
   for (const name of LOGGED) resumedLogs[name] = await journalledEvents(folder, name);
   return { logs, resumedLogs };
 }
 
-async function storeSettings(url) {
-  const store = await openStore(url);
+async function storeSettings(open) {
+  const store = await open();
   for (const [name, settings] of Object.entries(SETTINGS))
     await new Queue(name, { store }).configure(settings);
   await store.disconnect();

@@ -1,5 +1,5 @@
 // Reading the queues' event logs: by a process that is killed and resumes, and once more when the run is over.
-import { openStore, Queue } from '@conveyor/core';
+import { Queue } from '@conveyor/core';
 import { readJournals } from './journal.mjs';
 import { LOGGED, PATIENCE_MS } from './plan.mjs';
 
@@ -27,8 +27,8 @@ export async function resumeReading(queue, folder, record) {
 }
 
 /** Marks the end of each log, and gives its events by queue, from one reading that no fault disturbs. */
-export async function closeLogs(url) {
-  const store = await openStore(url);
+export async function closeLogs(open) {
+  const store = await open();
   const logs = {};
   for (const name of LOGGED) {
     const queue = new Queue(name, { store });

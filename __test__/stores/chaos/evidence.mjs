@@ -1,6 +1,6 @@
 // What the audit goes by: the store's jobs at the end of a run, and ways to look things up.
 import { setTimeout as pause } from 'node:timers/promises';
-import { openStore, Queue } from '@conveyor/core';
+import { Queue } from '@conveyor/core';
 import { PATIENCE_MS, QUEUES, RETAINED } from './plan.mjs';
 import { readOutput } from './workflow.mjs';
 
@@ -30,8 +30,8 @@ async function isBusy(store) {
 }
 
 /** Every stored job, once none is unfinished or patience has run out. */
-export async function readWhenSettled(url) {
-  const store = await openStore(url);
+export async function readWhenSettled(open) {
+  const store = await open();
   // A job in motion can slip between the counts of one look, so it takes two in a row.
   const deadline = performance.now() + PATIENCE_MS;
   for (let calmLooks = 0; calmLooks < 2 && performance.now() < deadline; await pause(100)) {
@@ -49,8 +49,8 @@ export async function readWhenSettled(url) {
 }
 
 /** The stored output of each completed workflow among `jobs`, by id. */
-export async function readOutputs(url, jobs) {
-  const store = await openStore(url);
+export async function readOutputs(open, jobs) {
+  const store = await open();
   const outputs = {};
   for (const { id, queueName } of completedWorkflows(jobs)) {
     outputs[id] = (await readOutput(new Queue(queueName, { store }).observe(id))).chunks;

@@ -45,7 +45,7 @@ const RETRIED = { attempts: 3, backoff: { type: 'fixed', delay: 20 } };
 
 /** What a handler does is in the job's data: it takes `ms`, and throws on its first `failures` attempts. */
 const KINDS = {
-  quick: { share: 24, make: (random) => ({ opts: { priority: random.below(3) } }) },
+  quick: { share: 21, make: (random) => ({ opts: { priority: random.below(3) } }) },
   delayed: { share: 4, make: (random) => ({ opts: { delay: 1 + random.below(200) } }) },
   slow: {
     share: 4,
@@ -102,6 +102,8 @@ const KINDS = {
     observed: true,
     make: (random) => ({ ms: random.below(40), failures: random.below(2), opts: { attempts: 2 } }),
   },
+  // See saga.mjs.
+  saga: { share: 3, observed: true, make: (random) => ({ ms: random.below(60), failures: random.below(2) }) },
   // Two batches share a throttle. With only one for the whole run, it would set the pace of a long run.
   throttled: {
     share: 5,
@@ -159,7 +161,10 @@ export function planBatch(seed, number) {
     ),
   );
   const flow = flowOf(`${number}-flow-`, 3, random);
-  const isUnwanted = ({ name }) => name === 'unwanted' || (name === 'prefetched' && random.percent(10));
+  const isUnwanted = ({ name }) =>
+    name === 'unwanted' ||
+    (name === 'saga' && random.percent(50)) ||
+    (name === 'prefetched' && random.percent(10));
   const unwanted = [...jobs.filter(isUnwanted), ...(random.percent(20) ? [flow] : [])];
   return {
     jobs,

@@ -10,6 +10,7 @@ import { resultOf } from './job-shape.mjs';
 import { openJournal } from './journal.mjs';
 import { dieAsPlanned, throughOutages } from './mishaps.mjs';
 import { EDITS, LEASE_MS, QUEUES, THROTTLE } from './plan.mjs';
+import { runSaga } from './saga.mjs';
 import { readOutput, runOf, runWorkflow, sendWords } from './workflow.mjs';
 
 let connect;
@@ -20,11 +21,11 @@ let journalFolder;
 let mayLoseJobs;
 
 /** Does not wait for a connection: the database may be down right now. */
-export function join({ url, journals, losing }, role) {
+export function join({ url, storeOptions, journals, losing }, role) {
   mayLoseJobs = losing;
   journalFolder = journals;
   record = openJournal(journals);
-  connect = () => storeAt(url);
+  connect = () => storeAt(url, storeOptions);
   store = connect();
   queues = Object.fromEntries(Object.keys(QUEUES).map((name) => [name, new Queue(name, { store })]));
   if (role === 'worker') startWorkers();
@@ -45,6 +46,7 @@ function startWorkers() {
 
 async function handle(job, signal) {
   if (job.name === 'workflow') await runWorkflow(job, record);
+  if (job.name === 'saga') await runSaga(job, record);
   if (job.name === 'throttled') await passThrottle(job);
   const run = runOf(job);
   if (job.name === 'dependant')

@@ -1,4 +1,4 @@
-// node __test__/stores/chaos/run.mjs [--store sqlite|postgres|redis] [--jobs 200000] [--seed N] [--losing]
+// node __test__/stores/chaos/run.mjs [--store sqlite|postgres|redis] [--jobs 200000] [--seed N] [--losing] [--encrypted]
 // The seed fixes the jobs and the order of the faults. Where each fault lands is up to the machine.
 import { randomInt } from 'node:crypto';
 import { readOptions } from '../../support/options.mjs';
@@ -12,8 +12,9 @@ const SHOWN_PER_GUARANTEE = 10;
 // Exit hooks end the children and delete the database.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 
-const losing = process.argv.includes('--losing');
-process.argv = process.argv.filter((word) => word !== '--losing');
+const flags = ['--losing', '--encrypted'].filter((flag) => process.argv.includes(flag));
+process.argv = process.argv.filter((word) => !flags.includes(word));
+const [losing, encrypted] = [flags.includes('--losing'), flags.includes('--encrypted')];
 // SQLite has no replica to fail over to.
 const stores = [...(losing ? [] : ['sqlite']), 'postgres', 'redis'];
 const options = readOptions(stores, { jobs: losing ? 10_000 : 200_000, seed: randomInt(1, 1e9) });
@@ -21,8 +22,8 @@ const missing = storeSkip(options.store) || tablesSkip(options.store);
 if (missing) throw new Error(missing);
 const log = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);
 
-log(`--store ${options.store} --jobs ${options.jobs} --seed ${options.seed}${losing ? ' --losing' : ''}`);
-const evidence = await runChaos({ ...options, losing, log });
+log(`--store ${options.store} --jobs ${options.jobs} --seed ${options.seed} ${flags.join(' ')}`);
+const evidence = await runChaos({ ...options, losing, encrypted, log });
 log(`${evidence.acknowledged.length} jobs acknowledged; auditing`);
 console.log(summarise(evidence));
 
