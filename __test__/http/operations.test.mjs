@@ -93,8 +93,11 @@ async function populated(t, { hasActiveJob, hasLease, hasAudit } = {}) {
   };
 }
 
+const omitHttpOnly = (key, value) =>
+  ['hasSteps', 'stepsToUndo', 'undoing'].includes(key) ? undefined : value;
 /** A value as JSON has it, without what varies between twin stores. */
-const comparable = (value) => JSON.parse(JSON.stringify(value ?? null).replace(VARYING, 'varies'));
+const comparable = (value) =>
+  JSON.parse(JSON.stringify(value ?? null, omitHttpOnly).replace(VARYING, 'varies'));
 
 const outline = (job) => ({ ...job.toJSON(), data: null, childrenIds: [] });
 const page = ({ nextCursor, ...rest }) => ({ ...rest, cursor: nextCursor });
@@ -180,6 +183,7 @@ const OPERATIONS = {
   RetryJobs: row('POST Q/bulk/retry?text=route', ({ queue }) => queue.retryJobs({ text: 'route' }), 'count'),
   CancelJobs: row('POST Q/bulk/cancel?group=acme', ({ queue }) => queue.cancelJobs({ group: 'acme' }), 'count'),
   RemoveJobs: row('POST Q/bulk/remove?state=waiting&limit=2', ({ queue }) => queue.removeJobs({ states: ['waiting'], limit: 2 }), 'count'),
+  EraseJobs: row('POST /v1/erase?group=acme', ({ store }) => store.erase({ group: 'acme' }), 'count'),
   PromoteJobs: row('POST Q/bulk/promote', ({ queue }) => queue.promoteJobs(), 'count'),
   // Only HTTP tells how many jobs were drained.
   DrainQueue: row('POST Q/drain', ({ queue }) => queue.drain(), ({ count }) => assert.equal(count, 6)),

@@ -269,6 +269,16 @@ describe('authorize', () => {
     );
   });
 
+  test('guards the page at the base path, with and without its slash', async (t) => {
+    const store = await openAt(t, 'memory:');
+    const authorize = ({ headers }) => (headers.has('cookie') ? { name: 'ada', allow: ['read'] } : null);
+    const handler = adminHandler(store, { basePath: '/ops', authorize });
+    for (const path of ['/ops', '/ops/']) {
+      assert.equal((await ask(handler, path)).status, 401, path);
+      assert.equal((await ask(handler, path, { headers: { cookie: 'ada' } })).status, 200, path);
+    }
+  });
+
   test('lets nobody in if it throws, or gives something else than a grant', async (t) => {
     const log = recordingLogger();
     const store = await openAt(t, 'memory:', { logger: log.logger });

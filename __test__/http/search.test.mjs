@@ -45,7 +45,7 @@ onEveryStore('operations over HTTP', (it) => {
     );
   });
 
-  it('an id, or else the end of one, is found in any queue', async (f) => {
+  it('an id, or else the start or the end of one, is found in any queue', async (f) => {
     const add = (name, jobId) => new Queue(name, { store: f.store }).add('job', 'secret', { jobId });
     await Promise.all([
       add('a', 'order-7'),
@@ -64,7 +64,8 @@ onEveryStore('operations over HTTP', (it) => {
     assert.deepEqual(await located('order-7'), ['a/order-7', 'b/order-7']);
     assert.deepEqual(await located('-7'), ['a/order-7', 'b/old-order-7', 'b/order-7']);
     assert.deepEqual(await located('%_7'), ['c/100%_7']);
-    for (const id of ['order', 'removed-7', '%']) assert.deepEqual(await located(id), [], id);
+    assert.deepEqual(await located('ORDER'), ['a/order-7', 'b/order-7', 'c/order-70']);
+    for (const id of ['rde', 'removed-7', '%']) assert.deepEqual(await located(id), [], id);
   });
 
   it('an action that was meant for another state changes nothing', async (f) => {

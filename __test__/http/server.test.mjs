@@ -119,9 +119,9 @@ describe('the OpenAPI document', () => {
     }
     const { content } = paths['/v1/queues/{queue}/jobs/{id}'].get.responses[200];
     assert.deepEqual(
-      // Only a caller who may not see content gets this field.
+      // A job has these fields only if it has steps, or if the caller may not see content.
       fieldsOf(content['application/json'].schema)
-        .filter((name) => name !== 'contentHidden')
+        .filter((name) => !['contentHidden', 'hasSteps', 'stepsToUndo', 'undoing'].includes(name))
         .sort(),
       Object.keys((await api.get(`/v1/queues/mail/jobs/${id}`)).body).sort(),
     );

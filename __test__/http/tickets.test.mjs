@@ -56,6 +56,19 @@ eachStore('a ticket', ({ place }) => {
   });
 });
 
+test('a ticket is no good on a store that has started afresh', BOUNDED, async (t) => {
+  const clock = new TestClock();
+  async function start() {
+    const store = new MemoryStore({ clock, ticketSecret: TICKET_SECRET });
+    t.after(() => store.disconnect());
+    return { store, job: await new Queue('mine', { store }).add('job', MARK, { jobId: 'one' }) };
+  }
+  const ticket = (await start()).job.observe().ticket({ allow: ['cancel'] });
+  await clock.advance(60_000);
+  const { call } = await serveWithTokens(t, (await start()).store);
+  assert.equal((await call(ticket, `POST ${ONE}/cancel`)).status, 404);
+});
+
 test("a ticket hides a failure's text, also from the JavaScript client", BOUNDED, async (t) => {
   const { job, url } = await setUp(t);
   await job.moveToFailed(new Error(MARK));

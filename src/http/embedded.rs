@@ -58,14 +58,16 @@ impl Handler {
         let (closing, base_path) = (CancellationToken::new(), options.base_path()?);
         let folder = base_path.rsplit('/').next().unwrap_or_default();
         let redirects = assets.keys().map(|name| (format!("/{folder}/{name}"), format!("../{name}"))).collect();
-        let bare_page =
-            dashboard::page_without_slash(folder, &assets).layer(middleware::map_response(problem::as_json));
         let guard = Arc::new(Guard::behind_login(options.read_only));
+        let guarded = |router: Router| {
+            router
+                .layer(middleware::from_fn_with_state((guard.clone(), engine.clone(), closing.clone()), guard::admit))
+                .layer(middleware::map_response(problem::as_json))
+        };
+        let bare_page = guarded(dashboard::page_without_slash(folder, &assets));
         let max_streams = options.max_streams.unwrap_or(DEFAULT_MAX_STREAMS);
-        let router = api_router(engine.clone(), options.read_only, max_streams, closing.clone())
-            .merge(dashboard::router(assets))
-            .layer(middleware::from_fn_with_state((guard, engine, closing.clone()), guard::admit))
-            .layer(middleware::map_response(problem::as_json));
+        let api = api_router(engine.clone(), options.read_only, max_streams, closing.clone());
+        let router = guarded(api.merge(dashboard::router(assets)));
         Ok(Self { router, bare_page, redirects, base_path, _closing: closing.drop_guard() })
     }
 
