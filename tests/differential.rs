@@ -126,11 +126,13 @@ async fn step(node: &Node, random: &mut Rng) -> String {
                 holder: Holder::running("w".into()),
                 limit: random.usize(1..5),
                 duration: 5_000,
-                names: None,
+                names: pick(random, vec![None, None, Some(["job".into()].into()), Some(["other".into()].into())]),
+                is_indexed: false,
             };
             let exchanged = engine.exchange(Vec::new(), Some(claim)).await.unwrap();
             let claimed = engine.with_journal(exchanged.claimed).await.unwrap();
-            format!("claim {} {:?}", exchanged.has_groups, claimed.iter().map(|job| describe(job)).collect::<Vec<_>>())
+            let obstacles = (exchanged.has_groups, exchanged.has_other_names);
+            format!("claim {obstacles:?} {:?}", claimed.iter().map(|job| describe(job)).collect::<Vec<_>>())
         }
         45..82 => {
             let states = vec![

@@ -1,5 +1,5 @@
 //! A worker that handles only some job names needs an index by name, which other queues should not pay for. So a
-//! queue's waiting rows are entered in that index only once the queue has had such a worker.
+//! queue's waiting rows are entered in that index only once such a worker has needed it.
 
 use super::{Engine, FlowLocks};
 use crate::Result;

@@ -310,8 +310,27 @@ pub struct Claim {
     pub holder: Holder,
     pub limit: usize,
     pub duration: Ms,
-    /// Restricts the claim to jobs with these names. The queue must have a [`RecordKind::ByName`] record.
+    /// Restricts the claim to jobs with these names.
     pub names: Option<Names>,
+    /// The queue has a [`RecordKind::ByName`] record, so the claim can go past jobs with other names. Otherwise it takes
+    /// nothing if it meets one.
+    pub is_indexed: bool,
+}
+
+impl Claim {
+    fn indexed_names(&self) -> Option<&Names> {
+        self.names.as_ref().filter(|_| self.is_indexed)
+    }
+
+    fn is_other_name(&self, name: &Text) -> bool {
+        self.names.as_ref().is_some_and(|names| !names.contains(name))
+    }
+}
+
+/// Why a claim has taken nothing, although jobs are waiting.
+enum Obstacle {
+    Groups,
+    OtherNames,
 }
 
 #[derive(Debug, Default)]
@@ -322,12 +341,15 @@ pub struct Exchanged {
     /// True if nothing was claimed because grouped jobs are waiting. The caller must then claim through
     /// [`Store::transact`], where a rule lets the groups take turns.
     pub has_groups: bool,
+    /// True if nothing was claimed because the claim has met a job with another name, and [needs the index](Claim::is_indexed).
+    pub has_other_names: bool,
 }
 
 impl Exchanged {
-    /// `claimed` is `None` when grouped jobs are waiting.
-    fn new(stale: Vec<Seq>, claimed: Option<Vec<Arc<Job>>>) -> Self {
-        Self { stale, has_groups: claimed.is_none(), claimed: claimed.unwrap_or_default() }
+    fn new(stale: Vec<Seq>, claimed: Result<Vec<Arc<Job>>, Obstacle>) -> Self {
+        let (has_groups, has_other_names) =
+            (matches!(claimed, Err(Obstacle::Groups)), matches!(claimed, Err(Obstacle::OtherNames)));
+        Self { stale, has_groups, has_other_names, claimed: claimed.unwrap_or_default() }
     }
 }
 

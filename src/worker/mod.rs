@@ -5,6 +5,7 @@ mod idle;
 mod kept;
 mod leases;
 mod listener;
+mod names;
 mod options;
 mod record;
 mod reserve;
@@ -99,6 +100,7 @@ struct State {
     may_have_work: bool,
     /// The last round needed a transaction, and so took several trips to the store.
     takes_several_trips: bool,
+    name_index: names::NameIndex,
     last_claim: LastClaim,
     last_poll: LastPoll,
     /// Jobs have run since the last `drained` event.

@@ -9,6 +9,7 @@ use futures::future::join;
 use tokio::sync::oneshot;
 
 use super::leases::Work;
+use super::names::NameIndex;
 use super::record::{can_write_without_reading, fold};
 use super::{Phase, State, Worker, WorkerEvent};
 use crate::clock::{Ms, doubling};
@@ -54,7 +55,7 @@ impl Worker {
     }
 
     fn room(&self, state: &State) -> usize {
-        if !state.is_claiming() {
+        if !state.is_claiming() || state.name_index == NameIndex::Building {
             return 0;
         }
         let (slots, size) = (state.concurrency, self.options.batch_size());
@@ -73,6 +74,7 @@ impl Worker {
     fn claim_of(&self, state: &State, limit: usize) -> Option<Claim> {
         (limit > 0).then(|| Claim {
             names: self.names.get().cloned(),
+            is_indexed: state.name_index == NameIndex::Ready,
             queue: self.queue.clone(),
             holder: if self.is_reserving(state) {
                 Holder::reserving(&self.id)
@@ -223,6 +225,13 @@ impl Worker {
         if !by_rule {
             return self.write_and_claim(Vec::new(), Some(claim)).await;
         }
+        if self.lacks_name_index(&self.state.lock()) {
+            return Ok(Claimed {
+                saw_groups: self.state.lock().last_claim.saw_groups,
+                needs_name_index: true,
+                ..Claimed::default()
+            });
+        }
         let request = self.update(|state| {
             // A limit may have been configured since this round was planned as a reservation. A claim by rule cannot
             // reserve jobs, so it asks only for the free slots.
@@ -299,11 +308,12 @@ impl Worker {
     }
 }
 
-fn claimed(Exchanged { claimed, has_groups, .. }: Exchanged, wanted: usize) -> Claimed {
+fn claimed(Exchanged { claimed, has_groups, has_other_names, .. }: Exchanged, wanted: usize) -> Claimed {
     Claimed {
         has_more: has_groups || claimed.len() == wanted,
         jobs: claimed,
         saw_groups: has_groups,
+        needs_name_index: has_other_names,
         ..Claimed::default()
     }
 }

@@ -32,6 +32,9 @@ impl Worker {
     pub(super) async fn take_claimed(&self, claimed: Result<Claimed>, began: Ms) -> Result<()> {
         let taken = async {
             let mut claimed = claimed?;
+            if claimed.needs_name_index {
+                self.start_name_index();
+            }
             if !claimed.jobs.iter().all(|job| job.has_journal_attached()) {
                 claimed.jobs = Box::pin(self.engine.with_journal(claimed.jobs)).await?;
             }
@@ -44,7 +47,7 @@ impl Worker {
 
     fn start_jobs(
         &self,
-        Claimed { mut jobs, has_more, saw_groups, held_back_for, is_held_back, turn }: Claimed,
+        Claimed { mut jobs, has_more, saw_groups, held_back_for, is_held_back, turn, .. }: Claimed,
         began: Ms,
     ) {
         let are_reserved = jobs.first().is_some_and(|job| job.is_reserved());

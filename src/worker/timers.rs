@@ -8,7 +8,6 @@ use futures::future::{Either, select};
 
 use super::{AbortReason, Phase, State, Worker};
 use crate::clock::Ms;
-use crate::engine::Engine;
 
 /// A renewal is abandoned and tried again once it has taken longer than both this and the renewal interval.
 const LEAST_RENEWAL_PATIENCE: Ms = 5_000;
@@ -30,7 +29,7 @@ impl Worker {
         }
         self.engine.start_purging();
         self.engine.note_worker_started();
-        if self.closing.run_until_cancelled(self.prepare()).await.is_none() {
+        if self.closing.run_until_cancelled(self.read_limits()).await.is_none() {
             return;
         }
         self.engine.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(self.clone().run_timers())));
@@ -39,36 +38,11 @@ impl Worker {
         self.update(|state| state.may_have_work = state.advance(Phase::Starting, Phase::Running));
     }
 
-    /// Does what must come before the first claim: reads the queue's stored limits and, for a worker that claims by
-    /// name, builds the index by name.
-    async fn prepare(self: &Arc<Self>) {
+    /// The queue's stored limits must be known before the first claim.
+    async fn read_limits(&self) {
         while !self.engine.poll_queues(vec![self.queue.clone()], true).await {
             self.engine.clock().sleep_at_least(self.engine.jitter(self.engine.poll_interval())).await;
         }
-        if self.names.get().is_some() {
-            self.prepare_for_names().await;
-        }
-    }
-
-    /// Builds the queue's index by name, retrying until that succeeds. It then starts a loop that indexes any waiting
-    /// rows that were missed.
-    async fn prepare_for_names(self: &Arc<Self>) {
-        let pause = |engine: &Engine| engine.clock().sleep_at_least(engine.jitter(engine.poll_interval()));
-        while let Err(error) = self.engine.prepare_for_names(self.queue.clone()).await {
-            self.report(&error);
-            pause(&self.engine).await;
-        }
-        let worker = self.clone();
-        let keep_indexing = async move {
-            let mut after = None;
-            loop {
-                pause(&worker.engine).await;
-                if worker.state.lock().last_poll.found_waiting {
-                    after = worker.engine.keep_index_by_name(worker.queue.clone(), after).await.unwrap_or(after);
-                }
-            }
-        };
-        self.engine.spawn(self.closed.clone().run_until_cancelled_owned(self.guarded(keep_indexing)));
     }
 
     async fn run_timers(self: Arc<Self>) {

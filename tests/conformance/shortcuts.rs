@@ -46,8 +46,14 @@ fn plain_job(node: &Node) -> Vec<Job> {
 }
 
 async fn insert_beside_claim(node: &Node) -> (Result<Vec<Inserted>>, Result<Exchanged>) {
-    let claim =
-        Claim { queue: QUEUE.into(), holder: Holder::running("worker".into()), limit: 2, duration: LEASE, names: None };
+    let claim = Claim {
+        queue: QUEUE.into(),
+        holder: Holder::running("worker".into()),
+        limit: 2,
+        duration: LEASE,
+        names: None,
+        is_indexed: false,
+    };
     node.store.insert_and_claim(plain_job(node), claim).await
 }
 

@@ -166,6 +166,7 @@ impl Node {
             limit,
             duration: LEASE,
             names: None,
+            is_indexed: false,
         };
         self.store.exchange(Vec::new(), Some(claim)).await.unwrap().claimed
     }

@@ -29,6 +29,14 @@ onEveryStore('handlers by name', (it) => {
     assert.equal(await newer.waitUntilFinished(), 'newer');
   });
 
+  it('goes past another name that first appears while it works', async ({ queue, work, stored }) => {
+    work({ a: nameOf }, { concurrency: 4 });
+    await finished(await queue.addBulk(named(['a', 'a'])));
+    const [first, other, ...rest] = await queue.addBulk(named(['a', 'other', 'a', 'a']));
+    assert.deepEqual(await finished([first, ...rest]), ['a', 'a', 'a']);
+    assertFields(await stored(other), { state: 'waiting', attemptsMade: 0, attemptLogs: [] });
+  });
+
   it("keeps the queue's order across its names", async ({ queue, work }) => {
     await queue.addBulk(named(['b', 'other', 'a', 'b', 'a'], { priority: 1 }));
     await queue.add('a', 'urgent', { priority: 0 });

@@ -43,6 +43,8 @@ pub struct Claimed {
     pub jobs: Vec<Arc<Job>>,
     pub has_more: bool,
     pub saw_groups: bool,
+    /// The claim could not be made without the index by name.
+    pub needs_name_index: bool,
     /// Set if a limit cut the claim short: the time after which the limit may allow more jobs.
     pub held_back_for: Option<Ms>,
     /// Whether a limit left the claim with fewer jobs than it asked for.

@@ -162,6 +162,7 @@ impl Engine {
                 limit,
                 duration: secret.duration,
                 names: names.clone(),
+                is_indexed: true,
             },
             policy: OwnLimits { limiter: claim.limiter, ..OwnLimits::default() }.policy(&status.settings),
             vacated: Vec::new(),

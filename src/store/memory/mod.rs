@@ -63,7 +63,7 @@ impl Store for MemoryStore {
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         let mut tables = self.tables.lock();
         let stale = tables.write(writes, &*self.clock);
-        let claimed = claim.map_or(Some(Vec::new()), |claim| tables.claim(&claim, self.now()));
+        let claimed = claim.map_or(Ok(Vec::new()), |claim| tables.claim(&claim, self.now()));
         Ok(Exchanged::new(stale, claimed))
     }
 

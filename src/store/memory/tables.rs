@@ -14,7 +14,7 @@ use crate::clock::{Clock, Ms};
 use crate::job::{EntryKind, Job, Json, Position, Presence, Seq, Text};
 use crate::store::event_lines::NewEvent;
 use crate::store::placement::Lane;
-use crate::store::{Claim, Inserted, Lease, MOST_TOMBSTONES, OnDuplicate, Record, RecordKind, Write};
+use crate::store::{Claim, Inserted, Lease, MOST_TOMBSTONES, Obstacle, OnDuplicate, Record, RecordKind, Write};
 
 #[derive(Default)]
 pub struct Tables {
@@ -118,13 +118,12 @@ impl Tables {
         stale
     }
 
-    /// Returns `None` if grouped jobs are waiting, since those must be claimed by a rule.
-    pub fn claim(&mut self, claim: &Claim, now: Ms) -> Option<Vec<Arc<Job>>> {
+    pub(in crate::store) fn claim(&mut self, claim: &Claim, now: Ms) -> Result<Vec<Arc<Job>>, Obstacle> {
         let Some(index) = self.queues.get_mut(&claim.queue).filter(|index| !index.paused.contains("")) else {
-            return Some(Vec::new());
+            return Ok(Vec::new());
         };
         if !index.lane(Lane::Grouped).is_empty() {
-            return None;
+            return Err(Obstacle::Groups);
         }
         let mut is_live = |seq: &Seq| {
             let row = self.rows.get_mut(seq);
@@ -133,7 +132,7 @@ impl Tables {
         let mut front = |line: &Sorted<Entry>| -> Few<Entry> {
             line.iter().filter(|entry| is_live(&entry.2)).take(claim.limit).copied().collect()
         };
-        let picked = match &claim.names {
+        let picked = match claim.indexed_names() {
             None => front(index.lane(Lane::Ready)),
             Some(names) => {
                 let lines = names.iter().filter_map(|name| index.names.get(&(Lane::Ready, name.clone())));
@@ -143,6 +142,11 @@ impl Tables {
                 fronts
             }
         };
+        if claim.names.is_some()
+            && picked.iter().any(|entry| self.rows.get_mut(&entry.2).is_some_and(|row| claim.is_other_name(&row.name)))
+        {
+            return Err(Obstacle::OtherNames);
+        }
         let lease = |(_, _, seq)| {
             let row = self.rows.get_mut(&seq)?;
             index.update(row, false);
@@ -154,7 +158,7 @@ impl Tables {
         if !self.event_logs.is_empty() {
             self.event_logs.append(claimed.iter().filter_map(|job| NewEvent::of_claim(job)).collect(), now);
         }
-        Some(claimed)
+        Ok(claimed)
     }
 
     pub fn renew(&mut self, lease: Lease, until: Ms) -> Option<i64> {

@@ -191,6 +191,7 @@ END $$;
 
 -- Makes the writes whose rows are at the expected version, then claims up to `wanted` jobs. It returns binary
 -- records: (seq) for each write that was refused, then a row for each job, or else () if grouped jobs are waiting.
+-- With `only_names` but not `is_indexed`, a claim that meets a job of another name takes nothing, and returns a pair of nulls.
 --
 -- Each row of `event_seqs` and `event_texts` is one event of a write: the job, its queue and the event's line.
 --
@@ -200,7 +201,7 @@ CREATE FUNCTION write_and_claim(
   numbers bigint[], texts text[],
   from_queue text, worker text, wanted bigint, now bigint, duration bigint, gap_tier bigint, gap_place bigint,
   entry_numbers bigint[] DEFAULT NULL, entry_bodies text[] DEFAULT NULL, only_names text[] DEFAULT NULL,
-  event_seqs bigint[] DEFAULT NULL, event_texts text[] DEFAULT NULL
+  event_seqs bigint[] DEFAULT NULL, event_texts text[] DEFAULT NULL, is_indexed boolean DEFAULT false
 ) RETURNS SETOF bytea LANGUAGE plpgsql AS $$
 DECLARE
   paused_names text[];
@@ -266,7 +267,7 @@ BEGIN
   END IF;
 
   -- A paused name is checked for too: a row that was in another transaction at the time escaped parking.
-  IF only_names IS NOT NULL THEN
+  IF is_indexed THEN
     picked := pick_by_name(from_queue, only_names, paused_names, wanted, now);
   ELSIF gap_tier IS NOT NULL THEN
     picked := ARRAY(
@@ -278,13 +279,19 @@ BEGIN
       ORDER BY place, seq LIMIT wanted FOR UPDATE SKIP LOCKED
     );
   END IF;
-  IF cardinality(picked) < wanted AND only_names IS NULL THEN
+  IF cardinality(picked) < wanted AND NOT is_indexed THEN
     picked := ARRAY(
       SELECT ctid FROM jobs
       WHERE queue = from_queue AND lane = 0 AND tier >= 0
         AND (due_at IS NULL OR due_at > now) AND name <> ALL (paused_names)
       ORDER BY tier, place, seq LIMIT wanted FOR UPDATE SKIP LOCKED
     );
+  END IF;
+  IF only_names IS NOT NULL AND NOT is_indexed THEN
+    IF EXISTS (SELECT FROM jobs WHERE ctid = ANY (picked) AND name <> ALL (only_names)) THEN
+      RETURN NEXT record_send(ROW(NULL::bigint, NULL::bigint));
+      RETURN;
+    END IF;
   END IF;
   IF cardinality(picked) > 0 THEN
     -- A reserved job has its event only when it starts.

@@ -123,6 +123,9 @@ async fn exchange_after(
         params.push((only_names as _, Type::TEXT_ARRAY));
         more += &format!(",only_names => ${}", params.len());
     }
+    if claim.is_some_and(|(claim, ..)| claim.indexed_names().is_some()) {
+        more += ",is_indexed => true";
+    }
     let events = store.logged.cells_of_writes(writes, store.clock.now());
     let event_grid = events.as_deref().map(Grid);
     if let Some(event_grid) = &event_grid {
@@ -160,6 +163,7 @@ fn read_exchanged(records: &[Row]) -> Result<Exchanged> {
         match fields.0.len() {
             0 => exchanged.has_groups = true,
             1 => exchanged.stale.push(fields.some_int(0)?),
+            2 => exchanged.has_other_names = true,
             _ => exchanged.claimed.push(Arc::new(decoder.job(&fields, Depth::Whole)?)),
         }
     }

@@ -46,8 +46,8 @@ impl Gaps {
 
     /// Records where a claim ended. `earlier` is what [`take`](Self::take) returned for this claim.
     pub fn note(&self, claim: Claim, exchanged: &Exchanged, earlier: Option<(Gap, Ms)>, uptime: Ms) {
-        // A claim by name skips jobs with other names, so it does not leave an empty stretch behind.
-        let is_full = claim.limit == exchanged.claimed.len() && claim.names.is_none();
+        // A claim by the index of names skips jobs with other names, so it does not leave an empty stretch behind.
+        let is_full = claim.limit == exchanged.claimed.len() && claim.indexed_names().is_none();
         self.count(exchanged.claimed.len());
         if let Some(gap) = exchanged.claimed.last().filter(|_| is_full).and_then(|job| Gap::up_to(job)) {
             let expires = earlier.map_or(uptime + GAP_LIFETIME, |(_, expires)| expires);

@@ -179,7 +179,7 @@ impl Store for SqliteStore {
     async fn exchange(&self, writes: Vec<Write>, claim: Option<Claim>) -> Result<Exchanged> {
         self.run(DURABLE, move |db, now| {
             let stale = update::write(db, &writes, now)?;
-            let claimed = claim.map_or(Ok(Some(Vec::new())), |claim| statements::claim(db, &claim, now))?;
+            let claimed = claim.map_or(Ok(Ok(Vec::new())), |claim| statements::claim(db, &claim, now))?;
             Ok(Exchanged::new(stale, claimed))
         })
         .await

@@ -12,13 +12,12 @@ use crate::job::{Job, Seq};
 use crate::store::decode::Decoder;
 use crate::store::event_lines::NewEvent;
 use crate::store::sql::row::POSITION;
-use crate::store::{Claim, Depth, Lease, Record, RecordKind};
+use crate::store::{Claim, Depth, Lease, Obstacle, Record, RecordKind};
 
 /// How many recent signals stay in the table. A reader that falls further behind sees a gap in the seqs and resyncs.
 const SIGNALS_KEPT: i64 = 1_000;
 
-/// Returns `None` if grouped jobs are waiting, since those must be claimed by a rule.
-pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<Job>>>> {
+pub(in crate::store) fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Result<Vec<Arc<Job>>, Obstacle>> {
     static NEXT: LazyLock<String> = LazyLock::new(|| {
         format!(
             "SELECT {} FROM jobs INDEXED BY jobs_in_order
@@ -40,8 +39,8 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
     let sql = "SELECT (SELECT name = '' FROM name_pauses WHERE queue = ?1 ORDER BY name LIMIT 1),
                  EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_in_order WHERE queue = ?1 AND lane = 1 AND tier >= 0)";
     let has_paused_names = match db.prepare_cached(sql)?.query_row([&*claim.queue], |row| row.try_into())? {
-        (Some(true), _) => return Ok(Some(Vec::new())),
-        (_, true) => return Ok(None),
+        (Some(true), _) => return Ok(Ok(Vec::new())),
+        (_, true) => return Ok(Err(Obstacle::Groups)),
         (first_pause, _) => first_pause.is_some(),
     };
     let (mut claimed, mut decoder) = (Vec::new(), Decoder::default());
@@ -55,13 +54,16 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
         }
         Ok::<_, crate::Error>(())
     };
-    match &claim.names {
+    match claim.indexed_names() {
         None => take(db.prepare_cached(&NEXT)?.query(params![&*claim.queue, now, has_paused_names])?)?,
         Some(names) => {
             let mut by_seq =
                 db.prepare_cached(&format!("SELECT {} FROM jobs WHERE seq = ?1", payloads::columns(Depth::Whole)))?;
             by_name::front(db, claim, names, now)?.into_iter().try_for_each(|seq| take(by_seq.query([seq])?))?;
         }
+    }
+    if claimed.iter().any(|job| claim.is_other_name(&job.name)) {
+        return Ok(Err(Obstacle::OtherNames));
     }
     let mut lease = db.prepare_cached(&LEASE)?;
     for run in claimed.chunk_by(|job, next| job.seq + 1 == next.seq) {
@@ -76,7 +78,7 @@ pub fn claim(db: &Connection, claim: &Claim, now: Ms) -> Result<Option<Vec<Arc<J
         ])?;
     }
     events::append(db, claimed.iter().filter_map(|job| NewEvent::of_claim(job)).collect(), now)?;
-    Ok(Some(claimed))
+    Ok(Ok(claimed))
 }
 
 pub fn renew(db: &Connection, leases: &[Lease], until: Ms) -> Result<Vec<(Seq, i64)>> {
