@@ -1,6 +1,5 @@
 // What the dashboard's pages take to answer on a large store, and what they cost the workers.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sql } from '../../__test__/support/sql.mjs';
 import { openConveyor } from '../conveyor.mjs';
 import { fill, median, payload, scaled } from '../measures.mjs';
 import { adminClient } from './admin-client.mjs';
@@ -44,24 +43,20 @@ async function timeSearch(ask, label, filter, expectsJobs) {
   return { [`${label}, median ms`]: median(times), [`${label}, slowest ms`]: Math.max(...times) };
 }
 
-/** PostgreSQL counts from the index alone only the rows that a vacuum has seen. */
-async function overviewAfterVacuum(place) {
-  await sql(place.url, 'VACUUM');
-  return { 'first overview after a vacuum, ms': (await askNewNode(place, '/v1/overview')).ms };
-}
-
 export const search = {
   about: 'Pages of a search, and the overview of a new node, with a million jobs waiting.',
   stores: ['sqlite', 'postgres', 'redis'],
   trials: [
     async (place) => {
       const count = await fillMillion(place);
-      const overview = await askNewNode(place, '/v1/overview');
-      if (overview.body.queues[0].counts.waiting !== count) throw new Error('the overview misses jobs');
       const ask = await adminClient((await openConveyor(place)).store);
-      await ask('/v1/overview');
+      // The dashboard asks so, and shows "10,000+" until the count is whole.
+      const overview = await ask('/v1/overview?quick=true');
+      const began = performance.now() - overview.ms;
+      while ((await ask('/v1/overview?quick=true')).body.queues[0].counts.waiting !== count) await sleep(50);
       return {
         'first overview, ms': overview.ms,
+        'until its counts are whole, ms': performance.now() - began,
         'next overview, ms': (await ask('/v1/overview')).ms,
         ...(await timeSearch(ask, 'text with no match', { text: 'nowhere' }, false)),
         ...(await timeSearch(ask, 'a rare name', { name: 'rare' }, true)),
@@ -71,7 +66,6 @@ export const search = {
           { data: JSON.stringify({ 'customer.id': 1 }) },
           true,
         )),
-        ...(place.store === 'postgres' && (await overviewAfterVacuum(place))),
       };
     },
   ],

@@ -88,7 +88,7 @@ export type Replies = [
   None<ReplyDrift<FailureCount, Api.FailureInfo>>,
   None<ReplyDrift<WorkerInfo, Api.WorkerInfo>>,
   None<ReplyDrift<QueueInfo, Api.QueueInfo>>,
-  None<ReplyDrift<QueueOverview, Api.Overview>>,
+  None<ReplyDrift<QueueOverview, Omit<Api.Overview, 'counting'>>>,
   None<ReplyDrift<GroupInfo, Api.GroupInfo, 'settings'>>,
   None<ReplyDrift<PauseInfo, Api.PauseInfo>>,
 ];

@@ -102,6 +102,10 @@ export type Overview = QueueInfo & {
    * How many of the failed jobs were cancelled.
    */
   cancelled: number;
+  /**
+   * Present, and `true`, only with `quick`: the queue is still being counted, and a count of 10,000 means at least that.
+   */
+  counting: boolean | null;
   oldestWaitingMs: number;
   /**
    * How many delayed or sleeping jobs, schedule ticks and expired leases are past their time. Only a running worker
@@ -1178,6 +1182,10 @@ export interface Age {
  */
 export interface GetOverview {
   queue: string;
+  /**
+   * `true` does not wait for the count of a very large queue. Its overview then has `counting`; ask again for the rest.
+   */
+  quick?: boolean | null;
 }
 export interface QueueInfo {
   counts: Counts;
@@ -1367,7 +1375,10 @@ export interface ListJobs {
  * An overview of every queue: its counts, and warning signs such as recent failures or jobs that no worker would take.
  */
 export interface ListOverviews {
-  [k: string]: never;
+  /**
+   * `true` does not wait for the count of a very large queue. Its overview then has `counting`; ask again for the rest.
+   */
+  quick?: boolean | null;
 }
 export interface Overviews {
   /**

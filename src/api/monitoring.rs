@@ -23,7 +23,10 @@ pub struct Overviews {
 /// An overview of every queue: its counts, and warning signs such as recent failures or jobs that no worker would take.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ListOverviews {}
+pub struct ListOverviews {
+    /// `true` does not wait for the count of a very large queue. Its overview then has `counting`; ask again for the rest.
+    quick: Option<bool>,
+}
 
 impl Operation for ListOverviews {
     const PERMISSION: Permission = Permission::Read;
@@ -31,7 +34,7 @@ impl Operation for ListOverviews {
     type Reply = Overviews;
 
     async fn run(self, context: &Context) -> Result<Overviews> {
-        let mut queues = context.engine.overviews(None).await?;
+        let mut queues = context.engine.overviews(None, self.quick == Some(true)).await?;
         queues.retain(|queue| context.access.reaches(&queue.info.name));
         Ok(Overviews { queues, now: Instant(context.engine.now()) })
     }
@@ -42,6 +45,8 @@ impl Operation for ListOverviews {
 #[serde(deny_unknown_fields)]
 pub struct GetOverview {
     queue: String,
+    /// `true` does not wait for the count of a very large queue. Its overview then has `counting`; ask again for the rest.
+    quick: Option<bool>,
 }
 
 impl Operation for GetOverview {
@@ -49,7 +54,7 @@ impl Operation for GetOverview {
     type Reply = Overview;
 
     async fn run(self, context: &Context) -> Result<Overview> {
-        let overview = context.engine.overviews(Some(self.queue.into())).await?.pop();
+        let overview = context.engine.overviews(Some(self.queue.into()), self.quick == Some(true)).await?.pop();
         overview.ok_or_else(|| Error::Internal("a queue has no overview".into()))
     }
 }

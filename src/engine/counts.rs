@@ -1,7 +1,9 @@
 //! Counting a queue's jobs. On a SQL store a count visits every job, so it is costly for a large queue.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -11,13 +13,16 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::input::check_name;
 use crate::job::{State, Text};
-use crate::store::Reach;
+use crate::store::{Page, Reach};
 
 /// Counts for display are cached for one millisecond per this many jobs, so that the store spends only a few percent of
 /// its time on counting.
 const JOBS_PER_MS: u64 = 50;
 /// The counts of a queue with no more jobs than this are never cached.
 const MIN_JOBS_TO_CACHE: u64 = 50_000;
+
+const QUICK_PATIENCE: Duration = Duration::from_millis(60);
+const QUICK_COUNT: usize = 10_000;
 
 /// Jobs per state, in the order of [`State::ALL`].
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +76,23 @@ impl Engine {
             recent.insert(queue, (counts.clone(), self.host.clock.uptime() + (total / JOBS_PER_MS) as Ms));
         }
         Ok(counts)
+    }
+
+    /// Like [`recent_counts`](Self::recent_counts), but if those take long it counts each state only up to
+    /// [`QUICK_COUNT`], and leaves the whole count to go on for the next call. Also returns whether a count was cut short.
+    pub(super) async fn quick_counts(&self, queue: Text) -> Result<(Counts, bool)> {
+        let (engine, name) = (self.shared(), queue.clone());
+        let mut counting = self.host.runtime.spawn(async move { engine.recent_counts(name).await });
+        if let Ok(Ok(counts)) = tokio::time::timeout(QUICK_PATIENCE, &mut counting).await {
+            return Ok((counts?, false));
+        }
+        let counts = self.read(move |rows| {
+            let firsts = State::ALL.map(|state| rows.page(Page::first(queue.clone(), state, QUICK_COUNT)));
+            Box::pin(
+                async move { Ok(Vec::from_iter(try_join_all(firsts).await?.iter().map(|page| page.len() as u64))) },
+            )
+        });
+        counts.await.map(|counts| (Counts(counts.clone()), counts.contains(&(QUICK_COUNT as u64))))
     }
 
     async fn count_states(&self, queue: Text, state: Option<State>) -> Result<Vec<u64>> {

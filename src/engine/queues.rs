@@ -9,8 +9,7 @@ use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::events::{Signal, Totals};
 use crate::input::check_name;
-use crate::job::claim::Limiters;
-use crate::job::claim::Window;
+use crate::job::claim::{Limiters, Window};
 use crate::job::{State, Text};
 use crate::store::{Page, Record, RecordKind, Records};
 
@@ -35,7 +34,11 @@ impl Engine {
 
     /// The counts of a large queue may be some seconds old.
     pub async fn queue_info(&self, queue: Text) -> Result<QueueInfo> {
-        let (counts, totals) = (self.recent_counts(queue.clone()).await?, self.metrics.totals(&queue));
+        self.queue_info_with(self.recent_counts(queue.clone()).await?, queue).await
+    }
+
+    pub(super) async fn queue_info_with(&self, counts: Counts, queue: Text) -> Result<QueueInfo> {
+        let totals = self.metrics.totals(&queue);
         let names = self.pause_ends(queue.clone(), false).await?.into_iter().filter_map(|pause| match pause {
             (Scope::Name(name), until) if until > self.store.now() => Some(name.to_string()),
             _ => None,

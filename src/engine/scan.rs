@@ -22,7 +22,7 @@ pub struct Stride {
 
 impl Stride {
     pub fn for_payloads() -> Self {
-        Self { size: 4, most: 128 }
+        Self { size: 4, most: 64 }
     }
 
     pub fn for_outlines() -> Self {

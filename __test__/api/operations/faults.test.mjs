@@ -5,9 +5,9 @@ import { openQueue, ownServer, proxyTo, QUIET } from '../../support/durable.mjs'
 import { metric } from '../../support/events.mjs';
 import { BOUNDED, numbered } from '../../support/harness.mjs';
 import { recordingLogger } from '../../support/logger.mjs';
-import { found, sum } from '../../support/operations.mjs';
+import { found, overHttp, Q, sum } from '../../support/operations.mjs';
 import { postgresSkip } from '../../support/postgres.mjs';
-import { until } from '../../support/signals.mjs';
+import { deferred, until } from '../../support/signals.mjs';
 import { eachDurableStore } from '../../support/stores.mjs';
 import { applicationRole, beginTransaction, query, scalar } from '../../support/tables.mjs';
 
@@ -79,6 +79,25 @@ describe('operations on a PostgreSQL that is in trouble', { skip: postgresSkip }
     await queue.add('job', null, { tx });
     await tx.query('ROLLBACK');
     assert.equal(await added(queue), 0);
+  });
+
+  it('a quick overview does not wait for a slow count, and is whole later', async ({
+    t,
+    proxy,
+    near,
+    far,
+  }) => {
+    await near.queue.addBulk(numbered(10_001));
+    const { get } = await overHttp({ t, store: far.store });
+    async function quick() {
+      const { counting, counts } = await get(`${Q}/overview?quick=true`);
+      return [counting, counts.waiting];
+    }
+    const { promise: hasAnswered, resolve } = deferred();
+    proxy.holdAt(/SELECT \(SELECT count/, () => hasAnswered);
+    assert.deepEqual(await quick(), [true, 10_000]);
+    resolve();
+    await until(async () => String(await quick()) === ',10001');
   });
 
   it('a search waits for no locked job, and goes past a damaged one', async ({ t, url, near: { queue } }) => {

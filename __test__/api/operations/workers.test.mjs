@@ -48,6 +48,7 @@ onEveryStore('listWorkers', (it) => {
       version,
       concurrency: 3,
       active: 2,
+      paused: false,
     });
     assertBetween(startedAt.getTime(), Date.now() - CLOCK_SLACK, seenAt.getTime());
 

@@ -29,6 +29,9 @@ const QUEUES_AT_ONCE: usize = 3;
 pub struct Overview {
     #[serde(flatten)]
     pub info: QueueInfo,
+    /// Present, and `true`, only with `quick`: the queue is still being counted, and a count of 10,000 means at least that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counting: Option<bool>,
     /// How many of the failed jobs were cancelled.
     cancelled: u64,
     oldest_waiting_ms: i64,
@@ -101,19 +104,23 @@ impl Engine {
     }
 
     /// Returns the overview of the queue `only`, or of every queue if that is `None`.
-    pub async fn overviews(&self, only: Option<Text>) -> Result<Vec<Overview>> {
+    pub async fn overviews(&self, only: Option<Text>, is_quick: bool) -> Result<Vec<Overview>> {
         let queues = if let Some(queue) = only { vec![queue] } else { self.queue_names().await? };
         let workers: Vec<_> = self.nodes().await?.into_iter().flat_map(|node| node.workers).collect();
         let _ = self.write_history().await;
         let of_queue = |queue: Text| {
             let own = workers.iter().filter(|worker| worker.queue == queue).cloned().collect();
-            self.overview(queue, own)
+            self.overview(queue, own, is_quick)
         };
         stream::iter(queues).map(of_queue).buffered(QUEUES_AT_ONCE).try_collect().await
     }
 
-    async fn overview(&self, queue: Text, workers: Vec<WorkerReport>) -> Result<Overview> {
-        let info = self.queue_info(queue.clone()).await?;
+    async fn overview(&self, queue: Text, workers: Vec<WorkerReport>, is_quick: bool) -> Result<Overview> {
+        let (counts, is_counting) = match is_quick {
+            true => self.quick_counts(queue.clone()).await?,
+            false => (self.recent_counts(queue.clone()).await?, false),
+        };
+        let info = self.queue_info_with(counts, queue.clone()).await?;
         self.read(move |rows| {
             Box::pin(async move {
                 let (cancelled, oldest_waiting_ms) = gauges(rows, &queue, info.failed_and_waiting()).await?;
@@ -135,6 +142,7 @@ impl Engine {
                 let scopes = pauses.iter().filter(is_in_force).map(|pause| Scope::of_key(&pause.key));
                 Ok(Overview {
                     paused_groups: scopes.filter(|scope| matches!(scope, Scope::Group(_))).count(),
+                    counting: is_counting.then_some(true),
                     overdue,
                     unserved: ((is_waiting || overdue > 0) && takers.is_empty()) || !unserved_names.is_empty(),
                     recent: outcomes_since(rows, &queue, since).await?,
