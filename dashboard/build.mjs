@@ -6,7 +6,9 @@ import { build } from 'esbuild';
 
 const locate = (path) => fileURLToPath(new URL(path, import.meta.url));
 
-const licence = `/*! preact\n${readFileSync(locate('../node_modules/preact/LICENSE'), 'utf8')}*/`;
+const licences = Object.entries({ preact: 'LICENSE', 'ansi-regex': 'license' })
+  .map(([name, file]) => `/*! ${name}\n${readFileSync(locate(`../node_modules/${name}/${file}`), 'utf8')}*/`)
+  .join('\n');
 
 const { outputFiles } = await build({
   absWorkingDir: locate('.'),
@@ -23,7 +25,7 @@ const { outputFiles } = await build({
   format: 'esm',
   bundle: true,
   minify: true,
-  footer: { js: licence },
+  footer: { js: licences },
   outdir: 'out',
   write: false,
 });

@@ -12,18 +12,12 @@ import {
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
+import { dialog, fillIn } from './actions.mjs';
+import { testOnStores } from './stores.mjs';
 
 const MARKUP = '<img src="/probe" onerror="alert(1)"><b>a/b?%2F</b>';
 
 const row = (page, name) => page.getByRole('row').filter({ has: link(page, name) });
-const dialog = (page) => page.getByRole('dialog');
-
-async function fillIn(page, fields, accept) {
-  for (const [label, text] of Object.entries(fields)) {
-    await dialog(page).getByLabel(label, { exact: true }).fill(text);
-  }
-  await button(dialog(page), accept).click();
-}
 
 inChromium('dashboard: controlling a queue', () => {
   test('a double click pauses, however late its second half comes; so does a held key resume', async (t) => {
@@ -119,14 +113,13 @@ inChromium('dashboard: controlling a queue', () => {
 
     await button(page, 'Edit the event log').click();
     await fillIn(page, { 'Events to keep': '0' }, 'Save');
-    await dialog(page)
-      .getByText(/^Invalid/)
-      .waitFor();
+    await dialog(page).getByText('Events to keep: “0” will not do').waitFor();
     await fillIn(page, { 'Events to keep': '500' }, 'Save');
     await sees(panel(page, 'Event log'), '500');
     assert.deepEqual((await queue.getSettings()).eventLog, { count: 500 });
     await button(page, 'Edit the event log').click();
     await fillIn(page, { 'Events to keep': '' }, 'Save');
+    await button(page, 'Save and delete').click();
     await sees(panel(page, 'Event log'), 'Not set');
     assert.equal((await queue.getSettings()).eventLog, undefined);
   });
@@ -144,7 +137,7 @@ inChromium('dashboard: controlling a queue', () => {
     await fillIn(page, { Weight: 'heavy' }, 'Save');
     await dialog(page).getByText('“heavy” will not do').waitFor();
     await fillIn(page, { Weight: '101' }, 'Save');
-    await dialog(page).getByText('Invalid weight').waitFor();
+    await dialog(page).getByText('Weight: “101” will not do').waitFor();
     await fillIn(page, { Rate: '', Weight: '3' }, 'Save');
     await sees(row(page, 'acme'), 'Weight');
     assert.deepEqual(await queue.getGroupSettings('acme'), { concurrency: 7, weight: 3 });
@@ -190,7 +183,7 @@ inChromium('dashboard: controlling a queue', () => {
     await sees(row(page, 'acme'), '4');
   });
 
-  test('lists groups with their counts, and pauses and resumes them', async (t) => {
+  testOnStores('lists groups with their counts, and pauses and resumes them', async (t, openDashboard) => {
     const { page, queue, go } = await openDashboard(t);
     for (const id of ['acme', 'acme', 'zeta']) await queue.add(`for-${id}`, {}, { group: { id } });
     await queue.pause({ group: 'zeta', for: '2h' });
@@ -207,40 +200,41 @@ inChromium('dashboard: controlling a queue', () => {
     await sees(page, '2 jobs match');
   });
 
-  test('edits settings, changing only what was edited, and says what it refuses', async (t) => {
-    const { page, store, queue, go } = await openDashboard(t);
-    await queue.configure({ maxGlobalConcurrency: 5, group: { limiter: { max: 1, duration: 1500 } } });
-    await go('queues/work?tab=settings');
-    await sees(page, '1 per 1500ms');
-    await assertAccessible(page);
+  testOnStores(
+    'edits settings, changing only what was edited, and says what it refuses',
+    async (t, openDashboard) => {
+      const { page, store, queue, go } = await openDashboard(t);
+      await queue.configure({ maxGlobalConcurrency: 5, group: { limiter: { max: 1, duration: 1500 } } });
+      await go('queues/work?tab=settings');
+      await sees(page, '1 per 1500ms');
+      await assertAccessible(page);
 
-    await button(page, 'Edit the limits').click();
-    await queue.configure({ maxGlobalConcurrency: 7 });
-    await dialog(page).getByLabel('Groups run in order').selectOption('Yes');
-    await fillIn(page, { Rate: '100/m', 'Rate of a group': '' }, 'Save');
-    await sees(panel(page, 'Limits'), '100 per 1m');
-    assert.deepEqual(await queue.getSettings(), {
-      maxGlobalConcurrency: 7,
-      limiter: { max: 100, duration: 60_000 },
-      group: { ordered: true },
-    });
+      await button(page, 'Edit the limits').click();
+      await queue.configure({ maxGlobalConcurrency: 7 });
+      await dialog(page).getByLabel('Groups run in order').selectOption('Yes');
+      await fillIn(page, { Rate: '100/m', 'Rate of a group': '' }, 'Save');
+      await sees(panel(page, 'Limits'), '100 per 1m');
+      assert.deepEqual(await queue.getSettings(), {
+        maxGlobalConcurrency: 7,
+        limiter: { max: 100, duration: 60_000 },
+        group: { ordered: true },
+      });
 
-    await button(page, 'Edit the retention').click();
-    await fillIn(page, { 'Keep failed jobs for': '7' }, 'Save');
-    await dialog(page).getByText('“7” will not do').waitFor();
-    await assertAccessible(page);
-    await fillIn(page, { 'Keep failed jobs for': '7 parsecs' }, 'Save');
-    await dialog(page)
-      .getByText(/^Invalid/)
-      .waitFor();
-    await fillIn(page, { 'Keep failed jobs for': '7 days' }, 'Save');
-    await sees(panel(page, 'Retention'), '7d');
+      await button(page, 'Edit the retention').click();
+      await fillIn(page, { 'Keep failed jobs for': '7' }, 'Save');
+      await dialog(page).getByText('“7” will not do').waitFor();
+      await assertAccessible(page);
+      await fillIn(page, { 'Keep failed jobs for': '7 parsecs' }, 'Save');
+      await dialog(page).getByText('“7 parsecs” will not do').waitFor();
+      await fillIn(page, { 'Keep failed jobs for': '7 days' }, 'Save');
+      await sees(panel(page, 'Retention'), '7d');
 
-    await button(page, 'Edit the default retention').click();
-    await fillIn(page, { 'Completed jobs to keep': '1000' }, 'Save');
-    await sees(panel(page, 'Default retention'), '1000');
-    assert.deepEqual(await store.getSettings(), { retention: { completed: { count: 1000 } } });
-  });
+      await button(page, 'Edit the default retention').click();
+      await fillIn(page, { 'Completed jobs to keep': '1000' }, 'Save');
+      await sees(panel(page, 'Default retention'), '1000');
+      assert.deepEqual(await store.getSettings(), { retention: { completed: { count: 1000 } } });
+    },
+  );
 
   test('pauses a name for a while, and resumes it', async (t) => {
     const { page, queue, go } = await openDashboard(t);

@@ -12,6 +12,7 @@ import {
   sees,
 } from '../../support/browser.mjs';
 import { aborted, once } from '../../support/signals.mjs';
+import { testOnStores } from './stores.mjs';
 
 const names = (page) => page.locator('[data-title=Name]').allTextContents();
 
@@ -161,6 +162,26 @@ inChromium('dashboard: events', () => {
     await sees(page.getByRole('row'), 'Cancelled');
     assert.equal(await page.locator('tbody :is([data-tone=red], .problem)').count(), 0);
   });
+
+  testOnStores(
+    'lists a job that was cancelled in mid-run as canceled, and keeps its row on Back',
+    async (t, openDashboard) => {
+      const { page, queue, work, go } = await openDashboard(t);
+      await go('events?type=canceled');
+      await sees(page, 'Streaming');
+      const worker = work((job, signal) =>
+        job.name === 'failing' ? Promise.reject(new Error('no')) : aborted(signal),
+      );
+      await Promise.all([once(worker, 'failed'), queue.add('failing', {})]);
+      const [, job] = await Promise.all([once(worker, 'active'), queue.add('stopped', {})]);
+      await job.cancel();
+      await link(page, 'stopped').click();
+      await panel(page, 'Details').waitFor();
+      await page.goBack();
+      await page.getByText('This tail was closed from').waitFor();
+      assert.deepEqual(await names(page), ['stopped']);
+    },
+  );
 
   test('says how to turn events on', async (t) => {
     const { page, go } = await openDashboard(t, { events: false });

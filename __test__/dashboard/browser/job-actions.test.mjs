@@ -10,6 +10,7 @@ import {
   seesBadge,
 } from '../../support/browser.mjs';
 import { aborted, deferred, once } from '../../support/signals.mjs';
+import { testOnStores } from './stores.mjs';
 
 const BIG = '9007199254740993';
 
@@ -67,7 +68,7 @@ inChromium('dashboard: changing a job', () => {
     assert.equal((await queue.getJob('one')).state, 'active');
   });
 
-  test('edits and clones data without rounding its numbers', async (t) => {
+  testOnStores('edits and clones data without rounding its numbers', async (t, openDashboard) => {
     const { page, queue, base, go } = await openDashboard(t);
     const stored = async (id) => (await fetch(`${base}v1/queues/work/jobs/${id}`)).text();
     await queue.add('pay', {}, { jobId: 'one', attempts: 4 });

@@ -13,6 +13,7 @@ import {
   seesBadge,
 } from '../../support/browser.mjs';
 import { collect } from '../../support/signals.mjs';
+import { testOnStores } from './stores.mjs';
 
 const flowJob = (name, queueName, children, opts) => ({
   name,
@@ -25,18 +26,21 @@ const leaves = (length) => Array.from({ length }, (_, index) => flowJob(`leaf-${
 const names = (page) => panel(page, 'Flow').getByRole('link').allTextContents();
 
 inChromium('dashboard: a flow', () => {
-  test('shows the flow around a job, from its root and on the right page of its siblings', async (t) => {
-    const { page, store, go } = await openDashboard(t);
-    await new FlowProducer({ store }).add(flowJob('root', 'work', [flowJob('middle', 'work', leaves(45))]));
+  testOnStores(
+    'shows the flow around a job, from its root and on the right page of its siblings',
+    async (t, openDashboard) => {
+      const { page, store, go } = await openDashboard(t);
+      await new FlowProducer({ store }).add(flowJob('root', 'work', [flowJob('middle', 'work', leaves(45))]));
 
-    await go('queues/parts/jobs/leaf-30');
-    const flow = panel(page, 'Flow');
-    await sees(flow.locator('[aria-current=true]'), 'leaf-30');
-    await button(flow, 'Next').click();
-    await link(flow, 'leaf-44').waitFor();
-    await link(flow, 'root').click();
-    await seesBadge(page, 'On children');
-  });
+      await go('queues/parts/jobs/leaf-30');
+      const flow = panel(page, 'Flow');
+      await sees(flow.locator('[aria-current=true]'), 'leaf-30');
+      await button(flow, 'Next').click();
+      await link(flow, 'leaf-44').waitFor();
+      await link(flow, 'root').click();
+      await seesBadge(page, 'On children');
+    },
+  );
 
   test('unfolds the finished branches of a flow', async (t) => {
     const { page, store, work, go } = await openDashboard(t);
@@ -61,7 +65,7 @@ inChromium('dashboard: a flow', () => {
     await assertAccessible(page);
   });
 
-  test('counts removed children, and takes no stranger for a relative', async (t) => {
+  testOnStores('counts removed children, and takes no stranger for a relative', async (t, openDashboard) => {
     const { page, store, queue, go } = await openDashboard(t);
     const parts = new Queue('parts', { store });
     await new FlowProducer({ store }).add(

@@ -15,6 +15,7 @@ import {
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
+import { testOnStores } from './stores.mjs';
 
 const MARKUP = '<img src="/probe" onerror="alert(1)"><b>a/b?%2F</b>';
 
@@ -26,31 +27,34 @@ const node = (page, name) =>
 const add = (queue, name, ...dependsOn) => queue.add(name, {}, { jobId: name, dependsOn });
 
 inChromium("dashboard: a job's graph", () => {
-  test('draws dependencies to the left and dependants to the right, and follows their states', async (t) => {
-    const { page, store, queue, go } = await openDashboard(t);
-    const source = await add(new Queue('sources', { store }), MARKUP);
-    const merge = await add(queue, 'merge', source);
-    await add(queue, 'send', merge, source);
+  testOnStores(
+    'draws dependencies to the left and dependants to the right, and follows their states',
+    async (t, openDashboard) => {
+      const { page, store, queue, go } = await openDashboard(t);
+      const source = await add(new Queue('sources', { store }), MARKUP);
+      const merge = await add(queue, 'merge', source);
+      await add(queue, 'send', merge, source);
 
-    await go('queues/work/jobs/merge');
-    await sees(graph(page).locator('[aria-current=page]'), 'merge');
-    await sees(node(page, MARKUP), 'sources');
-    await sees(graph(page), `Comes after ${MARKUP}.`);
-    const [left, middle, right] = await Promise.all(
-      [MARKUP, 'merge', 'send'].map((name) => node(page, name).boundingBox()),
-    );
-    assert.ok(left.x + left.width < middle.x && middle.x + middle.width < right.x);
-    assert.equal(await graph(page).getByText('Some jobs are left out').count(), 0);
-    assert.equal(await panel(page, 'Flow').count(), 0);
-    await assertAccessible(page);
+      await go('queues/work/jobs/merge');
+      await sees(graph(page).locator('[aria-current=page]'), 'merge');
+      await sees(node(page, MARKUP), 'sources');
+      await sees(graph(page), `Comes after ${MARKUP}.`);
+      const [left, middle, right] = await Promise.all(
+        [MARKUP, 'merge', 'send'].map((name) => node(page, name).boundingBox()),
+      );
+      assert.ok(left.x + left.width < middle.x && middle.x + middle.width < right.x);
+      assert.equal(await graph(page).getByText('Some jobs are left out').count(), 0);
+      assert.equal(await panel(page, 'Flow').count(), 0);
+      await assertAccessible(page);
 
-    await node(page, MARKUP).focus();
-    await source.moveToFailed('boom');
-    await sees(node(page, 'send'), 'Failed');
-    for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
-    await sees(graph(page).locator('[aria-current=page]'), 'send');
-    assert.equal(await graph(page).locator('svg > path').count(), 3);
-  });
+      await node(page, MARKUP).focus();
+      await source.moveToFailed('boom');
+      await sees(node(page, 'send'), 'Failed');
+      for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
+      await sees(graph(page).locator('[aria-current=page]'), 'send');
+      assert.equal(await graph(page).locator('svg > path').count(), 3);
+    },
+  );
 
   test('scrolls a large graph to the job on a phone, and says that it is partial', async (t) => {
     const { page, queue, go } = await openDashboard(t, {

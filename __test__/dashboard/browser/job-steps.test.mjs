@@ -83,11 +83,11 @@ inChromium('dashboard: steps and output', () => {
     await go('queues/work/jobs/one');
     await sees(step(page, 'packed'), 'Waiting');
     await sees(step(page, 'charge [7]'), 'Completed');
-    await sees(step(page, 'round / one / reply'), 'Stopped');
+    await sees(step(page, 'reply'), 'Stopped');
     await sees(step(page, 'veto'), 'Timed out');
     await queue.pause();
     await job.cancel();
-    await seesBadge(page, 'Cancelling');
+    await seesBadge(page, 'Undoing');
   });
 
   test('sends no message for a wait that has ended while it was typed', async (t) => {
@@ -103,7 +103,10 @@ inChromium('dashboard: steps and output', () => {
     await job.send('approval');
     await sees(page, 'pause');
     await button(page, 'Send').click();
-    await sees(page, 'The job does not wait for “approval” now, so this was not sent.');
+    await sees(
+      page,
+      'This wait for “approval” has already been answered, or has ended. This message was not sent.',
+    );
   });
 
   test('shows the latest of many steps, and retries after them or from the start', async (t) => {

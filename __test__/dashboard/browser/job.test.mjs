@@ -16,6 +16,7 @@ import {
   TOKEN,
 } from '../../support/browser.mjs';
 import { aborted, deferred, once, until } from '../../support/signals.mjs';
+import { testOnStores } from './stores.mjs';
 
 const PHONE = { viewport: { width: 390, height: 800 } };
 const MARKUP = '<img src="/probe" onerror="alert(1)"><b>bold</b>';
@@ -96,7 +97,7 @@ inChromium('dashboard: a job', () => {
     }
   });
 
-  test('shows a failure with its stack and logs, and retries it', async (t) => {
+  testOnStores('shows a failure with its stack and logs, and retries it', async (t, openDashboard) => {
     const { page, queue, work, go } = await openDashboard(t);
     let runs = 0;
     const worker = work(async function chargeCard(job) {

@@ -8,20 +8,15 @@ import {
   link,
   manyJobs,
   openDashboard,
-  panel,
   refresh,
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
+import { dialog, search } from './actions.mjs';
+import { testOnStores } from './stores.mjs';
 
-const dialog = (page) => page.getByRole('dialog');
 const names = (page) => page.locator('.job-list a.name').allTextContents();
 const box = (page, name) => page.getByRole('checkbox', { name: `Select ${name} ` });
-
-async function search(page, text) {
-  await page.getByLabel('Search id, data, error').fill(text);
-  await page.keyboard.press('Enter');
-}
 
 /** Fails every waiting job. */
 async function failAll({ work }, clock) {
@@ -31,30 +26,33 @@ async function failAll({ work }, clock) {
 }
 
 inChromium('dashboard: lists of jobs', () => {
-  test('pages through jobs, and keeps the page, the scroll and the focus on Back', async (t) => {
-    const { page, queue, go } = await openDashboard(t);
-    await queue.addBulk(manyJobs(80));
-    await go('queues/work?tab=waiting');
-    for (const first of ['job-25', 'job-50']) {
-      await link(page, 'Next').click();
-      await link(page, first).waitFor();
-    }
+  testOnStores(
+    'pages through jobs, and keeps the page, the scroll and the focus on Back',
+    async (t, openDashboard) => {
+      const { page, queue, go } = await openDashboard(t);
+      await queue.addBulk(manyJobs(80));
+      await go('queues/work?tab=waiting');
+      for (const first of ['job-25', 'job-50']) {
+        await link(page, 'Next').click();
+        await link(page, first).waitFor();
+      }
 
-    await link(page, 'job-70').scrollIntoViewIfNeeded();
-    const top = await page.evaluate(() => scrollY);
-    assert.ok(top > 0);
-    await link(page, 'job-70').press('Enter');
-    await seesBadge(page, 'job-70');
-    await page.goBack();
-    await page.waitForFunction((top) => scrollY === top && document.activeElement.text === 'job-70', top);
+      await link(page, 'job-70').scrollIntoViewIfNeeded();
+      const top = await page.evaluate(() => scrollY);
+      assert.ok(top > 0);
+      await link(page, 'job-70').press('Enter');
+      await seesBadge(page, 'job-70');
+      await page.goBack();
+      await page.waitForFunction((top) => scrollY === top && document.activeElement.text === 'job-70', top);
 
-    await link(page, 'Previous').click();
-    await link(page, 'job-25').waitFor();
-    await page.reload();
-    await link(page, 'job-25').waitFor();
-    await link(page, 'First').click();
-    await link(page, 'job-0').waitFor();
-  });
+      await link(page, 'Previous').click();
+      await link(page, 'job-25').waitFor();
+      await page.reload();
+      await link(page, 'job-25').waitFor();
+      await link(page, 'First').click();
+      await link(page, 'job-0').waitFor();
+    },
+  );
 
   test('searches past the end of a bounded step, for text as it is, and by a short id', async (t) => {
     const { page, queue, go } = await openDashboard(t);
@@ -104,9 +102,7 @@ inChromium('dashboard: lists of jobs', () => {
     await sees(page, '1 job matches');
     await link(page, 'early').waitFor();
     await filter({ Until: 'teatime' });
-    await panel(page, 'Jobs')
-      .getByText(/Invalid until/)
-      .waitFor();
+    await dialog(page).getByText('Until: “teatime” will not do.').waitFor();
   });
 
   test('a bulk action says how many it will touch, and spares the rest and what comes meanwhile', async (t) => {

@@ -12,6 +12,7 @@ import {
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
+import { testOnStores } from './stores.mjs';
 
 const row = (page, text) => page.locator('tbody tr').filter({ hasText: text });
 const cell = (row, title) => row.locator(`[data-title="${title}"]`);
@@ -153,7 +154,7 @@ inChromium('dashboard: overview, history, workers and finding', () => {
     await sees(page, '2 jobs match');
   });
 
-  test('lists workers, and names the waiting jobs that none would take', async (t) => {
+  testOnStores('lists workers, and names the waiting jobs that none would take', async (t, openDashboard) => {
     const { page, store, queue, work, go } = await openDashboard(t);
     await go('workers');
     await sees(page, 'No worker is running');
@@ -174,28 +175,36 @@ inChromium('dashboard: overview, history, workers and finding', () => {
     await sees(page, 'No live worker takes the waiting jobs named fax.');
   });
 
-  test('finds the short id that a list shows, and an id that several queues have', async (t) => {
-    const { page, store, queue, go } = await openDashboard(t);
-    const { id } = await queue.add('needle', {});
-    for (const name of ['left', 'right'])
-      await new Queue(name, { store }).add(name, {}, { jobId: 'order-7' });
-    async function find(text) {
-      const field = page.getByRole('searchbox', { name: /Find a job|An id/ });
-      await field.fill(text);
-      await field.press('Enter');
-    }
+  testOnStores(
+    'finds the short id that a list shows, and an id that several queues have',
+    async (t, openDashboard) => {
+      const { page, store, queue, go } = await openDashboard(t);
+      const { id } = await queue.add('needle', {});
+      for (const name of ['left', 'right'])
+        await new Queue(name, { store }).add(name, {}, { jobId: 'order-7' });
+      async function find(text) {
+        const field = page.getByRole('searchbox', { name: /Find a job|An id/ });
+        await field.fill(text);
+        await field.press('Enter');
+      }
 
-    await go('queues/work');
-    await find(await page.locator('td.id').textContent());
-    await page.waitForURL(`**/jobs/${id}`);
-    await page.goBack();
-    await seesBadge(page, 'work');
+      await go('queues/work');
+      await find(await page.locator('td.id').textContent());
+      await page.waitForURL(`**/jobs/${id}`);
+      await page.goBack();
+      await seesBadge(page, 'work');
 
-    await find('der-7');
-    await row(page, 'left').waitFor();
-    await row(page, 'right').waitFor();
-    await assertAccessible(page);
-    await find('nothing');
-    await sees(page, 'No job has this id, or one that ends in it');
-  });
+      await find('ORDER-');
+      await row(page, 'left').waitFor();
+      await find(id.slice(0, -2).toUpperCase());
+      await page.waitForURL(`**/jobs/${id}`);
+
+      await find('der-7');
+      await row(page, 'left').waitFor();
+      await row(page, 'right').waitFor();
+      await assertAccessible(page);
+      await find('nothing');
+      await sees(page, 'No job has this id, or one that starts or ends so');
+    },
+  );
 });

@@ -21,12 +21,14 @@ import type {
   WholeJob,
 } from './types';
 
-export { ApiError } from './http';
+export { ApiError, Unanswered } from './http';
 
 /** The info request does not touch the store, so a server that takes longer than this is frozen or unreachable. */
 const INFO_TIMEOUT_MS = 5000;
 /** A bulk change of a million jobs can take very long, and abandoning the request would not undo it. */
 const BULK_TIMEOUT_MS = 3_600_000;
+/** The stream of a job that has taken a removed job's id may stay silent. */
+const OUTCOME_TIMEOUT_MS = 10_000;
 
 /** The change is made only if the job is in this state, or in one of these. */
 type IfState = Status | Status[];
@@ -34,7 +36,22 @@ type Slice = { limit: number; cursor?: string };
 
 const inQueue = (queue: string, ...rest: string[]) => ['queues', queue, ...rest];
 const inJob = ({ queueName, id }: JobRef, ...rest: string[]) => inQueue(queueName, 'jobs', id, ...rest);
+const once = (key: string) => ({ 'idempotency-key': key });
 const settingsOf = (queue: string | null) => (queue === null ? ['settings'] : inQueue(queue, 'settings'));
+
+function wholeJobOf(text: string): WholeJob {
+  const fields = members(text);
+  const raw = (name: string) => fields.get(name) ?? 'null';
+  return {
+    ...JSON.parse(text),
+    raw: {
+      data: raw('data'),
+      returnvalue: raw('returnvalue'),
+      progressDetails: raw('progressDetails'),
+      opts: raw('opts'),
+    },
+  };
+}
 
 /**
  * The routes of the Admin API. Payloads are passed as JSON text and never parsed, so that they stay exactly as stored.
@@ -57,11 +74,15 @@ export class Api {
     return this.read(['queues'], signal);
   }
 
+  queueNames(signal?: AbortSignal): Promise<ReplyOf<'ListQueueNames'>> {
+    return this.read(['queue-names'], signal);
+  }
+
   overview(signal?: AbortSignal): Promise<ReplyOf<'ListOverviews'>> {
     return this.read(['overview'], signal);
   }
 
-  queueOverview(queue: string, signal: AbortSignal): Promise<QueueOverview> {
+  queueOverview(queue: string, signal?: AbortSignal): Promise<QueueOverview> {
     return this.read(inQueue(queue, 'overview'), signal);
   }
 
@@ -96,7 +117,7 @@ export class Api {
     });
   }
 
-  pauses(queue: string, signal: AbortSignal): Promise<ReplyOf<'ListPauses'>> {
+  pauses(queue: string, signal?: AbortSignal): Promise<ReplyOf<'ListPauses'>> {
     return this.read(inQueue(queue, 'pauses'), signal);
   }
 
@@ -117,8 +138,8 @@ export class Api {
     return this.read(inQueue(queue, 'schedules'), signal);
   }
 
-  runSchedule(queue: string, key: string): Promise<Job> {
-    return this.http.json('POST', inQueue(queue, 'schedules', key, 'run'));
+  runSchedule(queue: string, key: string, requestKey: string): Promise<Job> {
+    return this.http.json('POST', inQueue(queue, 'schedules', key, 'run'), { headers: once(requestKey) });
   }
 
   async changeSchedule(queue: string, key: string, change: 'pause' | 'resume'): Promise<void> {
@@ -137,7 +158,7 @@ export class Api {
    * Fetches one step of a search, without payloads. The server limits the work of each step, and returns a cursor for
    * the next.
    */
-  search(queue: string, filter: JobFilter, slice: Slice, signal: AbortSignal): Promise<JobPage> {
+  search(queue: string, filter: JobFilter, slice: Slice, signal?: AbortSignal): Promise<JobPage> {
     return this.read(inQueue(queue, 'search'), signal, { ...filter, ...slice, payloads: false });
   }
 
@@ -151,7 +172,7 @@ export class Api {
     return this.read(inQueue(queue, 'count'), signal, { ...filter, cursor });
   }
 
-  /** Fetches one step of a search through all queues for a job id, or for an id with this ending. */
+  /** Fetches one step of a search through all queues for a job id, or for an id that starts or ends so. */
   locate(id: string, cursor: string | undefined, signal: AbortSignal): Promise<JobPage> {
     return this.read(['jobs'], signal, { id, cursor });
   }
@@ -170,24 +191,38 @@ export class Api {
   async addJob(
     queue: string,
     job: { name: string; data: string; opts: string },
+    key: string,
   ): Promise<{ job: Job; created: boolean }> {
-    const call: TimedCall = { body: objectOf(Object.entries({ ...job, name: JSON.stringify(job.name) })) };
+    const call: TimedCall = {
+      body: objectOf(Object.entries({ ...job, name: JSON.stringify(job.name) })),
+      headers: once(key),
+    };
     return { job: await this.http.json('POST', inQueue(queue, 'jobs'), call), created: call.status === 201 };
   }
 
   async job(job: JobRef, signal?: AbortSignal): Promise<WholeJob> {
-    const text = await this.http.text('GET', inJob(job), { signal });
-    const fields = members(text);
-    const raw = (name: string) => fields.get(name) ?? 'null';
-    return {
-      ...JSON.parse(text),
-      raw: {
-        data: raw('data'),
-        returnvalue: raw('returnvalue'),
-        progressDetails: raw('progressDetails'),
-        opts: raw('opts'),
+    return wholeJobOf(await this.http.text('GET', inJob(job), { signal }));
+  }
+
+  /**
+   * Reads how a job ended that has just been removed. The store keeps that for a short while, and only the job's stream
+   * tells it. Resolves with `null` if the stream does not begin with an outcome.
+   */
+  async outcome(job: JobRef, signal: AbortSignal): Promise<WholeJob | null> {
+    const over = new AbortController();
+    let last: WholeJob | undefined;
+    const call: StreamCall = {
+      signal: AbortSignal.any([signal, over.signal, AbortSignal.timeout(OUTCOME_TIMEOUT_MS)]),
+      onBytes() {},
+      onEvent({ data }) {
+        const text = members(data).get('job');
+        if (text) last = wholeJobOf(text);
+        over.abort();
       },
     };
+    // The stream always ends in an error here: it is aborted after one event, or it is refused.
+    await this.http.stream(inJob(job, 'watch'), call).catch(() => {});
+    return last?.state === 'completed' || last?.state === 'failed' ? last : null;
   }
 
   /** Resolves with `null` if the job has no parent, or its parent has been removed. */
@@ -224,7 +259,7 @@ export class Api {
   changeJob(
     job: JobRef,
     change: 'cancel' | 'retry' | 'promote' | 'detach',
-    query: { ifState?: IfState; fromStart?: true } = {},
+    query: { ifState?: IfState; fromStart?: true; fromStep?: string } = {},
   ): Promise<Job> {
     return this.http.json('POST', inJob(job, change), { query });
   }
@@ -237,11 +272,14 @@ export class Api {
     return this.http.json('PUT', inJob(job, 'data'), { query, body: data });
   }
 
-  async sendMessage(job: JobRef, name: string, value: string, id?: string): Promise<void> {
-    const body = objectOf(
-      Object.entries({ name: JSON.stringify(name), value, id: JSON.stringify(id ?? null) }),
-    );
-    await this.http.text('POST', inJob(job, 'messages'), { body });
+  /** The message is refused if the wait with the index `ifStep` has been answered or has ended. */
+  async sendMessage(
+    job: JobRef,
+    value: string,
+    to: { name: string; id: string; ifStep: number },
+  ): Promise<void> {
+    const fields = Object.entries(to).map(([name, field]) => [name, JSON.stringify(field)] as const);
+    await this.http.text('POST', inJob(job, 'messages'), { body: objectOf([...fields, ['value', value]]) });
   }
 
   /** Resolves with `false` if there is nothing to read, because `lastId` is that of the final event. */

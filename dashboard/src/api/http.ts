@@ -24,6 +24,9 @@ export class ApiError extends Error {
   }
 }
 
+/** A change was sent and no answer came, so nobody knows whether the change was made. */
+export class Unanswered extends ApiError {}
+
 export type TimedCall = Call & { timeoutMs?: number };
 
 export interface StreamCall extends Call {
@@ -54,8 +57,10 @@ export class Http {
       const silence = late.signal.aborted
         ? `The server has not answered for ${timeoutMs / 1000} seconds.`
         : NO_ANSWER;
-      const doubt = method === 'GET' ? '' : ' The change may or may not have been made.';
-      throw this.explain(cause, silence + doubt);
+      const error = this.explain(cause, silence);
+      // A proxy's error, or the loss of the store, can also come after the change has been committed.
+      if (method === 'GET' || (error.code !== 'disconnected' && error.code !== 'unavailable')) throw error;
+      throw new Unanswered(error.code, `${error.message} The change may or may not have been made.`);
     } finally {
       clearTimeout(timer);
       clearTimeout(slow);
@@ -97,14 +102,19 @@ export class Http {
 
   /** The call is adapted in place, because the caller reads from it the status that the transport sets. */
   private transportFor(call: Call, stop: AbortController, connect: typeof send): Transport {
+    // The transport takes `data` and `meta` only as objects, and parsing their text would round a large number.
+    const { data, meta, ...query }: { data?: string; meta?: string } = call.query ?? {};
+    const withFields = (url: string) => {
+      const whole = new URL(url);
+      for (const [name, text] of Object.entries({ data, meta })) if (text) whole.searchParams.set(name, text);
+      return whole.href;
+    };
     // The transport wants `ifState` as a list, and refuses an empty value, which here is a field that was left blank.
-    const lists = Object.entries(call.query ?? {}).map(
-      ([key, value]) => [key, [value ?? []].flat()] as const,
-    );
+    const lists = Object.entries(query).map(([key, value]) => [key, [value ?? []].flat()] as const);
     call.query = Object.fromEntries(lists.filter(([, values]) => values.length > 0));
     call.signal = AbortSignal.any([stop.signal, call.signal ?? []].flat());
     const fetch: typeof send = (url, init) =>
-      connect(url, init).catch((error) => {
+      connect(withFields(url), init).catch((error) => {
         // The transport replaces an error that its `fetch` throws, but passes on the reason for an abort.
         if (error instanceof ApiError) stop.abort(error);
         throw error;

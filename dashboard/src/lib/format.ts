@@ -18,6 +18,11 @@ export function plural(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+/** Picks the words that agree with a count, and puts the count before them: `1 step runs`, `2 steps run`. */
+export function counted(count: number, one: string, many: string): string {
+  return `${formatCount(count)} ${count === 1 ? one : many}`;
+}
+
 /** The two largest units: `3h 20m`, `45s`, `1.5s`, `120ms`. */
 export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))}ms`;
@@ -62,10 +67,36 @@ export function withoutEllipsis(text: string): string {
   return text.replace(/^(…|\.{3})(?=[\da-f]+$)/i, '');
 }
 
-/** Formats a duration in the largest unit that represents it exactly, in a form that the server can parse. */
+/** The server takes a month for 30.44 days, and a year for 365.25. */
+const CALENDAR_UNITS = [
+  [' year', 31_557_600_000],
+  [' month', 2_630_016_000],
+] as const;
+const MAX_READABLE_AMOUNT = 9999;
+
+/** Formats a duration exactly and briefly, in a form that the server can parse: `90m`, `1 month`, `1d 6h 5s`. */
 export function formatExactDuration(ms: number): string {
-  const [unit, size] = UNITS.find(([, size]) => ms > 0 && ms % size === 0) ?? ['ms', 1];
-  return `${ms / size}${unit}`;
+  const plain = [...UNITS, ['ms', 1] as const];
+  const spell = (units: (readonly [string, number])[]) => {
+    let left = ms;
+    const parts = units.flatMap(([unit, size]) => {
+      const amount = Math.floor(left / size);
+      left %= size;
+      return amount > 0 ? `${amount}${unit}${unit.startsWith(' ') && amount > 1 ? 's' : ''}` : [];
+    });
+    return parts.join(' ') || '0s';
+  };
+  const single = plain.find(([, size]) => ms % size === 0 && ms / size <= MAX_READABLE_AMOUNT);
+  const spellings = [spell(single ? [single] : plain), spell([...CALENDAR_UNITS, ...plain])];
+  return spellings.reduce((best, other) => (other.length < best.length ? other : best));
+}
+
+/** Quotes the first few names, and counts the rest: `“a”, “b” and 3 more`. */
+export function listNames(names: string[], most = 3): string {
+  const distinct = [...new Set(names)];
+  const shown = distinct.slice(0, most).map((name) => `“${name}”`);
+  const rest = distinct.length > most ? [`${formatCount(distinct.length - most)} more`] : [];
+  return new Intl.ListFormat('en-GB').format([...shown, ...rest]);
 }
 
 /** Formats as `Fri, Jan 1, 2027, 09:00 GMT+9`, in the given time zone or else in the user's. */

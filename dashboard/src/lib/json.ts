@@ -85,3 +85,30 @@ export function jsonProblem(text: string): string | null {
     return (error as Error).message;
   }
 }
+
+export interface Leaf {
+  /** The keys and array indexes that lead to the value. */
+  path: string[];
+  /** The value's JSON text. */
+  json: string;
+}
+
+/** Longer paths are cut, or the work would grow with the square of the depth. */
+const MAX_PATH = 40;
+const TOKEN_START = /["{}[\],]|[^\s:"{}[\],]+/g;
+
+/** Yields each text, number, boolean and null of valid JSON, in one pass. */
+export function* leaves(json: string): Generator<Leaf> {
+  // A number is the index in an array. `null` stands for an object's key that has not been read yet.
+  const path: (string | number | null)[] = [];
+  const tokens = new RegExp(TOKEN_START);
+  for (let found = tokens.exec(json); found; found = tokens.exec(json)) {
+    if (found[0] === '"') tokens.lastIndex = endOfString(json, found.index);
+    const [token, last] = [json.slice(found.index, tokens.lastIndex), path.at(-1)];
+    if (token === '{' || token === '[') path.push(token === '{' ? null : 0);
+    else if (token === '}' || token === ']') path.pop();
+    else if (token === ',') path[path.length - 1] = typeof last === 'number' ? last + 1 : null;
+    else if (last === null) path[path.length - 1] = JSON.parse(token);
+    else yield { path: path.slice(0, MAX_PATH).map(String), json: token };
+  }
+}

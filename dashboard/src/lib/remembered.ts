@@ -14,6 +14,9 @@ export function keep(key: string, value: unknown): void {
 
 export const recall = <T>(key: string): T | undefined => kept.get(key) as T | undefined;
 
+/** Is called at a sign-out, since the next user may not be allowed to see what this user saw. */
+export const forgetAll = (): void => kept.clear();
+
 /** State that outlives its component. */
 export function useRemembered<T>(key: string): [T | undefined, (value: T | undefined) => void] {
   const [, redraw] = useState({});

@@ -11,7 +11,7 @@ export type QueueTab = Status | Section;
 
 export const isSection = (tab?: QueueTab): tab is Section => SECTIONS.some((section) => section === tab);
 
-export const FILTER_FIELDS = ['text', 'name', 'group', 'since', 'until'] as const;
+export const FILTER_FIELDS = ['text', 'data', 'meta', 'name', 'group', 'since', 'until'] as const;
 export type Filter = Omit<JobFilter, 'states'>;
 
 export type QueueView = Filter & { tab?: QueueTab; cursor?: string; page?: string; range?: string };

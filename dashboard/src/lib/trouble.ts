@@ -28,7 +28,7 @@ export function countOf({ counts, cancelled }: QueueOverview, status: Status): n
 /** What an operator should know about a queue, the worst first. */
 export function flagsOf(queue: QueueOverview): Flag[] {
   const flags: Flag[] = [];
-  const { recent, paused, pausedNames } = queue;
+  const { recent, paused, pausedNames, pausedGroups } = queue;
   const failures = recent.failed + recent.retried;
   const attempts = failures + recent.completed;
   const why = `${formatCount(failures)} of ${plural(attempts, 'attempt')} failed in the last 15 minutes`;
@@ -42,11 +42,21 @@ export function flagsOf(queue: QueueOverview): Flag[] {
   if (queue.unserved && !paused) {
     flags.push({ label: 'No worker', tone: 'red', rank: 1, why: 'Jobs wait that no live worker would take' });
   } else if (queue.oldestWaitingMs >= BEHIND_MS && !paused && pausedNames.length === 0) {
-    flags.push({ label: 'Behind', tone: 'amber', rank: 2, why: 'A job has waited for five minutes or more' });
+    const cause = pausedGroups > 0 ? ', perhaps in a paused group' : '';
+    flags.push({
+      label: 'Behind',
+      tone: 'amber',
+      rank: 2,
+      why: `A job has waited for five minutes or more${cause}`,
+    });
   }
   if (paused || pausedNames.length > 0) {
     const label = paused ? 'Paused' : `${plural(pausedNames.length, 'name')} paused`;
     flags.push({ label, tone: 'amber', rank: 4, why: 'Paused jobs keep waiting' });
+  }
+  if (pausedGroups > 0 && !paused) {
+    const label = `${plural(pausedGroups, 'group')} paused`;
+    flags.push({ label, tone: 'amber', rank: 4, why: 'The jobs of a paused group keep waiting' });
   }
   return flags.sort((a, b) => a.rank - b.rank);
 }

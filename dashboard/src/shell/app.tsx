@@ -2,6 +2,7 @@ import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { Api } from '../api/client';
 import { may } from '../api/types';
 import { refreshAll, usePoll } from '../lib/poll';
+import { forgetAll } from '../lib/remembered';
 import { Empty, Loading } from '../ui/notices';
 import { SignIn } from './sign-in';
 import { useTheme } from './theme';
@@ -25,6 +26,7 @@ export function App() {
 
   function leave(reason: 'signed-out' | 'rejected') {
     forgetToken(token);
+    forgetAll();
     setToken(null);
     setGate(reason);
   }

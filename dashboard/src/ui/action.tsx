@@ -1,12 +1,12 @@
 import { useRef, useState } from 'preact/hooks';
-import { ApiError } from '../api/client';
 import { may } from '../api/types';
 import { isSettling, settle, useSettling } from '../lib/intent';
 import { refreshAll } from '../lib/poll';
 import { type Question, useSession } from '../shell/session';
+import { reportFailure } from './failure';
 import { Icon, type IconName } from './icon';
 
-type Asked = Omit<Question, 'accept'> & { accept?: string };
+export type Asked = Omit<Question, 'accept'> & { accept?: string };
 
 /** Thrown by an action that did less than was asked. Its message is the whole report. */
 export class Shortfall extends Error {}
@@ -55,10 +55,7 @@ export function Action({ label, icon, subject, question, run, small }: Props) {
       settle();
       notify('done', await run());
     } catch (error) {
-      notify(
-        'failed',
-        error instanceof Shortfall ? error.message : `${label} failed. ${ApiError.from(error).message}`,
-      );
+      notify('failed', error instanceof Shortfall ? error.message : reportFailure(label, error));
     } finally {
       engaged.current = false;
       setBusy(false);

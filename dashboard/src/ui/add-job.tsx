@@ -1,10 +1,13 @@
-import { useState } from 'preact/hooks';
+import type { ComponentChildren } from 'preact';
+import { useRef, useState } from 'preact/hooks';
+import { ApiError, Unanswered } from '../api/client';
+import { sendOnce } from '../api/repeats';
 import { may, type WholeJob } from '../api/types';
 import { members, objectOf, pretty } from '../lib/json';
 import { links, navigate } from '../lib/routes';
 import { useSession } from '../shell/session';
 import { Dialog } from './dialog';
-import { Field, readJson } from './fields';
+import { Field, readJson, readName } from './fields';
 import { Icon } from './icon';
 
 /**
@@ -18,20 +21,53 @@ interface Props {
   queue?: string;
   /** The job to clone. */
   from?: WholeJob;
+  /** What the dialog says above its fields. */
+  note?: ComponentChildren;
 }
 
 /** The button "Add job", or with `from` "Clone", and its dialog. It leads to the new job's page. */
-export function AddJob({ queue, from }: Props) {
+export function AddJob({ queue, from, note }: Props) {
   const { api, info, notify } = useSession();
   const [draft, setDraft] = useState<ReturnType<typeof draftOf> | null>(null);
+  const lostKey = useRef<string>(undefined);
   if (!may(info, 'add') || (from && !may(info, 'payloads'))) return null;
 
+  function open() {
+    lostKey.current = undefined;
+    setDraft(draftOf(from));
+  }
+
+  /** After a lost answer the form keeps its key, even if it is edited, so that one form never adds two jobs. */
+  async function add(target: string, fields: { name: string; data: string; opts: string }, key: string) {
+    try {
+      return await api.addJob(target, fields, key);
+    } catch (cause) {
+      const { code, message } = ApiError.from(cause);
+      if (cause instanceof Unanswered) {
+        lostKey.current = key;
+        throw new Unanswered(code, `${message} Adding it again within ten minutes makes no second job.`);
+      }
+      if (code === 'gone')
+        throw new ApiError(code, 'The earlier try did add the job, which has been removed since.');
+      if (code === 'conflict' && /idempotency/i.test(message)) {
+        throw new ApiError(code, 'The earlier try did add the job, as it was then. No second job was added.');
+      }
+      throw cause;
+    }
+  }
+
   async function submit(form: FormData) {
-    const { job, created } = await api.addJob(queue ?? String(form.get('queue')), {
-      name: String(form.get('name')),
+    const target = queue ?? readName(form, 'queue', 'Queue');
+    const fields = {
+      name: readName(form, 'name', 'Name', draft?.name),
       data: readJson(form, 'data'),
       opts: readJson(form, 'options', '{}'),
-    });
+    };
+    const { job, created } = await sendOnce(
+      [target, fields],
+      (key) => add(target, fields, key),
+      lostKey.current,
+    );
     notify(
       'done',
       created ? `Added ${job.name}.` : 'Nothing was added: this job already has that id or key.',
@@ -41,7 +77,7 @@ export function AddJob({ queue, from }: Props) {
 
   return (
     <>
-      <button type="button" class="button" data-once onClick={() => setDraft(draftOf(from))}>
+      <button type="button" class="button" data-once onClick={open}>
         <Icon name={from ? 'copy' : 'plus'} />
         {from ? 'Clone' : 'Add job'}
       </button>
@@ -53,6 +89,7 @@ export function AddJob({ queue, from }: Props) {
           submit={submit}
           onClose={() => setDraft(null)}
         >
+          {note}
           {queue === undefined && <Field label="Queue" name="queue" required />}
           <Field label="Name" name="name" initial={draft.name} required />
           <Field label="Data" name="data" initial={draft.data} rows={8} hint="Any JSON." />

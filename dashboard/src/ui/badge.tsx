@@ -24,6 +24,7 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
 
 /** A job's state, with a cancellation told apart from a failure. */
 export function JobBadge({ job }: { job: Job }) {
+  if (job.undoing) return <Badge tone="amber">Undoing</Badge>;
   if (job.cancelledAt && job.state !== 'failed') return <Badge tone="amber">Cancelling</Badge>;
   const { label, tone } = STATE_LOOKS[statusOf(job)];
   return <Badge tone={tone}>{label}</Badge>;

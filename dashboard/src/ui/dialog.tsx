@@ -2,7 +2,8 @@ import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api/client';
 import { refreshAll } from '../lib/poll';
-import { useSession } from '../shell/session';
+import { type Question, useSession } from '../shell/session';
+import { reportFailure } from './failure';
 
 interface Props {
   title: string;
@@ -10,6 +11,8 @@ interface Props {
   accept: string;
   danger?: boolean;
   roomy?: boolean;
+  /** Gives a question to ask before the change, if the change needs one. After a no, the form stays open. */
+  question?(form: FormData): Promise<Question | undefined>;
   /** Makes the change. If it rejects, the dialog stays open and says why. */
   submit?(form: FormData): Promise<void>;
   /** Called when the dialog has closed. The owner must then stop rendering it. */
@@ -18,8 +21,8 @@ interface Props {
 }
 
 /** A modal form. It belongs to the page that opened it, so it closes when the address changes. */
-export function Dialog({ title, accept, danger, roomy, submit, onClose, children }: Props) {
-  const { notify } = useSession();
+export function Dialog({ title, accept, danger, roomy, question, submit, onClose, children }: Props) {
+  const { confirm, notify } = useSession();
   const dialog = useRef<HTMLDialogElement>(null);
   const engaged = useRef(false);
   const heading = useId();
@@ -37,13 +40,18 @@ export function Dialog({ title, accept, danger, roomy, submit, onClose, children
     if (engaged.current) return;
     engaged.current = true;
     setBusy(true);
+    setProblem(null);
     try {
-      await submit?.(form);
-      dialog.current?.close('accept');
+      const asked = await question?.(form);
+      if (!asked || (dialog.current?.open && (await confirm(asked)))) {
+        await submit?.(form);
+        dialog.current?.close('accept');
+      }
     } catch (cause) {
-      const { message } = ApiError.from(cause);
-      if (dialog.current?.open) setProblem(message);
-      else notify('failed', `${accept} failed. ${message}`);
+      if (dialog.current?.open) setProblem(ApiError.from(cause).message);
+      else notify('failed', reportFailure(accept, cause));
+    }
+    if (dialog.current?.open) {
       engaged.current = false;
       setBusy(false);
     }
@@ -65,23 +73,25 @@ export function Dialog({ title, accept, danger, roomy, submit, onClose, children
       >
         <h2 id={heading}>{title}</h2>
         {children}
-        {problem && (
-          <p role="alert" class="problem">
-            {problem}
-          </p>
-        )}
-        <div class="actions">
-          <button type="button" class="button" data-once onClick={() => dialog.current?.close()}>
-            Go back
-          </button>
-          <button
-            type="submit"
-            class={danger ? 'button primary danger' : 'button primary'}
-            data-once
-            aria-busy={busy}
-          >
-            {accept}
-          </button>
+        <div class="dialog-foot">
+          {problem && (
+            <p role="alert" class="problem">
+              {problem}
+            </p>
+          )}
+          <div class="actions">
+            <button type="button" class="button" data-once onClick={() => dialog.current?.close()}>
+              Go back
+            </button>
+            <button
+              type="submit"
+              class={danger ? 'button primary danger' : 'button primary'}
+              data-once
+              aria-busy={busy}
+            >
+              {accept}
+            </button>
+          </div>
         </div>
       </form>
     </dialog>

@@ -73,3 +73,14 @@ export function readJson(form: FormData, name: string, ifEmpty = 'null'): string
   if (problem) throw new ApiError('invalid_argument', `What is given as ${name} is not JSON: ${problem}`);
   return compact(text);
 }
+
+/**
+ * Returns a name or an id without the spaces around it, which come with a paste and cannot be seen. Text that was not
+ * edited is kept as it is, because a stored name may really have such spaces.
+ */
+export function readName(form: FormData, name: string, label: string, initial = ''): string {
+  const text = String(form.get(name));
+  if (text === initial) return text;
+  if (text !== '' && text.trim() === '') throw new ApiError('invalid_argument', `${label} has only spaces.`);
+  return text.trim();
+}

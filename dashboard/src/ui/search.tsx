@@ -5,16 +5,20 @@ interface Props {
   label: string;
   /** The search text in the URL. The field follows it, except while the user is typing. */
   value?: string;
+  /** What the field shows, for an owner that keeps track of what is typed. */
+  draft?: string;
+  /** Is shown in the empty field in place of the label. */
+  placeholder?: string;
   onInput?(text: string): void;
   /** Also called when the field is emptied. */
   onSubmit?(text: string): void;
 }
 
-export function Search({ label, value = '', onInput, onSubmit }: Props) {
+export function Search({ label, value = '', draft, placeholder = label, onInput, onSubmit }: Props) {
   const field = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {
     const input = field.current;
-    if (input && !(onInput && input === document.activeElement)) input.value = value;
+    if (input && draft === undefined && !(onInput && input === document.activeElement)) input.value = value;
   }, [value]);
 
   return (
@@ -32,7 +36,8 @@ export function Search({ label, value = '', onInput, onSubmit }: Props) {
           type="search"
           name="text"
           aria-label={label}
-          placeholder={label}
+          placeholder={placeholder}
+          value={draft}
           autocomplete="off"
           spellcheck={false}
           onInput={({ currentTarget }) => {

@@ -1,4 +1,6 @@
 import type { ComponentChildren } from 'preact';
+import { readable } from '../lib/terminal';
+import { useSteadyRows } from './steady-rows';
 
 export interface Column<Row> {
   title: string;
@@ -7,7 +9,8 @@ export interface Column<Row> {
   /** Shown in place of the title. */
   head?: ComponentChildren;
   sorted?: 'ascending' | 'descending';
-  cell(row: Row): ComponentChildren;
+  /** `rows` are all the rows as they are on the screen. */
+  cell(row: Row, rows: readonly Row[]): ComponentChildren;
 }
 
 interface Props<Row> {
@@ -17,7 +20,8 @@ interface Props<Row> {
   rowKey(row: Row): string | number;
 }
 
-export function Table<Row>({ label, columns, rows, rowKey }: Props<Row>) {
+export function Table<Row>({ label, columns, rows: live, rowKey }: Props<Row>) {
+  const { rows, hasLeft, listeners } = useSteadyRows(live, rowKey);
   return (
     <table aria-label={label}>
       <thead>
@@ -29,12 +33,16 @@ export function Table<Row>({ label, columns, rows, rowKey }: Props<Row>) {
           ))}
         </tr>
       </thead>
-      <tbody>
+      <tbody {...listeners}>
         {rows.map((row) => (
-          <tr key={rowKey(row)}>
+          <tr
+            key={rowKey(row)}
+            class={hasLeft(row) ? 'left' : undefined}
+            title={hasLeft(row) ? 'This has left the list' : undefined}
+          >
             {columns.map((column) => (
               <td key={column.title} class={column.class} data-title={column.title}>
-                {column.cell(row)}
+                {column.cell(row, rows)}
               </td>
             ))}
           </tr>
@@ -46,9 +54,10 @@ export function Table<Row>({ label, columns, rows, rowKey }: Props<Row>) {
 
 /** One line of users' text, cut to fit, with the whole as its tooltip. */
 export function Clipped({ text, class: extra = '' }: { text: string | null; class?: string }) {
+  const shown = text === null ? undefined : readable(text);
   return (
-    <span class={`clipped ${extra}`} title={text ?? undefined}>
-      {text}
+    <span class={`clipped ${extra}`} title={shown}>
+      {shown}
     </span>
   );
 }

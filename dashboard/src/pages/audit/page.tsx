@@ -25,7 +25,10 @@ function Subject({ entry: { queueName, jobId, filter, count } }: { entry: Entry 
       </a>
     );
   }
-  const parts = Object.entries(filter ?? {}).map(([name, value]) => `${name}: ${value}`);
+  const parts = Object.entries(filter ?? {}).map(
+    ([name, value]) =>
+      `${name}: ${typeof value === 'object' && !Array.isArray(value) ? JSON.stringify(value) : value}`,
+  );
   return <>{[...(typeof count === 'number' ? [plural(count, 'job')] : []), ...parts].join(' · ')}</>;
 }
 

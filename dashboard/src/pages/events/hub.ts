@@ -39,14 +39,21 @@ export function serve(port: MessagePort): void {
   };
 }
 
+/** A job that is cancelled while it runs, or whose steps are undone, ends with the event `archived`. */
+function typesToRequest(types: string[]): string[] {
+  return types.includes('canceled') ? [...new Set([...types, 'archived'])] : types;
+}
+
 function join(filter: EventFilter, token: string | null) {
+  const asked = { ...filter, types: typesToRequest(filter.types) };
   const keyOf = ({ queues, types }: EventFilter) =>
     JSON.stringify([token, queues.toSorted(), types.toSorted()]);
-  const isOwn = streams.has(keyOf(filter)) || streams.size < MAX_FILTERED_STREAMS;
-  const served = isOwn ? filter : EVERYTHING;
+  const isOwn = streams.has(keyOf(asked)) || streams.size < MAX_FILTERED_STREAMS;
+  const served = isOwn ? asked : EVERYTHING;
   const key = keyOf(served);
   const stream = streams.get(key) ?? new Stream(new Api(token), served);
-  const inbox = new Inbox(isOwn ? { ...EVERYTHING, text: filter.text } : filter, stream.connection);
+  const isExact = isOwn && asked.types.length === filter.types.length;
+  const inbox = new Inbox(isExact ? { ...EVERYTHING, text: filter.text } : filter, stream.connection);
   streams.set(key, stream);
   stream.listeners.add(inbox);
 

@@ -6,7 +6,7 @@ export const MAX_ROWS = 100;
 /** A place in the tail where events are missing. */
 export type Gap =
   | { gap: 'dropped'; count: number /** Some of them may not have matched the filter. */; atMost: boolean }
-  | { gap: 'broken' | 'outage'; from: number; to: number };
+  | { gap: 'broken' | 'outage' | 'away'; from: number; to: number };
 
 /** What has happened since a tab last asked. */
 export interface News {
@@ -81,9 +81,12 @@ const noNews = (connection: Connection): News => ({
 
 function matches(event: LifecycleEvent, { queues, types, text = '' }: EventFilter): boolean {
   const wanted = text.toLowerCase();
+  const endsInCancel = event.event_type === 'archived' && event.reason === 'cancelled';
   return (
     (queues.length === 0 || queues.includes(event.queue)) &&
-    (types.length === 0 || types.includes(event.event_type)) &&
+    (types.length === 0 ||
+      types.includes(event.event_type) ||
+      (endsInCancel && types.includes('canceled'))) &&
     [event.type, event.id, event.last_error].some((field) => field.toLowerCase().includes(wanted))
   );
 }

@@ -1,6 +1,8 @@
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { EventFilter } from '../../api/types';
 import { formatCount, plural } from '../../lib/format';
+import { keep, recall } from '../../lib/remembered';
+import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
 import type { Tone } from '../../ui/badge';
 import { Icon } from '../../ui/icon';
@@ -11,7 +13,8 @@ import { follow, NO_TAIL, type Row, type Tail } from './tail';
 
 export function LiveTail({ filter }: { filter: EventFilter }) {
   const { api, connected } = useSession();
-  const [tail, setTail] = useState(NO_TAIL);
+  const key = `tail ${links.events(filter)}`;
+  const [tail, setTail] = useState(() => resumed(recall<Left>(key)));
   const [paused, setPaused] = useState(false);
   const [pointedAt, setPointedAt] = useState(false);
 
@@ -27,7 +30,9 @@ export function LiveTail({ filter }: { filter: EventFilter }) {
     if (connected) return;
     const [from, { breaks }] = [Date.now(), tail];
     return () =>
-      setTail((now) => (now.connection.is === 'live' && now.breaks === breaks ? withOutage(now, from) : now));
+      setTail((now) =>
+        now.connection.is === 'live' && now.breaks === breaks ? withGap(now, 'outage', from) : now,
+      );
   }, [connected]);
 
   // The list is frozen while the user points at it, or the row would move away before the click.
@@ -35,6 +40,11 @@ export function LiveTail({ filter }: { filter: EventFilter }) {
   if (!paused && !pointedAt) shown.current = tail.rows;
   const rows = shown.current;
   const table = useMemo(() => <Rows rows={rows} />, [rows]);
+
+  // What is kept is what the user saw, so that Back from a job leads to the row that was clicked.
+  const seen = useRef({ tail, at: Date.now() });
+  seen.current = { tail: { ...tail, rows }, at: rows === tail.rows ? Date.now() : seen.current.at };
+  useLayoutEffect(() => () => keep(key, seen.current), []);
 
   function clear() {
     shown.current = [];
@@ -90,8 +100,19 @@ export function LiveTail({ filter }: { filter: EventFilter }) {
   );
 }
 
-function withOutage(tail: Tail, from: number): Tail {
-  const row: Row = { gap: 'outage', from, to: Date.now(), serial: -from };
+/** A tail as the user left it, and the time up to which it is complete. */
+interface Left {
+  tail: Tail;
+  at: number;
+}
+
+function resumed(left?: Left): Tail {
+  if (!left?.tail.rows.length) return NO_TAIL;
+  return withGap({ ...left.tail, connection: NO_TAIL.connection }, 'away', left.at);
+}
+
+function withGap(tail: Tail, gap: 'outage' | 'away', from: number): Tail {
+  const row: Row = { gap, from, to: Date.now(), serial: -from };
   return { ...tail, rows: [row, ...tail.rows].slice(0, MAX_ROWS) };
 }
 

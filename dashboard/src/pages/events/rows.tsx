@@ -84,6 +84,7 @@ function explain(gap: Gap): string {
     return `The server dropped ${count} here, as more came than could be read.`;
   }
   const span = `from ${formatClock(gap.from)} to ${formatClock(gap.to)}`;
+  if (gap.gap === 'away') return `This tail was closed ${span}. Events of that time are missing.`;
   return gap.gap === 'broken'
     ? `The stream was broken ${span}. Events of that time are missing.`
     : `The server or its store did not answer ${span}. Events of that time may be missing.`;

@@ -33,6 +33,9 @@ export const NO_TAIL: Tail = {
 /** If the browser has no shared workers, or cannot start this one, the tab runs its own hub. */
 let canShare = typeof SharedWorker !== 'undefined';
 
+/** The count goes on from one visit to the next, because a tail keeps its rows between visits. */
+let serial = 0;
+
 /** Reports the tail, a few times a second, until the signal aborts. */
 export async function follow(
   filter: EventFilter,
@@ -40,7 +43,6 @@ export async function follow(
   signal: AbortSignal,
   report: (change: (tail: Tail) => Tail) => void,
 ): Promise<void> {
-  let serial = 0;
   let lostSince: number | undefined;
 
   function add({ items, connection, received, dropped, breaks }: News) {

@@ -3,7 +3,7 @@ import type { Job } from '../../api/types';
 import { withoutEllipsis } from '../../lib/format';
 import { ON_DEMAND } from '../../lib/poll';
 import { links, navigate } from '../../lib/routes';
-import { useScan } from '../../lib/scan';
+import { foundJobs, useScan } from '../../lib/scan';
 import { useSession } from '../../shell/session';
 import { JobBadge } from '../../ui/badge';
 import { Empty, Loaded } from '../../ui/notices';
@@ -50,7 +50,7 @@ export function FindPage({ id }: { id?: string }) {
     <Page title="Find a job">
       <section class="card panel" aria-label="Matches">
         <div class="toolbar">
-          <Search label="An id, or its end" value={id} onSubmit={find} />
+          <Search label="An id, its start or its end" value={id} onSubmit={find} />
         </div>
         {id ? (
           <Matches scanKey={`find ${asking} ${id}`} id={withoutEllipsis(id.trim())} />
@@ -66,20 +66,21 @@ export function FindPage({ id }: { id?: string }) {
 
 function Matches({ id, scanKey }: { id: string; scanKey: string }) {
   const { api } = useSession();
-  const poll = useScan(scanKey, {
+  const poll = useScan<Job>(scanKey, {
     size: MAX_SHOWN,
     intervalMs: ON_DEMAND,
-    step: (cursor, _, signal) => api.locate(id, cursor, signal),
+    keyOf: links.job,
+    step: (cursor, _, signal) => api.locate(id, cursor, signal).then(foundJobs),
   });
   const scan = poll.value;
-  const only = scan && !scan.partial && scan.jobs.length === 1 && scan.jobs[0];
+  const only = scan && !scan.partial && scan.rows.length === 1 && scan.rows[0];
   useEffect(() => {
     if (only) navigate(links.job(only), { replace: true });
   }, [only]);
 
   return (
     <Loaded poll={poll}>
-      {({ jobs, partial, nextCursor }) => (
+      {({ rows: jobs, partial, nextCursor }) => (
         <>
           {jobs.length > 0 && (
             <div class="list">
@@ -87,7 +88,7 @@ function Matches({ id, scanKey }: { id: string; scanKey: string }) {
             </div>
           )}
           {jobs.length === 0 && !partial && (
-            <Empty icon="search" title="No job has this id, or one that ends in it">
+            <Empty icon="search" title="No job has this id, or one that starts or ends so">
               <p>It may have been removed, by hand or when it finished.</p>
             </Empty>
           )}

@@ -1,6 +1,7 @@
 import { useState } from 'preact/hooks';
-import type { Job, Attempt as Run } from '../../api/types';
+import type { Job, Attempt as StoredRun } from '../../api/types';
 import { formatSpan, plural } from '../../lib/format';
+import { readable } from '../../lib/terminal';
 import { Badge, type Tone } from '../../ui/badge';
 import { Panel } from '../../ui/page';
 import { Clipped } from '../../ui/table';
@@ -12,8 +13,14 @@ import { isFinished } from './phase';
 const ATTEMPTS_AT_FIRST = 10;
 const RUNS_AT_FIRST = 3;
 
+/** The status `unknown` is for a run that was under way when its job was last seen. */
+type Run = Omit<StoredRun, 'status'> & { status: StoredRun['status'] | 'unknown' };
+
+const asLastSeen = (run: Run): Run => ({ ...run, status: run.status ?? 'unknown' });
+
 const LOOKS: Record<NonNullable<Run['status']> | 'running', [string, Tone]> = {
   running: ['Running', 'blue'],
+  unknown: ['Unknown', 'grey'],
   completed: ['Completed', 'green'],
   failed: ['Failed', 'red'],
   cancelled: ['Cancelled', 'grey'],
@@ -37,9 +44,9 @@ function byAttempt(runs: Run[]): [Run, ...Run[]][] {
 }
 
 /** The latest attempt and the latest failed attempt start expanded. */
-export function Attempts({ job }: { job: Job }) {
+export function Attempts({ job, gone }: { job: Job; gone: boolean }) {
   const [showAll, setShowAll] = useState(false);
-  const attempts = byAttempt(job.attemptLogs);
+  const attempts = byAttempt(gone ? job.attemptLogs.map(asLastSeen) : job.attemptLogs);
   const hidden = showAll ? 0 : Math.max(0, attempts.length - ATTEMPTS_AT_FIRST);
   const latestFailed = attempts.find(([run]) => run.status === 'failed');
   return (
@@ -67,7 +74,9 @@ function Attempt({ runs, unfold }: { runs: [Run, ...Run[]]; unfold: boolean }) {
       <Outcome run={latest} />
       <Clipped text={latest.error} />
       <span class="muted timing">
-        {runs.length > 1 ? plural(runs.length, 'run') : formatSpan(latest.startedAt, latest.endedAt)}
+        {runs.length > 1
+          ? plural(runs.length, 'run')
+          : latest.status !== 'unknown' && formatSpan(latest.startedAt, latest.endedAt)}
       </span>
     </>
   );
@@ -96,7 +105,7 @@ function RunDetail({ run, isAlone }: { run: Run; isAlone: boolean }) {
         {!isAlone && <Outcome run={run} />}
         <span>
           Started <Time iso={run.startedAt} />
-          {!isAlone && `, for ${formatSpan(run.startedAt, run.endedAt)}`}
+          {!isAlone && run.status !== 'unknown' && `, for ${formatSpan(run.startedAt, run.endedAt)}`}
         </span>
         {run.workerId && (
           <span>
@@ -108,7 +117,7 @@ function RunDetail({ run, isAlone }: { run: Run; isAlone: boolean }) {
       {run.logs.length > 0 && <Logs lines={run.logs} />}
       {trace && (
         <div class="trace">
-          <Code>{trace}</Code>
+          <Code>{readable(trace)}</Code>
         </div>
       )}
     </div>

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
-import { may, type State, type WholeJob } from '../../api/types';
+import { may, type Status, statusOf, type WholeJob } from '../../api/types';
 import { pretty } from '../../lib/json';
 import { useSession } from '../../shell/session';
 import { Dialog } from '../../ui/dialog';
@@ -9,7 +9,7 @@ import { Icon } from '../../ui/icon';
 import { explainIfStale } from './stale';
 
 /** An active job cannot be edited here, because its handler already has the data and would not see the change. */
-const EDITABLE: State[] = ['waiting', 'delayed', 'waiting-children'];
+const EDITABLE: Status[] = ['waiting', 'delayed', 'waiting-children', 'failed', 'cancelled'];
 
 /** The button and its dialog, which stays open with what was typed if the job starts meanwhile. */
 export function EditData({ job }: { job: WholeJob }) {
@@ -22,13 +22,16 @@ export function EditData({ job }: { job: WholeJob }) {
     if (stored !== seen.raw.data && stored !== data) {
       throw new ApiError('conflict', 'The data has been changed since you opened it. Go back to see it.');
     }
-    await explainIfStale(api, seen, api.updateData(seen, data, { ifState: EDITABLE }));
-    notify('done', `Saved the data of ${seen.name}.`);
+    const now = await explainIfStale(api, seen, api.updateData(seen, data, { ifState: EDITABLE }));
+    notify(
+      'done',
+      `Saved the data of ${seen.name}.${now.state === 'failed' ? ' Retry it to run it with that data.' : ''}`,
+    );
   }
 
   return (
     <>
-      {may(info, 'change') && may(info, 'payloads') && EDITABLE.includes(job.state) && (
+      {may(info, 'change') && may(info, 'payloads') && EDITABLE.includes(statusOf(job)) && (
         <button
           type="button"
           class="button small"
@@ -47,6 +50,12 @@ export function EditData({ job }: { job: WholeJob }) {
           submit={(form) => save(draft.seen, form)}
           onClose={() => setDraft(null)}
         >
+          {job.hasSteps && (
+            <p class="muted">
+              Steps that have completed keep their results. To run a failed job’s step again with the new
+              data, open that step and retry from there.
+            </p>
+          )}
           <Field label="Data" name="data" initial={draft.text} rows={12} required hint="Any JSON." />
         </Dialog>
       )}

@@ -1,7 +1,7 @@
 // Sentences that say what a change to a job does to the jobs that are linked to it.
 import type { Api } from '../../api/client';
-import type { Job, JobGraph, LinkKind } from '../../api/types';
-import { plural } from '../../lib/format';
+import type { Job, JobGraph } from '../../api/types';
+import { counted, plural } from '../../lib/format';
 import { loadParent } from './family';
 import { awaitedIn, dependantsIn } from './graph/neighbours';
 import { hasStarted, isFinished } from './phase';
@@ -59,16 +59,34 @@ export async function effectOnParent(api: Api, job: Job, change: Change): Promis
 /** Says what becomes of the job's unfinished children and dependencies when it is cancelled or removed. */
 export function effectsOnAwaited(graph: JobGraph, job: Job, change: Change): string[] {
   if (job.pendingChildrenCount === 0) return [];
-  const hasUnfinished = (kind: LinkKind) =>
-    awaitedIn(graph, kind).some((it) => graph.partial || !isFinished(it));
+  const dependencies = awaitedIn(graph, 'dependency').filter((it) => graph.partial || !isFinished(it));
+  const children = awaitedIn(graph, 'child');
+  // A partial graph may leave children out, but the job's own count has them all if the job waits for nothing else.
+  const isCounted = children.length > 0 && dependencies.length === 0;
+  const direct = isCounted ? job.pendingChildrenCount : children.filter((it) => !isFinished(it)).length;
+  const count = change === 'cancel' ? Math.max(direct, countDescendants(graph)) : direct;
+  const least = graph.partial && (change === 'cancel' || !isCounted) ? 'At least ' : '';
   const onChildren =
     change === 'cancel'
-      ? 'Its unfinished descendants are cancelled too.'
-      : 'Its unfinished children are not removed with it.';
+      ? counted(count, 'unfinished descendant is cancelled too.', 'unfinished descendants are cancelled too.')
+      : counted(
+          count,
+          'unfinished child is not removed with it.',
+          'unfinished children are not removed with it.',
+        );
   return [
-    ...(hasUnfinished('child') ? [onChildren] : []),
-    ...(hasUnfinished('dependency') ? ['Its dependencies are left alone.'] : []),
+    ...(count > 0 ? [least + onChildren] : []),
+    ...(dependencies.length > 0 ? ['Its dependencies are left alone.'] : []),
   ];
+}
+
+/** Counts the unfinished descendants of the graph's own job, which has the index 0. */
+function countDescendants({ jobs, links }: JobGraph): number {
+  const family = new Set([0]);
+  for (const parent of family) {
+    for (const { from, to, kind } of links) if (kind === 'child' && to === parent) family.add(from);
+  }
+  return jobs.filter((job, index) => index > 0 && family.has(index) && !isFinished(job)).length;
 }
 
 /** Returns one sentence for each thing that happens to some of the job's dependants when it is cancelled or removed. */

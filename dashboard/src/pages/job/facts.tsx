@@ -50,7 +50,17 @@ export function Facts({ job }: { job: Job }) {
     ['Finished', endedAt !== job.cancelledAt && when(endedAt)],
     [job.attemptLogs.length > 1 ? 'Last run took' : 'Took', tookOf(job)],
   ];
-  const meta = Object.entries(job.meta ?? {});
+  const meta = Object.entries(job.meta ?? {}).map(
+    ([key, value]): Fact => [
+      key,
+      <a
+        href={links.jobs(job.queueName, { meta: JSON.stringify({ [key]: value }) })}
+        title="The jobs with this value"
+      >
+        {value || '""'}
+      </a>,
+    ],
+  );
   return (
     <>
       <List title="Details" facts={facts.filter(([, value]) => value)} />

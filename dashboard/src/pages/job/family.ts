@@ -1,6 +1,8 @@
 // A flow may be 1,000 deep and a million wide, so only the part around one job is loaded.
-import type { Api } from '../../api/client';
-import type { ChildJobs, Job } from '../../api/types';
+
+import { type Api, ApiError } from '../../api/client';
+import type { ChildJobs, Job, JobRef } from '../../api/types';
+import { links } from '../../lib/routes';
 
 const MAX_ANCESTORS = 5;
 export const PAGE_SIZE = 20;
@@ -71,4 +73,41 @@ export async function loadChildrenPage(
   return all.total > PAGE_SIZE
     ? { all, failed: await load(offsets.failed, FAILED_PAGE_SIZE, true) }
     : { all };
+}
+
+/** The jobs that a job's calls have added, or have found already there. A job's `childrenIds` has neither. */
+async function loadCalled(api: Api, job: Job, signal: AbortSignal): Promise<JobRef[]> {
+  const steps = job.hasSteps ? await api.steps(job, signal) : [];
+  return [
+    ...new Map(steps.flatMap(({ child }) => (child ? [[links.job(child), child] as const] : []))).values(),
+  ];
+}
+
+/** Whether the job has children, or had children that it called. */
+export async function hasChildren(api: Api, job: Job, signal: AbortSignal): Promise<boolean> {
+  const listed = await api.children(job, { limit: 1, offset: 0 }, signal);
+  return listed.total > 0 || (await countRemoved(api, job, [], listed, signal)) > 0;
+}
+
+/** Counts the children that are no longer listed. `born` has the ids of the children that were added with the job. */
+export async function countRemoved(
+  api: Api,
+  job: Job,
+  born: string[],
+  listed: ChildJobs,
+  signal: AbortSignal,
+): Promise<number> {
+  const called = await loadCalled(api, job, signal);
+  const missing = Math.max(0, born.length + called.length - listed.total);
+  if (missing === 0 || called.length > PAGE_SIZE || listed.jobs.length < listed.total) return missing;
+  // A call that found its job already there has no child, although that job still exists.
+  const unlisted = called.filter(
+    (child) => !listed.jobs.some((other) => links.job(other) === links.job(child)),
+  );
+  const exists = (child: JobRef) =>
+    api.children(child, { limit: 1, offset: 0 }, signal).then(
+      () => true,
+      (cause) => ApiError.from(cause).code !== 'job_not_found',
+    );
+  return Math.max(0, missing - (await Promise.all(unlisted.map(exists))).filter(Boolean).length);
 }

@@ -12,13 +12,16 @@ import { Clipped } from '../../ui/table';
 import { Progress } from '../../ui/values';
 import {
   type ChildrenPage,
+  countRemoved,
   FAILED_PAGE_SIZE,
+  hasChildren,
   loadAncestry,
   loadChildrenPage,
   PAGE_SIZE,
   pageOf,
   type Slice,
 } from './family';
+import { phaseOf } from './phase';
 
 /** Branches expand automatically only in families this small, because each expanded branch polls the server. */
 const SMALL_FAMILY = 4;
@@ -75,12 +78,12 @@ function useIsParent(job: Job, path: Job[]): boolean {
     if (isKnown) setHasListed(true);
     if (isKnown || hasListed) return;
     const stop = new AbortController();
-    api.children(job, { limit: 1, offset: 0 }, stop.signal).then(
-      ({ total }) => setHasListed(total > 0),
+    hasChildren(api, job, stop.signal).then(
+      setHasListed,
       () => {}, // On an error it is shown as a leaf. Its own page still lists its children.
     );
     return () => stop.abort();
-  }, [api, isKnown, job.pendingChildrenCount > 0, job.completedAt, job.failedAt]);
+  }, [api, isKnown, job.pendingChildrenCount > 0, job.completedAt, job.failedAt, job.attemptLogs.length]);
   return isKnown || hasListed;
 }
 
@@ -89,6 +92,9 @@ function Branch({ job: listed, path, depth, startOpen = false }: BranchProps) {
   // disagree.
   const job = (path.length === 1 && path[0]) || listed;
   const [open, setOpen] = useState(startOpen || path.length > 0);
+  useEffect(() => {
+    if (startOpen) setOpen(true);
+  }, [startOpen]);
   const isParent = useIsParent(job, path);
   return (
     <li>
@@ -124,7 +130,11 @@ function Branch({ job: listed, path, depth, startOpen = false }: BranchProps) {
 
 function useBrood({ job, path }: BranchProps) {
   const { api } = useSession();
-  const known = useRef<{ born: number; offsets: { all: number; failed: number } }>(undefined);
+  const known = useRef<{
+    born: string[];
+    offsets: { all: number; failed: number };
+    removed?: { phase: string; count: number };
+  }>(undefined);
   const [turns, setTurns] = useState(0);
   const last = useRef<ChildrenPage & { removed: number }>(undefined);
 
@@ -132,10 +142,18 @@ function useBrood({ job, path }: BranchProps) {
     if (!known.current) {
       const { childrenIds } = path.length === 1 ? job : await api.job(job, signal);
       const all = pageOf(childrenIds.indexOf(path[1]?.id ?? ''), PAGE_SIZE);
-      known.current = { born: childrenIds.length, offsets: { all, failed: 0 } };
+      known.current = { born: childrenIds, offsets: { all, failed: 0 } };
     }
     const brood = await loadChildrenPage(api, job, known.current.offsets, signal);
-    return { ...brood, removed: Math.max(0, known.current.born - brood.all.total) };
+    // The steps can be large, so they are read again only when the job or its children have changed.
+    const phase = `${phaseOf(job)} ${brood.all.total}`;
+    if (known.current.removed?.phase !== phase) {
+      known.current.removed = {
+        phase,
+        count: await countRemoved(api, job, known.current.born, brood.all, signal),
+      };
+    }
+    return { ...brood, removed: known.current.removed.count };
   }
   const poll = usePoll(String(turns), load, ({ failed }) =>
     failed ? MANY_CHILDREN_INTERVAL_MS : CHILDREN_INTERVAL_MS,
@@ -166,7 +184,10 @@ function Children(props: BranchProps) {
     const listed = [...first, ...(isAllFailed ? [] : all.jobs), ...below.slice(0, 1)];
     const jobs = listed.filter((job, at) => listed.findIndex((other) => keyOf(other) === keyOf(job)) === at);
     const rest = jobs.slice(first.length).toSorted(byRank);
-    const cause = jobs.find((job) => job.failedCode === 'child_failed');
+    // A job whose call failed has the code of any thrown error, so a failed workflow may lead to the cause too.
+    const cause =
+      jobs.find((job) => job.failedCode === 'child_failed') ??
+      jobs.find((job) => statusOf(job) === 'failed' && job.hasSteps);
     const list = (children: Job[]) => (
       <ul>
         {children.map((child) => (

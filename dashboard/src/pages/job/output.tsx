@@ -23,7 +23,8 @@ function useOutput(job: Job, gone: boolean) {
   const [status, setStatus] = useState<TurnEnd | 'held' | ApiError>('nothing');
 
   useEffect(() => {
-    if (gone || !hasStarted(job)) return;
+    // The output of a job that was removed as it ended stays readable for a short while.
+    if ((gone && !isFinished(job)) || !hasStarted(job)) return;
     const stop = new AbortController();
     let timer = setTimeout(read);
     async function read() {
@@ -33,7 +34,8 @@ function useOutput(job: Job, gone: boolean) {
         : await reader.turn(api, stop.signal, () => setWritten(reader.written)).catch(ApiError.from);
       if (stop.signal.aborted) return;
       setStatus(end);
-      if (end !== 'outcome') timer = setTimeout(read, restAfter(end, job));
+      if (end !== 'outcome' && !(gone && end instanceof ApiError))
+        timer = setTimeout(read, restAfter(end, job));
     }
     return () => {
       stop.abort();

@@ -1,8 +1,8 @@
-import { type Job, type JobRef, may, type Step, statusOf, type WholeJob } from '../../api/types';
-import { type Polled, usePoll } from '../../lib/poll';
+import { type JobRef, may, type Step, statusOf, type WholeJob } from '../../api/types';
+import type { Polled } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
-import { JobBadge } from '../../ui/badge';
+import { Badge, JobBadge } from '../../ui/badge';
 import { Banner, Empty, Loaded } from '../../ui/notices';
 import { Page, Panel } from '../../ui/page';
 import { Progress } from '../../ui/values';
@@ -17,22 +17,15 @@ import { useGraph } from './graph/use-graph';
 import { Output } from './output';
 import { Json } from './payloads';
 import { isFinished } from './phase';
-import { Steps, useSteps } from './steps';
+import { Steps } from './steps/panel';
+import { useSteps } from './steps/use-steps';
+import { Trouble } from './trouble';
+import { useJob } from './use-job';
 import { Waiting } from './waiting';
 
-/** The banner shows only the start of an error. The full text is under its attempt. */
-const MAX_REASON = 500;
-
-function interval(job: Job): number {
-  if (job.state === 'active') return 400;
-  return isFinished(job) ? 4000 : 1000;
-}
-
 export function JobPage({ target }: { target: JobRef }) {
-  const { api } = useSession();
-  const poll = usePoll(links.job(target), (signal) => api.job(target, signal), interval);
-  const job = poll.value;
-  const gone = poll.error?.code === 'job_not_found';
+  const poll = useJob(target);
+  const { value: job, gone } = poll;
   const steps = useSteps(job, gone);
   const trail = [
     { label: 'Queues', link: links.overview },
@@ -43,10 +36,21 @@ export function JobPage({ target }: { target: JobRef }) {
     <Page
       title={job?.name ?? target.id}
       trail={trail}
-      badge={job && !gone && <JobBadge job={job} />}
+      badge={
+        job && (
+          <>
+            {(!gone || isFinished(job)) && <JobBadge job={job} />}
+            {gone && <Badge tone="grey">Removed</Badge>}
+          </>
+        )
+      }
       actions={job && !gone && <JobActions job={job} steps={steps.value ?? []} />}
     >
-      {gone && job && <Banner tone="amber">This job has been removed. This is how it was last seen.</Banner>}
+      {gone && job && (
+        <Banner tone="amber">
+          This job has been removed. This is how it {isFinished(job) ? 'ended' : 'was last seen'}.
+        </Banner>
+      )}
       {gone && !job ? (
         <div class="card">
           <Empty icon="search" title="No job has this id">
@@ -54,7 +58,7 @@ export function JobPage({ target }: { target: JobRef }) {
           </Empty>
         </div>
       ) : (
-        <Loaded poll={gone ? { value: job } : poll}>
+        <Loaded poll={poll}>
           {/* Another job may take the id, and must inherit nothing from this one. */}
           {(job) => <JobDetail key={job.createdAt} job={job} steps={steps} gone={gone} />}
         </Loaded>
@@ -73,8 +77,8 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
   return (
     <div class="job">
       <div class="stack">
-        <Trouble job={job} />
-        {job.state === 'active' && (job.progress > 0 || job.progressMessage) && (
+        <Trouble job={job} steps={gone ? [] : (steps.value ?? [])} />
+        {job.state === 'active' && !gone && (job.progress > 0 || job.progressMessage) && (
           <Panel title="Progress" aside={<span class="clipped muted">{job.progressMessage}</span>}>
             <div class="panel-body">
               <Progress job={job} />
@@ -86,9 +90,9 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
             <Json name="progress-details" json={job.raw.progressDetails} />
           </Panel>
         )}
-        {!gone && <Waiting job={job} steps={steps.value ?? []} graph={graph.value} />}
+        <Waiting job={job} steps={steps.value ?? []} graph={graph.value} gone={gone} />
         {!gone && <Graph poll={graph} />}
-        <Steps job={job} poll={steps} />
+        <Steps job={job} poll={steps} gone={gone} />
         {seesContent && <Output job={job} gone={gone} />}
         {inFlow && !gone && <Flow job={job} />}
         {seesContent && job.state === 'completed' && (
@@ -103,7 +107,7 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
             <p class="panel-body muted">You may not see this job’s data, result, logs, output or errors.</p>
           )}
         </Panel>
-        <Attempts job={job} />
+        <Attempts job={job} gone={gone} />
         <OtherLogs job={job} />
       </div>
       <div class="stack">
@@ -115,20 +119,5 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
         )}
       </div>
     </div>
-  );
-}
-
-/** Why the job has ended badly, or why it is being tried again. */
-function Trouble({ job }: { job: Job }) {
-  if (statusOf(job) === 'cancelled')
-    return <Banner tone="grey">This job was cancelled. It did not fail.</Banner>;
-  if (job.failedReason === null || job.state === 'completed') return null;
-  const { failedReason: reason, failedCode, attemptsMade } = job;
-  const isOfAttempt = (failedCode === 'error' || failedCode === 'timeout') && attemptsMade > 0;
-  return (
-    <Banner tone={job.state === 'failed' ? 'red' : 'amber'}>
-      {isOfAttempt && <strong>Attempt {attemptsMade} failed</strong>}
-      <span class="reason">{reason.length > MAX_REASON ? `${reason.slice(0, MAX_REASON)}…` : reason}</span>
-    </Banner>
   );
 }

@@ -2,6 +2,7 @@ import type { ComponentChild, ComponentChildren, RefObject } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { formatCount } from '../../lib/format';
 import { pretty } from '../../lib/json';
+import { readable } from '../../lib/terminal';
 import { Icon } from '../../ui/icon';
 
 /** A payload may be 16 MiB, far more than a page can lay out while it stays responsive. */
@@ -44,7 +45,8 @@ export function Feed({ text, isCut }: { text: string; isCut: boolean }) {
   useLayoutEffect(() => {
     if (isAtEnd) box.current?.scrollTo(0, box.current.scrollHeight);
   }, [shown.current]);
-  return <Code box={box}>{shown.current}</Code>;
+  const plain = useMemo(() => readable(shown.current), [shown.current]);
+  return <Code box={box}>{plain}</Code>;
 }
 
 /** JSON as it is stored: it is laid out as text and never parsed, so no number is rounded. */

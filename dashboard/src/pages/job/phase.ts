@@ -9,7 +9,7 @@ export const hasStarted = (job: Job): boolean => job.processedAt !== null || job
  * nothing up.
  */
 export function openSteps(job: Job, steps: Step[], kind: Step['kind']): string[] {
-  if (job.state === 'waiting' || job.attemptLogs.at(-1)?.status === 'failed') return [];
+  if (job.state === 'waiting' || job.undoing || job.attemptLogs.at(-1)?.status === 'failed') return [];
   const open = steps.filter((step) => step.state === 'waiting' && step.kind === kind);
   return [...new Set(open.map(({ name }) => name))];
 }
@@ -22,3 +22,7 @@ export const endOf = (job: Job): string | null => job.completedAt ?? job.failedA
  */
 export const phaseOf = (job: Job): string =>
   [job.state, job.processedAt, endOf(job), job.attemptLogs.length, job.pendingChildrenCount].join();
+
+/** Whether the job is a schedule's run that has not started. The schedule skips the tick if such a job goes. */
+export const isPendingRun = (job: Job): boolean =>
+  job.scheduleKey !== null && !isFinished(job) && !hasStarted(job);

@@ -1,15 +1,13 @@
 import { useState } from 'preact/hooks';
-import { ApiError } from '../../api/client';
 import { type Job, type JobGraph, may, type Step } from '../../api/types';
 import { formatDateTime, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { useSession } from '../../shell/session';
-import { Dialog } from '../../ui/dialog';
-import { Field, readJson } from '../../ui/fields';
 import { Icon } from '../../ui/icon';
 import { Panel } from '../../ui/page';
 import { Time } from '../../ui/values';
 import { AwaitedJobs } from './awaited';
+import { Message, openWait } from './message';
 import { hasStarted, isFinished, openSteps } from './phase';
 import { Wait } from './wait';
 
@@ -19,19 +17,26 @@ const TURN_INTERVAL_MS = 3000;
  * Shows what an unfinished job is waiting for while it is not running. A message that is being typed stays open even if
  * the wait ends.
  */
-export function Waiting({ job, steps, graph }: { job: Job; steps: Step[]; graph?: JobGraph }) {
+export function Waiting({
+  job,
+  steps,
+  graph,
+  gone,
+}: {
+  job: Job;
+  steps: Step[];
+  graph?: JobGraph;
+  gone: boolean;
+}) {
   const { info } = useSession();
-  const [draft, setDraft] = useState<{ name: string; id: string } | null>(null);
+  const [answering, setAnswering] = useState<Step>();
   // A job that was added with a delay keeps it while it waits for other jobs.
   const isDelayed =
     job.state === 'delayed' || (!hasStarted(job) && Date.parse(job.delayUntil ?? '') > Date.now());
-  // The message gets an id, so that sending it again after a lost response does not deliver it twice.
-  const compose = (name: string) =>
-    setDraft({ name, id: crypto.getRandomValues(new Uint32Array(4)).join('-') });
 
   return (
     <>
-      {job.state !== 'active' && !isFinished(job) && (
+      {!gone && job.state !== 'active' && !isFinished(job) && (
         <Panel title="Waiting for">
           <ul class="waits">
             {job.state === 'waiting' && <Turn job={job} />}
@@ -40,13 +45,13 @@ export function Waiting({ job, steps, graph }: { job: Job; steps: Step[]; graph?
                 <span>
                   The message <strong>{name}</strong>
                 </span>
-                {may(info, 'add') && (
+                {may(info, 'add') && openWait(steps, name) && (
                   <button
                     type="button"
                     class="button small"
                     data-once
                     aria-label={`Send ${name}`}
-                    onClick={() => compose(name)}
+                    onClick={() => setAnswering(openWait(steps, name))}
                   >
                     <Icon name="send" />
                     Send
@@ -73,7 +78,7 @@ export function Waiting({ job, steps, graph }: { job: Job; steps: Step[]; graph?
           </ul>
         </Panel>
       )}
-      {draft && <Message job={job} {...draft} onClose={() => setDraft(null)} />}
+      {answering && <Message job={job} wait={answering} onClose={() => setAnswering(undefined)} />}
     </>
   );
 }
@@ -89,9 +94,10 @@ function Turn({ job }: { job: Job }) {
     ({ jobName, group }) =>
       (jobName === null || jobName === job.name) && (group === null || group === job.groupId),
   );
-  const takers = workers.filter(
+  const suited = workers.filter(
     ({ queueName, names }) => queueName === job.queueName && (names?.includes(job.name) ?? true),
   );
+  const takers = suited.filter(({ paused }) => !paused);
   return (
     <>
       {holding.map(({ jobName, group, until }) => (
@@ -106,7 +112,14 @@ function Turn({ job }: { job: Job }) {
           </span>
         </Wait>
       ))}
-      {takers.length === 0 && <Wait icon="alert">A worker: none that is running takes this job</Wait>}
+      {takers.length === 0 && (
+        <Wait icon="alert">
+          A worker:{' '}
+          {suited.length > 0
+            ? 'each that would take this job is paused'
+            : 'none that is running takes this job'}
+        </Wait>
+      )}
       {takers.length > 0 && holding.length === 0 && (
         <Wait icon="clock">Its turn, with {plural(takers.length, 'worker')} to take it</Wait>
       )}
@@ -116,6 +129,10 @@ function Turn({ job }: { job: Job }) {
 
 /** What happens when the delay ends. */
 function momentOf(job: Job, steps: Step[]): string {
+  if (job.undoing) {
+    const undo = steps.find(({ state, kind }) => state === 'waiting' && kind === 'undo');
+    return undo ? `Another try of the undo of “${undo.name}”` : 'Another search for its undo functions';
+  }
   if (job.attemptLogs.at(-1)?.status === 'failed') return `Attempt ${job.attemptsMade + 1}`;
   const [only, another] = steps.filter(
     ({ state, kind }) => state === 'waiting' && kind !== 'call' && kind !== 'throttle',
@@ -124,31 +141,4 @@ function momentOf(job: Job, steps: Step[]): string {
   if (another) return 'Its next timer';
   if (only.kind === 'step') return `Another try of “${only.name}”`;
   return only.kind === 'sleep' ? `The end of the sleep “${only.name}”` : 'Or else its timeout';
-}
-
-function Message({ job, name, id, onClose }: { job: Job; name: string; id: string; onClose(): void }) {
-  const { api, notify } = useSession();
-  async function submit(form: FormData) {
-    const value = readJson(form, 'value');
-    // Checks that the job is still waiting. The store would keep a late message, and a later wait of the same name
-    // would take it.
-    if (!(await api.job(job)).waitingFor.includes(name)) {
-      throw new ApiError(
-        'invalid_job_state',
-        `The job does not wait for “${name}” now, so this was not sent.`,
-      );
-    }
-    await api.sendMessage(job, name, value, id);
-    notify('done', `Sent ${name}.`);
-  }
-  return (
-    <Dialog roomy title={`Send “${name}”`} accept="Send" submit={submit} onClose={onClose}>
-      <Field
-        label="Value"
-        name="value"
-        rows={6}
-        hint={'Any JSON, such as {"approved": true}. Empty is null.'}
-      />
-    </Dialog>
-  );
 }

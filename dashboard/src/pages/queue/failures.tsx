@@ -3,6 +3,7 @@ import { formatCount, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { useRemembered } from '../../lib/remembered';
 import { links } from '../../lib/routes';
+import { readable } from '../../lib/terminal';
 import { useSession } from '../../shell/session';
 import type { Range } from '../../ui/history/series';
 import { Panel } from '../../ui/page';
@@ -27,7 +28,8 @@ export function Failures({ queue, range }: { queue: string; range: Range }) {
     range.refreshMs,
     { costly: true, remember: true },
   );
-  const failures = value?.failures ?? [];
+  // The sum of all the rare errors may be the largest count, but tells an operator the least.
+  const failures = (value?.failures ?? []).toSorted((a, b) => +(a.error === null) - +(b.error === null));
   if (failures.length === 0) return null;
 
   const columns: Column<Failure>[] = [
@@ -40,9 +42,9 @@ export function Failures({ queue, range }: { queue: string; range: Range }) {
             class="plain"
             href={links.jobs(queue, { text: error, range: range.name })}
             onClick={revealJobs}
-            aria-label={`Jobs with the error ${error}`}
+            aria-label={`Jobs with the error ${readable(error)}`}
           >
-            {error}
+            {readable(error)}
           </a>
         ) : (
           <span class="muted">

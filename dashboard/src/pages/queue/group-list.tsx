@@ -1,8 +1,8 @@
 import { useState } from 'preact/hooks';
 import { type Group, may, type Status } from '../../api/types';
 import { formatCount } from '../../lib/format';
-import { usePoll } from '../../lib/poll';
-import { links } from '../../lib/routes';
+import { links, navigate } from '../../lib/routes';
+import { useScan } from '../../lib/scan';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
 import { Badge } from '../../ui/badge';
@@ -10,6 +10,7 @@ import { Icon } from '../../ui/icon';
 import { Empty, Loaded } from '../../ui/notices';
 import { Panel } from '../../ui/page';
 import { CursorPager } from '../../ui/pager';
+import { Search } from '../../ui/search';
 import { type Column, Table } from '../../ui/table';
 import { Time } from '../../ui/values';
 import {
@@ -22,18 +23,30 @@ import {
 
 const INTERVAL_MS = 2000;
 const PAGE_SIZE = 50;
+/** The server lists groups only by id, so a search reads this many at a time and keeps those that match. */
+const SEARCH_STEP = 500;
 
-export function GroupList({ queue, cursor }: { queue: string; cursor?: string }) {
+export function GroupList({ queue, cursor, text }: { queue: string; cursor?: string; text?: string }) {
   const { api, info } = useSession();
   // The list owns the dialog, because a group's row disappears when the group's last job ends.
   const [edited, setEdited] = useState<ConfiguredGroup>();
-  const link = (cursor?: string) => links.jobs(queue, { tab: 'groups', cursor });
-  const poll = usePoll(
-    link(cursor),
-    (signal) => api.groups(queue, { limit: PAGE_SIZE, cursor }, signal),
-    INTERVAL_MS,
-    { costly: true, remember: true },
-  );
+  const link = (cursor?: string) => links.jobs(queue, { tab: 'groups', text, cursor });
+  const wanted = text?.trim().toLowerCase() ?? '';
+  const poll = useScan<Group>(link(cursor), {
+    cursor,
+    size: PAGE_SIZE,
+    intervalMs: INTERVAL_MS,
+    costly: true,
+    keyOf: ({ id }) => id,
+    async step(cursor, room, signal) {
+      const { groups, nextCursor } = await api.groups(
+        queue,
+        { limit: wanted ? SEARCH_STEP : room, cursor },
+        signal,
+      );
+      return { rows: groups.filter(({ id }) => id.toLowerCase().includes(wanted)), nextCursor };
+    },
+  });
 
   const count = (title: string, tab: Status & keyof Group): Column<Group> => ({
     title,
@@ -104,11 +117,24 @@ export function GroupList({ queue, cursor }: { queue: string; cursor?: string })
     ...(!may(info, 'change') ? [] : [{ title: 'Actions', class: 'number controls three', cell: actions }]),
   ];
 
+  const tools = (
+    <div class="actions">
+      <Search
+        label="Search groups"
+        value={text}
+        onInput={(text) => navigate(links.jobs(queue, { tab: 'groups', text }), { replace: true })}
+      />
+      {may(info, 'change') && <PickGroup queue={queue} onPick={setEdited} />}
+    </div>
+  );
+
   return (
-    <Panel title="Groups" aside={may(info, 'change') && <PickGroup queue={queue} onPick={setEdited} />}>
+    <Panel title="Groups" aside={tools}>
       <Loaded poll={poll}>
-        {({ groups }) =>
-          groups.length === 0 ? (
+        {({ rows: groups, partial }) =>
+          groups.length === 0 && (partial || wanted) ? (
+            <Empty icon="search" title={partial ? 'Searching…' : 'No group matches'} />
+          ) : groups.length === 0 ? (
             <Empty icon="inbox" title={cursor ? 'No more groups' : 'No group has work, a pause or settings'}>
               <p>
                 A job joins one with the option <code>{'group: { id }'}</code>.

@@ -1,9 +1,10 @@
 import { useRef, useState } from 'preact/hooks';
 import type { Group, Settings } from '../../api/types';
+import { plural } from '../../lib/format';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
 import { Dialog } from '../../ui/dialog';
-import { Field } from '../../ui/fields';
+import { Field, readName } from '../../ui/fields';
 import { Icon } from '../../ui/icon';
 import { type Setting, SettingsDialog, textOf } from './settings-form';
 
@@ -16,7 +17,7 @@ const OWN_SETTINGS: Setting[] = [
     label: 'Weight',
     path: 'weight',
     kind: 'count',
-    hint: 'How many jobs the group starts at each turn, from 1 to 100. By default 1.',
+    hint: 'How many jobs the group starts at each turn: a whole number from 1 to 100. By default 1.',
   },
 ];
 
@@ -37,7 +38,8 @@ export function OwnSettings({ settings }: { settings: Settings }) {
   );
 }
 
-export function ClearSettings({ queue, group: { id, settings } }: { queue: string; group: ConfiguredGroup }) {
+export function ClearSettings({ queue, group }: { queue: string; group: Group }) {
+  const { id, settings, waiting } = group;
   const { api } = useSession();
   if (presentIn(settings).length === 0) return null;
   return (
@@ -48,7 +50,7 @@ export function ClearSettings({ queue, group: { id, settings } }: { queue: strin
       icon="close"
       question={{
         title: 'Clear this group’s settings?',
-        detail: `“${id}” will have the queue’s limits for a group, and a weight of 1.`,
+        detail: `“${id}” will have the queue’s limits for a group, and a weight of 1. It has ${plural(waiting, 'waiting job')}.`,
       }}
       run={() => api.configureGroup(queue, id, null).then(() => `Cleared the settings of the group ${id}.`)}
     />
@@ -86,7 +88,7 @@ export function PickGroup({ queue, onPick }: { queue: string; onPick(group: Conf
   const picked = useRef<ConfiguredGroup>(undefined);
 
   async function load(form: FormData) {
-    const id = String(form.get('group'));
+    const id = readName(form, 'group', 'Group');
     picked.current = { id, settings: await api.groupSettings(queue, id) };
   }
 

@@ -9,17 +9,18 @@ import { Flags } from '../../ui/flags';
 import { HistoryPanel } from '../../ui/history/panel';
 import { rangeOf } from '../../ui/history/series';
 import { Icon } from '../../ui/icon';
-import { Banner, Loaded } from '../../ui/notices';
+import { Loaded } from '../../ui/notices';
 import { Page } from '../../ui/page';
 import { Failures } from './failures';
 import { GroupList } from './group-list';
 import { JobsPanel, revealJobs } from './jobs/panel';
+import { NoSuchQueue, useSimilarNames } from './missing';
+import { Notices } from './notices';
 import { Pauses } from './pauses';
 import { ScheduleList } from './schedule-list';
 import { SettingsPanels } from './settings';
 
 const INTERVAL_MS = 2000;
-const MAX_NAMED = 3;
 
 const SECTIONS = [
   [undefined, 'Jobs'],
@@ -35,18 +36,20 @@ export function QueuePage({ name, view }: { name: string; view: QueueView }) {
     remember: true,
   });
   const queue = poll.value;
+  const similar = useSimilarNames(queue);
   return (
     <Page
       title={name}
       trail={[{ label: 'Queues', link: links.overview }]}
       badge={queue && <Flags queue={queue} />}
-      actions={queue && <QueueActions queue={queue} />}
+      actions={queue && <QueueActions queue={queue} exists={!similar} />}
     >
       <Loaded poll={poll}>
         {(queue) => (
           <>
             <SectionBar queue={queue} view={view} />
-            <Section queue={queue} view={view} />
+            {similar && <NoSuchQueue name={name} similar={similar} isBrief={isSection(view.tab)} />}
+            {(!similar || isSection(view.tab)) && <Section queue={queue} view={view} />}
           </>
         )}
       </Loaded>
@@ -58,7 +61,7 @@ function Section({ queue, view }: { queue: QueueOverview; view: QueueView }) {
   const { info } = useSession();
   const { name } = queue;
   const { tab } = view;
-  if (tab === 'groups') return <GroupList queue={name} cursor={view.cursor} />;
+  if (tab === 'groups') return <GroupList queue={name} cursor={view.cursor} text={view.text} />;
   if (tab === 'schedules') return <ScheduleList queue={name} page={view.page} />;
   if (tab === 'settings') {
     return (
@@ -111,51 +114,7 @@ function SectionBar({ queue, view }: { queue: QueueOverview; view: QueueView }) 
   );
 }
 
-function Notices({
-  queue: { name, paused, pausedNames, counts, unserved, unservedNames },
-}: {
-  queue: QueueOverview;
-}) {
-  const { api } = useSession();
-  const resume = (jobName: string) => () =>
-    api.changeQueue(name, 'resume', { jobName }).then(() => `Resumed ${jobName}.`);
-  const others = unservedNames.length - MAX_NAMED;
-  return (
-    <>
-      {unserved && !paused && (
-        <Banner tone="red">
-          {unservedNames.length === 0 ? (
-            `Jobs are ${counts.waiting > 0 ? 'waiting' : 'overdue'}, and no worker is running for this queue.`
-          ) : (
-            <>
-              No live worker takes the waiting jobs named{' '}
-              <strong>{unservedNames.slice(0, MAX_NAMED).join(', ')}</strong>
-              {others > 0 && ` and ${plural(others, 'other name')}`}.
-            </>
-          )}
-        </Banner>
-      )}
-      {pausedNames.length > MAX_NAMED ? (
-        <Banner tone="amber">
-          The jobs of {pausedNames.length} names are paused.{' '}
-          <a href={links.queue(name, 'settings')}>See the pauses</a>
-        </Banner>
-      ) : (
-        pausedNames.map((jobName) => (
-          <Banner
-            key={jobName}
-            tone="amber"
-            action={<Action small label="Resume these" icon="play" run={resume(jobName)} />}
-          >
-            Jobs named <strong>{jobName}</strong> are paused.
-          </Banner>
-        ))
-      )}
-    </>
-  );
-}
-
-function QueueActions({ queue: { name, paused } }: { queue: QueueOverview }) {
+function QueueActions({ queue: { name, paused }, exists }: { queue: QueueOverview; exists: boolean }) {
   const { api } = useSession();
   return (
     <>
@@ -164,14 +123,16 @@ function QueueActions({ queue: { name, paused } }: { queue: QueueOverview }) {
         Events
       </a>
       <AddJob queue={name} />
-      <Action
-        label={paused ? 'Resume' : 'Pause'}
-        icon={paused ? 'play' : 'pause'}
-        run={async () => {
-          await api.changeQueue(name, paused ? 'resume' : 'pause');
-          return paused ? `Resumed ${name}.` : `Paused ${name}. Active jobs will finish.`;
-        }}
-      />
+      {exists && (
+        <Action
+          label={paused ? 'Resume' : 'Pause'}
+          icon={paused ? 'play' : 'pause'}
+          run={async () => {
+            await api.changeQueue(name, paused ? 'resume' : 'pause');
+            return paused ? `Resumed ${name}.` : `Paused ${name}. Active jobs will finish.`;
+          }}
+        />
+      )}
     </>
   );
 }

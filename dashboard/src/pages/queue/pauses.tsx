@@ -1,12 +1,15 @@
 import { useState } from 'preact/hooks';
 import { ApiError } from '../../api/client';
 import { may, type Pause } from '../../api/types';
+import { formatDateTime } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
+import { isDuration, isZero } from '../../lib/typed-time';
 import { useSession } from '../../shell/session';
 import { Action } from '../../ui/action';
 import { Dialog } from '../../ui/dialog';
-import { Field } from '../../ui/fields';
+import { refusal } from '../../ui/failure';
+import { Field, readName } from '../../ui/fields';
 import { Icon } from '../../ui/icon';
 import { Loaded } from '../../ui/notices';
 import { Panel } from '../../ui/page';
@@ -16,6 +19,7 @@ import { Time } from '../../ui/values';
 
 const INTERVAL_MS = 2000;
 const PAGE_SIZE = 50;
+const SPAN_HINT = 'A duration with its unit, such as 30s or 2h.';
 
 function subjectOf({ jobName, group }: Partial<Pause>): string {
   if (typeof jobName === 'string') return `the jobs named ${jobName}`;
@@ -28,12 +32,26 @@ export function Pauses({ queue, page }: { queue: string; page?: string }) {
   const poll = usePoll(queue, (signal) => api.pauses(queue, signal), INTERVAL_MS);
 
   async function add(form: FormData) {
-    const [jobName, group, span] = ['jobName', 'group', 'for'].map(
-      (name) => String(form.get(name)) || undefined,
-    );
+    const jobName = readName(form, 'jobName', 'Job name') || undefined;
+    const group = readName(form, 'group', 'Group') || undefined;
+    const span = String(form.get('for')).trim() || undefined;
     if (jobName && group) throw new ApiError('invalid_argument', 'Give a job name or a group, not both.');
+    if (span && (!isDuration(span) || isZero(span))) throw refusal('For', span, SPAN_HINT);
+    const subject = subjectOf({ jobName, group });
+    const inForce = async () =>
+      (await api.pauses(queue)).pauses.find((pause) => subjectOf(pause) === subject);
+
+    const before = await inForce();
     await api.changeQueue(queue, 'pause', { jobName, group, for: span });
-    notify('done', `Paused ${subjectOf({ jobName, group })}.`);
+    // The server accepts a pause that is shorter than the pause in force, and keeps the longer one.
+    if (span && before && before.until === (await inForce())?.until) {
+      const end = before.until ? formatDateTime(before.until) : 'it is resumed';
+      throw new ApiError(
+        'conflict',
+        `Nothing was changed: a pause of ${subject} already lasts until ${end}. To shorten that pause, resume first.`,
+      );
+    }
+    notify('done', `Paused ${subject}${span ? ` for ${span}` : ''}.`);
   }
 
   const resume = (pause: Pause) => (
@@ -91,7 +109,7 @@ export function Pauses({ queue, page }: { queue: string; page?: string }) {
           <Field
             label="For"
             name="for"
-            hint="Such as 30s or 2h. Without it, the pause lasts until it is resumed."
+            hint={`${SPAN_HINT} Without it, the pause lasts until it is resumed.`}
           />
         </Dialog>
       )}

@@ -1,5 +1,6 @@
+import { sendOnce } from '../../api/repeats';
 import { may, type Schedule } from '../../api/types';
-import { formatCount, formatExactDuration, formatInZone, shortId } from '../../lib/format';
+import { formatCount, formatExactDuration, formatInZone, plural, shortId } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links } from '../../lib/routes';
 import { useSession } from '../../shell/session';
@@ -9,6 +10,8 @@ import { Empty, Loaded } from '../../ui/notices';
 import { paginate } from '../../ui/pager';
 import { type Column, Table } from '../../ui/table';
 import { Time } from '../../ui/values';
+import { isPendingRun } from '../job/phase';
+import { survey } from './jobs/survey';
 
 const INTERVAL_MS = 2000;
 const PAGE_SIZE = 50;
@@ -19,7 +22,22 @@ export function ScheduleList({ queue, page }: { queue: string; page?: string }) 
     remember: true,
   });
 
-  const actions = ({ key, paused }: Schedule) => (
+  async function runNow(key: string) {
+    const { id } = await sendOnce(['run', queue, key], (request) => api.runSchedule(queue, key, request));
+    return `Added a run of ${key}, the job ${shortId(id)}.`;
+  }
+
+  async function askRemove(key: string, name: string) {
+    const { jobs, isWhole } = await survey(api, queue, { name, states: ['waiting', 'delayed'] });
+    const pending = jobs.filter((job) => job.scheduleKey === key && isPendingRun(job)).length;
+    const runs = isWhole ? plural(pending, 'pending run') : 'pending runs';
+    return {
+      title: 'Remove this schedule?',
+      detail: `“${key}” is removed, with ${isWhole && pending === 0 ? 'no pending run' : `its ${runs}`}. A run that has started goes on. An application that registers the schedule will bring it back.`,
+    };
+  }
+
+  const actions = ({ key, name, paused }: Schedule) => (
     <span class="actions">
       <Action
         small
@@ -31,22 +49,13 @@ export function ScheduleList({ queue, page }: { queue: string; page?: string }) 
           return `${paused ? 'Resumed' : 'Paused'} the schedule ${key}.`;
         }}
       />
-      <Action
-        small
-        label="Run now"
-        subject={key}
-        icon="forward"
-        run={async () => `Added a run of ${key}, the job ${shortId((await api.runSchedule(queue, key)).id)}.`}
-      />
+      <Action small label="Run now" subject={key} icon="forward" run={() => runNow(key)} />
       <Action
         small
         label="Remove"
         subject={key}
         icon="trash"
-        question={{
-          title: 'Remove this schedule?',
-          detail: `“${key}” and its pending run are removed. An application that registers it will bring it back.`,
-        }}
+        question={() => askRemove(key, name)}
         run={() => api.removeSchedule(queue, key).then(() => `Removed the schedule ${key}.`)}
       />
     </span>

@@ -1,7 +1,10 @@
 import { ApiError } from '../../api/client';
 import type { Settings } from '../../api/types';
 import { formatExactDuration } from '../../lib/format';
+import { isDuration } from '../../lib/typed-time';
+import type { Question } from '../../shell/session';
 import { Dialog } from '../../ui/dialog';
+import { refusal } from '../../ui/failure';
 import { Choice, Field } from '../../ui/fields';
 
 export interface Setting {
@@ -27,22 +30,24 @@ interface Kind {
 
 const readCount = (text: string) => (/^\d+$/.test(text) ? Number(text) : undefined);
 
+/** The server gives a duration of decades as text, such as `1000000000000ms`. */
+const showDuration = (ms: Value) => formatExactDuration(Number.parseFloat(String(ms)));
+
 const KINDS = {
   count: {
-    hint: 'A whole number.',
+    hint: 'A whole number, 1 or more.',
     show: String,
     read: readCount,
   },
   // A bare number would be milliseconds, and an age of "7" would remove every finished job.
   age: {
     hint: 'A duration with its unit, such as 12h or 30d.',
-    show: (ms) => formatExactDuration(Number(ms)),
-    read: (text) => (/[a-z]$/i.test(text) ? text : undefined),
+    show: showDuration,
+    read: (text) => (isDuration(text) ? text : undefined),
   },
   rate: {
-    hint: 'Such as 100 per 1m.',
-    show: (value) =>
-      `${(value as Settings).max} per ${formatExactDuration(Number((value as Settings).duration))}`,
+    hint: 'One job or more in a span of time, such as 100 per 1m.',
+    show: (value) => `${(value as Settings).max} per ${showDuration((value as Settings).duration)}`,
     read(text) {
       const [, max, amount, unit] = /^(\d+)\s*(?:per|\/)\s*([\d.]*)\s*([a-z].*)$/i.exec(text) ?? [];
       return max ? { max: Number(max), duration: `${amount || 1}${unit}` } : undefined;
@@ -56,7 +61,7 @@ const KINDS = {
   },
   // The value is the whole `{ count }`, because a log is turned off by clearing that and not by clearing its count.
   log: {
-    hint: 'A whole number, up to 1000000.',
+    hint: 'A whole number, from 1 to 1000000.',
     show: (log) => String((log as Settings).count),
     read(text) {
       const count = readCount(text);
@@ -71,16 +76,30 @@ interface Props {
   settings: Setting[];
   /** The values from when the dialog opened. A newer poll's values would make untouched fields look edited. */
   stored: Settings;
+  /** Gives a question to ask first, if the change deletes something. */
+  question?(change: Settings): Promise<Question | undefined>;
   save(change: Settings): Promise<void>;
   onClose(): void;
 }
 
-export function SettingsDialog({ title, note, settings, stored, save, onClose }: Props) {
+export function SettingsDialog({ title, note, settings, stored, question, save, onClose }: Props) {
+  /** The server names a setting that it refuses by its path, which the form does not show. */
+  async function withChange<T>(form: FormData, use?: (change: Settings) => Promise<T>) {
+    try {
+      return await use?.(changeOf(settings, stored, form));
+    } catch (cause) {
+      const [, path] = /^Invalid ([\w.]+):/.exec(ApiError.from(cause).message) ?? [];
+      const setting = settings.find((setting) => `${path}.`.startsWith(`${setting.path}.`));
+      throw setting ? refusal(setting.label, String(form.get(setting.path)).trim(), hintOf(setting)) : cause;
+    }
+  }
+
   return (
     <Dialog
       title={title}
       accept="Save"
-      submit={(form) => save(changeOf(settings, stored, form))}
+      question={(form) => withChange(form, question)}
+      submit={(form) => withChange(form, save)}
       onClose={onClose}
     >
       <p class="muted">{note}</p>
@@ -117,8 +136,7 @@ function changeOf(settings: Setting[], before: Settings, form: FormData): Settin
     if (text === textOf(setting, before)) continue;
     const kind: Kind = KINDS[setting.kind];
     const value = text === '' ? null : kind.read(text);
-    if (value === undefined)
-      throw new ApiError('invalid_argument', `${setting.label}: “${text}” will not do. ${hintOf(setting)}`);
+    if (value === undefined) throw refusal(setting.label, text, hintOf(setting));
     const keys = setting.path.split('.');
     let part = change;
     for (const [depth, key] of keys.entries()) {

@@ -3,6 +3,7 @@ import { formatCount, plural, shortId, withoutEllipsis } from '../../lib/format'
 import { usePoll } from '../../lib/poll';
 import { links, navigate, type WorkersView } from '../../lib/routes';
 import { useSession } from '../../shell/session';
+import { Badge } from '../../ui/badge';
 import { Icon } from '../../ui/icon';
 import { Banner, Empty, Loaded } from '../../ui/notices';
 import { Page } from '../../ui/page';
@@ -20,11 +21,18 @@ const COLUMNS: Column<WorkerInfo>[] = [
   {
     title: 'Queue',
     class: 'lead',
-    cell: ({ queueName, names }) => (
+    cell: ({ queueName, names, paused }) => (
       <>
-        <a class="name" href={links.queue(queueName)}>
-          {queueName}
-        </a>
+        <span class="inline">
+          <a class="name" href={links.queue(queueName)}>
+            {queueName}
+          </a>
+          {paused && (
+            <span title="The worker is paused or closing, and takes no new job">
+              <Badge tone="amber">Paused</Badge>
+            </span>
+          )}
+        </span>
         {names && <small>Only {names.join(', ')}</small>}
       </>
     ),
@@ -97,6 +105,7 @@ function WorkerList({ workers, view }: { workers: WorkerInfo[]; view: WorkersVie
     .sort((a, b) => compare(sortKey(a), sortKey(b)));
   const { rows, pager } = paginate(matches, PAGE_SIZE, view.page, (page) => links.workers({ ...view, page }));
   const total = (key: 'active' | 'concurrency') => matches.reduce((sum, worker) => sum + worker[key], 0);
+  const paused = matches.filter((worker) => worker.paused).length;
   const hosts = new Set(matches.map(({ host }) => host)).size;
 
   if (workers.length === 0) {
@@ -113,6 +122,7 @@ function WorkerList({ workers, view }: { workers: WorkerInfo[]; view: WorkersVie
       <div class="panel-head">
         <h2>
           {plural(matches.length, 'worker')} on {plural(hosts, 'host')}
+          {paused > 0 && `, ${formatCount(paused)} paused`}
         </h2>
         {view.queue && (
           <a class="tag" href={links.workers({ text: view.text })} title="Remove this filter">

@@ -1,31 +1,17 @@
 import { useRef } from 'preact/hooks';
-import type { Api } from '../../../api/client';
 import type { JobFilter, QueueOverview, Status } from '../../../api/types';
 import { formatCount, plural } from '../../../lib/format';
 import type { Filter } from '../../../lib/routes';
 import { countOf } from '../../../lib/trouble';
+import { isDate } from '../../../lib/typed-time';
 import { useSession } from '../../../shell/session';
 import { Action, Shortfall } from '../../../ui/action';
 import { STATE_LOOKS } from '../../../ui/badge';
 import { CHANGES, type Change } from './changes';
+import { Consequences } from './consequences';
 import { describe } from './filters';
-
-/** Counts matching jobs one server step at a time, while `goOn` returns true. `exact` is false if it stopped early. */
-export async function countJobs(
-  api: Api,
-  queue: string,
-  filter: JobFilter,
-  goOn: (count: number, steps: number) => boolean,
-  signal?: AbortSignal,
-) {
-  let [count, cursor]: [number, string | undefined] = [0, undefined];
-  for (let steps = 1; ; steps++) {
-    const part = await api.count(queue, filter, cursor, signal);
-    count += part.count;
-    if (part.nextCursor === null || !goOn(count, steps)) return { count, exact: part.nextCursor === null };
-    cursor = part.nextCursor;
-  }
-}
+import { warnAboutText } from './search/text-warning';
+import { countJobs, survey } from './survey';
 
 /** What can be done to all the jobs that the list's filter matches, on every page. */
 export function BulkActions({ queue, tab, filter }: { queue: QueueOverview; tab?: Status; filter: Filter }) {
@@ -61,7 +47,8 @@ type Props = Change & {
   filter: JobFilter;
 };
 
-function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, filter }: Props) {
+function BulkAction({ label, queue, filter, ...change }: Props) {
+  const { kind, verb, past, icon, harmless } = change;
   const { api, notify } = useSession();
   const announced = useRef({ filter, count: 0 });
 
@@ -70,7 +57,7 @@ function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, fi
     // The filter ends at the present moment and is limited to the counted number, so that jobs added during the
     // confirmation are not changed.
     const now = Date.parse((await api.overview()).now) + 1;
-    const endsInTime = filter.until && !(/^\d{4}-/.test(filter.until) && Date.parse(filter.until) > now);
+    const endsInTime = filter.until && !(isDate(filter.until) && Date.parse(filter.until) > now);
     const fixed = { ...filter, until: endsInTime ? filter.until : new Date(now).toISOString() };
     const { count } = await countJobs(api, queue, fixed, (count) => {
       notify('busy', `Counting the jobs: ${formatCount(count)} so far…`);
@@ -79,6 +66,8 @@ function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, fi
     if (location.hash !== place)
       throw new Shortfall('The page was left while the jobs were counted, so nothing was changed.');
     if (count === 0) throw new Shortfall(`There is no such job to ${kind}.`);
+    const surveyed = await survey(api, queue, fixed);
+    const warning = filter.text && (await warnAboutText(api, filter.text, surveyed.jobs, count));
     announced.current = { filter: fixed, count };
     const states = filter.states?.map((status) => STATE_LOOKS[status].label) ?? [];
     const parts = [
@@ -89,7 +78,7 @@ function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, fi
     return {
       title: `${verb} ${plural(count, 'job')}?`,
       accept: `${verb} ${plural(count, 'job')}`,
-      harmless,
+      harmless: harmless && surveyed.jobs.every(({ state }) => state !== 'completed'),
       detail: (
         <>
           <ul class="tags">
@@ -97,7 +86,8 @@ function BulkAction({ kind, verb, past, icon, effect, harmless, label, queue, fi
               <li key={words}>{words}</li>
             ))}
           </ul>
-          <p>{effect}</p>
+          {warning}
+          <Consequences change={change} {...surveyed} />
         </>
       ),
     };

@@ -8,7 +8,7 @@ export interface Change {
   icon: IconName;
   /** The states in which this change can be applied to a job. */
   from: readonly Status[];
-  /** A description of the change's consequences, for the user. */
+  /** What the change does to every job, for the user. */
   effect: string;
   harmless?: boolean;
 }
@@ -20,7 +20,7 @@ export const CHANGES: Change[] = [
     past: 'Retried',
     icon: 'retry',
     from: ['failed', 'cancelled', 'completed'],
-    effect: 'Each runs again, with a fresh set of attempts. One that had completed loses its result.',
+    effect: 'Each runs again, with a fresh set of attempts.',
     harmless: true,
   },
   {
@@ -39,7 +39,7 @@ export const CHANGES: Change[] = [
     icon: 'stop',
     from: ['active', 'waiting', 'waiting-children', 'delayed'],
     effect:
-      'Running handlers are told to stop. In a flow, unfinished descendants are cancelled too, and a parent may fail.',
+      'Each ends as cancelled, and does not run unless it is retried. A job that depends on one of them may fail.',
   },
   {
     kind: 'remove',
@@ -48,6 +48,6 @@ export const CHANGES: Change[] = [
     icon: 'trash',
     from: STATUSES,
     effect:
-      'They are deleted for good, with their data and logs. In a flow, the parent of an unfinished job may fail.',
+      'They are deleted for good, with their data and logs. A job that still depends on one of them may fail.',
   },
 ];

@@ -20,7 +20,11 @@ const MOMENTS: Record<Status, { title: string; of(job: Job): string | null }> = 
 const NEVER = '9999';
 const SHORT_ID = 16;
 
-export function columnsOf(jobs: Job[], tab?: Status): Column<Job>[] {
+export function columnsOf(
+  jobs: readonly Job[],
+  tab: Status | undefined,
+  matched: Column<Job>[],
+): Column<Job>[] {
   const hasLongIds = jobs.some(({ id }) => shortId(id).length > SHORT_ID);
   const state: Column<Job> = { title: 'State', class: 'state', cell: (job) => <JobBadge job={job} /> };
   return [
@@ -46,7 +50,8 @@ export function columnsOf(jobs: Job[], tab?: Status): Column<Job>[] {
     },
     { title: 'Id', class: hasLongIds ? 'id long' : 'id', cell: (job) => <JobId job={job} /> },
     ...(tab ? [] : [state]),
-    { title: 'Details', class: 'detail story', cell: storyOf },
+    ...matched,
+    { title: 'Details', class: matched.length > 0 ? 'detail' : 'detail story', cell: storyOf },
     {
       title: tab ? MOMENTS[tab].title : 'When',
       class: 'number time muted',
@@ -72,7 +77,12 @@ function storyOf(job: Job) {
       </span>
     );
   }
+  if (job.undoing) return say(job.cancelledAt ? 'Cancelled, and being undone' : job.failedReason, 'warning');
+  if (job.failedCode === 'replay' && status === 'failed')
+    return say(`Replay stop: ${job.failedReason}`, 'problem');
   if (status === 'failed') return say(job.failedReason, 'problem');
+  // The lines after the first of a cancelled job's reason name the undos that failed.
+  if (status === 'cancelled' && job.failedReason?.includes('\n')) return say(job.failedReason, 'problem');
   if (status === 'cancelled') return say(job.processedAt ? 'It had started' : 'It never ran');
   if (status === 'completed') {
     return say(

@@ -1,45 +1,44 @@
 import { useState } from 'preact/hooks';
 import { FILTER_FIELDS, type Filter } from '../../../lib/routes';
+import { isDate, isDuration, readMoment, toLocal } from '../../../lib/typed-time';
 import { Dialog } from '../../../ui/dialog';
-import { Field } from '../../../ui/fields';
+import { refusal } from '../../../ui/failure';
+import { Field, readName } from '../../../ui/fields';
 import { Icon } from '../../../ui/icon';
+import { describeField, fieldsOf, filterOf } from './search/fields';
 
-const DATE = /^\d{4}-\d\d-\d\d/;
-const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?))?$/;
-const TIME_HINT = 'A time ago, such as 8h, or your local time, such as 2030-01-31 22:00.';
+const TIME_HINT = 'A time ago, such as 8h, or your local time, such as 07:00 or 2030-01-31 22:00.';
 
-/** Times in the URL are in UTC, so that a shared link means the same to everyone. */
-function fromLocal(text: string): string {
-  const [, day, time = '00:00'] = LOCAL_TIME.exec(text) ?? [];
-  const date = new Date(`${day}T${time}`);
-  return day && !Number.isNaN(date.getTime()) ? date.toISOString() : text;
-}
-
-function toLocal(text = ''): string {
-  const date = new Date(text);
-  if (!DATE.test(text) || Number.isNaN(date.getTime())) return text;
-  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
-  return shifted
-    .toISOString()
-    .replace('T', ' ')
-    .replace(/((:00)?\.000)?Z$/, '');
-}
-
-const moment = (text: string) => (/^[\d.]+\s*[a-z]+$/i.test(text) ? `${text} ago` : toLocal(text));
+const moment = (text: string) => (isDuration(text) ? `${text} ago` : toLocal(text));
 
 const WORDS: Record<keyof Filter, (value: string) => string> = {
   text: (text) => `Text: ${text}`,
+  data: (text) => `Data: ${text}`,
+  meta: (text) => `Metadata: ${text}`,
   name: (name) => `Name: ${name}`,
   group: (group) => `Group: ${group}`,
   since: (time) => `Since ${moment(time)}`,
   until: (time) => `Until ${moment(time)}`,
 };
 
-/** The parts of a filter that are set, in words. */
-export function describe(filter: Filter): { field: keyof Filter; words: string }[] {
-  return FILTER_FIELDS.flatMap((field) =>
-    filter[field] ? { field, words: WORDS[field](filter[field]) } : [],
-  );
+/** The parts of a filter that are set, in words, each with the change that removes it. */
+export function describe(filter: Filter): { words: string; without: Filter }[] {
+  const fields = fieldsOf(filter);
+  return FILTER_FIELDS.flatMap((part) => {
+    const [value, own] = [filter[part], fields.filter((field) => field.part === part)];
+    if (own.length === 0) return value ? [{ words: WORDS[part](value), without: { [part]: undefined } }] : [];
+    return own.map((field) => ({
+      words: describeField(field),
+      without: filterOf(fields.filter((other) => other !== field)),
+    }));
+  });
+}
+
+function readTime(form: FormData, name: string, label: string): string {
+  const text = String(form.get(name)).trim();
+  const time = text && readMoment(text);
+  if (time !== undefined) return time;
+  throw refusal(label, text, /^\d{4}-\d\d-\d\d$/.test(text) ? 'There is no such day.' : TIME_HINT);
 }
 
 /** The filters other than the text: a button that edits them, and a tag for each that removes it. */
@@ -52,13 +51,12 @@ export function Filters(props: {
   const [open, setOpen] = useState(false);
 
   async function apply(form: FormData) {
-    const read = (name: string) => String(form.get(name));
-    onChange({
-      name: read('name'),
-      group: read('group'),
-      since: fromLocal(read('since').trim()),
-      until: fromLocal(read('until').trim()),
-    });
+    const [since, until] = [readTime(form, 'since', 'Since'), readTime(form, 'until', 'Until')];
+    if (isDate(since) && isDate(until) && since >= until) {
+      throw refusal('Until', toLocal(until), `It must be later than Since, which is ${toLocal(since)}.`);
+    }
+    const name = readName(form, 'name', 'Name', filter.name);
+    onChange({ name, group: readName(form, 'group', 'Group', filter.group), since, until });
   }
 
   return (
@@ -67,8 +65,8 @@ export function Filters(props: {
         <Icon name="filter" />
         Filter
       </button>
-      {describe({ ...filter, text: undefined }).map(({ field, words }) => (
-        <a key={field} class="tag" href={link({ [field]: undefined })} title="Remove this filter">
+      {describe({ ...filter, text: undefined }).map(({ without, words }) => (
+        <a key={words} class="tag" href={link(without)} title="Remove this filter">
           <span class="clipped">{words}</span> <Icon name="close" />
         </a>
       ))}

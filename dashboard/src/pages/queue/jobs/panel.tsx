@@ -1,19 +1,22 @@
-import { type JobFilter, may, type QueueOverview, type Status } from '../../../api/types';
+import { type Job, type JobFilter, may, type QueueOverview, type Status } from '../../../api/types';
 import { formatCount, plural, withoutEllipsis } from '../../../lib/format';
 import { ON_DEMAND, refreshAll, usePoll } from '../../../lib/poll';
 import { type Filter, links, navigate, type QueueView } from '../../../lib/routes';
-import { isLive, type Scan, useScan } from '../../../lib/scan';
+import { foundJobs, isLive, type Scan, useScan } from '../../../lib/scan';
 import { countOf } from '../../../lib/trouble';
 import { useSession } from '../../../shell/session';
 import { STATE_LOOKS } from '../../../ui/badge';
 import { Empty, Loaded } from '../../../ui/notices';
 import { CursorPager } from '../../../ui/pager';
-import { Search } from '../../../ui/search';
 import { Table } from '../../../ui/table';
-import { BulkActions, countJobs } from './bulk';
+import { BulkActions } from './bulk';
 import { columnsOf } from './columns';
 import { describe, Filters } from './filters';
+import { useSearchBox } from './search/box';
+import { FieldOffers, matchedColumn } from './search/matched';
+import { useMatches } from './search/matches';
 import { SelectionActions, useSelection } from './selection';
+import { countJobs } from './survey';
 
 const PAGE_SIZE = 25;
 const ACTIVE_INTERVAL_MS = 500;
@@ -44,23 +47,37 @@ type View = QueueView & { tab?: Status };
 
 export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View }) {
   const { api, info } = useSession();
-  const { tab, cursor, name, group, since, until } = view;
-  const filter: Filter = { text: view.text && withoutEllipsis(view.text), name, group, since, until };
+  const { tab, cursor, data, meta, name, group, since, until } = view;
+  const filter: Filter = {
+    text: view.text && withoutEllipsis(view.text),
+    data,
+    meta,
+    name,
+    group,
+    since,
+    until,
+  };
   const asked: JobFilter = { ...filter, states: tab && [tab] };
   const isFiltered = describe(filter).length > 0;
   const link = (change: QueueView) => links.jobs(queue.name, { ...view, cursor: undefined, ...change });
   const key = link({ cursor, range: undefined });
 
-  const poll = useScan(key, {
+  const poll = useScan<Job>(key, {
     cursor,
     size: PAGE_SIZE,
     intervalMs: tab === 'active' && !isFiltered ? ACTIVE_INTERVAL_MS : INTERVAL_MS,
-    step: (cursor, limit, signal) => api.search(queue.name, asked, { limit, cursor }, signal),
+    keyOf: ({ id }) => id,
+    step: (cursor, limit, signal) => api.search(queue.name, asked, { limit, cursor }, signal).then(foundJobs),
   });
   const scan = poll.value;
-  const selection = useSelection(key, scan?.jobs ?? []);
+  const selection = useSelection(key, scan?.rows ?? []);
   const { rows, chosen } = selection;
-  const columns = [...(!may(info, 'change') ? [] : [selection.column]), ...columnsOf(rows, tab)];
+  const search = useSearchBox(queue.name, filter, view.text ?? '', link);
+  const matchesOf = useMatches(rows, filter.text);
+  const columns = [
+    ...(!may(info, 'change') ? [] : [selection.column]),
+    ...columnsOf(rows, tab, matchedColumn(filter, matchesOf)),
+  ];
 
   function nothing() {
     if (cursor) return <Empty icon="inbox" title="No more jobs" />;
@@ -91,32 +108,35 @@ export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View })
         ))}
       </nav>
       <div class="toolbar">
-        {may(info, 'payloads') && (
-          <Search
-            label="Search id, data, error"
-            value={view.text}
-            onSubmit={(text) => (link({ text }) === location.hash ? refreshAll() : navigate(link({ text })))}
-          />
-        )}
+        {may(info, 'payloads') && search.box}
         <Filters filter={filter} link={link} onChange={(change) => navigate(link(change))} />
         <span class="muted tally" role="status">
           {chosen.length > 0
             ? `${chosen.length} selected; the list stands still`
-            : isFiltered && scan && <Tally queue={queue.name} filter={asked} scan={scan} isFirst={!cursor} />}
+            : search.isPending
+              ? 'The list does not follow this search yet'
+              : isFiltered &&
+                scan && <Tally queue={queue.name} filter={asked} scan={scan} isFirst={!cursor} />}
         </span>
         <div class="actions">
-          {chosen.length === 0 && scan && !scan.partial && !isLive(scan) && (
+          {chosen.length === 0 && !search.isPending && scan && !scan.partial && !isLive(scan) && (
             <button type="button" class="button small" onClick={refreshAll}>
               Search again
             </button>
           )}
           {chosen.length > 0 ? (
             <SelectionActions selection={selection} />
+          ) : search.isPending ? (
+            // The bulk actions give way, because they would ignore the text that the field shows.
+            <button type="button" class="button small primary" data-once onClick={search.submit}>
+              Search
+            </button>
           ) : (
             rows.length > 0 && <BulkActions queue={queue} tab={tab} filter={filter} />
           )}
         </div>
       </div>
+      <FieldOffers filter={filter} matches={rows.flatMap((job) => matchesOf(job) ?? [])} link={link} />
       <Loaded poll={poll}>
         {({ partial }) =>
           rows.length > 0 ? (
@@ -151,14 +171,14 @@ function Tally({
 }: {
   queue: string;
   filter: JobFilter;
-  scan: Scan;
+  scan: Scan<Job>;
   isFirst: boolean;
 }) {
   if (scan.partial) return <>Searching…</>;
   return isFirst && !scan.nextCursor ? (
-    <span>{matches(scan.jobs.length)}</span>
+    <span>{matches(scan.rows.length)}</span>
   ) : (
-    <Counted {...rest} least={scan.jobs.length} />
+    <Counted {...rest} least={scan.rows.length} />
   );
 }
 
