@@ -10,13 +10,13 @@ const matched = (page, name) =>
     .getByRole('row')
     .filter({ has: link(page, name) })
     .locator('.matched');
-const refuse = (job) => Promise.reject(new Error(job.data.error ?? 'down'));
+const refuse = (job) => Promise.reject(new Error(job.name === 'other-error' ? 'status=503' : 'down'));
 
 const ORDERS = [
   { name: 'wanted', data: { customer: 4711 }, opts: { jobId: 'a' } },
   { name: 'other-order', data: { customer: 1, order: 94711 }, opts: { jobId: 'b' } },
   { name: 'other-id', data: { customer: 2 }, opts: { jobId: 'c4711c' } },
-  { name: 'other-error', data: { customer: 3, error: 'status=503' }, opts: { jobId: 'd' } },
+  { name: 'other-error', data: { customer: 3 }, opts: { jobId: 'd' } },
 ];
 
 inChromium('dashboard: searching jobs', () => {
@@ -28,7 +28,7 @@ inChromium('dashboard: searching jobs', () => {
     await search(page, '4711');
     await sees(matched(page, 'wanted'), 'customer: 4711');
     await sees(matched(page, 'other-order'), 'order: 94711');
-    await sees(matched(page, 'other-id'), 'id: c4711c');
+    await sees(matched(page, 'other-id'), 'job id: c4711c');
 
     await button(page, 'Retry all').click();
     await sees(dialog(page), '1 job as the whole of customer');
@@ -46,6 +46,8 @@ inChromium('dashboard: searching jobs', () => {
       (await queue.getJobs('waiting')).map(({ name }) => name),
       ['wanted'],
     );
+    await link(page, 'Audit').click();
+    await reads(page.getByRole('row').filter({ hasText: 'Retry jobs' }), /^1 job · .*data: \(hidden\)/);
   });
 
   testOnStores('finds a field as a job’s page prints it, or as it is typed', async (t, openDashboard) => {
@@ -65,6 +67,7 @@ inChromium('dashboard: searching jobs', () => {
       ['"id": 7', 'buyer.id = 7', 'nested'],
       ['zip=10115', 'zip = "10115"', 'nested'],
       ['meta.tenant=acme', 'meta.tenant = "acme"', 'nested'],
+      ['"tenant": "acme"', 'meta.tenant = "acme"', 'nested'],
       ['account: 9007199254740993', 'account = 9007199254740993', 'big-3'],
     ]) {
       await search(page, text);
@@ -83,7 +86,7 @@ inChromium('dashboard: searching jobs', () => {
     await queue.add('both', { buyer: { id: 7 }, seller: { id: 7 } });
     await go('queues/work');
     await search(page, 'status=503');
-    await sees(matched(page, 'other-error'), 'error: status=503');
+    await sees(matched(page, 'other-error'), 'job error: status=503');
     await button(page, 'Retry all failed').click();
     await sees(dialog(page), '1 job in the error');
     await button(page, 'Retry 1 job').click();

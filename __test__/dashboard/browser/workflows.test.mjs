@@ -46,7 +46,7 @@ inChromium('dashboard: workflows', () => {
 
     await sees(step(page, 'answer'), 'race, won by patience');
     assert.deepEqual(await outline(page), [
-      ...['items', ' 0', '  pick', '  pack', ' 1', '  pick', '  pack'],
+      ...['items', ' #0', '  pick', '  pack', ' #1', '  pick', '  pack'],
       ...['round', ' ask', 'round', ' ask', 'customer [7]', ' bill'],
       ...['answer', ' reply', '  text', ' patience', '  veto'],
     ]);
@@ -83,6 +83,10 @@ inChromium('dashboard: workflows', () => {
     await sees(step(page, 'label'), 'Undone');
     await sees(step(page, 'charge'), 'Undo failed');
     await sees(panel(page, 'Undos'), 'Error: bank is down');
+    assert.deepEqual(await panel(page, 'Attempts').locator('summary strong').allTextContents(), [
+      'Undoing',
+      'Attempt 1',
+    ]);
 
     await button(page, 'Retry').click();
     await reads(page, 'A retry would repeat what was not undone: “charge”.');

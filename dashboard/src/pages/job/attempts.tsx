@@ -44,7 +44,7 @@ function byAttempt(runs: Run[]): [Run, ...Run[]][] {
 }
 
 /** The latest attempt and the latest failed attempt start expanded. */
-export function Attempts({ job, gone }: { job: Job; gone: boolean }) {
+export function Attempts({ job, gone, undoAttempt }: { job: Job; gone: boolean; undoAttempt?: number }) {
   const [showAll, setShowAll] = useState(false);
   const attempts = byAttempt(gone ? job.attemptLogs.map(asLastSeen) : job.attemptLogs);
   const hidden = showAll ? 0 : Math.max(0, attempts.length - ATTEMPTS_AT_FIRST);
@@ -55,7 +55,12 @@ export function Attempts({ job, gone }: { job: Job; gone: boolean }) {
         <p class="panel-body muted">This job {isFinished(job) ? 'never started' : 'has not started'}.</p>
       )}
       {attempts.slice(0, attempts.length - hidden).map((runs, age) => (
-        <Attempt key={runs[0].attempt} runs={runs} unfold={age === 0 || runs === latestFailed} />
+        <Attempt
+          key={runs[0].attempt}
+          runs={runs}
+          isUndo={runs[0].attempt === undoAttempt}
+          unfold={age === 0 || runs === latestFailed}
+        />
       ))}
       {hidden > 0 && (
         <ShowMore onClick={() => setShowAll(true)}>Show {plural(hidden, 'earlier attempt')}</ShowMore>
@@ -64,14 +69,15 @@ export function Attempts({ job, gone }: { job: Job; gone: boolean }) {
   );
 }
 
-function Attempt({ runs, unfold }: { runs: [Run, ...Run[]]; unfold: boolean }) {
+function Attempt({ runs, isUndo, unfold }: { runs: [Run, ...Run[]]; isUndo: boolean; unfold: boolean }) {
   const [showAll, setShowAll] = useState(false);
   const [latest] = runs;
   const hidden = showAll ? 0 : Math.max(0, runs.length - RUNS_AT_FIRST);
   const summary = (
     <>
-      <strong>Attempt {latest.attempt}</strong>
-      <Outcome run={latest} />
+      <strong>{isUndo ? 'Undoing' : `Attempt ${latest.attempt}`}</strong>
+      {/* The run that finishes the undoing is stored as released. */}
+      {!(isUndo && latest.status === 'released') && <Outcome run={latest} />}
       <Clipped text={latest.error} />
       <span class="muted timing">
         {runs.length > 1

@@ -17,15 +17,15 @@ const when = (iso: string | null) =>
   );
 
 /** The count is the number of the latest attempt, so that it agrees with the list of attempts. */
-function attemptsOf({ attemptLogs, attemptsMade }: Job): string | undefined {
-  const latest = attemptLogs.at(-1)?.attempt;
+function attemptsOf({ attemptLogs, attemptsMade }: Job, undoAttempt?: number): string | undefined {
+  const latest = attemptLogs.findLast(({ attempt }) => attempt !== undoAttempt)?.attempt;
   if (!latest) return undefined;
   return attemptsMade > 0
     ? `${formatCount(latest)} (${formatCount(attemptsMade)} failed)`
     : formatCount(latest);
 }
 
-export function Facts({ job }: { job: Job }) {
+export function Facts({ job, undoAttempt }: { job: Job; undoAttempt?: number }) {
   const endedAt = endOf(job);
   const facts: Fact[] = [
     ['Id', <span class="mono selectable">{job.id}</span>],
@@ -41,7 +41,7 @@ export function Facts({ job }: { job: Job }) {
         </a>
       ),
     ],
-    ['Attempts', attemptsOf(job)],
+    ['Attempts', attemptsOf(job, undoAttempt)],
     ['Cause', statusOf(job) === 'failed' && job.failedCode && <code>{job.failedCode}</code>],
     ['Added', when(job.createdAt)],
     ['Tick', when(job.scheduledFor)],

@@ -18,6 +18,7 @@ import { Output } from './output';
 import { Json } from './payloads';
 import { isFinished } from './phase';
 import { Steps } from './steps/panel';
+import { undoAttemptOf } from './steps/record';
 import { useSteps } from './steps/use-steps';
 import { Trouble } from './trouble';
 import { useJob } from './use-job';
@@ -73,6 +74,7 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
   const hasChildren =
     job.childrenIds.length > 0 || (graph.value && awaitedIn(graph.value, 'child').length > 0);
   const hasCalled = steps.value?.some((step) => step.kind === 'call');
+  const undoAttempt = undoAttemptOf(job, steps.value ?? []);
   const inFlow = job.parentId !== null || hasChildren || hasCalled;
   return (
     <div class="job">
@@ -107,11 +109,11 @@ function JobDetail({ job, steps, gone }: { job: WholeJob; steps: Polled<Step[]>;
             <p class="panel-body muted">You may not see this job’s data, result, logs, output or errors.</p>
           )}
         </Panel>
-        <Attempts job={job} gone={gone} />
+        <Attempts job={job} gone={gone} undoAttempt={undoAttempt} />
         <OtherLogs job={job} />
       </div>
       <div class="stack">
-        <Facts job={job} />
+        <Facts job={job} undoAttempt={undoAttempt} />
         {Object.keys(job.opts).length > 0 && (
           <Panel title="Options">
             <Json name="options" json={job.raw.opts} />

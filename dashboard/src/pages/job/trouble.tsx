@@ -51,8 +51,8 @@ function ReplayStop({ reason }: { reason: string }) {
       <dl class="replay-stop" data-tone="red">
         <dt>What happened</dt>
         <dd>
-          The handler did not match this job’s recorded steps, so the job was stopped before a wrong effect.
-          Nothing was undone, and no further attempt is made.
+          Conveyor could not be sure that a replay would match this job’s recorded steps, and stopped the job
+          before a wrong effect. Nothing was undone, and no further attempt is made.
         </dd>
         <dt>What differed</dt>
         <dd>{cause}</dd>

@@ -23,8 +23,14 @@ const MAX_INDENT = 6;
 function axisOf(steps: Step[], job: Job): (step: Step) => Timing {
   const jobEnd = Date.parse(endOf(job) ?? '') || Date.now();
   const startOf = (step: Step) => Date.parse(step.startedAt);
-  const lengthOf = (step: Step) =>
-    Math.max(0, (step.endedAt ? Date.parse(step.endedAt) : jobEnd) - startOf(step));
+  // No end is recorded for a step that lost a race, so the race's end stands in for it.
+  const raceOf = (step: Step) =>
+    steps.find(({ kind, index, name }) => kind === 'race' && index > step.index && step.scope.includes(name));
+  const lengthOf = (step: Step) => {
+    const endedAt =
+      step.endedAt ?? (step.state === 'cancelled' ? (raceOf(step)?.endedAt ?? step.startedAt) : null);
+    return Math.max(0, (endedAt ? Date.parse(endedAt) : jobEnd) - startOf(step));
+  };
   const start = Math.min(...steps.map(startOf));
   const span = Math.max(1, ...steps.map((step) => startOf(step) + lengthOf(step) - start));
   return (step) => ({

@@ -1,6 +1,6 @@
 // What a job's steps say about the work that has been done, and about what a retry would do again.
 
-import type { Step } from '../../../api/types';
+import type { Job, Step } from '../../../api/types';
 
 /** The completed steps that did some work, as opposed to waits and undos. */
 export const workDone = (steps: Step[]): Step[] =>
@@ -27,4 +27,14 @@ export function forgottenBy(steps: Step[], fromStep?: string): Step[] {
   const named = fromStep === undefined ? undefined : firstNamed(steps, fromStep);
   const first = steps.findIndex((step) => step === named || undos.get(step.index)?.state === 'completed');
   return first < 0 ? [] : steps.slice(first).filter(({ kind }) => kind !== 'undo');
+}
+
+/** The runs that undo a failed job are stored as one more attempt. This gives that attempt's number, if there is one. */
+export function undoAttemptOf(job: Job, steps: Step[]): number | undefined {
+  const latest = job.attemptLogs.at(-1)?.attempt;
+  const isUndone = job.undoing || (job.state === 'failed' && undosOf(steps).size > 0);
+  const followsFailure = job.attemptsMade > 0 && latest === job.attemptsMade + 1;
+  return isUndone && followsFailure && (job.failedCode === 'error' || job.failedCode === 'timeout')
+    ? latest
+    : undefined;
 }

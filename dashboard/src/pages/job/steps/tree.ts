@@ -28,10 +28,12 @@ export function nest(steps: Step[]): (Scope | Step)[] {
     let outer = root;
     for (const { name, key, nth } of step.scopes) {
       const id = `${outer.id}${JSON.stringify([name, key, nth])}`;
-      const scope = scopes.get(id) ?? { id, name, label: labelOf({ name, key }), items: [], steps: [] };
+      // An item of a map is named by its index, which alone would read as a count.
+      const label = labelOf({ name: name.replace(/^\d+$/, '#$&'), key });
+      const scope = scopes.get(id) ?? { id, name, label, items: [], steps: [] };
       if (!scopes.has(id)) outer.items.push(scope);
       scopes.set(id, scope);
-      scope.steps.push(step);
+      if (step.kind !== 'race') scope.steps.push(step);
       outer = scope;
     }
     outer.items.push(step);

@@ -11,7 +11,7 @@ const isCompleted = (job: Job) => job.state === 'completed';
 const mustBeUndone = (job: Job) => !isFinished(job) && (job.stepsToUndo ?? 0) > 0;
 
 const RUNNING: Consequence = [
-  (job) => job.state === 'active',
+  (job) => job.state === 'active' && !job.undoing,
   'job is running, and its handler is told to stop.',
   'jobs are running, and their handlers are told to stop.',
 ];
@@ -109,7 +109,7 @@ export function Consequences({ change, jobs, isWhole }: Survey & { change: Chang
         </p>
       )}
       {lines.length > 0 && (
-        <ul class="effects fate">
+        <ul class="effects plain">
           {lines.map((line) => (
             <li key={line}>{line}</li>
           ))}

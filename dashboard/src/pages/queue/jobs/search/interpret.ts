@@ -52,6 +52,12 @@ export async function interpret(api: Api, queue: string, filter: Filter, text: s
   if (meant.length === 1) return narrow(meant);
   // A search for the value as text lists the jobs of all these fields, and offers each field to choose from.
   if (meant.length > 1) return { text: field.json.startsWith('"') ? JSON.parse(field.json) : field.json };
+  // A job's page prints its metadata among its options, where it looks just like data.
+  const inMeta: FieldMatch = { ...field, part: 'meta', json: typed.asText ?? field.json };
+  if (inMeta.json.startsWith('"')) {
+    const { jobs } = await api.search(queue, filterOf([inMeta]), { limit: 1 });
+    if (jobs.length > 0) return narrow([inMeta]);
+  }
   // Errors look like fields too, as `status=503` and `Error: timeout` do.
   const isField = typed.form === 'pasted' || (typed.form === '=' && results.some(({ isSure }) => !isSure));
   return isField ? narrow([field]) : { text };

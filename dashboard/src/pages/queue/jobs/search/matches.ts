@@ -12,7 +12,7 @@ const MAX_PLACES = 3;
 const CONTEXT = 24;
 
 export interface Match {
-  /** `id`, `error`, `data`, or a dotted path into the data. */
+  /** A dotted path into the data, or words for another part of the job, which a field named `id` cannot be taken for. */
   place: string;
   kind: 'id' | 'error' | 'data';
   /** The matching text, between a little of what comes before and after it. */
@@ -50,7 +50,7 @@ function matchesIn(job: Job, data: string, text: string): Match[] {
     const excerpt = partial.length < MAX_PLACES && excerptOf(value, text);
     if (excerpt) partial.push({ kind, place, excerpt });
   };
-  look('error', 'error', job.failedReason ?? '');
+  look('error', 'job error', job.failedReason ?? '');
   for (const { path, json } of leaves(data)) {
     const [place, value] = [path.join('.'), json.startsWith('"') ? JSON.parse(json) : json];
     if (place !== '' && value.toLowerCase() === text.toLowerCase()) {
@@ -63,7 +63,7 @@ function matchesIn(job: Job, data: string, text: string): Match[] {
     } else look('data', place || 'data', value);
     if (whole.length === MAX_PLACES) break;
   }
-  look('id', 'id', job.id);
+  look('id', 'job id', job.id);
   // The text may be in a key, or span several values.
   if (whole.length + partial.length === 0) look('data', 'data', compact(data));
   return [...whole, ...partial].slice(0, MAX_PLACES);
