@@ -5,7 +5,7 @@ import { transformSync } from 'esbuild';
 
 const source = readFileSync(new URL('../../dashboard/src/lib/json.ts', import.meta.url), 'utf8');
 const { code } = transformSync(source, { loader: 'ts' });
-const { compact, elements, members, objectOf, pretty } = await import(
+const { compact, elements, leaves, members, objectOf, pretty } = await import(
   `data:text/javascript,${encodeURIComponent(code)}`
 );
 
@@ -35,4 +35,12 @@ test('the dashboard keeps what parsing would change', () => {
   const text = '{"2":9007199254740993,"1":1e999,"1":-0.10}';
   assert.equal(compact(pretty(text)), text);
   assert.equal(members(`{"data":${text}}`).get('data'), text);
+});
+
+test('the dashboard finds the path of each value, and keeps its text', () => {
+  const json = '{ "a": [1e3, [], {"b,": "x\\"]"}, null], "": {}, "c": 9007199254740993 }';
+  assert.deepEqual(
+    Array.from(leaves(json), ({ path, json }) => `${path.join('.')}=${json}`),
+    ['a.0=1e3', 'a.2.b,="x\\"]"', 'a.3=null', 'c=9007199254740993'],
+  );
 });

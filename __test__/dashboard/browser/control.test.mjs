@@ -124,29 +124,32 @@ inChromium('dashboard: controlling a queue', () => {
     assert.equal((await queue.getSettings()).eventLog, undefined);
   });
 
-  test("edits and clears a group's own settings, and says what the server refuses", async (t) => {
-    const { page, queue, go } = await openDashboard(t);
-    await queue.add('mail', {}, { group: { id: 'acme' } });
-    await queue.configureGroup('acme', { concurrency: 20, limiter: { max: 600, duration: '1m' } });
-    await go('queues/work?tab=groups');
-    await sees(row(page, 'acme'), '600 per 1m');
-    await assertAccessible(page);
+  testOnStores(
+    "edits and clears a group's own settings, and says what the server refuses",
+    async (t, openDashboard) => {
+      const { page, queue, go } = await openDashboard(t);
+      await queue.add('mail', {}, { group: { id: 'acme' } });
+      await queue.configureGroup('acme', { concurrency: 20, limiter: { max: 600, duration: '1m' } });
+      await go('queues/work?tab=groups');
+      await sees(row(page, 'acme'), '600 per 1m');
+      await assertAccessible(page);
 
-    await button(page, 'Edit the settings of acme').click();
-    await queue.configureGroup('acme', { concurrency: 7 });
-    await fillIn(page, { Weight: 'heavy' }, 'Save');
-    await dialog(page).getByText('“heavy” will not do').waitFor();
-    await fillIn(page, { Weight: '101' }, 'Save');
-    await dialog(page).getByText('Weight: “101” will not do').waitFor();
-    await fillIn(page, { Rate: '', Weight: '3' }, 'Save');
-    await sees(row(page, 'acme'), 'Weight');
-    assert.deepEqual(await queue.getGroupSettings('acme'), { concurrency: 7, weight: 3 });
+      await button(page, 'Edit the settings of acme').click();
+      await queue.configureGroup('acme', { concurrency: 7 });
+      await fillIn(page, { Weight: 'heavy' }, 'Save');
+      await dialog(page).getByText('“heavy” will not do').waitFor();
+      await fillIn(page, { Weight: '101' }, 'Save');
+      await dialog(page).getByText('Weight: “101” will not do').waitFor();
+      await fillIn(page, { Rate: '', Weight: '3' }, 'Save');
+      await sees(row(page, 'acme'), 'Weight');
+      assert.deepEqual(await queue.getGroupSettings('acme'), { concurrency: 7, weight: 3 });
 
-    await button(page, 'Clear the settings of acme').click();
-    await button(dialog(page), 'Clear').click();
-    await sees(row(page, 'acme'), 'As the queue');
-    assert.deepEqual(await queue.getGroupSettings('acme'), {});
-  });
+      await button(page, 'Clear the settings of acme').click();
+      await button(dialog(page), 'Clear').click();
+      await sees(row(page, 'acme'), 'As the queue');
+      assert.deepEqual(await queue.getGroupSettings('acme'), {});
+    },
+  );
 
   test('configures a group that is not listed, starting from the settings that it has', async (t) => {
     const { page, queue, go } = await openDashboard(t);

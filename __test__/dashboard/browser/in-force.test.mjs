@@ -102,10 +102,9 @@ inChromium('dashboard: what is in force', () => {
       await runAll(dashboard, jobs, (job) => Promise.reject(new Error(job.data)));
       await go('queues/work');
       await sees(panel(page, 'History'), 'Failed 60');
-      assert.match(
-        await panel(page, 'Errors').locator('tbody tr').first().innerText(),
-        /^Database is down\s+35\s/,
-      );
+      const first = panel(page, 'Errors').locator('tbody tr').first();
+      await sees(first.locator('[data-title=Attempts]'), '35');
+      await sees(first, 'Database is down');
     },
   );
 

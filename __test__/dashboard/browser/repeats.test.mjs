@@ -76,13 +76,25 @@ inChromium('dashboard: changes that come twice', () => {
     },
   );
 
-  test('does not say that a change failed when only its answer was lost', async (t) => {
-    const { page, queue, go } = await openDashboard(t);
-    await queue.add('mail', {});
-    await go('queues/work');
-    await loseAnswer(page, /pause$/);
-    await button(page, 'Pause').click();
-    await reads(page, 'Pause got no answer.');
-    assert.equal(await queue.isPaused(), true);
-  });
+  testOnStores(
+    'does not say that a change failed when only its answer was lost',
+    async (t, openDashboard) => {
+      const { page, queue, go } = await openDashboard(t);
+      await queue.add('mail', {});
+      await go('queues/work');
+      await loseAnswer(page, /pause$/);
+      await button(page, 'Pause').click();
+      await reads(page, 'Pause got no answer.');
+      assert.equal(await queue.isPaused(), true);
+
+      await queue.cron('0 0 29 2 *', 'report', {});
+      await go('queues/work?tab=schedules');
+      await loseAnswer(page, /run$/);
+      await button(page, 'Run now report').click();
+      await reads(page, 'Run now got no answer.');
+      await button(page, 'Run now report').click();
+      await reads(page, 'Added a run of report');
+      assert.equal(await queue.count('waiting'), 2);
+    },
+  );
 });
