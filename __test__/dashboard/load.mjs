@@ -83,7 +83,7 @@ await devtools.send('Performance.enable');
 await page.addInitScript(recordDelays);
 const countTimes = [];
 page.on('requestfinished', (request) => {
-  if (request.url().endsWith('/v1/overview')) countTimes.push(Math.round(request.timing().responseEnd));
+  if (request.url().includes('/v1/overview')) countTimes.push(Math.round(request.timing().responseEnd));
 });
 drainSteadily(working);
 

@@ -183,7 +183,7 @@ const OPERATIONS = {
   RetryJobs: row('POST Q/bulk/retry?text=route', ({ queue }) => queue.retryJobs({ text: 'route' }), 'count'),
   CancelJobs: row('POST Q/bulk/cancel?group=acme', ({ queue }) => queue.cancelJobs({ group: 'acme' }), 'count'),
   RemoveJobs: row('POST Q/bulk/remove?state=waiting&limit=2', ({ queue }) => queue.removeJobs({ states: ['waiting'], limit: 2 }), 'count'),
-  EraseJobs: row('POST /v1/erase?group=acme', ({ store }) => store.erase({ group: 'acme' }), 'count'),
+  EraseJobs: row(['POST /v1/erase', { group: 'acme' }], ({ store }) => store.erase({ group: 'acme' }), 'count'),
   PromoteJobs: row('POST Q/bulk/promote', ({ queue }) => queue.promoteJobs(), 'count'),
   // Only HTTP tells how many jobs were drained.
   DrainQueue: row('POST Q/drain', ({ queue }) => queue.drain(), ({ count }) => assert.equal(count, 6)),

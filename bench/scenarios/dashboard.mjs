@@ -50,7 +50,7 @@ export const search = {
     async (place) => {
       const count = await fillMillion(place);
       const ask = await adminClient((await openConveyor(place)).store);
-      // The dashboard asks so, and shows "10,000+" until the count is whole.
+      // The dashboard first asks so, and shows "10,000+" until the count is whole.
       const overview = await ask('/v1/overview?quick=true');
       const began = performance.now() - overview.ms;
       while ((await ask('/v1/overview?quick=true')).body.queues[0].counts.waiting !== count) await sleep(50);

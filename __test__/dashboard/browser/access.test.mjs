@@ -125,7 +125,7 @@ inChromium('dashboard: access and connection', () => {
   test('says when the server cannot read its store', async (t) => {
     const { page, go } = await openDashboard(t);
     const json = { code: 'unavailable', message: 'The database is starting up' };
-    await page.route('**/v1/overview', (route) => route.fulfill({ status: 503, json }));
+    await page.route('**/v1/overview*', (route) => route.fulfill({ status: 503, json }));
     await go();
     await sees(page, 'No store');
     await button(page, 'Try now').click();
@@ -155,7 +155,7 @@ inChromium('dashboard: access and connection', () => {
     const { page, go } = await openDashboard(t);
     const [asked, answer] = [deferred(), deferred()];
     let polls = 0;
-    await page.route('**/v1/overview', async (route) => {
+    await page.route('**/v1/overview*', async (route) => {
       polls++;
       asked.resolve();
       await answer.promise;

@@ -12,6 +12,7 @@ import {
   sees,
   seesBadge,
 } from '../../support/browser.mjs';
+import { deferred } from '../../support/signals.mjs';
 import { testOnStores } from './stores.mjs';
 
 const row = (page, text) => page.locator('tbody tr').filter({ hasText: text });
@@ -31,6 +32,22 @@ inChromium('dashboard: overview, history, workers and finding', () => {
     await link(row(page, 'work'), 'work').click();
     // No job is in the state `waiting`, so a banner that spoke only of those would send the reader to an empty list.
     assert.match(await page.getByRole('alert').innerText(), /overdue.*no worker/is);
+  });
+
+  test('marks a count that is not whole yet, and then shows the whole one', async (t) => {
+    const { page, queue, go } = await openDashboard(t);
+    await queue.add('job', {});
+    await page.route('**/v1/overview?quick=true', async (route) => {
+      const json = await (await route.fetch()).json();
+      Object.assign(json.queues[0], { counting: true }).counts.waiting = 10_000;
+      await route.fulfill({ json });
+    });
+    const whole = deferred();
+    await page.route('**/v1/overview', (route) => whole.promise.then(() => route.continue()));
+    await go();
+    await sees(cell(row(page, 'work'), 'Waiting'), '10,000+');
+    whole.resolve();
+    await cell(row(page, 'work'), 'Waiting').getByText('1', { exact: true }).waitFor();
   });
 
   test('goes from empty to live counts, with cancelled jobs apart and events off', async (t) => {

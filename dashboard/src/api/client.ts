@@ -78,12 +78,13 @@ export class Api {
     return this.read(['queue-names'], signal);
   }
 
-  overview(signal?: AbortSignal): Promise<ReplyOf<'ListOverviews'>> {
-    return this.read(['overview'], signal);
+  /** With `quick`, the counts of a very large queue may stop at 10,000. */
+  overview(signal?: AbortSignal, quick = false): Promise<ReplyOf<'ListOverviews'>> {
+    return this.read(['overview'], signal, quick ? { quick } : {});
   }
 
-  queueOverview(queue: string, signal?: AbortSignal): Promise<QueueOverview> {
-    return this.read(inQueue(queue, 'overview'), signal);
+  queueOverview(queue: string, signal?: AbortSignal, quick = false): Promise<QueueOverview> {
+    return this.read(inQueue(queue, 'overview'), signal, quick ? { quick } : {});
   }
 
   workers(signal: AbortSignal): Promise<ReplyOf<'ListWorkers'>> {

@@ -42,7 +42,7 @@ document.addEventListener('visibilitychange', () => {
  */
 export function usePoll<T>(
   key: string,
-  load: (signal: AbortSignal) => Promise<T>,
+  load: (signal: AbortSignal, isPageEmpty: boolean) => Promise<T>,
   intervalMs: number | ((value: T) => number),
   { costly = false, remember = false }: Options = {},
 ): Polled<T> {
@@ -53,10 +53,12 @@ export function usePoll<T>(
 
   useEffect(() => {
     const stop = new AbortController();
+    let isPageEmpty = remembered().value === undefined;
     repeat(stop.signal, costly, async () => {
       const { load, intervalMs } = latest.current;
       try {
-        const value = await load(stop.signal);
+        const value = await load(stop.signal, isPageEmpty);
+        isPageEmpty = false;
         if (stop.signal.aborted) return 0;
         if (remember) keep(key, value);
         setState({ key, value });

@@ -19,10 +19,18 @@ export interface Flag {
 /** The rank of a queue with no flag. A queue whose rank is less than `NOTICE_RANK` is in trouble. */
 const FINE_RANK = 9;
 const NOTICE_RANK = 3;
+const QUICK_COUNT = 10_000;
 
 export function countOf({ counts, cancelled }: QueueOverview, status: Status): number {
   if (status === 'cancelled') return cancelled;
   return status === 'failed' ? Math.max(0, counts.failed - cancelled) : counts[status];
+}
+
+/** Gives the `+` that follows a count for which the server has stopped counting early, or else nothing. */
+export function moreThan(queues: QueueOverview[], status: Status): string {
+  const isCutShort = ({ counting, counts }: QueueOverview) =>
+    counting && status !== 'cancelled' && counts[status] >= QUICK_COUNT;
+  return queues.some(isCutShort) ? '+' : '';
 }
 
 /** What an operator should know about a queue, the worst first. */

@@ -2,7 +2,7 @@ import type { QueueOverview, Status } from '../../api/types';
 import { formatCount, plural } from '../../lib/format';
 import { usePoll } from '../../lib/poll';
 import { links, type OverviewView } from '../../lib/routes';
-import { countOf, isInTrouble } from '../../lib/trouble';
+import { countOf, isInTrouble, moreThan } from '../../lib/trouble';
 import { useSession } from '../../shell/session';
 import { AddJob } from '../../ui/add-job';
 import { Badge, STATE_LOOKS } from '../../ui/badge';
@@ -18,7 +18,7 @@ const MAX_CHARTED = 12;
 
 export function OverviewPage({ view }: { view: OverviewView }) {
   const { api } = useSession();
-  const poll = usePoll('overview', (signal) => api.overview(signal), INTERVAL_MS, {
+  const poll = usePoll('overview', (signal, isPageEmpty) => api.overview(signal, isPageEmpty), INTERVAL_MS, {
     costly: true,
     remember: true,
   });
@@ -52,7 +52,7 @@ function Overview({ queues, view }: { queues: QueueOverview[]; view: OverviewVie
             <dt class="dot" data-tone={STATE_LOOKS[status].tone}>
               {STATE_LOOKS[status].label}
             </dt>
-            <dd>{formatCount(total(status))}</dd>
+            <dd>{formatCount(total(status)) + moreThan(queues, status)}</dd>
           </div>
         ))}
         <div>

@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import type { QueueOverview, Status } from '../../api/types';
 import { formatCompact, formatCount, formatDuration } from '../../lib/format';
 import { links, navigate, type OverviewView } from '../../lib/routes';
-import { countOf, rankOf } from '../../lib/trouble';
+import { countOf, moreThan, rankOf } from '../../lib/trouble';
 import { STATE_LOOKS } from '../../ui/badge';
 import { Flags } from '../../ui/flags';
 import { Icon } from '../../ui/icon';
@@ -24,6 +24,7 @@ interface Figure {
   hint?: string;
   value(queue: QueueOverview): number;
   format?(value: number): string;
+  suffix?(queue: QueueOverview): string;
   link?(queue: string): string;
 }
 
@@ -31,6 +32,7 @@ const count = (status: Status): Figure => ({
   sort: status,
   title: STATE_LOOKS[status].label,
   value: (queue) => countOf(queue, status),
+  suffix: (queue) => moreThan([queue], status),
   link: (queue) => links.queue(queue, status),
 });
 
@@ -167,7 +169,8 @@ export function QueueList({ queues, view }: { queues: QueueOverview[]; view: Ove
 
 function FigureCell({ figure, queue }: { figure: Figure; queue: QueueOverview }) {
   const value = figure.value(queue);
-  const text = (figure.format ?? (value < TOO_WIDE ? formatCount : formatCompact))(value);
+  const format = figure.format ?? (value < TOO_WIDE ? formatCount : formatCompact);
+  const text = format(value) + (figure.suffix?.(queue) ?? '');
   if (value === 0) return <span class="faint zero">{text}</span>;
   if (!figure.link) return <>{text}</>;
   return (

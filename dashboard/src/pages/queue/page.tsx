@@ -31,10 +31,15 @@ const SECTIONS = [
 
 export function QueuePage({ name, view }: { name: string; view: QueueView }) {
   const { api } = useSession();
-  const poll = usePoll(`queue ${name}`, (signal) => api.queueOverview(name, signal), INTERVAL_MS, {
-    costly: true,
-    remember: true,
-  });
+  const poll = usePoll(
+    `queue ${name}`,
+    (signal, isPageEmpty) => api.queueOverview(name, signal, isPageEmpty),
+    INTERVAL_MS,
+    {
+      costly: true,
+      remember: true,
+    },
+  );
   const queue = poll.value;
   const similar = useSimilarNames(queue);
   return (

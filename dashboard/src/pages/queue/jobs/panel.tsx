@@ -3,7 +3,7 @@ import { formatCount, plural, withoutEllipsis } from '../../../lib/format';
 import { ON_DEMAND, refreshAll, usePoll } from '../../../lib/poll';
 import { type Filter, links, navigate, type QueueView } from '../../../lib/routes';
 import { foundJobs, isLive, type Scan, useScan } from '../../../lib/scan';
-import { countOf } from '../../../lib/trouble';
+import { countOf, moreThan } from '../../../lib/trouble';
 import { useSession } from '../../../shell/session';
 import { STATE_LOOKS } from '../../../ui/badge';
 import { Empty, Loaded } from '../../../ui/notices';
@@ -103,7 +103,9 @@ export function JobsPanel({ queue, view }: { queue: QueueOverview; view: View })
             data-tone={countOf(queue, status) > 0 ? STATE_LOOKS[status].tone : 'grey'}
           >
             {STATE_LOOKS[status].label}{' '}
-            {!isFiltered && <span class="badge">{formatCount(countOf(queue, status))}</span>}
+            {!isFiltered && (
+              <span class="badge">{formatCount(countOf(queue, status)) + moreThan([queue], status)}</span>
+            )}
           </a>
         ))}
       </nav>
