@@ -28,7 +28,7 @@ const WITHOUT_EXAMPLE = [
 ];
 
 /** These pages are for look-up, so they may open with a fragment. Any other must open with a whole program. */
-const MAY_OPEN_WITH_FRAGMENT = /^docs\/(reference\/.*|configuration|operations|stores)\.md$/;
+const MAY_OPEN_WITH_FRAGMENT = /^docs\/reference\//;
 
 /** The tutorial's files work only together, so tutorial.heavy.test.mjs runs them. */
 const TUTORIAL = 'docs/tutorial.md';
@@ -66,8 +66,8 @@ const completed = (fragment) => `
   process.exit();
 `;
 
-/** A test must not take the port or the folder that a page suggests for a real server. */
-const confined = (text) => text.replaceAll('127.0.0.1:8080', '127.0.0.1:0').replaceAll('/var/lib/app/', './');
+/** A test must not take the port that a page suggests for a real server. */
+const confined = (text) => text.replaceAll('127.0.0.1:8080', '127.0.0.1:0');
 
 /** Makes a project with the packages that examples import, the files that the page names, and `example.mjs`. */
 function projectFor(page, example) {
