@@ -1,8 +1,7 @@
 // The entry point of a child process. Its arguments are the parent's process id and the id of their IPC channel.
 // A handler's module may import nothing but a definition from the client's entry, which needs this one.
 import './api/definitions/define-queue.js';
-import type { Job } from './api/job.js';
-import { createHandlerJob } from './api/job.js';
+import { createHandlerJob, type Job } from './api/job.js';
 import { describe } from './bridge/describe-error.js';
 import { Channel } from './runtime/children/channel.js';
 import { contain } from './runtime/children/containment.js';

@@ -3,8 +3,7 @@ import { checkObject, checkText } from '../bridge/argument-checks.js';
 import type { AdminOptions } from '../model/admin-options.js';
 import type { EventOptions } from '../model/lifecycle-events.js';
 import type { PgStoreOptions, RedisStoreOptions, SqliteStoreOptions } from './store-options.js';
-import type { Store } from './stores.js';
-import { MemoryStore, PgStore, RedisStore, SqliteStore } from './stores.js';
+import { MemoryStore, PgStore, RedisStore, SqliteStore, type Store } from './stores.js';
 
 /** A node's settings. */
 export interface Config {

@@ -10,8 +10,7 @@ import { describe } from './describe-error.js';
 import { encodeOptions } from './encode.js';
 import { log, Warnings } from './logging.js';
 import { pump } from './pump.js';
-import type { Closer, StoreClock } from './store-link.js';
-import { isLast, type OnNotice, type StoreLink } from './store-link.js';
+import { type Closer, isLast, type OnNotice, type StoreClock, type StoreLink } from './store-link.js';
 import type { AddedRow, AddedRows, JobRef } from './wire.js';
 
 /**

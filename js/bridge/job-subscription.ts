@@ -7,8 +7,7 @@ import {
   JobNotFoundError,
   WaitTimeoutError,
 } from '../model/errors.js';
-import type { Row } from '../model/job-row.js';
-import { DATA } from '../model/job-row.js';
+import { DATA, type Row } from '../model/job-row.js';
 import type { Duration } from '../model/time.js';
 import { toMilliseconds } from './encode.js';
 import type { StoreLink } from './store-link.js';

@@ -1,7 +1,18 @@
 import type { AttemptLog, FailedCode, JobData, JobState } from './job-data.js';
 import type { JobOptions } from './job-options.js';
-import type { Journal, Row } from './job-row.js';
-import { DATA, EXTRAS, ID, NAME, OPTS, QUEUE, reviveAttempts, STATE, toJobData } from './job-row.js';
+import {
+  DATA,
+  EXTRAS,
+  ID,
+  type Journal,
+  NAME,
+  OPTS,
+  QUEUE,
+  type Row,
+  reviveAttempts,
+  STATE,
+  toJobData,
+} from './job-row.js';
 
 /** @internal The JSON that JavaScript already has for a job, and that Rust therefore leaves out of the row. */
 export interface KnownJson {

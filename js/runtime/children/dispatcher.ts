@@ -4,8 +4,7 @@
 import { describe } from '../../bridge/describe-error.js';
 import type { BatchResult } from '../../model/handler-outcomes.js';
 import { SEQ } from '../../model/job-row.js';
-import type { AnyHandler, JobOrBatch } from '../handler-map.js';
-import { jobsIn } from '../handler-map.js';
+import { type AnyHandler, type JobOrBatch, jobsIn } from '../handler-map.js';
 import type { Run } from '../handler-run.js';
 import type { RuntimeJob } from '../job-context.js';
 import type { LinkedRun, RunLinks } from '../steps/run-links.js';

@@ -2,8 +2,7 @@
 
 import { encodeOptions } from '../../bridge/encode.js';
 import { Warnings } from '../../bridge/logging.js';
-import type { Closer } from '../../bridge/store-link.js';
-import { isLast, type Notice, type OnNotice, type StoreLink } from '../../bridge/store-link.js';
+import { type Closer, isLast, type Notice, type OnNotice, type StoreLink } from '../../bridge/store-link.js';
 import type { JobRef } from '../../bridge/wire.js';
 import type { Logger } from '../../model/logger.js';
 import type { Channel } from './channel.js';

@@ -1,20 +1,23 @@
 // Runs the handler in a child, one job or batch at a time, with the same job objects as in any worker.
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { encodeJobOptions, encodePayload } from '../../bridge/encode.js';
-import type { Row } from '../../model/job-row.js';
-import { SEQ, TOKEN } from '../../model/job-row.js';
+import { type Row, SEQ, TOKEN } from '../../model/job-row.js';
 import type { Logger } from '../../model/logger.js';
 import type { AnyHandler } from '../handler-map.js';
 import { Run, warnContinuedAfterPostpone } from '../handler-run.js';
-import type { JobContext, JobFactory, RuntimeJob, StepHooks } from '../job-context.js';
-import { refuseSteps } from '../job-context.js';
+import {
+  type JobContext,
+  type JobFactory,
+  type RuntimeJob,
+  refuseSteps,
+  type StepHooks,
+} from '../job-context.js';
 import { NativePromise } from '../native-promise.js';
 import { checkBatchResults, valueOfResult } from '../outcome-encoding.js';
 import type { Answer, Link } from '../steps/protocol.js';
 import { refusingRepeatedOutput } from '../steps/step.js';
 import type { ErrorClasses } from '../steps/stored-error.js';
-import type { TraceCarrier, TraceFields } from '../trace-carrier.js';
-import { UNTRACED } from '../trace-carrier.js';
+import { type TraceCarrier, type TraceFields, UNTRACED } from '../trace-carrier.js';
 import type { Channel } from './channel.js';
 import { StepGuard } from './interruption.js';
 import { isCopyOf, packError } from './packed-error.js';

@@ -1,8 +1,7 @@
 // Connects a worker's runs to their step state in Rust, and keeps the suspended runs that may be resumed.
 
 import { pump } from '../../bridge/pump.js';
-import type { Row } from '../../model/job-row.js';
-import { SEQ, TOKEN } from '../../model/job-row.js';
+import { type Row, SEQ, TOKEN } from '../../model/job-row.js';
 import type { Run } from '../handler-run.js';
 import type { RuntimeJob } from '../job-context.js';
 import type { Answer } from './protocol.js';
