@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { wrongType } from '../bridge/argument-checks.js';
+import { checkFunction } from '../bridge/argument-checks.js';
 import { describe } from '../bridge/describe-error.js';
 import { callGuarded, log } from '../bridge/logging.js';
 import type { Logger } from '../model/logger.js';
@@ -77,8 +77,7 @@ export class Emitter<Events extends { error: Error }> {
   }
 
   #add(name: keyof Events, registration: Registration): this {
-    if (typeof registration.listener !== 'function')
-      throw wrongType('listener', 'a function', registration.listener);
+    checkFunction('listener', registration.listener);
     return this.#set(name, [...(this.#registrations.get(name) ?? []), registration]);
   }
 

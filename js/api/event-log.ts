@@ -1,7 +1,7 @@
 // Follows a queue's event log, a page at a time.
 
 import { setTimeout as delay } from 'node:timers/promises';
-import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
+import { checkObject, checkSignal, checkText } from '../bridge/argument-checks.js';
 import type { Connection } from '../bridge/connection.js';
 import { request } from '../bridge/operations.js';
 import { pump } from '../bridge/pump.js';
@@ -21,7 +21,7 @@ export function readEvents(
     'after',
     'signal',
   ]);
-  if (!(signal instanceof AbortSignal)) throw wrongType('signal', 'an AbortSignal', signal);
+  checkSignal(signal);
   if (after !== undefined) return follow(connection, queue, checkText('cursor', after), signal);
   // A generator runs only once it is iterated, but "now" is the time of this call.
   const now = request(connection, 'ReadEvents', { queue }).then(

@@ -1,6 +1,6 @@
 // Reading a job's output, as parts or as server-sent events. Rust pages it, and `src/node/output.rs` is the other side.
 
-import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
+import { checkObject, checkSignal, checkText, wrongType } from '../bridge/argument-checks.js';
 import { pump } from '../bridge/pump.js';
 import type { StoreLink } from '../bridge/store-link.js';
 import type { JobRef } from '../bridge/wire.js';
@@ -73,8 +73,7 @@ export async function* readOutput<C>(
 ): AsyncGenerator<OutputPart<C>, void, undefined> {
   const { after, signal } = checkObject('output options', options, ['after', 'signal']);
   if (after !== undefined) checkText('cursor', after);
-  if (signal !== undefined && !(signal instanceof AbortSignal))
-    throw wrongType('signal', 'an AbortSignal', signal);
+  if (signal !== undefined) checkSignal(signal);
   signal?.throwIfAborted();
   const reader = await openReader<SentPart<C>[]>(connection, { job, after, isForBrowser: false }, signal);
   try {

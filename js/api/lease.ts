@@ -1,4 +1,4 @@
-import { checkObject, wrongType } from '../bridge/argument-checks.js';
+import { checkObject, checkSignal } from '../bridge/argument-checks.js';
 import type { Connection } from '../bridge/connection.js';
 import { describe } from '../bridge/describe-error.js';
 import { encodePayload, toDuration } from '../bridge/encode.js';
@@ -43,7 +43,7 @@ export async function claim<T, R>(
     options,
     CLAIM_KEYS,
   );
-  if (!(signal instanceof AbortSignal)) throw wrongType('signal', 'an AbortSignal', signal);
+  checkSignal(signal);
   signal.throwIfAborted();
   const handle = pump.newHandle();
   const args = { ...fields, queue, abandonWith: handle };

@@ -1,4 +1,4 @@
-import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
+import { checkFunction, checkObject, checkText } from '../bridge/argument-checks.js';
 import { writeIn } from '../bridge/caller-transaction.js';
 import { describe } from '../bridge/describe-error.js';
 import { encodeOptions, encodePayload } from '../bridge/encode.js';
@@ -98,8 +98,7 @@ export class JobObservable<T = unknown, R = unknown> implements AsyncIterable<Jo
     checkObject('observer', observer);
     for (const name of CALLBACKS) {
       const callback = observer[name];
-      if (callback !== undefined && typeof callback !== 'function')
-        throw wrongType(name, 'a function', callback);
+      if (callback !== undefined) checkFunction(name, callback);
     }
     const asyncContext = new CapturedAsyncContext('ConveyorObserver');
     const onError = (error: unknown) =>

@@ -1,7 +1,7 @@
 import { shareNodeRoots } from '../bridge/addon.js';
 import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
 import { Connection, type ConnectionSettings, type PasswordFunction } from '../bridge/connection.js';
-import { toDuration, toMilliseconds } from '../bridge/encode.js';
+import { checkTimeout } from '../bridge/encode.js';
 import { chooseLogger, consoleLogger } from '../bridge/logging.js';
 import { request } from '../bridge/operations.js';
 import type { AuditEntry, AuditLogOptions } from '../model/audit-log.js';
@@ -55,9 +55,7 @@ export abstract class Store implements AsyncDisposable {
   /** Closes the store's workers, giving their jobs `timeout` to finish, and then the store. */
   async disconnect(options: { timeout?: Duration } = {}): Promise<void> {
     const { timeout } = checkObject('disconnect options', options, ['timeout']);
-    await this.#connection.disconnect(
-      timeout === undefined ? undefined : toDuration(toMilliseconds('timeout', timeout)),
-    );
+    await this.#connection.disconnect(checkTimeout('timeout', timeout));
   }
 
   async getJob<T = unknown, R = unknown>(queue: string, id: string): Promise<JobData<T, R> | null> {

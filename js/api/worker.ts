@@ -1,7 +1,7 @@
 import { callAddon } from '../bridge/addon.js';
 import { checkObject, checkText, wrongType } from '../bridge/argument-checks.js';
 import type { Connection } from '../bridge/connection.js';
-import { encodeOptions, toDuration, toMilliseconds } from '../bridge/encode.js';
+import { checkTimeout, encodeOptions } from '../bridge/encode.js';
 import { chooseLogger } from '../bridge/logging.js';
 import { pump } from '../bridge/pump.js';
 import type { JobKind } from '../bridge/wire.js';
@@ -300,10 +300,6 @@ export class Worker<T = unknown, R = unknown> extends Emitter<WorkerEvents<T, R>
     const isOwn = job.failedCode === 'error' && this.#thrown.has(seq);
     return isOwn ? asError(this.#thrown.get(seq)) : new JobFailedError(job.failedReason ?? '');
   }
-}
-
-function checkTimeout(what: string, timeout: Duration | undefined): Duration | undefined {
-  return timeout === undefined ? timeout : toDuration(toMilliseconds(what, timeout));
 }
 
 function sourceOf(given: unknown): ResolvedHandler<Job> | URL {

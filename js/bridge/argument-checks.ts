@@ -18,3 +18,11 @@ export function checkObject<T extends object>(what: string, value: T, known?: st
   }
   return value;
 }
+
+export function checkFunction(what: string, value: unknown): void {
+  if (typeof value !== 'function') throw wrongType(what, 'a function', value);
+}
+
+export function checkSignal(signal: unknown): void {
+  if (!(signal instanceof AbortSignal)) throw wrongType('signal', 'an AbortSignal', signal);
+}

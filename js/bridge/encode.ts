@@ -35,6 +35,10 @@ export function toMilliseconds(what: string, duration: Duration): number {
   return callAddon(() => addon.parseDuration(json.encodeOptions({ [what]: duration })));
 }
 
+export function checkTimeout(what: string, timeout: Duration | undefined): Duration | undefined {
+  return timeout === undefined ? timeout : json.toDuration(toMilliseconds(what, timeout));
+}
+
 export function encodeJobOptions(defaults: JobOptions, given?: AddOptions): string {
   const options = json.storedJobOptions(defaults, given, checkDelay);
   if (options.dependsOn) checkAreJobs('dependsOn', options.dependsOn);

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { connectionOf } from '../api/store-registry.js';
 import type { Store } from '../api/stores.js';
 import { addon, callAddon } from '../bridge/addon.js';
-import { checkObject, wrongType } from '../bridge/argument-checks.js';
+import { checkFunction, checkObject } from '../bridge/argument-checks.js';
 import type { Connection } from '../bridge/connection.js';
 import { describe } from '../bridge/describe-error.js';
 import { encodeOptions } from '../bridge/encode.js';
@@ -59,8 +59,7 @@ export function adminHandler(
 ): (request: Request) => Promise<Response> {
   const connection = connectionOf(store);
   const { authorize, ...given } = checkObject('adminHandler options', options);
-  if ('authorize' in options && typeof authorize !== 'function')
-    throw wrongType('authorize', 'a function', authorize);
+  if ('authorize' in options) checkFunction('authorize', authorize);
   callAddon(() => addon.checkAdminHandler(encodeOptions(given)));
   let opened: Promise<{ handle: number; mostBytes: number }> | undefined;
 

@@ -1,6 +1,6 @@
 // Turns a handler, or a map of handlers by job name, into one function and the job names that its worker may claim.
 
-import { checkText, wrongType } from '../bridge/argument-checks.js';
+import { checkFunction, checkText, wrongType } from '../bridge/argument-checks.js';
 import type { RuntimeJob } from './job-context.js';
 
 /** What one call of a handler gets: a job, or a batch of them. */
@@ -40,8 +40,7 @@ export function handlersIn<J>(map: unknown, what: string): [name: string, handle
     throw new TypeError(`Invalid ${what}: expected a function for at least one job name, got none`);
   for (const [name, handler] of entries) {
     checkText('job name', name);
-    if (typeof handler !== 'function')
-      throw wrongType(`handler ${JSON.stringify(name)}`, 'a function', handler);
+    checkFunction(`handler ${JSON.stringify(name)}`, handler);
   }
   return entries;
 }

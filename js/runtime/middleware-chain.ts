@@ -1,6 +1,6 @@
 // Runs the application's middleware around adds, runs and steps.
 
-import { checkObject, wrongType } from '../bridge/argument-checks.js';
+import { checkFunction, checkObject, wrongType } from '../bridge/argument-checks.js';
 import type { JobInput, NewJob } from '../model/job-input.js';
 import type { RuntimeJob, StepHooks } from './job-context.js';
 import { snapshotJob } from './job-snapshot.js';
@@ -102,10 +102,7 @@ export class MiddlewareChain<J extends RuntimeJob> {
 function checkMiddleware<J>(what: string, middleware: MiddlewareOf<J>): void {
   const hooks = HOOKS.filter((hook) => checkObject(what, middleware)[hook] !== undefined);
   if (hooks.length === 0) throw new TypeError(`Invalid ${what}: it must have an add, run or step function`);
-  for (const hook of hooks) {
-    if (typeof middleware[hook] !== 'function')
-      throw wrongType(`${what}.${hook}`, 'a function', middleware[hook]);
-  }
+  for (const hook of hooks) checkFunction(`${what}.${hook}`, middleware[hook]);
 }
 
 /**

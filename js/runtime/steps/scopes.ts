@@ -1,11 +1,11 @@
 // Implements `job.scope`, `job.map` and `job.race`. Each runs functions in scopes. The end of a scope is recorded and
 // delivered in order, like the outcome of a step.
-import { checkObject, wrongType } from '../../bridge/argument-checks.js';
+import { checkFunction, checkObject, checkText, wrongType } from '../../bridge/argument-checks.js';
 import type { KeyOptions, MapOptions } from '../../model/step-types.js';
 import { NativePromise } from '../native-promise.js';
 import type { StepScope } from './step.js';
 import type { StepRunner } from './step-runner.js';
-import { checkFunction, keyOf, type StepFunction, type StepSpec } from './step-spec.js';
+import { keyOf, type StepFunction, type StepSpec } from './step-spec.js';
 
 /** Gives what a scope's function returned, or throws what it threw. */
 type Ending = () => unknown;
@@ -106,8 +106,7 @@ export function race(
   const branches = Object.entries(checkObject('branches', given));
   if (branches.length === 0) throw new TypeError('Invalid branches: a race needs at least one');
   for (const [branch, work] of branches) {
-    if (!branch.isWellFormed())
-      throw new RangeError('Invalid branch name: it must not contain a lone surrogate');
+    checkText('branch name', branch);
     checkFunction(`branch ${JSON.stringify(branch)}`, work);
   }
   const endings = new Map<unknown, Ending>();

@@ -1,6 +1,6 @@
 // Converts the arguments of each step method to the form that Rust takes. Rust checks what the values mean.
 import { types } from 'node:util';
-import { checkObject, checkText, wrongType } from '../../bridge/argument-checks.js';
+import { checkFunction, checkObject, checkText, wrongType } from '../../bridge/argument-checks.js';
 import { encodeJobOptions, encodeOptions, encodePayload } from '../../bridge/encode.js';
 import type { Warnings } from '../../bridge/logging.js';
 import type { JobInput } from '../../model/job-input.js';
@@ -54,10 +54,6 @@ function encodeKey(key: unknown): string {
   if (typeof key === 'string') return quoted('key', key);
   if (typeof key === 'number' && Number.isFinite(key)) return String(key);
   throw wrongType('key', 'a string or a finite number', key);
-}
-
-export function checkFunction(what: string, value: unknown): void {
-  if (typeof value !== 'function') throw wrongType(what, 'a function', value);
 }
 
 export function keyOf(method: string, options: KeyOptions = {}, ...others: string[]): unknown {
