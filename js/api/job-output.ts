@@ -2,7 +2,7 @@
 
 import { checkObject, checkSignal, checkText, wrongType } from '../bridge/argument-checks.js';
 import { pump } from '../bridge/pump.js';
-import type { StoreLink } from '../bridge/store-link.js';
+import { releaseWhenOver, type StoreLink } from '../bridge/store-link.js';
 import type { JobRef } from '../bridge/wire.js';
 import {
   ConveyorError,
@@ -54,14 +54,7 @@ async function openReader<Page>(
 ): Promise<Reader<Page>> {
   const handle = pump.newHandle();
   const isExhausted = await connection.call<boolean>('openOutput', { handle, ...args });
-  const close = () => {
-    connection.observers.delete(close);
-    signal?.removeEventListener('abort', close);
-    connection.closeOutput(handle);
-  };
-  connection.observers.add(close);
-  signal?.addEventListener('abort', close);
-  if (signal?.aborted) close();
+  const close = releaseWhenOver(connection, signal, () => connection.closeOutput(handle));
   return { isExhausted, close, next: () => connection.call('nextOutput', { handle }) };
 }
 

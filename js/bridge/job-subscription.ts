@@ -11,13 +11,12 @@ import { DATA, type Row } from '../model/job-row.js';
 import type { Duration } from '../model/time.js';
 import { toMilliseconds } from './encode.js';
 import type { StoreLink } from './store-link.js';
+import { after } from './timers.js';
 import type { JobRef } from './wire.js';
 
 export type Update =
   | [type: 'active' | 'progress' | 'waiting' | 'completed' | 'failed' | 'cancelled', row: Row]
   | [type: 'notFound' | 'closed', row: null];
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function subscribeToJob(
   connection: StoreLink,
@@ -62,19 +61,4 @@ export function waitForResult<R>(connection: StoreLink, job: JobRef, ttl?: Durat
     };
     cancelTimer = connection.clock?.after(patience, giveUp) ?? after(patience, giveUp);
   });
-}
-
-/**
- * Like `setTimeout`, but also for delays beyond its limit of about 25 days. Returns a function that cancels the timer.
- */
-function after(milliseconds: number, callback: () => void): () => void {
-  let timer: NodeJS.Timeout;
-  const wait = (left: number) => {
-    timer = setTimeout(
-      () => (left > MAX_TIMER_MS ? wait(left - MAX_TIMER_MS) : callback()),
-      Math.min(left, MAX_TIMER_MS),
-    );
-  };
-  wait(milliseconds);
-  return () => clearTimeout(timer);
 }

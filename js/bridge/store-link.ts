@@ -38,3 +38,20 @@ export interface StoreLink {
 export function isLast(type: Notice): boolean {
   return type === 'completed' || type === 'failed' || type === 'cancelled' || type === 'closed';
 }
+
+/** Has `release` called when the store disconnects or `signal` aborts. It returns a function that does so at once. */
+export function releaseWhenOver(
+  store: StoreLink,
+  signal: AbortSignal | undefined,
+  release: () => void,
+): () => void {
+  const close = () => {
+    store.observers.delete(close);
+    signal?.removeEventListener('abort', close);
+    release();
+  };
+  store.observers.add(close);
+  signal?.addEventListener('abort', close);
+  if (signal?.aborted) close();
+  return close;
+}

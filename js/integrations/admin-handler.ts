@@ -9,6 +9,7 @@ import { describe } from '../bridge/describe-error.js';
 import { encodeOptions } from '../bridge/encode.js';
 import { log } from '../bridge/logging.js';
 import { pump } from '../bridge/pump.js';
+import { releaseWhenOver } from '../bridge/store-link.js';
 import type { Grant } from '../model/admin-options.js';
 import { ConveyorError } from '../model/errors.js';
 import { plainGrant } from './grants.js';
@@ -37,7 +38,8 @@ interface Head {
 
 type Login = 'unchecked' | 'refused' | { granted: string };
 
-const TICKET_HEADER = /^bearer +conveyor-ticket\./i;
+const TICKET_PREFIX = 'conveyor-ticket.';
+const TICKET_HEADER = new RegExp(`^bearer +${TICKET_PREFIX.replace('.', '\\.')}`, 'i');
 
 /** Only these headers are forwarded. The router has no need for the application's cookies or credentials, except a ticket. */
 const HEADERS = [
@@ -121,7 +123,7 @@ async function loginOf(
 ): Promise<Login> {
   const hasTicket =
     TICKET_HEADER.test(request.headers.get('authorization') ?? '') ||
-    new URL(request.url).searchParams.get('ticket')?.startsWith('conveyor-ticket.');
+    new URL(request.url).searchParams.get('ticket')?.startsWith(TICKET_PREFIX);
   const grant = hasTicket ? null : await authorize(request);
   if (grant === null || grant === undefined) return 'refused';
   const granted = encodeOptions(plainGrant(checkObject('result of authorize', grant)));
@@ -178,14 +180,7 @@ async function answer(
 }
 
 function streamOf(connection: Connection, stream: number, signal: AbortSignal): ReadableStream<Uint8Array> {
-  const close = () => {
-    connection.observers.delete(close);
-    signal.removeEventListener('abort', close);
-    pump.bridge.closeBody(stream);
-  };
-  connection.observers.add(close);
-  signal.addEventListener('abort', close);
-  if (signal.aborted) close();
+  const close = releaseWhenOver(connection, signal, () => pump.bridge.closeBody(stream));
   let isCancelled = false;
   return new ReadableStream(
     {

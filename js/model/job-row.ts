@@ -48,7 +48,7 @@ export type Extras = Omit<Api.Extras, 'attemptLogs'> & { attemptLogs: Attempt[] 
 
 export type Journal = Pick<Extras, keyof Api.Journal>;
 
-function toDate(time: Time): Date | null {
+export function toDate(time: Time): Date | null {
   return time === null ? null : new Date(time);
 }
 

@@ -1,12 +1,11 @@
 // Turns the replies of operations into the values that users get, which have `Date`s where JSON has text.
 import type { Schedule } from './job-data.js';
 import type { JobOptions } from './job-options.js';
-import { type Row, reviveOptions } from './job-row.js';
+import { type Row, reviveOptions, toDate } from './job-row.js';
 import type * as Api from './operations.js';
 import type { StepData } from './step-types.js';
 import type { FailureCount, GroupInfo, HistoryStep, PauseInfo, WorkerInfo } from './telemetry.js';
 
-const toDate = (time: string | null): Date | null => (time === null ? null : new Date(time));
 const toTime = (time: string | null): number | null => (time === null ? null : Date.parse(time));
 
 /** A reply has no lease token, so the job of a handler passes the token that it has. */

@@ -9,7 +9,7 @@ import { keyOf } from '../store/queue-names.js';
 import type { FinishedStatus, JobJson, JobState, JobType, Metrics, QueueMeta } from '../types/job-data.js';
 import type { RateLimiterOptions } from '../types/options.js';
 import { VERSION } from '../version.js';
-import { countOf, expandTypes, inRange, isPaused, jobsOf, queuePause } from './listing.js';
+import { countOf, countSelected, expandTypes, inRange, isPaused, jobsOf, queuePause } from './listing.js';
 import { metricsOf, prometheusText } from './metrics.js';
 import { QueueBase } from './queue-base.js';
 
@@ -130,7 +130,7 @@ export class QueueGetters<
   async getCountsPerPriority(priorities: number[]): Promise<Record<string, number>> {
     const count = async (priority: number) => [
       priority,
-      (await this.queueLink.native.peek({ minPriority: priority, maxPriority: priority, limit: 0 })).total,
+      await countSelected(this.queueLink, { minPriority: priority, maxPriority: priority }),
     ];
     return Object.fromEntries(await Promise.all(priorities.map(count)));
   }

@@ -4,6 +4,7 @@ import type { ChildProcess } from 'node:child_process';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { log } from '../../bridge/logging.js';
 import { pump } from '../../bridge/pump.js';
+import { MAX_TIMER_MS } from '../../bridge/timers.js';
 import type { BatchResult } from '../../model/handler-outcomes.js';
 import { CapturedAsyncContext } from '../captured-async-context.js';
 import { deferred } from '../deferred.js';
@@ -29,7 +30,6 @@ const MAX_EXITING_MS = 3000;
  * A child that takes longer than this to begin a job is assumed to be stuck in work that an earlier job left running.
  */
 const MAX_BEGINNING_MS = 10_000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const IS_UNIX = process.platform !== 'win32';
 
 export interface ChildSettings<J extends RuntimeJob> extends Pick<Setup, 'module' | 'worker' | 'isBatch'> {

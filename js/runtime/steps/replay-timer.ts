@@ -1,10 +1,10 @@
 // Times how long a replay waits for its handler to reach a recorded step. Rust uses the store's clock, which a test may
 // hold still, so these waits are timed here in real time.
 import { clearTimeout, setTimeout } from 'node:timers';
+import { MAX_TIMER_MS } from '../../bridge/timers.js';
 
 /** Taken as the module loads, since a test runner's fake timers replace these later. */
 const realTimers = { setTimeout, clearTimeout };
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class ReplayTimer {
   #number: number | undefined;
