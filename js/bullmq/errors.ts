@@ -109,3 +109,9 @@ export const refusals = {
       UnrecoverableError,
     ),
 };
+
+export function asError(thrown: unknown): Error {
+  return typeof Object(thrown).message === 'string'
+    ? (thrown as Error)
+    : new Error(String(thrown), { cause: thrown });
+}

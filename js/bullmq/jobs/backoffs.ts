@@ -71,9 +71,3 @@ export function toNativeFailure(error: Error, wait: number | undefined): Error {
       : new Core.RetryError(message, { after: durationOf(wait), cause });
   return Object.assign(native, { stack });
 }
-
-export function asError(thrown: unknown): Error {
-  return typeof Object(thrown).message === 'string'
-    ? (thrown as Error)
-    : new Error(String(thrown), { cause: thrown });
-}

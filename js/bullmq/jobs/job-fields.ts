@@ -171,20 +171,6 @@ export function workerNameOf(workerId: string): string | undefined {
   return /^(?!(?:worker|lease)-[0-9a-f]+$)(.*)-[0-9a-f]{16}$/s.exec(workerId)?.[1];
 }
 
-/** A percentage is stored as the job's progress, which the dashboard draws. Any other value is stored as its details. */
-export function storeProgress(job: Core.Job, progress: JobProgress): Promise<unknown> {
-  const isPercentage = typeof progress === 'number' && progress >= 0 && progress <= 100;
-  const keeping = job.opts.keepProgress ? undefined : job.updateOptions({ keepProgress: true });
-  // If the job cannot be changed, the report says so itself.
-  keeping?.catch(() => {});
-  return isPercentage ? job.updateProgress(progress) : job.updateProgress(0, undefined, progress);
-}
-
-/** Appends a line to the job's log. With `keep`, only that many of the newest lines stay. */
-export function storeLogLine(job: Core.Job, line: string, keep: number | undefined): Promise<unknown> {
-  return Promise.all([job.log(String(line)), keep && job.clearLogs({ keep })]);
-}
-
 export function progressOf(percent: number, details: unknown): JobProgress {
   return (details ?? percent) as JobProgress;
 }

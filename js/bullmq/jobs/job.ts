@@ -1,5 +1,5 @@
 import type * as Core from '@conveyor/core';
-import { hasCode, refusals } from '../errors.js';
+import { asError, hasCode, refusals } from '../errors.js';
 import type { QueueBase } from '../queues/queue-base.js';
 import type { QueueLink } from '../store/queue-link.js';
 import { measureRun, type RunEnding } from '../tracing.js';
@@ -25,7 +25,7 @@ import type {
 import type { WorkerOptions } from '../types/options.js';
 import type { Telemetry } from '../types/telemetry.js';
 import { addJobs } from './adding.js';
-import { asError, toNativeFailure, waitAfter } from './backoffs.js';
+import { toNativeFailure, waitAfter } from './backoffs.js';
 import { Children } from './children.js';
 import type { Hold } from './held-jobs.js';
 import { ANY_TOKEN, changeJob, withHold } from './job-calls.js';
@@ -38,13 +38,12 @@ import {
   normalized,
   parentFields,
   stateOf,
-  storeLogLine,
-  storeProgress,
   toJobJson,
 } from './job-fields.js';
 import { ManualLease } from './manual-leases.js';
 import { checkOptions, deduplicationOf, durationOf } from './native-options.js';
 import { removeById, removeUnprocessed } from './removal.js';
+import { storeLogLine, storeProgress } from './reporting.js';
 import { inEndingSpan, namesForFailure, noteCompleted, noteFailed } from './run-endings.js';
 
 /** The object that a job was added or read through. */

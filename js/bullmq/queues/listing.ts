@@ -4,6 +4,7 @@ import { MAX_COUNT } from '../jobs/native-options.js';
 import type { QueueLink } from '../store/queue-link.js';
 import type { JobType } from '../types/job-data.js';
 import { IS_VERSION_5 } from '../version.js';
+import { isPaused } from './pauses.js';
 
 const ALL_TYPES: JobType[] = [
   'active',
@@ -20,15 +21,6 @@ export function expandTypes(given: JobType[] | JobType | undefined): JobType[] {
   const types = [given ?? []].flat();
   if (types.length === 0) return ALL_TYPES.filter((type) => IS_VERSION_5 || type !== 'paused');
   return [...new Set(IS_VERSION_5 && types.includes('waiting') ? [...types, 'paused' as const] : types)];
-}
-
-export async function isPaused(link: QueueLink): Promise<boolean> {
-  // A pause with an end is a rate limit.
-  return (await queuePause(link))?.until === null;
-}
-
-export async function queuePause(link: QueueLink): Promise<Core.PauseInfo | undefined> {
-  return (await link.native.getPauses()).find(({ jobName, group }) => jobName === null && group === null);
 }
 
 /** The native jobs that a type stands for, if any. In version 5 a paused queue's waiting jobs are of the type `paused`. */

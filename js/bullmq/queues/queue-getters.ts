@@ -9,8 +9,9 @@ import { keyOf } from '../store/queue-names.js';
 import type { FinishedStatus, JobJson, JobState, JobType, Metrics, QueueMeta } from '../types/job-data.js';
 import type { RateLimiterOptions } from '../types/options.js';
 import { VERSION } from '../version.js';
-import { countOf, countSelected, expandTypes, inRange, isPaused, jobsOf, queuePause } from './listing.js';
+import { countOf, countSelected, expandTypes, inRange, jobsOf } from './listing.js';
 import { metricsOf, prometheusText } from './metrics.js';
+import { isPaused, queuePause } from './pauses.js';
 import { QueueBase } from './queue-base.js';
 
 /** Redis's answer for a key that does not exist, which `getRateLimitTtl` passes on. */

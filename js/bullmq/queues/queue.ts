@@ -19,7 +19,8 @@ import type { ObliterateOpts, QueueOptions } from '../types/options.js';
 import { VERSION } from '../version.js';
 import { removeSelected } from './cleaning.js';
 import type { IoredisListener } from './connected.js';
-import { inRange, isPaused, queuePause, selectionOf } from './listing.js';
+import { inRange, selectionOf } from './listing.js';
+import { isPaused, queuePause } from './pauses.js';
 import { QueueGetters } from './queue-getters.js';
 import {
   asRepeatable,

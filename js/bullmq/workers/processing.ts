@@ -2,8 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type * as Core from '@conveyor/core';
 import { TelemetryAttributes as Attribute, SpanKind } from '../enums.js';
-import { isMovedJobError, isRateLimitError, UnrecoverableError } from '../errors.js';
-import { asError } from '../jobs/backoffs.js';
+import { asError, isMovedJobError, isRateLimitError, UnrecoverableError } from '../errors.js';
 import { Job } from '../jobs/job.js';
 import { failedReasonOf, progressOf } from '../jobs/job-fields.js';
 import { durationOf } from '../jobs/native-options.js';

@@ -2,7 +2,8 @@
 import type * as Core from '@conveyor/core';
 import { isMovedJobError, WaitingError } from '../errors.js';
 import { Children } from '../jobs/children.js';
-import { fieldsOf, storeLogLine, storeProgress, toJobJson } from '../jobs/job-fields.js';
+import { fieldsOf, toJobJson } from '../jobs/job-fields.js';
+import { storeLogLine, storeProgress } from '../jobs/reporting.js';
 import { parseQueueName, qualify } from '../store/queue-names.js';
 import type { SandboxedJob } from '../types/job-data.js';
 
