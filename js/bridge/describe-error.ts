@@ -22,7 +22,8 @@ export function shortened(text: string, most = MAX_MESSAGE_CHARS): string {
   return text.slice(0, most).toWellFormed();
 }
 
-function messageOf(thrown: unknown): string {
+/** An error with no message gives its name, and a value that is not an error is shown with its contents. */
+function readableMessage(thrown: unknown): string {
   const { message, name } = Object(thrown) as Partial<Error>;
   const text = typeof message === 'string' ? message || String(name ?? 'Error') : thrown;
   return typeof text === 'string' ? text : inspect(text);
@@ -69,7 +70,7 @@ function causesOf(thrown: unknown): string[] {
       ].filter(Boolean);
       const frames = typeof stack === 'string' ? (stack.match(/\n\s+at .*/g) ?? []).slice(0, 3).join('') : '';
       const head = kind.length > 0 ? `${kind.join(' ')}: ` : '';
-      lines.push(shortened(`Caused by: ${head}${messageOf(each)}${frames}`, MAX_CAUSE_CHARS));
+      lines.push(shortened(`Caused by: ${head}${readableMessage(each)}${frames}`, MAX_CAUSE_CHARS));
     }
   } catch {
     // The lines before a cause that cannot be read are still of use.
@@ -89,7 +90,7 @@ function retryAfterOf(thrown: unknown): number | undefined {
 export function describe(thrown: unknown): Thrown {
   try {
     const { stack, name } = Object(thrown) as Partial<Error>;
-    const [message, causes] = [shortened(messageOf(thrown)), causesOf(thrown)];
+    const [message, causes] = [shortened(readableMessage(thrown)), causesOf(thrown)];
     const own = typeof stack === 'string' ? shortened(stack) : undefined;
     return {
       message,

@@ -86,7 +86,7 @@ function abortedRuns(messages: readonly Message[]): Set<string> {
 }
 
 class Pump {
-  // The callback is also the doorbell's async resource. Without `hasRef`, Jest reports it as an open handle.
+  // The callback is also the async resource of each ring. Without `hasRef`, Jest reports it as an open handle.
   readonly bridge = new addon.Bridge(Object.assign(() => this.#onRing(), { hasRef: () => this.#holds > 0 }));
   /**
    * Three numbers for each run that has ended and is not yet reported: its worker, its id and its `Form`. Rust reads

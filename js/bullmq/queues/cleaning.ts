@@ -56,10 +56,11 @@ async function* pagesOf(
 }
 
 async function removeAll(link: QueueLink, jobs: Core.Job[]): Promise<string[]> {
-  const isAwaited = (job: Core.Job) => job.parentQueueName === link.nativeName && job.state !== 'completed';
-  const outcomes = await Promise.all(jobs.map((job) => !isAwaited(job) && removeAsRead(link, job)));
+  const mayBeAwaited = (job: Core.Job) =>
+    job.parentQueueName === link.nativeName && job.state !== 'completed';
+  const outcomes = await Promise.all(jobs.map((job) => !mayBeAwaited(job) && removeAsRead(link, job)));
   for (const [nth, job] of jobs.entries())
-    if (isAwaited(job)) outcomes[nth] = await removeWithIdleParent(link, job);
+    if (mayBeAwaited(job)) outcomes[nth] = await removeWithIdleParent(link, job);
   return jobs.filter((_, nth) => outcomes[nth]).map(({ id }) => id);
 }
 

@@ -20,6 +20,7 @@ const PLACE_AND_LOGIN = [
   'sentinelPassword',
   'sentinelTLS',
   'enableTLSForSentinelMode',
+  'nodes',
 ];
 
 const DEFAULTS: RedisOptions = { host: '127.0.0.1', port: 6379 };
@@ -36,10 +37,7 @@ export function redisOptionsOf(connection: RedisOptions | string = {}): RedisCon
   if (given.keyPrefix)
     throw new Error('BullMQ: ioredis does not support ioredis prefixes, use the prefix option instead.');
   const isLoneServer = !(given.url || given.path || given.sentinels || given.nodes);
-  const entries = [...PLACE_AND_LOGIN, 'nodes'].map((name) => [
-    name,
-    given[name] || (isLoneServer && DEFAULTS[name]),
-  ]);
+  const entries = PLACE_AND_LOGIN.map((name) => [name, given[name] || (isLoneServer && DEFAULTS[name])]);
   return Object.fromEntries(entries.filter(([, value]) => value));
 }
 

@@ -6,8 +6,8 @@ import { toHandler } from './sandboxed-job.js';
 const url = new URL(import.meta.url).searchParams.get('processor') as string;
 const require = createRequire(url);
 // Only `require` can load a file for which a hook, such as ts-node's, has registered its extension.
-const isHooked = /\.[cm]?tsx?$/.exec(url)?.[0] ?? '';
-const loaded = isHooked in require.extensions ? require(fileURLToPath(url)) : await import(url);
+const extension = /\.[cm]?tsx?$/.exec(url)?.[0] ?? '';
+const loaded = extension in require.extensions ? require(fileURLToPath(url)) : await import(url);
 const processor = [loaded, loaded.default, loaded.default?.default].find(
   (each) => typeof each === 'function',
 );

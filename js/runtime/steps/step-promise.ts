@@ -33,7 +33,7 @@ export interface Settleable<T> {
  */
 export class StepPromise<T> extends NativePromise<T> {
   /**
-   * Set for a sleep, `waitFor` or call. It is called with `true` when the wait has lost all its races, and with `false`
+   * Set for a sleep, `waitFor`, call or throttle. It is called with `true` when the wait has lost all its races, and with `false`
    * when it is awaited again.
    */
   onLost: ((hasLost: boolean) => void) | undefined;

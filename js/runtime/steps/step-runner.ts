@@ -179,7 +179,7 @@ export class StepRunner {
       else if ('abort' in answer) this.#open.get(answer.abort)?.abort(this.#reasonToAbort);
       else if ('wait' in answer) this.#wait(...answer.wait);
       else if ('suspended' in answer) this.#suspend();
-      else if ('forgotten' in answer) this.forget();
+      else if ('forgotten' in answer) this.#forget();
       else if ('gone' in answer) this.#loseLease();
       else if (!('ready' in answer)) this.#close();
     }
@@ -241,7 +241,7 @@ export class StepRunner {
    * Marks a suspended run as never to be resumed. If its handler still continues on its own, the job is woken and
    * replayed.
    */
-  forget(): void {
+  #forget(): void {
     if (this.#state !== 'suspended') return;
     if (!this.#outbox.isEmpty) this.wake();
     this.#state = 'forgotten';

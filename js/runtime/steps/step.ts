@@ -75,7 +75,7 @@ export class Step {
   }
 
   /**
-   * Whether this is a sleep, `waitFor` or call. Only those can lose a native race. A step or a scope continues whether
+   * Whether this is a sleep, `waitFor`, call or throttle. Only those can lose a native race. A step or a scope continues whether
    * or not anything awaits it.
    */
   get isWait(): boolean {
