@@ -60,6 +60,20 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a write that has failed with this error may have been committed all the same.
+    pub(crate) fn may_have_committed(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Closed)
+    }
+
+    /// Changes the message of an error about invalid input. Any other error is returned unchanged.
+    pub(crate) fn reword_invalid_input(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::Type(message) => Self::Type(reword(message)),
+            Self::Range(message) => Self::Range(reword(message)),
+            other => other,
+        }
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
             Self::Type(_) | Self::Range(_) => "invalid_argument",

@@ -47,11 +47,7 @@ pub(super) fn read_list<'a, T: Deserialize<'a>>(field: &str, list: &'a Content) 
 
 /// Adds to an error's message which job of a list the error is about.
 fn in_job(index: usize, error: Error) -> Error {
-    match error {
-        Error::Type(message) => Error::Type(format!("{message}, in jobs[{index}]")),
-        Error::Range(message) => Error::Range(format!("{message}, in jobs[{index}]")),
-        other => other,
-    }
+    error.reword_invalid_input(|message| format!("{message}, in jobs[{index}]"))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -24,11 +24,7 @@ pub fn read_request<O: Operation>(fields: Fields, source: Source) -> Result<O> {
     let flatten = |message: String| {
         ["Invalid job.", "Invalid filter."].iter().fold(message, |text, nested| text.replace(nested, "Invalid "))
     };
-    input::decode(fields.into(), source).map_err(|error| match error {
-        Error::Type(message) => Error::Type(flatten(message)),
-        Error::Range(message) => Error::Range(flatten(message)),
-        other => other,
-    })
+    input::decode(fields.into(), source).map_err(|error| error.reword_invalid_input(flatten))
 }
 
 /// A user's own JSON, such as a job's data. It stays text from end to end, because parsing it would round large
@@ -70,6 +66,6 @@ pub(super) fn size_of_page(limit: Option<PageSize>, default: usize) -> usize {
 pub(super) fn length_of_wait(wait: Option<crate::input::Span>) -> Result<crate::clock::Ms> {
     match wait.map_or(0, |wait| wait.0) {
         wait @ ..=3_600_000 => Ok(wait),
-        _ => Err(crate::Error::Range("Invalid wait: it must be at most an hour".into())),
+        _ => Err(Error::Range("Invalid wait: it must be at most an hour".into())),
     }
 }

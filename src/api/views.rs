@@ -119,10 +119,7 @@ impl Context {
     /// Leaves out the jobs of queues that the caller does not have, such as a flow's children in other queues.
     pub(super) fn show_all(&self, mut jobs: Vec<Arc<Job>>, depth: Depth) -> Result<Vec<JobView>> {
         jobs.retain(|job| self.access.reaches(&job.queue));
-        let size = |job: &Arc<Job>| {
-            let result = job.result.as_ref().map_or(0, |result| result.as_str().len());
-            job.data.as_str().len() + result + job.journal_bytes()
-        };
+        let size = |job: &Arc<Job>| job.payload_bytes() + job.journal_bytes();
         if depth == Depth::Whole && jobs.iter().map(size).sum::<usize>() > MAX_BYTES_PER_CALL {
             return Err(Error::Range("Invalid range: these jobs hold more than 256 MiB; ask for fewer".into()));
         }

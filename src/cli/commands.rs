@@ -24,6 +24,10 @@ pub(super) fn queue_path(queue: &str) -> String {
     format!("/v1/queues/{}", escape(queue))
 }
 
+pub(super) fn schedule_path(queue: &str, key: &str) -> String {
+    format!("{}/schedules/{}", queue_path(queue), escape(key))
+}
+
 fn job_path(job: &OneJob) -> String {
     format!("{}/jobs/{}", queue_path(&job.queue), escape(&job.id))
 }
@@ -65,8 +69,7 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Jobs(Jobs::RemoveAll(bulk)) => invocation.bulk(BulkAction::Remove, bulk).await,
         ClientCommand::Jobs(Jobs::Update { job, data }) => invocation.update(&job, data).await,
         ClientCommand::Schedules(Schedules::Run { queue, key }) => {
-            let job =
-                invocation.ask(Method::POST, &format!("{}/schedules/{}/run", queue_path(&queue), escape(&key))).await?;
+            let job = invocation.ask(Method::POST, &format!("{}/run", schedule_path(&queue, &key))).await?;
             invocation.print_job(&job, |job| job.text("id"))
         }
         ClientCommand::Pause { scope, duration } => invocation.set_paused(scope, true, duration).await,
@@ -97,7 +100,7 @@ pub async fn run(command: ClientCommand, client: &Client, out: &Output) -> Resul
         ClientCommand::Jobs(Jobs::Remove(job)) => invocation.remove(&job_path(&job), &job.id).await,
         ClientCommand::Schedules(Schedules::List { queue }) => invocation.schedules(&queue).await,
         ClientCommand::Schedules(Schedules::Remove { queue, key }) => {
-            invocation.remove(&format!("{}/schedules/{}", queue_path(&queue), escape(&key)), &key).await
+            invocation.remove(&schedule_path(&queue, &key), &key).await
         }
     }
     .map(|()| 0)

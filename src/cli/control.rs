@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Stop;
 use super::args::{Scope, SettingsOwner};
 use super::client::{escape, query};
-use super::commands::{Invocation, check_json, queue_path};
+use super::commands::{Invocation, check_json, queue_path, schedule_path};
 use super::fields::{Fields, parse};
 
 impl Invocation<'_> {
@@ -32,7 +32,7 @@ impl Invocation<'_> {
 
     pub(super) async fn set_schedule_paused(&self, queue: &str, key: &str, paused: bool) -> Result<(), Stop> {
         let (verb, done) = if paused { ("pause", "Paused") } else { ("resume", "Resumed") };
-        self.ask(Method::POST, &format!("{}/schedules/{}/{verb}", queue_path(queue), escape(key))).await?;
+        self.ask(Method::POST, &format!("{}/{verb}", schedule_path(queue, key))).await?;
         self.out.report(&json!({ "queue": queue, "key": key, "paused": paused }), &format!("{done} {key} in {queue}"))
     }
 

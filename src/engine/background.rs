@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 
-use super::{Chore, Engine, FlowLocks};
+use super::{Chore, Engine};
 use crate::clock::Ms;
 use crate::events::{Parcel, Warn};
 use crate::job::Text;
@@ -99,12 +99,7 @@ impl Engine {
         }
         let (asked, number) = (queues.clone(), self.life.polls.fetch_add(1, SeqCst) + 1);
         let queue_statuses = match is_urgent {
-            true => {
-                self.change(FlowLocks::NONE, move |draft| {
-                    Box::pin(async move { draft.rows.queue_statuses(&asked).await })
-                })
-                .await
-            }
+            true => self.change(move |draft| Box::pin(async move { draft.rows.queue_statuses(&asked).await })).await,
             false => self.read(move |rows| Box::pin(async move { rows.queue_statuses(&asked).await })).await,
         };
         for (nth, queue) in queues.iter().enumerate() {

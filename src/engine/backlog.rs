@@ -7,7 +7,7 @@ use std::collections::{HashSet, VecDeque};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Chore, Draft, Engine, FlowLocks};
+use super::{Chore, Draft, Engine};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::{Job, Json, Seq, Text};
@@ -79,7 +79,7 @@ impl Engine {
     async fn keep_working_off(&self) {
         while let Some(seqs) = self.next_step() {
             self.move_to_runtime_thread().await;
-            let left = self.change(FlowLocks::NONE, move |draft| Box::pin(take_step(draft, seqs))).await;
+            let left = self.change(move |draft| Box::pin(take_step(draft, seqs))).await;
             self.work_off_backlog(self.note_chore(Chore::Backlog, left).unwrap_or_default());
         }
     }
@@ -95,7 +95,7 @@ impl Engine {
 
     /// Takes up the backlogs that their nodes have left, and returns how many records it handled.
     pub(super) async fn take_over_backlog(&self) -> Result<usize> {
-        let taking = self.change(FlowLocks::NONE, |draft| {
+        let taking = self.change(|draft| {
             Box::pin(async move {
                 let due = Records::Due { limit: JOBS_PER_STEP };
                 let mut seqs = Vec::new();

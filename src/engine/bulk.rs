@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Engine;
 use super::operations::{Walk, depth_for};
-use super::{Engine, FlowLocks};
 use crate::clock::Ms;
 use crate::engine::CLAIMS;
 use crate::input::check_name;
@@ -139,7 +139,7 @@ impl Engine {
         loop {
             let (queue, page) =
                 (queue.clone(), Records::Between { from: keys.start.clone(), to: keys.end.clone(), limit });
-            let deleting = self.change(FlowLocks::NONE, move |draft| {
+            let deleting = self.change(move |draft| {
                 Box::pin(async move {
                     draft.lock(lock, &queue).await?;
                     draft.plan.records =
@@ -187,7 +187,7 @@ impl Engine {
     async fn edit_matches(&self, matches: &[Cursor], filter: Arc<Filter>, edit: Edit, most: usize) -> Result<usize> {
         let mut seqs: Vec<_> = matches.iter().map(|at| at.seq).collect();
         seqs.sort_unstable();
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let mut jobs = draft.load(Select::Seqs(seqs), depth_for(&filter)).await?;
                 jobs.retain(|job| filter.matches(job));

@@ -1,6 +1,6 @@
 //! A queue's counter, which hands out numbers for an application to use, such as for job ids.
 
-use super::{Engine, FlowLocks};
+use super::Engine;
 use crate::input::check_name;
 use crate::job::{Json, Text};
 use crate::store::{Record, RecordKind, Records};
@@ -14,7 +14,7 @@ impl Engine {
     /// Takes the next `count` numbers that are above `after`, and returns the first.
     pub async fn take_numbers(&self, queue: Text, count: u32, after: u64) -> Result<u64> {
         check_name("queue name", &queue)?;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 draft.lock("counter", &queue).await?;
                 let stored = draft.rows.records(&queue, RecordKind::Queue, Records::Keys(vec![KEY])).await?.pop();

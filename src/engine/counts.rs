@@ -41,7 +41,7 @@ impl Serialize for Counts {
 }
 
 #[derive(Default)]
-pub struct Counter {
+pub struct JobCounter {
     /// Merges concurrent counts. A request is a queue and one state, or `None` for all states.
     counting: Combiner<(Text, Option<State>), Vec<u64>>,
     /// The cached counts of each large queue, with the uptime at which they expire.
@@ -65,13 +65,13 @@ impl Engine {
     /// Returns counts that may come from the cache. This is for dashboards and metrics, which ask repeatedly.
     pub(super) async fn recent_counts(&self, queue: Text) -> Result<Counts> {
         let now = self.host.clock.uptime();
-        if let Some((counts, _)) = self.counter.recent.lock().get(&queue).filter(|(_, until)| now < *until) {
+        if let Some((counts, _)) = self.job_counter.recent.lock().get(&queue).filter(|(_, until)| now < *until) {
             return Ok(counts.clone());
         }
         let counts = self.counts(queue.clone()).await?;
         let total: u64 = counts.0.iter().sum();
         if total > MIN_JOBS_TO_CACHE && self.store.reach() != Reach::Private {
-            let mut recent = self.counter.recent.lock();
+            let mut recent = self.job_counter.recent.lock();
             recent.retain(|_, (_, until)| now < *until);
             recent.insert(queue, (counts.clone(), self.host.clock.uptime() + (total / JOBS_PER_MS) as Ms));
         }
@@ -108,6 +108,6 @@ impl Engine {
             }
             requests.iter().map(|request| counted[request].clone()).collect()
         };
-        self.counter.counting.ask((queue, state), count_all).await
+        self.job_counter.counting.ask((queue, state), count_all).await
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Draft, Engine, FlowLocks};
+use super::{Draft, Engine};
 use crate::clock::{Ms, doubling};
 use crate::input::check_name;
 use crate::job::event_log::{EventLog, LogCursor, StoredEvents};
@@ -150,7 +150,7 @@ impl Engine {
     pub async fn publish_event(&self, queue: Text, name: Text, data: Json) -> Result<()> {
         let event = Event::published(queue.clone(), name, data, self.store.now())?;
         self.log_readers.all_started().await;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             draft.plan.published = Some(event.published_line());
             Box::pin(async { Ok(()) })
         })

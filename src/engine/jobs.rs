@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Draft, Engine, FlowLocks};
+use super::{Draft, Engine};
 use crate::Result;
 use crate::input::check_name;
 use crate::job::filter::Status;
-use crate::job::{Edit, Job, Target, UserEdit, check_payload};
+use crate::job::{Edit, Job, State, Target, Text, UserEdit, check_payload};
 use crate::store::{Cursor, Depth, Page, Rows, Select};
 
 impl Target {
@@ -57,6 +57,23 @@ impl Engine {
         .await
     }
 
+    /// Reads the outlines of all of a queue's jobs in one state, a page at a time, and collects what `pick` returns.
+    pub(super) async fn pick_from_state<T>(
+        &self,
+        queue: Text,
+        state: State,
+        pick: fn(&Job) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let (mut page, mut picked) = (Some(Page::first(queue, state, self.rows_per_step())), Vec::new());
+        while let Some(asked) = page {
+            let (jobs, after) = self.list(asked.clone(), Depth::Outline).await?;
+            picked.extend(jobs.iter().filter_map(|job| pick(job)));
+            page = after.map(|after| Page { after: Some(after), ..asked });
+            self.move_to_runtime_thread().await;
+        }
+        Ok(picked)
+    }
+
     /// Returns one page of a job's children as outlines, and the total number of matching children. Removed children
     /// are left out of both.
     pub async fn page_of_children(
@@ -102,7 +119,7 @@ impl Engine {
 
     /// Applies `removal` to a job, and removes all of the job's descendants in the same commit.
     pub async fn remove_tree(&self, target: Target, removal: UserEdit, meant_for: Vec<Status>) -> Result<Arc<Job>> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let job = draft.load_target(&target, Depth::Whole).await?;
                 Status::expect(&job, &meant_for)?;
@@ -119,13 +136,13 @@ impl Engine {
         // The caller of a progress update, a log edit or a delivery does not use the returned job, so the payload is
         // read only if an observer on this node needs it.
         let depth = if (edit.is_note() || matches!(edit, Edit::User(UserEdit::Deliver(_))))
-            && !self.observers.has(&target.id)
+            && !self.observers.any_needs_whole_job(&target.id)
         {
             Depth::WithoutPayload
         } else {
             Depth::Whole
         };
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let job = draft.load_target(&target, depth).await?;
                 Status::expect(&job, &meant_for)?;

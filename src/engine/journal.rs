@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Engine, FlowLocks};
+use super::Engine;
 use crate::Result;
 use crate::job::{Details, Job, Seq};
 use crate::store::{Depth, EntryRange, Rows, Select};
@@ -93,7 +93,7 @@ impl Engine {
         if self.journals.recall(&mut jobs) {
             return Ok(jobs);
         }
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move { draft.engine.journals.attach(draft.rows, &mut jobs).await.map(|()| jobs) })
         })
         .await

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, FlowLocks};
+use super::{Engine, MAIL};
 use crate::Result;
 use crate::events::{Origin, Signal};
 use crate::input::check_name;
@@ -51,13 +51,13 @@ impl Engine {
         if self.due_records(&queue, RecordKind::Mail, 1).await?.is_empty() {
             return Ok(0);
         }
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
-                draft.lock("mail", &queue).await?;
+                draft.lock(MAIL, &queue).await?;
                 let oldest = Records::Between { from: Text::default(), to: Records::LAST_KEY, limit: PAGE };
                 let records = draft.rows.records(&queue, RecordKind::Mail, oldest).await?;
                 for record in &records {
-                    let mail = record.value.as_ref().and_then(|value| serde_json::from_str(value.as_str()).ok());
+                    let mail = record.value_as();
                     let (Some(Mail(seq, delivery)), Some(sent_at)) = (mail, record.due_at) else { continue };
                     let job = draft.load(Select::Seqs(vec![seq]), Depth::Whole).await?.pop();
                     // The message is dropped if the job has finished since the send, because no handler is left to read

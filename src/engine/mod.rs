@@ -69,7 +69,7 @@ use self::add::Batchers;
 use self::backlog::Backlog;
 use self::chores::{Chore, Chores};
 use self::control::Trims;
-use self::counts::Counter;
+use self::counts::JobCounter;
 use self::event_log::LogReaders;
 use self::journal::Journals;
 use self::leases::ByHand;
@@ -90,6 +90,11 @@ pub const DEFAULT_MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
 /// The name of the per-queue lock that serialises limited claims, and changes to the records that they depend on.
 const CLAIMS: &str = "claims";
+/// The names of the other locks that several modules take. Each lock guards the records of the same name.
+const HISTORY: &str = "history";
+const MAIL: &str = "mail";
+const RECEIPTS: &str = "receipts";
+const SCHEDULES: &str = "schedules";
 
 const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
 const STORE_GRACE: Duration = Duration::from_secs(2);
@@ -142,7 +147,7 @@ pub struct Engine {
     backlog: Backlog,
     chores: Chores,
     by_hand: ByHand,
-    counter: Counter,
+    job_counter: JobCounter,
     journals: Journals,
     feeds: Feeds,
     log_readers: LogReaders,
@@ -208,7 +213,7 @@ impl Engine {
             backlog: Backlog::default(),
             chores: Chores::default(),
             by_hand: ByHand::default(),
-            counter: Counter::default(),
+            job_counter: JobCounter::default(),
             journals: Journals::default(),
             feeds: Feeds::default(),
             log_readers: LogReaders::default(),

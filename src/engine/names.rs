@@ -1,7 +1,7 @@
 //! A worker that handles only some job names needs an index by name, which other queues should not pay for. So a
 //! queue's waiting rows are entered in that index only once such a worker has needed it.
 
-use super::{Engine, FlowLocks};
+use super::Engine;
 use crate::Result;
 use crate::engine::CLAIMS;
 use crate::job::{Json, State, Text};
@@ -18,7 +18,7 @@ impl Engine {
             value: Some(Json::null()),
             due_at: None,
         };
-        let is_first = self.change(FlowLocks::NONE, move |draft| {
+        let is_first = self.change(move |draft| {
             Box::pin(async move {
                 draft.lock(CLAIMS, &record.queue).await?;
                 let is_first = draft.rows.records(&record.queue, record.kind, Records::All).await?.is_empty();

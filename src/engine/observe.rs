@@ -1,14 +1,15 @@
 //! The store reads that keep observers up to date. The row is the source of truth, and a signal only says when to read
 //! it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, FlowLocks};
+use super::Engine;
+use super::transaction::selects_by_id;
 use crate::Result;
 use crate::events::{ObserverId, Reading, Sink, Start, Update};
-use crate::job::{EngineEdit, Job, Target, Text};
+use crate::job::{EngineEdit, Job, Target};
 use crate::store::{Depth, Select};
 
 const READ_PAGE: usize = 500;
@@ -130,7 +131,7 @@ impl Engine {
 
     async fn mark(&self, targets: &BTreeSet<Target>) -> Result<Vec<Arc<Job>>> {
         let seqs = Vec::from_iter(targets.iter().filter_map(|target| target.seq).collect::<BTreeSet<_>>());
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let jobs = draft.load(Select::Seqs(seqs), Depth::Whole).await?;
                 Ok(jobs.into_iter().map(|job| draft.apply(&job, &EngineEdit::Watch.into()).unwrap_or(job)).collect())
@@ -144,11 +145,7 @@ impl Engine {
             return Ok(Vec::new());
         }
         let mut selects = vec![Select::Seqs(targets.iter().filter_map(|target| target.seq).collect())];
-        let mut by_queue: BTreeMap<Text, Vec<Text>> = BTreeMap::new();
-        for Target { queue, id, .. } in targets.iter().filter(|target| target.seq.is_none()) {
-            by_queue.entry(queue.clone()).or_default().push(id.clone());
-        }
-        selects.extend(by_queue.into_iter().map(|(queue, ids)| Select::Latest { queue, ids }));
+        selects.extend(selects_by_id(targets.iter().filter(|it| it.seq.is_none()).map(|it| (&it.queue, &it.id)), true));
         self.select(selects, depth).await
     }
 

@@ -67,14 +67,10 @@ impl Engine {
 
     /// No index has all the delayed jobs by their time, since a schedule's next run waits for its tick instead.
     async fn due_times(&self, queue: Text) -> Result<Vec<(i64, i64, Seq)>> {
-        let (mut page, mut all) = (Some(Page::first(queue, State::Delayed, self.rows_per_step())), Vec::new());
-        while let Some(asked) = page {
-            let (jobs, after) = self.list(asked.clone(), Depth::Outline).await?;
-            all.extend(jobs.iter().map(|job| (job.details().delay_until.unwrap_or(0), job.position.0, job.seq)));
-            page = after.map(|after| Page { after: Some(after), ..asked });
-            self.move_to_runtime_thread().await;
-        }
-        Ok(all)
+        self.pick_from_state(queue, State::Delayed, |job| {
+            Some((job.details().delay_until.unwrap_or(0), job.position.0, job.seq))
+        })
+        .await
     }
 }
 

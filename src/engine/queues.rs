@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::claim::{read_turn, turn_record};
-use super::{Counts, Engine, FlowLocks, Scope};
+use super::{Counts, Engine, Scope};
 use crate::Result;
 use crate::clock::Ms;
 use crate::engine::CLAIMS;
@@ -96,7 +96,7 @@ impl Engine {
         let stored =
             self.read(move |rows| Box::pin(async move { rows.records(&queue, RecordKind::Window, own).await }));
         let use_of = |record: Record| {
-            let window: Window = serde_json::from_str(record.value?.as_str()).ok()?;
+            let window: Window = record.value_as()?;
             let starts = Vec::from_iter(window.remembered(self.store.now()));
             Some((starts.iter().map(|(_, count)| u64::from(*count)).sum(), starts.first().map(|(until, _)| *until)))
         };
@@ -105,7 +105,7 @@ impl Engine {
 
     /// Keeps a queue that has a worker in the list of queues, even while it is empty.
     pub async fn register_queue(&self, queue: Text) -> Result<()> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 draft.lock(CLAIMS, &queue).await?;
                 if read_turn(draft.rows, &queue).await?.is_none() {

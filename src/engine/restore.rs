@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::add::window_record;
 use super::transaction::selects_by_id;
-use super::{Draft, Engine, FlowLocks};
+use super::{Draft, Engine, SCHEDULES};
 use crate::clock::Ms;
 use crate::job::flow::{self, FlowNode};
 use crate::job::restore::Past;
 use crate::job::schedule::Schedule;
 use crate::job::{EngineEdit, Entry, Job, Json, NewJob, State, Text};
-use crate::store::{Depth, OnDuplicate, Page, Record, RecordKind, Records, Rows};
+use crate::store::{Depth, OnDuplicate, Record, RecordKind, Records, Rows};
 use crate::{Error, Result};
 
 const LEDGER_LOCK: &str = "ledger";
@@ -114,12 +114,11 @@ impl Engine {
     pub async fn restore(&self, flows: Vec<Vec<Restorable>>) -> Result<Vec<Restored>> {
         let flows = Arc::new(flows);
         let asked = flows.clone();
-        let outcomes = self
-            .change(FlowLocks::NONE, move |draft| Box::pin(async move { insert_in_transit(draft, &asked).await }))
-            .await?;
+        let outcomes =
+            self.change(move |draft| Box::pin(async move { insert_in_transit(draft, &asked).await })).await?;
         let wanted = Arc::new(Vec::from_iter(outcomes.iter().map(|outcome| matches!(outcome, Restored::Now))));
         if wanted.contains(&true) {
-            self.change(FlowLocks::NONE, move |draft| {
+            self.change(move |draft| {
                 Box::pin(async move {
                     let flows = flows.iter().zip(&*wanted).filter(|(_, is_wanted)| **is_wanted);
                     give_past(draft, flows.map(|(flow, _)| &flow[..]).collect()).await
@@ -134,13 +133,13 @@ impl Engine {
     pub async fn restore_schedule(&self, template: NewJob, runs: u32, tick: Ms) -> Result<Restored> {
         template.check(self.options.max_payload_bytes)?;
         let queue = template.queue.clone();
-        let restoring = self.change(FlowLocks::NONE, move |draft| {
+        let restoring = self.change(move |draft| {
             Box::pin(async move {
                 let mut schedule = Schedule::define(template)?;
                 let (queue, key) = (schedule.queue().clone(), schedule.key.clone());
                 let marks = vec![Mark::of(&queue, &format!("schedule {key}"), 0)];
                 let ledger = Ledger::lock_and_read(draft, &marks).await?;
-                draft.lock("schedules", &queue).await?;
+                draft.lock(SCHEDULES, &queue).await?;
                 let exists =
                     !draft.rows.records(&queue, RecordKind::Schedule, Records::Keys(vec![key])).await?.is_empty();
                 let is_new = !exists && !ledger.has(&marks[0]);
@@ -165,7 +164,7 @@ impl Engine {
         let marks = Vec::from_iter(windows.iter().map(|(key, id, _)| mark(key, id)));
         let records =
             Vec::from_iter(windows.into_iter().map(|(key, id, until)| window_record(&queue, &key, id, until)));
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let ledger = Ledger::lock_and_read(draft, &marks).await?;
                 draft.lock(super::add::KEY_WINDOWS, &queue).await?;
@@ -184,13 +183,7 @@ impl Engine {
     }
 
     pub async fn ids_in_transit(&self, queue: Text) -> Result<Vec<Text>> {
-        let (mut page, mut ids) = (Some(Page::first(queue, State::WaitingChildren, self.rows_per_step())), Vec::new());
-        while let Some(asked) = page {
-            let (jobs, after) = self.list(asked.clone(), Depth::Outline).await?;
-            ids.extend(jobs.iter().filter(|job| job.is_in_transit()).map(|job| job.id.clone()));
-            page = after.map(|after| Page { after: Some(after), ..asked });
-        }
-        Ok(ids)
+        self.pick_from_state(queue, State::WaitingChildren, |job| job.is_in_transit().then(|| job.id.clone())).await
     }
 
     /// Calls `restore` only if it has not run to its end for this queue and name before.
@@ -201,7 +194,7 @@ impl Engine {
             return Ok(());
         }
         restore.await?;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move { Ledger::lock_and_read(draft, &marks).await.map(|ledger| ledger.write(draft, marks)) })
         })
         .await

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Draft, Engine, FlowLocks};
+use super::{Draft, Engine};
 use crate::Result;
 use crate::job::{Job, Seq, Text};
 use crate::store::{Record, RecordKind, Records};
@@ -85,7 +85,7 @@ impl Engine {
         let (mut after, mut written) = (None::<Text>, 0);
         loop {
             let (RecordSet { lock, queue, kind, prefix }, rule) = (set.clone(), rule.clone());
-            let step = self.change(FlowLocks::NONE, move |draft| {
+            let step = self.change(move |draft| {
                 Box::pin(async move {
                     draft.lock(lock, &queue).await?;
                     let rows = draft.rows.undecrypted().filter(|_| as_stored).unwrap_or(draft.rows);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::add::{Adder, Planned, lock_group_sizes};
-use super::{Added, Author, Draft, Engine, FlowLocks, IdempotencyKey};
+use super::{Added, Author, Draft, Engine, IdempotencyKey, SCHEDULES};
 use crate::events::Signal;
 use crate::input::{as_stored, check_name};
 use crate::job::schedule::{Schedule, ScheduleData, Step};
@@ -47,7 +47,7 @@ impl Engine {
             Box::pin(async move {
                 let mut stored = HashMap::new();
                 for queue in locked {
-                    draft.lock("schedules", &queue).await?;
+                    draft.lock(SCHEDULES, &queue).await?;
                     let keys = jobs.iter().filter(|job| job.queue == queue).filter_map(Schedule::key_of).cloned();
                     let (schedules, _) = load(draft.rows, &queue, Records::Keys(keys.collect())).await?;
                     let runs = load_runs(draft, &queue, &schedules, Depth::Whole).await?;
@@ -57,7 +57,7 @@ impl Engine {
                 let (mut answers, mut plain, mut registered) = (Vec::new(), plain.into_iter(), BTreeSet::new());
                 for job in jobs {
                     if job.opts.repeat.is_none() {
-                        answers.extend(plain.next().map(|job| insert(draft, job)));
+                        answers.extend(plain.next().map(|job| Planned::insert(draft, job)));
                         continue;
                     }
                     let schedule = Schedule::define(job)?;
@@ -77,7 +77,7 @@ impl Engine {
                     answers.push(register(draft, earlier, schedule, runs)?);
                 }
                 lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-                Ok((answers, ()))
+                Ok(answers)
             })
         });
         let committed = committed.await?;
@@ -85,7 +85,7 @@ impl Engine {
         let now = self.store.now();
         queues.iter().for_each(|queue| self.tell_due(queue, now));
         self.adds.schedule_names.lock().extend(by_name);
-        let rows = committed.output.0.iter().map(|answer| answer.resolve(&committed.inserted));
+        let rows = committed.output.iter().map(|answer| answer.resolve(&committed.inserted));
         Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
@@ -129,9 +129,9 @@ impl Engine {
         check_name("queue name", &queue)?;
         check_name("schedule key", &key)?;
         let changed = queue.clone();
-        let exists = self.change(FlowLocks::NONE, move |draft| {
+        let exists = self.change(move |draft| {
             Box::pin(async move {
-                draft.lock("schedules", &queue).await?;
+                draft.lock(SCHEDULES, &queue).await?;
                 let (mut schedules, _) = load(draft.rows, &queue, Records::Keys(vec![key])).await?;
                 let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
                 let Some(schedule) = schedules.first_mut() else { return Ok(false) };
@@ -158,9 +158,9 @@ impl Engine {
 
     /// Removes schedules together with their pending runs, and returns how many schedules it removed.
     pub(super) async fn remove_schedules(&self, queue: Text, which: Records) -> Result<usize> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
-                draft.lock("schedules", &queue).await?;
+                draft.lock(SCHEDULES, &queue).await?;
                 let (schedules, damaged) = load(draft.rows, &queue, which).await?;
                 let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
                 for schedule in &schedules {
@@ -181,9 +181,9 @@ impl Engine {
         // Workers are woken afterwards, because a claim may have skipped a waiting run while this transaction had it
         // locked.
         let wake = Signal::Wake(queue.clone());
-        let ticked = self.change(FlowLocks::NONE, move |draft| {
+        let ticked = self.change(move |draft| {
             Box::pin(async move {
-                draft.lock("schedules", &queue).await?;
+                draft.lock(SCHEDULES, &queue).await?;
                 let (mut schedules, damaged) = load(draft.rows, &queue, Records::Due { limit: TICK_PAGE }).await?;
                 let runs = load_runs(draft, &queue, &schedules, Depth::Outline).await?;
                 for schedule in &mut schedules {
@@ -219,7 +219,7 @@ fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule,
             remove_unless_started(draft, stored.newest_id(), runs)?;
             put_record(draft, &schedule);
             return match remade {
-                Some(job) => Ok(insert(draft, job)),
+                Some(job) => Ok(Planned::insert(draft, job)),
                 None => next_run(draft, &mut schedule, runs),
             };
         }
@@ -229,7 +229,7 @@ fn register(draft: &mut Draft, stored: Option<Schedule>, mut schedule: Schedule,
     }
     let first = schedule.begin(running, draft.at())?;
     put_record(draft, &schedule);
-    Ok(insert(draft, first))
+    Ok(Planned::insert(draft, first))
 }
 
 /// Returns the next run of a schedule that was registered again and keeps its timing.
@@ -242,7 +242,7 @@ fn next_run(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Resu
     // has been skipped in this way already, the pending run is recreated instead of skipping another.
     if let Some(job) = schedule.restore_pending(draft.at()) {
         put_record(draft, schedule);
-        return Ok(insert(draft, job));
+        return Ok(Planned::insert(draft, job));
     }
     Ok(tick(draft, schedule, runs)?.unwrap_or_else(|| Planned::Stored(schedule.spent_run(draft.at()))))
 }
@@ -266,7 +266,7 @@ fn tick(draft: &mut Draft, schedule: &mut Schedule, runs: &RunsById) -> Result<O
         draft.apply(job, &edit)?;
     }
     put_record(draft, schedule);
-    Ok(add.map(|job| insert(draft, job)))
+    Ok(add.map(|job| Planned::insert(draft, job)))
 }
 
 /// A run that has started is left to finish.
@@ -275,11 +275,6 @@ fn remove_unless_started(draft: &mut Draft, id: Option<&Text>, runs: &RunsById) 
         Some(job) if is_unstarted(&job) => draft.apply(&job, &UserEdit::Remove.into()).map(drop),
         _ => Ok(()),
     }
-}
-
-fn insert(draft: &mut Draft, job: Job) -> Planned {
-    draft.plan.inserts.push(job);
-    Planned::New(draft.plan.inserts.len() - 1, true)
 }
 
 /// Reads schedules. Unreadable schedules are returned separately, with their errors, so that one bad record does not

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Engine, FlowLocks};
+use super::Engine;
 use crate::Result;
 use crate::input::Name;
 use crate::job::steps::{self, Delivery, Limits, Replay, StepData};
@@ -21,7 +21,7 @@ impl Engine {
     pub async fn answer(&self, target: Target, step: u32, name: Text, value: Json, id: Option<Name>) -> Result<()> {
         let delivery = Arc::new(Delivery::message(name.clone(), value, id, self.options.max_payload_bytes)?);
         self.deliver_earlier_mail(&target.queue).await?;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let job = draft.load_target(&target, Depth::WithoutPayload).await?;
                 if draft.is_repeat(&job, &delivery).await? {
@@ -79,7 +79,7 @@ impl Engine {
 
     /// Applies each edit only if its job is still suspended by the run that held the lease paired with the edit.
     pub async fn edit_suspended(&self, edits: Vec<(Lease, Edit)>) -> Result<()> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let seqs = BTreeSet::from_iter(edits.iter().map(|(lease, _)| lease.seq));
                 let jobs = draft.load(Select::Seqs(Vec::from_iter(seqs)), Depth::WithoutPayload).await?;
@@ -99,6 +99,6 @@ impl Engine {
     /// Reads entries for a worker. The read runs as a transaction, because a transaction never waits behind queued
     /// reads.
     pub async fn entries(&self, ranges: Vec<EntryRange>) -> Result<Vec<(Seq, Entry)>> {
-        self.change(FlowLocks::NONE, move |draft| draft.rows.entries(ranges)).await
+        self.change(move |draft| draft.rows.entries(ranges)).await
     }
 }

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::try_join;
-use serde::de::DeserializeOwned;
 
 use super::control::paused_jobs;
-use super::{Draft, Engine, FlowLocks};
+use super::{Draft, Engine};
 use crate::Result;
 use crate::clock::Ms;
 use crate::job::steps::Delivery;
@@ -19,10 +18,6 @@ use crate::store::{Depth, Record, RecordKind, Records, Rows, Select};
 const LOCK: &str = "throttle";
 /// Serving a line locks the rows of this many jobs at first, and twice as many each time that all of them could go.
 const FIRST_PAGE: usize = 8;
-
-fn value_of<T: DeserializeOwned>(record: &Record) -> Option<T> {
-    serde_json::from_str(record.value.as_ref()?.as_str()).ok()
-}
 
 fn waiter_key(name: &str, place: i64) -> Text {
     arcstr::format!("{name}\t{place:016x}")
@@ -42,7 +37,7 @@ async fn read_throttle(rows: &dyn Rows, name: &Text, limit: usize) -> Result<(Th
     let (store_wide, key) = (Text::default(), Records::Keys(vec![name.clone()]));
     let (mut window, line) =
         try_join(rows.records(&store_wide, RecordKind::Window, key), read_line(rows, name, 0, limit)).await?;
-    Ok((window.pop().and_then(|window| value_of(&window)).unwrap_or_default(), line))
+    Ok((window.pop().and_then(|window| window.value_as()).unwrap_or_default(), line))
 }
 
 fn window_record(name: &Text, throttle: &Throttle, now: Ms) -> Record {
@@ -71,7 +66,7 @@ impl Draft<'_> {
         asks.into_iter().for_each(|ask| by_name.entry(&ask.2.name).or_default().push(ask));
         for (name, mut asks) in by_name {
             let (mut throttle, line) = read_throttle(self.rows, name, 1).await?;
-            let first = line.first().and_then(|first| Some((place_of(first), value_of::<Waiter>(first)?.demand)));
+            let first = line.first().and_then(|first| Some((place_of(first), first.value_as::<Waiter>()?.demand)));
             let (mut front, mut queues, now): (Option<(i64, Demand)>, _, _) = (first, BTreeSet::new(), self.at().now);
             asks.sort_by_key(|(.., ask)| ask.invitation.map_or(i64::MAX, |invitation| invitation.place));
             for (job, record, ask) in asks {
@@ -107,14 +102,14 @@ impl Draft<'_> {
         let (mut throttle, mut page) = read_throttle(self.rows, name, FIRST_PAGE).await?;
         let (mut limit, mut served, now) = (FIRST_PAGE, 0, self.at().now);
         let due_at = 'serving: loop {
-            let seqs = BTreeSet::from_iter(page.iter().filter_map(value_of).map(|waiter: Waiter| waiter.seq));
+            let seqs = BTreeSet::from_iter(page.iter().filter_map(Record::value_as).map(|waiter: Waiter| waiter.seq));
             let jobs = self.load(Select::Seqs(Vec::from_iter(seqs)), Depth::Outline).await?;
             let paused = paused_jobs(self.rows, &jobs).await?;
             let jobs = HashMap::<_, _>::from_iter(jobs.into_iter().map(|job| (job.seq, job)));
             for record in &page {
                 let with_job =
                     |waiter: Waiter| Some((waiter, jobs.get(&waiter.seq).filter(|it| waiter.is_still_waiting(it))?));
-                if let Some((waiter, job)) = value_of(record).and_then(with_job) {
+                if let Some((waiter, job)) = record.value_as().and_then(with_job) {
                     let invitation @ Some(_) = (match paused.contains(&job.seq) || job.is_suspended_on_other_waits() {
                         true => Some(Invitation::without_room(place_of(record))),
                         false => throttle.try_invite(waiter.demand, place_of(record), now),
@@ -149,9 +144,7 @@ impl Engine {
         let timers = read.await?;
         let count = timers.len();
         for Record { queue, key: name, .. } in timers {
-            served += self
-                .change(FlowLocks::NONE, move |draft| Box::pin(async move { draft.serve_line(&queue, &name).await }))
-                .await?;
+            served += self.change(move |draft| Box::pin(async move { draft.serve_line(&queue, &name).await })).await?;
         }
         Ok((count, served))
     }

@@ -104,7 +104,7 @@ impl Observers {
     }
 
     /// Returns whether any observer of this id needs the whole job, rather than an outline.
-    pub fn has(&self, id: &str) -> bool {
+    pub fn any_needs_whole_job(&self, id: &str) -> bool {
         self.registry.lock().by_id.get(id).is_some_and(|all| all.values().any(|observer| !observer.reads_output))
     }
 

@@ -11,11 +11,10 @@ use super::source::{List, Listing, native_name};
 use crate::clock::Ms;
 use crate::engine::Restorable;
 use crate::job::restore::{Outcome, Past};
-use crate::job::{JobOptions, Json, NewJob, Text};
+use crate::job::{JobOptions, Json, MAX_PROGRESS_DETAILS_BYTES, NewJob, Text};
 
 /// A delayed job's score is its due time times this, plus a counter. Its `delay` field is out of date after a retry.
 const SCORES_PER_MS: f64 = 4096.0;
-const MAX_PROGRESS_BYTES: usize = 64 << 10;
 
 #[derive(Clone, PartialEq)]
 pub struct JobKey {
@@ -139,7 +138,9 @@ impl StoredJob {
         let Some(given) = self.json("progress")?.filter(|given| given.as_str() != "0") else { return Ok(None) };
         match given.as_str().parse().ok().filter(|percent| (0.0..=100.0).contains(percent)) {
             Some(percent) => Ok(Some((percent, None))),
-            None if given.as_str().len() > MAX_PROGRESS_BYTES => Err("its progress takes more than 64 KiB".into()),
+            None if given.as_str().len() > MAX_PROGRESS_DETAILS_BYTES => {
+                Err("its progress takes more than 64 KiB".into())
+            }
             None => Ok(Some((0.0, Some(given)))),
         }
     }

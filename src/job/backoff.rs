@@ -1,3 +1,5 @@
+//! The `backoff` option, which decides how long a job or a step waits before its next attempt.
+
 use serde::Deserialize;
 
 use super::IdSource;

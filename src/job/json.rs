@@ -1,3 +1,5 @@
+//! The form in which a user's data and results pass through Rust.
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 

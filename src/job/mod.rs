@@ -46,7 +46,7 @@ pub use self::report::Report;
 pub use create::{Fresh, MAX_BYTES_PER_CALL, MAX_JOBS_PER_CALL, NewJob, check_call_size, check_payload};
 pub use dedup::{hex, key_has_expired};
 pub use details::{Details, Failure, FailureCode, Progress, Tick};
-pub use edit::{Edit, EngineEdit, RetryFrom, Thrown, UserEdit, WorkerEdit};
+pub use edit::{Edit, EngineEdit, MAX_PROGRESS_DETAILS_BYTES, RetryFrom, Thrown, UserEdit, WorkerEdit};
 pub use event::{Event, EventContent, PublishedLine};
 pub use event_details::Occurrence;
 pub use ids::{IdSource, Moment, Position};

@@ -20,6 +20,12 @@ pub(super) fn shortened(message: &str) -> Text {
 
 pub(super) const CANCELLED: &str = "Job cancelled";
 
+impl Failure {
+    pub(super) fn new(code: FailureCode, reason: &str) -> Self {
+        Self { code, reason: shortened(reason), is_unrecoverable: false }
+    }
+}
+
 impl Job {
     pub(super) fn enter(&mut self, state: State, at: Moment) {
         self.state = state;
@@ -94,7 +100,7 @@ impl Job {
 
     /// Fails the job at once, even if it has steps to undo.
     pub(super) fn fail_now(&mut self, code: FailureCode, reason: &str, at: Moment) {
-        self.details_mut().failure = Some(Failure { code, reason: shortened(reason), is_unrecoverable: false });
+        self.details_mut().failure = Some(Failure::new(code, reason));
         if self.is_undoing() {
             self.details_mut().workflow.undoing = None;
         }
@@ -108,7 +114,7 @@ impl Job {
             self.fail_now(code, reason, at);
             return ending;
         }
-        self.details_mut().failure = Some(Failure { code, reason: shortened(reason), is_unrecoverable: false });
+        self.details_mut().failure = Some(Failure::new(code, reason));
         self.begin_undoing(at)
     }
 
@@ -150,7 +156,7 @@ impl Job {
         let (failures, has_steps) = (self.details().attempts_made - self.details().attempts_forgiven, self.has_steps());
         let details = self.details_mut();
         (details.retries, details.workflow.is_retrying) = (details.retries + 1, has_steps);
-        details.failure = Some(Failure { code, reason: shortened(&thrown.message), is_unrecoverable: false });
+        details.failure = Some(Failure::new(code, &thrown.message));
         let backoff = || self.opts.backoff.as_ref().map_or(0, |backoff| backoff.after(failures, at.ids));
         match thrown.retry_after.unwrap_or_else(backoff) {
             0 => self.enter(State::Waiting, at),

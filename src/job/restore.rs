@@ -100,11 +100,7 @@ impl Job {
         }
         past.logs.iter().for_each(|line| details.log(0, line));
         let reason = past.error.as_deref().or(matches!(past.outcome, Outcome::Failed).then_some("Job failed"));
-        details.failure = reason.map(|reason| Failure {
-            code: FailureCode::Error,
-            reason: shortened(reason),
-            is_unrecoverable: false,
-        });
+        details.failure = reason.map(|reason| Failure::new(FailureCode::Error, reason));
         details.progress = past.progress.as_ref().map(|(percent, given)| Progress {
             percent: *percent,
             message: None,

@@ -14,6 +14,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// The target for this job's own row, which a later job with the same id does not match.
+    pub fn of(job: &Job) -> Self {
+        Self { queue: job.queue.clone(), id: job.id.clone(), seq: Some(job.seq) }
+    }
+
     /// The two targets that refer to a job, each paired with the job: one with the row number, and one with only the
     /// id.
     pub fn each_for(job: Arc<Job>) -> [(Self, Arc<Job>); 2] {

@@ -4,12 +4,12 @@
 use serde::Deserialize;
 
 use super::wire::Handle;
+use crate::Result;
 use crate::api::{Fields, JobRef};
 use crate::config::ApiOptions;
 use crate::http::HandlerOptions;
 use crate::input::{self, Name, Source, Span};
 use crate::job::Text;
-use crate::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
@@ -113,9 +113,5 @@ pub fn read_call(name: &str, args: Fields) -> Result<Call> {
     // The path in an error message starts with the name of the call, which the user never wrote, so that prefix is
     // removed.
     let unwrap = |message: String| message.replace("serveAdmin.options.", "").replace(&format!("{name}."), "");
-    input::decode(serde_json::json!({ name: args }), Source::Code).map_err(|error| match error {
-        Error::Type(message) => Error::Type(unwrap(message)),
-        Error::Range(message) => Error::Range(unwrap(message)),
-        other => other,
-    })
+    input::decode(serde_json::json!({ name: args }), Source::Code).map_err(|error| error.reword_invalid_input(unwrap))
 }

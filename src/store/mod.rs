@@ -358,3 +358,10 @@ pub struct Lease {
     pub seq: Seq,
     pub token: i64,
 }
+
+impl Lease {
+    /// The lease of the job's latest claim.
+    pub fn of(job: &Job) -> Self {
+        Self { seq: job.seq, token: job.token }
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
 
 use super::Lane;
 use crate::Result;
@@ -287,6 +288,11 @@ impl Record {
             || (self.kind == Window && self.queue.is_empty() && self.key.starts_with(Self::RECEIPT))
     }
 
+    /// Parses the value. Returns `None` if the record has no value, or if the value is damaged.
+    pub fn value_as<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.value.as_ref()?.as_str()).ok()
+    }
+
     pub fn deletion(self) -> Self {
         Self { value: None, ..self }
     }
@@ -296,11 +302,12 @@ impl Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RecordKind {
     /// The queue's own record, which keeps the queue listed even while it has no jobs. Its value is the group
-    /// that was served last. The queue's counter is of this kind too.
+    /// that was served last. The queue's counter and the importer's ledger are of this kind too.
     Queue = 0,
     Schedule = 1,
     /// The recent job starts that count against a rate limit. The key is the group, or empty for the queue's own limit.
-    /// A deduplication key's window is of this kind too. The record is purged when it falls due.
+    /// The record is purged when it falls due, so other short-lived state is of this kind too: the windows of
+    /// deduplication keys and throttles, the receipts of adds, and the time of the last erasure.
     Window = 2,
     /// Marks a queue that has had a worker that claims by name. The queue's waiting rows are then also indexed by name.
     ByName = 3,
@@ -309,7 +316,8 @@ pub enum RecordKind {
     /// The pause of a group, a job name or the queue. The record falls due when the pause ends. For a name or the
     /// queue, claims go by [`Rows::pauses`] instead of this record.
     Pause = 5,
-    /// For each ordered group, the job that the group started last.
+    /// For each ordered group, the job that the group started last. A strict group's [guests](crate::job::guests) are
+    /// listed under this kind too.
     Head = 6,
     /// What happened in a queue in one minute. This kind and the next three are [telemetry](Self::TELEMETRY).
     Minute = 7,
@@ -348,7 +356,7 @@ impl RecordKind {
         self == Self::Backlog
     }
 
-    /// The kinds that show that a queue is in use: every kind except telemetry and mail.
+    /// The kinds that show that a queue is in use.
     pub(super) const OF_A_QUEUE: [Self; 7] =
         [Self::Queue, Self::Schedule, Self::Window, Self::ByName, Self::Settings, Self::Pause, Self::Head];
 

@@ -45,14 +45,14 @@ impl Worker {
                     Ok(false) => {}
                     Err(error) => {
                         self.report(&error);
-                        self.patience(RETRY_AFTER).await;
+                        self.real_time_sleep(RETRY_AFTER).await;
                     }
                 }
             }
         };
         let timer = async {
             match timeout {
-                Some(timeout) => self.patience(timeout).await,
+                Some(timeout) => self.real_time_sleep(timeout).await,
                 None => std::future::pending().await,
             }
         };
@@ -81,7 +81,7 @@ impl Worker {
             return Ok(false);
         }
         let Some(wait) = self.wait_for_room().await? else { return Ok(true) };
-        self.patience(wait.min(CHECK_FOR_ROOM_EVERY)).await;
+        self.real_time_sleep(wait.min(CHECK_FOR_ROOM_EVERY)).await;
         Ok(false)
     }
 

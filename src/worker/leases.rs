@@ -26,7 +26,7 @@ const MOST_LOST_TOKENS: usize = 100_000;
 pub type Reply = oneshot::Sender<Result<Arc<Job>>>;
 
 /// The jobs that a round has to write or read again, each with its queued edits.
-pub type Work = Vec<(Arc<Job>, Backlog)>;
+pub type Work = Vec<(Arc<Job>, PendingEdits)>;
 
 #[derive(Default)]
 pub struct Leases {
@@ -47,7 +47,7 @@ struct Held {
     /// The latest stored version of the job that this worker has seen.
     job: Arc<Job>,
     slot_ref: Option<SlotRef>,
-    backlog: Backlog,
+    pending: PendingEdits,
     is_dirty: bool,
     /// The job is being stopped, so its handler may no longer decide how the job ends.
     is_stopped: bool,
@@ -57,7 +57,7 @@ struct Held {
 
 /// The work that is queued for one lease until the next round.
 #[derive(Default)]
-pub struct Backlog {
+pub struct PendingEdits {
     pub edits: Few<Edit>,
     /// The callers that await an edit, each with the index of its edit in `edits`.
     pub replies: Vec<(usize, Reply)>,
@@ -71,7 +71,7 @@ pub struct Backlog {
 #[derive(Clone)]
 pub struct UnconfirmedWrite {
     pub transitions: Few<Transition>,
-    /// How many of the backlog's edits the write covered.
+    /// How many of the pending edits the write covered.
     pub edits: usize,
 }
 
@@ -112,7 +112,7 @@ impl Leases {
     }
 
     pub fn all(&self) -> Vec<Lease> {
-        self.held.values().map(|held| Lease { seq: held.job.seq, token: held.job.token }).collect()
+        self.held.values().map(|held| Lease::of(&held.job)).collect()
     }
 
     pub fn contains(&self, seq: Seq) -> bool {
@@ -147,8 +147,14 @@ impl Leases {
     /// proves that lease lost, and the earlier run's slot is returned so that the caller can abort it.
     pub fn add(&mut self, job: Arc<Job>) -> Option<SlotRef> {
         let (seq, valid_until) = (job.seq, job.lock_until.unwrap_or(Ms::MAX));
-        let held =
-            Held { job, slot_ref: None, valid_until, backlog: Backlog::default(), is_dirty: false, is_stopped: false };
+        let held = Held {
+            job,
+            slot_ref: None,
+            valid_until,
+            pending: PendingEdits::default(),
+            is_dirty: false,
+            is_stopped: false,
+        };
         let earlier = self.held.insert(seq, held).and_then(|earlier| self.end(earlier));
         if self.changed_during_round.contains(&seq) {
             self.doubt(Some(seq), false);
@@ -156,12 +162,12 @@ impl Leases {
         earlier
     }
 
-    pub fn slot_ref(&mut self, seq: Seq, slot_ref: SlotRef) {
+    pub fn set_slot_ref(&mut self, seq: Seq, slot_ref: SlotRef) {
         self.held.get_mut(&seq).into_iter().for_each(|held| held.slot_ref = Some(slot_ref));
     }
 
     pub fn is_in_doubt(&self, lease: Lease) -> bool {
-        self.held.get(&lease.seq).is_some_and(|held| held.backlog.is_in_doubt)
+        self.held.get(&lease.seq).is_some_and(|held| held.pending.is_in_doubt)
     }
 
     pub fn remove(&mut self, seq: Seq) -> Option<SlotRef> {
@@ -169,7 +175,7 @@ impl Leases {
     }
 
     fn end(&mut self, held: Held) -> Option<SlotRef> {
-        self.unanswered.extend(held.backlog.replies.into_iter().map(|(_, reply)| reply));
+        self.unanswered.extend(held.pending.replies.into_iter().map(|(_, reply)| reply));
         held.slot_ref
     }
 
@@ -191,19 +197,19 @@ impl Leases {
     pub fn push(&mut self, lease: Lease, edit: Edit, reply: Option<Reply>) {
         let takes = |held: &&mut Held| {
             let is_overruled = held.is_stopped && matches!(edit, Edit::User(UserEdit::MoveToFailed(_)));
-            let is_excess = edit.is_note() && held.backlog.edits.len() >= MOST_UNRECORDED;
+            let is_excess = edit.is_note() && held.pending.edits.len() >= MOST_UNRECORDED;
             held.job.token == lease.token && !is_overruled && !is_excess
         };
         let Some(held) = self.held.get_mut(&lease.seq).filter(takes) else { return self.unanswered.extend(reply) };
-        held.backlog.replies.extend(reply.map(|reply| (held.backlog.edits.len(), reply)));
-        held.backlog.edits.push(edit);
+        held.pending.replies.extend(reply.map(|reply| (held.pending.edits.len(), reply)));
+        held.pending.edits.push(edit);
         held.mark(&mut self.dirty);
     }
 
     /// Has the next round read this job's row again, or with `None` the rows of all leased jobs.
     pub fn doubt(&mut self, seq: Option<Seq>, is_claiming: bool) {
         let doubt = |held: &mut Held| {
-            held.backlog.is_in_doubt = true;
+            held.pending.is_in_doubt = true;
             held.mark(&mut self.dirty);
         };
         match seq {
@@ -239,8 +245,8 @@ impl Leases {
             let is_full = bytes >= MOST_BYTES_PER_ROUND;
             if let Some(held) = self.held.get_mut(seq).filter(|held| held.is_dirty && !is_full) {
                 held.is_dirty = false;
-                bytes += held.backlog.edits.iter().map(Edit::payload_bytes).sum::<usize>();
-                taken.push((held.job.clone(), std::mem::take(&mut held.backlog)));
+                bytes += held.pending.edits.iter().map(Edit::payload_bytes).sum::<usize>();
+                taken.push((held.job.clone(), std::mem::take(&mut held.pending)));
             }
             is_full
         });
@@ -249,21 +255,21 @@ impl Leases {
 
     /// Requeues the edits that a round could not store, ahead of any that have been queued since. The row will be read
     /// before the next write.
-    pub fn put_back(&mut self, job: &Job, mut backlog: Backlog) {
+    pub fn put_back(&mut self, job: &Job, mut pending: PendingEdits) {
         let Some(held) = self.held.get_mut(&job.seq).filter(|held| held.job.token == job.token) else {
-            return self.unanswered.extend(backlog.replies.into_iter().map(|(_, reply)| reply));
+            return self.unanswered.extend(pending.replies.into_iter().map(|(_, reply)| reply));
         };
-        let newer = std::mem::take(&mut held.backlog);
-        backlog.replies.extend(newer.replies.into_iter().map(|(nth, reply)| (nth + backlog.edits.len(), reply)));
-        backlog.edits.extend(newer.edits);
-        held.backlog = Backlog { is_in_doubt: true, ..backlog };
+        let newer = std::mem::take(&mut held.pending);
+        pending.replies.extend(newer.replies.into_iter().map(|(nth, reply)| (nth + pending.edits.len(), reply)));
+        pending.edits.extend(newer.edits);
+        held.pending = PendingEdits { is_in_doubt: true, ..pending };
         held.mark(&mut self.dirty);
     }
 
     /// Stops handlers from waiting for their progress updates and log lines, so that they can continue during a store
     /// outage. The edits stay queued, and are stored later.
     pub fn stop_awaiting_notes(&mut self) {
-        for Held { backlog: Backlog { edits, replies, .. }, .. } in self.held.values_mut() {
+        for Held { pending: PendingEdits { edits, replies, .. }, .. } in self.held.values_mut() {
             self.unanswered.extend(replies.extract_if(.., |(nth, _)| edits[*nth].is_note()).map(|(_, reply)| reply));
         }
     }

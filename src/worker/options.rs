@@ -1,3 +1,5 @@
+//! A worker's options, their defaults, and the limits that those options put on claims.
+
 use serde::Deserialize;
 
 use crate::input::{Name, Period, Positive, Span, Whole};

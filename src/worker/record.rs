@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Worker;
-use super::leases::{Backlog, UnconfirmedWrite};
+use super::leases::{PendingEdits, UnconfirmedWrite};
 use crate::engine::{Committed, FlowLocks};
 use crate::job::{Edit, EntryKind, Job, Moment, Transition, UserEdit, WorkerEdit};
 use crate::store::{EntryRange, Rows};
@@ -29,20 +29,20 @@ pub struct AppliedEdits {
     pub is_given_up: bool,
 }
 
-pub fn fold(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> AppliedEdits {
-    let mut folded = AppliedEdits { job: row, edits: edits.len(), ..AppliedEdits::default() };
+pub fn apply_edits(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> AppliedEdits {
+    let mut applied = AppliedEdits { job: row, edits: edits.len(), ..AppliedEdits::default() };
     for (nth, edit) in edits.iter().enumerate() {
-        let leased = folded.job.as_ref().filter(|job| job.is_leased_like(held));
+        let leased = applied.job.as_ref().filter(|job| job.is_leased_like(held));
         match leased.ok_or_else(|| Error::LockLost { id: held.id.to_string() }).and_then(|job| edit.apply(job, at)) {
             Ok(Some(transition)) => {
-                folded.job = Some(transition.job.clone());
-                folded.transitions.push(transition);
+                applied.job = Some(transition.job.clone());
+                applied.transitions.push(transition);
             }
             Ok(None) => {}
-            Err(error) => folded.refused.push((nth, error)),
+            Err(error) => applied.refused.push((nth, error)),
         }
     }
-    folded
+    applied
 }
 
 impl AppliedEdits {
@@ -68,7 +68,12 @@ impl AppliedEdits {
     /// continue from what is stored.
     fn give_up(row: Option<Arc<Job>>, held: &Job, edits: &[Edit], at: Moment) -> Self {
         let refused = (0..edits.len()).map(|nth| (nth, Error::LockLost { id: held.id.to_string() })).collect();
-        Self { refused, edits: edits.len(), is_given_up: true, ..fold(row, held, &[WorkerEdit::Release.into()], at) }
+        Self {
+            refused,
+            edits: edits.len(),
+            is_given_up: true,
+            ..apply_edits(row, held, &[WorkerEdit::Release.into()], at)
+        }
     }
 }
 
@@ -87,11 +92,11 @@ fn step_count(job: &Job) -> i64 {
 
 /// Whether the edits can be written without reading the row first, guarded only by the row's version. They cannot if
 /// the worker's copy of the row may be out of date, or if the edits may change other jobs too.
-pub fn can_write_without_reading(job: &Job, backlog: &Backlog) -> bool {
+pub fn can_write_without_reading(job: &Job, pending: &PendingEdits) -> bool {
     // New options may make the job's end reach other jobs.
-    let changes_options = backlog.edits.iter().any(|edit| matches!(edit, Edit::User(UserEdit::UpdateOptions(_))));
-    let is_alone = !(job.reaches_others() || changes_options) || backlog.edits.iter().all(Edit::affects_only_its_job);
-    !backlog.is_in_doubt && is_alone && backlog.edits.iter().all(|edit| edit.call().is_none())
+    let changes_options = pending.edits.iter().any(|edit| matches!(edit, Edit::User(UserEdit::UpdateOptions(_))));
+    let is_alone = !(job.reaches_others() || changes_options) || pending.edits.iter().all(Edit::affects_only_its_job);
+    !pending.is_in_doubt && is_alone && pending.edits.iter().all(|edit| edit.call().is_none())
 }
 
 impl Worker {
@@ -100,15 +105,15 @@ impl Worker {
     /// whether a commit whose reply was lost took effect.
     pub(super) async fn record_in_transaction(
         &self,
-        work: &[(Arc<Job>, Backlog)],
+        work: &[(Arc<Job>, PendingEdits)],
     ) -> (Result<Committed<()>>, Vec<AppliedEdits>) {
         let mut locks = FlowLocks::NONE;
-        for (job, _) in work.iter().filter(|(_, backlog)| !backlog.edits.is_empty()) {
+        for (job, _) in work.iter().filter(|(_, pending)| !pending.edits.is_empty()) {
             locks.add(job);
         }
         let asked: Arc<[_]> = work
             .iter()
-            .map(|(job, backlog)| (job.clone(), backlog.edits.clone(), backlog.unconfirmed.clone()))
+            .map(|(job, pending)| (job.clone(), pending.edits.clone(), pending.unconfirmed.clone()))
             .collect();
         let tried = Arc::new(Mutex::new(Vec::new()));
         let report = tried.clone();
@@ -131,32 +136,32 @@ impl Worker {
                         .as_ref()
                         .zip(unconfirmed.as_ref())
                         .and_then(|(row, attempted)| AppliedEdits::recognise(row, attempted));
-                    let folded = match recognised {
+                    let applied = match recognised {
                         Some(recognised) => recognised,
                         None if has_lost_work(draft.rows, row.as_deref(), held).await? => {
                             AppliedEdits::give_up(row, held, edits, draft.at())
                         }
-                        None => fold(row, held, edits, draft.at()),
+                        None => apply_edits(row, held, edits, draft.at()),
                     };
-                    if !folded.is_recognised {
-                        folded.transitions.iter().for_each(|transition| draft.record(transition.clone()));
-                        let recorded = steps_before..folded.job.as_deref().map_or(0, step_count);
+                    if !applied.is_recognised {
+                        applied.transitions.iter().for_each(|transition| draft.record(transition.clone()));
+                        let recorded = steps_before..applied.job.as_deref().map_or(0, step_count);
                         let calls = edits.iter().filter_map(Edit::call).filter(|call| recorded.contains(&call.number));
                         let calls = Vec::from_iter(calls);
                         asks.extend(calls.iter().filter_map(|it| Some((held.clone(), it.number, it.ask()?))));
                         draft.start_calls(held, calls).await?;
                     }
                     if edits.iter().any(|edit| matches!(edit, Edit::User(UserEdit::Cancel)))
-                        && folded.job.as_ref().is_some_and(|job| job.is_cancelled())
+                        && applied.job.as_ref().is_some_and(|job| job.is_cancelled())
                     {
                         draft.cancel_descendants(held).await?;
                     }
-                    all.push(folded);
+                    all.push(applied);
                 }
                 if !asks.is_empty() {
                     draft.answer_throttles(asks).await?;
                     // A run must see its record and the answer together, or it would take itself to be in line.
-                    all.iter_mut().flat_map(|folded| &mut folded.job).for_each(|job| *job = draft.current(job));
+                    all.iter_mut().flat_map(|applied| &mut applied.job).for_each(|job| *job = draft.current(job));
                 }
                 *report.lock() = all;
                 Ok(())

@@ -80,7 +80,7 @@ impl Worker {
 
     pub(super) fn reserve(&self, state: &mut State, jobs: Vec<Arc<Job>>) {
         for job in jobs {
-            state.reserve.leases.push_back(Lease { seq: job.seq, token: job.token });
+            state.reserve.leases.push_back(Lease::of(&job));
             self.hold(state, job);
         }
     }

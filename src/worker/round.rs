@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::leases::Work;
 use super::names::NameIndex;
-use super::record::{can_write_without_reading, fold};
+use super::record::{apply_edits, can_write_without_reading};
 use super::{Phase, State, Worker, WorkerEvent};
 use crate::clock::{Ms, doubling};
 use crate::engine::{ClaimRequest, Claimed, JointClaim};
@@ -167,11 +167,12 @@ impl Worker {
         Some((state.leases.take_dirty(), claim))
     }
 
-    async fn round(&self, mut blind: Work, claim: Option<Claim>) -> Result<()> {
-        let careful: Work = blind.extract_if(.., |(job, backlog)| !can_write_without_reading(job, backlog)).collect();
+    async fn round(&self, mut direct: Work, claim: Option<Claim>) -> Result<()> {
+        let transactional: Work =
+            direct.extract_if(.., |(job, pending)| !can_write_without_reading(job, pending)).collect();
         let (began, is_plain) = {
             let mut state = self.state.lock();
-            state.takes_several_trips = state.needs_rule() || !careful.is_empty();
+            state.takes_several_trips = state.needs_rule() || !transactional.is_empty();
             let is_timed = state.takes_several_trips || self.options.prefetch.0 > 0;
             (
                 if is_timed { self.uptime() } else { 0 },
@@ -180,13 +181,13 @@ impl Worker {
         };
         let wants_jobs = claim.is_some();
         let claimed = match is_plain {
-            true => self.write_and_claim(blind, claim).await,
-            false => return Box::pin(self.round_in_parts(blind, careful, claim, began)).await,
+            true => self.write_and_claim(direct, claim).await,
+            false => return Box::pin(self.round_in_parts(direct, transactional, claim, began)).await,
         };
         if wants_jobs { self.take_claimed(claimed, began).await } else { claimed.map(drop) }
     }
 
-    async fn round_in_parts(&self, blind: Work, careful: Work, claim: Option<Claim>, began: Ms) -> Result<()> {
+    async fn round_in_parts(&self, direct: Work, transactional: Work, claim: Option<Claim>, began: Ms) -> Result<()> {
         let (by_rule, lost_claim, may_overlap) = {
             let state = self.state.lock();
             // If the queue has a concurrency limit, or a limit held the last claim back, the claim must come after the
@@ -197,28 +198,29 @@ impl Worker {
                 !state.last_claim.was_held_back && state.policy.max_active.is_none(),
             )
         };
-        let Some(claim) = claim else { return self.write_all(blind, careful, None).await.map(drop) };
+        let Some(claim) = claim else { return self.write_all(direct, transactional, None).await.map(drop) };
         if lost_claim {
-            self.write_all(blind, careful, None).await?;
+            self.write_all(direct, transactional, None).await?;
             return self.hand_back_unseen().await;
         }
-        if may_overlap && blind.len() + careful.len() >= WORTH_OVERLAPPING {
-            let (written, claimed) = join(self.write_all(blind, careful, None), self.claim_alone(claim, by_rule)).await;
+        if may_overlap && direct.len() + transactional.len() >= WORTH_OVERLAPPING {
+            let (written, claimed) =
+                join(self.write_all(direct, transactional, None), self.claim_alone(claim, by_rule)).await;
             return self.take_claimed(claimed, began).await.and(written.map(drop));
         }
-        let claimed = match self.write_all(blind, careful, Some(claim.clone()).filter(|_| !by_rule)).await {
+        let claimed = match self.write_all(direct, transactional, Some(claim.clone()).filter(|_| !by_rule)).await {
             Ok(_) if by_rule => self.claim_alone(claim, by_rule).await,
             other => other,
         };
         self.take_claimed(claimed, began).await
     }
 
-    async fn write_all(&self, blind: Work, careful: Work, claim: Option<Claim>) -> Result<Claimed> {
-        if let Err(error) = self.write_in_transactions(careful).await {
-            self.put_back_unconfirmed(blind, &[]);
+    async fn write_all(&self, direct: Work, transactional: Work, claim: Option<Claim>) -> Result<Claimed> {
+        if let Err(error) = self.write_in_transactions(transactional).await {
+            self.put_back_unconfirmed(direct, &[]);
             return Err(error);
         }
-        self.write_and_claim(blind, claim).await
+        self.write_and_claim(direct, claim).await
     }
 
     async fn claim_alone(&self, mut claim: Claim, by_rule: bool) -> Result<Claimed> {
@@ -252,14 +254,14 @@ impl Worker {
             return Ok(Claimed::default());
         }
         let at = self.engine.at();
-        let mut folded: Few<_> =
-            work.iter().map(|(job, backlog)| fold(Some(job.clone()), job, &backlog.edits, at)).collect();
-        let writes: Vec<_> = folded.iter().filter_map(|folded| Write::of(&folded.transitions)).collect();
+        let mut applied: Few<_> =
+            work.iter().map(|(job, pending)| apply_edits(Some(job.clone()), job, &pending.edits, at)).collect();
+        let writes: Vec<_> = applied.iter().filter_map(|applied| Write::of(&applied.transitions)).collect();
         let ticket = self.engine.hold_readers_of(&writes);
         let mut exchanged = match self.engine.exchange(writes, claim).await {
             Ok(exchanged) => exchanged,
             Err(error) => {
-                self.put_back_unconfirmed(work, &folded);
+                self.put_back_unconfirmed(work, &applied);
                 return Err(error);
             }
         };
@@ -267,13 +269,13 @@ impl Worker {
         if !exchanged.stale.is_empty() {
             let stale = HashSet::<_>::from_iter(exchanged.stale.drain(..));
             let mut jobs = work.iter().map(|(job, _)| job);
-            folded.retain(|_| jobs.next().is_some_and(|job| !stale.contains(&job.seq)));
+            applied.retain(|_| jobs.next().is_some_and(|job| !stale.contains(&job.seq)));
             let refused = work.extract_if(.., |(job, _)| stale.contains(&job.seq));
-            self.update(|state| refused.for_each(|(job, backlog)| state.leases.put_back(&job, backlog)));
+            self.update(|state| refused.for_each(|(job, pending)| state.leases.put_back(&job, pending)));
         }
         if !work.is_empty() {
-            let transitions: Few<_> = folded.iter().flat_map(|folded| &folded.transitions).cloned().collect();
-            self.settle(work.into_iter().zip(folded), &transitions);
+            let transitions: Few<_> = applied.iter().flat_map(|applied| &applied.transitions).cloned().collect();
+            self.settle(work.into_iter().zip(applied), &transitions);
         }
         drop(ticket);
         Ok(claimed(exchanged, wanted))
@@ -293,11 +295,11 @@ impl Worker {
 
     async fn record_and_settle(&self, work: Work) -> Result<()> {
         match self.record_in_transaction(&work).await {
-            (Ok(committed), folded) => {
+            (Ok(committed), applied) => {
                 let earlier =
-                    folded.iter().filter(|folded| folded.is_recognised).flat_map(|folded| &folded.transitions);
+                    applied.iter().filter(|applied| applied.is_recognised).flat_map(|applied| &applied.transitions);
                 let transitions: Vec<_> = earlier.chain(&committed.transitions).cloned().collect();
-                self.settle(work.into_iter().zip(folded), &transitions);
+                self.settle(work.into_iter().zip(applied), &transitions);
                 Ok(())
             }
             (Err(error), tried) => {

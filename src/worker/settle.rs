@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::leases::{Backlog, Work};
+use super::leases::{PendingEdits, Work};
 use super::record::AppliedEdits;
 use super::runner::SlotRef;
 use super::{AbortReason, State, Worker, WorkerEvent};
@@ -12,9 +12,9 @@ use crate::job::{Change, Edit, EventType, Job, Transition, WorkerEdit};
 impl Worker {
     pub(super) fn put_back_unconfirmed(&self, work: Work, tried: &[AppliedEdits]) {
         self.update(|state| {
-            for (nth, (job, mut backlog)) in work.into_iter().enumerate() {
-                backlog.unconfirmed = tried.get(nth).and_then(AppliedEdits::attempted).or(backlog.unconfirmed);
-                state.leases.put_back(&job, backlog);
+            for (nth, (job, mut pending)) in work.into_iter().enumerate() {
+                pending.unconfirmed = tried.get(nth).and_then(AppliedEdits::attempted).or(pending.unconfirmed);
+                state.leases.put_back(&job, pending);
             }
         });
     }
@@ -23,30 +23,30 @@ impl Worker {
     /// that await those edits answered.
     pub(super) fn settle(
         &self,
-        done: impl Iterator<Item = ((Arc<Job>, Backlog), AppliedEdits)>,
+        done: impl Iterator<Item = ((Arc<Job>, PendingEdits), AppliedEdits)>,
         transitions: &[Transition],
     ) {
         let mut answers = Vec::new();
         self.update(|state| {
-            for ((held, mut backlog), folded) in done {
-                for transition in &folded.transitions {
+            for ((held, mut pending), applied) in done {
+                for transition in &applied.transitions {
                     state.tally.count(transition);
                     self.runner.send(WorkerEvent::Changed(transition));
                 }
-                if backlog.edits[..folded.edits].iter().any(|edit| matches!(edit, Edit::Worker(WorkerEdit::Fail(_)))) {
+                if pending.edits[..applied.edits].iter().any(|edit| matches!(edit, Edit::Worker(WorkerEdit::Fail(_)))) {
                     self.runner.send(WorkerEvent::FailureSettled(held.seq));
                 }
-                for (nth, reply) in backlog.replies.extract_if(.., |(nth, _)| *nth < folded.edits) {
-                    let refusal = folded.refused.binary_search_by_key(&nth, |(nth, _)| *nth).ok();
-                    let job = || Ok(folded.job.clone().unwrap_or_else(|| held.clone()));
-                    answers.push((reply, refusal.map_or_else(job, |found| Err(folded.refused[found].1.clone()))));
+                for (nth, reply) in pending.replies.extract_if(.., |(nth, _)| *nth < applied.edits) {
+                    let refusal = applied.refused.binary_search_by_key(&nth, |(nth, _)| *nth).ok();
+                    let job = || Ok(applied.job.clone().unwrap_or_else(|| held.clone()));
+                    answers.push((reply, refusal.map_or_else(job, |found| Err(applied.refused[found].1.clone()))));
                 }
-                if folded.edits < backlog.edits.len() {
-                    backlog.edits.drain(..folded.edits);
-                    backlog.replies.iter_mut().for_each(|(nth, _)| *nth -= folded.edits);
-                    state.leases.put_back(&held, Backlog { unconfirmed: None, ..backlog });
+                if applied.edits < pending.edits.len() {
+                    pending.edits.drain(..applied.edits);
+                    pending.replies.iter_mut().for_each(|(nth, _)| *nth -= applied.edits);
+                    state.leases.put_back(&held, PendingEdits { unconfirmed: None, ..pending });
                 }
-                self.follow_row(state, &held, folded);
+                self.follow_row(state, &held, applied);
             }
         });
         self.engine.announce(transitions, Author::Holder);
@@ -55,19 +55,19 @@ impl Worker {
 
     /// Keeps or drops the lease according to the stored row, and aborts the handler if its job was cancelled or its
     /// lease was lost.
-    fn follow_row(&self, state: &mut State, held: &Job, folded: AppliedEdits) {
-        let is_cancelled = folded.job.as_ref().is_some_and(|job| job.is_being_cancelled());
+    fn follow_row(&self, state: &mut State, held: &Job, applied: AppliedEdits) {
+        let is_cancelled = applied.job.as_ref().is_some_and(|job| job.is_being_cancelled());
         let cancelled_unseen =
-            folded.job.clone().filter(|job| is_cancelled && held.is_reserved() && job.state.is_finished());
-        if folded.job.as_ref().is_none_or(|job| job.token < held.token) {
+            applied.job.clone().filter(|job| is_cancelled && held.is_reserved() && job.state.is_finished());
+        if applied.job.as_ref().is_none_or(|job| job.token < held.token) {
             state.leases.note_token_lost(held);
         }
-        let leased = folded.job.filter(|job| job.is_leased_like(held));
+        let leased = applied.job.filter(|job| job.is_leased_like(held));
         let (slot_ref, is_lost) = match &leased {
             Some(job) => (state.leases.refresh(job.clone()), false),
             None => {
                 state.vacated.extend(held.group().filter(|_| state.policy.group.is_some()).cloned());
-                (state.leases.remove(held.seq), folded.transitions.is_empty() || folded.is_given_up)
+                (state.leases.remove(held.seq), applied.transitions.is_empty() || applied.is_given_up)
             }
         };
         // The job was cancelled while the store still showed it as reserved, so the cancel ended it as a job that had

@@ -82,7 +82,7 @@ impl Worker {
     }
 
     async fn wait_until(&self, patience: Ms, is_met: impl Fn(&State) -> bool) -> bool {
-        let deadline = self.patience(patience);
+        let deadline = self.real_time_sleep(patience);
         tokio::select! {
             biased;
             () = self.wait_for(is_met) => true,
@@ -91,7 +91,7 @@ impl Worker {
     }
 
     /// A test that is awaiting the worker no longer advances its clock, so under a test clock the wait uses real time.
-    pub(super) fn patience(&self, ms: Ms) -> impl Future<Output = ()> {
+    pub(super) fn real_time_sleep(&self, ms: Ms) -> impl Future<Output = ()> {
         let clock = self.engine.clock();
         if clock.is_manual() { SystemClock::default().sleep(ms) } else { clock.sleep(ms) }
     }

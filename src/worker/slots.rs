@@ -74,7 +74,7 @@ impl Slots {
 
     pub fn open(&mut self, jobs: &[Arc<Job>]) -> RunId {
         let member = |job: &Arc<Job>| Member {
-            lease: Lease { seq: job.seq, token: job.token },
+            lease: Lease::of(job),
             started: (job.journal_len() > 0).then(|| job.clone()),
             // The timeout is for the work, and must not cut the undoing of that work short.
             timeout: job.opts.timeout.filter(|_| !job.is_undoing()).map(|timeout| timeout.0),

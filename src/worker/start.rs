@@ -85,12 +85,12 @@ impl Worker {
             for job in jobs.extract_if(.., |job| job.damage().is_some()) {
                 let message = job.damage().map(ToString::to_string).unwrap_or_default();
                 self.report_damage(&job);
-                let lease = Lease { seq: job.seq, token: job.token };
+                let lease = Lease::of(&job);
                 self.end_unstarted(state, job, WorkerEdit::Start(self.engine.now()).into());
                 state.leases.push(lease, WorkerEdit::Fail(Thrown::unrecoverable(message)).into(), None);
             }
             for job in jobs.extract_if(.., |job| job.deferred_failure().is_some()) {
-                let lease = Lease { seq: job.seq, token: job.token };
+                let lease = Lease::of(&job);
                 self.end_unstarted(state, job, WorkerEdit::Start(self.engine.now()).into());
                 state.leases.push(lease, WorkerEdit::FailAsDeferred.into(), None);
             }
@@ -114,9 +114,9 @@ impl Worker {
     pub(super) fn start_run(&self, state: &mut State, jobs: &[Arc<Job>]) {
         let run = state.slots.open(jobs);
         for (nth, job) in jobs.iter().enumerate() {
-            state.leases.slot_ref(job.seq, SlotRef { run, nth });
+            state.leases.set_slot_ref(job.seq, SlotRef { run, nth });
             if let Some(withdrawal) = job.withdrawal_at_start() {
-                state.leases.push(Lease { seq: job.seq, token: job.token }, withdrawal, None);
+                state.leases.push(Lease::of(job), withdrawal, None);
             }
         }
         state.owes_drained = true;
@@ -131,7 +131,7 @@ impl Worker {
 
     fn end_unstarted(&self, state: &mut State, job: Arc<Job>, edit: Edit) {
         if !self.closed.is_cancelled() {
-            let lease = Lease { seq: job.seq, token: job.token };
+            let lease = Lease::of(&job);
             self.hold(state, job);
             state.leases.push(lease, edit, None);
         }

@@ -53,16 +53,16 @@ impl Replays {
     }
 
     fn of(&self, lease: Lease) -> Option<&Replay> {
-        self.by_job.get(&lease.seq).filter(|driven| driven.token == lease.token).map(|driven| &*driven.replay)
+        self.by_job.get(&lease.seq).filter(|active| active.token == lease.token).map(|active| &*active.replay)
     }
 
     fn lease_of(&self, seq: Seq) -> Option<Lease> {
-        self.by_job.get(&seq).map(|driven| Lease { seq, token: driven.token })
+        self.by_job.get(&seq).map(|active| Lease { seq, token: active.token })
     }
 
     fn remove(&mut self, seq: Seq) -> Option<ActiveReplay> {
         self.behind.remove(&seq);
-        self.by_job.remove(&seq).inspect(|driven| _ = driven.wake_at.map(|at| self.wakes.remove(&(at, seq))))
+        self.by_job.remove(&seq).inspect(|active| _ = active.wake_at.map(|at| self.wakes.remove(&(at, seq))))
     }
 }
 
@@ -108,7 +108,7 @@ impl Worker {
         if !edit.is_note() || state.kept.is_quiet(lease) || !self.open_replay(state, lease) {
             return true;
         }
-        state.replays.by_job.get_mut(&lease.seq).is_none_or(|driven| driven.replay.takes_note(edit))
+        state.replays.by_job.get_mut(&lease.seq).is_none_or(|active| active.replay.takes_note(edit))
     }
 
     /// Advances a job's replay, and shows it the row that has just been written or read. `job` is `None` if there is no
@@ -166,7 +166,7 @@ impl Worker {
     fn drive(&self, state: &mut State, lease: Lease, feed: impl FnOnce(&mut Replay, Moment)) -> Vec<Answer> {
         let is_closing = state.is_closing();
         let State { replays, leases, slots, .. } = state;
-        let Some(driven) = replays.by_job.get_mut(&lease.seq).filter(|driven| driven.token == lease.token) else {
+        let Some(active) = replays.by_job.get_mut(&lease.seq).filter(|active| active.token == lease.token) else {
             return Vec::new();
         };
         let held = leases.slot_ref_and_job(lease);
@@ -177,15 +177,15 @@ impl Worker {
             return Vec::from_iter(held.is_none().then_some(Answer::Gone(())));
         };
         let at = self.engine.at();
-        driven.replay.is_closing = is_closing;
+        active.replay.is_closing = is_closing;
         if slots.stage(slot_ref) == Stage::Stopping {
-            driven.replay.note_aborted();
+            active.replay.note_aborted();
         }
-        feed(&mut driven.replay, at);
-        let effects = driven.replay.advance(at);
-        replays.behind.extend((!driven.replay.wants(job).is_empty()).then_some(lease.seq));
-        let wake_at = driven.replay.next_wake().map(|wake| self.uptime() + (wake - at.now).max(1));
-        std::mem::replace(&mut driven.wake_at, wake_at).map(|at| replays.wakes.remove(&(at, lease.seq)));
+        feed(&mut active.replay, at);
+        let effects = active.replay.advance(at);
+        replays.behind.extend((!active.replay.wants(job).is_empty()).then_some(lease.seq));
+        let wake_at = active.replay.next_wake().map(|wake| self.uptime() + (wake - at.now).max(1));
+        std::mem::replace(&mut active.wake_at, wake_at).map(|at| replays.wakes.remove(&(at, lease.seq)));
         replays.wakes.extend(wake_at.map(|at| (at, lease.seq)));
         let job = job.clone();
         effects.edits.into_iter().for_each(|edit| leases.push(lease, edit, None));
@@ -194,8 +194,8 @@ impl Worker {
         }
         if effects.has_left {
             slots.leave(slot_ref);
-            if let Some(driven) = replays.remove(lease.seq).filter(|driven| driven.replay.is_suspended()) {
-                self.keep(state, lease, driven.replay, job);
+            if let Some(active) = replays.remove(lease.seq).filter(|active| active.replay.is_suspended()) {
+                self.keep(state, lease, active.replay, job);
             }
         } else if let Some(verdict) = effects.verdict {
             slots.set_verdict(slot_ref, verdict);

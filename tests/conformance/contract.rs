@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conveyor::Error;
 use conveyor::clock::Clock;
-use conveyor::engine::{FlowLocks, Scope};
+use conveyor::engine::Scope;
 use conveyor::job::{Edit, EngineEdit, Holder, Job, Json, NewJob, State, UserEdit, WorkerEdit};
 use conveyor::store::{Depth, Lease, Page, Select, Write};
 use serde_json::json;
@@ -205,7 +205,7 @@ pub async fn a_paused_name_is_parked_however_its_jobs_arrive(_: &TestDatabase, n
 pub async fn a_rule_that_fails_writes_nothing(_: &TestDatabase, node: Node) {
     let job = node.add("a", json!({})).await;
     let seqs = vec![job.seq];
-    let outcome = node.engine.change(FlowLocks::NONE, move |draft| {
+    let outcome = node.engine.change(move |draft| {
         Box::pin(async move {
             let job = draft.load(Select::Seqs(seqs), Depth::Whole).await?.remove(0);
             draft.apply(&job, &UserEdit::Cancel.into())?;

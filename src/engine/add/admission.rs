@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::engine::{Engine, FlowLocks};
+use crate::engine::Engine;
 use crate::job::{EngineEdit, Job, State, Text, key_has_expired};
 use crate::store::{Depth, Lock, Rows, Select};
 use crate::{Error, Result};
@@ -30,7 +30,7 @@ impl Engine {
             return Ok(());
         }
         seqs.sort_unstable();
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let holders = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
                 holders

@@ -106,7 +106,7 @@ impl Engine {
                     .for_each(|(request, part)| drop(request.reply.send(Ok(part))));
             }
             // The batch may have been committed despite the error, so a retry could insert its jobs twice.
-            Err(error @ (Error::Unavailable(_) | Error::Closed)) => {
+            Err(error) if error.may_have_committed() => {
                 requests.into_iter().for_each(|request| drop(request.reply.send(Err(error.clone()))));
             }
             // Each request is retried alone, so that one bad request does not fail the others in its batch.

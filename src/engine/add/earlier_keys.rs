@@ -1,6 +1,6 @@
-//! The key of `deduplication.hash` has not always been worked out as it is now. Format 2 hashed data as it was spelled, so
-//! `1.0` and `1` had different keys, and a store's hashes had no secret before it was encrypted. Jobs that hold such keys
-//! cannot be given new ones, since two of them may then share one. So an add looks for the earlier keys too.
+//! An add with `deduplication.hash` also looks for two earlier forms of its key, which stored jobs may still hold.
+//! Format 2 hashes data as it is spelled, so that `1.0` and `1` differ, and a store that is not yet encrypted hashes
+//! without a secret. Stored jobs cannot be given new keys instead, because two jobs might then share a key.
 
 use std::collections::{BTreeMap, HashSet};
 

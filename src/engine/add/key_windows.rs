@@ -10,7 +10,7 @@ use super::admission::lock_group_sizes;
 use super::{Added, IdempotencyKey, Planned};
 use crate::clock::Ms;
 use crate::engine::transaction::selects_by_id;
-use crate::engine::{Author, Draft, Engine, FlowLocks};
+use crate::engine::{Author, Draft, Engine};
 use crate::input::check_name;
 use crate::job::{EngineEdit, Job, Json, NewJob, Text, UserEdit};
 use crate::store::{Depth, OnDuplicate, Record, RecordKind, Records, Rows, Select};
@@ -50,7 +50,7 @@ impl Engine {
         self.release_expired_keys(&jobs).await?;
         let committed = self.commit_add(key, move |draft| Box::pin(plan_inserts(draft, jobs))).await?;
         self.announce(&committed.transitions, Author::Other);
-        let rows = committed.output.0.iter().map(|answer| answer.resolve(&committed.inserted));
+        let rows = committed.output.iter().map(|answer| answer.resolve(&committed.inserted));
         Ok(Added::holding(rows.collect(), committed.ticket))
     }
 
@@ -58,7 +58,7 @@ impl Engine {
     pub async fn release_key(&self, queue: Text, key: Text, held_by: Option<Text>) -> Result<bool> {
         check_name("queue name", &queue)?;
         check_name("deduplication key", &key)?;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 draft.lock(KEY_WINDOWS, &queue).await?;
                 let is_meant = |id: &Text| held_by.as_ref().is_none_or(|meant| meant == id);
@@ -109,7 +109,7 @@ pub(super) async fn read_windows<'k>(
 ) -> Result<HashMap<Text, Window>> {
     let keys = Records::Keys(keys.into_iter().map(|key| record_key(key)).collect());
     let open = |record: Record| {
-        let (holder_id, until) = (serde_json::from_str(record.value?.as_str()).ok()?, record.due_at?);
+        let (holder_id, until) = (record.value_as()?, record.due_at?);
         (until > rows.now()).then(|| (record.key[1..].into(), Window { holder_id, until }))
     };
     Ok(rows.records(queue, RecordKind::Window, keys).await?.into_iter().filter_map(open).collect())
@@ -138,7 +138,7 @@ async fn read_keys(draft: &mut Draft<'_>, queue: &Text, keys: Vec<Text>) -> Resu
 }
 
 /// Returns each add's answer. The plan inserts no duplicate, because a window must not name a job that was refused.
-async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Planned>, ())> {
+async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<Vec<Planned>> {
     let mut by_queue = BTreeMap::<Text, BTreeSet<Text>>::new();
     for (job, key) in jobs.iter().filter_map(|job| Some((job, job.held_key()?))) {
         by_queue.entry(job.queue.clone()).or_default().insert(key.clone());
@@ -163,7 +163,7 @@ async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Plan
         let answer = match (ids.get(&id), state) {
             (Some(same_id), _) => same_id.clone(),
             (None, Some(state)) => state.add(draft, job)?,
-            (None, None) => insert(draft, job),
+            (None, None) => Planned::insert(draft, job),
         };
         if let Planned::New(nth, true) = answer {
             ids.insert(id, Planned::New(nth, false));
@@ -180,12 +180,7 @@ async fn plan_inserts(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Plan
     }
     (draft.plan.is_adding, draft.plan.on_duplicate) = (true, OnDuplicate::TryAgain);
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-    Ok((answers, ()))
-}
-
-fn insert(draft: &mut Draft, job: Job) -> Planned {
-    draft.plan.inserts.push(job);
-    Planned::New(draft.plan.inserts.len() - 1, true)
+    Ok(answers)
 }
 
 impl KeyState {
@@ -197,16 +192,16 @@ impl KeyState {
         let answer = match (self.holder.clone(), window) {
             (Some(Planned::Stored(holder)), _) if supersedes && holder.can_be_superseded() => {
                 draft.apply(&holder, &UserEdit::Remove.into())?;
-                insert(draft, job)
+                Planned::insert(draft, job)
             }
             (Some(Planned::New(nth, _)), _) if supersedes && draft.plan.inserts[nth].can_be_superseded() => {
                 draft.plan.inserts[nth] = job;
                 Planned::New(nth, true)
             }
             // A window holds a key only against the adds that have a window too.
-            (Some(Planned::Stored(holder)), None) if holder.held_key().is_none() => insert(draft, job),
+            (Some(Planned::Stored(holder)), None) if holder.held_key().is_none() => Planned::insert(draft, job),
             (Some(holder), _) => holder,
-            (None, None) => insert(draft, job),
+            (None, None) => Planned::insert(draft, job),
             // An extended or an imported window can outlast the row of its removed job.
             (None, Some(window)) if extends || job.opts.holds_key_only_in_window() => {
                 Planned::Stored(Arc::new(Job { id: window.holder_id.clone(), ..job }))

@@ -40,7 +40,7 @@ impl Engine {
             self.commit_add(key, move |draft| Box::pin(async move { plan_inserts(draft, &asked, &known).await }));
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
-        let (mut rows, mut planned) = (Vec::with_capacity(jobs.len()), committed.output.0.iter());
+        let (mut rows, mut planned) = (Vec::with_capacity(jobs.len()), committed.output.iter());
         for flow in flows.iter() {
             let root = rows.len();
             rows.extend(planned.by_ref().take(flow.len()).map(|job| job.resolve(&committed.inserted)));
@@ -86,11 +86,7 @@ impl Engine {
 }
 
 /// Every job of a flow that exists already is answered with that flow's root.
-async fn plan_inserts(
-    draft: &mut Draft<'_>,
-    flows: &[Vec<Job>],
-    known: &KnownDependencies,
-) -> Result<(Vec<Planned>, ())> {
+async fn plan_inserts(draft: &mut Draft<'_>, flows: &[Vec<Job>], known: &KnownDependencies) -> Result<Vec<Planned>> {
     let may_repeat = |root: &&Job| root.opts.parent.is_some() && root.may_be_duplicate();
     let children = Vec::from_iter(flows.iter().map(|flow| &flow[0]).filter(may_repeat));
     let parents = Vec::from_iter(children.iter().filter_map(|child| child.opts.parent.as_deref()).map(name_of));
@@ -132,7 +128,7 @@ async fn plan_inserts(
     (draft.plan.inserts, draft.plan.on_duplicate) = (new.into_iter().flatten().collect(), OnDuplicate::TryAgain);
     draft.plan.is_adding = true;
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-    Ok((planned, ()))
+    Ok(planned)
 }
 
 fn is_under(job: &Job, parent: Option<&JobAddress>, parents: &JobsById) -> bool {

@@ -90,7 +90,7 @@ impl Combiner<Vec<NewJob>, Added> {
                     Ok(added) => answers.extend(added.split(calls.iter().map(Vec::len).collect()).map(Ok)),
                     // The batch may have been committed despite the error, so a retry could add its jobs twice. A batch
                     // of one call gains nothing from a retry either.
-                    Err(error) if calls.len() == 1 || matches!(error, Error::Unavailable(_) | Error::Closed) => {
+                    Err(error) if calls.len() == 1 || error.may_have_committed() => {
                         answers.extend(calls.iter().map(|_| Err(error.clone())));
                     }
                     // Each call is retried alone, so that one bad call does not fail the others in its batch.

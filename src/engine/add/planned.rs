@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::Draft;
 use crate::job::Job;
 use crate::store::Inserted;
 
@@ -13,6 +14,12 @@ pub(in crate::engine) enum Planned {
 }
 
 impl Planned {
+    /// Adds the job to the plan's inserts.
+    pub fn insert(draft: &mut Draft, job: Job) -> Self {
+        draft.plan.inserts.push(job);
+        Self::New(draft.plan.inserts.len() - 1, true)
+    }
+
     pub fn resolve(&self, inserted: &[Inserted]) -> Inserted {
         match self {
             Self::Stored(job) => Inserted { job: job.clone(), is_new: false },

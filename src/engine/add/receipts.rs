@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{Added, Planned};
 use crate::clock::Ms;
 use crate::engine::transaction::{Committed, selects_by_id};
-use crate::engine::{Draft, Engine, FlowLocks};
+use crate::engine::{Draft, Engine, FlowLocks, RECEIPTS};
 use crate::input::check_name;
 use crate::job::{Job, Json, NewJob, Text};
 use crate::store::{Depth, Inserted, Record, RecordKind, Records, Select};
@@ -48,7 +48,7 @@ impl IdempotencyKey {
     }
 
     async fn refuse_repeat(&self, draft: &mut Draft<'_>) -> Result<()> {
-        draft.lock("receipts", &(hash_of(&[self.key.as_bytes()]) % u64::from(LOCKS)).to_string()).await?;
+        draft.lock(RECEIPTS, &(hash_of(&[self.key.as_bytes()]) % u64::from(LOCKS)).to_string()).await?;
         let keys = Records::Keys(vec![self.key.clone()]);
         let stored = draft.rows.records(&Text::default(), RecordKind::Window, keys).await?.pop();
         let receipt = stored.filter(|record| record.due_at > Some(draft.at().now)).and_then(|record| record.value);
@@ -70,23 +70,22 @@ impl IdempotencyKey {
 }
 
 impl Engine {
-    /// Commits an add's rule, whose output starts with the job for each input. With a `key` that has been used already,
-    /// it commits nothing and fails with [`Error::Repeated`].
-    pub(in crate::engine) async fn commit_add<T, R>(
+    /// Commits an add's rule, which returns the job for each input. If `key` has been used already, nothing is
+    /// committed, and the call fails with [`Error::Repeated`].
+    pub(in crate::engine) async fn commit_add<R>(
         &self,
         key: Option<&IdempotencyKey>,
         rule: R,
-    ) -> Result<Committed<(Vec<Planned>, T)>>
+    ) -> Result<Committed<Vec<Planned>>>
     where
-        T: Send + 'static,
-        R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<(Vec<Planned>, T)>> + Clone + Send + 'static,
+        R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<Vec<Planned>>> + Clone + Send + 'static,
     {
         let Some(key) = key.cloned() else { return self.commit(FlowLocks::NONE, rule).await };
         self.start_purging();
         self.commit(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
                 key.refuse_repeat(draft).await?;
-                rule(draft).await.inspect(|(planned, _)| key.store_receipt(draft, planned))
+                rule(draft).await.inspect(|planned| key.store_receipt(draft, planned))
             })
         })
         .await

@@ -22,7 +22,7 @@ impl Engine {
         self.release_expired_keys(&rows).await?;
         let committed = self.commit_add(key, move |draft| Box::pin(find_recipients(draft, rows))).await?;
         self.announce(&committed.transitions, Author::Other);
-        let (takers, ()) = committed.output;
+        let takers = committed.output;
         let mut rows = Vec::from_iter(takers.iter().map(|taker| taker.resolve(&committed.inserted)));
         let was_beaten =
             |taker: &Planned| matches!(taker, Planned::New(insert, _) if !committed.inserted[*insert].is_new);
@@ -41,7 +41,7 @@ impl Engine {
     }
 }
 
-async fn find_recipients(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<Planned>, ())> {
+async fn find_recipients(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<Vec<Planned>> {
     let key_of = |job: &Job| job.held_key().filter(|_| job.opts.replaces()).map(|key| (job.queue.clone(), key.clone()));
     let (mut known, mut followed) = (HashMap::<(Text, Text), Planned>::new(), BTreeSet::new());
     // The keys are sorted so that every process locks them in the same order, which avoids deadlocks.
@@ -80,5 +80,5 @@ async fn find_recipients(draft: &mut Draft<'_>, jobs: Vec<Job>) -> Result<(Vec<P
     }
     draft.plan.is_adding = true;
     lock_group_sizes(draft.rows, &draft.plan.inserts).await?;
-    Ok((takers, ()))
+    Ok(takers)
 }

@@ -189,7 +189,7 @@ impl Claiming<'_, '_> {
                 {
                     front.push(head)
                 }
-                Some(_) => turn.room = self.allowance.beside(1, Whole(1), turn.room),
+                Some(_) => turn.room = self.allowance.under_concurrency_limit(1, Whole(1), turn.room),
                 None => {}
             }
             self.fronts.insert(turn.group.clone(), (front, usize::MAX));
@@ -201,7 +201,7 @@ impl Claiming<'_, '_> {
 /// Reads where the rotation stands, as the text of a [`Served`], which is stored as the value of the queue's own record.
 pub(in crate::engine) async fn read_turn(rows: &dyn Rows, queue: &Text) -> Result<Option<Text>> {
     let record = rows.records(queue, RecordKind::Queue, Records::Keys(vec![Text::default()])).await?.pop();
-    Ok(record.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()))
+    Ok(record.and_then(|record| record.value_as()))
 }
 
 pub(in crate::engine) fn turn_record(queue: &Text, group: &str) -> Record {

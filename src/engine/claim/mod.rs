@@ -154,9 +154,13 @@ impl Claiming<'_, '_> {
         }
         self.take_windows(windows);
         let (policy, wanted) = (self.request.policy, self.request.claim.limit);
-        let room = policy.max_active.map_or(wanted, |most| self.allowance.beside(active, most, wanted));
+        let room =
+            policy.max_active.map_or(wanted, |most| self.allowance.under_concurrency_limit(active, most, wanted));
         let now = self.draft.at().now;
-        policy.limiters.of("").fold(room, |room, (name, limiter)| self.allowance.within(&name, limiter, room, now))
+        policy
+            .limiters
+            .of("")
+            .fold(room, |room, (name, limiter)| self.allowance.under_rate_limit(&name, limiter, room, now))
     }
 
     async fn read_windows(&self, names: Vec<Text>) -> Result<Vec<Record>> {

@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use crate::Result;
 use crate::clock::Ms;
 use crate::engine::CLAIMS;
-use crate::engine::{Engine, FlowLocks};
+use crate::engine::Engine;
 use crate::job::guests::{GroupOrder, Host};
 use crate::job::{Job, Json, Seq, State, Text};
 use crate::store::{Depth, Record, RecordKind, Records, Rows, Select};
@@ -99,7 +99,7 @@ async fn first_waiting_guest(rows: &dyn Rows, queue: &Text, host: i64) -> Result
     let (mut from, to, mut limit) = (guest_key(Host(host, 0)), guest_key(Host(host, i64::MAX)), GUESTS_PER_PAGE);
     loop {
         let listed = rows.records(queue, RecordKind::Head, Records::Between { from, to: to.clone(), limit }).await?;
-        let ids = listed.iter().filter_map(|record| serde_json::from_str(record.value.as_ref()?.as_str()).ok());
+        let ids = listed.iter().filter_map(|record| record.value_as());
         let guests = rows.jobs(Select::Ids { queue: queue.clone(), ids: ids.collect() }, Depth::Outline).await?;
         let waiting = guests.into_iter().find(|guest| guest.state == State::Waiting);
         match listed.last().filter(|_| waiting.is_none() && listed.len() == limit) {
@@ -113,7 +113,7 @@ impl Engine {
     /// Deletes the due head records that are no longer needed, and schedules another review for the rest. Returns how
     /// many records it reviewed.
     pub async fn review_heads(&self, queue: Text) -> Result<usize> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 draft.lock(CLAIMS, &queue).await?;
                 let due = draft.rows.records(&queue, RecordKind::Head, Records::Due { limit: PAGE }).await?;

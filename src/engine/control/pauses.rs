@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::clock::Ms;
 use crate::engine::CLAIMS;
-use crate::engine::{Draft, Engine, FlowLocks};
+use crate::engine::{Draft, Engine};
 use crate::events::Signal;
 use crate::input::{Instant, check_name};
 use crate::job::{EngineEdit, Job, Json, Seq, Text};
@@ -64,7 +64,7 @@ impl Scope {
     }
 }
 
-fn holds_at(record: &Record, now: Ms) -> bool {
+pub fn is_pause_in_force(record: &Record, now: Ms) -> bool {
     record.due_at.is_none_or(|until| until > now)
 }
 
@@ -101,7 +101,7 @@ pub async fn paused_jobs(rows: &dyn Rows, jobs: &[Arc<Job>]) -> Result<BTreeSet<
 pub async fn paused_among(rows: &dyn Rows, queue: &Text, groups: &[Text]) -> Result<BTreeSet<Text>> {
     let keys: BTreeMap<_, _> = groups.iter().map(|group| (Scope::Group(group.clone()).key(), group)).collect();
     let records = rows.records(queue, RecordKind::Pause, Records::Keys(keys.keys().cloned().collect())).await?;
-    let holding = records.iter().filter(|record| holds_at(record, rows.now()));
+    let holding = records.iter().filter(|record| is_pause_in_force(record, rows.now()));
     Ok(holding.filter_map(|record| keys.get(&record.key).copied().cloned()).collect())
 }
 
@@ -148,7 +148,7 @@ impl Engine {
     pub async fn pause(&self, queue: Text, scope: Scope, duration: Option<Ms>) -> Result<()> {
         check_name("queue name", &queue)?;
         let asked = (queue.clone(), scope.clone());
-        let until = self.change(FlowLocks::NONE, move |draft| {
+        let until = self.change(move |draft| {
             Box::pin(async move {
                 let (queue, scope) = asked;
                 draft.lock(CLAIMS, &queue).await?;
@@ -176,7 +176,7 @@ impl Engine {
     pub async fn resume(&self, queue: Text, scope: Scope) -> Result<()> {
         check_name("queue name", &queue)?;
         let asked = (queue.clone(), scope.clone());
-        let fall_due = self.change(FlowLocks::NONE, move |draft| {
+        let fall_due = self.change(move |draft| {
             Box::pin(async move {
                 draft.lock(CLAIMS, &asked.0).await?;
                 draft.put_pause(&asked.0, &asked.1, Some(0));
@@ -238,14 +238,18 @@ impl Engine {
     async fn end_pause(&self, queue: &Text, scope: Scope) -> Result<()> {
         let mut unparking = self.begin_unparking(queue, &scope).await?;
         loop {
-            let step = self.change(FlowLocks::NONE, move |draft| Box::pin(unparking.unpark_page(draft)));
+            let step = self.change(move |draft| Box::pin(unparking.unpark_page(draft)));
             unparking = match (step.await?, &scope) {
                 (UnparkProgress::MoreToUnpark(next), _) => next,
                 (UnparkProgress::Superseded, _) => self.begin_unparking(queue, &scope).await?,
                 (UnparkProgress::PausedAgain, Scope::Name(name)) => {
                     self.set_paused(queue.clone(), name.clone(), true).await?;
                     // That pause may have been resumed in turn, before the name was paused here.
-                    if self.stored_pause(queue, &scope).await?.is_some_and(|record| holds_at(&record, self.now())) {
+                    if self
+                        .stored_pause(queue, &scope)
+                        .await?
+                        .is_some_and(|record| is_pause_in_force(&record, self.now()))
+                    {
                         return Ok(());
                     }
                     self.begin_unparking(queue, &scope).await?
@@ -265,7 +269,7 @@ impl Engine {
 
     async fn begin_unparking(&self, queue: &Text, scope: &Scope) -> Result<Unparking> {
         let record = self.stored_pause(queue, scope).await?;
-        if record.as_ref().is_some_and(|record| holds_at(record, self.now())) {
+        if record.as_ref().is_some_and(|record| is_pause_in_force(record, self.now())) {
             // With no stamp, the first page starts over if the pause has ended by then.
             return Ok(Unparking { queue: queue.clone(), scope: scope.clone(), stamp: None, kept: None });
         }
@@ -308,7 +312,7 @@ impl Unparking {
         let Self { queue, scope, .. } = &self;
         draft.lock(CLAIMS, queue).await?;
         match read_record(draft.rows, queue, scope).await? {
-            Some(record) if holds_at(&record, draft.at().now) => return Ok(UnparkProgress::PausedAgain),
+            Some(record) if is_pause_in_force(&record, draft.at().now) => return Ok(UnparkProgress::PausedAgain),
             Some(record) if record.value != self.stamp => return Ok(UnparkProgress::Superseded),
             _ => {}
         }

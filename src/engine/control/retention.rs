@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::clock::Ms;
-use crate::engine::{Chore, Engine, FlowLocks};
+use crate::engine::{Chore, Engine};
 use crate::job::settings::Keep;
 use crate::job::{Job, Position, State, Text, UserEdit};
 use crate::store::{Cursor, Depth, Page, Rows, Select};
@@ -111,7 +111,7 @@ impl Engine {
         let page = Page { after: *after, ..page };
         let (mut found, versions) = self.read(move |rows| Box::pin(choose(rows, page, last))).await?;
         if !versions.is_empty() {
-            let removing = self.change(FlowLocks::NONE, move |draft| {
+            let removing = self.change(move |draft| {
                 Box::pin(async move {
                     let jobs = draft.load(Select::Seqs(versions.keys().copied().collect()), Depth::Outline).await?;
                     let mut unchanged = jobs.iter().filter(|job| versions[&job.seq] == job.version && job.is_visible());

@@ -8,7 +8,7 @@ use futures::future::try_join;
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::engine::{Engine, FlowLocks};
+use crate::engine::Engine;
 use crate::events::Signal;
 use crate::input::{check_name, from_stored_json};
 use crate::job::claim::GroupPolicy;
@@ -22,7 +22,7 @@ fn owner(queue: Option<Text>) -> Result<Text> {
 }
 
 fn value_of(record: Record) -> Option<Value> {
-    serde_json::from_str(record.value?.as_str()).ok().filter(Value::is_object)
+    record.value_as().filter(Value::is_object)
 }
 
 async fn read(rows: &dyn Rows, queue: &Text, group: &str) -> Result<Value> {
@@ -82,7 +82,7 @@ impl Engine {
     pub async fn configure_group(&self, queue: Text, group: Text, change: Value) -> Result<Value> {
         check_name("queue name", &queue).and(check_name("group", &group))?;
         let changed = queue.clone();
-        let committed = self.change(FlowLocks::NONE, move |draft| {
+        let committed = self.change(move |draft| {
             Box::pin(async move {
                 draft.lock("settings", &queue).await?;
                 let (stored, of_queue) =
@@ -112,7 +112,7 @@ impl Engine {
     pub async fn configure(&self, queue: Option<Text>, change: Value) -> Result<Value> {
         let queue = owner(queue)?;
         let changed = queue.clone();
-        let settings = self.change(FlowLocks::NONE, move |draft| {
+        let settings = self.change(move |draft| {
             Box::pin(async move {
                 draft.lock("settings", &queue).await?;
                 let merged = Settings::merged(read(draft.rows, &queue, "").await?, change, queue.is_empty())?;

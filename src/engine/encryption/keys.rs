@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::clock::Ms;
-use crate::engine::{Chore, Draft, Engine, FlowLocks};
+use crate::engine::{Chore, Draft, Engine};
 use crate::job::{Json, Text, hex};
 use crate::store::encryption::random_bytes;
 use crate::store::{Record, RecordKind, Records, Rows};
@@ -37,7 +37,7 @@ async fn used_keys(rows: &dyn Rows) -> Result<Vec<Record>> {
 /// Returns `None` too if the record is damaged, or its key is lost.
 async fn read_shared(rows: &dyn Rows) -> Result<Option<Shared>> {
     let found = rows.records(&Text::new(), RecordKind::Encryption, Records::Keys(vec![Text::new()])).await?.pop();
-    Ok(found.and_then(|record| serde_json::from_str(record.value?.as_str()).ok()))
+    Ok(found.and_then(|record| record.value_as()))
 }
 
 impl Engine {
@@ -85,11 +85,11 @@ impl Engine {
         // whether there is any clear text.
         if !used.iter().any(|key| key.key == own.key) {
             let is_connecting = !self.life.is_ready.load(Relaxed);
-            self.change(FlowLocks::NONE, move |draft| Box::pin(list_key(draft, own, is_connecting))).await?;
+            self.change(move |draft| Box::pin(list_key(draft, own, is_connecting))).await?;
         }
         let shared = match self.read(|rows| Box::pin(read_shared(rows))).await? {
             Some(shared) => shared,
-            None => self.change(FlowLocks::NONE, |draft| Box::pin(create_shared(draft))).await?,
+            None => self.change(|draft| Box::pin(create_shared(draft))).await?,
         };
         self.adopt(shared);
         Ok(())
@@ -103,7 +103,7 @@ impl Engine {
 
     /// Notes that everything is now under this node's first key, and returns the ids of the keys that are no longer needed.
     pub(super) async fn retire_other_keys(&self, has_plain_hashes: bool) -> Result<Vec<Text>> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let shared = create_shared(draft).await?;
                 let (own, mut others) = (draft.engine.encryption.keys.first(), used_keys(draft.rows).await?);

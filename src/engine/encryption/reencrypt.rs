@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::engine::operations::failure_records;
 use crate::engine::scan::{RecordSet, Scan, Stride};
-use crate::engine::{Draft, Engine, FlowLocks};
+use crate::engine::{Draft, Engine, MAIL, RECEIPTS, SCHEDULES};
 use crate::job::lineage::next_version;
 use crate::job::{Entry, EntryKind, Job, Moment, Seq, Text};
 use crate::store::encryption::{Codec, is_ciphertext, is_encrypted_kind};
@@ -70,7 +70,7 @@ impl Engine {
                 stale.extend(rewrite_of(&mut codec, job, self.at())?.map(|_| job.seq));
             }
             if !stale.is_empty() {
-                rewritten += self.change(FlowLocks::NONE, move |draft| Box::pin(rewrite_rows(draft, stale))).await?;
+                rewritten += self.change(move |draft| Box::pin(rewrite_rows(draft, stale))).await?;
             }
             rewritten += self.reencrypt_entries(&jobs, &mut entry_stride).await?;
             progress(jobs.len());
@@ -92,8 +92,7 @@ impl Engine {
             let entries = self.read(move |rows| as_stored(rows).entries(asked)).await?;
             stride.adapt(entries.len(), entries.iter().map(|(_, entry)| entry.body.as_str().len()).sum());
             if !rewrites_of(&mut self.encryption.codec(), &ranges, entries)?.is_empty() {
-                rewritten +=
-                    self.change(FlowLocks::NONE, move |draft| Box::pin(rewrite_entries(draft, ranges))).await?;
+                rewritten += self.change(move |draft| Box::pin(rewrite_entries(draft, ranges))).await?;
             }
         }
         Ok(rewritten)
@@ -101,13 +100,13 @@ impl Engine {
 
     async fn reencrypt_records_and_events(&self) -> Result<usize> {
         let receipts =
-            RecordSet { lock: "receipts", queue: Text::new(), kind: RecordKind::Window, prefix: Record::RECEIPT };
+            RecordSet { lock: RECEIPTS, queue: Text::new(), kind: RecordKind::Window, prefix: Record::RECEIPT };
         let (mut sets, mut rewritten) = (vec![receipts, failure_records()], 0);
         for queue in self.queue_names().await? {
             let mut codec = self.encryption.codec();
             rewritten += self.rewrite_events(&queue, |line| codec.reencrypt_line(&queue, line)).await?;
             let of_queue = |(lock, kind)| RecordSet { lock, queue: queue.clone(), kind, prefix: "" };
-            sets.extend([("schedules", RecordKind::Schedule), ("mail", RecordKind::Mail)].map(of_queue));
+            sets.extend([(SCHEDULES, RecordKind::Schedule), (MAIL, RecordKind::Mail)].map(of_queue));
         }
         for set in sets {
             rewritten += self.change_records(set, true, |draft, page| Box::pin(rewrite_records(draft, page))).await?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{JOBS_PER_STEP, Name};
 use crate::Result;
 use crate::engine::scan::{Scan, Stride};
-use crate::engine::{Draft, Engine, FlowLocks};
+use crate::engine::{Draft, Engine};
 use crate::job::erasure::Copies;
 use crate::job::graph::Dependency;
 use crate::job::{EngineEdit, EntryKind, Job, Seq, Text, steps};
@@ -47,7 +47,7 @@ impl Engine {
                 let seen = seen.entry(seq).or_default();
                 let errors =
                     Vec::from_iter(copies.errors.iter().filter(|error| seen.insert(Text::clone(error))).cloned());
-                let edited = self.change(FlowLocks::NONE, move |draft| Box::pin(erase_in(draft, seq, copies))).await?;
+                let edited = self.change(move |draft| Box::pin(erase_in(draft, seq, copies))).await?;
                 let has_had_copy = |job: &Arc<Job>| job.details().copies_erased_at.is_some() && job.has_had_an_error();
                 let Some(job) = edited.filter(|job| has_had_copy(job) && !errors.is_empty()) else { continue };
                 holders.insert((job.queue.clone(), job.id.clone()));

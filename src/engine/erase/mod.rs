@@ -10,10 +10,10 @@ use std::time::Duration;
 
 pub(super) use self::traces::forget_failures_since_erased;
 
+use super::Engine;
 use super::operations::{depth_for, stride_for};
 use super::scan::{Scan, Stride};
 use super::schedules::load;
-use super::{Engine, FlowLocks};
 use crate::job::filter::{Filter, FilterOptions, Status};
 use crate::job::{Edit, EngineEdit, Job, Seq, Text, UserEdit};
 use crate::store::{Depth, Records, Select};
@@ -127,7 +127,7 @@ impl Engine {
     /// Returns the jobs as the edit has left them.
     async fn edit_erased(&self, seqs: Vec<Seq>, edit: Edit) -> Result<Vec<Arc<Job>>> {
         self.move_to_runtime_thread().await;
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let jobs = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
                 let apply = |job: &Arc<Job>| match draft.apply(job, &edit) {

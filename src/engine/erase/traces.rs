@@ -7,7 +7,7 @@ use crate::Result;
 use crate::clock::Ms;
 use crate::engine::operations::{Stored, failure_records};
 use crate::engine::transaction::selects_by_id;
-use crate::engine::{Draft, Engine, FlowLocks};
+use crate::engine::{Draft, Engine, HISTORY};
 use crate::events::activity::Failures;
 use crate::job::erasure::erase_from_event;
 use crate::job::filter::Filter;
@@ -61,9 +61,9 @@ impl Engine {
     }
 
     async fn erase_failures(&self) -> Result<()> {
-        let noting = self.change(FlowLocks::NONE, |draft| {
+        let noting = self.change(|draft| {
             Box::pin(async move {
-                draft.lock("history", "").await?;
+                draft.lock(HISTORY, "").await?;
                 let now = draft.rows.now();
                 let (value, due_at) = (Some(Json::of(&now)), Some(now + LAST_ERASURE_LIFETIME));
                 draft.plan.records.push(Record {
@@ -85,7 +85,7 @@ impl Engine {
 
 async fn erase_in_records(draft: &mut Draft<'_>, page: Vec<Record>) -> Result<()> {
     for record in page {
-        let stored = record.value.as_ref().and_then(|value| serde_json::from_str(value.as_str()).ok());
+        let stored = record.value_as();
         let (Some(Stored { mut sum }), Some((queue, _))) = (stored, record.key.split_once('\t')) else { continue };
         if forget_failures_before(draft.rows, &queue.into(), &mut sum, Ms::MAX).await? {
             draft.plan.records.push(Record { value: Some(Json::of(&Stored { sum })), ..record });

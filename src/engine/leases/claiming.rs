@@ -18,7 +18,7 @@ use crate::job::{Edit, Job, LeaseSecret, Text, Transition, UserEdit, WorkerEdit}
 use crate::store::{Claim, Cursor, Names, QueueStatus};
 use crate::{Error, Result};
 
-/// A node does each of a queue's [`Chores`] this often, however many claims it serves.
+/// A node does each of a queue's [`QueueChores`] this often, however many claims it serves.
 const CHORES_EVERY: Ms = 1_000;
 /// The pause before looking again at work that another transaction may have locked.
 const LOCKED_GAP: Ms = 20;
@@ -54,10 +54,10 @@ impl HandClaim {
 
 /// When this node last did the chores that claims by hand share, by queue.
 #[derive(Default)]
-pub struct ClaimChores(Mutex<HashMap<Text, Chores>>);
+pub struct ClaimChores(Mutex<HashMap<Text, QueueChores>>);
 
 #[derive(Clone, Copy, Default)]
-struct Chores {
+struct QueueChores {
     stalls_checked_at: Option<Ms>,
     names_indexed_at: Option<Ms>,
     /// How far the search for rows that are missing from the index by name has got.
@@ -65,11 +65,11 @@ struct Chores {
 }
 
 impl ClaimChores {
-    fn of(&self, queue: &Text) -> Chores {
+    fn of(&self, queue: &Text) -> QueueChores {
         self.0.lock().get(queue).copied().unwrap_or_default()
     }
 
-    fn note(&self, queue: &Text, change: impl FnOnce(&mut Chores)) {
+    fn note(&self, queue: &Text, change: impl FnOnce(&mut QueueChores)) {
         change(self.0.lock().entry(queue.clone()).or_default());
     }
 }

@@ -32,7 +32,7 @@ impl Engine {
             self.store_report(token, report).await?;
         }
         let until = self.now() + duration;
-        if self.renew(vec![Lease { seq: job.seq, token: job.token }], until).await?.is_empty() {
+        if self.renew(vec![Lease::of(&job)], until).await?.is_empty() {
             return Err(Error::LeaseGone);
         }
         self.by_hand.consumers.note_renewed(job.seq, until.min(self.now() + LONGEST_LISTING));
@@ -73,7 +73,7 @@ impl Engine {
                 wake.notify_one();
             }
         });
-        let target = Target { queue: job.queue.clone(), id: job.id.clone(), seq: Some(job.seq) };
+        let target = Target::of(job);
         let observing = self.observing(self.add_observer(target, sink, Start::ReadOutline));
         tokio::select! {
             biased;

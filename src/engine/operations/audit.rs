@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::Found;
+use super::search::invalid_cursor;
 use crate::clock::Ms;
-use crate::engine::{Engine, FlowLocks};
+use crate::engine::Engine;
 use crate::input::{Instant, When};
 use crate::job::{Json, Position, Text};
 use crate::store::{Record, RecordKind, Records};
@@ -48,7 +49,7 @@ impl Engine {
     pub async fn put_audit_entry(&self, key: Text, entry: Option<&AuditEntry>) -> Result<()> {
         let due_at = entry.map(|entry| entry.at.0 + self.options.audit_retention);
         let record = Record { queue: Text::new(), kind: RecordKind::Audit, key, value: entry.map(Json::of), due_at };
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             draft.plan.records.push(record);
             Box::pin(async { Ok(()) })
         })
@@ -63,7 +64,7 @@ impl Engine {
         is_shown: impl Fn(&AuditEntry) -> bool,
     ) -> Result<Found<Vec<AuditEntry>>> {
         if cursor.as_ref().is_some_and(|key| key.len() != 32 || !key.bytes().all(|byte| byte.is_ascii_hexdigit())) {
-            return Err(Error::Range("Invalid cursor: pass the cursor of the page before".into()));
+            return Err(invalid_cursor());
         }
         let now = self.now();
         let oldest = since.map_or(0, |since| since.at(now).min(now + 86_400_000));

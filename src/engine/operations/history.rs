@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::Ms;
 use crate::engine::erase::forget_failures_since_erased;
 use crate::engine::scan::RecordSet;
-use crate::engine::{Chore, Draft, Engine, FlowLocks};
+use crate::engine::{Chore, Draft, Engine, HISTORY};
 use crate::events::activity::{Activity, Attempts, Durations, Failures, Merge, OutcomeCounts};
 use crate::input::{Instant, Period, When, check_name};
 use crate::job::{Change, Json, Text, Transition};
@@ -103,7 +103,7 @@ impl History {
 }
 
 pub fn failure_records() -> RecordSet {
-    RecordSet { lock: "history", queue: Text::new(), kind: RecordKind::Failures, prefix: "" }
+    RecordSet { lock: HISTORY, queue: Text::new(), kind: RecordKind::Failures, prefix: "" }
 }
 
 /// Returns the key of a queue's record for a time. A tab is a safe separator because no queue name contains one, and
@@ -125,7 +125,7 @@ impl Series {
             Records::Between { from: key(queue, since), to: key(queue, until + MINUTE - 1), limit: usize::MAX };
         let decode = |record: Record| {
             let minute: Ms = record.key.rsplit('\t').next()?.parse().ok()?;
-            Some((minute * MINUTE, serde_json::from_str::<Stored<T>>(record.value?.as_str()).ok()?.sum))
+            Some((minute * MINUTE, record.value_as::<Stored<T>>()?.sum))
         };
         Ok(rows.records(&Text::default(), self.0, between).await?.into_iter().filter_map(decode).collect())
     }
@@ -189,13 +189,13 @@ impl Engine {
     }
 
     async fn write_batch(&self, (batch, counted): (u32, Arc<Counted>)) -> Result<()> {
-        self.change(FlowLocks::NONE, move |draft| {
+        self.change(move |draft| {
             Box::pin(async move {
                 let parts = || counted.iter().flat_map(|(queue, all)| all.iter().map(move |(at, it)| (queue, *at, it)));
                 let activity = Vec::from_iter(parts().map(|(queue, at, (activity, _))| (queue, at, activity)));
                 let failures = parts().map(|(queue, at, (_, failures))| (queue, at, failures.clone()));
                 let mut failures = Vec::from_iter(failures.filter(|(.., failures)| !failures.0.is_empty()));
-                draft.lock("history", "").await?;
+                draft.lock(HISTORY, "").await?;
                 if !is_new_batch(draft, batch).await? {
                     return Ok(());
                 }
@@ -276,7 +276,7 @@ impl Engine {
         self.write_history().await?;
         for Series(kind, ..) in [MINUTES, HOURS, FAILURES] {
             let keys = key(queue, 0)..arcstr::format!("{queue}\n");
-            self.delete_records(("history", &Text::default()), kind, keys).await?;
+            self.delete_records((HISTORY, &Text::default()), kind, keys).await?;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use super::history::{MINUTE, outcomes_since};
 use super::runnable::{count_runnable, find_overdue};
 use crate::Result;
 use crate::clock::Ms;
+use crate::engine::control::is_pause_in_force;
 use crate::engine::jobs::outlines_of;
 use crate::engine::{Engine, QueueInfo, Scope};
 use crate::events::Gauges;
@@ -138,7 +139,7 @@ impl Engine {
                 let since = rows.now() - RECENT + MINUTE;
                 let overdue = find_overdue(rows, &info).await?.len() as u64;
                 let pauses = rows.records(&queue, RecordKind::Pause, Records::All).await?;
-                let is_in_force = |pause: &&Record| pause.due_at.is_none_or(|until| until > rows.now());
+                let is_in_force = |pause: &&Record| is_pause_in_force(pause, rows.now());
                 let scopes = pauses.iter().filter(is_in_force).map(|pause| Scope::of_key(&pause.key));
                 Ok(Overview {
                     paused_groups: scopes.filter(|scope| matches!(scope, Scope::Group(_))).count(),

@@ -85,9 +85,11 @@ pub(super) async fn count_runnable(rows: &dyn Rows, info: &QueueInfo, like: Opti
         None => 0,
     };
     let active = info.counts.of(State::Active).saturating_sub(stalled as u64);
-    let room = policy.max_active.map_or(wanted, |most| allowance.beside(active, most, wanted));
-    Ok(policy.limiters.of("").fold(room, |room, (name, limiter)| allowance.within(&name, limiter, room, rows.now()))
-        as u64)
+    let room = policy.max_active.map_or(wanted, |most| allowance.under_concurrency_limit(active, most, wanted));
+    Ok(policy
+        .limiters
+        .of("")
+        .fold(room, |room, (name, limiter)| allowance.under_rate_limit(&name, limiter, room, rows.now())) as u64)
 }
 
 async fn allowance_for(rows: &dyn Rows, queue: &Text, windows: Vec<Text>) -> Result<Allowance> {

@@ -43,7 +43,7 @@ impl Place {
     }
 }
 
-fn invalid_cursor() -> Error {
+pub(super) fn invalid_cursor() -> Error {
     Error::Range("Invalid cursor: pass the cursor of the page before".into())
 }
 

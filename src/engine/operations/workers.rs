@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use crate::Result;
 use crate::clock::Ms;
-use crate::engine::{Engine, FlowLocks};
+use crate::engine::Engine;
 use crate::input::Instant;
 use crate::job::claim::OwnLimits;
 use crate::job::{Json, Text};
@@ -125,7 +125,7 @@ impl Engine {
         let due_at = node.workers.iter().map(|worker| node.seen_at + worker.lock_duration).max();
         let (kind, key, value) = (RecordKind::Workers, self.own_key(), due_at.map(|_| Json::of(&node)));
         let record = Record { queue: Text::default(), kind, key, value, due_at };
-        let writing = self.change(FlowLocks::NONE, move |draft| {
+        let writing = self.change(move |draft| {
             draft.plan.records.push(record);
             Box::pin(async { Ok(()) })
         });
@@ -140,7 +140,7 @@ impl Engine {
             .read(|rows| Box::pin(async { rows.records(&Text::default(), RecordKind::Workers, Records::All).await }));
         let (records, own, now) = (all.await?, self.own_key(), self.store.now());
         let others = records.into_iter().filter(|record| record.key != own).filter_map(|record| {
-            let mut node: Node = serde_json::from_str(record.value?.as_str()).ok()?;
+            let mut node: Node = record.value_as()?;
             node.workers.retain(|worker| node.seen_at.saturating_add(worker.lock_duration) > now);
             Some(node)
         });

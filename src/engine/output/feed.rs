@@ -76,7 +76,7 @@ impl Engine {
             return feed;
         }
         let (sender, latest) = watch::channel(Some(job.clone()));
-        let target = Target { queue: job.queue.clone(), id: job.id.clone(), seq: Some(job.seq) };
+        let target = Target::of(job);
         let (seq, first) = (job.seq, job.clone());
         let sink = move |_, job: Option<&Arc<Job>>| {
             drop(sender.send_replace(job.filter(|job| job.is_same_job(&first)).cloned()))

@@ -156,9 +156,9 @@ impl Reader {
     /// Reads the job again, because entries that the reader's version refers to are gone or have been replaced. The job
     /// has been purged or restarted, or the store has lost writes.
     async fn reload_job(&mut self) -> Result<()> {
-        let (engine, Job { queue, id, seq, version, .. }) = (self.feed.engine.clone(), &*self.job);
-        let found = engine.find_for_output(Target { queue: queue.clone(), id: id.clone(), seq: Some(*seq) }).await?;
-        self.switch_to_version(found.filter(|job| job.version != *version).ok_or_else(|| self.not_found())?);
+        let (engine, version) = (self.feed.engine.clone(), self.job.version);
+        let found = engine.find_for_output(Target::of(&self.job)).await?;
+        self.switch_to_version(found.filter(|job| job.version != version).ok_or_else(|| self.not_found())?);
         let feed = engine.feed_of(&self.job);
         if !Arc::ptr_eq(&feed, &self.feed) {
             (self.latest, self.latest_version, self.feed) = (feed.latest.clone(), -1, feed);

@@ -45,12 +45,12 @@ pub struct Committed<T> {
 
 impl Engine {
     /// Runs `rule` in a transaction, and announces the resulting transitions.
-    pub async fn change<T, R>(&self, locks: FlowLocks, rule: R) -> Result<T>
+    pub async fn change<T, R>(&self, rule: R) -> Result<T>
     where
         T: Send + 'static,
         R: for<'a> FnOnce(&'a mut Draft<'_>) -> BoxFuture<'a, Result<T>> + Clone + Send + 'static,
     {
-        let committed = self.commit(locks, rule).await?;
+        let committed = self.commit(FlowLocks::NONE, rule).await?;
         self.announce(&committed.transitions, Author::Other);
         Ok(committed.output)
     }

@@ -55,7 +55,7 @@ impl Allowance {
     }
 
     /// How many of `wanted` jobs may start under the concurrency limit `most`, when `active` jobs are already running.
-    pub fn beside(&mut self, active: u64, most: Positive, wanted: usize) -> usize {
+    pub fn under_concurrency_limit(&mut self, active: u64, most: Positive, wanted: usize) -> usize {
         let room = u64::from(most.0).saturating_sub(active) as usize;
         if room < wanted {
             self.hold_back(self.concurrency_poll_interval);
@@ -64,7 +64,7 @@ impl Allowance {
     }
 
     /// How many of `wanted` jobs may start under a rate limit, given the starts in the window called `name`.
-    pub fn within(&mut self, name: &str, limiter: Limiter, wanted: usize, now: Ms) -> usize {
+    pub fn under_rate_limit(&mut self, name: &str, limiter: Limiter, wanted: usize, now: Ms) -> usize {
         let room = self.windows.get(name).unwrap_or(&Window::default()).room(limiter, now);
         if room.starts < wanted {
             self.hold_back(room.grows_at.map_or(limiter.duration.0, |at| at - now));
@@ -76,8 +76,10 @@ impl Allowance {
     /// jobs, and is needed only if the group has a concurrency limit.
     pub fn in_group(&mut self, group: &str, common: GroupPolicy, active: Option<u64>, wanted: usize, now: Ms) -> usize {
         let limits = self.limits_of(group, common);
-        let room = active.zip(limits.concurrency()).map_or(wanted, |(active, most)| self.beside(active, most, wanted));
-        limits.limiters.of(group).fold(room, |room, (name, limiter)| self.within(&name, limiter, room, now))
+        let room = active
+            .zip(limits.concurrency())
+            .map_or(wanted, |(active, most)| self.under_concurrency_limit(active, most, wanted));
+        limits.limiters.of(group).fold(room, |room, (name, limiter)| self.under_rate_limit(&name, limiter, room, now))
     }
 
     /// Loads a window from its stored form. A window that cannot be parsed starts again empty.

@@ -116,13 +116,13 @@ impl OwnLimits {
 }
 
 impl Policy {
-    /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
-    /// A group's own settings may have such a limit too.
+    /// Whether a concurrency limit may apply. Any group with settings of its own may have such a limit.
     pub fn limits_concurrency(&self) -> bool {
         self.max_active.is_some()
             || self.group.as_ref().is_some_and(|it| it.concurrency().is_some() || it.has_exceptions)
     }
 
+    /// Whether a claim must be decided by a rule, rather than taken from the front of the queue.
     pub fn needs_rule(&self) -> bool {
         self.newest_first
             || self.max_active.is_some()

@@ -9,7 +9,7 @@ mod worker;
 use std::sync::Arc;
 
 pub use self::engine::EngineEdit;
-pub use self::user::{RetryFrom, UserEdit};
+pub use self::user::{MAX_PROGRESS_DETAILS_BYTES, RetryFrom, UserEdit};
 pub use self::worker::{Thrown, WorkerEdit};
 
 use super::lineage::next_version;

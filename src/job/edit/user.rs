@@ -13,7 +13,7 @@ use crate::job::{
 };
 use crate::{Error, Result};
 
-const MAX_PROGRESS_DETAILS_BYTES: usize = 64 << 10;
+pub const MAX_PROGRESS_DETAILS_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub enum UserEdit {

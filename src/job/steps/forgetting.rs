@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::recorded::{Forgetting, Records};
-use super::{StepKind, StepRecord, StepState, Workflow};
+use super::{StepKind, StepRecord, StepState, Workflow, damaged_steps};
 use crate::job::output::Mark;
 use crate::job::{AttemptStatus, Change, Entry, EntryKind, EventType, Job, Json, Moment, State};
 use crate::{Error, Result};
@@ -22,8 +22,7 @@ impl Forget {
     /// Works out from a finished job's step entries what a retry must forget, or returns `None` if nothing. `from_step`
     /// is the name of a step or of a scope.
     pub fn of(job: &Job, entries: &[Entry], from_step: Option<&str>) -> Result<Option<Self>> {
-        let damaged = |error| Error::Store(format!("A stored step of job {:?} is damaged: {error}", job.id));
-        let records = Records::read(entries).map_err(damaged)?.by_index;
+        let records = Records::read(entries).map_err(|error| damaged_steps(job, &error))?.by_index;
         let named = from_step.map(|name| {
             let found = records.values().find(|it| it.name == name || it.scope.iter().any(|scope| scope.name == name));
             let unknown = || Error::Range(format!("Invalid fromStep: job {:?} has no step named {name:?}", job.id));

@@ -225,7 +225,7 @@ impl Job {
     /// Cancels a job that is already being undone. The undoing continues, and only the job's final outcome changes.
     pub(in crate::job) fn cancel_while_undoing(&mut self, at: Moment) -> Option<Change> {
         (!self.is_cancelled()).then(|| {
-            let failure = Failure { code: FailureCode::Cancelled, reason: CANCELLED.into(), is_unrecoverable: false };
+            let failure = Failure::new(FailureCode::Cancelled, CANCELLED);
             let details = self.details_mut();
             (details.cancelled_at, details.failure) = (Some(at.now), Some(failure));
             Change::Quiet

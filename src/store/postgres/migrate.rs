@@ -1,3 +1,5 @@
+//! Creates or migrates a store's schema, under a lock, so that several processes may connect at once.
+
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 

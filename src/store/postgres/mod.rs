@@ -186,7 +186,7 @@ impl Store for PgStore {
                 let note = |exchanged: &Exchanged| self.gaps.note(claim, exchanged, known, self.clock.host.uptime());
                 (read_inserted(jobs, &reply), exchanged.inspect(note))
             }
-            Err(error @ (Error::Unavailable(_) | Error::Closed)) => (Err(error.clone()), Err(error)),
+            Err(error) if error.may_have_committed() => (Err(error.clone()), Err(error)),
             // The server rejected the combined statement. Run the insert and the claim separately, so that an error in
             // one does not fail the other.
             Err(_) => {

@@ -7,12 +7,12 @@ use crate::job::{Job, Seq};
 use crate::store::placement::Lane;
 use crate::store::sql::row::Cell;
 
+fn is_paused(db: &Connection, queue: &str, name: &str) -> Result<bool> {
+    Ok(db.prepare_cached("SELECT 1 FROM name_pauses WHERE queue = ?1 AND name = ?2")?.exists([queue, name])?)
+}
+
 pub fn park_if_paused(db: &Connection, job: &Job, lane: &mut Cell) -> Result<()> {
-    if matches!(lane, Cell::Int(Some(lane)) if *lane < Lane::Parked as i64)
-        && db
-            .prepare_cached("SELECT 1 FROM name_pauses WHERE queue = ?1 AND name = ?2")?
-            .exists([&*job.queue, &*job.name])?
-    {
+    if matches!(lane, Cell::Int(Some(lane)) if *lane < Lane::Parked as i64) && is_paused(db, &job.queue, &job.name)? {
         *lane = Cell::Int(Some(Lane::Parked as i64));
     }
     Ok(())
@@ -28,8 +28,7 @@ pub fn set_paused(db: &Connection, queue: &str, name: &str, paused: bool) -> Res
 }
 
 pub fn repark(db: &Connection, queue: &str, name: &str, rows: &[Seq]) -> Result<()> {
-    let sql = "SELECT 1 FROM name_pauses WHERE queue = ?1 AND name = ?2";
-    let mut statement = db.prepare_cached(match db.prepare_cached(sql)?.exists([queue, name])? {
+    let mut statement = db.prepare_cached(match is_paused(db, queue, name)? {
         true => "UPDATE jobs SET lane = 2 WHERE seq BETWEEN ?1 AND ?2 AND +name = ?3 AND +lane < 2",
         false => "UPDATE jobs SET lane = group_id IS NOT NULL WHERE seq BETWEEN ?1 AND ?2 AND +name = ?3 AND +lane = 2",
     })?;
