@@ -89,7 +89,7 @@ inChromium('dashboard: workflows', () => {
     ]);
 
     await button(page, 'Retry').click();
-    await reads(page, 'A retry would repeat what was not undone: “charge”.');
+    await reads(page, 'A retry cannot go past what was not undone: “charge”.');
   });
 
   test('says what differed at a replay stop, and what to do', async (t) => {

@@ -42,10 +42,32 @@ onEveryStore('an undo that throws', (it) => {
     await ended(job);
     await assert.rejects(job.retry(), { code: 'conflict', message: /charge.*was not undone.*fromStep/ });
     assert.equal(await queue.retryJobs(), 0);
+    await assert.rejects(job.retry({ fromStep: 'go' }), { code: 'conflict' });
     await job.retry({ fromStep: 'reserve' });
     await job.send('go');
     await job.waitUntilFinished();
     assert.deepEqual(ran.slice(2, 6), ['refund', 'undo reserve', 'reserve', 'charge']);
+  });
+
+  it('keeps retry() from going on past its step, which may have been undone after all', async ({
+    queue,
+    work,
+  }) => {
+    const ran = [];
+    work(async (job) => {
+      await job.step('charge', () => ran.push('charge'), {
+        undo: () => Promise.reject(new Error('timeout')),
+        undoAttempts: 1,
+      });
+      await job.step('ship', () => ran.push('ship') === 2 && Promise.reject(new Error('no stock')));
+    });
+    const job = await queue.add('order', null);
+    await ended(job);
+    await assert.rejects(job.retry(), { code: 'conflict', message: /charge.*was not undone/ });
+    assert.equal(await queue.retryJobs(), 0);
+    await job.retry({ fromStep: 'ship' });
+    await job.waitUntilFinished();
+    assert.deepEqual(ran, ['charge', 'ship', 'ship']);
   });
 
   it('an UnrecoverableError is not tried again, and each such undo is named', async ({ queue, work }) => {

@@ -72,7 +72,7 @@ onEveryStore('a retry after undoing', (it) => {
     });
     const job = await queue.add('order', {});
     await ended(job);
-    await job.retry();
+    await job.retry({ fromStep: 'charge' });
     await ended(job);
     assert.deepEqual(ran, [...UNDONE, 'charge', 'undo charge', 'undo reserve']);
   });

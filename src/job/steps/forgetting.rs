@@ -2,6 +2,7 @@
 //! on, or the steps that were undone.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use super::recorded::{Forgetting, Records};
 use super::{StepKind, StepRecord, StepState, Workflow, damaged_steps};
@@ -30,10 +31,14 @@ impl Forget {
         });
         // A step whose undo succeeded is forgotten. If the undo did not succeed, only the undo's record is forgotten.
         let undos = records.values().filter(|record| record.kind == StepKind::Undo);
+        let first_tried = undos.clone().filter_map(|undo| undo.undoes).min();
         let undone = undos.map(|undo| undo.undoes.filter(|_| undo.state == StepState::Completed).unwrap_or(undo.index));
-        let from = undone.chain(named.transpose()?).min();
-        if let Some(from) = from.filter(|_| from_step.is_none()) {
-            refuse_second_effect(job, &records, from)?;
+        let named = named.transpose()?;
+        let from = undone.chain(named).min();
+        if let Some(from) = from {
+            // A user who names a step has chosen to repeat the steps from there on, and to keep the earlier ones.
+            let unchosen = named.map_or(first_tried.unwrap_or(from).min(from)..u32::MAX, |named| from..named);
+            refuse_uncertain_step(job, &records, unchosen)?;
         }
         Ok(from.map(|from| Self {
             from,
@@ -43,16 +48,16 @@ impl Forget {
     }
 }
 
-/// Refuses a retry that would run a step again although the step's undo has not succeeded. That step may still be in
-/// effect, so it runs again only if the user asks for that with `fromStep` or `fromStart`.
-fn refuse_second_effect(job: &Job, records: &BTreeMap<u32, StepRecord>, from: u32) -> Result<()> {
+/// Refuses a retry past a step whose undo has not succeeded. Running the step again could charge twice, and keeping it
+/// could ship an order whose refund did go through. So the user must choose, with `fromStep` or `fromStart`.
+fn refuse_uncertain_step(job: &Job, records: &BTreeMap<u32, StepRecord>, among: Range<u32>) -> Result<()> {
     let completed = records.values().filter(|record| record.state == StepState::Completed);
     let undone: HashSet<_> = completed.filter_map(|undo| undo.undoes).collect();
-    let left = records.range(from..).find(|(index, record)| record.has_undo && !undone.contains(index));
+    let left = records.range(among).find(|(index, record)| record.has_undo && !undone.contains(index));
     left.map_or(Ok(()), |(_, step)| {
         Err(Error::Conflict(format!(
-            "Cannot retry job {:?}: step {} was not undone, and would run a second time. Take it back by hand, and \
-             then retry with fromStep or fromStart",
+            "Cannot retry job {:?}: step {} was not undone, or only in part. Check whether it is still in effect, and \
+             then retry with fromStep or fromStart. It can be kept only if no older step has been undone",
             job.id,
             step.title()
         )))

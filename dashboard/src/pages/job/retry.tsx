@@ -32,15 +32,17 @@ function useRetry(job: Job) {
   };
 }
 
-/** The server refuses a plain retry that would repeat a step which is still in effect. */
+/** The server refuses a plain retry that would repeat or keep a step whose undo has not succeeded. */
 function forgottenByPlainRetry(steps: Step[]): Step[] {
   const forgotten = forgottenBy(steps);
-  const repeated = notUndone(steps).filter(
-    ({ index }) => index >= (forgotten[0]?.index ?? Number.POSITIVE_INFINITY),
+  const from = steps.reduce(
+    (first, { undoes }) => Math.min(first, undoes ?? first),
+    forgotten[0]?.index ?? Number.POSITIVE_INFINITY,
   );
-  if (repeated.length === 0) return forgotten;
+  const uncertain = notUndone(steps).filter(({ index }) => index >= from);
+  if (uncertain.length === 0) return forgotten;
   throw new Shortfall(
-    `A retry would repeat what was not undone: ${listNames(repeated.map(({ name }) => name))}. Take that back by hand, and then retry from a step or from the start.`,
+    `A retry cannot go past what was not undone: ${listNames(uncertain.map(({ name }) => name))}. Check whether that is still in effect, and then retry from a step or from the start.`,
   );
 }
 
