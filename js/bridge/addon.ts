@@ -117,9 +117,7 @@ export function shareNodeRoots(): void {
   hasSharedRoots = true;
 }
 
-/** Returns the `CONVEYOR_` variables for passing to Rust, which cannot see a worker thread's own `process.env`. */
+/** Returns the variables for passing to Rust, which cannot see a worker thread's own `process.env`. */
 export function environment(): Env {
-  return Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => name.startsWith('CONVEYOR_')),
-  ) as Env;
+  return { ...process.env } as Env;
 }

@@ -3,6 +3,7 @@
 
 mod store;
 mod tokens;
+mod variables;
 
 use std::collections::HashMap;
 
@@ -106,16 +107,17 @@ impl Config {
         }
         // Only variables with `__` in their names are settings. Others, such as CONVEYOR_ADDR and CONVEYOR_TOKEN,
         // belong to the CLI and would be refused as unknown options.
-        let settings = env.clone().into_iter().filter(|(name, _)| name.contains("__"));
+        let settings = env.clone().into_iter().filter(|(name, _)| name.starts_with("CONVEYOR_") && name.contains("__"));
         // An empty variable counts as unset. The exception is the webhook's URL, where an empty value turns the webhook
         // off.
         let settings = settings.filter(|(name, value)| !value.is_empty() || name.ends_with("WEBHOOK__URL"));
         let environment = Environment::with_prefix("CONVEYOR").prefix_separator("_").separator("__");
         let merged = layers.add_source(environment.source(Some(settings.collect()))).build();
         let merged = merged.and_then(::config::Config::try_deserialize);
-        let merged: serde_json::Value = merged.map_err(|error| {
+        let mut merged: serde_json::Value = merged.map_err(|error| {
             Error::Range(format!("Invalid YAML in {}: {error}", quoted_path(path.unwrap_or_default())))
         })?;
+        variables::expand(&mut merged, "", env)?;
         if merged.get("broker").is_some() {
             let fix = "give the store's URL as store.url, or in CONVEYOR_STORE__URL";
             return Err(Error::Type(format!("Unknown option \"broker\"; {fix}")));

@@ -36,6 +36,24 @@ describe('loadConfig', () => {
     });
   });
 
+  test('takes a value from the variable that it names, and never takes that name for a token', () => {
+    const tokens = (text, env) =>
+      load(`api:\n  auth_tokens:\n    - token: ${text}\n      name: web\n      allow: [add]\n`, env).api
+        .authTokens;
+    const braced = (name) => `\${${name}}`;
+    for (const text of [braced('WEB_TOKEN'), `"${braced('WEB_TOKEN')}"`, '$WEB_TOKEN']) {
+      assert.equal(tokens(text, { WEB_TOKEN: 'hush' })[0].token, 'hush');
+      for (const env of [{}, { WEB_TOKEN: '' }])
+        assert.throws(() => tokens(text, env), /api\.auth_tokens\.token: the variable WEB_TOKEN is not set/);
+    }
+    for (const text of [`hush${braced('WEB_TOKEN')}`, braced('WEB_TOKEN:-hush')])
+      assert.throws(
+        () => tokens(text, { WEB_TOKEN: 'x' }),
+        ({ message }) => /whole value/.test(message) && !/hush/.test(message),
+      );
+    assert.equal(tokens('$2b$10$hush')[0].token, '$2b$10$hush');
+  });
+
   test('loads the sample webhook block, once events are on', () => {
     const { webhook } = load(SAMPLE, { CONVEYOR_EVENTS__ENABLED: 'true' }).events;
     assert.deepEqual(webhook, {
