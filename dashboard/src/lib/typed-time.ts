@@ -12,6 +12,31 @@ const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)?[ T]?(?:(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)?)
  */
 export const isDuration = (text: string): boolean => DURATION.test(text) && !/[\d\s]M(?![a-zA-Z])/.test(text);
 
+const DAY_MS = 86_400_000;
+/** Each unit's length, by the start of the unit's name. The first match counts. */
+const UNIT_MS = Object.entries({
+  ms: 1,
+  mil: 1,
+  mo: 30.44 * DAY_MS,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: DAY_MS,
+  w: 7 * DAY_MS,
+  y: 365.25 * DAY_MS,
+});
+
+/** The time that a moment means at `now`, in milliseconds. */
+export function timeOf(moment: string, now: number): number {
+  if (!isDuration(moment)) return isDate(moment) ? Date.parse(moment) : Number(moment);
+  const lengthOf = (unit: string) => UNIT_MS.find(([start]) => unit.startsWith(start))?.[1] ?? Number.NaN;
+  const parts = [...moment.toLowerCase().matchAll(/([\d.]+)\s*([a-z]+)/g)];
+  return Math.max(
+    0,
+    parts.reduce((time, [, count, unit = '']) => time - Number(count) * lengthOf(unit), now),
+  );
+}
+
 export const isZero = (duration: string): boolean => !/[1-9]/.test(duration);
 
 /**

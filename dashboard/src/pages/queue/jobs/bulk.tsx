@@ -3,7 +3,7 @@ import type { JobFilter, QueueOverview, Status } from '../../../api/types';
 import { formatCount, plural } from '../../../lib/format';
 import type { Filter } from '../../../lib/routes';
 import { countOf } from '../../../lib/trouble';
-import { isDate } from '../../../lib/typed-time';
+import { timeOf } from '../../../lib/typed-time';
 import { useSession } from '../../../shell/session';
 import { Action, Shortfall } from '../../../ui/action';
 import { STATE_LOOKS } from '../../../ui/badge';
@@ -54,11 +54,11 @@ function BulkAction({ label, queue, filter, ...change }: Props) {
 
   async function question() {
     const place = location.hash;
-    // The filter ends at the present moment and is limited to the counted number, so that jobs added during the
-    // confirmation are not changed.
+    // The filter ends at a fixed moment, the present at the latest, and is limited to the counted number. So a job that is
+    // added, or that grows old enough, while the question is open is not changed.
     const now = Date.parse((await api.overview()).now) + 1;
-    const endsInTime = filter.until && !(isDate(filter.until) && Date.parse(filter.until) > now);
-    const fixed = { ...filter, until: endsInTime ? filter.until : new Date(now).toISOString() };
+    const until = new Date(filter.until ? Math.min(timeOf(filter.until, now), now) : now);
+    const fixed = { ...filter, until: until.toJSON() ?? filter.until };
     const { count } = await countJobs(api, queue, fixed, (count) => {
       notify('busy', `Counting the jobs: ${formatCount(count)} so far…`);
       return location.hash === place;
