@@ -22,6 +22,22 @@ onEveryStore('a repeated request', (it) => {
     assert.deepEqual(await job.waitUntilFinished(), ['first', 'second']);
   });
 
+  it('with ifStep answers parallel waits newest first, each once', async (f) => {
+    const worker = f.work((job) => Promise.all([job.waitFor('approval'), job.waitFor('approval')]));
+    const job = await f.queue.add('job', null, { jobId: 'one' });
+    await suspended(f.queue, job);
+    await worker.pause();
+    const { api } = await overHttp(f);
+    const statuses = [];
+    for (const ifStep of [0, 1, 1, 0, 0])
+      statuses.push(
+        (await api.post(`${Q}/jobs/one/messages`, { name: 'approval', value: ifStep, ifStep })).status,
+      );
+    assert.deepEqual(statuses, [409, 204, 409, 204, 409]);
+    await worker.resume();
+    assert.deepEqual(await job.waitUntilFinished(), [0, 1]);
+  });
+
   it('with an Idempotency-Key runs a schedule once', async (f) => {
     await f.queue.cron('@yearly', 'report', {});
     const { api } = await overHttp(f);

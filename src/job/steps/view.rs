@@ -141,12 +141,13 @@ pub fn expect_open_wait(job: &Job, entries: &[Entry], index: u32, name: &Text) -
     inbox.read(entries).map_err(damaged)?;
     let is_open = |step: &&StepData| step.kind == StepKind::WaitFor && step.state == StepState::Waiting;
     let steps = view(job, entries).map_err(damaged)?;
-    // Parallel waits for one name take the unread messages in the order in which the waits began.
-    let place = steps.iter().filter(is_open).filter(|step| step.name == **name).position(|step| step.index == index);
-    match place.filter(|place| *place >= inbox.count_unread_called(name)) {
+    // Parallel waits for one name take the unread messages newest wait first.
+    let place =
+        steps.iter().rev().filter(is_open).filter(|step| step.name == **name).position(|step| step.index == index);
+    match place.filter(|place| *place == inbox.count_unread_called(name)) {
         Some(_) => Ok(()),
         None => Err(crate::Error::Moved(format!(
-            "Job {:?} no longer waits for {name:?} at that step: the wait has been answered, or has ended",
+            "Job {:?} no longer waits for {name:?} at that step: the wait has been answered or has ended, or a later wait is first in line",
             job.id
         ))),
     }
