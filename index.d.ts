@@ -221,7 +221,7 @@ export declare interface ClaimOptions {
 export declare interface Config {
     store: {
         url: string | null;
-    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'auditRetention' | 'ticketSecret' | 'encryption' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix'>;
+    } & Pick<OpenStoreOptions, 'autoMigrate' | 'maxPayloadBytes' | 'auditRetention' | 'ticketSecret' | 'encryption' | 'synchronous' | 'schema' | 'poolSize' | 'listen' | 'prefix' | 'durability'>;
     events: EventOptions;
     api: AdminOptions;
 }

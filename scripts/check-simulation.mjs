@@ -24,8 +24,8 @@ const GUARDS = [
   ],
   [
     'src/job/steps/opening.rs',
-    'if known.runs_afresh_in(self.epoch) ||',
-    'if known.kind == StepKind::Step || known.runs_afresh_in(self.epoch) ||',
+    'if known.runs_afresh_in(self.epoch)',
+    'if known.kind == StepKind::Step || known.runs_afresh_in(self.epoch)',
     'a recorded step ran again',
   ],
   ['src/job/steps/inbox.rs', 'id: id.map(|id| id.0)', 'id: id.and(None)', 'one clean run'],
@@ -38,7 +38,7 @@ const GUARDS = [
   ],
   [
     'src/engine/claim/mod.rs',
-    'policy.group.is_some_and(|group| group.is_ordered)',
+    'policy.group.is_some_and(|group| group.order.is_some())',
     'false',
     'an ordered group waits',
   ],

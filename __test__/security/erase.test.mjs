@@ -82,6 +82,19 @@ eachDurableStore('erasing a customer', ({ kind, place }) => {
       assert.equal((await findStored(url, WORD)).join().split(WORD).length - 1, 1);
     });
 
+  if (kind === 'postgres')
+    it('spares a job that stops matching after it has been found', async (t, url) => {
+      const queue = new Queue('orders', { store: await openAt(t, url) });
+      const job = await queue.add('pay', { word: WORD });
+      const proxy = await startProxy(url);
+      t.after(() => proxy.close());
+      const store = await openAt(t, proxy.url);
+      // A read of whole rows is answered with the old data.
+      proxy.holdAt(/SELECT .*\bdata\b.* FROM /, () => job.updateData({ word: OTHER }));
+      assert.equal(await store.erase({ data: { word: WORD } }), 0);
+      assert.deepEqual((await queue.getJob(job.id)).data, { word: OTHER });
+    });
+
   it('from the command line needs --yes, and is audited without the data', async (t, url) => {
     const store = await openAt(t, url);
     await new Queue('orders', { store }).add('pay', { word: WORD });
@@ -150,6 +163,53 @@ onEveryStore('store.erase', (it) => {
       await (await queue.add(name, { name }, { onOutcome: { queueName: 'reports' } })).cancel();
     assert.equal(await store.erase({ name: 'by name' }), 2);
     assert.equal(await store.erase({ data: { name: 'by data' } }), 2);
+  });
+
+  it('leaves the outcome job of an earlier job with the same id', async ({ store, queue }) => {
+    for (const customer of ['two', 'one']) {
+      const opts = {
+        jobId: 'seat',
+        meta: { customer },
+        onOutcome: { queueName: 'reports' },
+        removeOnFail: true,
+      };
+      await (await queue.add('book', customer, opts)).cancel();
+    }
+    await store.erase({ meta });
+    const left = await new Queue('reports', { store }).getJobs('waiting');
+    assert.deepEqual(
+      left.map(({ data }) => data.data),
+      ['two'],
+    );
+  });
+
+  it('takes an error out of the outcome jobs of a job that it has failed', async ({ store, flows }) => {
+    const onOutcome = { queueName: 'reports', opts: { onOutcome: { queueName: 'receipts' } } };
+    const child = { name: 'child', queueName: QUEUE, data: null, opts: { meta } };
+    const { children } = await flows.add({
+      name: 'parent',
+      queueName: QUEUE,
+      data: OTHER,
+      opts: { onOutcome },
+      children: [child],
+    });
+    await children[0].job.moveToFailed(new Error(WORD));
+    await (await new Queue('reports', { store }).claim())[0].complete(null);
+    const data = async (queue, state) => (await new Queue(queue, { store }).getJobs(state))[0].data;
+    assert.match((await data('receipts', 'waiting')).data.error, RegExp(WORD));
+    assert.equal(await store.erase({ meta }), 1);
+    for (const report of [await data('reports', 'completed'), (await data('receipts', 'waiting')).data])
+      assertFields(report, { name: 'parent', data: OTHER, error: ERASED, failedCode: 'child_failed' });
+  });
+
+  it("takes no schedule, and no outcome job, for its source's state or time", async ({ store, queue }) => {
+    await queue.cron('@yearly', 'report', null, { meta });
+    await (await queue.add('pay', { id: 1 }, { onOutcome: { queueName: 'reports' } })).cancel();
+    assert.equal(await store.erase({ name: 'pay', data: { id: 1 }, states: ['waiting'] }), 0);
+    for (const filter of [{ states: ['delayed'] }, { since: '1h' }]) await store.erase(filter);
+    assert.equal((await queue.getSchedules()).length, 1);
+    await store.erase({ meta });
+    assert.deepEqual(await queue.getSchedules(), []);
   });
 
   it("frees the job's id and its key's window", async ({ store, queue }) => {

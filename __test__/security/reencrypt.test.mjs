@@ -52,6 +52,33 @@ eachDurableStore('conveyor reencrypt', ({ kind, place }) => {
       await assertResumes(store, WORD);
     });
 
+  it('is the only command that begins to use a key', async ({ t, url, reencrypt, prepare }) => {
+    const list = (...keys) => run(t, ['queues', '--store', url], envOf(keys));
+    await prepare(CLEAR, (_, queue) => queue.add('pay', 1));
+    assertFailure(await list(OLD), /not encrypted with the key "old".*reencrypt/);
+    await prepare(CLEAR, (_, queue) => queue.add('pay', 2));
+    await reencrypt(OLD);
+    assertFailure(await list(NEW, OLD), /not encrypted with the key "new"/);
+    assert.equal((await list(OLD, NEW)).code, 0);
+    await prepare(withKeys(OLD), (_, queue) => queue.add('pay', 3));
+  });
+
+  it('leaves what a lost key has encrypted to be read if that key turns up', async ({
+    t,
+    url,
+    command,
+    reencrypt,
+    prepare,
+  }) => {
+    await prepare(withKeys(OLD), (_, queue) => queue.add('pay', WORD, { jobId: 'one' }));
+    const env = { ...envOf([NEW]).env, CONVEYOR_STORE__ENCRYPTION__LOST_KEYS: OLD.id };
+    assert.equal((await run(t, command, { env })).code, 0);
+    const read = async () => (await (await openAt(t, url, withKeys(NEW))).getJob('orders', 'one')).data;
+    assert.equal(await read(), null);
+    await reencrypt(NEW, OLD);
+    assert.equal(await read(), WORD);
+  });
+
   it('replaces a plain hash once no add can meet it', async ({ t, url, reencrypt, prepare }) => {
     let job;
     await prepare(CLEAR, async (_, queue) => {

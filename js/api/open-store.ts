@@ -19,6 +19,7 @@ export interface Config {
     | 'poolSize'
     | 'listen'
     | 'prefix'
+    | 'durability'
   >;
   events: EventOptions;
   api: AdminOptions;

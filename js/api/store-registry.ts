@@ -18,7 +18,7 @@ export function registerStore(store: object, internals: StoreInternals): void {
 function internalsOf(store: unknown): StoreInternals {
   const internals = registry.get(store as object);
   if (internals === undefined)
-    throw wrongType('store', 'a MemoryStore, SqliteStore or PgStore, or a RedisStore', store);
+    throw wrongType('store', 'a MemoryStore, SqliteStore, PgStore or RedisStore', store);
   return internals;
 }
 

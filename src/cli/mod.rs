@@ -162,20 +162,28 @@ async fn run_client(command: ClientCommand, shared: &Shared, env: &Variables, ho
         return commands::run(command, &Client::remote(&address, setting(&shared.token, "CONVEYOR_TOKEN"))?, &out)
             .await;
     }
-    let engine = connect(shared, env, host).await?;
+    let engine = connect(shared, env, host, NewKey::Refuse).await?;
     let status = commands::run(command, &Client::local(engine.clone()), &out).await;
     engine.close().await;
     status
 }
 
+/// What a command does if the store has not been encrypted with the first of the command's keys.
+#[derive(PartialEq)]
+enum NewKey {
+    Refuse,
+    Use,
+}
+
 /// Opens a store that exists already, and does not migrate it.
-async fn connect(shared: &Shared, env: &Variables, host: Host) -> Result<Arc<Engine>, Stop> {
+async fn connect(shared: &Shared, env: &Variables, host: Host, new_key: NewKey) -> Result<Arc<Engine>, Stop> {
     // Events are switched on so that watchers on other nodes see the changes that this command makes.
     let config = load(shared, env, |config| (config.events.enabled, config.store.refuses_older_format) = (true, true))?;
     if let StoreUrl::Sqlite { filename } = config.store.parse_url()? {
         check_exists(&filename)?;
     }
-    let options = config.store.for_engine(config.events);
+    let options =
+        EngineOptions { refuses_new_key: new_key == NewKey::Refuse, ..config.store.for_engine(config.events) };
     let engine = Engine::new(config.store.into_store(host.clock.clone())?, options, host)?;
     engine.connect().await?;
     Ok(engine)

@@ -148,7 +148,8 @@ impl Invocation<'_> {
         for queue in names.get::<Vec<String>>("names").unwrap_or_default() {
             matching += self.count(&queue, filter).await?;
         }
-        let advice = "pass --yes to erase them with their descendants, which cannot be undone";
+        let advice =
+            "pass --yes to erase them for good, with their descendants and outcome jobs. No step's undo will run";
         self.out.report(&json!({ "matching": matching }), &format!("{}; {advice}", jobs_match(matching)))
     }
 

@@ -145,7 +145,7 @@ impl StoreConfig {
         let max_payload_bytes = self.max_payload_bytes.map_or(DEFAULT_MAX_PAYLOAD_BYTES, |bytes| bytes.0 as usize);
         let audit_retention = self.audit_retention.map_or(DEFAULT_AUDIT_RETENTION, |age| age.0);
         let (ticket_secret, encryption) = (self.ticket_secret.clone(), self.encryption.clone());
-        EngineOptions { events, max_payload_bytes, audit_retention, ticket_secret, encryption }
+        EngineOptions { events, max_payload_bytes, audit_retention, ticket_secret, encryption, refuses_new_key: false }
     }
 
     fn migrating(&self) -> Migrating {

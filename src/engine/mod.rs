@@ -117,6 +117,9 @@ pub struct EngineOptions {
     pub audit_retention: Ms,
     pub ticket_secret: Option<TicketSecret>,
     pub encryption: Option<EncryptionOptions>,
+    /// A node that begins to encrypt with a key shuts out every process that lacks that key. With this option, the node
+    /// fails to connect instead.
+    pub refuses_new_key: bool,
 }
 
 impl Default for EngineOptions {
@@ -127,6 +130,7 @@ impl Default for EngineOptions {
             audit_retention: DEFAULT_AUDIT_RETENTION,
             ticket_secret: None,
             encryption: None,
+            refuses_new_key: false,
         }
     }
 }

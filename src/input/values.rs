@@ -334,9 +334,10 @@ impl<'de> Deserialize<'de> for Secret {
         // YAML reads `0123` as 123, so taking a number would quietly change the secret.
         match source.deserialize_any(ScalarVisitor("text")) {
             Ok(Scalar::Text(text)) => Ok(Self(text)),
-            _ => {
-                Err(de::Error::invalid_type(de::Unexpected::Other("another kind of value"), &"text; put it in quotes"))
-            }
+            _ => Err(de::Error::invalid_type(
+                de::Unexpected::Other("nothing, or another kind of value"),
+                &"text; put it in quotes",
+            )),
         }
     }
 }

@@ -105,6 +105,9 @@ pub struct Details {
     pub entries: Extents,
     #[serde(skip_serializing_if = "is_default")]
     pub checksums: Checksums,
+    /// For an `onOutcome` job, the seq of the job that it reports. The id in its data may have been used again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report_of: Option<super::Seq>,
     /// When the job's [erasure](super::erasure) began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erased_at: Option<Ms>,

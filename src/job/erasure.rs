@@ -70,6 +70,21 @@ impl Copies {
         }
     }
 
+    /// The data of an `onOutcome` job without the erased errors, or `None` if it has none. A report of a report has the
+    /// earlier report as its data.
+    pub fn report_without_errors(&self, job: &Job) -> Option<Json> {
+        let jobs = std::iter::once(job.clone()).chain(job.reported_jobs());
+        let mut rewritten = None;
+        for mut report in Vec::from_iter(jobs.filter_map(|job| job.report())).into_iter().rev() {
+            let error = report.error.as_mut().filter(|error| self.has_error(error) && *error != ERASED_ERROR);
+            if error.map(|error| *error = ERASED_ERROR.into()).is_some() || rewritten.is_some() {
+                report.data = rewritten.unwrap_or(report.data);
+                rewritten = Some(Json::of(&report));
+            }
+        }
+        rewritten
+    }
+
     /// Works out the edit for a job with these entries. Returns `None` if the job needs none.
     pub fn erasure_in(self, job: &Job, entries: &[Entry]) -> Option<CopyErasure> {
         let rewrite = |entry: &Entry| Some(Entry { body: self.without_copies(entry)?, ..*entry });
@@ -77,7 +92,9 @@ impl Copies {
         let has_lost_call = !self.calls.is_empty() && rewritten.iter().any(|entry| entry.kind == EntryKind::Message);
         let must_fail = (self.is_result_needed || has_lost_call) && !job.state.is_finished();
         let has_reason = job.reasons().any(|reason| self.has_error(reason));
-        (must_fail || has_reason || !rewritten.is_empty()).then_some(CopyErasure { copies: self, rewritten, must_fail })
+        let data = self.report_without_errors(job);
+        let is_needed = must_fail || has_reason || !rewritten.is_empty() || data.is_some();
+        is_needed.then_some(CopyErasure { copies: self, rewritten, data, must_fail })
     }
 }
 
@@ -85,6 +102,7 @@ impl Copies {
 pub struct CopyErasure {
     copies: Copies,
     rewritten: Vec<Entry>,
+    data: Option<Json>,
     /// The job could only go on with a result that is gone.
     must_fail: bool,
 }
@@ -92,21 +110,40 @@ pub struct CopyErasure {
 impl Filter {
     /// Also matches a job that is being erased, and an `onOutcome` job whose source matches and may be long gone.
     pub fn is_to_be_erased(&self, job: &Job) -> bool {
-        let mut reported = std::iter::successors(job.reported_job(), Job::reported_job).take(MOST_NESTED_REPORTS);
         job.is_erased()
             || self.matches_even_if_removed(job)
-            || (self.reads_data() && reported.any(|source| self.matches_even_if_removed(&source)))
+            || (self.is_only_of_content() && job.reported_jobs().any(|source| self.matches_even_if_removed(&source)))
     }
 
-    /// Whether the filter selects jobs by nothing but their content, so that it also applies to a published event.
+    /// Whether the filter selects jobs by their content, whatever their state, so that it also applies to a published event.
     pub fn is_only_of_content(&self) -> bool {
-        self.reads_data() && self.statuses.len() == Status::all().count()
+        self.reads_data() && self.has_every_state()
+    }
+
+    /// A schedule has no state and no time of its own, so a filter that asks for either is not about schedules.
+    pub fn applies_to_schedules(&self) -> bool {
+        self.has_every_state() && self.period == Self::ALWAYS
+    }
+
+    fn has_every_state(&self) -> bool {
+        self.statuses.len() == Status::all().count()
     }
 }
 
 impl Job {
     pub fn is_erased(&self) -> bool {
         self.details().erased_at.is_some()
+    }
+
+    /// The job that this one reports, the job that that one reports, and so on.
+    pub fn reported_jobs(&self) -> impl Iterator<Item = Job> {
+        std::iter::successors(self.reported_job(), Job::reported_job).take(MOST_NESTED_REPORTS)
+    }
+
+    /// Whether this `onOutcome` job, whose data has the source's id, reports that very job. A report that format 2 has
+    /// stored lacks the seq.
+    pub fn is_report_of(&self, source: Seq) -> bool {
+        self.details().report_of.map_or(self.seq > source, |seq| seq == source)
     }
 
     pub fn has_had_an_error(&self) -> bool {
@@ -140,9 +177,10 @@ impl Job {
 
     pub(super) fn erase_copies(
         &mut self,
-        CopyErasure { copies, rewritten, must_fail }: &CopyErasure,
+        CopyErasure { copies, rewritten, data, must_fail }: &CopyErasure,
         at: Moment,
     ) -> Change {
+        data.iter().for_each(|data| self.data = data.clone());
         let details = self.details_mut();
         // Putting an entry changes the row's checksums, so no node goes on using its cached journal.
         rewritten.iter().for_each(|entry| details.put(entry.kind, entry.number, entry.body.clone()));

@@ -37,7 +37,7 @@ fn read_fields<'de, D: Deserializer<'de>>(source: D) -> Result<BTreeMap<String, 
         }
     }
     match fields.len() {
-        0 => Err(de::Error::custom("an empty one would match every job; leave it out to mean that")),
+        0 => Err(de::Error::custom("an empty one would match every job")),
         1..=MOST_FIELDS => Ok(fields),
         _ => Err(de::Error::custom(format!("it has more than {MOST_FIELDS} fields"))),
     }

@@ -135,7 +135,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    const ALWAYS: Range<Ms> = 0..Ms::MAX;
+    pub(super) const ALWAYS: Range<Ms> = 0..Ms::MAX;
 
     pub fn any_of(statuses: impl Iterator<Item = Status>) -> Self {
         let (statuses, period) = (statuses.collect(), Self::ALWAYS);

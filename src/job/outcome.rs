@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{FailureCode, Job, JobOptions, Json, NewJob, State, Text, Transition};
+use super::{FailureCode, Job, JobOptions, Json, Moment, NewJob, State, Text, Transition};
 use crate::input::Name;
 use crate::{Error, Result};
 
@@ -28,15 +28,16 @@ enum Outcome {
     Cancelled,
 }
 
-#[derive(Serialize)]
+/// The data of an `onOutcome` job.
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report<'a> {
-    queue_name: &'a Text,
-    id: &'a Text,
-    name: &'a Text,
-    data: &'a Json,
-    result: Option<&'a Json>,
-    error: Option<&'a Text>,
+pub(super) struct Report {
+    queue_name: Text,
+    id: Text,
+    name: Text,
+    pub data: Json,
+    result: Option<Json>,
+    pub error: Option<Text>,
     failed_code: Option<FailureCode>,
 }
 
@@ -106,33 +107,28 @@ impl Job {
         self.opts.on_outcome.as_deref().filter(|_| !self.is_erased()).filter(is_wanted)
     }
 
-    /// If this job's data is a report of an outcome, this job with the queue, id, name and data of the job that it reports.
-    pub fn reported_job(&self) -> Option<Job> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Source {
-            queue_name: Text,
-            id: Text,
-            name: Text,
-            data: Json,
-        }
+    pub(super) fn report(&self) -> Option<Report> {
         let is_report = OUTCOME_NAMES.contains(&&*self.name) && self.data.as_str().starts_with(r#"{"queueName":"#);
-        let Source { queue_name, id, name, data } =
-            is_report.then(|| serde_json::from_str(self.data.as_str()).ok())??;
-        Some(Job { queue: queue_name, id, name, data, ..self.clone() })
+        is_report.then(|| serde_json::from_str(self.data.as_str()).ok())?
+    }
+
+    /// If this job's data is a report of an outcome, this job with the queue, id, name, data and end of the job that it reports.
+    pub fn reported_job(&self) -> Option<Job> {
+        let Report { queue_name, id, name, data, .. } = self.report()?;
+        Some(Job { queue: queue_name, id, name, data, finished_at: Some(self.created_at), ..self.clone() })
     }
 
     /// Builds the job that reports this job's outcome. `data` is this job's data, which is passed separately because
     /// `self` may be an outline.
-    pub fn outcome_job(&self, target: &OnOutcome, data: &Json) -> Result<NewJob> {
+    pub fn outcome_job(&self, target: &OnOutcome, data: &Json, at: Moment) -> Result<Job> {
         let failure = self.details().failure.as_ref();
         let report = Report {
-            queue_name: &self.queue,
-            id: &self.id,
-            name: &self.name,
-            data,
-            result: self.result.as_ref(),
-            error: failure.map(|failure| &failure.reason),
+            queue_name: self.queue.clone(),
+            id: self.id.clone(),
+            name: self.name.clone(),
+            data: data.clone(),
+            result: self.result.clone(),
+            error: failure.map(|failure| failure.reason.clone()),
             failed_code: failure.map(|failure| failure.code),
         };
         // If the stored options are damaged, the defaults are used. Damaged options must neither lose the outcome nor
@@ -140,6 +136,8 @@ impl Job {
         let opts: Arc<JobOptions> = JobOptions::parse_stored(&target.options_text(self.opts.meta.as_ref()))
             .or_else(|_| JobOptions::parse("{}"))?;
         let name = OUTCOME_NAMES[self.outcome() as usize].into();
-        Ok(NewJob { queue: target.queue_name.0.clone(), name, data: Json::of(&report), opts })
+        let mut job = NewJob { queue: target.queue_name.0.clone(), name, data: Json::of(&report), opts }.into_job(at);
+        job.details_mut().report_of = Some(self.seq);
+        Ok(job)
     }
 }

@@ -64,7 +64,8 @@ onEveryStoreAndClient('JobObservable: subscribing', (it) => {
     assert.deepEqual([leaver.seen, stayer.seen], [['active'], ['active', 'completed']]);
   });
 
-  it('an observer removed at once, or by another, hears nothing', async ({ jobIn }) => {
+  // A client's observers have a stream each, and those answer in any order.
+  it.inProcess('an observer removed at once, or by another, hears nothing', async ({ jobIn }) => {
     const observable = (await jobIn('completed')).observe();
     const atOnce = record(observable);
     atOnce.unsubscribe();

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::future::try_join;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::clock::Ms;
 use crate::engine::{Chore, Draft, Engine};
 use crate::job::{Json, Text, hex};
 use crate::store::encryption::random_bytes;
 use crate::store::{Record, RecordKind, Records, Rows};
+use crate::{Error, Result};
 
 const CHECK_EVERY: Ms = 5_000;
 const LOCK: &str = "encryption";
@@ -84,6 +84,13 @@ impl Engine {
         // The key is committed by itself first. No job can be added in clear after that, so the next step can tell
         // whether there is any clear text.
         if !used.iter().any(|key| key.key == own.key) {
+            if self.options.refuses_new_key {
+                return Err(Error::Store(format!(
+                    "The store is not encrypted with the key {:?}, and using that key would shut out every process that \
+                     lacks it. Give the keys that your application has, or begin with `conveyor reencrypt`",
+                    own.key
+                )));
+            }
             let is_connecting = !self.life.is_ready.load(Relaxed);
             self.change(move |draft| Box::pin(list_key(draft, own, is_connecting))).await?;
         }

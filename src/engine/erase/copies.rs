@@ -42,22 +42,43 @@ impl Engine {
         }
         // An error goes on to whoever waits for a job that the error has failed.
         let (mut holders, mut seen) = (HashSet::new(), HashMap::<Seq, BTreeSet<Text>>::new());
+        let mut reported = HashMap::<Name, Copies>::new();
         while !level.is_empty() {
             for (seq, copies) in std::mem::take(&mut level).into_iter().filter(|(_, copies)| !copies.is_empty()) {
                 let seen = seen.entry(seq).or_default();
                 let errors =
                     Vec::from_iter(copies.errors.iter().filter(|error| seen.insert(Text::clone(error))).cloned());
-                let edited = self.change(move |draft| Box::pin(erase_in(draft, seq, copies))).await?;
+                let edited = self.change(move |draft| Box::pin(erase_in(draft, seq, Depth::Outline, copies))).await?;
                 let has_had_copy = |job: &Arc<Job>| job.details().copies_erased_at.is_some() && job.has_had_an_error();
                 let Some(job) = edited.filter(|job| has_had_copy(job) && !errors.is_empty()) else { continue };
-                holders.insert((job.queue.clone(), job.id.clone()));
+                let name = (job.queue.clone(), job.id.clone());
+                if job.opts.on_outcome.is_some() {
+                    reported.entry(name.clone()).or_default().errors.extend(errors.iter().cloned());
+                }
+                holders.insert(name);
                 for (holder, _) in self.jobs_that_waited_for(&job, &waiters).await? {
                     level.entry(holder.seq).or_default().errors.extend(errors.iter().cloned());
                 }
                 self.move_to_runtime_thread().await;
             }
         }
-        Ok(holders)
+        self.erase_in_reports(reported).await.and(Ok(holders))
+    }
+
+    /// A job that an erased job's error has failed has put that error in the data of its own `onOutcome` job.
+    async fn erase_in_reports(&self, reported: HashMap<Name, Copies>) -> Result<()> {
+        if reported.is_empty() {
+            return Ok(());
+        }
+        let copies_in = |job: &Job| job.reported_jobs().find_map(|source| reported.get(&(source.queue, source.id)));
+        let has_copy = |job: &Job| copies_in(job).is_some_and(|copies| copies.report_without_errors(job).is_some());
+        for seq in self.scan_for(Stride::for_payloads(), Depth::Whole, has_copy).await? {
+            let job = self.select(vec![Select::Unlocked(vec![seq])], Depth::Whole).await?.pop();
+            if let Some(copies) = job.as_deref().and_then(copies_in).cloned() {
+                self.change(move |draft| Box::pin(erase_in(draft, seq, Depth::Whole, copies))).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The job's parent and dependants, removed or not, except those that are being erased themselves. Each comes with the
@@ -103,9 +124,9 @@ impl Engine {
     }
 }
 
-async fn erase_in(draft: &mut Draft<'_>, seq: Seq, copies: Copies) -> Result<Option<Arc<Job>>> {
+async fn erase_in(draft: &mut Draft<'_>, seq: Seq, depth: Depth, copies: Copies) -> Result<Option<Arc<Job>>> {
     use EntryKind::*;
-    let Some(job) = draft.load(Select::Seqs(vec![seq]), Depth::Outline).await?.pop() else { return Ok(None) };
+    let Some(job) = draft.load(Select::Seqs(vec![seq]), depth).await?.pop() else { return Ok(None) };
     let ranges = [Attempt, Step, Message, DependencyResult].map(|kind| EntryRange::all(&job, kind));
     let entries = Vec::from_iter(draft.rows.entries(ranges.into()).await?.into_iter().map(|(_, entry)| entry));
     match copies.erasure_in(&job, &entries) {

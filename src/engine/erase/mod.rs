@@ -4,7 +4,7 @@
 mod copies;
 mod traces;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ struct Marked {
     /// How many of them had not been removed before.
     visible: usize,
     /// Those that may have added an `onOutcome` job which has not been looked for yet.
-    reported: HashSet<Name>,
+    reported: HashMap<Name, Vec<Seq>>,
 }
 
 impl Engine {
@@ -41,9 +41,11 @@ impl Engine {
     pub async fn erase(&self, options: FilterOptions) -> Result<usize> {
         options.refuse_empty()?;
         let (filter, mut marked) = (Filter::new(options, Status::all(), self.now())?, Marked::default());
-        self.erase_schedules(&filter).await?;
-        let mut found =
-            self.scan_for(stride_for(&filter), depth_for(&filter), |job| filter.is_to_be_erased(job)).await?;
+        if filter.applies_to_schedules() {
+            self.erase_schedules(&filter).await?;
+        }
+        let found = self.scan_for(stride_for(&filter), depth_for(&filter), |job| filter.is_to_be_erased(job)).await?;
+        let mut found = self.mark_matches(found, &filter).await?;
         while !found.is_empty() {
             self.mark_and_remove(found, &mut marked).await?;
             found = self.find_reports(&mut marked).await?;
@@ -81,13 +83,36 @@ impl Engine {
         Ok(found)
     }
 
+    /// A job may have changed since the scan, so each is tested again in the transaction that marks it.
+    async fn mark_matches(&self, mut found: BTreeSet<Seq>, filter: &Filter) -> Result<BTreeSet<Seq>> {
+        let (mut stride, mut marked) = (stride_for(filter), BTreeSet::new());
+        while !found.is_empty() {
+            let page = Vec::from_iter(std::iter::from_fn(|| found.pop_first()).take(stride.size.min(JOBS_PER_STEP)));
+            let filter = filter.clone();
+            self.move_to_runtime_thread().await;
+            let marking = self.change(move |draft| {
+                Box::pin(async move {
+                    let jobs = draft.load(Select::Seqs(page), depth_for(&filter)).await?;
+                    let matches = jobs.iter().filter(|job| filter.is_to_be_erased(job));
+                    matches.map(|job| draft.apply(job, &EngineEdit::MarkErased.into())).collect::<Result<Vec<_>>>()
+                })
+            });
+            let jobs = marking.await?;
+            stride.adapt_to(&jobs);
+            marked.extend(jobs.iter().map(|job| job.seq));
+        }
+        Ok(marked)
+    }
+
     async fn find_reports(&self, marked: &mut Marked) -> Result<BTreeSet<Seq>> {
         let reported = std::mem::take(&mut marked.reported);
         if reported.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let reports =
-            |job: &Job| job.reported_job().is_some_and(|source| reported.contains(&(source.queue, source.id)));
+        let reports = |job: &Job| {
+            let sources = job.reported_job().and_then(|source| reported.get(&(source.queue, source.id)));
+            sources.into_iter().flatten().any(|source| job.is_report_of(*source))
+        };
         self.scan_for(Stride::for_payloads(), Depth::Whole, |job| !marked.names.contains_key(&job.seq) && reports(job))
             .await
     }
@@ -102,7 +127,9 @@ impl Engine {
                 let jobs = self.edit_erased(page, EngineEdit::MarkErased.into()).await?;
                 for job in &jobs {
                     let name = (job.queue.clone(), job.id.clone());
-                    marked.reported.extend(job.opts.on_outcome.as_ref().map(|_| name.clone()));
+                    if job.opts.on_outcome.is_some() {
+                        marked.reported.entry(name.clone()).or_default().push(job.seq);
+                    }
                     marked.names.insert(job.seq, name);
                     marked.visible += usize::from(job.is_visible());
                     to_remove.insert(job.seq);

@@ -20,7 +20,7 @@ impl Draft<'_> {
         let whole = self.rows.jobs(Select::Unlocked(outlines), Depth::Whole).await?;
         let data: HashMap<_, _> = whole.iter().map(|job| (job.seq, &job.data)).collect();
         for (job, target) in wanted() {
-            let outcome = job.outcome_job(target, data.get(&job.seq).unwrap_or(&&job.data))?.into_job(self.at());
+            let outcome = job.outcome_job(target, data.get(&job.seq).unwrap_or(&&job.data), self.at())?;
             self.plan.inserts.push(outcome);
         }
         Ok(())

@@ -34,7 +34,7 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// A form of `stored` that every process reads as damaged, whatever keys it has.
+/// A form of `stored` that a process without the value's key reads as damaged, rather than as a reason to stop.
 pub(super) fn marked_as_damaged(stored: &str) -> String {
     if stored.starts_with(DAMAGED) { stored.into() } else { [DAMAGED, stored].concat() }
 }
@@ -110,7 +110,7 @@ impl Keys {
 
     /// Whether the value needs no rewriting after a rotation.
     pub(super) fn is_current(&self, stored: &str) -> bool {
-        stored.starts_with(DAMAGED) || self.first().is_some_and(|key| stored.starts_with(&key.prefix))
+        self.first().is_some_and(|key| stored.starts_with(&key.prefix))
     }
 
     pub fn cipher(&self) -> Cipher<'_> {
@@ -157,12 +157,15 @@ impl<'a> Cipher<'a> {
 
     /// Returns `None` for a damaged value, and an error if this process lacks the value's key.
     pub fn decrypt(&mut self, stored: &str, place: &str) -> Result<Option<String>> {
+        let marked = stored.strip_prefix(DAMAGED);
         let split = || {
-            let (label, body) = stored.strip_prefix(MARK)?.split_once(MARK)?;
+            let (label, body) = marked.unwrap_or(stored).strip_prefix(MARK)?.split_once(MARK)?;
             Some((label.split_once(':').filter(|(id, _)| is_key_id(id))?, body))
         };
         let Some(((id, check), body)) = split() else { return Ok(None) };
-        Ok(self.keys.find(id, check)?.and_then(|key| self.open(key, body, place)))
+        // A key that was given up for lost may turn up again.
+        let key = self.keys.find(id, check).or_else(|error| marked.map(|_| None).ok_or(error))?;
+        Ok(key.and_then(|key| self.open(key, body, place)))
     }
 
     fn open(&mut self, key: &'a Key, body: &str, place: &str) -> Option<String> {

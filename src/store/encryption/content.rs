@@ -82,7 +82,7 @@ impl Codec<'_> {
         Ok(match self.read(stored, || place.into())? {
             Read::Clear => self.cipher.encrypt(stored, place),
             Read::Decrypted(text) => self.cipher.encrypt(&text, place),
-            Read::Damaged => Some(marked_as_damaged(stored)),
+            Read::Damaged => Some(marked_as_damaged(stored)).filter(|marked| marked != stored),
         })
     }
 

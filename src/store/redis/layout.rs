@@ -3,7 +3,8 @@
 //! and the write script checks that the copy is still current.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
@@ -49,8 +50,10 @@ impl Layout {
     }
 }
 
+/// A text that no process has used before. Every add needs one, so only the first is drawn at random.
 pub fn stamp() -> String {
-    format!("{:x}", uuid::Uuid::now_v7().as_u64_pair().1)
+    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| uuid::Uuid::new_v4().as_u64_pair().1.into());
+    format!("{:x}", NEXT.fetch_add(1, Relaxed))
 }
 
 #[derive(Default)]
