@@ -72,7 +72,7 @@ impl Node {
             error: Arc::new(|_| {}),
         };
         let engine = Engine::new(link.clone(), EngineOptions::default(), host).unwrap();
-        engine.connect().await.unwrap();
+        while engine.connect().await.is_err() {}
         *world.newest_engine.lock() = Some(engine.clone());
         let limits = json!({
             "maxGlobalConcurrency": MOST_ACTIVE,
