@@ -123,9 +123,9 @@ async fn take_step(draft: &mut Draft<'_>, mut seqs: Vec<Seq>) -> Result<Vec<Seq>
     seqs.sort_unstable();
     let mut jobs = draft.fetch(Select::Unlocked(seqs), Depth::Outline).await?;
     jobs.retain(|job| job.has_backlog());
-    let tellers = jobs.iter().filter(|job| job.news_for_dependants().is_some()).map(|job| job.seq).collect();
-    let tellers = draft.load(Select::Seqs(tellers), Depth::Outline).await?;
-    draft.tell_dependants(tellers).await?;
+    let notifiers = jobs.iter().filter(|job| job.news_for_dependants().is_some()).map(|job| job.seq).collect();
+    let notifiers = draft.load(Select::Seqs(notifiers), Depth::Outline).await?;
+    draft.tell_dependants(notifiers).await?;
     for job in &jobs {
         draft.link_more(job).await?;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::transaction::Ticket;
+use super::transaction::WriteGuard;
 use super::{Engine, Listener};
 use crate::Result;
 use crate::clock::Ms;
@@ -34,10 +34,10 @@ impl Engine {
         self.store.renew(leases, until)
     }
 
-    /// Marks these writes as in flight. Until the ticket is dropped, a read of their rows is not shown to this node's
+    /// Marks these writes as in flight. Until the guard is dropped, a read of their rows is not shown to this node's
     /// observers, so that the read cannot overtake the writes' own announcement.
-    pub fn hold_readers_of(&self, writes: &[Write]) -> Option<Ticket> {
-        (!writes.is_empty()).then(|| self.in_flight.ticket(writes.iter().map(|write| write.after.position)))
+    pub fn hold_readers_of(&self, writes: &[Write]) -> Option<WriteGuard> {
+        (!writes.is_empty()).then(|| self.in_flight.guard(writes.iter().map(|write| write.after.position)))
     }
 
     /// Waits until this node's in-flight writes to these jobs have been announced and their callers have been answered.

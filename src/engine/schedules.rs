@@ -86,7 +86,7 @@ impl Engine {
         queues.iter().for_each(|queue| self.tell_due(queue, now));
         self.adds.schedule_names.lock().extend(by_name);
         let rows = committed.output.iter().map(|answer| answer.resolve(&committed.inserted));
-        Ok(Added::holding(rows.collect(), committed.ticket))
+        Ok(Added::holding(rows.collect(), committed.guard))
     }
 
     pub async fn schedules(&self, queue: Text) -> Result<Vec<ScheduleData>> {

@@ -63,14 +63,14 @@ impl Unread {
 
 /// What the JavaScript client has been told. It is each event's id, so that a stream which resumes repeats nothing.
 #[derive(Default)]
-struct Told {
+struct Delivered {
     seq: Option<Seq>,
     /// The token of the run that the client takes to be under way.
     running: Option<i64>,
     progress: Option<i64>,
 }
 
-impl Told {
+impl Delivered {
     fn parse(id: &str) -> Self {
         let mut numbers = id.split('.').map(|number| number.parse().ok());
         let mut next = || numbers.next().flatten();
@@ -110,9 +110,9 @@ pub async fn watch_job(
     headers: HeaderMap,
 ) -> Answer<Response> {
     let (hints, last_id, permit) = (Hints::of(&headers), last_event_id(&headers), api.admit_watcher()?);
-    let told = hints.is_javascript.then(|| last_id.map(Told::parse).unwrap_or_default());
+    let delivered = hints.is_javascript.then(|| last_id.map(Delivered::parse).unwrap_or_default());
     // A client that resumes follows the job that it was told of last.
-    let seq = if last_id.is_some() { told.as_ref().and_then(|told| told.seq) } else { hints.seq };
+    let seq = if last_id.is_some() { delivered.as_ref().and_then(|delivered| delivered.seq) } else { hints.seq };
     let (context, mut target) = (api.context_of(caller), job.target(Hints { seq, ..hints }));
     target.seq = context.admit_to_job(&target, None).await?.or(target.seq);
     let latest = api.engine.latest(&target).await?.filter(|job| target.seq.is_none_or(|seq| seq == job.seq));
@@ -126,37 +126,45 @@ pub async fn watch_job(
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         // The run that the client knows of may have ended while the client was away.
-        Some(job) if told.as_ref().and_then(|told| told.running).is_some_and(|token| has_moved_on(job, token)) => {
+        Some(job)
+            if delivered
+                .as_ref()
+                .and_then(|delivered| delivered.running)
+                .is_some_and(|token| has_moved_on(job, token)) =>
+        {
             unread.push(Update::Waiting, Some(job.clone()));
         }
         _ => {}
     }
     let (target, sender) = (Target { seq: latest.map(|job| job.seq).or(target.seq), ..target }, unread.clone());
     // A waiting job has no update to send, so this id tells the client which job it follows.
-    let is_news = told.as_ref().is_some_and(|told| told.seq.is_none());
+    let is_news = delivered.as_ref().is_some_and(|delivered| delivered.seq.is_none());
     let opening = target.seq.filter(|_| is_news).map(|seq| Frame::default().id(seq.to_string()));
     let observer = api.engine.observe(target, Box::new(move |update, job| sender.push(update, job.cloned())));
-    let frames = stream::unfold(Some((unread, told, context.clone())), |open| async move {
-        let (unread, mut told, context) = open?;
+    let frames = stream::unfold(Some((unread, delivered, context.clone())), |open| async move {
+        let (unread, mut delivered, context) = open?;
         loop {
             let (update, job) = unread.next().await;
             let Some(job) = job else {
                 // Any other client's stream ends here, and its next request gets a 404.
-                told.filter(|_| context.access.ticket.is_none())?;
+                delivered.filter(|_| context.access.ticket.is_none())?;
                 return Some((
                     Frame::default().id("-").data(r#"{"type":"notFound"}"#),
-                    Some((unread, Some(Told::default()), context)),
+                    Some((unread, Some(Delivered::default()), context)),
                 ));
             };
             let is_outcome = Update::outcome_of(&job) == Some(update);
-            let id = match told.as_mut().map(|told| told.note(update, &job)) {
+            let id = match delivered.as_mut().map(|delivered| delivered.note(update, &job)) {
                 Some(None) => continue,
                 Some(id) => id,
                 None => outcome_id(&job).filter(|_| is_outcome),
             };
             let shown = context.show(job, Depth::Whole);
             let frame = Frame::default().data(Json::string_of(&JobUpdate { update, job: shown.data() }));
-            return Some((id.into_iter().fold(frame, Frame::id), (!is_outcome).then_some((unread, told, context))));
+            return Some((
+                id.into_iter().fold(frame, Frame::id),
+                (!is_outcome).then_some((unread, delivered, context)),
+            ));
         }
     });
     Ok(api.respond(&context, (permit, api.engine.observing(observer)), stream::iter(opening).chain(frames)))

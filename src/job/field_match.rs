@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::dedup::fingerprint;
+use super::fingerprint::fingerprint;
 use super::spelling::as_javascript_spells;
 use super::{JobOptions, Json};
 

@@ -9,6 +9,7 @@ mod memory;
 mod password;
 mod placement;
 pub mod postgres;
+mod records;
 pub mod redis;
 mod rows;
 mod server_clock;
@@ -29,10 +30,8 @@ pub use memory::MemoryStore;
 pub use password::PasswordSource;
 pub use placement::{Lane, Placement};
 pub use postgres::{PgOptions, PgStore};
-pub use rows::{
-    Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Record, RecordKind, Records, Rows, Scanned,
-    Select, Tiers,
-};
+pub use records::{Record, RecordKind, Records};
+pub use rows::{Cursor, Depth, EntryRange, Line, Lock, Names, Page, QueueStatus, Rows, Scanned, Select, Tiers};
 pub use sqlite::{SqliteOptions, SqliteStore, Synchronous, back_up};
 
 use crate::clock::{Ms, doubling, duration};

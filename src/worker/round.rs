@@ -257,7 +257,7 @@ impl Worker {
         let mut applied: Few<_> =
             work.iter().map(|(job, pending)| apply_edits(Some(job.clone()), job, &pending.edits, at)).collect();
         let writes: Vec<_> = applied.iter().filter_map(|applied| Write::of(&applied.transitions)).collect();
-        let ticket = self.engine.hold_readers_of(&writes);
+        let guard = self.engine.hold_readers_of(&writes);
         let mut exchanged = match self.engine.exchange(writes, claim).await {
             Ok(exchanged) => exchanged,
             Err(error) => {
@@ -277,7 +277,7 @@ impl Worker {
             let transitions: Few<_> = applied.iter().flat_map(|applied| &applied.transitions).cloned().collect();
             self.settle(work.into_iter().zip(applied), &transitions);
         }
-        drop(ticket);
+        drop(guard);
         Ok(claimed(exchanged, wanted))
     }
 

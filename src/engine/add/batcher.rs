@@ -33,7 +33,7 @@ struct PendingAdd {
 }
 
 /// A guard held by the task that is inserting. Dropping the guard starts the next batch, if any adds are waiting.
-struct Turn<'a>(&'a Engine);
+struct Inserting<'a>(&'a Engine);
 
 impl Engine {
     pub(super) async fn insert_merged(&self, jobs: Vec<Job>) -> Result<Added> {
@@ -52,12 +52,12 @@ impl Engine {
             Ok(jobs) => jobs,
             Err(replied) => return replied.await.unwrap_or(Err(Error::Closed)),
         };
-        let turn = Turn(self);
+        let inserting = Inserting(self);
         if !jobs.iter().any(Job::may_be_duplicate) {
             return self.insert_once(jobs, OnDuplicate::InsertTheRest).await;
         }
         match self.insert_once(jobs.clone(), OnDuplicate::InsertTheRest).await {
-            Err(Error::Contended) => drop(turn),
+            Err(Error::Contended) => drop(inserting),
             outcome => return outcome,
         }
         self.insert_alone(jobs, OnDuplicate::InsertTheRest).await
@@ -79,7 +79,7 @@ impl Engine {
 
     async fn insert_once(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
         self.ensure_connected()?;
-        let ticket = self.in_flight.ticket(jobs.iter().map(|job| job.position));
+        let guard = self.in_flight.guard(jobs.iter().map(|job| job.position));
         let may_share = on_duplicate == OnDuplicate::InsertTheRest && self.store.shares_commit_with_claim(&jobs);
         let first = jobs.first().filter(|job| may_share && job.state == State::Waiting);
         let (rows, claimed) = match first.and_then(|job| self.listeners.find(&job.queue, |worker| worker.join_insert()))
@@ -92,7 +92,7 @@ impl Engine {
         };
         rows.iter().for_each(|rows| self.announce(&Inserted::transitions(rows, on_duplicate), Author::Other));
         claimed.into_iter().for_each(|(reply, exchanged)| drop(reply.send(exchanged)));
-        Ok(Added::holding(rows?, ticket))
+        Ok(Added::holding(rows?, guard))
     }
 
     async fn insert_batch(&self, requests: Vec<PendingAdd>) {
@@ -122,7 +122,7 @@ impl Engine {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Inserting<'_> {
     fn drop(&mut self) {
         let mut state = self.0.adds.jobs.waiting.lock();
         let Some(waiting) = state.as_mut().filter(|waiting| !waiting.is_empty()) else { return *state = None };
@@ -138,7 +138,7 @@ impl Drop for Turn<'_> {
         drop(state);
         let engine = self.0.shared();
         self.0.run_in_place(async move {
-            let _turn = Turn(&engine);
+            let _inserting = Inserting(&engine);
             engine.insert_batch(batch).await;
         });
     }

@@ -51,7 +51,7 @@ impl Engine {
         let committed = self.commit_add(key, move |draft| Box::pin(plan_inserts(draft, jobs))).await?;
         self.announce(&committed.transitions, Author::Other);
         let rows = committed.output.iter().map(|answer| answer.resolve(&committed.inserted));
-        Ok(Added::holding(rows.collect(), committed.ticket))
+        Ok(Added::holding(rows.collect(), committed.guard))
     }
 
     /// Frees a deduplication key, both from its window and from an unfinished job. Returns whether either held it.

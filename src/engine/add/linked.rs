@@ -50,7 +50,7 @@ impl Engine {
         }
         let changed = committed.transitions.iter().map(|transition| &transition.job);
         let backlog = Arc::new(changed.filter(|job| job.has_backlog()).map(|job| job.seq).collect());
-        Ok(Added { backlog: Some(backlog), ..Added::holding(rows, committed.ticket) })
+        Ok(Added { backlog: Some(backlog), ..Added::holding(rows, committed.guard) })
     }
 
     /// Waits for what the add's transaction has left over, so that a dependency which had already failed shows in the

@@ -3,6 +3,7 @@
 mod admission;
 mod batcher;
 mod earlier_keys;
+mod in_caller_tx;
 mod key_windows;
 mod linked;
 mod planned;
@@ -19,14 +20,13 @@ pub(super) use self::key_windows::{KEY_WINDOWS, window_record};
 pub(super) use self::planned::Planned;
 pub use self::receipts::IdempotencyKey;
 
-use self::admission::{check_group_sizes, has_ttl, max_size};
+use self::admission::{has_ttl, max_size};
 use self::batcher::Batcher;
 use super::combiner::Combiner;
-use super::transaction::Ticket;
+use super::transaction::WriteGuard;
 use super::{Author, Engine, FlowLocks};
-use crate::events::{Origin, Signal};
 use crate::job::flow::{self, FlowNode};
-use crate::job::{Job, Json, NewJob, Seq, State, Text, check_call_size};
+use crate::job::{Job, NewJob, Seq, Text, check_call_size};
 use crate::store::{Inserted, OnDuplicate};
 use crate::{Error, Result};
 
@@ -34,21 +34,21 @@ use crate::{Error, Result};
 /// until this value is dropped, so that the caller gets its reply first.
 pub struct Added {
     pub rows: Vec<Inserted>,
-    ticket: Arc<Ticket>,
+    guard: Arc<WriteGuard>,
     /// The jobs for which the add's transaction has left work to later ones.
     backlog: Option<Arc<HashSet<Seq>>>,
 }
 
 impl Added {
-    pub(super) fn holding(rows: Vec<Inserted>, ticket: Ticket) -> Self {
-        Self { rows, ticket: Arc::new(ticket), backlog: None }
+    pub(super) fn holding(rows: Vec<Inserted>, guard: WriteGuard) -> Self {
+        Self { rows, guard: Arc::new(guard), backlog: None }
     }
 
     pub(super) fn split(self, sizes: Vec<usize>) -> impl Iterator<Item = Self> {
         let mut rows = self.rows.into_iter();
         sizes.into_iter().map(move |size| Self {
             rows: rows.by_ref().take(size).collect(),
-            ticket: self.ticket.clone(),
+            guard: self.guard.clone(),
             backlog: self.backlog.clone(),
         })
     }
@@ -273,41 +273,6 @@ impl Engine {
         }
     }
 
-    /// Prepares for an insert in a caller's transaction: releases expired deduplication keys, and checks group sizes.
-    /// It holds no lock after it returns, because the caller's transaction may stay open for a long time.
-    pub async fn prepare_caller_insert(&self, prepared: &Prepared) -> Result<()> {
-        // The other jobs' rows would stay locked until the caller's commit, and their workers could not end them.
-        prepared.jobs.iter().try_for_each(|job| job.opts.refuse_links("with tx"))?;
-        self.release_expired_keys(&prepared.jobs).await?;
-        if prepared.jobs.iter().any(|job| max_size(job).is_some()) {
-            let jobs = prepared.jobs.clone();
-            self.read(move |rows| Box::pin(async move { check_group_sizes(rows, &jobs).await })).await?;
-        }
-        Ok(())
-    }
-
-    /// The signals that a caller's transaction should send when it commits these rows.
-    pub fn deferred_signals(
-        &self,
-        rows: &[Inserted],
-        on_duplicate: OnDuplicate,
-        roots: &[usize],
-    ) -> Result<Vec<String>> {
-        if on_duplicate == OnDuplicate::InsertNothing {
-            check_flows_are_whole(rows, roots)?;
-        }
-        let added = Inserted::transitions(rows, on_duplicate);
-        let queues: HashSet<_> =
-            added.iter().map(|change| (&change.job.queue, change.job.state == State::Waiting)).collect();
-        let hints = queues
-            .into_iter()
-            .map(|(queue, is_waiting)| if is_waiting { Signal::Wake } else { Signal::Due }(queue.clone()));
-        let events = self.events_of(&added).into_iter().map(Signal::Event);
-        Ok(Origin { node: self.outbox.node, deferred: true }
-            .pack(events.chain(hints).map(|signal| Json::string_of(&signal)))
-            .0)
-    }
-
     async fn insert_within_group_sizes(&self, jobs: Vec<Job>, on_duplicate: OnDuplicate) -> Result<Added> {
         let committed = self.commit(FlowLocks::NONE, move |draft| {
             Box::pin(async move {
@@ -318,7 +283,7 @@ impl Engine {
         });
         let committed = committed.await?;
         self.announce(&committed.transitions, Author::Other);
-        Ok(Added::holding(committed.inserted, committed.ticket))
+        Ok(Added::holding(committed.inserted, committed.guard))
     }
 }
 

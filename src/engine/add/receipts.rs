@@ -111,7 +111,7 @@ impl Engine {
             };
             rows.push(Inserted { is_new: created_at == Some(job.created_at) && job.id == id, job });
         }
-        Ok(Added::holding(rows, self.in_flight.ticket(std::iter::empty())))
+        Ok(Added::holding(rows, self.in_flight.guard(std::iter::empty())))
     }
 
     /// A receipt names a job that was never inserted if the store found the job's deduplication key taken.

@@ -37,7 +37,7 @@ impl Engine {
                 Box::pin(self.replace_all(lost_key_race.iter().map(|nth| jobs[*nth].clone()).collect(), None)).await?;
             lost_key_race.into_iter().zip(again.rows).for_each(|(nth, row)| rows[nth] = row);
         }
-        Ok(Added::holding(rows, committed.ticket))
+        Ok(Added::holding(rows, committed.guard))
     }
 }
 

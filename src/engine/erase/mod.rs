@@ -51,7 +51,7 @@ impl Engine {
             found = self.find_reports(&mut marked).await?;
         }
         let seqs = Vec::from_iter(marked.names.keys().copied());
-        self.finish_telling(&seqs).await?;
+        self.finish_notifying(&seqs).await?;
         let holders = self.erase_copies(&seqs).await?;
         self.erase_traces(&filter, marked.names.into_values().collect(), holders).await?;
         for page in seqs.chunks(JOBS_PER_STEP) {
@@ -168,18 +168,18 @@ impl Engine {
     }
 
     /// A dependant that has not heard of an erased job's end would wait for ever, or get its result later.
-    async fn finish_telling(&self, seqs: &[Seq]) -> Result<()> {
-        let mut telling = HashSet::new();
+    async fn finish_notifying(&self, seqs: &[Seq]) -> Result<()> {
+        let mut notifying = HashSet::new();
         for page in seqs.chunks(JOBS_PER_STEP) {
             for job in self.select(vec![Select::Unlocked(page.into())], Depth::Outline).await? {
-                telling.extend(job.has_backlog().then_some(job.seq));
+                notifying.extend(job.has_backlog().then_some(job.seq));
                 if let Some(key) = job.details().dedup_key.clone().filter(|_| job.opts.key_window().is_some()) {
                     self.release_key(job.queue.clone(), key, Some(job.id.clone())).await?;
                 }
             }
         }
-        self.work_off_backlog(telling.iter().copied());
-        self.backlog_worked_off(&telling).await;
+        self.work_off_backlog(notifying.iter().copied());
+        self.backlog_worked_off(&notifying).await;
         Ok(())
     }
 

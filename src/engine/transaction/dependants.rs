@@ -51,30 +51,34 @@ impl Draft<'_> {
         if self.budget.is_unused {
             self.budget.allow(jobs.len());
         }
-        let mut tellers = BTreeMap::new();
+        let mut notifiers = BTreeMap::new();
         for job in BTreeMap::from_iter(jobs.iter().map(|job| (job.seq, job))).into_values() {
             let job = self.current(job);
             // A dependant that this transaction adds is not stored yet, so it is told by the next.
             let stored = self.jobs.get(&job.seq).map_or(0, |write| write.before.waiting_dependants().next);
-            let telling =
+            let notification =
                 job.news_for_dependants().map(|it| it.first_part(self.budget.room_for(result_bytes(&job)), stored));
-            if let Some(telling) = telling.filter(|telling| !telling.to.is_empty()) {
-                self.budget.spend(telling.to.len(), result_bytes(&job));
-                self.apply(&job, &EngineEdit::Told(telling).into())?;
-                tellers.insert(job.seq, (job, telling));
+            if let Some(notification) = notification.filter(|notification| !notification.to.is_empty()) {
+                self.budget.spend(notification.to.len(), result_bytes(&job));
+                self.apply(&job, &EngineEdit::Notified(notification).into())?;
+                notifiers.insert(job.seq, (job, notification));
             }
         }
-        if tellers.is_empty() {
+        if notifiers.is_empty() {
             return Ok(());
         }
         self.budget.spend(ROWS_PER_LEVEL, 0);
         let mut revived = Vec::new();
-        let ranges =
-            tellers.values().map(|(job, telling)| EntryRange::of(job, EntryKind::Dependant, telling.to)).collect();
-        for (teller, dependant, job) in self.load_dependants(ranges).await? {
-            let (teller, telling) = &tellers[&teller];
-            if let Some(edit) = dependant.edit_for(telling.news, teller).filter(|_| self.current(&job).is_visible()) {
-                revived.extend(Some(self.apply(&job, &edit)?).filter(|_| telling.news == News::Retried));
+        let ranges = notifiers
+            .values()
+            .map(|(job, notification)| EntryRange::of(job, EntryKind::Dependant, notification.to))
+            .collect();
+        for (notifier, dependant, job) in self.load_dependants(ranges).await? {
+            let (notifier, notification) = &notifiers[&notifier];
+            if let Some(edit) =
+                dependant.edit_for(notification.news, notifier).filter(|_| self.current(&job).is_visible())
+            {
+                revived.extend(Some(self.apply(&job, &edit)?).filter(|_| notification.news == News::Retried));
             }
         }
         for job in revived {

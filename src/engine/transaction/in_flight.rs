@@ -2,8 +2,8 @@
 //!
 //! A claim or a read on one connection can see a commit before the writer on another connection has had its reply. The
 //! node would then start a job before its `add` resolved, or show an outcome before the progress that led to it. So
-//! each write holds a ticket for its rows until the write has been announced, and any claim or read that returns one of
-//! those rows waits until the ticket is dropped.
+//! each write holds a guard for its rows until the write has been announced, and any claim or read that returns one of
+//! those rows waits until the guard is dropped.
 
 use std::sync::Arc;
 
@@ -31,23 +31,23 @@ struct Pending {
     waiting: Vec<oneshot::Sender<()>>,
 }
 
-pub struct Ticket {
+pub struct WriteGuard {
     all: InFlight,
     number: u64,
 }
 
 impl InFlight {
-    pub fn ticket(&self, positions: impl Iterator<Item = Position>) -> Ticket {
+    pub fn guard(&self, positions: impl Iterator<Item = Position>) -> WriteGuard {
         let mut positions: Few<_> = positions.collect();
         positions.sort_unstable();
         let Writes { last_number, pending } = &mut *self.0.lock();
         *last_number += 1;
         pending.push(Pending { number: *last_number, positions, waiting: Vec::new() });
-        Ticket { all: self.clone(), number: *last_number }
+        WriteGuard { all: self.clone(), number: *last_number }
     }
 
-    /// Waits until the writes now in flight for these jobs have dropped their tickets. The caller must not hold a
-    /// ticket itself, or two callers could deadlock waiting for each other.
+    /// Waits until the writes now in flight for these jobs have dropped their guards. The caller must not hold a
+    /// guard itself, or two callers could deadlock waiting for each other.
     pub async fn wait_for(&self, jobs: &[Arc<Job>]) {
         let mut ahead = Few::new();
         for write in &mut self.0.lock().pending {
@@ -63,7 +63,7 @@ impl InFlight {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for WriteGuard {
     fn drop(&mut self) {
         let mut writes = self.all.0.lock();
         let mine = writes.pending.iter().position(|write| write.number == self.number);

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 pub(super) use self::dependencies::{KnownDependencies, dependencies_of, most_links_at_once, name_of};
 pub use self::draft::Draft;
 pub(super) use self::draft::{JobsById, selects_by_id};
-pub use self::in_flight::{InFlight, Ticket};
+pub use self::in_flight::{InFlight, WriteGuard};
 pub use self::locks::FlowLocks;
 
 use super::{Author, Engine};
@@ -32,12 +32,12 @@ use crate::{Error, Result};
 const MOST_CONTENDED_TRIES: u32 = 30;
 const QUICK_FAILURE: Ms = 1_000;
 
-/// The result of a committed transaction. Its rows count as in flight until `ticket` is dropped.
+/// The result of a committed transaction. Its rows count as in flight until `guard` is dropped.
 pub struct Committed<T> {
     pub output: T,
     pub transitions: Vec<Transition>,
     pub inserted: Vec<Inserted>,
-    pub ticket: Ticket,
+    pub guard: WriteGuard,
     on_duplicate: OnDuplicate,
     /// The queues whose throttle timers were set, and when those fall due.
     timers: Vec<(Text, Ms)>,
@@ -113,7 +113,7 @@ impl Engine {
                     .iter()
                     .map(|change| change.job.position)
                     .chain(plan.inserts.iter().map(|job| job.position));
-                let ticket = engine.in_flight.ticket(positions);
+                let guard = engine.in_flight.guard(positions);
                 let timers = plan.records.iter().filter(|record| record.kind == RecordKind::ThrottleTimer);
                 report.lock().1 = Some(Committed {
                     timers: timers
@@ -122,7 +122,7 @@ impl Engine {
                     output,
                     transitions,
                     inserted: Vec::new(),
-                    ticket,
+                    guard,
                     on_duplicate: plan.on_duplicate,
                 });
                 Ok(plan)

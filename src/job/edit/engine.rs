@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{event, quietly};
 use crate::clock::Ms;
 use crate::job::erasure::CopyErasure;
-use crate::job::graph::{Dependant, DependencyNews, Telling};
+use crate::job::graph::{Dependant, DependencyNews, Notification};
 use crate::job::guests::GroupedJob;
 use crate::job::restore::Past;
 use crate::job::steps::Forget;
@@ -36,7 +36,7 @@ pub enum EngineEdit {
     /// Another job now waits for this one. The list has the grouped jobs that wait for this job through the dependant.
     DependantAdded(Dependant, Vec<GroupedJob>),
     /// These dependants have been given the news.
-    Told(Telling),
+    Notified(Notification),
     /// News of one of the job's dependencies.
     Dependency(DependencyNews),
     /// This many more of the job's dependencies know that it waits for them.
@@ -78,7 +78,7 @@ impl EngineEdit {
             Restore(_) => &[State::WaitingChildren],
             Forget(_) => &[State::Failed, State::Completed],
             Followed | ChildAdded => State::UNFINISHED,
-            DependantAdded(..) | Told(_) | Dependency(_) | Linked(_) | HostsAdded(_) | FailedChildDetached(_) => {
+            DependantAdded(..) | Notified(_) | Dependency(_) | Linked(_) | HostsAdded(_) | FailedChildDetached(_) => {
                 &State::ALL
             }
             MarkErased | EraseCopies(_) | ExpireErased => &State::ALL,
@@ -87,7 +87,7 @@ impl EngineEdit {
     }
 
     pub(super) fn applies_to_removed_jobs(&self) -> bool {
-        matches!(self, Self::Orphan | Self::Told(_) | Self::MarkErased | Self::EraseCopies(_) | Self::ExpireErased)
+        matches!(self, Self::Orphan | Self::Notified(_) | Self::MarkErased | Self::EraseCopies(_) | Self::ExpireErased)
     }
 
     pub(super) fn change(&self, job: &mut Job, at: Moment) -> Result<Option<Change>> {
@@ -110,7 +110,7 @@ impl EngineEdit {
             Self::HostsAdded(hosts) => quietly(job, |job| job.accept_hosts(hosts, at)),
             Self::ChildAdded => Some(job.child_added(at)?),
             Self::DependantAdded(dependant, hosts) => quietly(job, |job| job.add_dependant(dependant, hosts, at)),
-            Self::Told(telling) => quietly(job, |job| job.note_told(*telling, at)),
+            Self::Notified(notification) => quietly(job, |job| job.note_notified(*notification, at)),
             Self::Dependency(news) => Some(job.hear_of_dependency(news, at)),
             Self::Linked(count) => quietly(job, |job| job.note_linked(*count)),
             Self::Orphan if job.presence != Presence::Kept => None,

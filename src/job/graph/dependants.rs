@@ -51,12 +51,12 @@ pub enum News {
 
 /// News, and the entries of the dependants that are to have it.
 #[derive(Clone, Copy, Debug)]
-pub struct Telling {
+pub struct Notification {
     pub news: News,
     pub to: Extent,
 }
 
-impl Telling {
+impl Notification {
     /// The part that can be told first, of at most `most` dependants, all from before the entry `stored`.
     pub fn first_part(self, most: i64, stored: i64) -> Self {
         let Extent { first, next } = self.to;
@@ -116,7 +116,7 @@ impl Job {
     }
 
     /// What some dependants are yet to be told.
-    pub fn news_for_dependants(&self) -> Option<Telling> {
+    pub fn news_for_dependants(&self) -> Option<Notification> {
         let waiting = Some(self.waiting_dependants()).filter(|waiting| !waiting.is_empty())?;
         let told = self.details().dependants.told_of_failure.max(waiting.first);
         let is_abandoned = !self.is_visible() && self.opts.on_failure == Some(OnFailure::Wait);
@@ -128,7 +128,7 @@ impl Job {
             State::Completed => (News::Completed, waiting),
             _ => return None,
         };
-        Some(Telling { news, to })
+        Some(Notification { news, to })
     }
 
     pub fn add_dependant(&mut self, dependant: &Dependant, hosts: &[GroupedJob], at: Moment) {
@@ -136,7 +136,7 @@ impl Job {
         self.accept_hosts(hosts, at);
     }
 
-    pub(in crate::job) fn note_told(&mut self, Telling { news, to }: Telling, at: Moment) {
+    pub(in crate::job) fn note_notified(&mut self, Notification { news, to }: Notification, at: Moment) {
         let dependants = &mut self.details_mut().dependants;
         match news {
             News::Completed | News::Abandoned => dependants.done = to.next,

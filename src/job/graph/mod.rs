@@ -5,7 +5,7 @@
 mod dependants;
 mod dependencies;
 
-pub use self::dependants::{Dependant, Dependants, News, Telling};
+pub use self::dependants::{Dependant, Dependants, News, Notification};
 pub use self::dependencies::{
     DEPENDENCIES_PER_ENTRY, Dependencies, Dependency, DependencyNews, DependencyResult, results_of,
 };

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use self::recurrence::Recurrence;
 use super::details::is_default;
-use super::{Edit, EngineEdit, Job, JobOptions, Json, Moment, NewJob, Repeat, State, Text, Tick, UserEdit, dedup};
+use super::{
+    Edit, EngineEdit, Job, JobOptions, Json, Moment, NewJob, Repeat, State, Text, Tick, UserEdit, fingerprint,
+};
 use crate::clock::Ms;
 use crate::input::{Instant, check_name};
 use crate::{Error, Result};
@@ -161,7 +163,8 @@ impl Schedule {
     /// Whether registering `self` replaces `stored`, which has the same key.
     pub fn replaces(&self, stored: &Self) -> Result<bool> {
         let (new, old) = (&self.template, &stored.template);
-        let same_data = dedup::fingerprint("", new.data.as_str()) == dedup::fingerprint("", old.data.as_str());
+        let same_data =
+            fingerprint::fingerprint("", new.data.as_str()) == fingerprint::fingerprint("", old.data.as_str());
         if !same_data && self.repeat.key.is_none() {
             return Err(Error::Conflict(format!(
                 "A schedule named {:?} already exists with different data; give each its own repeat.key, or set \
