@@ -89,11 +89,19 @@ describe('the work that PostgreSQL is given', { skip: postgresSkip }, () => {
   })) {
     it(`schedules that are registered ${how} share statements, also at a restart`, async ({
       t,
+      url,
       queue,
       meter,
     }) => {
       await repeat(2, async () => {
-        const { statements } = await costOf(meter, () => register(queue));
+        const { statements } = await costOf(meter, async () => {
+          // Otherwise the number of batches would depend on how quickly this process makes its calls.
+          const holder = await beginTransaction(t, url, 'LOCK records');
+          const registered = register(queue);
+          await until(() => lockWaiters(url));
+          await holder.query('COMMIT');
+          await registered;
+        });
         assertAtMost(t, statements, SCHEDULES / 2, 'statements');
       });
       assert.equal((await queue.getSchedules()).length, SCHEDULES);
