@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::leases::Leases;
 use super::{DeterministicMap, State, Worker, WorkerEvent};
 use crate::Result;
 use crate::clock::Ms;
@@ -45,8 +46,9 @@ impl KeptRuns {
         self.periods.front().map(|(until, _)| *until)
     }
 
-    pub fn has_edits(&self) -> bool {
-        !self.edits.is_empty()
+    /// An edit whose lease is still held does not count, or rounds that can do nothing would follow each other without end.
+    pub fn has_edits_to_write(&self, leases: &Leases) -> bool {
+        self.edits.iter().any(|(lease, _)| leases.job(*lease).is_none())
     }
 
     /// Whether the run is within its quiet period.
@@ -55,7 +57,9 @@ impl KeptRuns {
     }
 
     pub fn has_had_token(&self, claimed: &Job) -> bool {
-        !self.by_job.is_empty() && self.by_job.get(&claimed.seq).is_some_and(|kept| kept.token >= claimed.token)
+        let is_kept =
+            !self.by_job.is_empty() && self.by_job.get(&claimed.seq).is_some_and(|kept| kept.token >= claimed.token);
+        is_kept || self.edits.iter().any(|(lease, _)| *lease == Lease::of(claimed))
     }
 
     pub fn edit(&mut self, lease: Lease, edit: Edit) {

@@ -37,7 +37,7 @@ impl State {
     }
 
     fn has_work_for_steps(&self) -> bool {
-        self.replays.is_any_behind() || self.kept.has_edits()
+        self.replays.is_any_behind() || self.kept.has_edits_to_write(&self.leases)
     }
 
     pub(super) fn needs_rule(&self) -> bool {
