@@ -175,7 +175,8 @@ impl Engine {
                 && let Some(matches) = walk.next(self).await?
             {
                 for matches in matches.chunks(self.store.rows_per_step()) {
-                    total += self.edit_matches(matches, filter.clone(), edit.clone(), most - total).await?;
+                    total +=
+                        self.edit_matches(queue.clone(), matches, filter.clone(), edit.clone(), most - total).await?;
                 }
             }
         }
@@ -183,14 +184,21 @@ impl Engine {
     }
 
     /// Edits the matched jobs in one transaction. The filter is checked again once the rows are locked, because a job
-    /// may have changed since it was found.
-    async fn edit_matches(&self, matches: &[Cursor], filter: Arc<Filter>, edit: Edit, most: usize) -> Result<usize> {
+    /// may have changed since it was found, and a failover may have given its seq to a job of another queue.
+    async fn edit_matches(
+        &self,
+        queue: Text,
+        matches: &[Cursor],
+        filter: Arc<Filter>,
+        edit: Edit,
+        most: usize,
+    ) -> Result<usize> {
         let mut seqs: Vec<_> = matches.iter().map(|at| at.seq).collect();
         seqs.sort_unstable();
         self.change(move |draft| {
             Box::pin(async move {
                 let mut jobs = draft.load(Select::Seqs(seqs), depth_for(&filter)).await?;
-                jobs.retain(|job| filter.matches(job));
+                jobs.retain(|job| job.queue == queue && filter.matches(job));
                 jobs.sort_by_key(|job| job.position);
                 let mut count = 0;
                 for job in &jobs {

@@ -240,6 +240,12 @@ fn no_promise_is_broken() {
     println!("{} steps", STEPS_TAKEN.load(Relaxed));
 }
 
+/// Seeds with rare orders of events, which the first few do not meet. A change to the nodes' calls may make them ordinary.
+#[test]
+fn a_failover_misleads_no_worker_and_no_retention() {
+    [149, 925, 1_069].into_iter().for_each(|seed| drop(simulate(seed)));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     assert_eq!(simulate(1_000), simulate(1_000));

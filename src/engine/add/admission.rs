@@ -25,17 +25,16 @@ impl Engine {
         let has_expired = |holder: &&Arc<Job>| {
             incoming.get(&(&holder.queue, holder.held_key())).is_some_and(|job| key_has_expired(holder, job, now))
         };
-        let mut seqs: Vec<_> = holders.iter().filter(has_expired).map(|holder| holder.seq).collect();
-        if seqs.is_empty() {
+        let expired = BTreeMap::from_iter(holders.iter().filter(has_expired).map(|job| (job.seq, job.clone())));
+        if expired.is_empty() {
             return Ok(());
         }
-        seqs.sort_unstable();
         self.change(move |draft| {
             Box::pin(async move {
-                let holders = draft.load(Select::Seqs(seqs), Depth::Outline).await?;
+                let holders = draft.load(Select::Seqs(expired.keys().copied().collect()), Depth::Outline).await?;
                 holders
                     .iter()
-                    .filter(|job| job.is_visible())
+                    .filter(|job| job.is_visible() && job.is_same_job(&expired[&job.seq]))
                     .try_for_each(|job| draft.apply(job, &EngineEdit::ReleaseKey.into()).map(drop))
             })
         })

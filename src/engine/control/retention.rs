@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::clock::Ms;
+use crate::engine::transaction::selects_by_id;
 use crate::engine::{Chore, Engine};
 use crate::job::settings::Keep;
 use crate::job::{Job, Position, State, Text, UserEdit};
@@ -109,13 +110,17 @@ impl Engine {
     /// follow.
     async fn remove_page(&self, page: Page, after: &mut Option<Cursor>, last: Cursor) -> Result<bool> {
         let page = Page { after: *after, ..page };
-        let (mut found, versions) = self.read(move |rows| Box::pin(choose(rows, page, last))).await?;
-        if !versions.is_empty() {
+        let (mut found, chosen) = self.read(move |rows| Box::pin(choose(rows, page, last))).await?;
+        if !chosen.is_empty() {
             let removing = self.change(move |draft| {
                 Box::pin(async move {
-                    let jobs = draft.load(Select::Seqs(versions.keys().copied().collect()), Depth::Outline).await?;
-                    let mut unchanged = jobs.iter().filter(|job| versions[&job.seq] == job.version && job.is_visible());
-                    unchanged.try_for_each(|job| draft.apply(job, &UserEdit::Remove.into()).map(drop))
+                    let mut jobs = draft.load(Select::Seqs(chosen.keys().copied().collect()), Depth::Outline).await?;
+                    let is_as_chosen =
+                        |job: &Job| job.is_same_job(&chosen[&job.seq]) && job.version == chosen[&job.seq].version;
+                    jobs.retain(|job| is_as_chosen(job) && job.is_visible());
+                    // A parent may be unfinished again by now, after a retry or after a failover that has lost its end.
+                    let jobs = not_needed(draft.rows, jobs).await?;
+                    jobs.iter().try_for_each(|job| draft.apply(job, &UserEdit::Remove.into()).map(drop))
                 })
             });
             removing.await?;
@@ -126,21 +131,29 @@ impl Engine {
     }
 }
 
-/// Returns the page's cursors up to `last`, and the version, by seq, of each of those jobs that may be removed.
-async fn choose(rows: &dyn Rows, page: Page, last: Cursor) -> Result<(Vec<Cursor>, BTreeMap<i64, i64>)> {
-    let state = page.state;
+/// Returns the page's cursors up to `last`, and those of its jobs that may be removed.
+async fn choose(rows: &dyn Rows, page: Page, last: Cursor) -> Result<(Vec<Cursor>, BTreeMap<i64, Arc<Job>>)> {
+    let (queue, state) = (page.queue.clone(), page.state);
     let mut found = rows.page(page).await?;
     found.retain(|at| *at <= last);
-    let jobs = rows.jobs(Select::Unlocked(found.iter().map(|at| at.seq).collect()), Depth::Outline).await?;
-    let (mut parents, mut versions) = (HashMap::<i64, Option<Arc<Job>>>::new(), BTreeMap::new());
-    for job in jobs.iter().filter(|job| job.state == state) {
-        if let Some(link) = job.parent().filter(|link| !parents.contains_key(&link.key)) {
-            let parent = Select::Ids { queue: link.queue.clone(), ids: vec![link.id.clone()] };
-            parents.insert(link.key, rows.jobs(parent, Depth::Outline).await?.pop());
-        }
-        if job.is_left_to_retention(job.parent().and_then(|link| parents[&link.key].as_deref())) {
-            versions.insert(job.seq, job.version);
-        }
+    let mut jobs = rows.jobs(Select::Unlocked(found.iter().map(|at| at.seq).collect()), Depth::Outline).await?;
+    // Between the two reads a job may have moved, or a failover may have given its seq to another job.
+    jobs.retain(|job| {
+        job.queue == queue && job.state == state && Cursor { position: job.position, seq: job.seq } <= last
+    });
+    Ok((found, not_needed(rows, jobs).await?.into_iter().map(|job| (job.seq, job)).collect()))
+}
+
+/// Leaves out the jobs that have a rule of their own, or whose parents still need them.
+async fn not_needed(rows: &dyn Rows, mut jobs: Vec<Arc<Job>>) -> Result<Vec<Arc<Job>>> {
+    let links = Vec::from_iter(jobs.iter().filter_map(|job| job.parent()));
+    let mut parents = HashMap::new();
+    for select in selects_by_id(links.iter().map(|link| (&link.queue, &link.id)), false) {
+        let found = rows.jobs(select, Depth::Outline).await?;
+        parents.extend(found.into_iter().filter_map(|parent| Some((parent.flow_key()?, parent))));
     }
-    Ok((found, versions))
+    jobs.retain(|job| {
+        job.is_left_to_retention(job.parent().and_then(|link| parents.get(&link.key)).map(|parent| &**parent))
+    });
+    Ok(jobs)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{JOBS_PER_STEP, Name};
+use super::{JOBS_PER_STEP, Name, found_of};
 use crate::Result;
 use crate::engine::scan::{Scan, Stride};
 use crate::engine::{Draft, Engine};
@@ -29,12 +29,12 @@ impl Engine {
         if erased.is_empty() {
             return Ok(HashSet::new());
         }
-        let (waiters, mut level) = (self.read_waiters().await?, BTreeMap::<Seq, Copies>::new());
+        let (waiters, mut level) = (self.read_waiters().await?, BTreeMap::<(Seq, Name), Copies>::new());
         for page in erased.chunks(JOBS_PER_STEP) {
-            for job in self.select(vec![Select::Unlocked(page.into())], Depth::WithoutPayload).await? {
+            for job in self.still_erased(page, Depth::WithoutPayload).await? {
                 let errors = job.errors_to_erase();
                 for (holder, call) in self.jobs_that_waited_for(&job, &waiters).await? {
-                    let copies = level.entry(holder.seq).or_default();
+                    let copies = level.entry(found_of(&holder)).or_default();
                     copies.add_result(&job, &holder, call);
                     copies.errors.extend(errors.iter().cloned());
                 }
@@ -44,11 +44,12 @@ impl Engine {
         let (mut holders, mut seen) = (HashSet::new(), HashMap::<Seq, BTreeSet<Text>>::new());
         let mut reported = HashMap::<Name, Copies>::new();
         while !level.is_empty() {
-            for (seq, copies) in std::mem::take(&mut level).into_iter().filter(|(_, copies)| !copies.is_empty()) {
-                let seen = seen.entry(seq).or_default();
+            for (holder, copies) in std::mem::take(&mut level).into_iter().filter(|(_, copies)| !copies.is_empty()) {
+                let seen = seen.entry(holder.0).or_default();
                 let errors =
                     Vec::from_iter(copies.errors.iter().filter(|error| seen.insert(Text::clone(error))).cloned());
-                let edited = self.change(move |draft| Box::pin(erase_in(draft, seq, Depth::Outline, copies))).await?;
+                let edited =
+                    self.change(move |draft| Box::pin(erase_in(draft, holder, Depth::Outline, copies))).await?;
                 let has_had_copy = |job: &Arc<Job>| job.details().copies_erased_at.is_some() && job.has_had_an_error();
                 let Some(job) = edited.filter(|job| has_had_copy(job) && !errors.is_empty()) else { continue };
                 let name = (job.queue.clone(), job.id.clone());
@@ -57,7 +58,7 @@ impl Engine {
                 }
                 holders.insert(name);
                 for (holder, _) in self.jobs_that_waited_for(&job, &waiters).await? {
-                    level.entry(holder.seq).or_default().errors.extend(errors.iter().cloned());
+                    level.entry(found_of(&holder)).or_default().errors.extend(errors.iter().cloned());
                 }
                 self.move_to_runtime_thread().await;
             }
@@ -72,10 +73,10 @@ impl Engine {
         }
         let copies_in = |job: &Job| job.reported_jobs().find_map(|source| reported.get(&(source.queue, source.id)));
         let has_copy = |job: &Job| copies_in(job).is_some_and(|copies| copies.report_without_errors(job).is_some());
-        for seq in self.scan_for(Stride::for_payloads(), Depth::Whole, has_copy).await? {
-            let job = self.select(vec![Select::Unlocked(vec![seq])], Depth::Whole).await?.pop();
+        for report in self.scan_for(Stride::for_payloads(), Depth::Whole, has_copy).await? {
+            let job = self.select(vec![Select::Unlocked(vec![report.0])], Depth::Whole).await?.pop();
             if let Some(copies) = job.as_deref().and_then(copies_in).cloned() {
-                self.change(move |draft| Box::pin(erase_in(draft, seq, Depth::Whole, copies))).await?;
+                self.change(move |draft| Box::pin(erase_in(draft, report, Depth::Whole, copies))).await?;
             }
         }
         Ok(())
@@ -124,9 +125,15 @@ impl Engine {
     }
 }
 
-async fn erase_in(draft: &mut Draft<'_>, seq: Seq, depth: Depth, copies: Copies) -> Result<Option<Arc<Job>>> {
+async fn erase_in(
+    draft: &mut Draft<'_>,
+    holder: (Seq, Name),
+    depth: Depth,
+    copies: Copies,
+) -> Result<Option<Arc<Job>>> {
     use EntryKind::*;
-    let Some(job) = draft.load(Select::Seqs(vec![seq]), depth).await?.pop() else { return Ok(None) };
+    let job = draft.load(Select::Seqs(vec![holder.0]), depth).await?.pop();
+    let Some(job) = job.filter(|job| found_of(job) == holder) else { return Ok(None) };
     let ranges = [Attempt, Step, Message, DependencyResult].map(|kind| EntryRange::all(&job, kind));
     let entries = Vec::from_iter(draft.rows.entries(ranges.into()).await?.into_iter().map(|(_, entry)| entry));
     match copies.erasure_in(&job, &entries) {
