@@ -17,6 +17,8 @@ const LOAD = new URL('./load.mjs', import.meta.url);
 const SAMPLES = 60;
 const SAMPLES_PER_RESTART = 7;
 const MIB = 2 ** 20;
+// Under a steady load, V8 doubles its young generation at ever longer intervals, which would read as a leak.
+const NODE_FLAGS = ['--expose-gc', '--min-semi-space-size=4', '--max-semi-space-size=4'];
 
 // Exit hooks end the children and delete the database.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
@@ -96,7 +98,7 @@ function verdict(passed, text) {
 }
 
 const database = await databases[store]();
-const nodes = Array.from({ length: database.processes }, () => new Remote({ execArgv: ['--expose-gc'] }));
+const nodes = Array.from({ length: database.processes }, () => new Remote({ execArgv: NODE_FLAGS }));
 console.log(
   `${rate} jobs a second on ${store} for ${minutes} min, in ${nodes.length} process(es); sizes in MiB`,
 );
