@@ -59,16 +59,26 @@ function observe(job, callbacks) {
   job.observe().subscribe({ onCompleted: end, onFailed: end, onCancelled, ...callbacks });
 }
 
+/** Only the opening is tried again, because a reader that is open must wait out an outage by itself. */
+async function readOutput(job) {
+  let output;
+  const first = await insist(() => {
+    output = job.observe().output();
+    return output.next();
+  });
+  let chunks = [];
+  for (let next = first; !next.done; next = await output.next())
+    chunks = next.value.type === 'reset' ? [] : [...chunks, next.value.value];
+  return chunks;
+}
+
 async function followWorkflow(job) {
   open.observers++;
   await insist(() => job.send('word', 'after', { id: 'once' })).catch((error) => {
     // A repeat may find that the job has ended.
     if (error.code !== 'invalid_job_state') throw error;
   });
-  let chunks = [];
-  for await (const { type, value } of job.observe().output())
-    chunks = type === 'reset' ? [] : [...chunks, value];
-  assert.deepEqual(chunks, CHUNKS);
+  assert.deepEqual(await readOutput(job), CHUNKS);
   open.observers--;
   totals.workflows++;
 }
