@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as pause } from 'node:timers/promises';
 import { Queue, Worker } from '@conveyor/core';
+import { applied, outputOf } from '../../support/output.mjs';
 
 const REMOVED = { removeOnComplete: true, removeOnFail: true };
 const CHUNKS = ['before', 'within', 'after'];
@@ -61,15 +62,11 @@ function observe(job, callbacks) {
 
 /** Only the opening is tried again, because a reader that is open must wait out an outage by itself. */
 async function readOutput(job) {
-  let output;
-  const first = await insist(() => {
-    output = job.observe().output();
-    return output.next();
+  const [output, first] = await insist(async () => {
+    const output = outputOf(job);
+    return [output, await output.next()];
   });
-  let chunks = [];
-  for (let next = first; !next.done; next = await output.next())
-    chunks = next.value.type === 'reset' ? [] : [...chunks, next.value.value];
-  return chunks;
+  return applied([first, ...(await output.rest())]);
 }
 
 async function followWorkflow(job) {
