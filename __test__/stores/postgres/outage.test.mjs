@@ -13,6 +13,7 @@ import {
   runUntilTold,
   statuses,
 } from '../../support/durable.mjs';
+import { applied, MIB, mailOn, outputOf } from '../../support/output.mjs';
 import { postgresSkip } from '../../support/postgres.mjs';
 import { startNode } from '../../support/processes.mjs';
 import { deferred, until } from '../../support/signals.mjs';
@@ -216,6 +217,24 @@ describe('broken connections to PostgreSQL', { skip: postgresSkip, concurrency: 
     await assert.rejects(job.log('halfway'), UnavailableError);
     assert.deepEqual([job.progress, job.logs], [0, []]);
     proxy.cut();
+  });
+
+  test('an open reader of output waits out an outage, and a new one rejects', async (t) => {
+    const { proxy } = await setUp(t);
+    // Without LISTEN, the attempts to connect that are counted below are the reader's.
+    const store = new PgStore({ connection: proxy.url, listen: false, ...QUIET });
+    t.after(() => store.disconnect());
+    // The output is several pages long, so the open reader needs the store again.
+    const chunks = [...'abcdefghijklmnop'].map((letter) => letter.repeat(MIB / 2));
+    const job = await mailOn(store).finished(chunks);
+    const output = outputOf(job);
+    const first = await output.next();
+    proxy.down();
+    const [before, rest] = [proxy.accepted(), output.rest()];
+    await Promise.race([rest, until(() => proxy.accepted() > before + 3)]);
+    await assert.rejects(outputOf(job).next(), UnavailableError);
+    proxy.cut();
+    assert.deepEqual(applied([first, ...(await rest)]), chunks);
   });
 
   for (const [fault, state] of [
